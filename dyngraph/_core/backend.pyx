@@ -1,0 +1,54 @@
+"""Devices, and the back end behind each."""
+
+import re
+
+cdef object DEVICE_NAME = re.compile(r"(cpu|cuda)(?::([0-9]+))?")
+
+
+class OutOfMemoryError(RuntimeError, MemoryError):
+    """A device cannot give the memory that was asked for."""
+
+
+cdef class Device:
+    """Where a tensor lives: `device("cpu")`, `device("cuda:1")` or `device("cuda", 1)`."""
+
+    cdef readonly str type
+    cdef readonly object index
+
+    def __init__(self, type, index=None):
+        name = f"cuda:{type}" if isinstance(type, int) else str(type)
+        if index is not None:
+            name = f"{name}:{index}"
+        match = DEVICE_NAME.fullmatch(name)
+        if match is None:
+            raise RuntimeError(f"device: expected 'cpu', 'cuda' or 'cuda:N', got {name!r}")
+        self.type = match[1]
+        self.index = None if match[2] is None else int(match[2])
+
+    def __str__(self):
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self):
+        return f"device(type={self.type!r}" + (")" if self.index is None else f", index={self.index})")
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and str(self) == str(other)
+
+    def __hash__(self):
+        return hash(str(self))
+
+    def __reduce__(self):
+        return Device, (str(self),)
+
+
+cdef Device CPU_DEVICE = Device("cpu")
+cpu.device = <PyObject*>CPU_DEVICE
+kernels_running = 0
+
+
+cdef Backend* parse_device(str op, object device, Backend* default) except NULL:
+    if device is None:
+        return default
+    if device is CPU_DEVICE or device == "cpu" or Device(device).type == "cpu":
+        return &cpu
+    raise RuntimeError(f"{op}: device '{Device(device)}' is not available: this build of dyngraph runs on the CPU only")

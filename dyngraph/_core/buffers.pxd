@@ -1,0 +1,30 @@
+from .backend cimport Backend, View
+from .layout cimport Shape, set_dense
+from .tensor cimport Tensor
+
+
+cdef Tensor filled(const Shape* shape, int dtype, Backend* backend, double value)
+cdef Tensor copied(Tensor source, int dtype)
+cdef int add_into(const View* out, const View* a, const View* b) except -1
+cdef int check_writable(str op, Tensor target) except -1
+cdef Tensor apart_from(Tensor source, Tensor target)
+cdef void mark_changed(str op, Tensor target) noexcept
+
+
+cdef inline Tensor dense(Tensor source, int dtype):
+    """The tensor itself if it is None, or contiguous and of that dtype; else such a copy."""
+    if source is None or (source.view.layout.contiguous and source.view.dtype == dtype):
+        return source
+    return copied(source, dtype)
+
+
+cdef inline Tensor converted(Tensor source, int dtype):
+    """The tensor itself if it has that dtype; else such a copy."""
+    return source if source.view.dtype == dtype else copied(source, dtype)
+
+
+cdef inline View reshaped(const View* view, Shape shape) noexcept:
+    """A contiguous view under another shape."""
+    cdef View result = view[0]
+    set_dense(&result.layout, &shape)
+    return result

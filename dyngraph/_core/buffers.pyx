@@ -1,0 +1,99 @@
+"""Unrecorded work on a tensor's memory, and the checks that every in-place write shares."""
+
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
+
+from .backend cimport Map
+from .dtypes cimport Scalar, compute_dtype, itemsize, real_scalar
+from .layout cimport Layout, as_tuple, extent, same_shape
+from .tensor cimport new_tensor
+
+from .formulas import ROWS
+
+cdef int ADD_KERNEL = ROWS["add"].kernel
+# Storages borrow these names, for error messages.
+cdef dict writers = {}
+
+
+cdef Tensor filled(const Shape* shape, int dtype, Backend* backend, double value):
+    cdef Tensor result = new_tensor(shape, dtype, backend)
+    cdef Scalar scalar = real_scalar(value)
+    backend.fill(&result.view, &scalar)
+    return result
+
+
+cdef Tensor copied(Tensor source, int dtype):
+    cdef Tensor result = new_tensor(&source.view.layout.shape, dtype, source.view.backend)
+    source.view.backend.copy(&result.view, &source.view)
+    return result
+
+
+cdef int add_into(const View* out, const View* a, const View* b) except -1:
+    cdef Map job
+    job.kernel = ADD_KERNEL
+    job.dtype = compute_dtype(out.dtype)
+    job.predicate = False
+    job.count = 2
+    job.out = out
+    job.inputs[0] = a
+    job.inputs[1] = b
+    return out.backend.map(&job)
+
+
+cdef bint repeats_elements(const Layout* layout) noexcept:
+    """Whether two elements may share an address: some stride is within the reach of the shorter ones."""
+    cdef int64_t reach, stride, other
+    cdef int d, e
+    if layout.contiguous:
+        return False
+    for d in range(layout.shape.ndim):
+        stride = abs(layout.strides[d])
+        reach = 0
+        for e in range(layout.shape.ndim):
+            other = abs(layout.strides[e])
+            if other < stride or (other == stride and e < d):
+                reach += other * (layout.shape.sizes[e] - 1)
+        if layout.shape.sizes[d] > 1 and stride <= reach:
+            return True
+    return False
+
+
+cdef int check_writable(str op, Tensor target) except -1:
+    if target.storage.read_only:
+        raise RuntimeError(f"{op}: the tensor's memory is read-only; clone it first")
+    if repeats_elements(&target.view.layout):
+        raise RuntimeError(
+            f"{op}: elements of the tensor overlap in memory (shape {as_tuple(&target.view.layout.shape)}, "
+            f"strides {target.stride()}); clone it first"
+        )
+    return 0
+
+
+cdef bint coincide(const View* a, const View* b) noexcept:
+    cdef int d
+    if a.data != b.data or a.dtype != b.dtype or not same_shape(&a.layout.shape, &b.layout.shape):
+        return False
+    for d in range(a.layout.shape.ndim):
+        if a.layout.strides[d] != b.layout.strides[d]:
+            return False
+    return True
+
+
+cdef Tensor apart_from(Tensor source, Tensor target):
+    """The source or, if an elementwise write to the target could change it before it is read, a copy."""
+    cdef const View* a = &source.view
+    cdef const View* b = &target.view
+    a_low, a_high = extent(&a.layout)
+    b_low, b_high = extent(&b.layout)
+    cdef bint overlap = (
+        a.data + a_low * itemsize(a.dtype) < b.data + b_high * itemsize(b.dtype)
+        and b.data + b_low * itemsize(b.dtype) < a.data + a_high * itemsize(a.dtype)
+    )
+    return copied(source, a.dtype) if overlap and not coincide(a, b) else source
+
+
+cdef void mark_changed(str op, Tensor target) noexcept:
+    target.storage.version += 1
+    if target.storage.changed_by != <PyObject*>op:
+        op = writers.setdefault(op, op)
+        target.storage.changed_by = <PyObject*>op

@@ -1,0 +1,233 @@
+"""Pointwise kernels, copies and fills."""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from ..backend cimport MAX_INPUTS, Map, View, cpu
+from ..dtypes cimport BOOL, FLOAT32, FLOAT64, Scalar, compute_dtype, itemsize
+from ..layout cimport broadcast_stride, ceil_div
+from .loops cimport LOOPS, Loops, MapLoop
+from .streams cimport (
+    BLOCK, LONG_ROW, Stream, add_outer_dim, address, begin_stream, in_place, left_in_row, open_scalar, open_stream,
+    scalar_source, transfer,
+)
+from .threads cimport parallel
+
+cdef enum:
+    SQUARE = 64  # the side of the pieces in which a transposition goes through the cache
+
+cdef double COST = 0.25  # of an element
+
+
+cdef struct Pass:
+    MapLoop loop  # NULL copies the one input
+    const double* params
+    int dtype
+    int result_dtype
+    int count
+    int64_t elements
+    Stream out
+    Stream inputs[MAX_INPUTS]
+
+
+cdef inline int64_t cut_at_row(const Stream* stream, int64_t position, int64_t n) noexcept nogil:
+    return min(n, left_in_row(stream, position)) if stream.sizes[0] >= LONG_ROW else n
+
+
+cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexcept nogil:
+    cdef const Pass* job = <Pass*>data
+    cdef const Stream* stream
+    cdef Loops* loops = LOOPS[job.dtype]
+    cdef double buffers[MAX_INPUTS + 1][BLOCK]
+    cdef const char* blocks[MAX_INPUTS]
+    cdef char* result
+    cdef int64_t n, position = first * BLOCK, end = min(last * BLOCK, job.elements)
+    cdef int i
+    cdef bint direct
+    while position < end:
+        n = cut_at_row(&job.out, position, min(<int64_t>BLOCK, end - position))
+        for i in range(job.count):
+            n = cut_at_row(&job.inputs[i], position, n)
+        direct = in_place(&job.out, job.result_dtype, position, n)
+        result = address(&job.out, position) if direct else <char*>buffers[<int>MAX_INPUTS]
+        for i in range(job.count):
+            stream = &job.inputs[i]
+            blocks[i] = result if direct and job.loop == NULL else <char*>buffers[i]
+            if in_place(stream, job.dtype, position, n):
+                blocks[i] = address(stream, position)
+            elif stream.ndim > 1 or stream.strides[0] != 0 or blocks[i] == result:
+                transfer(stream, position, n, <char*>blocks[i], loops.itemsize, loops.load[stream.dtype], False)
+            elif position == first * BLOCK:
+                # One value throughout: its block is filled once.
+                loops.load[stream.dtype](<char*>blocks[i], 1, stream.data, 0, min(<int64_t>BLOCK, end - position))
+        if job.loop != NULL:
+            job.loop(result, blocks, job.params, n)
+        elif not direct:
+            result = <char*>blocks[0]
+        elif blocks[0] != result:
+            memcpy(result, blocks[0], n * loops.itemsize)
+        if not direct:
+            if job.result_dtype == BOOL:
+                loops.load[<int>BOOL](<char*>buffers[0], 1, result, 1, n)
+                result = <char*>buffers[0]
+            transfer(&job.out, position, n, result, loops.itemsize, loops.store[job.out.dtype], True)
+        position += n
+
+
+cdef int launch(Pass* job, const View* out) except -1:
+    job.elements = out.layout.count
+    open_stream(&job.out, out, &out.layout.shape)
+    return parallel(run_pass, job, ceil_div(job.elements, BLOCK), job.elements * COST, 0)
+
+
+cdef inline bint map_one_block(const Map* job) noexcept:
+    """The fast path: one block of scalars and of contiguous operands that have the result's size and dtype."""
+    cdef Loops* loops = LOOPS[job.dtype]
+    cdef double buffers[MAX_INPUTS][BLOCK]
+    cdef const char* blocks[MAX_INPUTS]
+    cdef const View* view = job.out
+    cdef int64_t n = view.layout.count
+    cdef int i
+    if n > BLOCK or not view.layout.contiguous or view.dtype != (BOOL if job.predicate else job.dtype):
+        return False
+    for i in range(job.count):
+        view = job.inputs[i]
+        if view == NULL:
+            source, dtype = scalar_source(&job.scalars[i])
+            loops.load[dtype](<char*>buffers[i], 1, source, 0, n)
+            blocks[i] = <char*>buffers[i]
+        elif view.layout.count == n and view.layout.contiguous and view.dtype == job.dtype:
+            blocks[i] = view.data
+        else:
+            return False
+    loops.map[job.kernel](job.out.data, blocks, job.params, n)
+    return True
+
+
+cdef int map_elements(const Map* job) except -1:
+    if map_one_block(job):
+        return 0
+    cdef Pass general
+    cdef int i
+    general.loop = LOOPS[job.dtype].map[job.kernel]
+    general.params = &job.params[0]
+    general.dtype = job.dtype
+    general.result_dtype = BOOL if job.predicate else job.dtype
+    general.count = job.count
+    for i in range(job.count):
+        if job.inputs[i] == NULL:
+            open_scalar(&general.inputs[i], &job.scalars[i], job.out.layout.count)
+        else:
+            open_stream(&general.inputs[i], job.inputs[i], &job.out.layout.shape)
+    return launch(&general, job.out)
+
+
+cdef int launch_copy(Pass* job, const View* out, int dtype) except -1:
+    job.loop = NULL
+    job.dtype = job.result_dtype = dtype
+    job.count = 1
+    return launch(job, out)
+
+
+# A copy as a batch of matrices, for operands of one dtype.
+cdef struct Matrices:
+    Loops* loops
+    Stream out, source  # over the batch
+    int64_t rows, columns, out_row, source_row, source_column
+    int64_t piece_rows, piece_columns
+
+
+cdef void copy_pieces(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Matrices* job = <Matrices*>data
+    cdef int64_t across = ceil_div(job.columns, job.piece_columns), down = ceil_div(job.rows, job.piece_rows)
+    cdef int64_t piece, matrix, row, column, width = job.loops.itemsize
+    for piece in range(begin, end):
+        matrix = piece // (across * down)
+        row = piece // across % down * job.piece_rows
+        column = piece % across * job.piece_columns
+        job.loops.copy_matrix(
+            address(&job.out, matrix) + (row * job.out_row + column) * width, job.out_row, 1,
+            address(&job.source, matrix) + (row * job.source_row + column * job.source_column) * width,
+            job.source_row, job.source_column,
+            min(job.piece_rows, job.rows - row), min(job.piece_columns, job.columns - column),
+        )
+
+
+cdef bint copy_as_matrices(const View* out, const View* source) except -1:
+    """Copy runs of rows, or a transposition, if the layouts are of that kind."""
+    cdef Matrices job
+    cdef int d, ndim = out.layout.shape.ndim, row_dim = ndim - 2
+    if ndim < 2 or out.layout.strides[ndim - 1] != 1 or out.layout.shape.sizes[ndim - 1] < 4:
+        return False
+    job.source_column = broadcast_stride(&source.layout, ndim - 1, ndim)
+    job.piece_rows = SQUARE
+    job.piece_columns = 4 * BLOCK if job.source_column == 1 else SQUARE
+    if job.source_column != 1:
+        while row_dim >= 0 and broadcast_stride(&source.layout, row_dim, ndim) != 1:
+            row_dim -= 1
+        if row_dim < 0 or job.source_column == 0:
+            return False
+    job.loops = LOOPS[out.dtype]
+    job.rows = out.layout.shape.sizes[row_dim]
+    job.columns = out.layout.shape.sizes[ndim - 1]
+    job.out_row = out.layout.strides[row_dim]
+    job.source_row = broadcast_stride(&source.layout, row_dim, ndim)
+    begin_stream(&job.out, out.data, out.dtype)
+    begin_stream(&job.source, source.data, source.dtype)
+    for d in range(ndim - 2, -1, -1):
+        if d != row_dim:
+            add_outer_dim(&job.out, out.layout.shape.sizes[d], out.layout.strides[d])
+            add_outer_dim(&job.source, out.layout.shape.sizes[d], broadcast_stride(&source.layout, d, ndim))
+    cdef int64_t matrices = out.layout.count // (job.rows * job.columns)
+    cdef int64_t pieces = matrices * ceil_div(job.rows, job.piece_rows) * ceil_div(job.columns, job.piece_columns)
+    parallel(copy_pieces, &job, pieces, out.layout.count * COST, 0)
+    return True
+
+
+cdef struct Bytes:
+    char* out
+    const char* source
+
+
+cdef void copy_bytes(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Bytes* job = <Bytes*>data
+    memcpy(job.out + begin, job.source + begin, end - begin)
+
+
+cdef int copy(const View* out, const View* source) except -1:
+    cdef Pass job
+    cdef Bytes plain = Bytes(out.data, source.data)
+    cdef int64_t count = out.layout.count
+    if count == 0:
+        return 0
+    if out.dtype == source.dtype:
+        if out.layout.contiguous and source.layout.contiguous and count == source.layout.count:
+            if out.data != source.data:
+                parallel(copy_bytes, &plain, count * itemsize(out.dtype), count * COST / 2, 0)
+            return 0
+        if out.dtype == compute_dtype(out.dtype) and copy_as_matrices(out, source):
+            return 0
+    open_stream(&job.inputs[0], source, &out.layout.shape)
+    # float32 holds the small integer types exactly, and its loops are the vectorised ones.
+    if itemsize(source.dtype) <= 2 and compute_dtype(out.dtype) == FLOAT32:
+        return launch_copy(&job, out, FLOAT32)
+    return launch_copy(&job, out, compute_dtype(source.dtype))
+
+
+cdef int fill(const View* out, const Scalar* value) except -1:
+    cdef Pass job
+    open_scalar(&job.inputs[0], value, out.layout.count)
+    return launch_copy(&job, out, FLOAT64 if out.dtype == BOOL else compute_dtype(out.dtype))
+
+
+cdef int count_up(const View* out) except -1:
+    cdef int64_t i
+    for i in range(out.layout.count):
+        (<int64_t*>out.data)[i] = i
+    return 0
+
+
+cpu.map = map_elements
+cpu.copy = copy
+cpu.fill = fill
+cpu.count_up = count_up

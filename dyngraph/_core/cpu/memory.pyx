@@ -1,0 +1,133 @@
+"""A pool of 64-byte-aligned blocks in size classes. The GIL guards it.
+
+Freed blocks are kept, large ones too, since faulting in fresh pages costs more than most kernels.
+"""
+
+cimport cython
+from libc.stdlib cimport free
+from posix.stdlib cimport posix_memalign
+
+from ..backend cimport Backend, cpu
+
+from ..backend import OutOfMemoryError
+
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+    static void dg_prefer_huge_pages(char* data, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t skipped = -(size_t)data % 4096;
+        madvise(data + skipped, size - skipped, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    void dg_prefer_huge_pages(char* data, size_t size)
+    int leading_zeros "__builtin_clzll"(unsigned long long)
+
+cdef enum:
+    CLASSES = 512
+
+cdef int64_t HUGE_PAGES_FROM = 4 << 20
+cdef int64_t MAX_CACHED = 1 << 30
+# The pool grows to this much above the peak of live memory, plus a quarter, before it returns idle blocks.
+cdef int64_t SLACK = 32 << 20
+
+cdef char* idle[CLASSES]  # each block's first word links to the next
+cdef int64_t cached = 0, live = 0, peak = 0
+
+
+cdef inline int class_of(int64_t size) noexcept:
+    """Steps of 64 bytes up to 1 KiB, then eight classes to each doubling."""
+    if size <= 1024:
+        return max(size - 1, 0) >> 6
+    cdef int shift = 60 - leading_zeros(size - 1)
+    return 8 * (shift - 6) + ((size - 1) >> shift)
+
+
+cdef inline int64_t size_of(int size_class) noexcept:
+    if size_class < 16:
+        return 64 * (size_class + 1)
+    return <int64_t>(9 + size_class % 8) << (5 + size_class // 8)
+
+
+cdef inline char* pop(int size_class) noexcept:
+    global cached
+    cdef char* block = idle[size_class]
+    idle[size_class] = (<char**>block)[0]
+    cached -= size_of(size_class)
+    return block
+
+
+cdef void trim(int64_t limit) noexcept:
+    cdef int size_class = CLASSES - 1
+    while cached > limit:
+        if idle[size_class] == NULL:
+            size_class -= 1
+        else:
+            free(pop(size_class))
+
+
+cdef char* grow(int64_t size) except NULL:
+    cdef void* block = NULL
+    cdef int64_t high = max(peak, live + size)
+    trim(high + high // 4 + SLACK - (live + size))
+    if posix_memalign(&block, 64, size):
+        trim(0)
+        if posix_memalign(&block, 64, size):
+            raise OutOfMemoryError(f"cannot allocate {size:,} bytes of CPU memory; tensors hold {live:,} already")
+    if size >= HUGE_PAGES_FROM:
+        dg_prefer_huge_pages(<char*>block, size)
+    return <char*>block
+
+
+cdef char* take(int64_t size) except NULL:
+    global live, peak
+    cdef int size_class = class_of(size)
+    cdef char* block = grow(size_of(size_class)) if idle[size_class] == NULL else pop(size_class)
+    live += size_of(size_class)
+    peak = max(peak, live)
+    return block
+
+
+cdef void give_back(char* data, int64_t size) noexcept:
+    global cached, live
+    cdef int size_class = class_of(size)
+    live -= size_of(size_class)
+    cached += size_of(size_class)
+    (<char**>data)[0] = idle[size_class]
+    idle[size_class] = data
+    if cached > MAX_CACHED:
+        trim(MAX_CACHED)
+
+
+@cython.freelist(8)
+cdef class Scratch:
+    def __dealloc__(self):
+        if self.data != NULL:
+            give_back(self.data, self.size)
+
+
+cdef Scratch new_scratch(int64_t size):
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    if size < 0 or size > 1LL << 60:
+        raise OutOfMemoryError("a kernel's working memory is too large; its size overflows")
+    scratch.data = take(size)
+    scratch.size = size
+    return scratch
+
+
+cdef char* allocate(Backend* backend, int64_t size) except NULL:
+    return take(size)
+
+
+cdef void release(Backend* backend, char* data, int64_t size) noexcept:
+    give_back(data, size)
+
+
+def statistics():
+    """Bytes in use, and bytes kept for reuse."""
+    return {"live": live, "cached": cached}
+
+
+cpu.allocate = allocate
+cpu.release = release

@@ -1,0 +1,101 @@
+"""Max and average pooling. A table for each axis says what every window covers, so the loops test no bounds."""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from ..backend cimport Pooling, View, cpu
+from ..layout cimport ceil_div, product
+from .loops cimport LOOPS, Loops, Plane, Span
+from .memory cimport Scratch, new_scratch
+from .threads cimport Task, parallel
+
+
+cdef struct Planes:
+    Loops* loops
+    Plane plane
+    char* pooled
+    char* unpooled
+    int64_t* positions
+    int64_t inputs, outputs  # elements of a plane
+    bint backward
+
+
+cdef Span span_of(const Pooling* pooling, int axis, int64_t index, int64_t inputs, int64_t outputs) noexcept:
+    cdef Span span
+    cdef int64_t dilation = pooling.window.dilation[axis], padding = pooling.window.padding[axis]
+    if pooling.adaptive:
+        span.begin = index * inputs // outputs
+        span.end = ceil_div((index + 1) * inputs, outputs)
+        span.counted = span.end - span.begin
+        return span
+    span.begin = index * pooling.window.stride[axis] - padding
+    span.end = min(span.begin + (pooling.window.size[axis] - 1) * dilation + 1, inputs + padding)
+    span.counted = span.end - span.begin
+    if span.begin < 0:
+        span.begin += ceil_div(-span.begin, dilation) * dilation
+    span.end = min(span.end, inputs)
+    # A dilated window can miss the input altogether; its position must still be a valid one.
+    if span.begin >= span.end:
+        span.begin = span.end = 0
+    if not pooling.count_padding:
+        span.counted = span.end - span.begin
+    return span
+
+
+cdef int launch(Task task, Planes* job, const View* pooled, const View* unpooled, const Pooling* pooling) except -1:
+    cdef const int64_t* outputs = &pooled.layout.shape.sizes[1]
+    cdef Scratch table = new_scratch(sizeof(Span) * (outputs[0] + outputs[1] + outputs[2]))
+    cdef Span* spans = <Span*>table.data
+    cdef int64_t index
+    cdef int axis
+    for axis in range(3):
+        job.plane.spans[axis] = spans
+        job.plane.input[axis] = unpooled.layout.shape.sizes[1 + axis]
+        job.plane.output[axis] = outputs[axis]
+        job.plane.dilation[axis] = 1 if pooling.adaptive else pooling.window.dilation[axis]
+        for index in range(outputs[axis]):
+            spans[index] = span_of(pooling, axis, index, job.plane.input[axis], outputs[axis])
+        spans += outputs[axis]
+    job.plane.divisor = pooling.divisor
+    job.loops = LOOPS[pooled.dtype]
+    job.pooled = pooled.data
+    job.unpooled = unpooled.data
+    job.inputs = product(&unpooled.layout.shape, 1, 4)
+    job.outputs = product(&pooled.layout.shape, 1, 4)
+    return parallel(task, job, pooled.layout.shape.sizes[0], unpooled.layout.count + 2.0 * pooled.layout.count, 0)
+
+
+cdef void max_planes(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Planes* job = <Planes*>data
+    cdef int64_t width = job.loops.itemsize
+    job.loops.max_pool(
+        job.pooled + begin * job.outputs * width, job.positions + begin * job.outputs,
+        job.unpooled + begin * job.inputs * width, &job.plane, end - begin,
+    )
+
+
+cdef void average_planes(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Planes* job = <Planes*>data
+    cdef int64_t width = job.loops.itemsize
+    cdef char* unpooled = job.unpooled + begin * job.inputs * width
+    if job.backward:
+        memset(unpooled, 0, (end - begin) * job.inputs * width)
+    job.loops.average_pool(job.pooled + begin * job.outputs * width, unpooled, &job.plane, end - begin, job.backward)
+
+
+cdef int max_pool(const View* out, const View* positions, const View* x, const Pooling* pooling) except -1:
+    cdef Planes job
+    if product(&x.layout.shape, 1, 4) >= 1LL << 31:
+        raise RuntimeError(f"max_pool: a plane of {product(&x.layout.shape, 1, 4)} elements is too large; the limit is 2^31")
+    job.positions = <int64_t*>positions.data
+    return launch(max_planes, &job, out, x, pooling)
+
+
+cdef int average_pool(const View* pooled, const View* unpooled, const Pooling* pooling, bint backward) except -1:
+    cdef Planes job
+    job.backward = backward
+    return launch(average_planes, &job, pooled, unpooled, pooling)
+
+
+cpu.max_pool = max_pool
+cpu.average_pool = average_pool

@@ -1,0 +1,209 @@
+"""Matrix products: blocking, packing and threading around the register tile."""
+
+from libc.string cimport memset
+
+from ..backend cimport View, cpu
+from ..layout cimport broadcast_stride, ceil_div, round_up
+from .loops cimport LOOPS, Tile
+from .streams cimport Stream, add_outer_dim, address, begin_stream
+from .threads cimport parallel, threads_for
+
+cdef enum:
+    PACKED_BYTES = 1 << 18  # of b at a time: half of a small second-level cache
+    ROW_BLOCK = 48  # rows of a transposed a that are packed at a time; a multiple of every tile's height
+    IN_CACHE = 1 << 15  # bytes; an operand this small is read where it lies
+    FEW_ROWS = 4  # up to here, dot products replace the tile when both operands run along k
+    DOT_BLOCK = 2048
+
+
+cdef struct Product:
+    Loops* loops
+    Stream a, b  # over the batch
+    char* c
+    const char* bias
+    bint accumulate
+    int64_t m, n, k
+    int64_t a_row, a_depth, b_depth, b_column
+    bint dots, pack_a, pack_b
+    int64_t part_rows, part_columns  # of the piece of c that makes one unit of work
+    int64_t block_columns
+
+
+cdef void pack_panels(
+    Loops* loops, char* panels, const char* b, int64_t depth_step, int64_t column_step, int64_t depth, int64_t columns
+) noexcept nogil:
+    """Lay b out as consecutive (depth, tile_columns) panels, the last one padded with zeros."""
+    cdef int64_t width = loops.tile_columns, size = loops.itemsize, column = 0
+    while column < columns:
+        if columns - column < width:
+            memset(panels, 0, depth * width * size)
+        loops.copy_matrix(
+            panels, width, 1, b + column * column_step * size, depth_step, column_step, depth, min(width, columns - column)
+        )
+        panels += depth * width * size
+        column += width
+
+
+cdef inline void aim(Tile* tile, const Product* job, char* c, int64_t row, int64_t column, bint first) noexcept nogil:
+    tile.c = c + (row * job.n + column) * job.loops.itemsize
+    if job.accumulate or not first:
+        tile.initial = tile.c
+        tile.initial_step = job.n
+    else:
+        tile.initial = job.bias + column * job.loops.itemsize if job.bias != NULL else <char*>NULL
+        tile.initial_step = 0
+
+
+# A piece of one product of the batch.
+cdef struct Piece:
+    const char* a
+    const char* b
+    char* c
+    int64_t row, row_end, column, column_end
+
+
+cdef void multiply_by_dots(const Product* job, Piece piece) noexcept nogil:
+    cdef Tile tile
+    cdef int64_t size = job.loops.itemsize, start = 0
+    tile.a_row = job.a_row
+    tile.b_step = job.b_column
+    tile.c_step = job.n
+    tile.rows = piece.row_end - piece.row
+    tile.columns = piece.column_end - piece.column
+    while start < job.k:
+        tile.depth = min(<int64_t>DOT_BLOCK, job.k - start)
+        tile.a = piece.a + (piece.row * job.a_row + start) * size
+        tile.b = piece.b + (piece.column * job.b_column + start) * size
+        aim(&tile, job, piece.c, piece.row, piece.column, start == 0)
+        job.loops.dots(&tile)
+        start += tile.depth
+
+
+cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t depth, char* scratch) noexcept nogil:
+    """All rows of the piece against one block of b, which stays in the second-level cache."""
+    cdef Loops* loops = job.loops
+    cdef Tile tile
+    cdef int64_t size = loops.itemsize, width = loops.tile_columns, columns = piece.column_end - piece.column
+    cdef const char* b = piece.b + (start * job.b_depth + piece.column * job.b_column) * size
+    # Unpacked columns are read in whole vectors, so a ragged last panel is packed in any case.
+    cdef int64_t unpacked = 0 if job.pack_b else columns if columns % loops.vector_lanes == 0 else columns // width * width
+    pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
+    cdef char* packed_a = scratch + job.block_columns * depth * size
+    cdef int64_t column, offset, row = piece.row
+    tile.row_offsets = tile.depth_offsets = NULL
+    tile.a_row = 1 if job.pack_a else job.a_row
+    tile.a_depth = ROW_BLOCK if job.pack_a else job.a_depth
+    tile.c_step = job.n
+    tile.depth = depth
+    while row < piece.row_end:
+        tile.rows = min(loops.tile_rows, piece.row_end - row)
+        tile.a = piece.a + (row * job.a_row + start * job.a_depth) * size
+        if job.pack_a:
+            offset = (row - piece.row) % ROW_BLOCK
+            if offset == 0:
+                loops.copy_matrix(
+                    packed_a, ROW_BLOCK, 1, tile.a, job.a_depth, job.a_row, depth, min(<int64_t>ROW_BLOCK, piece.row_end - row)
+                )
+            tile.a = packed_a + offset * size
+        column = 0
+        while column < columns:
+            tile.columns = min(width, columns - column)
+            tile.b = b + column * size if column < unpacked else scratch + (column - unpacked) * depth * size
+            tile.b_step = job.b_depth if column < unpacked else width
+            aim(&tile, job, piece.c, row, piece.column + column, start == 0)
+            loops.tile(&tile)
+            column += width
+        row += loops.tile_rows
+
+
+cdef void multiply_by_tiles(const Product* job, Piece piece, char* scratch) noexcept nogil:
+    cdef int64_t start, end = piece.column_end
+    while piece.column < end:
+        piece.column_end = min(end, piece.column + job.block_columns)
+        start = 0
+        while start == 0 or start < job.k:
+            multiply_block(job, piece, start, min(<int64_t>DEPTH_BLOCK, job.k - start), scratch)
+            start += DEPTH_BLOCK
+        piece.column = piece.column_end
+
+
+cdef void multiply_pieces(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Product* job = <Product*>data
+    cdef int64_t unit, matrix, down = ceil_div(job.m, job.part_rows), across = ceil_div(job.n, job.part_columns)
+    cdef Piece piece
+    for unit in range(begin, end):
+        matrix = unit // (down * across)
+        piece.a = address(&job.a, matrix)
+        piece.b = address(&job.b, matrix)
+        piece.c = job.c + matrix * job.m * job.n * job.loops.itemsize
+        piece.row = unit // across % down * job.part_rows
+        piece.row_end = min(job.m, piece.row + job.part_rows)
+        piece.column = unit % across * job.part_columns
+        piece.column_end = min(job.n, piece.column + job.part_columns)
+        if job.dots:
+            multiply_by_dots(job, piece)
+        else:
+            multiply_by_tiles(job, piece, scratch)
+
+
+cdef void cut_into_parts(Product* job, int64_t parts) noexcept:
+    """Choose the grid whose largest piece is cheapest. Each piece also pays for reading its rows and columns."""
+    cdef int64_t down, rows, columns
+    cdef double cost, best = -1
+    job.part_rows = job.m
+    job.part_columns = job.n
+    if parts == 1:
+        return
+    for down in range(1, parts + 1):
+        rows = min(job.m, round_up(ceil_div(job.m, down), job.loops.tile_rows))
+        columns = min(job.n, round_up(ceil_div(job.n, parts // down), job.loops.vector_lanes))
+        cost = (rows + 12.0) * (columns + 6.0)
+        if best < 0 or cost < best:
+            best = cost
+            job.part_rows = rows
+            job.part_columns = columns
+
+
+cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
+    if out.layout.count == 0:
+        return 0
+    cdef Product job
+    cdef int d, ndim = out.layout.shape.ndim
+    cdef int64_t size = LOOPS[out.dtype].itemsize
+    job.loops = LOOPS[out.dtype]
+    job.c = out.data
+    job.bias = <char*>NULL if bias == NULL else bias.data
+    job.accumulate = accumulate
+    job.m = out.layout.shape.sizes[ndim - 2]
+    job.n = out.layout.shape.sizes[ndim - 1]
+    job.k = a.layout.shape.sizes[a.layout.shape.ndim - 1]
+    if job.n == 1 and bias == NULL:
+        # A column of results lies in memory like a row, and the tile is efficient along rows.
+        a, b = b, a
+        job.m, job.n = job.n, job.m
+        job.a_row, job.a_depth = 0, a.layout.strides[a.layout.shape.ndim - 2]
+        job.b_column, job.b_depth = b.layout.strides[b.layout.shape.ndim - 2], b.layout.strides[b.layout.shape.ndim - 1]
+    else:
+        job.a_row, job.a_depth = a.layout.strides[a.layout.shape.ndim - 2], a.layout.strides[a.layout.shape.ndim - 1]
+        job.b_depth, job.b_column = b.layout.strides[b.layout.shape.ndim - 2], b.layout.strides[b.layout.shape.ndim - 1]
+    begin_stream(&job.a, a.data, a.dtype)
+    begin_stream(&job.b, b.data, b.dtype)
+    for d in range(ndim - 3, -1, -1):
+        add_outer_dim(&job.a, out.layout.shape.sizes[d], broadcast_stride(&a.layout, d, ndim))
+        add_outer_dim(&job.b, out.layout.shape.sizes[d], broadcast_stride(&b.layout, d, ndim))
+
+    cdef int64_t depth = min(<int64_t>DEPTH_BLOCK, job.k)
+    job.dots = job.m <= FEW_ROWS and job.a_depth == 1 and job.b_depth == 1 and job.k > 1
+    job.pack_b = job.b_column != 1 or (job.m > job.loops.tile_rows and depth * abs(job.b_depth) * size > IN_CACHE)
+    job.pack_a = job.a_row == 1 and job.n > job.loops.tile_columns and depth * abs(job.a_depth) * size > IN_CACHE
+    job.block_columns = round_up(min(job.n, PACKED_BYTES // (max(depth, 64) * size)), job.loops.tile_columns)
+
+    cdef int64_t matrices = out.layout.count // (job.m * job.n)
+    cdef double cost = matrices * (job.m + 8.0) * (job.n + 4.0) * (job.k + 4.0) * size / 160
+    cdef int threads = threads_for(cost)
+    cut_into_parts(&job, 1 if matrices % threads == 0 or matrices > 4 * threads else threads)
+    cdef int64_t units = matrices * ceil_div(job.m, job.part_rows) * ceil_div(job.n, job.part_columns)
+    return parallel(multiply_pieces, &job, units, cost, 0 if job.dots else (job.block_columns + ROW_BLOCK) * depth * size)
+
+
+cpu.multiply = multiply

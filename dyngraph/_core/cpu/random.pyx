@@ -1,0 +1,63 @@
+"""Random draws and dropout. An element depends on the seed, the draw's number and its own position only."""
+
+from libc.stdint cimport int64_t
+
+from ..backend cimport TRUNCATED_NORMAL, Distribution, Draw, View, cpu
+from ..layout cimport ceil_div
+from .loops cimport LOOPS, Drawing, Loops
+from .threads cimport parallel
+
+cdef enum:
+    DRAW_BLOCK = 512  # as in simd/draw.h
+
+
+cdef struct Blocks:
+    Loops* loops
+    Drawing drawing
+    Distribution kind
+    char* out
+    const char* x  # for dropout
+    int64_t count
+
+
+cdef void draw_blocks(void* data, int64_t first, int64_t last, char* scratch) noexcept nogil:
+    cdef const Blocks* job = <Blocks*>data
+    cdef int64_t block, begin, n, at
+    for block in range(first, last):
+        begin = block * DRAW_BLOCK
+        n = min(<int64_t>DRAW_BLOCK, job.count - begin)
+        at = begin * job.loops.itemsize
+        if job.x == NULL:
+            job.loops.draw[<int>job.kind](job.out + at, &job.drawing, begin, n)
+        else:
+            job.loops.dropout(job.out + at, job.x + at, &job.drawing, begin, n)
+
+
+cdef int launch(Blocks* job, const View* out, const Draw* draw, double element_cost) except -1:
+    job.loops = LOOPS[out.dtype]
+    job.out = out.data
+    job.count = out.layout.count
+    job.drawing.seed = draw.seed
+    job.drawing.number = draw.number
+    for i in range(4):
+        job.drawing.reals[i] = draw.reals[i]
+    job.drawing.low = draw.low
+    job.drawing.range = draw.range
+    return parallel(draw_blocks, job, ceil_div(job.count, DRAW_BLOCK), job.count * element_cost, 0)
+
+
+cdef int draw(Distribution kind, const View* out, const Draw* request) except -1:
+    cdef Blocks job
+    job.kind = kind
+    job.x = NULL
+    return launch(&job, out, request, 40 if kind == TRUNCATED_NORMAL else 1.5)
+
+
+cdef int dropout(const View* out, const View* x, const Draw* request) except -1:
+    cdef Blocks job
+    job.x = x.data
+    return launch(&job, out, request, 0.8)
+
+
+cpu.draw = draw
+cpu.dropout = dropout

@@ -1,0 +1,1 @@
+"""The innermost loops, as one extension module for each instruction set."""

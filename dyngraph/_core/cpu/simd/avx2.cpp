@@ -1,0 +1,3 @@
+#include "module.h"
+
+PyMODINIT_FUNC PyInit_avx2() { return create_module("avx2"); }

@@ -1,0 +1,91 @@
+// Casts and strided copies.
+#pragma once
+#include "../../scalar/casts.h"
+#include "table.h"
+#include "vector.h"
+
+namespace {
+
+template <class To, class From>
+void cast_loop(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n) {
+    To* __restrict to = (To*)out;
+    const From* __restrict from = (const From*)source;
+    if (out_step == 1 && source_step == 1) {
+        for (int64_t i = 0; i < n; i++) to[i] = cast<To>(from[i]);
+    } else if (out_step == 1 && source_step == 0) {
+        To value = cast<To>(*from);
+        for (int64_t i = 0; i < n; i++) to[i] = value;
+    } else {
+        for (int64_t i = 0; i < n; i++) to[i * out_step] = cast<To>(from[i * source_step]);
+    }
+}
+
+template <class T, class... Elements>
+void install_casts(Loops* loops) {
+    int dtype = 0;
+    ((loops->load[dtype] = cast_loop<T, Elements>, loops->store[dtype++] = cast_loop<Elements, T>), ...);
+}
+
+// Transposes a square whose side is 32 bytes.
+template <class T>
+DG_INLINE void transpose_square(T* out, int64_t out_step, const T* source, int64_t source_step) {
+    constexpr int SIDE = 32 / sizeof(T);
+#if defined(__AVX2__)
+    if constexpr (sizeof(T) == 4) {
+        // Loading the two halves from different rows leaves only in-lane shuffles to do.
+        DG_UNROLL
+        for (int half = 0; half < 8; half += 4) {
+            __m256 r[4];
+            DG_UNROLL
+            for (int i = 0; i < 4; i++)
+                r[i] = _mm256_loadu2_m128(source + (i + 4) * source_step + half, source + i * source_step + half);
+            __m256 low[2] = {_mm256_unpacklo_ps(r[0], r[1]), _mm256_unpacklo_ps(r[2], r[3])};
+            __m256 high[2] = {_mm256_unpackhi_ps(r[0], r[1]), _mm256_unpackhi_ps(r[2], r[3])};
+            _mm256_storeu_ps(out + half * out_step, _mm256_shuffle_ps(low[0], low[1], 0x44));
+            _mm256_storeu_ps(out + (half + 1) * out_step, _mm256_shuffle_ps(low[0], low[1], 0xee));
+            _mm256_storeu_ps(out + (half + 2) * out_step, _mm256_shuffle_ps(high[0], high[1], 0x44));
+            _mm256_storeu_ps(out + (half + 3) * out_step, _mm256_shuffle_ps(high[0], high[1], 0xee));
+        }
+        return;
+    }
+#endif
+    for (int i = 0; i < SIDE; i++)
+        for (int j = 0; j < SIDE; j++) out[i * out_step + j] = source[j * source_step + i];
+}
+
+// A run too short to be worth a call of memcpy. The last vector may overlap the one before it.
+template <int BYTES, class T>
+DG_INLINE void copy_run(T* out, const T* source, int64_t n) {
+    constexpr int LANES = BYTES / sizeof(T);
+    if (n >= LANES) {
+        for (int64_t i = 0; i + LANES < n; i += LANES) store(out + i, load<BYTES>(source + i));
+        store(out + n - LANES, load<BYTES>(source + n - LANES));
+    } else if constexpr (LANES > 1) {
+        copy_run<BYTES / 2>(out, source, n);
+    }
+}
+
+template <class T>
+void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* source, int64_t row, int64_t column,
+                 int64_t rows, int64_t columns) {
+    constexpr int SIDE = 32 / sizeof(T);
+    T* to = (T*)out;
+    const T* from = (const T*)source;
+    if (out_column == 1 && column == 1) {
+        for (int64_t i = 0; i < rows; i++) copy_run<VECTOR_BYTES>(to + i * out_row, from + i * row, columns);
+    } else if (out_column == 1 && row == 1 && rows >= SIDE && columns >= SIDE) {
+        // The squares at the edges step back to fit, and copy some elements twice.
+        for (int64_t next_i = 0; next_i < rows; next_i += SIDE) {
+            int64_t i = math::at_most(next_i, rows - SIDE);
+            for (int64_t next_j = 0; next_j < columns; next_j += SIDE) {
+                int64_t j = math::at_most(next_j, columns - SIDE);
+                transpose_square(to + i * out_row + j, out_row, from + j * column + i, column);
+            }
+        }
+    } else {
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t j = 0; j < columns; j++) to[i * out_row + j * out_column] = from[i * row + j * column];
+    }
+}
+
+}  // namespace

@@ -1,0 +1,97 @@
+// Reductions. Floats accumulate in double over a fixed number of lanes, so no register width shows in a result.
+#pragma once
+#include "table.h"
+#include "vector.h"
+
+namespace {
+
+constexpr int LANES = 16;
+
+template <class T>
+struct TotalOf {
+    using type = double;
+};
+template <>
+struct TotalOf<i64> {
+    using type = i64;
+};
+
+struct Sum {
+    template <class A> static DG_INLINE A term(A x) { return x; }
+    template <class A> static DG_INLINE A join(A a, A b) { return a + b; }
+};
+struct SumOfSquares : Sum {
+    template <class A> static DG_INLINE A term(A x) { return x * x; }
+};
+struct SumOfMagnitudes : Sum {
+    template <class A> static DG_INLINE A term(A x) { return math::fabs(x); }
+};
+struct Product : Sum {
+    template <class A> static DG_INLINE A join(A a, A b) { return a * b; }
+};
+struct Maximum : Sum {
+    template <class A> static DG_INLINE A join(A a, A b) { return math::maximum(a, b); }
+};
+struct Minimum : Sum {
+    template <class A> static DG_INLINE A join(A a, A b) { return math::minimum(a, b); }
+};
+
+// Joins term(0) to term(n - 1), for n > 0: whole groups lane by lane, the lanes in a tree, then the rest in order.
+template <class Rule, class Term>
+DG_INLINE auto fold_terms(int64_t n, Term term) {
+    using A = decltype(term(0));
+    A total = term(0);
+    int64_t i = 1;
+    if (n >= LANES) {
+        A lanes[LANES];
+        for (int lane = 0; lane < LANES; lane++) lanes[lane] = term(lane);
+        for (i = LANES; i + LANES <= n; i += LANES) {
+            // Left as a loop, this vectorises; unrolled first, it often does not.
+            _Pragma("GCC unroll 4")
+            for (int lane = 0; lane < LANES; lane++) lanes[lane] = Rule::join(lanes[lane], term(i + lane));
+        }
+        DG_UNROLL
+        for (int width = LANES / 2; width; width /= 2)
+            for (int lane = 0; lane < width; lane++) lanes[lane] = Rule::join(lanes[lane], lanes[lane + width]);
+        total = lanes[0];
+    }
+    for (; i < n; i++) total = Rule::join(total, term(i));
+    return total;
+}
+
+// Folds the rows of a matrix into one total for each column. With `first`, the totals hold nothing yet.
+template <class T, class Rule>
+void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, int64_t row_step, bool first) {
+    using A = typename TotalOf<T>::type;
+    A* __restrict total = (A*)totals;
+    const T* __restrict x = (const T*)data;
+    if (columns == 1) {
+        A part = fold_terms<Rule>(rows, [&](int64_t i) { return Rule::term(A(x[i])); });
+        *total = first ? part : Rule::join(*total, part);
+        return;
+    }
+    int64_t row = 0;
+    if (first) {
+        for (int64_t j = 0; j < columns; j++) total[j] = Rule::term(A(x[j]));
+        row = 1;
+    }
+    // Four rows a pass, in order: the totals make a quarter of the trips through memory and get the same bits.
+    for (; row + 4 <= rows; row += 4) {
+        for (int64_t j = 0; j < columns; j++) {
+            A value = total[j];
+            DG_UNROLL
+            for (int i = 0; i < 4; i++) value = Rule::join(value, Rule::term(A(x[(row + i) * row_step + j])));
+            total[j] = value;
+        }
+    }
+    for (; row < rows; row++)
+        for (int64_t j = 0; j < columns; j++) total[j] = Rule::join(total[j], Rule::term(A(x[row * row_step + j])));
+}
+
+template <class T, class... Rules>
+void install_folds(Loops* loops) {
+    int reduction = 0;
+    ((loops->fold[reduction++] = fold_loop<T, Rules>), ...);
+}
+
+}  // namespace

@@ -1,0 +1,85 @@
+// An extension module that holds all loops for one instruction set. It is imported only on a CPU that has that set.
+#pragma once
+#include <Python.h>
+
+#include "../../scalar/functions.h"
+#include "draw.h"
+#include "norm.h"
+#include "order.h"
+#include "pool.h"
+#include "softmax.h"
+#include "tile.h"
+// Generated from the tables in formulas.py and updates.py.
+#include "table_loops.h"
+
+namespace {
+
+template <class T>
+void install_products(Loops* loops) {
+    loops->vector_lanes = VECTOR_BYTES / sizeof(T);
+    loops->tile_rows = TILE_ROWS;
+    loops->tile_columns = TILE_VECTORS * loops->vector_lanes;
+    loops->tile = multiply_any_tile<T>;
+    loops->dots = multiply_dots<T>;
+    loops->copy_matrix = copy_matrix<T>;
+}
+
+// The lists follow the enumerations in dtypes.pxd and backend.pxd.
+template <class T>
+void install_numbers(Loops* loops) {
+    loops->itemsize = sizeof(T);
+    install_products<T>(loops);
+    install_casts<T, Bool, uint8_t, int8_t, int16_t, i32, i64, Half, BFloat, float, double>(loops);
+    install_folds<T, Sum, SumOfSquares, SumOfMagnitudes, Product, Maximum, Minimum>(loops);
+    loops->extreme = find_extreme<T>;
+    loops->argsort = argsort<T>;
+    loops->cumsum = cumsum<T>;
+    loops->search = search<T>;
+    loops->scatter_add = scatter_add<T>;
+}
+
+template <class T>
+void install_floats(Loops* loops) {
+    install_numbers<T>(loops);
+    loops->map = FLOAT_MAPS<T>;
+    loops->update = UPDATES<T>;
+    loops->softmax = softmax_row<T>;
+    loops->softmax_gradient = softmax_gradient_row<T>;
+    loops->cross_entropy = cross_entropy_row<T>;
+    loops->cross_entropy_gradient = cross_entropy_gradient_row<T>;
+    loops->moments = moments<T>;
+    loops->layer_norm = layer_norm_row<T>;
+    loops->layer_norm_gradient = layer_norm_gradient_row<T>;
+    loops->batch_norm = batch_norm_channel<T>;
+    loops->batch_norm_gradient = batch_norm_gradient_channel<T>;
+    loops->max_pool = max_pool<T>;
+    loops->average_pool = average_pool<T>;
+    loops->draw[0] = draw_uniform<T>;
+    loops->draw[1] = draw_normal<T>;
+    loops->draw[2] = draw_exponential<T>;
+    loops->draw[3] = draw_truncated_normal<T>;
+    loops->dropout = dropout<T>;
+}
+
+void install(Loops* float32, Loops* float64, Loops* int64) {
+    install_floats<float>(float32);
+#if defined(DG_PORTABLE)
+    install_floats<double>(float64);
+    install_numbers<i64>(int64);
+    int64->map = INTEGER_MAPS<i64>;
+    int64->draw[4] = draw_integer;
+#else
+    install_products<double>(float64);
+#endif
+}
+
+PyObject* create_module(const char* name) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, name, nullptr, -1};
+    PyObject* module = PyModule_Create(&definition);
+    PyObject* capsule = module ? PyCapsule_New((void*)install, "install", nullptr) : nullptr;
+    if (!capsule || PyModule_AddObjectRef(module, "install", capsule) < 0) Py_CLEAR(module);
+    Py_XDECREF(capsule);
+    return module;
+}
+
+}  // namespace

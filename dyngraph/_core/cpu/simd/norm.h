@@ -1,0 +1,89 @@
+// Layer norm of one row and batch norm of one channel. stats holds the mean and the biased variance.
+#pragma once
+#include "fold.h"
+
+namespace {
+
+template <class Term>
+DG_INLINE double sum_rows(int64_t rows, int64_t row_step, int64_t n, Term term) {
+    double total = 0;
+    for (int64_t row = 0; row < rows; row++)
+        total += fold_terms<Sum>(n, [&](int64_t i) { return double(term(row * row_step + i)); });
+    return total;
+}
+
+template <class T>
+void moments(double* stats, const char* source, int64_t rows, int64_t row_step, int64_t n) {
+    const T* x = (const T*)source;
+    double mean = sum_rows(rows, row_step, n, [&](int64_t i) { return x[i]; }) / (rows * n);
+    stats[0] = mean;
+    stats[1] = sum_rows(rows, row_step, n, [&](int64_t i) { return (x[i] - mean) * (x[i] - mean); }) / (rows * n);
+}
+
+template <class T>
+struct Standardize {
+    T mean, scale;
+    DG_INLINE Standardize(const double* stats, double eps) : mean(T(stats[0])), scale(T(1 / math::sqrt(stats[1] + eps))) {}
+    DG_INLINE T operator()(T x) const { return (x - mean) * scale; }
+};
+
+template <class T>
+void layer_norm_row(char* out, const char* source, const char* weight, const char* bias, const double* stats, double eps,
+                    int64_t n) {
+    T* __restrict y = (T*)out;
+    const T *x = (const T*)source, *w = (const T*)weight, *b = (const T*)bias;
+    Standardize<T> standard(stats, eps);
+    for (int64_t i = 0; i < n; i++) y[i] = standard(x[i]) * w[i] + b[i];
+}
+
+// Adds the row's share of the weight's gradient to sums[:n], and of the bias's to sums[n:].
+template <class T>
+void layer_norm_gradient_row(char* out, char* sums, const char* grad, const char* source, const char* weight,
+                             const double* stats, double eps, int64_t n) {
+    T *dx = (T*)out, *total = (T*)sums;
+    const T *g = (const T*)grad, *x = (const T*)source, *w = (const T*)weight;
+    Standardize<T> standard(stats, eps);
+    T shift = T(sum_rows(1, 0, n, [&](int64_t i) { return g[i] * w[i]; }) / n);
+    T tilt = T(sum_rows(1, 0, n, [&](int64_t i) { return g[i] * w[i] * standard(x[i]); }) / n);
+    DG_INDEPENDENT
+    for (int64_t i = 0; i < n; i++) {
+        T z = standard(x[i]);
+        total[i] += g[i] * z;
+        total[n + i] += g[i];
+        dx[i] = (g[i] * w[i] - shift - z * tilt) * standard.scale;
+    }
+}
+
+template <class T>
+void batch_norm_channel(char* out, const char* source, const char* weight, const char* bias, const double* stats,
+                        double eps, int64_t rows, int64_t row_step, int64_t n) {
+    T* __restrict y = (T*)out;
+    const T* x = (const T*)source;
+    T shift = *(const T*)bias;
+    Standardize<T> standard(stats, eps);
+    standard.scale *= *(const T*)weight;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t i = row * row_step; i < row * row_step + n; i++) y[i] = standard(x[i]) + shift;
+}
+
+template <class T>
+void batch_norm_gradient_channel(char* out, char* dweight, char* dbias, const char* grad, const char* source,
+                                 const char* weight, const double* stats, double eps, int64_t rows, int64_t row_step,
+                                 int64_t n) {
+    T* dx = (T*)out;
+    const T *g = (const T*)grad, *x = (const T*)source;
+    Standardize<T> standard(stats, eps);
+    double total = sum_rows(rows, row_step, n, [&](int64_t i) { return g[i]; });
+    double moment = sum_rows(rows, row_step, n, [&](int64_t i) { return g[i] * standard(x[i]); });
+    *(T*)dbias = T(total);
+    *(T*)dweight = T(moment);
+    T shift = T(total / (rows * n));
+    T tilt = T(moment / (rows * n));
+    T scale = standard.scale * *(const T*)weight;
+    for (int64_t row = 0; row < rows; row++) {
+        DG_INDEPENDENT
+        for (int64_t i = row * row_step; i < row * row_step + n; i++) dx[i] = (g[i] - shift - standard(x[i]) * tilt) * scale;
+    }
+}
+
+}  // namespace

@@ -1,0 +1,4 @@
+#define DG_PORTABLE
+#include "module.h"
+
+PyMODINIT_FUNC PyInit_portable() { return create_module("portable"); }

@@ -1,0 +1,89 @@
+// The innermost loops, as the Cython drivers see them: one table for each type that we compute in.
+#pragma once
+#include <stdint.h>
+
+enum { DG_DTYPES = 10, DG_REDUCTIONS = 6, DG_DISTRIBUTIONS = 5 };
+
+// c = initial + a b for one register tile. Offsets and steps count elements.
+struct Tile {
+    const char* a;
+    const int64_t* row_offsets;    // where each row of a starts; null means row * a_row
+    const int64_t* depth_offsets;  // where each k lies within a row; null means k * a_depth
+    int64_t a_row, a_depth;
+    const char* b;  // whole vectors must be readable
+    int64_t b_step;
+    char* c;
+    int64_t c_step;
+    const char* initial;  // may be null, a bias with step 0, or c
+    int64_t initial_step;
+    int64_t rows, columns, depth;
+};
+
+// The part of one axis that one pooling window covers.
+struct Span {
+    int64_t begin, end;
+    int64_t counted;  // its share of an average's divisor
+};
+
+struct Plane {
+    const Span* spans[3];
+    int64_t input[3], output[3], dilation[3];
+    double divisor;  // 0 means the product of the spans' shares
+};
+
+struct Drawing {
+    uint64_t seed, number;
+    double reals[4];
+    int64_t low;
+    uint64_t range;
+};
+
+typedef void (*MapLoop)(char* out, const char* const* inputs, const double* params, int64_t n);
+typedef void (*UpdateLoop)(char* const* arrays, const double* coefficients, int64_t n);
+typedef void (*CastLoop)(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n);
+typedef void (*FoldLoop)(char* totals, const char* data, int64_t rows, int64_t columns, int64_t row_step, bool first);
+typedef void (*DrawLoop)(char* out, const Drawing* drawing, int64_t begin, int64_t n);
+
+struct Loops {
+    int64_t itemsize;
+    const MapLoop* map;
+    const UpdateLoop* update;
+    CastLoop load[DG_DTYPES], store[DG_DTYPES];
+    void (*copy_matrix)(char* out, int64_t out_row, int64_t out_column, const char* source, int64_t row, int64_t column,
+                        int64_t rows, int64_t columns);
+    FoldLoop fold[DG_REDUCTIONS];
+
+    int64_t tile_rows, tile_columns, vector_lanes;
+    void (*tile)(const Tile*);
+    void (*dots)(const Tile*);
+
+    void (*softmax)(char* y, const char* x, int64_t n, bool logarithm);
+    void (*softmax_gradient)(char* dx, const char* g, const char* y, int64_t n, bool logarithm);
+    void (*cross_entropy)(char* loss, double* stats, const char* x, int64_t target, int64_t n);
+    void (*cross_entropy_gradient)(char* dx, const char* g, const double* stats, const char* x, int64_t target, int64_t n);
+    void (*moments)(double* stats, const char* x, int64_t rows, int64_t row_step, int64_t n);
+    void (*layer_norm)(char* y, const char* x, const char* weight, const char* bias, const double* stats, double eps,
+                       int64_t n);
+    void (*layer_norm_gradient)(char* dx, char* sums, const char* g, const char* x, const char* weight,
+                                const double* stats, double eps, int64_t n);
+    void (*batch_norm)(char* y, const char* x, const char* weight, const char* bias, const double* stats, double eps,
+                       int64_t rows, int64_t row_step, int64_t n);
+    void (*batch_norm_gradient)(char* dx, char* dweight, char* dbias, const char* g, const char* x, const char* weight,
+                                const double* stats, double eps, int64_t rows, int64_t row_step, int64_t n);
+
+    void (*max_pool)(char* y, int64_t* positions, const char* x, const Plane* plane, int64_t planes);
+    void (*average_pool)(char* y, char* x, const Plane* plane, int64_t planes, bool backward);
+
+    DrawLoop draw[DG_DISTRIBUTIONS];
+    void (*dropout)(char* y, const char* x, const Drawing* drawing, int64_t begin, int64_t n);
+
+    int64_t (*extreme)(const char* x, int64_t n, bool largest);
+    void (*argsort)(int64_t* order, const char* x, int64_t n, bool descending, char* scratch);
+    void (*cumsum)(char* y, const char* x, int64_t n);
+    void (*search)(int64_t* out, const char* sorted, int64_t length, const char* values, int64_t n, bool right);
+    void (*scatter_add)(char* out, int64_t out_step, const int64_t* index, int64_t index_step, const char* source,
+                        int64_t source_step, int64_t n, int64_t width);
+};
+
+// An instruction set's module overwrites the entries that it has loops for.
+typedef void (*InstallLoops)(Loops* float32, Loops* float64, Loops* int64);

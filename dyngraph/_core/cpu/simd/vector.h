@@ -1,0 +1,91 @@
+// The vector type of the instruction set that is being compiled.
+#pragma once
+#include <stdint.h>
+
+#include "../../scalar/base.h"
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+// Operands are either the same array or apart: the operations copy any that overlap.
+#if defined(__clang__)
+#define DG_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define DG_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+#define DG_UNROLL _Pragma("GCC unroll 32")
+
+namespace {
+
+#if defined(__AVX512F__)
+constexpr int VECTOR_BYTES = 64, TILE_ROWS = 8, TILE_VECTORS = 3;
+#elif defined(__AVX2__)
+constexpr int VECTOR_BYTES = 32, TILE_ROWS = 6, TILE_VECTORS = 2;
+#elif defined(__aarch64__)
+constexpr int VECTOR_BYTES = 16, TILE_ROWS = 6, TILE_VECTORS = 4;
+#else
+constexpr int VECTOR_BYTES = 16, TILE_ROWS = 4, TILE_VECTORS = 2;
+#endif
+
+template <class T, int BYTES>
+struct VectorOf {
+    typedef T type __attribute__((vector_size(BYTES)));
+    typedef T unaligned __attribute__((vector_size(BYTES), aligned(1), may_alias));
+};
+template <class T, int BYTES = VECTOR_BYTES>
+using Vector = typename VectorOf<T, BYTES>::type;
+
+template <int BYTES = VECTOR_BYTES, class T>
+DG_INLINE Vector<T, BYTES> load(const T* address) {
+    return *(const typename VectorOf<T, BYTES>::unaligned*)address;
+}
+
+template <class T, class V>
+DG_INLINE void store(T* address, V vector) {
+    *(typename VectorOf<T, sizeof(V)>::unaligned*)address = vector;
+}
+
+// Subtracting zero keeps the sign of a zero, so it compiles to a plain broadcast.
+template <class T>
+DG_INLINE Vector<T> broadcast(T value) {
+    return value - Vector<T>{};
+}
+
+DG_INLINE float multiply_add(float a, float b, float c) { return math::fma(a, b, c); }
+DG_INLINE double multiply_add(double a, double b, double c) { return math::fma(a, b, c); }
+DG_INLINE i64 multiply_add(i64 a, i64 b, i64 c) { return a * b + c; }
+
+template <class V>
+DG_INLINE V multiply_add(V a, V b, V c) {
+    DG_UNROLL
+    for (unsigned lane = 0; lane < sizeof(V) / sizeof(a[0]); lane++) c[lane] = multiply_add(a[lane], b[lane], c[lane]);
+    return c;
+}
+
+#define DG_MULTIPLY_ADD(T, BYTES, instruction) \
+    DG_INLINE Vector<T, BYTES> multiply_add(Vector<T, BYTES> a, Vector<T, BYTES> b, Vector<T, BYTES> c) { \
+        return instruction(a, b, c); \
+    }
+#if defined(__AVX2__)
+DG_MULTIPLY_ADD(float, 32, _mm256_fmadd_ps)
+DG_MULTIPLY_ADD(double, 32, _mm256_fmadd_pd)
+#endif
+#if defined(__AVX512F__)
+DG_MULTIPLY_ADD(float, 64, _mm512_fmadd_ps)
+DG_MULTIPLY_ADD(double, 64, _mm512_fmadd_pd)
+#endif
+
+// The full products of the low halves of 64-bit lanes.
+DG_INLINE Vector<u64> widening_multiply(Vector<u64> a, Vector<u64> b) {
+#if defined(__AVX512F__)
+    return (Vector<u64>)_mm512_mul_epu32((__m512i)a, (__m512i)b);
+#elif defined(__AVX2__)
+    return (Vector<u64>)_mm256_mul_epu32((__m256i)a, (__m256i)b);
+#elif defined(__x86_64__)
+    return (Vector<u64>)_mm_mul_epu32((__m128i)a, (__m128i)b);
+#else
+    return (a & 0xffffffff) * (b & 0xffffffff);
+#endif
+}
+
+}  // namespace

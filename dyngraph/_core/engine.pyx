@@ -1,0 +1,290 @@
+"""The backward walk: one loop on the calling thread, newest node first, with no recursion."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from libc.stdint cimport uint64_t
+from libcpp.pair cimport pair
+from libcpp.queue cimport priority_queue
+from libcpp.vector cimport vector
+
+from .buffers cimport add_into, check_writable, copied, filled, mark_changed
+from .dtypes cimport DTYPES
+from .layout cimport as_tuple, same_shape
+from .ops.copying cimport cast
+from .ops.reductions cimport sum_to
+from .tensor cimport Gradients, Node, Tensor, as_operand, needs_grad, new_like, set_recording
+
+cdef extern from "Python.h":
+    Py_ssize_t references "Py_REFCNT"(PyObject*)
+
+cdef uint64_t walks_begun = 0
+
+
+# What one walk knows of one node.
+cdef struct Visit:
+    PyObject* node  # borrowed: the roots keep the graph alive
+    PyObject* grad  # owned; NULL until a contribution arrives
+    int edges  # where its inputs' places begin in `Walk.edges`
+    int awaited  # contributions still to come
+    bint target  # its gradient was asked for
+    bint passes_on  # a target lies below it
+
+
+cdef inline bint is_spare(PyObject* grad) noexcept:
+    """Whether the walk's own reference is the only way to this contiguous memory."""
+    if references(grad) != 1 or (<Tensor>grad).tracked:
+        return False
+    # Nobody can see that this was a view, and its base may be all that shares the memory.
+    (<Tensor>grad).base = None
+    return (
+        references(<PyObject*>(<Tensor>grad).storage) == 1
+        and (<Tensor>grad).storage.owner is None
+        and (<Tensor>grad).view.layout.contiguous
+    )
+
+
+@cython.final
+@cython.internal
+cdef class Walk(Gradients):
+    cdef vector[Visit] visits
+    cdef vector[int] edges  # places in `visits`; -1 for an input without a gradient
+    cdef vector[int] order  # of the nodes that are not leaves, newest first
+    cdef priority_queue[pair[uint64_t, int]] frontier
+    cdef uint64_t number
+    cdef int current_edges
+    cdef PyObject* current_storage
+    cdef dict captured  # the targets' gradients by node; None when they go to `.grad`
+
+    def __dealloc__(self):
+        for place in range(self.visits.size()):
+            Py_XDECREF(self.visits[place].grad)
+
+    cdef int find(self, Node node) except -2:
+        if node is None:
+            return -1
+        if node.walk != self.number:
+            node.walk = self.number
+            node.place = self.visits.size()
+            self.visits.push_back(Visit(<PyObject*>node, NULL, 0, 0, False, False))
+            if node.rule != NULL:
+                self.frontier.push(pair[uint64_t, int](node.number, node.place))
+        return node.place
+
+    cdef vector[int] explore(self, list roots, list targets) except *:
+        """Lay out the graph, and return the roots' places. No Python code runs here, so the marks on nodes hold."""
+        global walks_begun
+        cdef vector[int] places
+        cdef uint64_t oldest = 0 if targets is None else <uint64_t>-1
+        cdef Node node
+        cdef int place, index
+        walks_begun += 1
+        self.number = walks_begun
+        for node in roots:
+            places.push_back(self.find(node))
+        if targets is not None:
+            for node in targets:
+                place = self.find(node)
+                self.visits[place].target = True
+                oldest = min(oldest, node.number)
+        # Newest first is a topological order, because a node is always younger than its inputs.
+        while not self.frontier.empty() and self.frontier.top().first >= oldest:
+            place = self.frontier.top().second
+            self.frontier.pop()
+            self.order.push_back(place)
+            self.visits[place].edges = self.edges.size()
+            node = <Node>self.visits[place].node
+            for index in range(node.arity):
+                self.edges.push_back(self.find(node.input(index)))
+        if targets is None:
+            for place in range(<int>self.visits.size()):
+                self.visits[place].target = (<Node>self.visits[place].node).keeps_grad
+        return places
+
+    cdef void prune(self) noexcept:
+        """Cut the edges that lead to no target, and count what each node has to wait for."""
+        cdef Visit* visit
+        cdef int step, edge, place
+        for step in range(<int>self.order.size() - 1, -1, -1):
+            visit = &self.visits[self.order[step]]
+            for edge in range(visit.edges, visit.edges + (<Node>visit.node).arity):
+                place = self.edges[edge]
+                if place >= 0 and (self.visits[place].target or self.visits[place].passes_on):
+                    visit.passes_on = True
+                    self.visits[place].awaited += 1
+                else:
+                    self.edges[edge] = -1
+
+    cdef int run(self, bint retain_graph) except -1:
+        cdef Visit* visit
+        cdef Visit* below
+        cdef Node node
+        cdef int place, edge
+        for place in self.order:
+            visit = &self.visits[place]
+            node = <Node>visit.node
+            self.complete(visit)
+            if not visit.passes_on:
+                continue
+            if visit.grad != NULL:
+                self.spare = not self.recording and is_spare(visit.grad)
+                self.current_edges = visit.edges
+                self.current_storage = <PyObject*>(<Tensor>visit.grad).storage
+                node.rule(node, <Tensor>visit.grad, self)
+                self.hold(visit, None)
+            if not retain_graph:
+                node.release()
+            # A leaf is finished as soon as its last contribution arrives.
+            for edge in range(visit.edges, visit.edges + node.arity):
+                if self.edges[edge] >= 0:
+                    below = &self.visits[self.edges[edge]]
+                    below.awaited -= 1
+                    if below.awaited == 0 and (<Node>below.node).rule == NULL:
+                        self.complete(below)
+            PyErr_CheckSignals()
+        return 0
+
+    cdef inline void hold(self, Visit* visit, Tensor grad) noexcept:
+        cdef PyObject* old = visit.grad
+        visit.grad = NULL
+        if grad is not None:
+            Py_INCREF(grad)
+            visit.grad = <PyObject*>grad
+        Py_XDECREF(old)
+
+    cdef inline int complete(self, Visit* visit) except -1:
+        """Show a node's whole gradient to its hooks, and hand it over if it was asked for."""
+        if visit.grad == NULL or not (visit.target or visit.passes_on):
+            return 0
+        cdef Node node = <Node>visit.node
+        if node.hooks is not None:
+            for hook in list(node.hooks.values()):
+                self.hold(visit, hooked(node, <Tensor>visit.grad, hook))
+        if visit.target:
+            if self.captured is not None:
+                self.captured[node] = <Tensor>visit.grad
+            else:
+                self.deposit(node, visit)
+        if not visit.passes_on:
+            self.hold(visit, None)
+        return 0
+
+    cdef int deposit(self, Node node, Visit* visit) except -1:
+        cdef bint spare = not visit.passes_on and is_spare(visit.grad)
+        cdef Tensor grad = <Tensor>visit.grad, kept = node.grad
+        if kept is None:
+            node.grad = grad if spare else grad.clone()
+        elif not matches(kept, node):
+            raise RuntimeError(f"backward: a .grad that is {form(kept)} no longer fits its tensor, which is {form(grad)}")
+        elif self.recording or kept.tracked:
+            node.grad = kept + grad
+        else:
+            check_writable("backward", kept)
+            add_into(&kept.view, &kept.view, &grad.view)
+            mark_changed("backward", kept)
+        return 0
+
+    cdef int accumulate(self, Visit* visit, Tensor grad) except -1:
+        cdef Tensor total
+        if visit.grad == NULL:
+            self.hold(visit, grad)
+        elif self.recording:
+            self.hold(visit, <Tensor>visit.grad + grad)
+        else:
+            total = <Tensor>visit.grad if is_spare(visit.grad) else new_like(grad)
+            add_into(&total.view, &(<Tensor>visit.grad).view, &grad.view)
+            self.hold(visit, total)
+        return 0
+
+    cdef bint wants(self, int index) noexcept:
+        return self.edges[self.current_edges + index] >= 0
+
+    cdef int add(self, int index, Tensor grad) except -1:
+        if not self.wants(index):
+            return 0
+        cdef Visit* visit = &self.visits[self.edges[self.current_edges + index]]
+        if not same_shape(&grad.view.layout.shape, &(<Node>visit.node).shape):
+            grad = sum_to(grad, &(<Node>visit.node).shape)
+        if grad.view.dtype != (<Node>visit.node).dtype:
+            grad = cast(grad, (<Node>visit.node).dtype)
+        if <PyObject*>grad.storage == self.current_storage:
+            self.spare = False
+        return self.accumulate(visit, grad)
+
+    cdef Tensor buffer(self, int index, bint create):
+        cdef Visit* visit = &self.visits[self.edges[self.current_edges + index]]
+        cdef Node node = <Node>visit.node
+        if visit.grad == NULL or not is_spare(visit.grad):
+            if not create:
+                return None
+            if visit.grad == NULL:
+                self.hold(visit, filled(&node.shape, node.dtype, node.backend, 0))
+            else:
+                self.hold(visit, copied(<Tensor>visit.grad, node.dtype))
+        return <Tensor>visit.grad
+
+
+cdef bint matches(Tensor grad, Node node) noexcept:
+    return grad.view.dtype == node.dtype and same_shape(&grad.view.layout.shape, &node.shape)
+
+
+cdef str form(Tensor tensor):
+    return f"{tensor.dtype.name} of shape {tuple(tensor.shape)}"
+
+
+cdef Tensor hooked(Node node, Tensor grad, object hook):
+    result = hook(grad)
+    if result is not None:
+        grad = as_operand("a gradient hook", result)
+    if not matches(grad, node):
+        raise RuntimeError(
+            f"backward: a hook made the gradient {form(grad)}; "
+            f"it must stay {DTYPES[node.dtype].name} of shape {as_tuple(&node.shape)}"
+        )
+    return grad
+
+
+cdef Node source_node(str op, str role, object value):
+    cdef Tensor tensor = as_operand(op, value)
+    if not needs_grad(tensor):
+        raise RuntimeError(f"{op}: an {role} ({form(tensor)}) does not require a gradient, so it is in no graph")
+    return tensor.node
+
+
+cdef Tensor first_gradient(str op, Tensor output, object given):
+    if given is None:
+        if output.view.layout.count != 1:
+            raise RuntimeError(f"{op}: an output of shape {tuple(output.shape)} is not a scalar; pass its gradient")
+        return filled(&output.view.layout.shape, output.view.dtype, output.view.backend, 1)
+    cdef Tensor grad = as_operand(op, given)
+    if not same_shape(&grad.view.layout.shape, &output.view.layout.shape):
+        raise RuntimeError(f"{op}: an output of shape {tuple(output.shape)} got a gradient of shape {tuple(grad.shape)}")
+    return cast(grad, output.view.dtype)
+
+
+def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint create_graph, bint capture):
+    """Walk back from the outputs, to `inputs` or, if that is None, to every leaf.
+
+    With `capture`, return the inputs' gradients (None for an unused one); else add them to `.grad`.
+    """
+    if len(outputs) != len(gradients):
+        raise RuntimeError(f"{op}: got {len(outputs)} outputs but {len(gradients)} gradients")
+    cdef list roots = [source_node(op, "output", output) for output in outputs]
+    cdef list targets = None if inputs is None else [source_node(op, "input", tensor) for tensor in inputs]
+    cdef Walk walk = Walk.__new__(Walk)
+    walk.recording = create_graph
+    walk.captured = {} if capture else None
+    cdef vector[int] places = walk.explore(roots, targets)
+    cdef int index
+    walk.prune()
+    cdef bint was_recording = set_recording(create_graph)
+    try:
+        for index in range(len(roots)):
+            walk.accumulate(&walk.visits[places[index]], first_gradient(op, outputs[index], gradients[index]))
+        walk.run(retain_graph)
+        # An output that is a leaf has had no turn yet.
+        for index in places:
+            walk.complete(&walk.visits[index])
+    finally:
+        set_recording(was_recording)
+    return [walk.captured.get(node) for node in targets] if capture else None

@@ -1,0 +1,283 @@
+"""The table of pointwise operations. A row yields its kernels, gradients, function, methods, stub and docstring.
+
+A value may call the rows above it, and a slope any row without params. `a.chain(b)` is `a * b`, but zero where `a`
+is zero, even if `b` is infinite.
+"""
+
+import math
+
+from .rows import ROWS, Kind, Scope, activation, binary, ternary, unary
+from .symbols import Symbol, where
+
+__all__ = ["ROWS"]
+
+FLOAT, NUMBER, SIGNED, INTEGER, PREDICATE, SELECT = Kind
+BOTH, PRIVATE = Scope.BOTH, Scope.PRIVATE
+
+# Arithmetic
+
+binary("add", "a + b", "a + b", 1, 1, scope=PRIVATE)
+binary("sub", "a - b", "a - b", 1, -1, kind=SIGNED, scope=PRIVATE)
+binary("mul", "input * other.", "a * b", lambda b: b, lambda a: a)
+binary("div", "a / b", "a / b", lambda b: 1 / b, lambda a, b: -(a / b) / b, kind=FLOAT, scope=PRIVATE)
+binary("chain", "a * b, or 0 if a is", "choose(a == 0, T(0), a * b)", lambda b: b, lambda a: a, scope=PRIVATE)
+binary("add_scaled", "a + alpha b", "a + alpha * b", 1, lambda alpha: alpha, scope=PRIVATE, alpha=None)
+binary("floor_divide", "a // b", "math::floor_divide(a, b)", 0, 0, kind=SIGNED, scope=PRIVATE)
+binary("trunc_divide", "a / b, toward zero", "math::trunc_divide(a, b)", 0, 0, kind=SIGNED, scope=PRIVATE)
+binary("remainder", "a % b", "math::remainder(a, b)", 1, lambda a, b: -a.floor_divide(b), kind=SIGNED, scope=PRIVATE)
+binary("fmod", "C's a % b", "math::fmod(a, b)", 1, lambda a, b: -a.trunc_divide(b), kind=SIGNED, scope=PRIVATE)
+binary(
+    "pow",
+    "a ** b",
+    "math::pow(a, b)",
+    lambda a, b: b.chain(a.pow(where(b.eq(0), where(a.eq(0), 1, b - 1), b - 1))),
+    lambda a, b, y: y * where(a.eq(0), where(b >= 0, 1, a), a).log(),
+    scope=PRIVATE,
+)
+unary("neg", "-input.", "-x", -1, SIGNED)
+unary("abs", "The magnitude.", "math::fabs(x)", lambda x: where(x > 0, 1, where(x < 0, -1, 0)), SIGNED)
+unary("sign", "-1, 0 or 1 by the sign; 0 for NaN.", "choose(x > 0, T(1), choose(x < 0, T(-1), T(0)))", 0, NUMBER)
+unary("square", "input * input.", "x * x", lambda x: 2 * x, NUMBER)
+unary("cube", "x ** 3", "x * x * x", lambda x: 3 * x.square(), NUMBER, PRIVATE)
+unary("reciprocal", "1 / input.", "1 / x", lambda y: -y.square())
+unary("sqrt", "The square root.", "math::sqrt(x)", lambda y: 0.5 / y)
+unary("rsqrt", "1 / sqrt(input).", "1 / math::sqrt(x)", lambda y: -0.5 * y.cube())
+unary("floor", "Round down.", "math::floor(x)", 0, SIGNED)
+unary("ceil", "Round up.", "math::ceil(x)", 0, SIGNED)
+unary("trunc", "Round toward zero.", "math::trunc(x)", 0, SIGNED)
+unary("round", "to the nearest, halves to even", "math::rint(x)", 0, SIGNED, PRIVATE)
+unary("frac", "The fractional part, with the sign of the input.", "x - math::trunc(x)", 1)
+ternary("addcmul", "a + value b c", "a + value * b * c", 1, lambda c, value: value * c, lambda b, value: value * b,
+        kind=SIGNED, value=None)  # fmt: skip
+ternary("addcdiv", "a + value b / c", "a + value * b / c", 1, lambda c, value: value / c,
+        lambda b, c, value: -value * (b / c) / c, kind=FLOAT, value=None)  # fmt: skip
+ternary("lerp", "from a to b", "choose(c < T(0.5), a + c * (b - a), b - (b - a) * (1 - c))", lambda c: 1 - c,
+        lambda c: c, lambda a, b: b - a, kind=FLOAT)  # fmt: skip
+
+# Comparison and logic
+
+for _name, _sign in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    binary(_name, f"Whether input {_sign} other.", f"a {_sign} b", kind=PREDICATE)
+for _name, _sign in {"and": "&", "or": "|", "xor": "^"}.items():
+    binary(f"bitwise_{_name}", f"input {_sign} other.", f"a {_sign} b", kind=INTEGER)
+    binary(f"logical_{_name}", f"(input != 0) {_sign} (other != 0).", f"(a != 0) {_sign} (b != 0)", kind=PREDICATE)
+unary("bitwise_not", "~x", "~x", kind=INTEGER, scope=PRIVATE)
+unary("logical_not", "Whether the input is zero.", "x == 0", kind=PREDICATE)
+unary("isnan", "Whether the input is NaN.", "x != x", kind=PREDICATE)
+unary("isinf", "Whether the input is infinite.", "math::fabs(x) == math::INF", kind=PREDICATE)
+unary("isfinite", "Whether the input is neither infinite nor NaN.", "math::fabs(x) < math::INF", kind=PREDICATE)
+
+# Selection. At a tie or a bound the slopes still add up to one.
+
+ternary("where", "b if a, else c", "choose(a != 0, b, c)", 0, lambda a: where(a, 1, 0), lambda a: where(a, 0, 1),
+        kind=SELECT)  # fmt: skip
+
+
+def _wins(a: Symbol, b: Symbol) -> Symbol:
+    return where(a < b, 0, where(a.eq(b), 0.5, 1))
+
+
+binary("maximum", "The larger; NaN if either is.", "math::maximum(a, b)", _wins, lambda a, b: _wins(b, a))
+binary("minimum", "The smaller; NaN if either is.", "math::minimum(a, b)", lambda a, b: _wins(b, a), _wins)
+binary("clamp_min", "Raise the input to at least `other`.", "math::maximum(a, b)", lambda a, b: where(a >= b, 1, 0),
+       lambda a, b: where(a < b, 1, 0))  # fmt: skip
+binary("clamp_max", "Lower the input to at most `other`.", "math::minimum(a, b)", lambda a, b: where(a <= b, 1, 0),
+       lambda a, b: where(a > b, 1, 0))  # fmt: skip
+ternary(
+    "clamp",
+    "a, kept between b and c",
+    "math::minimum(math::maximum(a, b), c)",
+    lambda a, b, c: where(a >= b, where(a <= c, 1, 0), 0),
+    lambda a, b, c: where(a < b, where(b <= c, 1, 0), 0),
+    lambda a, b, c: where(a.maximum(b) > c, 1, 0),
+    kind=NUMBER,
+)
+
+# Transcendental functions
+
+unary("exp", "e ** input.", "math::exp(x)", lambda y: y)
+unary("exp2", "2 ** input.", "math::exp2(x)", lambda y: y * math.log(2))
+unary("expm1", "exp(input) - 1, accurate near zero.", "math::expm1(x)", lambda x: x.exp())
+unary("log", "The natural logarithm.", "math::log(x)", lambda x: 1 / x)
+unary("log2", "The logarithm to base 2.", "math::log2(x)", lambda x: math.log2(math.e) / x)
+unary("log10", "The logarithm to base 10.", "math::log10(x)", lambda x: math.log10(math.e) / x)
+unary("log1p", "log(1 + input), accurate near zero.", "math::log1p(x)", lambda x: 1 / (1 + x))
+unary("sin", "The sine.", "math::sin(x)", lambda x: x.cos())
+unary("cos", "The cosine.", "math::cos(x)", lambda x: -x.sin())
+unary("tan", "The tangent.", "math::tan(x)", lambda y: 1 + y.square())
+unary("asin", "The inverse sine.", "math::asin(x)", lambda x: ((1 - x) * (1 + x)).rsqrt())
+unary("acos", "The inverse cosine.", "math::acos(x)", lambda x: -((1 - x) * (1 + x)).rsqrt())
+unary("atan", "The inverse tangent.", "math::atan(x)", lambda x: 1 / (1 + x.square()))
+unary("sinh", "The hyperbolic sine.", "math::sinh(x)", lambda x: x.cosh())
+unary("cosh", "The hyperbolic cosine.", "math::cosh(x)", lambda x: x.sinh())
+unary("tanh", "The hyperbolic tangent.", "math::tanh(x)", lambda y: 1 - y.square(), scope=BOTH)
+unary("sigmoid", "1 / (1 + exp(-input)).", "math::sigmoid(x)", lambda y: y * (1 - y), scope=BOTH)
+unary("erf", "The error function.", "math::erf(x)", lambda x: (-x.square()).exp() * (2 / math.sqrt(math.pi)))
+unary("erfc", "1 - erf(input).", "math::erfc(x)", lambda x: (-x.square()).exp() * (-2 / math.sqrt(math.pi)))
+unary("gaussian", "exp(-x^2 / 2)", "math::gaussian(x)", lambda x, y: -y.chain(x), scope=PRIVATE)
+unary("normal_cdf", "P(Z < x)", "math::normal_cdf(x)", lambda x: x.gaussian() * math.tau**-0.5, scope=PRIVATE)
+unary("log1p_exp", "log(1 + exp(x))", "math::log1p_exp(x)", lambda x: x.sigmoid(), scope=PRIVATE)
+
+# Activations
+
+SELU_ALPHA = 1.6732632423543772848170429916717
+SELU_SCALE = 1.0507009873554804934193349852946
+GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
+GELU_CUBIC = 0.044715 * GELU_LINEAR
+
+
+def _between(x: Symbol, low: Symbol | float, high: Symbol | float, slope: Symbol | float = 1) -> Symbol:
+    return where(x <= low, 0, where(x >= high, 0, slope))
+
+
+def _gate_slope(gate: Symbol, rate: Symbol) -> Symbol:
+    """The slope of x * sigmoid(gate), where `rate` is x times the gate's own slope."""
+    return gate.sigmoid() + (gate.sigmoid() * (-gate).sigmoid()).chain(rate)
+
+
+def _mish_slope(x: Symbol) -> Symbol:
+    gate = x.log1p_exp().tanh()
+    return gate + (x.sigmoid() * (1 - gate.square())).chain(x)
+
+
+def _negative_part(x: Symbol) -> Symbol:
+    """Keeps an exponential that a select discards from overflowing, which would spoil the next derivative."""
+    return where(x > 0, 0, x)
+
+
+unary("relu", "max(input, 0).", "math::at_least(x, T(0))", lambda y: where(y <= 0, 0, 1), SIGNED, BOTH)
+binary("prelu", "a, times b if negative", "choose(a > 0, a, a * b)", lambda a, b: where(a > 0, 1, b),
+       lambda a: where(a > 0, 0, a), kind=FLOAT, scope=PRIVATE)  # fmt: skip
+activation(
+    "leaky_relu",
+    "The input where it is positive, else input * negative_slope.",
+    lambda x, negative_slope: where(x > 0, x, x * negative_slope),
+    lambda x, negative_slope: where(x > 0, 1, negative_slope),
+    negative_slope=0.01,
+)
+activation(
+    "threshold",
+    "The input where it exceeds `threshold`, else `value`.",
+    lambda x, threshold, value: where(x <= threshold, value, x),
+    lambda x, threshold: where(x <= threshold, 0, 1),
+    threshold=None,
+    value=None,
+)
+activation(
+    "hardtanh",
+    "The input, kept between `min_val` and `max_val`.",
+    lambda x, min_val, max_val: x.clamp(min_val, max_val),
+    lambda y, min_val, max_val: _between(y, min_val, max_val),
+    min_val=-1.0,
+    max_val=1.0,
+)
+activation(
+    "hardshrink",
+    "The input where its magnitude exceeds `lambd`, else 0.",
+    lambda x, lambd: where(x.abs() <= lambd, 0, x),
+    lambda x, lambd: where(x.abs() <= lambd, 0, 1),
+    lambd=0.5,
+)
+activation(
+    "softshrink",
+    "The input, moved toward zero by at most `lambd`.",
+    lambda x, lambd: x - x.clamp(-lambd, lambd),
+    lambda x, lambd: where(x.abs() <= lambd, 0, 1),
+    lambd=0.5,
+)
+activation(
+    "hard_sigmoid",
+    "slope * input + offset, kept between 0 and 1.",
+    lambda x, slope, offset: (slope * x + offset).clamp(0, 1),
+    lambda x, slope, offset: _between(slope * x + offset, 0, 1, slope),
+    slope=0.2,
+    offset=0.5,
+)
+activation(
+    "hardsigmoid", "relu6(input + 3) / 6.", lambda x: (x + 3).clamp(0, 6) / 6, lambda x: _between(x, -3, 3, 1 / 6)
+)
+activation(
+    "hard_swish",
+    "input * clamp(input + offset, 0, threshold) / scale.",
+    lambda x, threshold, scale, offset: ((x + offset).clamp(0, threshold) / scale).chain(x),
+    lambda x, threshold, scale, offset: where(
+        x + offset <= 0, 0, where(x + offset >= threshold, threshold / scale, (2 * x + offset) / scale)
+    ),
+    threshold=6.0,
+    scale=6.0,
+    offset=3.0,
+)
+activation(
+    "elu",
+    "The input where it is positive, else alpha * (exp(input) - 1).",
+    lambda x, alpha: where(x > 0, x, alpha * x.expm1()),
+    lambda x, alpha: where(x > 0, 1, alpha * _negative_part(x).exp()),
+    alpha=1.0,
+)
+activation(
+    "celu",
+    "The input where it is positive, else alpha * (exp(input / alpha) - 1).",
+    lambda x, alpha: where(x > 0, x, alpha * (x / alpha).expm1()),
+    lambda x, alpha: where(x > 0, 1, (_negative_part(x) / alpha).exp()),
+    alpha=1.0,
+)
+activation(
+    "selu",
+    "The self-normalising scaled ELU.",
+    lambda x: where(x > 0, SELU_SCALE * x, SELU_SCALE * SELU_ALPHA * x.expm1()),
+    lambda x: where(x > 0, SELU_SCALE, SELU_SCALE * SELU_ALPHA * _negative_part(x).exp()),
+)
+activation(
+    "softplus",
+    "log(1 + exp(beta * input)) / beta; the input itself where beta * input exceeds `threshold`.",
+    lambda x, beta, threshold: where(beta * x > threshold, x, (beta * x).log1p_exp() * (1 / beta)),
+    lambda x, beta, threshold: where(beta * x > threshold, 1, (beta * x).sigmoid()),
+    beta=1.0,
+    threshold=20.0,
+)
+activation(
+    "soft_relu",
+    "softplus of the input, which is first kept within `threshold` of zero.",
+    lambda x, threshold: x.clamp(-threshold, threshold).log1p_exp(),
+    lambda x, threshold: _between(x, -threshold, threshold, x.sigmoid()),
+    threshold=40.0,
+)
+activation("logsigmoid", "log(sigmoid(input)).", lambda x: -(-x).log1p_exp(), lambda x: (-x).sigmoid())
+activation(
+    "softsign",
+    "input / (1 + |input|).",
+    lambda x: where(x.isinf(), x.sign(), x / (1 + x.abs())),
+    lambda x: (1 / (1 + x.abs())).square(),
+)
+activation("tanhshrink", "input - tanh(input).", lambda x: x - x.tanh(), lambda x: x.tanh().square())
+activation(
+    "stanh",
+    "scale_b * tanh(scale_a * input).",
+    lambda x, scale_a, scale_b: scale_b * (scale_a * x).tanh(),
+    lambda x, scale_a, scale_b: scale_a * scale_b * (1 - (scale_a * x).tanh().square()),
+    scale_a=0.67,
+    scale_b=1.7159,
+)
+activation("silu", "input * sigmoid(input).", lambda x: x.sigmoid().chain(x), lambda x: _gate_slope(x, x))
+activation(
+    "swish",
+    "input * sigmoid(beta * input).",
+    lambda x, beta: (beta * x).sigmoid().chain(x),
+    lambda x, beta: _gate_slope(beta * x, beta * x),
+    beta=1.0,
+)
+activation("mish", "input * tanh(softplus(input)).", lambda x: x.log1p_exp().tanh().chain(x), _mish_slope)
+unary(
+    "gelu",
+    "x P(Z < x)",
+    lambda x: x.normal_cdf().chain(x),
+    lambda x: x.normal_cdf() + x.gaussian().chain(x) * math.tau**-0.5,
+    scope=PRIVATE,
+)
+unary(
+    "gelu_tanh",
+    "GELU's tanh approximation, written as a sigmoid so that the negative tail keeps its digits",
+    lambda x: (x * (GELU_LINEAR + GELU_CUBIC * x.square())).sigmoid().chain(x),
+    lambda x: _gate_slope(x * (GELU_LINEAR + GELU_CUBIC * x.square()), x * (GELU_LINEAR + 3 * GELU_CUBIC * x.square())),
+    scope=PRIVATE,
+)

@@ -1,0 +1,294 @@
+"""Pointwise operations with options of their own, and the operators that are not on the hot path."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from ..dtypes import as_dtype
+from ..formulas import ROWS
+from ..tensor import Tensor, install, method
+from . import table_functions as table
+from .checks import as_tensor_operand, is_floating
+from .pointwise import OPERATIONS, Operation, accepts
+
+Operand: TypeAlias = Tensor | float
+BOOL = as_dtype("bool")
+
+_ADD_SCALED = Operation(ROWS["add_scaled"], "add")
+_SUB_SCALED = Operation(ROWS["add_scaled"], "sub")
+_FILL = Operation(ROWS["where"], "masked_fill")
+_BOUNDS = {name: Operation(ROWS[name], "clamp") for name in ("clamp", "clamp_min", "clamp_max")}
+_ROUNDED = {None: "div", "floor": "floor_divide", "trunc": "trunc_divide"}
+_SHORTCUTS = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
+_POWERS = {exponent: Operation(ROWS[name], "pow") for exponent, name in _SHORTCUTS.items()}
+
+
+def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool) -> Tensor:
+    if type(alpha) is int and alpha == 1:
+        return OPERATIONS[name].run(input, other, None, (), in_place)
+    if not (is_floating(input) or is_floating(other)) and (is_floating(alpha) or abs(alpha) > 2**53):
+        raise RuntimeError(f"{name}: integer operands need an integer alpha of at most 2**53, got {alpha!r}")
+    if name == "sub":
+        return _SUB_SCALED.run(input, other, None, (-alpha,), in_place)
+    return _ADD_SCALED.run(input, other, None, (alpha,), in_place)
+
+
+@method
+def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    """input + alpha * other."""
+    return _add("add", input, other, alpha, False)
+
+
+@method
+def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """`add`, in place."""
+    return _add("add", input, other, alpha, True)
+
+
+@method
+def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    """input - alpha * other."""
+    return _add("sub", input, other, alpha, False)
+
+
+@method
+def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """`sub`, in place."""
+    return _add("sub", input, other, alpha, True)
+
+
+def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
+    if name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other)):
+        if table.eq(other, 0).any():  # type: ignore[arg-type]
+            raise RuntimeError(f"{name}: ZeroDivisionError: an integer divisor is zero")
+    return OPERATIONS[name].run(input, other, None, (), in_place)
+
+
+def _division(rounding_mode: str | None) -> str:
+    if rounding_mode not in _ROUNDED:
+        raise RuntimeError(f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}")
+    return _ROUNDED[rounding_mode]
+
+
+@method
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """input / other: exact, or rounded to 'floor' or toward zero ('trunc')."""
+    return _divide(_division(rounding_mode), input, other, False)
+
+
+@method
+def div_(input: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """`div`, in place."""
+    return _divide(_division(rounding_mode), input, other, True)
+
+
+def _integer_safe(name: str, doc: str) -> Callable[[Operand, Operand], Tensor]:
+    """Install a division that refuses an integer zero, and its in-place form."""
+
+    def function(input: Operand, other: Operand) -> Tensor:
+        return _divide(name, input, other, False)
+
+    def in_place(input: Tensor, other: Operand) -> Tensor:
+        return _divide(name, input, other, True)
+
+    for suffix, form in (("", function), ("_", in_place)):
+        form.__name__ = form.__qualname__ = name + suffix
+        form.__doc__ = doc
+        method(form)
+    return function
+
+
+floor_divide = _integer_safe("floor_divide", "input // other, rounded down.")
+remainder = _integer_safe("remainder", "input % other, with the sign of `other`.")
+fmod = _integer_safe("fmod", "The remainder with the sign of `input`.")
+
+
+def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
+    if type(exponent) in (int, float) and isinstance(input, Tensor):
+        if input.is_floating_point():
+            if exponent in _POWERS:
+                return _POWERS[exponent].run(input, None, None, (), in_place)
+        elif type(exponent) is int and exponent < 0:
+            raise RuntimeError(f"pow: integers cannot be raised to the negative integer power {exponent}")
+    return OPERATIONS["pow"].run(input, exponent, None, (), in_place)
+
+
+@method
+def pow(input: Operand, exponent: Operand) -> Tensor:
+    """input ** exponent."""
+    return _power(input, exponent, False)
+
+
+@method
+def pow_(input: Tensor, exponent: Operand) -> Tensor:
+    """`pow`, in place."""
+    return _power(input, exponent, True)
+
+
+def _clamp(input: Tensor, low: Operand | None, high: Operand | None, in_place: bool) -> Tensor:
+    as_tensor_operand("clamp", input)
+    if low is None and high is None:
+        raise RuntimeError("clamp: at least one of min and max must be given")
+    if low is None:
+        return _BOUNDS["clamp_max"].run(input, high, None, (), in_place)
+    return _BOUNDS["clamp_min" if high is None else "clamp"].run(input, low, high, (), in_place)
+
+
+@method
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """The input, kept between bounds that are numbers or tensors."""
+    return _clamp(input, min, max, False)
+
+
+@method
+def clamp_(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`clamp`, in place."""
+    return _clamp(input, min, max, True)
+
+
+@method
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Round to `decimals` places; halves go to the even neighbour."""
+    if decimals == 0:
+        return OPERATIONS["round"].run(input)
+    if not as_tensor_operand("round", input).is_floating_point():
+        raise RuntimeError(f"round: decimals={decimals} needs a floating-point tensor, got {input.dtype.name}")
+    scale = 10.0 ** abs(decimals)
+    return round(input * scale) / scale if decimals > 0 else round(input / scale) * scale
+
+
+@method
+def round_(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """`round`, in place."""
+    return input.copy_(round(input, decimals=decimals))
+
+
+def _fused(name: str, input: Tensor, first: Operand, second: Operand, value: float, in_place: bool) -> Tensor:
+    if not any(map(is_floating, (as_tensor_operand(name, input), first, second))) and is_floating(value):
+        raise RuntimeError(f"{name}: integer operands need an integer value, got {value!r}")
+    return OPERATIONS[name].run(input, first, second, (value,), in_place)
+
+
+@method
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """input + value * tensor1 * tensor2."""
+    return _fused("addcmul", input, tensor1, tensor2, value, False)
+
+
+@method
+def addcmul_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """`addcmul`, in place."""
+    return _fused("addcmul", input, tensor1, tensor2, value, True)
+
+
+@method
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """input + value * tensor1 / tensor2."""
+    return _fused("addcdiv", input, tensor1, tensor2, value, False)
+
+
+@method
+def addcdiv_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """`addcdiv`, in place."""
+    return _fused("addcdiv", input, tensor1, tensor2, value, True)
+
+
+@method
+def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """input + weight * (end - input), exact at the weights 0 and 1."""
+    return OPERATIONS["lerp"].run(input, end, weight)
+
+
+@method
+def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """`lerp`, in place."""
+    return OPERATIONS["lerp"].run(input, end, weight, (), True)
+
+
+def _as_mask(op: str, mask: object) -> Tensor:
+    mask = as_tensor_operand(op, mask)
+    if mask.dtype is not BOOL:
+        raise RuntimeError(f"{op}: expected a bool condition, got {mask.dtype.name}")
+    return mask
+
+
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
+    """`input` where the condition holds, else `other`. The branch not taken gets no gradient, not even a NaN."""
+    return OPERATIONS["where"].run(_as_mask("where", condition), input, other)
+
+
+@method
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """The input, with `value` where the mask is set."""
+    as_tensor_operand("masked_fill", input)
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(f"masked_fill: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
+    if isinstance(value, Tensor):
+        value = value.to(input.dtype)
+    elif not input.is_floating_point():
+        value = input.new_full((), value)
+    return _FILL.run(_as_mask("masked_fill", mask), value, input)
+
+
+@method
+def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`masked_fill`, in place."""
+    return input.copy_(masked_fill(input, mask, value))
+
+
+@method
+def bitwise_not(input: Tensor) -> Tensor:
+    """~input."""
+    name = "logical_not" if as_tensor_operand("bitwise_not", input).dtype is BOOL else "bitwise_not"
+    return OPERATIONS[name].run(input)
+
+
+@method
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether |input - other| <= atol + rtol * |other|."""
+    a, b = (as_tensor_operand("isclose", each).detach().to("float64") for each in (input, other))
+    close = input.eq(other) | ((a - b).isfinite() & ((a - b).abs() <= atol + rtol * b.abs()))
+    return close | (a.isnan() & b.isnan()) if equal_nan else close
+
+
+@method
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether all elements are close, as `isclose` defines it."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+@method
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether the two tensors have the same shape and elements."""
+    same_shape = as_tensor_operand("equal", input).shape == as_tensor_operand("equal", other).shape
+    return same_shape and bool(input.eq(other).all())
+
+
+def _install_operator(name: str, function: Callable[[Any, Any], Tensor], reflected: bool = False) -> None:
+    def operator(self: Tensor, other: Any) -> Any:
+        if not accepts(other):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    install(f"__{name}__", operator)
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _install_operator(_name, getattr(Tensor, _name))
+for _name, _method in {
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "pow",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+}.items():
+    _install_operator(_name, getattr(Tensor, _method))
+    _install_operator(f"r{_name}", getattr(Tensor, _method), reflected=True)
+    _install_operator(f"i{_name}", getattr(Tensor, f"{_method}_"))
+
+install("__abs__", table.abs)
+install("__invert__", bitwise_not)
+install("__pos__", lambda self: self)
+install("where", lambda self, condition, other: where(condition, self, other))
+install("clip", clamp)
+install("clip_", clamp_)

@@ -1,0 +1,30 @@
+"""Argument checks for the operations that are written in Python."""
+
+import numpy as np
+
+from ..tensor import Tensor
+
+
+def is_tensor(obj: object) -> bool:
+    """Whether the object is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def as_tensor_operand(op: str, value: object) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{op}: expected a tensor, got {'None' if value is None else type(value).__name__}")
+    return value
+
+
+def as_float_operand(op: str, value: object) -> Tensor:
+    tensor = as_tensor_operand(op, value)
+    if not tensor.is_floating_point():
+        raise RuntimeError(f"{op}: expected a floating-point tensor, got {tensor.dtype.name}")
+    return tensor
+
+
+def is_floating(value: object) -> bool:
+    """Whether a tensor, array or number is of a floating-point type."""
+    if isinstance(value, Tensor):
+        return value.is_floating_point()
+    return isinstance(value, float | np.floating) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")

@@ -1,0 +1,148 @@
+"""A tensor as a Python object: casts by name, numbers, iteration, NumPy's protocol, copying and pickling."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import DType, as_dtype
+from ..tensor import Tensor, install, method
+from .copying import to
+from .creation import tensor
+from .interop import to_numpy
+
+CASTS = {
+    "bool": "bool",
+    "byte": "uint8",
+    "char": "int8",
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+    "half": "float16",
+    "bfloat16": "bfloat16",
+    "float": "float32",
+    "double": "float64",
+}
+
+
+def _cast_method(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
+    def cast(self: Tensor) -> Tensor:
+        return to(self, dtype=dtype)
+
+    cast.__name__ = cast.__qualname__ = name
+    cast.__doc__ = f"The tensor as {dtype.name}; itself if it is that already."
+    return cast
+
+
+for _name, _dtype in CASTS.items():
+    method(_cast_method(_name, as_dtype(_dtype)))
+
+
+@method
+def cpu(self: Tensor) -> Tensor:
+    """The tensor on the CPU; itself if it is there already."""
+    return to(self, device="cpu")
+
+
+@method
+def cuda(self: Tensor, device: Any = None, non_blocking: bool = False) -> Tensor:
+    """The tensor on a CUDA device. `non_blocking` is a hint."""
+    return to(self, device="cuda" if device is None else device)
+
+
+@method
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """The tensor with another's dtype and device."""
+    if not isinstance(other, Tensor):
+        raise TypeError(f"type_as: expected a tensor, got {other!r}")
+    return to(self, other)
+
+
+@method
+def __bool__(self: Tensor) -> bool:
+    if self.numel() != 1:
+        raise RuntimeError(f"bool: the truth of a tensor of shape {tuple(self.shape)} is ambiguous; use any() or all()")
+    return bool(self.item())
+
+
+@method
+def __float__(self: Tensor) -> float:
+    return float(self.item())
+
+
+@method
+def __int__(self: Tensor) -> int:
+    return int(self.item())
+
+
+@method
+def __index__(self: Tensor) -> int:
+    if self.numel() != 1 or self.is_floating_point():
+        raise TypeError(f"an index must be one integer, got {self.dtype.name} of shape {tuple(self.shape)}")
+    return int(self.item())
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if self.ndim == 0:
+        raise TypeError("iter: a 0-d tensor cannot be iterated over")
+    return map(self.__getitem__, range(len(self)))
+
+
+@method
+def __contains__(self: Tensor, value: Tensor | float) -> bool:
+    return bool(self.eq(value).any())
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    return np.array(to_numpy(self), dtype=dtype, copy=copy)
+
+
+def wrap(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:
+    """An instance of a tensor class on the memory of `values`, made without that class's constructor."""
+    result = Tensor.__new__(kind)
+    result._share(values)
+    return result.requires_grad_(requires_grad)
+
+
+def rebuild(kind: type[Tensor], values: np.ndarray, dtype: DType, requires_grad: bool) -> Tensor:
+    """Stored pickles name this function, so it keeps its place and its arguments."""
+    return wrap(kind, tensor(values, dtype), requires_grad)
+
+
+@method
+def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
+    values = self.detach().cpu()
+    array = to_numpy(values.float() if self.dtype.name == "bfloat16" else values)
+    return rebuild, (type(self), array, self.dtype, self.requires_grad), vars(self) or None
+
+
+@method
+def __copy__(self: Tensor) -> Tensor:
+    result = wrap(type(self), self, self.requires_grad)
+    vars(result).update(vars(self))
+    return result
+
+
+@method
+def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
+    if not self.is_leaf:
+        raise RuntimeError("deepcopy: only leaves can be copied, since a graph cannot; use detach() or clone()")
+    # Tensors that show the same elements, like tied weights in a state dict, stay tied.
+    elements = (self.data_ptr(), self.device, self.dtype, self.shape, self.stride())
+    if elements not in memo:
+        memo[elements] = self.detach().clone()
+    result = memo[id(self)] = wrap(type(self), memo[elements], self.requires_grad)
+    result.grad = copy.deepcopy(None if self.grad is None else self.grad.detach(), memo)
+    vars(result).update(copy.deepcopy(vars(self), memo))
+    return result
+
+
+install("numpy", to_numpy)

@@ -1,0 +1,198 @@
+"""Convolution in one to three dimensions.
+
+The convolution, its input's gradient and its weight's gradient are three faces of one trilinear form, so the
+gradients of each are the other two.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from ..backend cimport Sliding, View
+from ..buffers cimport converted, dense, filled
+from ..dtypes cimport compute_dtype, itemsize
+from ..layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, parse_int, settle, swap_dims
+from ..tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, optional_operand, records, view_or_null
+from .sliding cimport check_images, on_three_axes, parse_axes, reach
+
+from math import gcd
+
+cdef enum Face:
+    IMAGE, WEIGHT, OUTPUT
+
+
+@cython.final
+@cython.internal
+cdef class Convolution:
+    cdef str name
+    cdef int rank
+    cdef int64_t groups
+    cdef Sliding window
+    cdef Shape shapes[3]  # of each face
+
+    cdef View filters(self, Tensor weight) noexcept:
+        """A contiguous weight as (groups, out, in, three axes)."""
+        cdef View flat = on_three_axes(&weight.view, self.rank), result = flat
+        cdef int64_t outputs = flat.layout.shape.sizes[0] // self.groups
+        result.layout.shape.ndim = 0
+        append_dim(&result.layout, self.groups, outputs * flat.layout.strides[0])
+        for d in range(5):
+            append_dim(&result.layout, flat.layout.shape.sizes[d] if d else outputs, flat.layout.strides[d])
+        return result
+
+    cdef int transpose(self, const View* image, const View* output, const View* weight) except -1:
+        """The pixels of each phase of the stride meet only some taps, and are a plain convolution with those, flipped."""
+        cdef View pixels, taps
+        cdef Sliding window
+        cdef int64_t phase[3]
+        cdef int64_t d, h, w
+        for d in range(min(self.window.stride[0], image.layout.shape.sizes[2])):
+            for h in range(min(self.window.stride[1], image.layout.shape.sizes[3])):
+                for w in range(min(self.window.stride[2], image.layout.shape.sizes[4])):
+                    phase[0], phase[1], phase[2] = d, h, w
+                    pixels = image[0]
+                    taps = weight[0]
+                    for axis in range(3):
+                        self.select_phase(axis, phase[axis], &pixels, &taps, &window)
+                    settle(&pixels.layout)
+                    swap_dims(&taps.layout, 1, 2)
+                    if taps.layout.count:
+                        image.backend.convolve(&pixels, output, &taps, NULL, &window)
+        return 0
+
+    cdef int select_phase(self, int axis, int64_t phase, View* pixels, View* taps, Sliding* window) except -1:
+        cdef int64_t stride = self.window.stride[axis], dilation = self.window.dilation[axis]
+        cdef int64_t shifted = phase + self.window.padding[axis], period = stride // gcd(stride, dilation)
+        cdef int64_t last = self.window.size[axis] - 1
+        while last >= 0 and (shifted - last * dilation) % stride:
+            last -= 1
+        pixels.data += phase * pixels.layout.strides[2 + axis] * itemsize(pixels.dtype)
+        pixels.layout.shape.sizes[2 + axis] = ceil_div(pixels.layout.shape.sizes[2 + axis] - phase, stride)
+        pixels.layout.strides[2 + axis] *= stride
+        taps.data += last * taps.layout.strides[3 + axis] * itemsize(taps.dtype)
+        taps.layout.shape.sizes[3 + axis] = window.size[axis] = 0 if last < 0 else last // period + 1
+        taps.layout.strides[3 + axis] *= -period
+        window.stride[axis] = 1
+        window.dilation[axis] = dilation * period // stride
+        window.padding[axis] = (last * dilation - shifted) // stride
+        return 0
+
+    cdef Tensor compute(self, Face face, Tensor a, Tensor b, Tensor bias):
+        """One face from the other two, which come in the order of `Face`."""
+        cdef int dtype = compute_dtype(a.view.dtype)
+        cdef Tensor first = dense(a, dtype), second = dense(b, dtype), shift = dense(bias, dtype), result
+        cdef bint strided = self.window.stride[0] * self.window.stride[1] * self.window.stride[2] != 1
+        cdef bint empty = first.view.layout.count == 0 or second.view.layout.count == 0
+        if (face == IMAGE and strided) or empty:
+            result = filled(&self.shapes[<int>face], dtype, a.view.backend, 0)
+        else:
+            result = new_tensor(&self.shapes[<int>face], dtype, a.view.backend)
+        cdef View image = on_three_axes(&(result if face == IMAGE else first).view, self.rank)
+        cdef View weight = self.filters(result if face == WEIGHT else first if face == IMAGE else second)
+        cdef View output = on_three_axes(&(result if face == OUTPUT else second).view, self.rank)
+        if face == OUTPUT:
+            a.view.backend.convolve(&output, &image, &weight, view_or_null(shift), &self.window)
+        elif face == WEIGHT and not empty:
+            a.view.backend.convolve_weight_gradient(&weight, &image, &output, &self.window)
+        elif not empty:
+            self.transpose(&image, &output, &weight)
+        result = converted(result, a.view.dtype)
+
+        cdef Node node
+        if records(a, b, bias):
+            node = node_of(self.name, convolution_rule, a)
+            node.connect(b)
+            node.connect(bias)
+            node.save(0, a if node.second is not None else None)
+            node.save(1, b if node.first is not None else None)
+            node.constants = self
+            node.ints[0] = face
+            node.attach(result)
+        return result
+
+
+cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Convolution form = node.constants
+    cdef Face face = <Face>node.ints[0]
+    cdef Face first = WEIGHT if face == IMAGE else IMAGE, second = WEIGHT if face == OUTPUT else OUTPUT
+    if inputs.wants(2):
+        inputs.add(2, grad.sum([0, *range(2, 2 + form.rank)]))
+    if inputs.wants(1):
+        other = node.saved(0)
+        inputs.add(1, form.compute(second, other, grad, None) if first < face else form.compute(second, grad, other, None))
+    if inputs.wants(0):
+        other = node.saved(1)
+        inputs.add(0, form.compute(first, other, grad, None) if second < face else form.compute(first, grad, other, None))
+    return 0
+
+
+cdef int check_operands(str op, Tensor x, Tensor w, Tensor b, int64_t groups) except -1:
+    cdef const Shape* weight = &w.view.layout.shape
+    if weight.ndim != x.view.layout.shape.ndim or 0 in as_tuple(weight)[2:]:
+        raise RuntimeError(f"{op}: expected a {x.ndim}-d weight with a non-empty window, got shape {tuple(w.shape)}")
+    channels = x.view.layout.shape.sizes[1]
+    if groups <= 0 or weight.sizes[0] % groups or channels % groups or channels // groups != weight.sizes[1]:
+        raise RuntimeError(
+            f"{op}: an input of shape {tuple(x.shape)} does not fit a weight of shape {tuple(w.shape)} with groups={groups}"
+        )
+    if b is not None and as_tuple(&b.view.layout.shape) != (weight.sizes[0],):
+        raise RuntimeError(f"{op}: expected a bias of shape ({weight.sizes[0]},), got {tuple(b.shape)}")
+    for operand in (w, b):
+        if operand is not None and operand.dtype is not x.dtype:
+            raise RuntimeError(f"{op}: the dtypes must be the same, got {x.dtype.name} and {operand.dtype.name}")
+    return 0
+
+
+cdef Tensor convolve(str op, int rank, input, weight, bias, stride, padding, dilation, groups):
+    cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
+    check_images(op, x, rank)
+    if x.view.layout.shape.ndim == rank + 1:
+        return convolve(op, rank, x.unsqueeze(0), w, b, stride, padding, dilation, groups).squeeze(0)
+    cdef Convolution form = Convolution.__new__(Convolution)
+    cdef Sliding* window = &form.window
+    form.name = op
+    form.rank = rank
+    form.groups = parse_int(op, "groups", groups)
+    check_operands(op, x, w, b, form.groups)
+    cdef bint named = isinstance(padding, str), same = named and padding == "same"
+    if named and not same and padding != "valid":
+        raise RuntimeError(f"{op}: padding must be 'valid', 'same' or integers, got {padding!r}")
+    parse_axes(op, "the window's size", as_tuple(&w.view.layout.shape)[2:], rank, 1, window.size)
+    parse_axes(op, "stride", stride, rank, 1, window.stride)
+    parse_axes(op, "padding", 0 if named else padding, rank, 0, window.padding)
+    parse_axes(op, "dilation", dilation, rank, 1, window.dilation)
+
+    cdef Shape* output = &form.shapes[<int>OUTPUT]
+    cdef int64_t spare
+    form.shapes[<int>IMAGE] = output[0] = x.view.layout.shape
+    form.shapes[<int>WEIGHT] = w.view.layout.shape
+    output.sizes[1] = w.view.layout.shape.sizes[0]
+    for axis in range(3 - rank, 3):
+        if same:
+            if window.stride[axis] != 1:
+                raise RuntimeError(f"{op}: padding='same' needs a stride of 1, got {stride}")
+            window.padding[axis] = (reach(window, axis) - 1) // 2
+            continue
+        spare = output.sizes[axis + rank - 1] + 2 * window.padding[axis] - reach(window, axis)
+        if spare < 0:
+            raise RuntimeError(
+                f"{op}: a window of {tuple(w.shape)[2:]} with dilation {dilation} is larger than "
+                f"an input of {tuple(x.shape)[2:]} with padding {padding!r}"
+            )
+        output.sizes[axis + rank - 1] = spare // window.stride[axis] + 1
+    check_shape(op, output)
+    return form.compute(OUTPUT, x, w, b)
+
+
+def conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    """Cross-correlate (batch, in, length) with a weight of (out, in / groups, window)."""
+    return convolve("conv1d", 1, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    """Cross-correlate (batch, in, height, width) with a weight of (out, in / groups, *window)."""
+    return convolve("conv2d", 2, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    """Cross-correlate (batch, in, depth, height, width) with a weight of (out, in / groups, *window)."""
+    return convolve("conv3d", 3, input, weight, bias, stride, padding, dilation, groups)

@@ -1,0 +1,16 @@
+from ..tensor cimport Tensor
+
+
+cdef Tensor duplicate(Tensor input, int dtype)
+cdef int assign(str op, Tensor target, object value) except -1
+
+
+cdef inline Tensor cast(Tensor input, int dtype):
+    return input if input is None or input.view.dtype == dtype else duplicate(input, dtype)
+
+
+cdef inline Tensor packed(Tensor input, int dtype):
+    """Like `buffers.dense`, but the copy, if one is needed, is recorded."""
+    if input is None or (input.view.layout.contiguous and input.view.dtype == dtype):
+        return input
+    return duplicate(input, dtype)

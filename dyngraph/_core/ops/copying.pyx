@@ -1,0 +1,99 @@
+"""Copies, casts, and writing values into a tensor."""
+
+from ..backend cimport parse_device
+from ..buffers cimport apart_from, copied, filled
+from ..dtypes cimport Scalar, check_fits, is_float, parse_dtype, read_scalar
+from ..layout cimport as_tuple, broadcasts_to
+from ..tensor cimport Gradients, Node, as_operand, needs_grad, node_of, records
+from .history cimport begin_write, end_write, pass_through
+
+from ..backend import Device
+from ..tensor import method
+
+
+cdef Tensor duplicate(Tensor input, int dtype):
+    cdef Tensor result = copied(input, dtype)
+    if is_float(dtype) and records(input, None, None):
+        node_of("clone" if dtype == input.view.dtype else "to", pass_through, input).attach(result)
+    return result
+
+
+@method
+def clone(input):
+    """A contiguous copy, through which gradients flow."""
+    return duplicate(input, as_operand("clone", input).view.dtype)
+
+
+@method
+def contiguous(Tensor self not None):
+    """The tensor itself if it is contiguous, else a contiguous copy."""
+    return packed(self, self.view.dtype)
+
+
+@method
+def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=False, copy=False):
+    """The tensor on a device, in a dtype, both, or like another tensor. `non_blocking` is a hint."""
+    flags = [target for target in targets if type(target) is bool]
+    for target in targets:
+        if isinstance(target, Tensor):
+            device, dtype = target.device, target.dtype
+        elif isinstance(target, Device) or type(target) is int or (type(target) is str and target[:3] in ("cpu", "cud")):
+            device = target
+        elif target is not None and type(target) is not bool:
+            dtype = target
+    parse_device("to", device, self.view.backend)
+    cdef int code = parse_dtype("to", dtype, self.view.dtype)
+    return duplicate(self, code) if copy or flags[1:] == [True] else cast(self, code)
+
+
+cdef int assign_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    """The inputs are the old content, which no longer matters, and the new."""
+    if inputs.wants(0):
+        inputs.add(0, filled(&node.shape, node.dtype, node.backend, 0))
+    return inputs.add(1, grad)
+
+
+cdef int assign(str op, Tensor target, object value) except -1:
+    """Write a number, or a tensor that broadcasts, over the target."""
+    cdef Scalar scalar
+    cdef Tensor source = None if read_scalar(value, &scalar) else as_operand(op, value)
+    if source is None:
+        check_fits(op, value, &scalar, target.view.dtype)
+    elif not broadcasts_to(&source.view.layout.shape, &target.view.layout.shape):
+        raise RuntimeError(
+            f"{op}: cannot write shape {as_tuple(&source.view.layout.shape)} "
+            f"into shape {as_tuple(&target.view.layout.shape)}"
+        )
+    cdef Node node = None
+    if begin_write(op, target, source is not None and needs_grad(source) and is_float(target.view.dtype)):
+        node = node_of(op, assign_rule, target)
+        node.connect(source)
+    if source is None:
+        target.view.backend.fill(&target.view, &scalar)
+    else:
+        source = apart_from(source, target)
+        target.view.backend.copy(&target.view, &source.view)
+    return end_write(op, target, node)
+
+
+@method
+def copy_(Tensor self not None, src, non_blocking=False):
+    """Overwrite the tensor with `src`, which is broadcast and cast. `non_blocking` is a hint."""
+    assign("copy_", self, src)
+    return self
+
+
+@method
+def fill_(Tensor self not None, value):
+    """Set every element to a number or to the value of a 0-d tensor."""
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(f"fill_: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
+    assign("fill_", self, value)
+    return self
+
+
+@method
+def zero_(Tensor self not None):
+    """Set every element to zero."""
+    assign("zero_", self, 0)
+    return self

@@ -1,0 +1,207 @@
+"""The public ways to make a tensor."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..backend import Device
+from ..dtypes import DType, get_default_dtype
+from ..layout import Size
+from ..tensor import Tensor, install, method
+from .arithmetic import where
+from .checks import as_tensor_operand, is_floating
+from .creation import count_up, make, tensor
+from .interop import from_numpy
+
+Shape: TypeAlias = int | Sequence[int]
+DTypeLike: TypeAlias = DType | str | type | None
+DeviceLike: TypeAlias = Device | str | int | None
+
+
+def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
+    """A shape that comes as separate integers, as one sequence, or as `size=`."""
+    if bool(sizes) == (size is not None):
+        raise TypeError(f"{op}: expected one shape, got {sizes} and size={size}")
+    return sizes or size
+
+
+def _filling(name: str, value: float | None, doc: str) -> tuple[Any, Any]:
+    """`name`, `name_like`, and the method `new_name`."""
+
+    def create(
+        *sizes: Shape,
+        size: Shape | None = None,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        return make(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad)
+
+    def like(
+        input: Tensor, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+    ) -> Tensor:
+        shape = as_tensor_operand(like.__name__, input).shape
+        return _like(like.__name__, input, shape, value, dtype, device, requires_grad)
+
+    def new(
+        self: Tensor,
+        *sizes: Shape,
+        size: Shape | None = None,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        return _like(new.__name__, self, sizes_from(name, sizes, size), value, dtype, device, requires_grad)
+
+    for function, title, ending in (
+        (create, name, "."),
+        (like, f"{name}_like", ", with the input's shape, dtype and device."),
+        (new, f"new_{name}", ", with this tensor's dtype and device."),
+    ):
+        function.__name__ = function.__qualname__ = title
+        function.__doc__ = doc + ending
+    method(new)
+    return create, like
+
+
+def _like(
+    op: str, model: Tensor, size: Shape, value: float | None, dtype: DTypeLike, device: DeviceLike, requires_grad: bool
+) -> Tensor:
+    dtype = model.dtype if dtype is None else dtype
+    return make(op, size, value, dtype, model.device if device is None else device, requires_grad)
+
+
+empty, empty_like = _filling("empty", None, "An uninitialised tensor")
+zeros, zeros_like = _filling("zeros", 0.0, "A tensor of zeros")
+ones, ones_like = _filling("ones", 1.0, "A tensor of ones")
+
+
+def _number(op: str, value: Any) -> Any:
+    if isinstance(value, Tensor | np.generic):
+        return value.item()
+    if not isinstance(value, int | float):
+        raise TypeError(f"{op}: expected a number, got {'None' if value is None else type(value).__name__}")
+    return value
+
+
+def full(
+    size: Shape, fill_value: float, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    """A tensor full of one value, whose type gives the default dtype."""
+    return make("full", size, _number("full", fill_value), dtype, device, requires_grad)
+
+
+def full_like(
+    input: Tensor, fill_value: float, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    """A tensor full of one value, with the input's shape, dtype and device."""
+    shape = as_tensor_operand("full_like", input).shape
+    return _like("full_like", input, shape, _number("full_like", fill_value), dtype, device, requires_grad)
+
+
+@method
+def new_full(
+    self: Tensor,
+    size: Shape,
+    fill_value: float,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor full of one value, with this tensor's dtype and device."""
+    return _like("new_full", self, size, _number("new_full", fill_value), dtype, device, requires_grad)
+
+
+@method
+def new_tensor(
+    self: Tensor, data: Any, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    """A copy of the data, with this tensor's dtype and device."""
+    return tensor(
+        data, self.dtype if dtype is None else dtype, self.device if device is None else device, requires_grad
+    )
+
+
+def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
+    """Like `tensor`, but a tensor or an array is shared if it can be, and a tensor keeps its history."""
+    if isinstance(data, np.ndarray) and data.dtype.isnative and data.flags.aligned:
+        data = from_numpy(data)
+    return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
+
+
+def arange(
+    start: float = 0,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """start, start + step, ... up to but without `end`. A single number is the end."""
+    if end is None:
+        start, end = 0, start
+    first, last, stride = bounds = [_number("arange", bound) for bound in (start, end, step)]
+    if stride == 0 or not math.isfinite((last - first) / stride) or (last - first) / stride < 0:
+        raise RuntimeError(f"arange: a step of {stride} does not lead from {first} to {last}")
+    if any(map(is_floating, bounds)):
+        values = count_up("arange", math.ceil((last - first) / stride), device).to("float64")
+        dtype = get_default_dtype() if dtype is None else dtype
+    else:
+        values = count_up("arange", -((first - last) // stride), device)
+    if (first, stride) != (0, 1):
+        values.mul_(stride).add_(first)
+    return values.to(dtype=dtype).requires_grad_(requires_grad)
+
+
+def linspace(
+    start: float,
+    end: float,
+    steps: int,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    start, end = _number("linspace", start), _number("linspace", end)
+    index = count_up("linspace", steps, device).to("float64")
+    step = (end - start) / max(steps - 1, 1)
+    # Each half counts from its own end, so both ends are exact.
+    values = where(index < max(steps // 2, 1), start + index * step, end - (steps - 1 - index) * step)
+    return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
+
+
+def eye(
+    n: int, m: int | None = None, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    """An n by m matrix with ones on the diagonal and zeros elsewhere."""
+    result = make("eye", (n, n if m is None else m), 0.0, dtype, device, False)
+    columns = result.size(1)
+    result.view(-1)[: columns * columns : columns + 1] = 1
+    return result.requires_grad_(requires_grad)
+
+
+def legacy_tensor(op: str, arguments: tuple[Any, ...], dtype: DTypeLike, device: DeviceLike) -> Tensor:
+    """Integers or a `Size` are a shape; anything else is data."""
+    if len(arguments) == 1 and not isinstance(arguments[0], Size | int | np.integer):
+        if isinstance(arguments[0], float):
+            raise TypeError(f"{op}: expected a shape or a sequence, got the number {arguments[0]}; use tensor()")
+        return tensor(arguments[0], dtype, device)
+    return make(op, arguments or (0,), None, dtype, device, False)
+
+
+def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None) -> None:
+    self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
+
+
+@method
+def new(self: Tensor, *arguments: Any, device: DeviceLike = None) -> Tensor:
+    """An uninitialised tensor of a shape, or a copy of some data, with this tensor's dtype and device."""
+    return legacy_tensor("new", arguments, self.dtype, self.device if device is None else device)
+
+
+install("__init__", _initialize)

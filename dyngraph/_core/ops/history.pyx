@@ -1,0 +1,189 @@
+"""How views and in-place changes enter the graph.
+
+A window is a layout over a contiguous tensor. Every view is a window on its base, so a change through a view rewrites
+the base's history, and each older view then takes its own history afresh from the base.
+"""
+
+from ..backend cimport View
+from ..buffers cimport add_into, check_writable, filled, mark_changed
+from ..dtypes cimport itemsize
+from ..layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
+from ..tensor cimport alias, needs_grad, new_node, recording, upward
+
+from ..tensor import method
+
+
+cdef Tensor view_of(Tensor source):
+    """An alias whose changes reach the source's history. The caller sets its layout, and its node if it records."""
+    cdef Tensor view = alias(source)
+    view.base = source if source.base is None else source.base
+    view.unrecorded_view = (source.base is not None and source.unrecorded_view) or not recording()
+    return view
+
+
+cdef int pass_through(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, grad)
+
+
+cdef inline void keep_window(Node node, const Layout* window, int64_t offset) noexcept:
+    node.ints[0] = offset
+    for d in range(window.shape.ndim):
+        node.ints[1 + d] = window.strides[d]
+
+
+cdef inline void place_window(View* view, Node node, const Shape* shape) noexcept:
+    view.data += node.ints[0] * itemsize(view.dtype)
+    copy_shape(&view.layout.shape, shape)
+    for d in range(shape.ndim):
+        view.layout.strides[d] = node.ints[1 + d]
+    settle(&view.layout)
+
+
+cdef Tensor through_window(Tensor whole, Node node, const Shape* shape):
+    """The node's window, on a contiguous tensor."""
+    cdef Tensor view = view_of(whole)
+    place_window(&view.view, node, shape)
+    if needs_grad(whole) and recording():
+        window_node("window", whole.node, &view.view.layout, node.ints[0]).attach(view)
+    return view
+
+
+cdef Node window_node(str name, Node input, const Layout* window, int64_t offset):
+    cdef Node node = new_node(name, window_rule)
+    node.connect_node(input)
+    keep_window(node, window, offset)
+    return node
+
+
+cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Tensor whole
+    cdef View part
+    if inputs.recording:
+        whole = filled(&node.first.shape, node.dtype, node.backend, 0)
+        through_window(whole, node, &node.shape).copy_(grad)
+        return inputs.add(0, whole)
+    # Adding straight into the input's gradient keeps n slices of one tensor linear in n.
+    whole = inputs.buffer(0, True)
+    part = whole.view
+    place_window(&part, node, &node.shape)
+    return add_into(&part, &part, &grad.view)
+
+
+cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    """The inputs are a tensor as it was, and the new content of a window on it."""
+    cdef Tensor whole = grad if inputs.spare else grad.clone()
+    cdef Tensor part = through_window(whole, node, &node.second.shape)
+    inputs.add(1, part.clone())
+    if inputs.wants(0):
+        part.zero_()
+        inputs.add(0, whole)
+    return 0
+
+
+cdef int spread_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, through_window(grad.contiguous(), node, &node.first.shape))
+
+
+cdef View memory_of(Tensor base):
+    """The base itself if it is contiguous; else all the memory that it spans, as one dimension."""
+    cdef View memory = base.view
+    cdef Shape length
+    if not memory.layout.contiguous:
+        low, high = extent(&memory.layout)
+        length = vector_shape(high - low)
+        memory.data += low * itemsize(memory.dtype)
+        set_dense(&memory.layout, &length)
+    return memory
+
+
+cdef inline int64_t offset_in(const View* memory, Tensor tensor) noexcept:
+    return (tensor.view.data - memory.data) // itemsize(memory.dtype)
+
+
+cdef Node memory_node(Tensor base, const View* memory):
+    if not base.tracked or base.view.layout.contiguous:
+        return base.node if base.tracked else None
+    check_writable("a view of a changed tensor", base)
+    cdef Node node = new_node("spread", spread_rule)
+    node.connect(base)
+    keep_window(node, &base.view.layout, offset_in(memory, base))
+    node.describe(memory)
+    return node
+
+
+cdef inline bint still_a_view(Tensor view) noexcept:
+    """An assignment to the base's `.data` ends the relation."""
+    if view.base is not None and view.base.storage is not view.storage:
+        view.base = None
+    return view.base is not None
+
+
+cdef int refresh_view(Tensor view) except -1:
+    view.seen_version = view.storage.version
+    if not still_a_view(view) or view.unrecorded_view or not view.base.tracked:
+        return 0
+    cdef View memory = memory_of(view.base), window = view.view
+    # Along an expanded dimension the window holds one element, and the engine sums the gradient down to it.
+    for d in range(window.layout.shape.ndim):
+        if window.layout.strides[d] == 0:
+            window.layout.shape.sizes[d] = min(window.layout.shape.sizes[d], 1)
+    cdef Node node = window_node("view", memory_node(view.base, &memory), &window.layout, offset_in(&memory, view))
+    node.describe(&window)
+    cdef Node expansion = new_node("view", pass_through)
+    expansion.connect_node(node)
+    expansion.attach(view)
+    return 0
+
+
+cdef bint begin_write(str op, Tensor target, bint source_needs_grad) except -1:
+    """Check that the target may be changed, and say whether the change goes on the tape."""
+    check_writable(op, target)
+    cdef bint is_view = still_a_view(target)
+    cdef Tensor root = target.base if is_view else target
+    if not (needs_grad(target) or root.tracked or source_needs_grad) or not recording():
+        return False
+    if root.tracked and root.node.rule == NULL:
+        raise RuntimeError(
+            f"{op}: {'a view of ' if is_view else ''}a leaf that requires a gradient cannot be changed in place; "
+            "do it under no_grad()"
+        )
+    if is_view:
+        if target.unrecorded_view:
+            raise RuntimeError(f"{op}: a view made under no_grad() cannot be changed in place outside it")
+        check_writable(op, root)
+    return True
+
+
+cdef int end_write(str op, Tensor target, Node node) except -1:
+    """Count the change. `node` describes the new content, or is None if the change is not recorded."""
+    mark_changed(op, target)
+    if node is None:
+        return 0
+    node.attach(target)
+    cdef Tensor base = target.base
+    if base is None:
+        return 0
+    cdef View memory = memory_of(base)
+    cdef Node whole = new_node(op, overwrite_rule)
+    whole.connect_node(memory_node(base, &memory))
+    whole.connect_node(node)
+    keep_window(whole, &target.view.layout, offset_in(&memory, target))
+    if not base.view.layout.contiguous:
+        whole.describe(&memory)
+        whole = window_node(op, whole, &base.view.layout, offset_in(&memory, base))
+    whole.attach(base)
+    return 0
+
+
+@method
+def detach_(Tensor self not None):
+    """Cut this tensor out of its graph, and return it."""
+    if still_a_view(self):
+        raise RuntimeError("detach_: a view cannot be detached in place; use detach()")
+    if not self.is_leaf:
+        self.node = None
+    self.tracked = False
+    return self
+
+
+upward.refresh_view = refresh_view

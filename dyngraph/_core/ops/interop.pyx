@@ -1,0 +1,109 @@
+"""Sharing memory with NumPy, and reading values into Python."""
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport int64_t
+
+from ..backend cimport View, cpu
+from ..buffers cimport converted
+from ..dtypes cimport BFLOAT16, BOOL, DTYPES, FLOAT32, FLOAT64, INT64, is_float, itemsize, parse_dtype
+from ..layout cimport append_dim, as_tuple, check_rank, extent, settle
+from ..tensor cimport Storage, borrow_storage, needs_grad, recording
+
+import numpy
+
+from ..tensor import method
+
+cdef dict NUMPY_DTYPES = {dtype.code: numpy.dtype(dtype.name) for dtype in DTYPES if dtype.code != BFLOAT16}
+cdef dict CODES = {dtype: code for code, dtype in NUMPY_DTYPES.items()}
+
+
+cdef object numpy_dtype(int code):
+    if code not in NUMPY_DTYPES:
+        import ml_dtypes
+
+        NUMPY_DTYPES[code] = numpy.dtype(ml_dtypes.bfloat16)
+    return NUMPY_DTYPES[code]
+
+
+cdef class Memory:
+    """A storage's bytes, which an array keeps alive."""
+
+    cdef Storage storage
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        if self.storage is None:
+            raise BufferError("this object holds no memory")
+        PyBuffer_FillInfo(buffer, self, self.storage.data, self.storage.size, self.storage.read_only, flags)
+
+
+cdef Tensor share_array(str op, object array):
+    if not isinstance(array, numpy.ndarray):
+        raise TypeError(f"{op}: expected a NumPy array, got {'None' if array is None else type(array).__name__}")
+    if not (array.dtype.isnative and array.flags.aligned):
+        raise ValueError(f"{op}: a byte-swapped or unaligned array ({array.dtype.str}) cannot be shared; use tensor()")
+    check_rank(op, array.ndim)
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    cdef View* view = &tensor.view
+    view.dtype = CODES[array.dtype] if array.dtype in CODES else parse_dtype(op, array.dtype, BOOL)
+    cdef int64_t width = itemsize(view.dtype)
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(array.view(numpy.uint16) if view.dtype == BFLOAT16 else array, &buffer, PyBUF_STRIDES)
+    view.data = <char*>buffer.buf
+    view.layout.shape.ndim = 0
+    for d in range(buffer.ndim):
+        append_dim(&view.layout, buffer.shape[d], buffer.strides[d] // width)
+    settle(&view.layout)
+    low, high = extent(&view.layout)
+    tensor.storage = borrow_storage(view.data + low * width, (high - low) * width, &cpu, array)
+    tensor.storage.read_only = buffer.readonly
+    PyBuffer_Release(&buffer)
+    return tensor
+
+
+cdef object as_array(Tensor tensor):
+    cdef const View* view = &tensor.view
+    shape = as_tuple(&view.layout.shape)
+    if view.layout.count == 0:
+        return numpy.empty(shape, numpy_dtype(view.dtype))
+    cdef Memory memory = Memory.__new__(Memory)
+    memory.storage = tensor.storage
+    strides = [view.layout.strides[d] * itemsize(view.dtype) for d in range(view.layout.shape.ndim)]
+    return numpy.ndarray(shape, numpy_dtype(view.dtype), memory, view.data - tensor.storage.data, strides)
+
+
+def from_numpy(ndarray):
+    """A tensor on the array's own memory, whatever its strides. A read-only array gives a read-only tensor."""
+    return share_array("from_numpy", ndarray)
+
+
+def to_numpy(Tensor self not None, *, force=False):
+    """An array on the tensor's own memory. `force` allows it for a tensor that requires a gradient."""
+    if needs_grad(self) and recording() and not force:
+        raise RuntimeError("numpy: the tensor requires a gradient; use detach().numpy()")
+    return as_array(self)
+
+
+@method
+def tolist(Tensor self not None):
+    """The values as nested lists of Python numbers."""
+    return as_array(converted(self, FLOAT32) if self.view.dtype == BFLOAT16 else self).tolist()
+
+
+@method
+def item(Tensor self not None):
+    """The one element, as a Python number."""
+    if self.view.layout.count != 1:
+        raise RuntimeError(f"item: a tensor of shape {tuple(self.shape)} has {self.numel()} elements, not one")
+    if self.view.dtype == FLOAT32:
+        return (<float*>self.view.data)[0]
+    cdef Tensor wide = converted(self, FLOAT64 if is_float(self.view.dtype) else INT64)
+    if wide.view.dtype == FLOAT64:
+        return (<double*>wide.view.data)[0]
+    if self.view.dtype == BOOL:
+        return (<int64_t*>wide.view.data)[0] != 0
+    return (<int64_t*>wide.view.data)[0]
+
+
+def storage_span(Tensor tensor not None):
+    """The address and size in bytes of the memory that the tensor is a view of."""
+    return <size_t>tensor.storage.data, tensor.storage.size

@@ -1,0 +1,144 @@
+"""Picking elements by an index tensor: gathering, and the scattered sum that is its adjoint.
+
+Inside, an index is int64 and has either the picked tensor's shape, or one dimension: then it picks whole slices.
+"""
+
+from ..backend cimport View
+from ..buffers cimport converted, dense, filled, reshaped
+from ..dtypes cimport INT32, INT64, compute_dtype
+from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, product, vector_shape
+from ..tensor cimport Gradients, Node, Rule, as_operand, new_tensor, node_of, records
+from .slicing cimport narrowed
+from .views cimport with_shape
+
+from ..tensor import method
+
+
+cdef View around(Tensor tensor, int dim) noexcept:
+    """A contiguous tensor as (before, dim, after)."""
+    cdef const Shape* full = &tensor.view.layout.shape
+    cdef Shape shape
+    shape.ndim = 3
+    shape.sizes[0] = product(full, 0, dim)
+    shape.sizes[1] = full.sizes[dim]
+    shape.sizes[2] = product(full, dim + 1, full.ndim)
+    return reshaped(&tensor.view, shape)
+
+
+cdef View spread_index(Tensor index, int dim) noexcept:
+    cdef View view = around(index, 0 if index.view.layout.shape.ndim == 1 else dim)
+    if index.view.layout.shape.ndim == 1:
+        view.layout.strides[0] = view.layout.strides[2] = 0
+    return view
+
+
+cdef Tensor linked(str op, Rule rule, Tensor result, Tensor input, int dim, Tensor index):
+    cdef Node node
+    if records(input, None, None):
+        node = node_of(op, rule, input)
+        node.connect(None)
+        node.save(1, index)
+        node.ints[0] = dim
+        node.attach(result)
+    return result
+
+
+cdef Tensor gathered(str op, Tensor table, int dim, Tensor index):
+    cdef Shape shape = index.view.layout.shape
+    if shape.ndim == 1:
+        shape = table.view.layout.shape
+        shape.sizes[dim] = index.view.layout.count
+    check_shape(op, &shape)
+    cdef Tensor source = dense(table, table.view.dtype), places = dense(index, INT64)
+    cdef Tensor result = new_tensor(&shape, table.view.dtype, table.view.backend)
+    cdef View picked = around(result, dim), whole = around(source, dim), where = spread_index(places, dim)
+    table.view.backend.gather(op, &picked, &whole, &where)
+    return linked(op, gather_rule, result, table, dim, index)
+
+
+cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef int dim = node.ints[0]
+    if inputs.recording or node.dtype != compute_dtype(node.dtype):
+        return inputs.add(0, scattered(node.name, grad, dim, node.saved(1), node.first.shape.sizes[dim]))
+    # Many look-ups in one table share one gradient, and each costs only its own rows.
+    return add_scattered(node.name, inputs.buffer(0, True), grad, dim, node.saved(1))
+
+
+cdef int add_scattered(str op, Tensor table, Tensor picked, int dim, Tensor index) except -1:
+    cdef Tensor source = dense(picked, table.view.dtype), places = dense(index, INT64)
+    cdef View whole = around(table, dim), parts = around(source, dim), where = spread_index(places, dim)
+    return table.view.backend.scatter_add(op, &whole, &parts, &where)
+
+
+cdef Tensor scattered(str op, Tensor picked, int dim, Tensor index, int64_t length):
+    """Zeros, `length` long in `dim`, with each picked element added where it came from."""
+    cdef Shape shape = picked.view.layout.shape
+    shape.sizes[dim] = length
+    cdef Tensor table = filled(&shape, compute_dtype(picked.view.dtype), picked.view.backend, 0)
+    add_scattered(op, table, picked, dim, index)
+    return linked(op, scatter_rule, converted(table, picked.view.dtype), picked, dim, index)
+
+
+cdef int scatter_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, gathered(node.name, grad, node.ints[0], node.saved(1)))
+
+
+cdef Tensor as_index(str op, object value):
+    cdef Tensor index = as_operand(op, value)
+    if index.view.dtype != INT64 and index.view.dtype != INT32:
+        raise RuntimeError(f"{op}: the index must be int64 or int32, got {index.dtype.name}")
+    return index
+
+
+@method
+def gather(input, dim, index):
+    """For dim=0, `out[i][j] = input[index[i][j]][j]`, and likewise for the others."""
+    cdef Tensor table = as_operand("gather", input), places = as_index("gather", index)
+    cdef int axis = parse_dim("gather", dim, table.view.layout.shape.ndim)
+    if table.ndim <= 1 and places.ndim <= 1:
+        return gathered("gather", table.reshape(-1), 0, places.reshape(-1)).reshape(places.shape)
+    cdef const Shape* wanted = &places.view.layout.shape
+    for d in range(table.view.layout.shape.ndim):
+        if wanted.ndim != table.view.layout.shape.ndim or (d != axis and wanted.sizes[d] > table.view.layout.shape.sizes[d]):
+            break
+        if d != axis and wanted.sizes[d] < table.view.layout.shape.sizes[d]:
+            table = narrowed(table, d, 0, wanted.sizes[d], True)
+    else:
+        if table.ndim:
+            return gathered("gather", table, axis, places)
+    raise RuntimeError(f"gather: an index of shape {tuple(index.shape)} does not fit shape {tuple(input.shape)} at dim={dim}")
+
+
+@method
+def index_select(input, dim, index):
+    """The slices along a dimension that a vector of indices names."""
+    cdef Tensor table = as_operand("index_select", input), places = as_index("index_select", index)
+    cdef int axis = parse_dim("index_select", dim, table.view.layout.shape.ndim)
+    if places.view.layout.shape.ndim > 1 or table.view.layout.shape.ndim == 0:
+        raise IndexError(f"index_select: cannot index shape {tuple(table.shape)} with shape {tuple(places.shape)}")
+    return gathered("index_select", table, axis, places if places.view.layout.shape.ndim else places.reshape(1))
+
+
+def take_slices(str op, input, dim, index):
+    """Like `index_select`, but the index may have any shape, which replaces that dimension in the result."""
+    cdef Tensor table = as_operand(op, input), places = as_index(op, index)
+    cdef const Shape* old = &table.view.layout.shape
+    cdef Shape shape = old[0], flat = vector_shape(places.view.layout.count)
+    cdef int axis = parse_dim(op, dim, old.ndim), added = places.view.layout.shape.ndim
+    if old.ndim == 0:
+        raise IndexError(f"{op}: a 0-d tensor cannot be indexed")
+    if added == 1:
+        return gathered(op, table, axis, places)
+    shape.ndim += added - 1
+    check_rank(op, shape.ndim)
+    for d in range(axis, shape.ndim):
+        shape.sizes[d] = places.view.layout.shape.sizes[d - axis] if d < axis + added else old.sizes[d - added + 1]
+    return with_shape(gathered(op, table, axis, with_shape(places, &flat)), &shape)
+
+
+def add_slices(str op, input, index, length):
+    """The adjoint of taking slices along the first dimension: zeros of that `length`, with the slices added in."""
+    cdef Tensor picked = as_operand(op, input), places = as_index(op, index)
+    if places.ndim != 1 or picked.ndim == 0 or len(places) != len(picked) or parse_int(op, "length", length) < 0:
+        raise RuntimeError(f"{op}: an index of shape {tuple(places.shape)} does not fit shape {tuple(picked.shape)}")
+    return scattered(op, picked, 0, places, length)

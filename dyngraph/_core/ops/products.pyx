@@ -1,0 +1,191 @@
+"""Matrix products, and the linear layer's product with its bias."""
+
+from ..backend cimport View
+from ..buffers cimport converted, dense, reshaped
+from ..dtypes cimport BOOL, compute_dtype
+from ..layout cimport Shape, as_tuple, broadcast_into, check_shape, matrix_shape, product, swap_dims
+from ..tensor cimport (
+    Gradients, Node, Rule, Tensor, as_operand, new_tensor, node_of, optional_operand, records, upward, view_or_null,
+)
+from .views cimport transposed, with_shape
+
+from ..tensor import method
+
+
+cdef int check_dtypes(str op, Tensor a, Tensor b) except -1:
+    if a.view.dtype != b.view.dtype:
+        raise RuntimeError(f"{op}: the dtypes must be the same, got {a.dtype.name} and {b.dtype.name}")
+    if a.view.dtype == BOOL:
+        raise RuntimeError(f"{op}: not defined for bool tensors")
+    return 0
+
+
+cdef inline int rank(Tensor tensor) noexcept:
+    return tensor.view.layout.shape.ndim
+
+
+cdef inline Shape as_rows(const Shape* shape) noexcept:
+    return matrix_shape(product(shape, 0, shape.ndim - 1), shape.sizes[shape.ndim - 1])
+
+
+cdef Tensor stacked_rows(Tensor tensor):
+    cdef Shape rows = as_rows(&tensor.view.layout.shape)
+    return tensor if rank(tensor) == 2 else with_shape(tensor, &rows)
+
+
+cdef Node saving_both(str op, Rule rule, Tensor a, Tensor b):
+    """Each factor's gradient reads the other factor."""
+    cdef Node node = node_of(op, rule, a)
+    node.connect(b)
+    node.save(0, a if node.second is not None else None)
+    node.save(1, b if node.first is not None else None)
+    return node
+
+
+cdef Tensor multiplied(str op, Tensor a, Tensor b):
+    """The product of matrices, or of batches of them, whose inner sizes agree."""
+    cdef Shape shape = a.view.layout.shape, batch = b.view.layout.shape
+    shape.ndim -= 2
+    batch.ndim -= 2
+    if batch.ndim:
+        broadcast_into(op, &shape, &batch)
+    shape.sizes[shape.ndim] = a.view.layout.shape.sizes[rank(a) - 2]
+    shape.sizes[shape.ndim + 1] = b.view.layout.shape.sizes[rank(b) - 1]
+    shape.ndim += 2
+    check_shape(op, &shape)
+    cdef int dtype = compute_dtype(a.view.dtype)
+    cdef Tensor left = converted(a, dtype), right = converted(b, dtype)
+    cdef Tensor result = new_tensor(&shape, dtype, a.view.backend)
+    a.view.backend.multiply(&result.view, &left.view, &right.view, NULL, False)
+    result = converted(result, a.view.dtype)
+    if records(a, b, None):
+        saving_both(op, product_rule, a, b).attach(result)
+    return result
+
+
+cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b) except -1:
+    """Add a @ b to an input's gradient: in the kernel's epilogue, if a gradient is there already."""
+    cdef Tensor total = None
+    if not inputs.recording and rank(a) == rank(b) == node.input(index).shape.ndim == 2:
+        if a.view.dtype == compute_dtype(a.view.dtype):
+            total = inputs.buffer(index, False)
+    if total is None:
+        return inputs.add(index, multiplied(node.name, a, b))
+    return total.view.backend.multiply(&total.view, &a.view, &b.view, NULL, True)
+
+
+cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    if inputs.wants(0):
+        send_product(node, inputs, 0, grad, transposed(node.saved(1)))
+    if inputs.wants(1):
+        send_product(node, inputs, 1, transposed(node.saved(0)), grad)
+    return 0
+
+
+cdef Tensor general_product(str op, Tensor a, Tensor b):
+    if rank(a) == 0 or rank(b) == 0:
+        raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}: one is a scalar")
+    check_dtypes(op, a, b)
+    inner = a.view.layout.shape.sizes[rank(a) - 1]
+    other = b.view.layout.shape.sizes[max(rank(b) - 2, 0)]
+    if inner != other:
+        raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}: {inner} != {other}")
+    if rank(b) == 1:
+        return general_product(op, a, b.unsqueeze(1)).squeeze(-1)
+    if rank(a) == 1:
+        return multiplied(op, a.unsqueeze(0), b).squeeze(-2)
+    cdef Shape shape = a.view.layout.shape
+    if rank(a) > 2 and rank(b) == 2:
+        # One tall product, whose gradient for b needs no batch of partial results.
+        shape.sizes[shape.ndim - 1] = b.view.layout.shape.sizes[1]
+        return with_shape(multiplied(op, stacked_rows(a), b), &shape)
+    return multiplied(op, a, b)
+
+
+@method
+def matmul(input, other):
+    """The matrix product. Leading dimensions broadcast, and a vector counts as a row on the left or a column on the right."""
+    return general_product("matmul", as_operand("matmul", input), as_operand("matmul", other))
+
+
+cdef Tensor ranked_product(str op, object a, object b, int a_rank, int b_rank):
+    if rank(as_operand(op, a)) != a_rank or rank(as_operand(op, b)) != b_rank or (a_rank == 3 and len(a) != len(b)):
+        raise RuntimeError(
+            f"{op}: expected a {a_rank}-d and a {b_rank}-d tensor{' of one batch size' if a_rank == 3 else ''}, "
+            f"got shapes {tuple(a.shape)} and {tuple(b.shape)}"
+        )
+    return general_product(op, a, b)
+
+
+@method
+def mm(input, mat2):
+    """The product of two matrices."""
+    return ranked_product("mm", input, mat2, 2, 2)
+
+
+@method
+def bmm(input, mat2):
+    """The products of two batches of matrices."""
+    return ranked_product("bmm", input, mat2, 3, 3)
+
+
+@method
+def mv(input, vec):
+    """The product of a matrix and a vector."""
+    return ranked_product("mv", input, vec, 2, 1)
+
+
+@method
+def dot(input, tensor):
+    """The inner product of two vectors."""
+    return ranked_product("dot", input, tensor, 1, 1)
+
+
+def linear(input, weight, bias=None):
+    """input @ weight.T + bias."""
+    cdef Tensor x = as_operand("linear", input), w = as_operand("linear", weight), b = optional_operand("linear", bias)
+    cdef Shape shape = x.view.layout.shape
+    if shape.ndim == 0 or not 1 <= rank(w) <= 2 or shape.sizes[shape.ndim - 1] != w.view.layout.shape.sizes[rank(w) - 1]:
+        raise RuntimeError(f"linear: an input of shape {as_tuple(&shape)} does not fit a weight of shape {tuple(w.shape)}")
+    check_dtypes("linear", x, w)
+    if b is not None:
+        check_dtypes("linear", x, b)
+    if rank(w) == 1 or (b is not None and (rank(b) != 1 or b.view.layout.count != w.view.layout.shape.sizes[0])):
+        plain = general_product("linear", x, w.t())
+        return plain if b is None else plain.add_(b)
+    shape.sizes[shape.ndim - 1] = w.view.layout.shape.sizes[0]
+    check_shape("linear", &shape)
+
+    cdef int dtype = compute_dtype(x.view.dtype)
+    cdef Tensor left = converted(x, dtype) if shape.ndim == 2 else dense(x, dtype)
+    cdef Tensor right = converted(w, dtype), shift = dense(b, dtype)
+    cdef Tensor result = new_tensor(&shape, dtype, x.view.backend)
+    cdef View rows = left.view if shape.ndim == 2 else reshaped(&left.view, as_rows(&x.view.layout.shape))
+    cdef View out = reshaped(&result.view, as_rows(&shape)), columns = right.view
+    swap_dims(&columns.layout, 0, 1)
+    x.view.backend.multiply(&out, &rows, &columns, view_or_null(shift), False)
+    result = converted(result, x.view.dtype)
+    cdef Node node
+    if records(x, w, b):
+        node = saving_both("linear", linear_rule, x, w)
+        node.connect(b)
+        node.attach(result)
+    return result
+
+
+cdef int linear_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Tensor rows = stacked_rows(grad)
+    if inputs.wants(0) and rows is grad:
+        send_product(node, inputs, 0, rows, node.saved(1))
+    elif inputs.wants(0):
+        inputs.add(0, with_shape(multiplied("linear", rows, node.saved(1)), &node.first.shape))
+    if inputs.wants(1):
+        send_product(node, inputs, 1, transposed(rows), stacked_rows(node.saved(0)))
+    return inputs.add(2, rows)
+
+
+cdef object operator_matmul(object a, object b):
+    return general_product("matmul", a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else NotImplemented
+
+
+upward.matmul = operator_matmul

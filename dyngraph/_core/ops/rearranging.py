@@ -1,0 +1,111 @@
+"""Shape operations that are composed of views and copies."""
+
+import operator
+from collections.abc import Sequence
+
+from ..layout import normalize_dim, normalize_dims, normalize_shape
+from ..tensor import Tensor, install, method
+from .arithmetic import where
+from .checks import as_tensor_operand
+from .creation import count_up
+from .factories import Shape
+from .slicing import split
+
+
+@method
+def view_as(self: Tensor, other: Tensor) -> Tensor:
+    """`view` in another tensor's shape."""
+    return self.view(as_tensor_operand("view_as", other).shape)
+
+
+@method
+def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """`reshape` to another tensor's shape."""
+    return self.reshape(as_tensor_operand("reshape_as", other).shape)
+
+
+@method
+def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    """`expand` to another tensor's shape."""
+    return self.expand(as_tensor_operand("expand_as", other).shape)
+
+
+@method
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """`expand`, as a function."""
+    return as_tensor_operand("broadcast_to", input).expand(size)
+
+
+@method
+def movedim(input: Tensor, source: Shape, destination: Shape) -> Tensor:
+    """Move dimensions to new places; the others keep their order."""
+    ndim = as_tensor_operand("movedim", input).ndim
+    old, new = (
+        [normalize_dim("movedim", dim, ndim) for dim in (dims if isinstance(dims, Sequence) else [dims])]
+        for dims in (source, destination)
+    )
+    if not len(set(old)) == len(old) == len(new) == len(set(new)):
+        raise RuntimeError(f"movedim: {source} and {destination} must name equally many dimensions, each once")
+    order = [dim for dim in range(ndim) if dim not in old]
+    for place, dim in sorted(zip(new, old, strict=True)):
+        order.insert(place, dim)
+    return input.permute(order[:ndim])
+
+
+@method
+def flip(input: Tensor, *axes: Shape, dims: Shape | None = None) -> Tensor:
+    """A copy in reverse order along the given dimensions."""
+    ndim = as_tensor_operand("flip", input).ndim
+    given = axes if dims is None else (*axes, dims)
+    named = given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given
+    flipped = normalize_dims("flip", named, ndim) if named else ()
+    return input[tuple(slice(None, None, -1 if dim in flipped else 1) for dim in range(ndim))].clone()
+
+
+@method
+def repeat(self: Tensor, *repeats: Shape) -> Tensor:
+    """A copy, tiled so many times along each dimension. Extra counts add leading dimensions."""
+    counts = normalize_shape("repeat", repeats)
+    if len(counts) < self.ndim:
+        raise RuntimeError(f"repeat: {counts} has fewer counts than shape {tuple(self.shape)} has dimensions")
+    result = self.reshape((1,) * (len(counts) - self.ndim) + self.shape)
+    for dim, count in enumerate(counts):
+        if count != 1:
+            shape = result.shape
+            result = result.unsqueeze(dim).expand(*shape[:dim], count, *shape[dim:]).flatten(dim, dim + 1)
+    return result.clone()
+
+
+def _above_diagonal(op: str, input: Tensor) -> Tensor:
+    if as_tensor_operand(op, input).ndim < 2:
+        raise RuntimeError(f"{op}: expected a matrix or a batch of them, got shape {tuple(input.shape)}")
+    rows, columns = (count_up(op, size, input.device) for size in input.shape[-2:])
+    return columns - rows.unsqueeze(1)
+
+
+@method
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The elements on and below a diagonal; zeros elsewhere."""
+    return where(_above_diagonal("tril", input) <= operator.index(diagonal), input, False)
+
+
+@method
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The elements on and above a diagonal; zeros elsewhere."""
+    return where(_above_diagonal("triu", input) >= operator.index(diagonal), input, False)
+
+
+@method
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The outer product of two vectors."""
+    if as_tensor_operand("outer", input).ndim != 1 or as_tensor_operand("outer", vec2).ndim != 1:
+        raise RuntimeError(f"outer: expected two vectors, got shapes {tuple(input.shape)} and {tuple(vec2.shape)}")
+    return input.unsqueeze(1) * vec2
+
+
+def _split(self: Tensor, split_size: Shape, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views along a dimension: all of one size but the last, or of the listed sizes."""
+    return split(self, split_size, dim)
+
+
+install("split", _split)

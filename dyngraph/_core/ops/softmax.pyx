@@ -1,0 +1,102 @@
+"""Softmax, its logarithm, and cross-entropy against class indices."""
+
+from ..buffers cimport converted, dense
+from ..dtypes cimport FLOAT64, INT64, UINT8, compute_dtype, is_float, parse_dtype
+from ..layout cimport Shape, matrix_shape, parse_dim, parse_int, same_shape
+from ..tensor cimport RESULT, Gradients, Node, Tensor, as_operand, new_like, new_tensor, node_of, records
+from .copying cimport cast, packed
+from .views cimport swapped_last
+
+from ..tensor import method
+from .creation import count_up
+from .pointwise import OPERATIONS
+
+cdef object chain = OPERATIONS["chain"].function(False)
+
+
+cdef Tensor normalized(str op, object input, object dim, object dtype, bint logarithm):
+    cdef Tensor x = as_operand(op, input)
+    cdef int axis = parse_dim(op, dim, x.view.layout.shape.ndim)
+    x = swapped_last(cast(x, parse_dtype(op, dtype, x.view.dtype)), axis)
+    if not is_float(x.view.dtype):
+        raise RuntimeError(f"{op}: expected a floating-point input, got {x.dtype.name}")
+    cdef Tensor rows = dense(x, compute_dtype(x.view.dtype))
+    cdef Tensor result = new_like(rows)
+    cdef Node node
+    x.view.backend.softmax(&result.view, &rows.view, logarithm)
+    result = converted(result, x.view.dtype)
+    if records(x, None, None):
+        node = node_of(op, softmax_rule, x)
+        node.ints[0] = logarithm
+        node.save(RESULT, result)
+        node.attach(result)
+    return packed(swapped_last(result, axis), x.view.dtype)
+
+
+cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Tensor y = node.saved(RESULT)
+    cdef bint logarithm = node.ints[0]
+    if inputs.recording and logarithm:
+        return inputs.add(0, grad - chain(grad.sum(-1, True), y.exp()))
+    if inputs.recording:
+        return inputs.add(0, chain(grad - chain(grad, y).sum(-1, True), y))
+    y = dense(y, compute_dtype(node.dtype))
+    grad = dense(grad, y.view.dtype)
+    cdef Tensor result = grad if inputs.spare else new_like(y)
+    y.view.backend.softmax_gradient(&result.view, &grad.view, &y.view, logarithm)
+    return inputs.add(0, result)
+
+
+@method
+def softmax(input, dim, dtype=None):
+    """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
+    return normalized("softmax", input, dim, dtype, False)
+
+
+@method
+def log_softmax(input, dim, dtype=None):
+    """log(softmax(input)), computed without overflow or underflow."""
+    return normalized("log_softmax", input, dim, dtype, True)
+
+
+def cross_entropy_rows(input, target, ignore_index):
+    """-log_softmax(input)[target] along the last dimension, in float32 or float64. It is 0 for an ignored target."""
+    cdef Tensor x = as_operand("cross_entropy", input), labels = as_operand("cross_entropy", target)
+    cdef Shape shape = x.view.layout.shape
+    shape.ndim -= 1
+    if not same_shape(&shape, &labels.view.layout.shape):
+        raise ValueError(f"cross_entropy: logits of shape {tuple(x.shape)} do not fit targets of shape {tuple(labels.shape)}")
+    if not is_float(x.view.dtype) or labels.view.dtype not in (INT64, UINT8):
+        raise RuntimeError(
+            f"cross_entropy: expected floating-point logits and int64 targets, got {x.dtype.name} and {labels.dtype.name}"
+        )
+    ignored = parse_int("cross_entropy", "ignore_index", ignore_index)
+    x = packed(x, compute_dtype(x.view.dtype))
+    labels = dense(labels, INT64)
+    cdef Shape pairs = matrix_shape(labels.view.layout.count, 2)
+    cdef Tensor stats = new_tensor(&pairs, FLOAT64, x.view.backend)
+    cdef Tensor result = new_tensor(&shape, x.view.dtype, x.view.backend)
+    cdef Node node
+    x.view.backend.cross_entropy(&result.view, &stats.view, &x.view, &labels.view, ignored)
+    if records(x, None, None):
+        node = node_of("cross_entropy", cross_entropy_rule, x)
+        node.connect(None)
+        node.save(0, x)
+        node.save(1, labels)
+        node.context = stats
+        node.ints[0] = ignored
+        node.attach(result)
+    return result
+
+
+cdef int cross_entropy_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Tensor x = node.saved(0), labels = node.saved(1), stats = node.saved_context()
+    if inputs.recording:
+        ignored = (labels == node.ints[0]).unsqueeze(-1)
+        chosen = labels.unsqueeze(-1) == count_up("cross_entropy", x.size(-1), x.device)
+        errors = softmax(x.masked_fill(ignored, 0), -1) - chosen.to(x.dtype)
+        return inputs.add(0, chain(grad.unsqueeze(-1).masked_fill(ignored, 0), errors))
+    cdef Tensor result = new_like(x)
+    grad = dense(grad, node.dtype)
+    x.view.backend.cross_entropy_gradient(&result.view, &grad.view, &stats.view, &x.view, &labels.view, node.ints[0])
+    return inputs.add(0, result)

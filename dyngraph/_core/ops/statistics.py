@@ -1,0 +1,245 @@
+"""Reductions beyond sums and means: extremes, products, norms, variances."""
+
+import builtins
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ..layout import normalize_dim, normalize_dims
+from ..tensor import Tensor, method
+from .arithmetic import where
+from .checks import as_float_operand, as_tensor_operand
+from .custom import with_gradient
+from .factories import DTypeLike
+from .ordering import extreme_positions, running_sums
+from .pointwise import OPERATIONS
+from .reductions import reduce
+
+Dims: TypeAlias = int | Sequence[int] | None
+chain = OPERATIONS["chain"].function(False)
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _frozen(op: str, input: Tensor, dim: Dims) -> Dims:
+    """Checked dimensions that a gradient may read later, whatever becomes of the caller's list."""
+    dims = normalize_dims(op, dim, as_tensor_operand(op, input).ndim)
+    return None if dim is None else dims
+
+
+def _dropped(kept: Tensor, dims: Dims, keepdim: bool) -> Tensor:
+    return kept if keepdim else kept.squeeze(dims)
+
+
+def _extreme(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    dims = _frozen(op, input, dim)
+
+    def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        ties = x.eq(y) | x.isnan()
+        return where(ties, g / ties.sum(dims, True), 0)
+
+    return _dropped(with_gradient(op, reduce(op, kind, input, dims, True), input, gradient), dims, keepdim)
+
+
+@method
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The maximum over some dimensions, or all. Ties share the gradient."""
+    return _extreme("amax", "maximum", input, dim, keepdim)
+
+
+@method
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The minimum over some dimensions, or all. Ties share the gradient."""
+    return _extreme("amin", "minimum", input, dim, keepdim)
+
+
+def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    if dim is None:
+        flat = extreme_positions(op, as_tensor_operand(op, input).detach().reshape(-1), 0, op == "argmax")
+        return flat.reshape((1,) * input.ndim if keepdim else ())
+    return _dropped(extreme_positions(op, input, dim, op == "argmax"), dim, keepdim)
+
+
+@method
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Tensor:
+    """Where the first maximum lies along a dimension, or in the flattened tensor."""
+    return _position("argmax", input, dim if axis is None else axis, keepdim)
+
+
+@method
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Tensor:
+    """Where the first minimum lies along a dimension, or in the flattened tensor."""
+    return _position("argmin", input, dim if axis is None else axis, keepdim)
+
+
+def _max_or_min(op: str, kind: str, input: Tensor, dim: Tensor | int | None, keepdim: bool) -> Any:
+    if isinstance(dim, Tensor):
+        return OPERATIONS[kind].run(input, dim)
+    if dim is None:
+        return _extreme(op, kind, input, None, keepdim)
+    positions = extreme_positions(op, input, dim, op == "max")
+    return ValuesAndIndices(_dropped(input.gather(dim, positions), dim, keepdim), _dropped(positions, dim, keepdim))
+
+
+@method
+def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
+    """The maximum of all elements; (values, indices) along a dimension; or, given a tensor, `maximum`."""
+    return _max_or_min("max", "maximum", input, dim if axis is None else axis, keepdim)
+
+
+@method
+def min(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
+    """The minimum of all elements; (values, indices) along a dimension; or, given a tensor, `minimum`."""
+    return _max_or_min("min", "minimum", input, dim if axis is None else axis, keepdim)
+
+
+@method
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether any element is not zero, over some dimensions or all."""
+    return reduce("any", "sum", as_tensor_operand("any", input).bool(), dim, keepdim)
+
+
+@method
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether no element is zero, over some dimensions or all."""
+    return reduce("all", "product", as_tensor_operand("all", input).bool(), dim, keepdim)
+
+
+def _accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
+    if dtype is None and not as_tensor_operand(op, input).is_floating_point():
+        dtype = "int64"
+    return as_tensor_operand(op, input).to(dtype=dtype)
+
+
+def _others_products(x: Tensor) -> Tensor:
+    """For each element, the product of the others in the last dimension, by a tree of products and no division."""
+    count = x.size(-1)
+    if count <= 1:
+        return x.new_ones(x.shape)
+    pairs = x.new_ones(*x.shape[:-1], count + count % 2)
+    pairs[..., :count] = x
+    pairs = pairs.unflatten(-1, (pairs.size(-1) // 2, 2))
+    outside = _others_products(pairs[..., 0] * pairs[..., 1])
+    return (outside.unsqueeze(-1) * pairs[..., ::-1]).flatten(-2)[..., :count]
+
+
+@method
+def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DTypeLike = None) -> Tensor:
+    """The product along a dimension, or of all elements."""
+    input = _accumulating("prod", input, dtype)
+    axis = None if dim is None else normalize_dim("prod", dim, input.ndim)
+
+    def gradient(g: Tensor, x: Tensor) -> Tensor:
+        if axis is None or x.ndim == 0:
+            return chain(g, _others_products(x.reshape(-1)).reshape(x.shape))
+        return chain(g, _others_products(x.transpose(axis, -1)).transpose(axis, -1))
+
+    return _dropped(with_gradient("prod", reduce("prod", "product", input, axis, True), input, gradient), axis, keepdim)
+
+
+@method
+def cumsum(input: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
+    """The running sums along a dimension."""
+    input = _accumulating("cumsum", input, dtype)
+    axis = normalize_dim("cumsum", dim, input.ndim)
+    sums = running_sums("cumsum", input, axis)
+    return with_gradient("cumsum", sums, input, lambda g: cumsum(g.flip(axis), axis).flip(axis))
+
+
+def _root_of_squares(op: str, input: Tensor, dims: Dims, divisor: float) -> Tensor:
+    """The squares are added in float64, so a float32 result overflows only if it has to. At zero the gradient is 0."""
+
+    def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return chain(where(y.eq(0), 0, g / divisor), x / where(y.eq(0), 1, y))
+
+    return with_gradient(op, reduce(op, "sum_of_squares", input, dims, True, None, divisor, True), input, gradient)
+
+
+@method
+def norm(
+    input: Tensor, p: float | str | None = "fro", dim: Dims = None, keepdim: bool = False, dtype: DTypeLike = None
+) -> Tensor:
+    """The vector p-norm over some dimensions, or all."""
+    dims = _frozen("norm", input, dim)
+    input = as_float_operand("norm", input.to(dtype=dtype))
+    if p is None or p in ("fro", 2):
+        return _dropped(_root_of_squares("norm", input, dims, 1), dims, keepdim)
+    if isinstance(p, str):
+        raise RuntimeError(f"norm: p must be a number or 'fro', got {p!r}")
+    if p == 0:
+        return input.ne(0).sum(dims, keepdim).to(input.dtype)
+    if p == 1:
+        total = reduce("norm", "sum_of_magnitudes", input, dims, True)
+        return _dropped(with_gradient("norm", total, input, lambda g, x: chain(x.sign(), g)), dims, keepdim)
+    if input.numel() == 0:
+        return input.sum(dims, keepdim)
+    sizes = input.abs()
+    peak = _extreme("norm", "maximum" if p > 0 else "minimum", sizes, dims, True)
+    if math.isinf(p):
+        return _dropped(peak, dims, keepdim)
+    # Scaled by the dominant element, the powers cannot overflow.
+    scale = where(peak.isfinite() & (peak > 0), peak.detach(), 1)
+    total = (sizes / scale).pow(p).sum(dims, True)
+    return _dropped(where(peak.eq(0), 0, total.pow(1 / p) * scale), dims, keepdim)
+
+
+def _centred(op: str, input: Tensor, dim: Dims, unbiased: bool | None, correction: float | None) -> tuple[Any, ...]:
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if unbiased is not None and correction is not None:
+        raise TypeError(f"{op}: give either unbiased={unbiased} or correction={correction}")
+    if correction is None:
+        correction = 1 if unbiased is None or unbiased else 0
+    dims = _frozen(op, as_float_operand(op, input), dim)
+    count = math.prod(input.size(axis) for axis in normalize_dims(op, dims, input.ndim))
+    wide = input.float() if input.element_size() == 2 else input
+    return wide - wide.mean(dims, True), dims, builtins.max(count - correction, 0)
+
+
+@method
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance over some dimensions, or all. The divisor is their size less `correction`, which is 1 by default."""
+    centred, dims, divisor = _centred("var", input, dim, unbiased, correction)
+    spread = reduce("var", "sum_of_squares", centred, dims, True, None, divisor)
+    spread = with_gradient("var", spread, centred, lambda g, x: chain(g * 2 / divisor, x))
+    return _dropped(spread, dims, keepdim).to(input.dtype)
+
+
+@method
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The square root of `var`."""
+    centred, dims, divisor = _centred("std", input, dim, unbiased, correction)
+    return _dropped(_root_of_squares("std", centred, dims, divisor), dims, keepdim).to(input.dtype)
+
+
+@method
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """log(sum(exp(input))) over some dimensions, without overflow. A row of -inf gives -inf and a zero gradient."""
+    dims = _frozen("logsumexp", input, dim)
+    input = input if input.is_floating_point() else input * 1.0
+    values = input.detach().float() if input.element_size() == 2 else input.detach()
+    peak = amax(values, dims, True) if input.numel() else values.new_zeros(())
+    peak = where(peak.isinf(), 0, peak)
+    result = ((values - peak).exp().sum(dims, True).log() + peak).to(input.dtype)
+
+    def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return chain(g, (x - where(y.eq(-math.inf), 0, y)).exp())
+
+    return _dropped(with_gradient("logsumexp", result, input, gradient), dims, keepdim)

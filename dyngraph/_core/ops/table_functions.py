@@ -1,0 +1,19 @@
+"""The functions and methods that the pointwise table's public rows yield. The build writes this module's stub."""
+
+from ..rows import Scope
+from ..tensor import install
+from .pointwise import OPERATIONS
+
+__all__: list[str] = []
+
+for _name, _operation in OPERATIONS.items():
+    if _operation.row.scope not in (Scope.TENSOR, Scope.BOTH):
+        continue
+    for _suffix, _note in (("", ""), ("_", " In place.")):
+        _function = _operation.function(in_place=bool(_suffix))
+        _function.__name__ = _function.__qualname__ = _name + _suffix
+        _function.__module__ = __name__
+        _function.__doc__ = _operation.row.doc + _note
+        install(_name + _suffix, _function)
+        globals()[_name + _suffix] = _function
+    __all__.append(_name)

@@ -1,0 +1,110 @@
+"""What a row of the pointwise table holds, and the calls that add one."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from .symbols import Expression, Formula, Symbol, argument_names, chain, trace
+
+
+class Kind(IntEnum):
+    """How a row treats dtypes."""
+
+    FLOAT = 0  # integers and bools become the default float
+    NUMBER = 1  # any dtype, kept
+    SIGNED = 2  # any dtype but bool
+    INTEGER = 3  # integers and bools only
+    PREDICATE = 4  # any dtype, with a bool result
+    SELECT = 5  # a bool condition, then operands of any dtype
+
+
+class Scope(IntEnum):
+    """Where a row's function appears."""
+
+    TENSOR = 0  # dyngraph.name, Tensor.name and Tensor.name_
+    ACTIVATION = 1  # nn.functional.name, with inplace=
+    BOTH = 2
+    PRIVATE = 3  # behind a function with options of its own, or only inside formulas
+
+
+class Gradient(NamedTuple):
+    """The gradient for one operand, as an expression in the incoming gradient `g`."""
+
+    expression: Expression
+    reads: tuple[str, ...]  # the operands, and the result `y`, that must be saved for it
+
+
+class Row(NamedTuple):
+    name: str
+    doc: str
+    operands: tuple[str, ...]
+    params: dict[str, float | None]  # plain numbers with their defaults; None means required
+    value: str | Expression  # C++ in the operands and params, or a traced formula
+    gradients: tuple[Gradient, ...]
+    kind: Kind
+    scope: Scope
+    kernel: int  # the number of the value's kernel; each gradient's follows it
+
+
+ROWS: dict[str, Row] = {}
+
+
+def _gradient(slope: Formula | float, variables: tuple[str, ...]) -> Gradient:
+    if not callable(slope):
+        return Gradient(chain(Symbol("g"), slope), ())
+    reads = tuple(name for name in variables if name in argument_names(slope))
+    return Gradient(chain(Symbol("g"), trace(slope)), reads)
+
+
+def declare(
+    name: str,
+    doc: str,
+    operands: tuple[str, ...],
+    value: str | Formula,
+    slopes: Sequence[Formula | float],
+    kind: Kind,
+    scope: Scope,
+    params: dict[str, float | None],
+) -> None:
+    gradients = tuple(_gradient(slope, (*operands, "y")) for slope in slopes)
+    last = next(reversed(ROWS.values()), None)
+    kernel = last.kernel + 1 + len(last.gradients) if last else 0
+    traced = value if isinstance(value, str) else trace(value)
+    ROWS[name] = Row(name, doc, operands, params, traced, gradients, kind, scope, kernel)
+
+
+def unary(
+    name: str,
+    doc: str,
+    value: str | Formula,
+    slope: Formula | float | None = None,
+    kind: Kind = Kind.FLOAT,
+    scope: Scope = Scope.TENSOR,
+    **params: float | None,
+) -> None:
+    """A row of one operand `x`. A slope's arguments say what to save: `x`, the result `y`, or both."""
+    declare(name, doc, ("x",), value, () if slope is None else (slope,), kind, scope, params)
+
+
+def activation(name: str, doc: str, value: str | Formula, slope: Formula, /, **params: float | None) -> None:
+    declare(name, doc, ("x",), value, (slope,), Kind.FLOAT, Scope.ACTIVATION, params)
+
+
+def binary(
+    name: str,
+    doc: str,
+    value: str | Formula,
+    *slopes: Formula | float,
+    kind: Kind = Kind.NUMBER,
+    scope: Scope = Scope.TENSOR,
+    **params: float | None,
+) -> None:
+    """A row of the operands `a` and `b`, with a slope for each."""
+    declare(name, doc, ("a", "b"), value, slopes, kind, scope, params)
+
+
+def ternary(
+    name: str, doc: str, formula: str | Formula, *slopes: Formula | float, kind: Kind, **params: float | None
+) -> None:
+    """A private row of the operands `a`, `b` and `c`."""
+    declare(name, doc, ("a", "b", "c"), formula, slopes, kind, Scope.PRIVATE, params)

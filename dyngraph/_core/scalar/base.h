@@ -1,0 +1,110 @@
+// What all scalar code stands on. The scalar headers include nothing, so that a device compiler can take them too.
+#pragma once
+
+#ifndef DG_INLINE
+#define DG_INLINE inline __attribute__((always_inline))
+#endif
+
+// Internal linkage: a copy compiled for one instruction set must never serve another.
+namespace {
+
+using i32 = int;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+
+template <class To, class From>
+DG_INLINE To bits_as(From value) {
+    To result;
+    __builtin_memcpy(&result, &value, sizeof result);
+    return result;
+}
+
+// Both arms are evaluated before the choice, which lets a loop over it vectorise.
+template <class T>
+DG_INLINE T choose(bool condition, T yes, T no) {
+    return condition ? yes : no;
+}
+
+namespace math {
+
+constexpr float INF = __builtin_huge_valf();
+constexpr float NOT_A_NUMBER = __builtin_nanf("");
+
+// Operations that IEEE 754 defines to the last bit.
+#define DG_EXACT(name) \
+    DG_INLINE float name(float x) { return __builtin_##name##f(x); } \
+    DG_INLINE double name(double x) { return __builtin_##name(x); }
+DG_EXACT(fabs)
+DG_EXACT(sqrt)
+DG_EXACT(floor)
+DG_EXACT(ceil)
+DG_EXACT(trunc)
+DG_EXACT(rint)
+#undef DG_EXACT
+DG_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+DG_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+DG_INLINE float copysign(float a, float b) { return __builtin_copysignf(a, b); }
+DG_INLINE double copysign(double a, double b) { return __builtin_copysign(a, b); }
+DG_INLINE float fmod(float a, float b) { return __builtin_fmodf(a, b); }
+DG_INLINE double fmod(double a, double b) { return __builtin_fmod(a, b); }
+
+DG_INLINE i64 fabs(i64 x) { return x < 0 ? -x : x; }
+DG_INLINE i64 floor(i64 x) { return x; }
+DG_INLINE i64 ceil(i64 x) { return x; }
+DG_INLINE i64 trunc(i64 x) { return x; }
+DG_INLINE i64 rint(i64 x) { return x; }
+
+// Integer division traps on a zero divisor and on the lowest value over -1.
+DG_INLINE i64 fmod(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
+DG_INLINE i64 trunc_divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? -a : a / b; }
+template <class T>
+DG_INLINE T trunc_divide(T a, T b) {
+    return trunc(a / b);
+}
+
+template <class T>
+DG_INLINE T remainder(T a, T b) {
+    T rest = fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+DG_INLINE i64 floor_divide(i64 a, i64 b) { return trunc_divide(a, b) - (remainder(a, b) != fmod(a, b)); }
+template <class T>
+DG_INLINE T floor_divide(T a, T b) {
+    // a / b can round up to a whole number; taking the exact remainder off first cannot.
+    T rest = fmod(a, b);
+    T quotient = rint((a - rest) / b) - T(rest != 0 && (rest < 0) != (b < 0));
+    return b == 0 ? a / b : quotient == 0 ? copysign(T(0), a / b) : quotient;
+}
+
+DG_INLINE i64 pow(i64 base, i64 exponent) {
+    if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
+    i64 result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1) result *= base;
+    return result;
+}
+
+// These two pass on a NaN from either side.
+template <class T>
+DG_INLINE T maximum(T a, T b) {
+    return choose(b != b, b, b > a ? b : a);
+}
+template <class T>
+DG_INLINE T minimum(T a, T b) {
+    return choose(b != b, b, b < a ? b : a);
+}
+
+// These two pass on a NaN in x only, and cost one instruction.
+template <class T>
+DG_INLINE T at_least(T x, T low) {
+    return low > x ? low : x;
+}
+template <class T>
+DG_INLINE T at_most(T x, T high) {
+    return high < x ? high : x;
+}
+
+}  // namespace math
+}  // namespace

@@ -1,0 +1,201 @@
+// Transcendental functions. The float32 ones are branch-free minimax polynomials; the float64 ones are libm's.
+#pragma once
+#include "wide.h"
+
+namespace {
+namespace math {
+
+// c0 + c1 x + c2 x^2 + ...
+DG_INLINE float polynomial(float, float last) { return last; }
+template <class... Rest>
+DG_INLINE float polynomial(float x, float first, Rest... rest) {
+    return fma(polynomial(x, rest...), x, first);
+}
+
+constexpr float LN2_HIGH = 0x1.62e4p-1f;
+constexpr float LN2_LOW = 0x1.7f7d1cp-20f;
+constexpr float HALF_PI = 0x1.921fb6p+0f;
+constexpr float HALF_PI_LOW = -0x1.777a5cp-25f;
+
+DG_INLINE float power_of_two(i32 n) { return bits_as<float>(u32(n + 127) << 23); }
+
+// x = n ln 2 + r, with |r| <= ln 2 / 2.
+struct Octaves {
+    i32 n;
+    float r;
+};
+DG_INLINE Octaves octaves(float x) {
+    float shifted = fma(x, 0x1.715476p+0f, 0x1.8p23f);
+    float n = shifted - 0x1.8p23f;
+    return {bits_as<i32>(shifted) - 0x4b400000, fma(n, -LN2_LOW, fma(n, -LN2_HIGH, x))};
+}
+
+DG_INLINE float exp(float x) {
+    // Underflow is chosen and not computed: subnormal arithmetic is slow, and masks make -inf common.
+    bool vanishes = x < -104.0f;
+    auto [n, r] = octaves(at_most(choose(vanishes, 0.0f, x), 89.0f));
+    float near_one = polynomial(r, 1.0f, 1.0f, 0.5f, 0.166665211f, 0.0416663885f, 0.00836868398f, 0.00139418733f);
+    return choose(vanishes, 0.0f, near_one * power_of_two(n >> 1) * power_of_two(n - (n >> 1)));
+}
+
+DG_INLINE float expm1(float x) {
+    auto [n, r] = octaves(at_most(at_least(x, -18.0f), 89.0f));
+    float series = polynomial(r, 0.5f, 0.166666672f, 0.0416664891f, 0.00833320804f, 0.00139326707f, 0.000199442686f);
+    float half_scale = power_of_two(n - 1);
+    float result = 2 * fma(half_scale, r * r * series, fma(half_scale, r, half_scale - 0.5f));
+    return choose(fabs(x) < 0x1p-25f, x, result);
+}
+
+// log(x) + small, where `small` enters before the last rounding.
+DG_INLINE float log_plus(float x, float small) {
+    bool subnormal = x < 0x1p-126f;
+    u32 bits = bits_as<u32>(x * choose(subnormal, 0x1p23f, 1.0f)) - 0x3f3504f3;
+    float exponent = float(i32(bits) >> 23) - choose(subnormal, 23.0f, 0.0f);
+    float f = bits_as<float>((bits & 0x7fffff) + 0x3f3504f3) - 1;
+    float series = polynomial(f, -0.499999881f, 0.333333254f, -0.250015378f, 0.200023323f, -0.166109294f, 0.141728953f,
+                              -0.132161602f, 0.12960203f, -0.0776313692f);
+    float result = fma(exponent, LN2_HIGH, f + fma(f * f, series, fma(exponent, LN2_LOW, small)));
+    return choose(x > 0, choose(x == INF, x, result), choose(x == 0, -INF, NOT_A_NUMBER));
+}
+
+DG_INLINE float log(float x) { return log_plus(x, 0); }
+
+DG_INLINE float log1p(float x) {
+    float sum = 1 + x;
+    return copysign(log_plus(sum, (x - (sum - 1)) / sum), x);
+}
+
+DG_INLINE double precise_log(float x) {
+    double wide_x = x;
+    double edge = choose<double>(wide_x == 0, -INF, choose<double>(wide_x > 0, INF, NOT_A_NUMBER));
+    return choose((wide_x > 0) & (wide_x < INF), wide::log(wide_x), edge);
+}
+
+DG_INLINE float log2(float x) { return float(precise_log(x) * (1 / wide::LN2)); }
+DG_INLINE float log10(float x) { return float(precise_log(x) * 0x1.bcb7b1526e50ep-2); }
+DG_INLINE float exp2(float x) { return float(wide::exp(x * wide::LN2)); }
+
+DG_INLINE float pow(float base, float exponent) {
+    float size = float(wide::exp(exponent * precise_log(fabs(base))));
+    size = choose((fabs(base) == 1) & (exponent == exponent), 1.0f, size);
+    bool whole = rint(exponent) == exponent;
+    bool odd = whole & (rint(exponent * 0.5f) * 2 != exponent);
+    float result = copysign(size, choose(odd, base, 1.0f));
+    result = choose((base < 0) & (base > -INF) & !whole, NOT_A_NUMBER, result);
+    return choose((exponent == 0) | (base == 1), 1.0f, result);
+}
+
+DG_INLINE float tanh(float x) {
+    float a = fabs(x);
+    float series = polynomial(a * a, -0.333333164f, 0.133327261f, -0.0538952798f, 0.0214610174f, -0.00767165422f,
+                              0.00174554565f);
+    float far = 1 - 2 / (exp(2 * at_most(a, 10.0f)) + 1);
+    return copysign(choose(a < 0.75f, fma(a * a * series, a, a), far), x);
+}
+
+DG_INLINE float cosh(float x) {
+    double grown = wide::exp(x);
+    return float(0.5 * (grown + 1 / grown));
+}
+
+DG_INLINE float sinh(float x) {
+    double grown = wide::exp(x);
+    return choose(fabs(x) < 0x1p-12f, x, float(0.5 * (grown - 1 / grown)));
+}
+
+DG_INLINE float sin(float x) { return choose(x == 0, x, float(wide::angle(x).sin)); }
+DG_INLINE float cos(float x) { return float(wide::angle(x).cos); }
+DG_INLINE float tan(float x) {
+    wide::Angle angle = wide::angle(x);
+    return choose(x == 0, x, float(angle.sin / angle.cos));
+}
+
+DG_INLINE float atan(float x) {
+    float a = fabs(x);
+    float t = choose(a > 1, 1 / a, a);
+    float series = t * t * polynomial(t * t, -0.333333015f, 0.19998616f, -0.142648935f, 0.109552316f, -0.0841128007f,
+                                      0.0580734462f, -0.0312753692f, 0.0109574795f, -0.00180111767f);
+    return copysign(choose(a > 1, (HALF_PI - t) + fma(-series, t, HALF_PI_LOW), fma(series, t, t)), x);
+}
+
+// For a <= 1/2, asin(a); above, half of acos(a). The result is head + tail.
+struct Arc {
+    float head, tail;
+};
+DG_INLINE Arc arc(float a) {
+    float square = choose(a > 0.5f, (1 - a) * 0.5f, a * a);
+    float root = choose(a > 0.5f, sqrt(square), a);
+    float root_error = choose((a > 0.5f) & (a < 1), fma(-root, root, square) / (2 * root), 0.0f);
+    float series = polynomial(square, 0.166666597f, 0.075005278f, 0.0445115119f, 0.0318589769f, 0.0142268082f,
+                              0.0378353074f);
+    return {root, fma(root * square, series, root_error)};
+}
+
+DG_INLINE float asin(float x) {
+    auto [head, tail] = arc(fabs(x));
+    return copysign(choose(fabs(x) > 0.5f, (HALF_PI - 2 * head) + (HALF_PI_LOW - 2 * tail), head + tail), x);
+}
+
+DG_INLINE float acos(float x) {
+    auto [head, tail] = arc(fabs(x));
+    float middle = (HALF_PI - x) + (HALF_PI_LOW - copysign(tail, x));
+    float outer = 2 * choose(x > 0, head + tail, (HALF_PI - head) + (HALF_PI_LOW - tail));
+    return choose(fabs(x) > 0.5f, outer, middle);
+}
+
+// exp(-scale x^2), for a power of two as scale. The rounding error of x^2 would cost a hundred ulp in the tail.
+DG_INLINE float bell(float x, float scale) {
+    float a = at_most(fabs(x), 15.0f);
+    float value = exp(-scale * (a * a));
+    return fma(value, -scale * fma(a, a, -(a * a)), value);
+}
+
+// P(Z > a) / exp(-a^2 / 2) for a standard normal Z and a >= 0.
+DG_INLINE float tail_ratio(float a) {
+    float t = 3 / (3 + at_most(a, 15.0f));
+    return t * polynomial(t - 0.5f, 0.243027896f, 0.339554757f, 0.306690276f, 0.126022562f, -0.055796843f,
+                          -0.0740090013f, 0.0216435753f, 0.0404836796f, -0.0171079207f, -0.00932986476f);
+}
+
+DG_INLINE float gaussian(float x) { return bell(x, 0.5f); }
+
+DG_INLINE float normal_cdf(float x) {
+    float tail = gaussian(x) * tail_ratio(fabs(x));
+    return choose(x > 0, 1 - tail, tail);
+}
+
+DG_INLINE float erfc(float x) {
+    float tail = bell(x, 1) * (2 * tail_ratio(fabs(x) * 0x1.6a09e6p+0f));
+    return choose(x < 0, 2 - tail, tail);
+}
+
+DG_INLINE float erf(float x) {
+    float series = polynomial(x * x, 0.128379166f, -0.376126289f, 0.112836182f, -0.026855126f, 0.00519073382f,
+                              -0.000803076138f, 7.92036808e-05f);
+    return choose(fabs(x) < 1, fma(x, series, x), copysign(1 - erfc(fabs(x)), x));
+}
+
+#define DG_LIBM(name) \
+    DG_INLINE double name(double x) { return __builtin_##name(x); }
+DG_LIBM(exp) DG_LIBM(exp2) DG_LIBM(expm1) DG_LIBM(log) DG_LIBM(log2) DG_LIBM(log10) DG_LIBM(log1p)
+DG_LIBM(sin) DG_LIBM(cos) DG_LIBM(tan) DG_LIBM(asin) DG_LIBM(acos) DG_LIBM(atan)
+DG_LIBM(sinh) DG_LIBM(cosh) DG_LIBM(tanh) DG_LIBM(erf) DG_LIBM(erfc)
+#undef DG_LIBM
+DG_INLINE double pow(double base, double exponent) { return __builtin_pow(base, exponent); }
+DG_INLINE double gaussian(double x) { return exp(-0.5 * x * x); }
+DG_INLINE double normal_cdf(double x) { return 0.5 * erfc(-0x1.6a09e667f3bcdp-1 * x); }
+
+template <class T>
+DG_INLINE T sigmoid(T x) {
+    T small = exp(-fabs(x));
+    return choose(x > 0, T(1), small) / (1 + small);
+}
+
+// log(1 + exp(x)), which neither overflows nor loses its tail.
+template <class T>
+DG_INLINE T log1p_exp(T x) {
+    return at_least(x, T(0)) + log1p(exp(-fabs(x)));
+}
+
+}  // namespace math
+}  // namespace

@@ -1,0 +1,144 @@
+cimport cython
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uint64_t
+
+from .backend cimport Backend, View
+from .layout cimport MAX_DIMS, Shape
+
+cdef class Tensor
+cdef class Node
+cdef class Gradients
+
+ctypedef int (*Rule)(Node node, Tensor grad, Gradients inputs) except -1
+
+cdef enum:
+    RESULT = 3  # the slot of a saved result; slots 0 to 2 are the inputs'
+
+cdef enum Operator:
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATE
+
+
+@cython.final
+@cython.no_gc
+cdef class Storage:
+    cdef char* data
+    cdef int64_t size
+    cdef Backend* backend
+    cdef object owner  # whoever lends the memory; None if it came from the back end
+    cdef uint64_t version
+    cdef PyObject* changed_by  # the interned name of the last operation that wrote here
+    cdef bint read_only
+
+
+cdef class Tensor:
+    cdef Storage storage
+    cdef Node node  # what made it or, for a leaf, what keeps its gradient
+    cdef Tensor base  # for a view
+    cdef uint64_t seen_version  # when a view's node was made, or a saved tensor was saved
+    cdef bint tracked  # requires_grad, unless the tensor is a stale view: ask `needs_grad`
+    cdef bint unrecorded_view  # made under no_grad, so it takes no part in its base's history
+    cdef PyObject* attributes
+    cdef object __weakref__
+    cdef View view
+
+
+@cython.final
+cdef class Node:
+    cdef Rule rule  # NULL for a leaf
+    cdef str name
+    cdef uint64_t number
+    cdef int arity
+    cdef Node first, second, third  # None where an input needs no gradient
+    cdef list rest
+    cdef Tensor saved_first, saved_second, saved_third, saved_result
+    cdef object context  # anything else that the rule reads, and that users cannot change
+    cdef object constants  # like `context`, but small, so it outlives backward
+    cdef bint spent
+    cdef bint keeps_grad
+    cdef Tensor grad
+    cdef dict hooks
+    # Valid while one backward call explores the graph, which no other code interrupts.
+    cdef uint64_t walk
+    cdef int place
+    # The result's, which its gradient must match.
+    cdef int dtype
+    cdef Backend* backend
+    cdef Shape shape
+    # For the rule's own use.
+    cdef int64_t ints[MAX_DIMS + 1]
+    cdef double reals[6]
+
+    cdef Node input(self, int index)
+    cdef int connect(self, Tensor input) except -1
+    cdef int connect_node(self, Node input) except -1
+    cdef int save(self, int slot, Tensor tensor) except -1
+    cdef Tensor saved(self, int slot)
+    cdef object saved_context(self)
+    cdef void release(self) noexcept
+    cdef void describe(self, const View* result) noexcept
+    cdef Tensor attach(self, Tensor result)
+
+
+# Where a rule sends the gradients of its node's inputs. The engine implements it.
+cdef class Gradients:
+    cdef bint recording  # create_graph: the rule's own operations go on the tape
+    cdef bint spare  # nothing else refers to the incoming gradient, which is contiguous: the rule may overwrite it
+
+    cdef bint wants(self, int index) noexcept
+    cdef int add(self, int index, Tensor grad) except -1
+    cdef Tensor buffer(self, int index, bint create)
+
+
+# Calls into higher layers, which fill this in as they are imported.
+cdef struct Upward:
+    object (*operate)(Operator operator, object a, object b, bint in_place)
+    object (*matmul)(object a, object b)
+    Tensor (*get_item)(Tensor tensor, object index)
+    int (*set_item)(Tensor tensor, object index, object value) except -1
+    int (*refresh_view)(Tensor view) except -1
+
+
+cdef Upward upward
+
+cdef bint recording() noexcept
+cdef bint set_recording(bint enabled) noexcept
+cdef Tensor new_tensor(const Shape* shape, int dtype, Backend* backend)
+cdef Tensor alias(Tensor source)
+cdef Storage borrow_storage(char* data, int64_t size, Backend* backend, object owner)
+cdef Node new_node(str name, Rule rule)
+cdef int refuse_argument(str op, object value) except -1
+
+
+cdef inline bint needs_grad(Tensor tensor) except -1:
+    if tensor.base is not None and tensor.seen_version != tensor.storage.version:
+        upward.refresh_view(tensor)
+    return tensor.tracked
+
+
+cdef inline bint records(Tensor a, Tensor b, Tensor c) except -1:
+    """Whether an operation on these tensors, of which the last two may be None, goes on the tape."""
+    return (needs_grad(a) or (b is not None and needs_grad(b)) or (c is not None and needs_grad(c))) and recording()
+
+
+cdef inline Node node_of(str name, Rule rule, Tensor input):
+    cdef Node node = new_node(name, rule)
+    node.connect(input)
+    return node
+
+
+cdef inline Tensor as_operand(str op, object value):
+    if not isinstance(value, Tensor):
+        refuse_argument(op, value)
+    return <Tensor>value
+
+
+cdef inline Tensor optional_operand(str op, object value):
+    return None if value is None else as_operand(op, value)
+
+
+cdef inline Tensor new_like(Tensor model):
+    return new_tensor(&model.view.layout.shape, model.view.dtype, model.view.backend)
+
+
+cdef inline const View* view_or_null(Tensor tensor) noexcept:
+    return <View*>NULL if tensor is None else &tensor.view

@@ -1,0 +1,517 @@
+"""Storage, Tensor and Node: the objects on the hot path. Operations install their own methods from above."""
+
+cimport cython
+from cpython.ref cimport Py_XDECREF
+
+from . cimport backend as backends
+from .backend cimport cpu
+from .dtypes cimport DTYPES, FLOAT32, is_float, itemsize
+from .layout cimport as_size, as_tuple, copy_shape, parse_dim, same_shape, set_dense
+
+cdef extern from "python_api.h":
+    int dg_use_lazy_dict(object instance, PyObject** slot) except -1
+    int dg_set_type_attribute(object owner, object name, object value) except -1
+
+cdef extern from *:
+    """
+    static thread_local bool dg_recording = true;
+    """
+    bint dg_recording
+
+cdef uint64_t nodes_made = 0
+# Memory that a tensor gave up while a kernel on another thread may have been reading it.
+cdef list retired = []
+
+
+cdef bint recording() noexcept:
+    return dg_recording
+
+
+cdef bint set_recording(bint enabled) noexcept:
+    global dg_recording
+    cdef bint before = dg_recording
+    dg_recording = enabled
+    return before
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4096)
+cdef class Storage:
+    """Memory, and a count of the changes to it. `.data` borrows the memory under a count of its own."""
+
+    def __dealloc__(self):
+        if self.owner is None and self.data != NULL:
+            self.backend.release(self.backend, self.data, self.size)
+
+
+cdef Storage borrow_storage(char* data, int64_t size, Backend* backend, object owner):
+    cdef Storage storage = Storage.__new__(Storage)
+    storage.data = data
+    storage.size = size
+    storage.backend = backend
+    storage.owner = owner
+    return storage
+
+
+cdef Storage with_own_version(Storage source):
+    cdef Storage storage = borrow_storage(
+        source.data, source.size, source.backend, source if source.owner is None else source.owner
+    )
+    storage.read_only = source.read_only
+    return storage
+
+
+cdef Storage NO_MEMORY = borrow_storage(NULL, 0, &cpu, None)
+
+
+@cython.freelist(4096)
+cdef class Tensor:
+    """An n-dimensional strided array that records the operations on it, so that they can be differentiated."""
+
+    # NumPy scalars and arrays leave mixed arithmetic to us.
+    __array_priority__ = 1000
+
+    def __cinit__(self):
+        # Even `Tensor.__new__(Tensor)` is a valid, empty tensor.
+        self.storage = NO_MEMORY
+        self.view.backend = &cpu
+        self.view.dtype = FLOAT32
+        self.view.layout.contiguous = True
+        self.view.layout.shape.ndim = 1
+
+    def __dealloc__(self):
+        Py_XDECREF(self.attributes)
+
+    @property
+    def shape(self):
+        return as_size(&self.view.layout.shape)
+
+    @property
+    def ndim(self):
+        return self.view.layout.shape.ndim
+
+    @property
+    def dtype(self):
+        return DTYPES[self.view.dtype]
+
+    @property
+    def device(self):
+        return <object>self.view.backend.device
+
+    @property
+    def is_cuda(self):
+        return self.view.backend != &cpu
+
+    def size(self, dim=None):
+        """The shape, or the size of one dimension."""
+        return self.shape if dim is None else self.view.layout.shape.sizes[existing_dim("size", self, dim)]
+
+    def stride(self, dim=None):
+        """How many elements apart neighbours lie, along each dimension or along one."""
+        if dim is None:
+            return tuple([self.view.layout.strides[d] for d in range(self.view.layout.shape.ndim)])
+        return self.view.layout.strides[existing_dim("stride", self, dim)]
+
+    def dim(self):
+        """The number of dimensions."""
+        return self.view.layout.shape.ndim
+
+    def numel(self):
+        """The number of elements."""
+        return self.view.layout.count
+
+    def element_size(self):
+        """The size of one element in bytes."""
+        return itemsize(self.view.dtype)
+
+    def is_contiguous(self):
+        """Whether the elements lie in row-major order without gaps."""
+        return self.view.layout.contiguous
+
+    def is_floating_point(self):
+        """Whether the dtype is one of the four floating-point types."""
+        return is_float(self.view.dtype)
+
+    def data_ptr(self):
+        """The address of the first element."""
+        return <size_t>self.view.data
+
+    def storage_offset(self):
+        """How many elements into its storage the first element lies."""
+        return (self.view.data - self.storage.data) // itemsize(self.view.dtype)
+
+    @property
+    def _version(self):
+        return self.storage.version
+
+    @property
+    def _base(self):
+        return self.base
+
+    @property
+    def requires_grad(self):
+        return needs_grad(self)
+
+    @requires_grad.setter
+    def requires_grad(self, wanted):
+        self.requires_grad_(wanted)
+
+    def requires_grad_(self, requires_grad=True):
+        """Start or stop recording the operations on this leaf, and return it."""
+        if requires_grad is not True and requires_grad is not False:
+            raise TypeError(f"requires_grad: expected True or False, got {requires_grad!r}")
+        if not self.is_leaf:
+            if not requires_grad:
+                raise RuntimeError("requires_grad: only a leaf can stop requiring a gradient; use detach()")
+            return self
+        if requires_grad:
+            if not is_float(self.view.dtype):
+                raise RuntimeError(f"requires_grad: only floating-point tensors have gradients, not {self.dtype.name}")
+            gradient_keeper(self)
+            self.base = None
+        self.tracked = requires_grad
+        return self
+
+    @property
+    def is_leaf(self):
+        return not needs_grad(self) or self.node.rule == NULL
+
+    @property
+    def grad_fn(self):
+        return None if self.is_leaf else self.node
+
+    @property
+    def grad(self):
+        return None if self.node is None else self.node.grad
+
+    @grad.setter
+    def grad(self, value):
+        if value is None:
+            if self.node is not None:
+                self.node.grad = None
+            return
+        cdef Tensor grad = as_operand("grad", value)
+        if not same_form(&grad.view, &self.view):
+            raise RuntimeError(f"grad: a {form(self)} cannot have a {form(grad)} as its gradient")
+        gradient_keeper(self).grad = grad
+
+    @grad.deleter
+    def grad(self):
+        self.grad = None
+
+    def retain_grad(self):
+        """Have `backward` fill `.grad` although this is not a leaf."""
+        if not needs_grad(self):
+            raise RuntimeError("retain_grad: the tensor does not require a gradient")
+        self.node.keeps_grad = True
+
+    def detach(self):
+        """A tensor on the same memory, outside the graph."""
+        return alias(self)
+
+    @property
+    def data(self):
+        """A tensor on the same memory, whose changes autograd does not notice."""
+        cdef Tensor tensor = alias(self)
+        tensor.storage = with_own_version(self.storage)
+        return tensor
+
+    @data.setter
+    def data(self, value):
+        cdef Tensor source = as_operand("data", value)
+        rebind(self, source, with_own_version(source.storage))
+
+    def _share(self, source):
+        """Like assigning to `.data`, but the two tensors count their changes together."""
+        rebind(self, source, as_operand("data", source).storage)
+
+    def _hooks(self):
+        """The functions that see this tensor's gradient during backward, by any key."""
+        if not needs_grad(self):
+            raise RuntimeError("register_hook: the tensor does not require a gradient")
+        if self.node.hooks is None:
+            self.node.hooks = {}
+        return self.node.hooks
+
+    def __len__(self):
+        if self.view.layout.shape.ndim == 0:
+            raise TypeError("len: a 0-d tensor has no length")
+        return self.view.layout.shape.sizes[0]
+
+    def __getitem__(self, index):
+        return upward.get_item(self, index)
+
+    def __setitem__(self, index, value):
+        upward.set_item(self, index, value)
+
+    def __neg__(self):
+        return upward.operate(NEGATE, self, None, False)
+
+    def __add__(self, other):
+        return upward.operate(ADD, self, other, False)
+
+    def __radd__(self, other):
+        return upward.operate(ADD, other, self, False)
+
+    def __iadd__(self, other):
+        return upward.operate(ADD, self, other, True)
+
+    def __sub__(self, other):
+        return upward.operate(SUBTRACT, self, other, False)
+
+    def __rsub__(self, other):
+        return upward.operate(SUBTRACT, other, self, False)
+
+    def __isub__(self, other):
+        return upward.operate(SUBTRACT, self, other, True)
+
+    def __mul__(self, other):
+        return upward.operate(MULTIPLY, self, other, False)
+
+    def __rmul__(self, other):
+        return upward.operate(MULTIPLY, other, self, False)
+
+    def __imul__(self, other):
+        return upward.operate(MULTIPLY, self, other, True)
+
+    def __truediv__(self, other):
+        return upward.operate(DIVIDE, self, other, False)
+
+    def __rtruediv__(self, other):
+        return upward.operate(DIVIDE, other, self, False)
+
+    def __itruediv__(self, other):
+        return upward.operate(DIVIDE, self, other, True)
+
+    def __matmul__(self, other):
+        return upward.matmul(self, other)
+
+    def __rmatmul__(self, other):
+        return upward.matmul(other, self)
+
+
+cdef Tensor new_tensor(const Shape* shape, int dtype, Backend* backend):
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    set_dense(&tensor.view.layout, shape)
+    cdef int64_t size = tensor.view.layout.count * itemsize(dtype)
+    tensor.storage = borrow_storage(NULL, size, backend, None)
+    tensor.storage.data = backend.allocate(backend, size)
+    tensor.view.data = tensor.storage.data
+    tensor.view.backend = backend
+    tensor.view.dtype = dtype
+    return tensor
+
+
+cdef Tensor alias(Tensor source):
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    tensor.storage = source.storage
+    tensor.view = source.view
+    tensor.seen_version = source.storage.version
+    return tensor
+
+
+cdef int refuse_argument(str op, object value) except -1:
+    raise TypeError(f"{op}: expected a tensor, got {'None' if value is None else type(value).__name__}")
+
+
+cdef int existing_dim(str op, Tensor tensor, object dim) except -1:
+    if tensor.view.layout.shape.ndim == 0:
+        raise IndexError(f"{op}: a 0-d tensor has no dimension {dim}")
+    return parse_dim(op, dim, tensor.view.layout.shape.ndim)
+
+
+cdef bint same_form(const View* a, const View* b) noexcept:
+    return a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.layout.shape, &b.layout.shape)
+
+
+cdef str form(Tensor tensor):
+    return f"{tensor.dtype.name} tensor of shape {as_tuple(&tensor.view.layout.shape)} on {tensor.device}"
+
+
+cdef Node gradient_keeper(Tensor tensor):
+    if tensor.node is None:
+        tensor.node = new_node("leaf", NULL)
+        tensor.node.describe(&tensor.view)
+        tensor.node.number = 0
+        tensor.node.keeps_grad = True
+    return tensor.node
+
+
+cdef int rebind(Tensor tensor, Tensor source, Storage storage) except -1:
+    cdef bint leaf = tensor.is_leaf, reformed = not same_form(&tensor.view, &source.view)
+    if tensor.tracked and (not is_float(source.view.dtype) or (reformed and not leaf)):
+        raise RuntimeError(f"data: a {form(tensor)} that is part of a graph cannot take a {form(source)}")
+    if backends.kernels_running:
+        retired.append(tensor.storage)
+    else:
+        retired.clear()
+    tensor.base = None
+    tensor.view = source.view
+    tensor.storage = storage
+    cdef Node old = tensor.node
+    if reformed and old is not None:
+        # Graphs that exist keep the old node, whose shape and dtype they were built for.
+        tensor.node = None
+        gradient_keeper(tensor).hooks = old.hooks
+        tensor.node.grad = old.grad
+    return 0
+
+
+@cython.final
+@cython.freelist(4096)
+@cython.trashcan(True)
+cdef class Node:
+    """One recorded operation: the rule for its gradient, the nodes of its inputs, and what the rule reads."""
+
+    def __init__(self):
+        raise TypeError("nodes are made by operations")
+
+    def __repr__(self):
+        return f"<{self.name} backward>"
+
+    @property
+    def next_functions(self):
+        return tuple([(self.input(index), 0) for index in range(self.arity)])
+
+    cdef Node input(self, int index):
+        if index < 3:
+            return self.first if index == 0 else self.second if index == 1 else self.third
+        return self.rest[index - 3]
+
+    cdef int connect(self, Tensor input) except -1:
+        """Add the next input, which may be None."""
+        return self.connect_node(input.node if input is not None and needs_grad(input) else None)
+
+    cdef int connect_node(self, Node input) except -1:
+        if self.arity == 0:
+            self.first = input
+        elif self.arity == 1:
+            self.second = input
+        elif self.arity == 2:
+            self.third = input
+        elif self.arity == 3:
+            self.rest = [input]
+        else:
+            self.rest.append(input)
+        self.arity += 1
+        return 0
+
+    cdef int save(self, int slot, Tensor tensor) except -1:
+        # An alias has no node, so no cycle can form, and a later `.data =` cannot change its shape.
+        cdef Tensor kept = None if tensor is None else alias(tensor)
+        if slot == 0:
+            self.saved_first = kept
+        elif slot == 1:
+            self.saved_second = kept
+        elif slot == 2:
+            self.saved_third = kept
+        else:
+            self.saved_result = kept
+        return 0
+
+    cdef Tensor saved(self, int slot):
+        """The tensor saved in a slot, or None. Under create_graph it has its place in the graph again."""
+        cdef Tensor kept
+        if slot < 2:
+            kept = self.saved_first if slot == 0 else self.saved_second
+        else:
+            kept = self.saved_third if slot == 2 else self.saved_result
+        if kept is None:
+            self.saved_context()
+            return None
+        if kept.seen_version != kept.storage.version:
+            raise RuntimeError(
+                f"backward: {self.name} saved its {'result' if slot == RESULT else 'input'}, which "
+                f"{<object>kept.storage.changed_by} has changed in place since "
+                f"(version {kept.seen_version}, now {kept.storage.version}); clone it before the change"
+            )
+        if not dg_recording:
+            return kept
+        kept = alias(kept)
+        kept.node = self if slot == RESULT else self.input(slot)
+        kept.tracked = kept.node is not None
+        return kept
+
+    cdef object saved_context(self):
+        if self.spent:
+            raise RuntimeError(
+                f"backward: what {self.name} saved was freed by an earlier backward; "
+                "pass retain_graph=True to go through a graph a second time"
+            )
+        return self.context
+
+    cdef void release(self) noexcept:
+        self.spent = True
+        self.saved_first = self.saved_second = self.saved_third = self.saved_result = None
+        self.context = None
+
+    cdef void describe(self, const View* result) noexcept:
+        """Finish the node. It takes its number last, so it is younger than the nodes of all its inputs."""
+        global nodes_made
+        nodes_made += 1
+        self.number = nodes_made
+        self.dtype = result.dtype
+        self.backend = result.backend
+        copy_shape(&self.shape, &result.layout.shape)
+
+    cdef Tensor attach(self, Tensor result):
+        """Finish the node, and make it the history of `result`."""
+        self.describe(&result.view)
+        if result.node is not None and result.node.keeps_grad and result.node.rule != NULL:
+            result.node.keeps_grad = False
+            self.keeps_grad = True
+        result.node = self
+        result.tracked = True
+        return result
+
+
+cdef Node new_node(str name, Rule rule):
+    cdef Node node = Node.__new__(Node)
+    node.name = name
+    node.rule = rule
+    return node
+
+
+cdef class Gradients:
+    cdef bint wants(self, int index) noexcept:
+        """Whether anyone asked for this input's gradient."""
+        return False
+
+    cdef int add(self, int index, Tensor grad) except -1:
+        """Send a gradient, if it is wanted. The engine undoes broadcasting and promotion."""
+        raise NotImplementedError
+
+    cdef Tensor buffer(self, int index, bint create):
+        """The input's gradient so far, contiguous, to add to in place. Not while recording.
+
+        With `create` there always is one; without, only if that costs nothing.
+        """
+        raise NotImplementedError
+
+
+def is_grad_enabled():
+    """Whether this thread records operations."""
+    return dg_recording
+
+
+def set_grad_mode(bint enabled):
+    """Switch recording for this thread, and return how it was."""
+    return set_recording(enabled)
+
+
+def install(str name, value):
+    """Give `Tensor` a method or property."""
+    dg_set_type_attribute(Tensor, name, value)
+
+
+def method(function):
+    """Decorator: the function is also the method of the same name."""
+    install(function.__name__, function)
+    return function
+
+
+cdef Tensor probe = Tensor.__new__(Tensor)
+dg_use_lazy_dict(probe, &probe.attributes)
+install("ndimension", Tensor.dim)
+install("nelement", Tensor.numel)

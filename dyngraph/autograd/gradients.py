@@ -1,0 +1,120 @@
+"""Asking for gradients, and watching them pass."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeAlias
+
+from .._core.engine import run_backward
+from .._core.ops.factories import zeros_like
+from .._core.tensor import Tensor, install, method
+
+Tensors: TypeAlias = Tensor | Iterable[Tensor]
+OptionalTensors: TypeAlias = Tensor | Iterable[Tensor | None] | None
+
+
+def _listed(op: str, name: str, tensors: Any) -> list[Any]:
+    listed = list(tensors) if isinstance(tensors, Iterable) and not isinstance(tensors, Tensor) else [tensors]
+    if not listed:
+        raise RuntimeError(f"{op}: {name} is empty")
+    return listed
+
+
+def _run(
+    op: str,
+    outputs: Tensors,
+    gradients: OptionalTensors,
+    inputs: list[Tensor] | None,
+    retain: bool | None,
+    create: bool,
+) -> Any:
+    roots = _listed(op, "the list of outputs", outputs)
+    seeds = [None] * len(roots) if gradients is None else _listed(op, "the list of gradients", gradients)
+    return run_backward(op, roots, seeds, inputs, create if retain is None else retain, create, op == "grad")
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient of the tensors to `.grad` of every leaf, or of `inputs` only.
+
+    `create_graph` records the computation, so that it can be differentiated in turn. `retain_graph`, which defaults
+    to `create_graph`, keeps what the graph saved for another call.
+    """
+    targets = None if inputs is None else _listed("backward", "inputs", inputs)
+    _run("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    *,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of the outputs with respect to the inputs. No `.grad` changes.
+
+    An input that the outputs do not depend on is an error; `allow_unused` gives None for it, and `materialize_grads`
+    zeros.
+    """
+    if not only_inputs:
+        raise RuntimeError("grad: only_inputs=False is not supported; use backward() to fill .grad")
+    if materialize_grads and allow_unused is False:
+        raise ValueError("grad: materialize_grads=True contradicts allow_unused=False")
+    targets = _listed("grad", "inputs", inputs)
+    gradients = _run("grad", outputs, grad_outputs, targets, retain_graph, create_graph)
+    for index, gradient in enumerate(gradients):
+        if gradient is None and materialize_grads:
+            gradients[index] = zeros_like(targets[index], requires_grad=create_graph)
+        elif gradient is None and not allow_unused:
+            raise RuntimeError(f"grad: the outputs do not depend on input {index}; pass allow_unused=True to get None")
+    return tuple(gradients)
+
+
+def _backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add this tensor's gradient to `.grad` of every leaf. A tensor that is not a scalar needs `gradient`."""
+    targets = None if inputs is None else _listed("backward", "inputs", inputs)
+    retain = create_graph if retain_graph is None else retain_graph
+    run_backward("backward", (self,), (gradient,), targets, retain, create_graph, False)
+
+
+class RemovableHandle:
+    """Puts a hook into a dictionary of hooks, and takes it out again on `remove` or at the end of a `with` block."""
+
+    def __init__(self, hooks: dict[Any, Any], hook: Any) -> None:
+        self._hooks = hooks
+        self._key = object()
+        hooks[self._key] = hook
+
+    def remove(self) -> None:
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.remove()
+
+
+@method
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Call `hook` with this tensor's gradient whenever it is complete. A tensor that it returns replaces it."""
+    if not callable(hook):
+        raise TypeError(f"register_hook: expected a function, got {hook!r}")
+    return RemovableHandle(self._hooks(), hook)
+
+
+install("backward", _backward)

@@ -1,0 +1,3 @@
+"""Layers."""
+
+from . import functional, init, initializer, utils

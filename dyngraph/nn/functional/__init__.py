@@ -1,0 +1,4 @@
+"""Functions."""
+
+from .activation import *
+from .dropout import *

@@ -1,0 +1,3 @@
+"""PyTorch's initialisation functions."""
+
+__all__: list[str] = []

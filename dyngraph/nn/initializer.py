@@ -1,0 +1,3 @@
+"""Initializers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Generators and random draws."""
+
+__all__: list[str] = []

@@ -1,0 +1,66 @@
+"""Builds the Cython core and one module of vector loops for each instruction set."""
+
+import importlib
+import os
+import platform
+import sys
+import types
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CORE = Path("dyngraph/_core")
+GENERATED = Path("build/generated")
+JOBS = os.cpu_count() or 1
+
+# Contraction would fuse a * b + c on some instruction sets only, and so change bits.
+FLAGS = ["-std=c++17", "-g0", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fvisibility=hidden"]
+LOOP_FLAGS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi", "-Wno-unused-variable"]
+AVX2 = ["-mavx2", "-mfma", "-mtune=skylake"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
+X86_SETS = {"avx512": AVX512, "avx2": AVX2} if platform.machine() in ("x86_64", "AMD64") else {}
+INSTRUCTION_SETS = {"portable": [], **X86_SETS}
+DIRECTIVES = {"language_level": 3, "cdivision": True, "infer_types": True, "auto_pickle": False}
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def generate() -> None:
+    # The package cannot be imported before it is built, so its tables are loaded under another name.
+    tables = sys.modules["dyngraph_tables"] = types.ModuleType("dyngraph_tables")
+    tables.__path__ = [str(CORE)]
+    generator = importlib.import_module("dyngraph_tables.generate")
+    write_if_changed(GENERATED / "table_loops.h", generator.cpu_loops())
+    for name, text in generator.stubs().items():
+        write_if_changed(CORE / name, text)
+
+
+def extension(source: Path, flags: list[str], depends: list[Path]) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [str(source)],
+        language="c++",
+        include_dirs=[str(CORE), str(GENERATED)],
+        extra_compile_args=FLAGS + flags,
+        depends=[str(path) for path in depends],
+    )
+
+
+def extensions() -> list[Extension]:
+    headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/*.h"), GENERATED / "table_loops.h"]
+    loops = [
+        extension(CORE / f"cpu/simd/{name}.cpp", LOOP_FLAGS + flags, headers)
+        for name, flags in INSTRUCTION_SETS.items()
+    ]
+    modules = [extension(source, ["-O2"], []) for source in sorted(CORE.rglob("*.pyx"))]
+    return loops + cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=JOBS)
+
+
+if __name__ == "__main__":
+    generate()
+    setup(ext_modules=extensions(), options={"build_ext": {"parallel": JOBS}})
