@@ -52,3 +52,13 @@ cdef Backend* parse_device(str op, object device, Backend* default) except NULL:
     if device is CPU_DEVICE or device == "cpu" or Device(device).type == "cpu":
         return &cpu
     raise RuntimeError(f"{op}: device '{Device(device)}' is not available: this build of dyngraph runs on the CPU only")
+
+
+def cuda_device_ids():
+    """The indices of the CUDA devices that can be used."""
+    return []
+
+
+def current_cuda_device():
+    """The index that `device("cuda")` stands for."""
+    return 0
