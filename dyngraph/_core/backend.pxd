@@ -88,7 +88,9 @@ cdef struct Backend:
     int (*multiply)(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1
 
     # Images are (batch, channels, three axes); weights are (groups, out, in, three axes). `x` and `grad` are dense.
-    int (*convolve)(const View* out, const View* x, const View* weight, const View* bias, const Sliding* window) except -1
+    int (*convolve)(
+        const View* out, const View* x, const View* weight, const View* bias, const Sliding* window
+    ) except -1
     int (*convolve_weight_gradient)(const View* out, const View* x, const View* grad, const Sliding* window) except -1
     # Dense (planes, three axes). Positions count within a plane.
     int (*max_pool)(const View* out, const View* positions, const View* x, const Pooling* pooling) except -1
@@ -97,7 +99,9 @@ cdef struct Backend:
     # Along the last dimension of dense views. `stats` has two float64 numbers a row, for the gradient.
     int (*softmax)(const View* out, const View* x, bint logarithm) except -1
     int (*softmax_gradient)(const View* out, const View* grad, const View* y, bint logarithm) except -1
-    int (*cross_entropy)(const View* out, const View* stats, const View* x, const View* target, int64_t ignored) except -1
+    int (*cross_entropy)(
+        const View* out, const View* stats, const View* x, const View* target, int64_t ignored
+    ) except -1
     int (*cross_entropy_gradient)(
         const View* out, const View* grad, const View* stats, const View* x, const View* target, int64_t ignored
     ) except -1

@@ -175,7 +175,9 @@ cdef class Walk(Gradients):
         if kept is None:
             node.grad = grad if spare else grad.clone()
         elif not matches(kept, node):
-            raise RuntimeError(f"backward: a .grad that is {form(kept)} no longer fits its tensor, which is {form(grad)}")
+            raise RuntimeError(
+                f"backward: a .grad that is {form(kept)} no longer fits its tensor, which is {form(grad)}"
+            )
         elif self.recording or kept.tracked:
             node.grad = kept + grad
         else:
@@ -258,7 +260,9 @@ cdef Tensor first_gradient(str op, Tensor output, object given):
         return filled(&output.view.layout.shape, output.view.dtype, output.view.backend, 1)
     cdef Tensor grad = as_operand(op, given)
     if not same_shape(&grad.view.layout.shape, &output.view.layout.shape):
-        raise RuntimeError(f"{op}: an output of shape {tuple(output.shape)} got a gradient of shape {tuple(grad.shape)}")
+        raise RuntimeError(
+            f"{op}: an output of shape {tuple(output.shape)} got a gradient of shape {tuple(grad.shape)}"
+        )
     return cast(grad, output.view.dtype)
 
 

@@ -145,7 +145,9 @@ cdef void multiply_gathered(Loops* loops, const Gathered* job) noexcept nogil:
                 if start:
                     tile.initial = tile.c
                 else:
-                    tile.initial = job.initial + (row * job.initial_step + column) * width if job.initial else <char*>NULL
+                    tile.initial = (
+                        job.initial + (row * job.initial_step + column) * width if job.initial else <char*>NULL
+                    )
                 loops.tile(&tile)
                 row += loops.tile_rows
             start += DEPTH_BLOCK
@@ -204,7 +206,9 @@ cdef void convolve_blocks(void* data, int64_t begin, int64_t end, char* scratch)
         block.row_offsets = g.pixel_offsets + pixel
         block.rows = min(<int64_t>PIXEL_BLOCK, g.pixels - pixel)
         block.panels = job.panels + image % g.groups * job.group_bytes
-        block.initial = block.panels + round_up(g.outputs, g.loops.tile_columns) * g.taps * width if job.bias else <char*>NULL
+        block.initial = (
+            block.panels + round_up(g.outputs, g.loops.tile_columns) * g.taps * width if job.bias else <char*>NULL
+        )
         multiply_gathered(g.loops, &block)
 
         # The block is (pixels, channels), and the output (channels, pixels).
@@ -223,7 +227,9 @@ cdef double cost_of(const Geometry* g) noexcept:
     return (g.outputs + 8.0) * (g.taps + 16.0) * g.pixels * g.batch * g.groups * g.loops.itemsize / 160
 
 
-cdef int convolve(const View* out, const View* x, const View* weight, const View* bias, const Sliding* window) except -1:
+cdef int convolve(
+    const View* out, const View* x, const View* weight, const View* bias, const Sliding* window
+) except -1:
     if out.layout.count == 0:
         return 0
     cdef Forward job
@@ -311,7 +317,9 @@ cdef int convolve_weight_gradient(const View* out, const View* x, const View* gr
     memory.append(new_scratch(wholes * g.taps * columns * width))
     job.partials = (<Scratch>memory[-1]).data
     cdef int64_t panel_bytes = DEPTH_BLOCK * round_up(g.outputs, g.loops.tile_columns) * width
-    parallel(correlate_chunks, &job, wholes * ceil_div(g.taps, job.slice_taps), cost_of(g), g.padded_bytes + panel_bytes)
+    parallel(
+        correlate_chunks, &job, wholes * ceil_div(g.taps, job.slice_taps), cost_of(g), g.padded_bytes + panel_bytes
+    )
 
     cdef View partials = out[0], totals = out[0]
     partials.data = job.partials

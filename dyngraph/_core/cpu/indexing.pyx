@@ -34,7 +34,9 @@ cdef Picking describe(const View* table, const View* picked, const View* index) 
     job.index = <int64_t*>index.data
     for d in range(3):
         job.steps[d] = index.layout.strides[d]
-    job.outer, job.count, job.inner = picked.layout.shape.sizes[0], picked.layout.shape.sizes[1], picked.layout.shape.sizes[2]
+    job.outer = picked.layout.shape.sizes[0]
+    job.count = picked.layout.shape.sizes[1]
+    job.inner = picked.layout.shape.sizes[2]
     job.length = table.layout.shape.sizes[1]
     job.width = itemsize(table.dtype)
     job.whole_rows = job.steps[2] == 0 or job.inner == 1

@@ -31,7 +31,9 @@ if CHOSEN not in AVAILABLE:
 
 cdef int install(str name) except -1:
     capsule = importlib.import_module(f"dyngraph._core.cpu.simd.{name}").install
-    (<InstallLoops>PyCapsule_GetPointer(capsule, "install"))(&tables[<int>FLOAT32], &tables[<int>FLOAT64], &tables[<int>INT64])
+    (<InstallLoops>PyCapsule_GetPointer(capsule, "install"))(
+        &tables[<int>FLOAT32], &tables[<int>FLOAT64], &tables[<int>INT64]
+    )
     return 0
 
 

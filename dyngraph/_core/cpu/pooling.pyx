@@ -86,7 +86,9 @@ cdef void average_planes(void* data, int64_t begin, int64_t end, char* scratch) 
 cdef int max_pool(const View* out, const View* positions, const View* x, const Pooling* pooling) except -1:
     cdef Planes job
     if product(&x.layout.shape, 1, 4) >= 1LL << 31:
-        raise RuntimeError(f"max_pool: a plane of {product(&x.layout.shape, 1, 4)} elements is too large; the limit is 2^31")
+        raise RuntimeError(
+            f"max_pool: a plane of {product(&x.layout.shape, 1, 4)} elements is too large; the limit is 2^31"
+        )
     job.positions = <int64_t*>positions.data
     return launch(max_planes, &job, out, x, pooling)
 

@@ -38,7 +38,8 @@ cdef void pack_panels(
         if columns - column < width:
             memset(panels, 0, depth * width * size)
         loops.copy_matrix(
-            panels, width, 1, b + column * column_step * size, depth_step, column_step, depth, min(width, columns - column)
+            panels, width, 1, b + column * column_step * size, depth_step, column_step,
+            depth, min(width, columns - column)
         )
         panels += depth * width * size
         column += width
@@ -86,7 +87,9 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
     cdef int64_t size = loops.itemsize, width = loops.tile_columns, columns = piece.column_end - piece.column
     cdef const char* b = piece.b + (start * job.b_depth + piece.column * job.b_column) * size
     # Unpacked columns are read in whole vectors, so a ragged last panel is packed in any case.
-    cdef int64_t unpacked = 0 if job.pack_b else columns if columns % loops.vector_lanes == 0 else columns // width * width
+    cdef int64_t unpacked = (
+        0 if job.pack_b else columns if columns % loops.vector_lanes == 0 else columns // width * width
+    )
     pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
     cdef char* packed_a = scratch + job.block_columns * depth * size
     cdef int64_t column, offset, row = piece.row
@@ -102,7 +105,8 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
             offset = (row - piece.row) % ROW_BLOCK
             if offset == 0:
                 loops.copy_matrix(
-                    packed_a, ROW_BLOCK, 1, tile.a, job.a_depth, job.a_row, depth, min(<int64_t>ROW_BLOCK, piece.row_end - row)
+                    packed_a, ROW_BLOCK, 1, tile.a, job.a_depth, job.a_row, depth,
+                    min(<int64_t>ROW_BLOCK, piece.row_end - row)
                 )
             tile.a = packed_a + offset * size
         column = 0
@@ -203,7 +207,9 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     cdef int threads = threads_for(cost)
     cut_into_parts(&job, 1 if matrices % threads == 0 or matrices > 4 * threads else threads)
     cdef int64_t units = matrices * ceil_div(job.m, job.part_rows) * ceil_div(job.n, job.part_columns)
-    return parallel(multiply_pieces, &job, units, cost, 0 if job.dots else (job.block_columns + ROW_BLOCK) * depth * size)
+    return parallel(
+        multiply_pieces, &job, units, cost, 0 if job.dots else (job.block_columns + ROW_BLOCK) * depth * size
+    )
 
 
 cpu.multiply = multiply

@@ -107,7 +107,9 @@ cdef int cross_entropy_gradient(
     return parallel(cross_entropy_rows, &job, job.count, job.count * (20.0 + job.length), 0)
 
 
-cdef int cross_entropy(const View* out, const View* stats, const View* x, const View* target, int64_t ignored) except -1:
+cdef int cross_entropy(
+    const View* out, const View* stats, const View* x, const View* target, int64_t ignored
+) except -1:
     cdef int64_t label, classes = x.layout.shape.sizes[x.layout.shape.ndim - 1]
     for label in (<int64_t*>target.data)[:target.layout.count]:
         if label != ignored and not 0 <= label < classes:
@@ -213,7 +215,9 @@ cdef int find_extreme(const View* out, const View* x, bint largest) except -1:
 cdef void argsort_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Rows* job = <Rows*>data
     for row in range(begin, end):
-        job.loops.argsort(<int64_t*>job.out + row * job.length, job.x + row * job.row_bytes, job.length, job.flag, scratch)
+        job.loops.argsort(
+            <int64_t*>job.out + row * job.length, job.x + row * job.row_bytes, job.length, job.flag, scratch
+        )
 
 
 cdef int argsort(const View* out, const View* x, bint descending) except -1:

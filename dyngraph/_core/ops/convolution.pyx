@@ -40,7 +40,7 @@ cdef class Convolution:
         return result
 
     cdef int transpose(self, const View* image, const View* output, const View* weight) except -1:
-        """The pixels of each phase of the stride meet only some taps, and are a plain convolution with those, flipped."""
+        """The pixels of each phase of the stride meet only some taps: a plain convolution with those, flipped."""
         cdef View pixels, taps
         cdef Sliding window
         cdef int64_t phase[3]
@@ -118,10 +118,14 @@ cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
         inputs.add(2, grad.sum([0, *range(2, 2 + form.rank)]))
     if inputs.wants(1):
         other = node.saved(0)
-        inputs.add(1, form.compute(second, other, grad, None) if first < face else form.compute(second, grad, other, None))
+        inputs.add(
+            1, form.compute(second, other, grad, None) if first < face else form.compute(second, grad, other, None)
+        )
     if inputs.wants(0):
         other = node.saved(1)
-        inputs.add(0, form.compute(first, other, grad, None) if second < face else form.compute(first, grad, other, None))
+        inputs.add(
+            0, form.compute(first, other, grad, None) if second < face else form.compute(first, grad, other, None)
+        )
     return 0
 
 
@@ -132,7 +136,8 @@ cdef int check_operands(str op, Tensor x, Tensor w, Tensor b, int64_t groups) ex
     channels = x.view.layout.shape.sizes[1]
     if groups <= 0 or weight.sizes[0] % groups or channels % groups or channels // groups != weight.sizes[1]:
         raise RuntimeError(
-            f"{op}: an input of shape {tuple(x.shape)} does not fit a weight of shape {tuple(w.shape)} with groups={groups}"
+            f"{op}: an input of shape {tuple(x.shape)} does not fit a weight of shape {tuple(w.shape)} "
+            f"with groups={groups}"
         )
     if b is not None and as_tuple(&b.view.layout.shape) != (weight.sizes[0],):
         raise RuntimeError(f"{op}: expected a bias of shape ({weight.sizes[0]},), got {tuple(b.shape)}")

@@ -37,7 +37,9 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
     for target in targets:
         if isinstance(target, Tensor):
             device, dtype = target.device, target.dtype
-        elif isinstance(target, Device) or type(target) is int or (type(target) is str and target[:3] in ("cpu", "cud")):
+        elif (
+            isinstance(target, Device) or type(target) is int or (type(target) is str and target[:3] in ("cpu", "cud"))
+        ):
             device = target
         elif target is not None and type(target) is not bool:
             dtype = target

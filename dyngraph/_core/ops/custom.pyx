@@ -12,7 +12,7 @@ cdef int python_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 def with_gradient(str op, Tensor result not None, Tensor input not None, rule):
-    """Record that `result` came from `input`. The gradient is `rule(g)`, which may also ask for `x` and the result `y`."""
+    """Record that `result` came from `input`. The gradient is `rule(g)`, which may ask for `x` and the result `y`."""
     if not records(input, None, None):
         return result
     cdef Node node = node_of(op, python_rule, input)

@@ -29,7 +29,9 @@ cdef class Philox:
 
 
 cdef Tensor write_draw(str op, Tensor target, Distribution kind, Draw* draw, int dtype):
-    cdef bint direct = not begin_write(op, target, False) and target.view.layout.contiguous and target.view.dtype == dtype
+    cdef bint direct = (
+        not begin_write(op, target, False) and target.view.layout.contiguous and target.view.dtype == dtype
+    )
     cdef Tensor values = target if direct else new_tensor(&target.view.layout.shape, dtype, target.view.backend)
     target.view.backend.draw(kind, &values.view, draw)
     if direct:

@@ -40,7 +40,9 @@ cdef Tensor joined(str op, list tensors, object dim):
         if not is_placeholder(&tensor.view.layout.shape):
             shape.sizes[axis] = tensor.view.layout.shape.sizes[axis]
             if not same_shape(&shape, &tensor.view.layout.shape):
-                raise RuntimeError(f"{op}: shapes {as_tuple(&first)} and {tuple(tensor.shape)} differ outside dimension {axis}")
+                raise RuntimeError(
+                    f"{op}: shapes {as_tuple(&first)} and {tuple(tensor.shape)} differ outside dimension {axis}"
+                )
             total = min(total + shape.sizes[axis], 1LL << 60)
     shape.sizes[axis] = total
     check_shape(op, &shape)

@@ -13,7 +13,11 @@ cdef Tensor per_feature(str op, object given, Tensor x, double default):
     cdef Tensor values = optional_operand(op, given)
     if values is None:
         return filled(&shape, x.view.dtype, x.view.backend, default)
-    if values.view.layout.shape.ndim != 1 or values.view.layout.count != shape.sizes[0] or not is_float(values.view.dtype):
+    if (
+        values.view.layout.shape.ndim != 1
+        or values.view.layout.count != shape.sizes[0]
+        or not is_float(values.view.dtype)
+    ):
         raise RuntimeError(
             f"{op}: expected a floating-point weight and bias of {shape.sizes[0]} elements, "
             f"got {values.dtype.name} of shape {tuple(values.shape)}"
@@ -58,7 +62,9 @@ cdef int standardize_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Shape pair = matrix_shape(2, w.view.layout.count)
     cdef Tensor affine = new_tensor(&pair, node.dtype, node.backend), result = grad if inputs.spare else new_like(x)
     grad = dense(grad, node.dtype)
-    node.backend.normalize_gradient(&result.view, &affine.view, &grad.view, &stats.view, &x.view, &w.view, node.reals[0])
+    node.backend.normalize_gradient(
+        &result.view, &affine.view, &grad.view, &stats.view, &x.view, &w.view, node.reals[0]
+    )
     inputs.add(1, narrowed(affine, 0, 0, 1, False))
     inputs.add(2, narrowed(affine, 0, 1, 1, False))
     return inputs.add(0, result)

@@ -51,7 +51,7 @@ def running_sums(str op, input, dim):
 
 
 def searchsorted(sorted_sequence, input, *, right=False, side=None):
-    """For each value, the first place in the sorted last dimension at which it could be inserted; with `right`, the last."""
+    """For each value, the first place in the sorted last dimension where it would fit; with `right`, the last."""
     cdef Tensor table = as_operand("searchsorted", sorted_sequence), values = as_operand("searchsorted", input)
     if side not in (None, "left", "right") or (right and side == "left"):
         raise RuntimeError(f"searchsorted: side must be 'left' or 'right' and agree with right={right}, got {side!r}")

@@ -99,14 +99,19 @@ def gather(input, dim, index):
         return gathered("gather", table.reshape(-1), 0, places.reshape(-1)).reshape(places.shape)
     cdef const Shape* wanted = &places.view.layout.shape
     for d in range(table.view.layout.shape.ndim):
-        if wanted.ndim != table.view.layout.shape.ndim or (d != axis and wanted.sizes[d] > table.view.layout.shape.sizes[d]):
+        if (
+            wanted.ndim != table.view.layout.shape.ndim
+            or (d != axis and wanted.sizes[d] > table.view.layout.shape.sizes[d])
+        ):
             break
         if d != axis and wanted.sizes[d] < table.view.layout.shape.sizes[d]:
             table = narrowed(table, d, 0, wanted.sizes[d], True)
     else:
         if table.ndim:
             return gathered("gather", table, axis, places)
-    raise RuntimeError(f"gather: an index of shape {tuple(index.shape)} does not fit shape {tuple(input.shape)} at dim={dim}")
+    raise RuntimeError(
+        f"gather: an index of shape {tuple(index.shape)} does not fit shape {tuple(input.shape)} at dim={dim}"
+    )
 
 
 @method

@@ -284,7 +284,7 @@ cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint
                 job.scalars[job.count] = real_scalar(node.reals[MAX_PARAMS + slot])
             else:
                 # Held here, since another thread's backward may release the node meanwhile.
-                third, second, first = second, first, node.saved(slot)
+                third, second, first = second, first, node.saved(slot)  # no-cython-lint
                 job.inputs[job.count] = &first.view
             job.count += 1
     grad.view.backend.map(&job)

@@ -117,9 +117,13 @@ def sliding(str op, int rank, input, kernel_size, stride, padding, dilation, bin
     for axis in range(3 - rank, 3):
         if 2 * window.padding[axis] > window.size[axis]:
             raise RuntimeError(f"{op}: padding {padding} is more than half of kernel_size {kernel_size}")
-        spare = sizes[0] + 2 * window.padding[axis] - reach(window, axis) + (window.stride[axis] - 1 if ceil_mode else 0)
+        spare = (
+            sizes[0] + 2 * window.padding[axis] - reach(window, axis) + (window.stride[axis] - 1 if ceil_mode else 0)
+        )
         if spare < 0:
-            raise RuntimeError(f"{op}: kernel_size {kernel_size} is too large for an input of shape {tuple(input.shape)}")
+            raise RuntimeError(
+                f"{op}: kernel_size {kernel_size} is too large for an input of shape {tuple(input.shape)}"
+            )
         count = spare // window.stride[axis] + 1
         # The last window has to start inside the input.
         sizes[0] = count - ((count - 1) * window.stride[axis] >= sizes[0] + window.padding[axis])

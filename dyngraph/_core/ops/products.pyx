@@ -104,7 +104,7 @@ cdef Tensor general_product(str op, Tensor a, Tensor b):
 
 @method
 def matmul(input, other):
-    """The matrix product. Leading dimensions broadcast, and a vector counts as a row on the left or a column on the right."""
+    """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
     return general_product("matmul", as_operand("matmul", input), as_operand("matmul", other))
 
 
@@ -145,8 +145,14 @@ def linear(input, weight, bias=None):
     """input @ weight.T + bias."""
     cdef Tensor x = as_operand("linear", input), w = as_operand("linear", weight), b = optional_operand("linear", bias)
     cdef Shape shape = x.view.layout.shape
-    if shape.ndim == 0 or not 1 <= rank(w) <= 2 or shape.sizes[shape.ndim - 1] != w.view.layout.shape.sizes[rank(w) - 1]:
-        raise RuntimeError(f"linear: an input of shape {as_tuple(&shape)} does not fit a weight of shape {tuple(w.shape)}")
+    if (
+        shape.ndim == 0
+        or not 1 <= rank(w) <= 2
+        or shape.sizes[shape.ndim - 1] != w.view.layout.shape.sizes[rank(w) - 1]
+    ):
+        raise RuntimeError(
+            f"linear: an input of shape {as_tuple(&shape)} does not fit a weight of shape {tuple(w.shape)}"
+        )
     check_dtypes("linear", x, w)
     if b is not None:
         check_dtypes("linear", x, b)

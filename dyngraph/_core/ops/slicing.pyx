@@ -184,7 +184,9 @@ def unbind(input, dim=0):
 
 cdef tuple pieces(Tensor input, int axis, int64_t length, int64_t count):
     cdef int64_t index, size = size_along(input, axis)
-    return tuple([narrowed(input, axis, index * length, min(length, size - index * length), True) for index in range(count)])
+    return tuple([
+        narrowed(input, axis, index * length, min(length, size - index * length), True) for index in range(count)
+    ])
 
 
 @method

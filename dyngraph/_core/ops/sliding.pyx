@@ -21,7 +21,9 @@ cdef int parse_axes(str op, str name, object value, int rank, int64_t lowest, in
 
 cdef int check_images(str op, Tensor input, int rank) except -1:
     if not 1 <= input.view.layout.shape.ndim - rank <= 2:
-        raise RuntimeError(f"{op}: expected a {rank + 1}-d input or a {rank + 2}-d batch, got shape {tuple(input.shape)}")
+        raise RuntimeError(
+            f"{op}: expected a {rank + 1}-d input or a {rank + 2}-d batch, got shape {tuple(input.shape)}"
+        )
     if not is_float(input.view.dtype):
         raise RuntimeError(f"{op}: expected a floating-point input, got {input.dtype.name}")
     for d in range(input.view.layout.shape.ndim - rank, input.view.layout.shape.ndim):

@@ -65,10 +65,13 @@ def cross_entropy_rows(input, target, ignore_index):
     cdef Shape shape = x.view.layout.shape
     shape.ndim -= 1
     if not same_shape(&shape, &labels.view.layout.shape):
-        raise ValueError(f"cross_entropy: logits of shape {tuple(x.shape)} do not fit targets of shape {tuple(labels.shape)}")
+        raise ValueError(
+            f"cross_entropy: logits of shape {tuple(x.shape)} do not fit targets of shape {tuple(labels.shape)}"
+        )
     if not is_float(x.view.dtype) or labels.view.dtype not in (INT64, UINT8):
         raise RuntimeError(
-            f"cross_entropy: expected floating-point logits and int64 targets, got {x.dtype.name} and {labels.dtype.name}"
+            "cross_entropy: expected floating-point logits and int64 targets, "
+            f"got {x.dtype.name} and {labels.dtype.name}"
         )
     ignored = parse_int("cross_entropy", "ignore_index", ignore_index)
     x = packed(x, compute_dtype(x.view.dtype))
