@@ -164,6 +164,13 @@ activation(
     value=None,
 )
 activation(
+    "thresholded_relu",
+    "The input where it exceeds `threshold`, else 0.",
+    lambda x, threshold: x.threshold(threshold, 0),
+    lambda x, threshold: where(x <= threshold, 0, 1),
+    threshold=1.0,
+)
+activation(
     "hardtanh",
     "The input, kept between `min_val` and `max_val`.",
     lambda x, min_val, max_val: x.clamp(min_val, max_val),
@@ -172,11 +179,34 @@ activation(
     max_val=1.0,
 )
 activation(
+    "brelu",
+    "The input, kept between `t_min` and `t_max`.",
+    lambda x, t_min, t_max: x.clamp(t_min, t_max),
+    lambda y, t_min, t_max: _between(y, t_min, t_max),
+    t_min=0.0,
+    t_max=24.0,
+)
+unary(
+    "relu6",
+    "x, kept between 0 and `threshold`",
+    lambda x, threshold: x.clamp(0, threshold),
+    lambda y, threshold: _between(y, 0, threshold),
+    scope=PRIVATE,
+    threshold=6.0,
+)
+activation(
     "hardshrink",
     "The input where its magnitude exceeds `lambd`, else 0.",
     lambda x, lambd: where(x.abs() <= lambd, 0, x),
     lambda x, lambd: where(x.abs() <= lambd, 0, 1),
     lambd=0.5,
+)
+activation(
+    "hard_shrink",
+    "The input where its magnitude exceeds `threshold`, else 0.",
+    lambda x, threshold: x.hardshrink(threshold),
+    lambda x, threshold: where(x.abs() <= threshold, 0, 1),
+    threshold=0.5,
 )
 activation(
     "softshrink",
@@ -206,6 +236,12 @@ activation(
     threshold=6.0,
     scale=6.0,
     offset=3.0,
+)
+activation(
+    "hardswish",
+    "input * relu6(input + 3) / 6.",
+    lambda x: x.hardsigmoid().chain(x),
+    lambda x: where(x <= -3, 0, where(x >= 3, 1, (x + 1.5) * (1 / 3))),
 )
 activation(
     "elu",

@@ -1,3 +1,169 @@
-"""Activations."""
+"""Activations. Most come straight from the pointwise table; those with more to them than a row are defined here."""
 
-__all__: list[str] = []
+import math
+import warnings
+from typing import TYPE_CHECKING
+
+from ..._core.dtypes import DType, promote_types
+from ..._core.formulas import ROWS
+from ..._core.ops import softmax as kernels
+from ..._core.ops.arithmetic import pow, round
+from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.pointwise import OPERATIONS, Operation
+from ..._core.ops.table_activations import (
+    brelu, celu, celu_, elu, elu_, hard_shrink, hard_sigmoid, hard_swish, hardshrink, hardsigmoid, hardswish, hardtanh,
+    hardtanh_, leaky_relu, leaky_relu_, logsigmoid, mish, relu, relu_, selu, selu_, silu, soft_relu, softplus,
+    softshrink, softsign, stanh, swish, tanhshrink, threshold, threshold_, thresholded_relu,
+)  # fmt: skip
+from ..._core.ops.table_functions import (
+    abs, acos, asin, atan, ceil, cos, exp, floor, log, reciprocal, rsqrt, sigmoid, sin, sqrt, square, tanh,
+)  # fmt: skip
+from ..._core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from ...random import Generator
+
+__all__ = [
+    "abs", "acos", "asin", "atan", "brelu", "ceil", "celu", "celu_", "cos", "elu", "elu_", "exp", "floor", "gelu",
+    "glu", "gumbel_softmax", "hard_shrink", "hard_sigmoid", "hard_swish", "hardshrink", "hardsigmoid", "hardswish",
+    "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log", "log_softmax", "logsigmoid", "mish", "pow", "prelu",
+    "reciprocal", "relu", "relu6", "relu_", "round", "rrelu", "rrelu_", "rsqrt", "selu", "selu_", "sigmoid", "silu",
+    "sin", "soft_relu", "softmax", "softmin", "softplus", "softshrink", "softsign", "sqrt", "square", "stanh", "swish",
+    "tanh", "tanh_shrink", "tanhshrink", "threshold", "threshold_", "thresholded_relu",
+]  # fmt: skip
+
+_GELUS = {
+    "none": OPERATIONS["gelu"].function(False),
+    "tanh": Operation(ROWS["gelu_tanh"], "gelu").function(False),
+}
+_RELU6 = OPERATIONS["relu6"]
+_PRELU = OPERATIONS["prelu"]
+_RRELU = Operation(ROWS["prelu"], "rrelu")
+
+tanh_shrink = tanhshrink
+
+
+def relu6(input: Tensor, inplace: bool = False, *, threshold: float = 6.0) -> Tensor:
+    """The input, kept between 0 and `threshold`."""
+    # Other libraries take the threshold second, and here it would silently overwrite the input.
+    if inplace not in (False, True) or type(inplace) is float:
+        raise TypeError(f"relu6: inplace must be a bool, got {inplace!r}; pass a threshold by keyword")
+    if not threshold >= 0:
+        raise ValueError(f"relu6: expected threshold >= 0, got threshold={threshold}")
+    return _RELU6.run(input, None, None, (threshold,), inplace)
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """input * P(Z < input) for a standard normal Z, exactly or, with `approximate="tanh"`, by the tanh formula."""
+    if approximate not in _GELUS:
+        raise RuntimeError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}")
+    return _GELUS[approximate](input)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """The input where it is positive, else input * weight: one weight for all, or one a channel (dimension 1)."""
+    ndim = as_float_operand("prelu", input).ndim
+    channels = input.size(1) if ndim > 1 else 1
+    if as_tensor_operand("prelu", weight).ndim > 1 or weight.numel() not in (1, channels):
+        raise RuntimeError(
+            f"prelu: an input of shape {tuple(input.shape)} takes one weight, or one for each of its {channels} "
+            f"channels, got shape {tuple(weight.shape)}"
+        )
+    if weight.dtype is not input.dtype:
+        raise RuntimeError(f"prelu: the input is {input.dtype.name} but the weight is {weight.dtype.name}")
+    if ndim > 2:
+        weight = weight.reshape((weight.numel(),) + (1,) * (ndim - 2))
+    return _PRELU.run(input, weight if ndim else weight.reshape(()))
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+    *,
+    generator: "Generator | None" = None,
+) -> Tensor:
+    """A leaky ReLU whose slope is drawn between the bounds for each element in training, and is their mean otherwise."""
+    as_float_operand("rrelu", input)
+    if not -math.inf < lower <= upper < math.inf:
+        raise RuntimeError(f"rrelu: expected finite bounds with lower <= upper, got lower={lower}, upper={upper}")
+    slope = (
+        input.new_empty(input.shape).uniform_(lower, upper, generator=generator) if training else (lower + upper) / 2
+    )
+    return _RRELU.run(input, slope, None, (), inplace)
+
+
+def rrelu_(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    *,
+    generator: "Generator | None" = None,
+) -> Tensor:
+    """`rrelu`, in place."""
+    return rrelu(input, lower, upper, training, True, generator=generator)
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half of the input along `dim`, times the sigmoid of the second half."""
+    if as_float_operand("glu", input).ndim == 0 or input.size(dim) % 2:
+        raise RuntimeError(f"glu: cannot halve dimension {dim} of shape {tuple(input.shape)}")
+    half = input.size(dim) // 2
+    return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
+
+
+def _implicit_dim(op: str, input: Tensor, stacklevel: int) -> int:
+    """The dimension that PyTorch guesses: the channels of an image or of a batch."""
+    dim = 0 if as_tensor_operand(op, input).ndim in (0, 1, 3) else 1
+    warnings.warn(f"{op}: no dim was given, so {dim} is used; pass one", stacklevel=stacklevel)
+    return dim
+
+
+def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None) -> Tensor:
+    """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
+    return kernels.softmax(input, _implicit_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
+
+
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None
+) -> Tensor:
+    """log(softmax(input)), computed without overflow or underflow."""
+    return kernels.log_softmax(input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
+
+
+def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None) -> Tensor:
+    """softmax(-input)."""
+    if dtype is not None:
+        input = as_tensor_operand("softmin", input).to(dtype)
+    as_float_operand("softmin", input)
+    return kernels.softmax(-input, _implicit_dim("softmin", input, _stacklevel) if dim is None else dim)
+
+
+def gumbel_softmax(
+    logits: Tensor,
+    tau: float = 1,
+    hard: bool = False,
+    eps: float = 1e-10,
+    dim: int = -1,
+    *,
+    generator: "Generator | None" = None,
+) -> Tensor:
+    """A differentiable sample from the categorical distribution along `dim`, at the temperature `tau`.
+
+    With `hard` the result is one-hot and its gradient is that of the soft sample. `eps` is the least exponential draw,
+    which keeps the noise finite.
+    """
+    dtype = as_float_operand("gumbel_softmax", logits).dtype
+    if not tau > 0:
+        raise ValueError(f"gumbel_softmax: expected tau > 0, got tau={tau}")
+    # Noise in half precision would be too coarse to give each class its probability.
+    draws = logits.new_empty(logits.shape, dtype=promote_types(dtype, "float32")).exponential_(generator=generator)
+    scores = logits - draws.clamp_(min=eps).log_()
+    soft = kernels.softmax(scores / tau, dim).to(dtype)
+    if not hard or soft.numel() == 0:
+        return soft
+    places = soft.new_ones(soft.shape, dtype="int64").cumsum(dim) - 1
+    return (places == scores.argmax(dim, keepdim=True)) + (soft - soft.detach())
