@@ -19,7 +19,7 @@ _FILL = Operation(ROWS["where"], "masked_fill")
 _BOUNDS = {name: Operation(ROWS[name], "clamp") for name in ("clamp", "clamp_min", "clamp_max")}
 _ROUNDED = {None: "div", "floor": "floor_divide", "trunc": "trunc_divide"}
 _SHORTCUTS = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
-_POWERS = {exponent: Operation(ROWS[name], "pow") for exponent, name in _SHORTCUTS.items()}
+_POWERS: dict[object, Operation] = {exponent: Operation(ROWS[name], "pow") for exponent, name in _SHORTCUTS.items()}
 
 
 def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool) -> Tensor:
@@ -57,9 +57,9 @@ def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
 
 
 def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
-    if name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other)):
-        if table.eq(other, 0).any():  # type: ignore[arg-type]
-            raise RuntimeError(f"{name}: ZeroDivisionError: an integer divisor is zero")
+    integral = name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other))
+    if integral and table.eq(other, 0).any():  # type: ignore[arg-type]
+        raise RuntimeError(f"{name}: ZeroDivisionError: an integer divisor is zero")
     return OPERATIONS[name].run(input, other, None, (), in_place)
 
 

@@ -46,7 +46,7 @@ def flat_nonzero(input: Tensor) -> Tensor:
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """The coordinates of the elements that are not zero: one row each or, with `as_tuple`, one vector a dimension."""
     rest = flat_nonzero(as_tensor_operand("nonzero", input))
-    coordinates = []
+    coordinates: list[Tensor] = []
     for size in reversed(input.shape[1:]):
         coordinates.insert(0, rest % max(size, 1))
         rest = rest // max(size, 1)

@@ -1,0 +1,3 @@
+from ..tensor import Tensor
+
+def detach_(self: Tensor) -> Tensor: ...

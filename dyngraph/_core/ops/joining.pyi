@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+from ..tensor import Tensor
+
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor: ...
+def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor: ...

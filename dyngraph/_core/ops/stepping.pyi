@@ -1,0 +1,3 @@
+from typing import Any
+
+def apply_update(op: str, rule: str, rows: list[Any], coefficients: dict[str, float]) -> None: ...
