@@ -1,3 +1,6 @@
-"""Files."""
+"""Checkpoints and files of named tensors, in the safetensors format."""
 
-__all__: list[str] = []
+from .checkpoint import load, save
+from .snapshot import Snapshot
+
+__all__ = ["Snapshot", "load", "save"]

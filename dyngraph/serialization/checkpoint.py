@@ -1,0 +1,97 @@
+"""`save` and `load`."""
+
+from contextlib import closing
+from pickle import UnpicklingError
+from typing import Any
+
+import numpy as np
+
+from .._core.tensor import Tensor
+from .container import Reader, from_json, to_json, write
+from .locations import MapLocation, Mover, mover
+from .storages import LAYOUT, pack, read_layout, view
+from .streams import FileLike, Source
+
+CONTENT = "dyngraph.content"
+# A longer tree becomes an entry, so that a long list of numbers cannot overflow the header.
+MAX_INLINE_TREE = 1 << 20
+
+
+def save(obj: object, f: FileLike) -> None:
+    """Write an object to a path, or to a binary file object from where it stands.
+
+    Tensors, NumPy values and Python's plain values and containers are stored as data. Anything else is pickled, and
+    then needs `load(..., weights_only=False)`. A path holds the old file until the new one is whole and on disk.
+    """
+    from .pickling import dumps
+    from .structure import Encoder
+
+    encoder = Encoder()
+    tree = encoder.encode(obj)
+    if encoder.other_classes:
+        encoder.payloads.clear()
+        content = {"pickle": encoder.add_data(":pickle", dumps(obj, encoder)), "classes": list(encoder.other_classes)}
+    elif len(text := to_json(tree)) > MAX_INLINE_TREE:
+        content = {"tree_entry": encoder.add_data(":tree", text.encode())}
+    else:
+        content = {"tree": tree}
+    payloads, layout = pack(encoder.tensors, encoder.new_name)
+    write("save", f, payloads | encoder.payloads, {LAYOUT: layout, CONTENT: to_json(content)})
+
+
+def load(f: FileLike, map_location: MapLocation = None, *, weights_only: bool | None = True) -> Any:
+    """Read what `save` wrote, or any safetensors file as a dict of tensors.
+
+    Tensors return to the device that they were saved from, or to the CPU if it is missing. `map_location` overrides
+    that: a device, a dict from saved to wanted devices, or a function `(storage, saved_device)` that gets a flat tensor
+    on the CPU and returns it moved, or None for the default.
+
+    No code from the file runs unless `weights_only` is False. A damaged file raises a RuntimeError that names it.
+    """
+    from .pickling import loads
+    from .structure import Decoder
+
+    if weights_only is not None and not isinstance(weights_only, bool):
+        raise TypeError(f"load: weights_only must be True or False, got {weights_only!r}")
+    move = mover(map_location)
+    with closing(Source("load", f)) as source:
+        reader = Reader(source)
+        if not reader.is_ours or CONTENT not in reader.metadata:
+            return _read_entries(reader, move)[0]
+        with source.parsing("structure"):
+            content = dict(from_json(reader.metadata[CONTENT]))
+            if "pickle" in content and weights_only is not False:
+                raise UnpicklingError(
+                    f"load: {source.name} holds pickled objects ({', '.join(content['classes'])}), and unpickling can "
+                    "run any code; pass weights_only=False if you trust the file"
+                )
+        tensors, data = _read_entries(reader, move)
+    with source.parsing("structure"):
+        if "pickle" not in content:
+            tree = content["tree"] if "tree" in content else from_json(data.pop(content["tree_entry"]).tobytes())
+            return Decoder(tensors, data).decode(tree)
+        pickled = data.pop(content["pickle"]).tobytes()
+    return loads(pickled, tensors)
+
+
+def _read_entries(reader: Reader, move: Mover) -> tuple[dict[str, Tensor], dict[str, np.ndarray]]:
+    """The tensors, and the bytes of all other entries, in one pass. Each storage moves as soon as it is full."""
+    storages, windows = read_layout(reader)
+    for name in reader.entries:
+        reader.dtype(name)  # Refuse now, rather than after gigabytes.
+    owners = {name: index for index, storage in enumerate(storages) for name in storage.pieces}
+    missing = [len(storage.pieces) for storage in storages]
+    memories, data = {}, {}
+    for name in reader.entries:
+        if name not in owners:
+            data[name] = reader.read_bytes(name)
+            continue
+        index = owners[name]
+        storage = storages[index]
+        if index not in memories:
+            memories[index] = storage.allocate(reader)
+        storage.fill(reader, memories[index], name)
+        missing[index] -= 1
+        if not missing[index]:
+            memories[index] = move(memories[index], storage.device)
+    return {name: view(reader, memories[index], window) for name, (index, window) in windows.items()}, data

@@ -1,0 +1,274 @@
+"""The safetensors container, streamed, with a format version and checksums in its metadata.
+
+The bytes are the header's length, the header in JSON, and the data of each entry without gaps.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.dtypes import DType, as_dtype
+from .atomic import is_replaceable, replacing
+from .streams import FileLike, Source, blamed_on, name_of, path_of, write_all
+
+VERSION = 1
+MAX_HEADER = 100_000_000  # the safetensors library's own limit
+MAX_BYTES = 1 << 60
+# A block stays in the cache between being copied and being hashed.
+BLOCK = 1 << 19
+
+DTYPES = {
+    "BOOL": as_dtype("bool"),
+    "U8": as_dtype("uint8"),
+    "I8": as_dtype("int8"),
+    "I16": as_dtype("int16"),
+    "I32": as_dtype("int32"),
+    "I64": as_dtype("int64"),
+    "F16": as_dtype("float16"),
+    "BF16": as_dtype("bfloat16"),
+    "F32": as_dtype("float32"),
+    "F64": as_dtype("float64"),
+}
+CODES = {dtype.name: code for code, dtype in DTYPES.items()}
+
+METADATA = "__metadata__"
+# Any one of these marks a file as ours, so damage to another cannot pass it off as a file without checksums.
+HEADER_SUM, FORMAT, DATA_SUMS = MARKERS = ("dyngraph.checksum", "dyngraph.version", "dyngraph.data_checksums")
+OPENING = f'{{"{METADATA}":{{"{HEADER_SUM}":"'.encode()
+NO_SUM = "0" * 16
+SUM_START = 8 + len(OPENING)
+SUM_END = SUM_START + len(NO_SUM)
+
+
+class Payload(NamedTuple):
+    """An entry to write. `blocks` yields its bytes, each time that it is called."""
+
+    code: str
+    shape: tuple[int, ...]
+    blocks: Callable[[], Iterable[bytes]]
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape) * DTYPES[self.code].itemsize
+
+
+class Entry(NamedTuple):
+    """An entry in a file, between two positions."""
+
+    code: str
+    shape: tuple[int, ...]
+    start: int
+    end: int
+
+
+def to_json(value: object) -> str:
+    import json
+
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def from_json(text: str | bytes | bytearray) -> Any:
+    import json
+
+    return json.loads(text if isinstance(text, str) else text.decode())
+
+
+def new_hash() -> Any:
+    import xxhash
+
+    return xxhash.xxh3_64()
+
+
+def checksum(blocks: Iterable[bytes | bytearray]) -> str:
+    digest = new_hash()
+    for block in blocks:
+        digest.update(block)
+    return str(digest.hexdigest())
+
+
+def blocks_of(values: Any, itemsize: int) -> Iterator[Any]:
+    """Views of an array or a tensor that cover it in row-major order, each of about a block at most."""
+    size = prod(values.shape) * itemsize
+    if size <= BLOCK or not values.shape:
+        if size:
+            yield values
+    elif rows := BLOCK * len(values) // size:
+        for start in range(0, len(values), rows):
+            yield values[start : start + rows]
+    else:
+        for row in range(len(values)):
+            yield from blocks_of(values[row, ...], itemsize)
+
+
+def array_payload(array: np.ndarray) -> Payload:
+    """An entry of the array's own dtype and shape if tensors have that dtype, else of its bytes."""
+    code = CODES.get(array.dtype.name) if array.dtype.isnative else None
+    shape = array.shape if code else (array.nbytes,)
+    return Payload(code or "U8", shape, lambda: (block.tobytes() for block in blocks_of(array, array.itemsize)))
+
+
+def write(op: str, file: FileLike, payloads: Mapping[str, Payload], metadata: Mapping[str, str]) -> None:
+    """Write one container: over a path atomically, or into a stream where it stands."""
+    # Widest elements first, which aligns every entry for readers that map the file.
+    ordered = dict(sorted(payloads.items(), key=lambda item: -DTYPES[item[1].code].itemsize))
+
+    def header(sums: list[str]) -> bytes:
+        return _header(op, ordered, metadata, sums)
+
+    path = path_of(op, file, "write")
+    if path is None:
+        _write_forward(op, file, ordered, header)
+    elif is_replaceable(path):
+        with blamed_on(path), replacing(path) as stream:
+            stream.seek(len(header([NO_SUM] * len(ordered))))
+            sums = [checksum(_written(stream, payload)) for payload in ordered.values()]
+            stream.seek(0)
+            stream.write(header(sums))
+    else:
+        with blamed_on(path), open(path, "wb") as stream:
+            _write_forward(op, stream, ordered, header)
+
+
+def _write_forward(op: str, stream: Any, payloads: dict[str, Payload], header: Callable[[list[str]], bytes]) -> None:
+    """Pipes, compressors and files in append mode cannot go back to the header, so the data is read twice."""
+    sums = [checksum(payload.blocks()) for payload in payloads.values()]
+    write_all(stream, header(sums))
+    for (name, payload), expected in zip(payloads.items(), sums, strict=True):
+        if checksum(_written(stream, payload)) != expected:
+            raise RuntimeError(f"{op}: {name!r} was changed while it was being written to {name_of(stream)}")
+    if hasattr(stream, "flush"):
+        stream.flush()
+
+
+def _written(stream: Any, payload: Payload) -> Iterator[bytes]:
+    for block in payload.blocks():
+        write_all(stream, block)
+        yield block
+
+
+def _header(op: str, payloads: dict[str, Payload], metadata: Mapping[str, str], sums: list[str]) -> bytes:
+    fields: dict[str, Any] = {METADATA: {HEADER_SUM: NO_SUM, FORMAT: str(VERSION), DATA_SUMS: " ".join(sums)}}
+    fields[METADATA].update(metadata)
+    end = 0
+    for name, payload in payloads.items():
+        start, end = end, end + payload.size
+        fields[name] = {"dtype": payload.code, "shape": payload.shape, "data_offsets": (start, end)}
+    text = to_json(fields).encode()
+    text += b" " * (-len(text) % 8)
+    if len(text) > MAX_HEADER:
+        raise ValueError(
+            f"{op}: {len(payloads):,} entries need a header of {len(text):,} bytes, and the limit is {MAX_HEADER:,}; "
+            "stack small tensors into larger ones"
+        )
+    header = len(text).to_bytes(8, "little") + text
+    return header[:SUM_START] + _header_sum(header) + header[SUM_END:]
+
+
+def _header_sum(header: bytes | bytearray) -> bytes:
+    return checksum((header[:SUM_START], header[SUM_END:])).encode()
+
+
+class Reader:
+    """A container whose header has been read and checked. `entries` is in the order of the data."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        header = self._read_header()
+        with source.parsing("header"):
+            fields = from_json(header[8:])
+            self.metadata: dict[str, str] = dict(fields.pop(METADATA, None) or {})
+            self.is_ours = any(marker in self.metadata for marker in MARKERS)
+            if self.is_ours:
+                self._check_header(header)
+            entries = [(name, _parse_entry(name, field, len(header))) for name, field in fields.items()]
+            self.entries = dict(sorted(entries, key=lambda item: (item[1].start, item[1].end)))
+            self.sums = dict(zip(fields, self.metadata[DATA_SUMS].split(), strict=True)) if self.is_ours else {}
+        self._check_extent(len(header))
+
+    def _read_header(self) -> bytearray:
+        header = self.source.read(8)
+        length = int.from_bytes(header, "little")
+        if length > MAX_HEADER:
+            if header.startswith((b"PK\x03\x04", b"\x80\x02\x8a\x0a")):
+                raise self.source.error("is a zip archive or a PyTorch checkpoint; convert it to safetensors")
+            raise self.source.error(
+                f"is damaged, or is not a safetensors file: it declares a header of {length:,} bytes, "
+                f"and the limit is {MAX_HEADER:,}"
+            )
+        self.source.require(8 + length)
+        return header + self.source.read(length)
+
+    def _check_header(self, header: bytearray) -> None:
+        intact = header[SUM_START:SUM_END] == _header_sum(header)
+        version = self.metadata.get(FORMAT, "")
+        if version.isdecimal() and int(version) > VERSION:
+            raise self.source.error(
+                f"{'' if intact else 'is damaged, or '}has format version {version}, which is newer than this release "
+                f"can read (up to {VERSION}); upgrade dyngraph"
+            )
+        if not intact:
+            raise self.source.error("is damaged: its header does not match its checksum")
+        if version != str(VERSION):
+            raise ValueError(f"{version!r} is not a format version")
+
+    def _check_extent(self, end: int) -> None:
+        source = self.source
+        for name, entry in self.entries.items():
+            if entry.start != end:
+                raise source.error(f"is damaged: the data of {name!r} overlaps other data or follows a gap")
+            end = entry.end
+        source.require(end)
+        if source.owned and source.size is not None and source.size > end:
+            raise source.error(
+                f"is damaged: {source.size - end:,} bytes follow its data "
+                "(if it holds several checkpoints, open it and load them in turn)"
+            )
+
+    def dtype(self, name: str) -> DType:
+        code = self.entries[name].code
+        if code not in DTYPES:
+            raise self.source.error(
+                f"holds {name!r} as {code}, a dtype that dyngraph lacks; it has {', '.join(DTYPES)}"
+            )
+        return DTYPES[code]
+
+    def read_into(self, name: str, target: np.ndarray) -> None:
+        """Fill an array of the entry's size, whatever its strides, and check the data."""
+        entry, digest = self.entries[name], new_hash()
+        self.source.seek(entry.start)
+        for block in blocks_of(target, target.itemsize):
+            dense = block if block.flags.c_contiguous else np.empty(block.shape, block.dtype)
+            data = dense.reshape(-1).view(np.uint8)
+            self.source.read_into(data.data)
+            if self.sums:
+                digest.update(data)
+            if entry.code == "BOOL":
+                np.minimum(data, 1, out=data)  # Kernels count on a true being 1.
+            if dense is not block:
+                block[...] = dense
+        if self.sums and digest.hexdigest() != self.sums[name]:
+            raise self.source.error(f"is damaged: the data of {name!r} does not match its checksum")
+
+    def read_bytes(self, name: str) -> np.ndarray:
+        entry = self.entries[name]
+        data = np.empty(entry.end - entry.start, np.uint8)
+        self.read_into(name, data)
+        return data
+
+
+def parse_sizes(values: object) -> tuple[int, ...]:
+    if not isinstance(values, list | tuple) or not all(type(size) is int and 0 <= size <= MAX_BYTES for size in values):
+        raise ValueError(f"{values!r} is not a list of sizes")
+    return tuple(values)
+
+
+def _parse_entry(name: str, field: dict[str, Any], data_start: int) -> Entry:
+    code, shape = field["dtype"], parse_sizes(field["shape"])
+    start, end = parse_sizes(field["data_offsets"])
+    if len(shape) > 64:
+        raise ValueError(f"{name!r} has {len(shape)} dimensions")
+    if type(code) is not str or start > end or (code in DTYPES and end - start != prod(shape) * DTYPES[code].itemsize):
+        raise ValueError(f"{name!r}, {code} of shape {shape}, cannot take {end - start:,} bytes")
+    return Entry(code, shape, data_start + start, data_start + end)

@@ -1,0 +1,292 @@
+"""Plain data as JSON, and back without running any code that the file could choose.
+
+None, booleans and ordinary numbers and strings stand for themselves. Anything else is `[tag, number, *parts]`, and
+`["ref", number]` when it is met again. The tags and their parts are part of the file format.
+"""
+
+import pathlib
+import struct
+from argparse import Namespace
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
+from math import isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from .._core.backend import Device
+from .._core.dtypes import DType, as_dtype
+from .._core.layout import Size
+from .._core.ops.conversions import wrap
+from .._core.tensor import Tensor
+from .container import METADATA, Payload, array_payload
+
+MAX_DEPTH = 100
+
+# Classes that may appear as values: a defaultdict's factory, or a NumPy dtype given as its scalar type.
+TYPES: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (bool, int, float, complex, str, bytes, tuple, list, set, dict, OrderedDict, Counter)
+} | {f"numpy.{np.dtype(code).name}": np.dtype(np.dtype(code).name).type for code in "?bhiqBHIQefdFD"}
+TYPE_NAMES = {kind: name for name, kind in TYPES.items()}
+# Our subclasses of Tensor. They belong to a layer above this one, so they are found among its subclasses by name.
+TENSOR_TAGS = {"dyngraph._core.tensor.Tensor": "Tensor", "dyngraph.nn.parameter.Parameter": "Parameter"}
+
+
+class Kind(NamedTuple):
+    """How to take a type apart and put it together.
+
+    `make` gets the `parts`. A mutable container is made empty, so that its contents can refer to it, and then given its
+    `items` and its attributes.
+    """
+
+    tag: str
+    parts: Callable[[Any], Iterable[Any]]
+    make: Callable[..., Any]
+    fill: Callable[[Any, list[Any]], None] | None = None
+
+
+def _nothing(value: object) -> tuple[()]:
+    return ()
+
+
+def _set_pairs(mapping: dict[Any, Any], items: list[Any]) -> None:
+    for key, value in zip(items[::2], items[1::2], strict=True):
+        mapping[key] = value
+
+
+def _bounds(value: range | slice) -> tuple[Any, ...]:
+    return value.start, value.stop, value.step
+
+
+def _text(value: object) -> tuple[str]:
+    return (str(value),)
+
+
+def _describe(dtype: np.dtype) -> Any:
+    """None for a dtype that holds objects or that its description would not bring back."""
+    if dtype.hasobject or dtype.metadata or (dtype.isbuiltin == 2 and dtype.name != "bfloat16"):
+        return None
+    description = "bfloat16" if dtype.name == "bfloat16" else dtype_to_descr(dtype)
+    return description if _numpy_dtype(description) == dtype else None
+
+
+def _numpy_dtype(description: Any) -> np.dtype:
+    if description == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    dtype = descr_to_dtype(description)
+    if dtype.hasobject:
+        raise ValueError("an array of objects is not plain data")
+    return dtype
+
+
+def _array(dtype: np.dtype, shape: tuple[int, ...], data: Any) -> np.ndarray:
+    if not isinstance(dtype, np.dtype) or dtype.hasobject:
+        raise ValueError(f"{dtype!r} is not a plain dtype")
+    return np.ndarray(shape, dtype, memoryview(data))
+
+
+KINDS: dict[type, Kind] = {
+    int: Kind("int", lambda value: [hex(value)], lambda text: int(text, 16)),
+    float: Kind(
+        "float",
+        lambda value: [struct.pack(">d", value).hex()],
+        lambda text: struct.unpack(">d", bytes.fromhex(text))[0],
+    ),
+    str: Kind(
+        "str",
+        lambda value: [value.encode(errors="surrogatepass").hex()],
+        lambda text: bytes.fromhex(text).decode(errors="surrogatepass"),
+    ),
+    complex: Kind("complex", lambda value: (value.real, value.imag), complex),
+    range: Kind("range", _bounds, range),
+    slice: Kind("slice", _bounds, slice),
+    tuple: Kind("tuple", iter, lambda *items: items),
+    frozenset: Kind("frozenset", iter, lambda *items: frozenset(items)),
+    Size: Kind("Size", iter, lambda *items: Size(items)),
+    Device: Kind("device", _text, Device),
+    DType: Kind("dtype", lambda value: [value.name], as_dtype),
+    type: Kind("type", lambda value: [TYPE_NAMES[value]], TYPES.__getitem__),
+    type(pathlib.Path()): Kind("Path", _text, pathlib.Path),
+    pathlib.PurePosixPath: Kind("PurePosixPath", _text, pathlib.PurePosixPath),
+    pathlib.PureWindowsPath: Kind("PureWindowsPath", _text, pathlib.PureWindowsPath),
+    np.dtype: Kind("numpy.dtype", lambda value: [_describe(value)], _numpy_dtype),
+    np.generic: Kind(
+        "numpy.scalar",
+        lambda value: (value.dtype, value.tobytes().hex()),
+        lambda dtype, text: _array(dtype, (), bytearray.fromhex(text))[()],
+    ),
+    list: Kind("list", _nothing, list, list.extend),
+    set: Kind("set", _nothing, set, set.update),
+    deque: Kind("deque", lambda value: [value.maxlen], lambda maxlen: deque(maxlen=maxlen), deque.extend),
+    dict: Kind("dict", _nothing, dict, _set_pairs),
+    OrderedDict: Kind("OrderedDict", _nothing, OrderedDict, _set_pairs),
+    Counter: Kind("Counter", _nothing, Counter, _set_pairs),
+    defaultdict: Kind("defaultdict", lambda value: [value.default_factory], defaultdict, _set_pairs),
+    Namespace: Kind("Namespace", _nothing, Namespace, lambda value, items: None),
+}
+KINDS_BY_TAG = {kind.tag: kind for kind in KINDS.values()}
+
+
+def class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+
+
+def _is_literal(value: Any) -> bool:
+    """Whether JSON holds the value exactly."""
+    kind = type(value)
+    if kind is str:
+        return bool(value.isascii()) or not any("\ud800" <= char <= "\udfff" for char in value)
+    if kind is int:
+        return bool(-(1 << 63) <= value < 1 << 63)
+    return isfinite(value) if kind is float else value is None or kind is bool
+
+
+def _kind_of(value: Any) -> Kind | None:
+    if isinstance(value, np.dtype):
+        return KINDS[np.dtype] if _describe(value) else None
+    if isinstance(value, np.generic):
+        return KINDS[np.generic] if type(value) is value.dtype.type and _describe(value.dtype) else None
+    return None if type(value) is type and value not in TYPE_NAMES else KINDS.get(type(value))
+
+
+class Encoder:
+    """Takes an object apart into a tree, named tensors and other entries, and lists the classes that are not plain."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self.tensor_names: dict[int, str] = {}
+        self.payloads: dict[str, Payload] = {}
+        self.other_classes: dict[str, None] = {}
+        self._uses = {METADATA: 1}
+        # Holding each object keeps its id from passing to another.
+        self._seen: dict[int, tuple[int, object]] = {}
+
+    def new_name(self, wanted: str) -> str:
+        name = wanted = wanted.encode(errors="backslashreplace").decode()
+        while name in self._uses:
+            self._uses[wanted] += 1
+            name = f"{wanted}#{self._uses[wanted]}"
+        self._uses[name] = 1
+        return name
+
+    def add_tensor(self, wanted: str, tensor: Tensor) -> str:
+        name = self.new_name(wanted)
+        self.tensors[name] = tensor
+        self.tensor_names.setdefault(id(tensor), name)
+        return name
+
+    def add_data(self, wanted: str, data: Any) -> str:
+        name = self.new_name(wanted)
+        self.payloads[name] = array_payload(data if type(data) is np.ndarray else np.frombuffer(data, np.uint8))
+        return name
+
+    def encode(self, value: Any, path: tuple[Any, ...] = ()) -> Any:
+        if _is_literal(value):
+            return value
+        if len(path) > MAX_DEPTH:
+            raise ValueError(f"save: the data is nested more than {MAX_DEPTH} deep, at {_name(path[:5])}...")
+        # A tensor gets a name for each place that it is in.
+        name = self.add_tensor(_name(path), value) if isinstance(value, Tensor) else None
+        if id(value) in self._seen:
+            return ["ref", self._number(value)]
+        if name is not None:
+            return self._encode_tensor(value, name, path)
+        if type(value) in (bytes, bytearray):
+            return [type(value).__name__, self._number(value), self.add_data(_name(path), value)]
+        if type(value) is np.ndarray and _describe(value.dtype):
+            dtype = self.encode(value.dtype, path)
+            return ["numpy.ndarray", self._number(value), self.add_data(_name(path), value), dtype, value.shape]
+        kind = _kind_of(value)
+        if kind is None:
+            self.other_classes[class_name(value if isinstance(value, type) else type(value))] = None
+            return None
+        # A tuple that holds itself through a list is met again below, and both copies then get one number.
+        parts = self._encode_all(kind.parts(value), path)
+        node = [kind.tag, self._number(value), *parts]
+        if isinstance(value, dict):
+            node += self._encode_pairs(value, path), self._encode_attributes(value, path)
+        elif kind.fill is not None:
+            node += (
+                self._encode_all(() if type(value) is Namespace else value, path),
+                self._encode_attributes(value, path),
+            )
+        return node
+
+    def _number(self, value: object) -> int:
+        return self._seen.setdefault(id(value), (len(self._seen), value))[0]
+
+    def _encode_tensor(self, tensor: Tensor, name: str, path: tuple[Any, ...]) -> list[Any]:
+        kind = class_name(type(tensor))
+        if kind not in TENSOR_TAGS:
+            self.other_classes[kind] = None
+        number = self._number(tensor)
+        return [TENSOR_TAGS.get(kind), number, name, tensor.requires_grad, self._encode_attributes(tensor, path)]
+
+    def _encode_all(self, values: Iterable[Any], path: tuple[Any, ...]) -> list[Any]:
+        return [item if _is_literal(item) else self.encode(item, (*path, index)) for index, item in enumerate(values)]
+
+    def _encode_pairs(self, mapping: Mapping[Any, Any], path: tuple[Any, ...]) -> list[Any]:
+        nodes: list[Any] = []
+        for index, (key, value) in enumerate(mapping.items()):
+            label = key if isinstance(key, str) or _is_literal(key) else index
+            nodes += self.encode(key, (*path, f"{label}:key")), self.encode(value, (*path, label))
+        return nodes
+
+    def _encode_attributes(self, value: object, path: tuple[Any, ...]) -> list[Any]:
+        return self._encode_pairs(getattr(value, "__dict__", {}), path)
+
+
+def _name(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path)) if path else "data"
+
+
+class Decoder:
+    """Puts an object together from its tree. A malformed tree raises one of Python's ordinary errors."""
+
+    def __init__(self, tensors: Mapping[str, Tensor], data: dict[str, np.ndarray]) -> None:
+        self._tensors = tensors
+        self._data = data
+        self._made: dict[int, Any] = {}
+        classes = chain([Tensor], Tensor.__subclasses__())
+        self._classes = {TENSOR_TAGS[class_name(kind)]: kind for kind in classes if class_name(kind) in TENSOR_TAGS}
+
+    def decode(self, node: Any, depth: int = 0) -> Any:
+        if type(node) is dict:
+            raise ValueError("a JSON object is not a value")
+        if type(node) is not list:
+            return node
+        if depth > MAX_DEPTH + 1:
+            raise ValueError(f"the data is nested more than {MAX_DEPTH} deep")
+        tag, number, *parts = node
+        if tag == "ref":
+            return self._made[number]
+        if tag in self._classes:
+            name, requires_grad, attributes = parts
+            if requires_grad and not self._tensors[name].is_floating_point():
+                raise ValueError(f"{name!r} cannot require a gradient")
+            value = self._made[number] = wrap(self._classes[tag], self._tensors[name], bool(requires_grad))
+        elif tag in ("bytes", "bytearray", "numpy.ndarray"):
+            return self._made.setdefault(number, self._decode_data(tag, depth, *parts))
+        elif (kind := KINDS_BY_TAG[tag]).fill is None:
+            return self._made.setdefault(number, kind.make(*self._decode_all(parts, depth)))
+        else:
+            *parts, items, attributes = parts
+            value = self._made[number] = kind.make(*self._decode_all(parts, depth))
+            kind.fill(value, self._decode_all(items, depth))
+        if attributes:
+            _set_pairs(vars(value), self._decode_all(attributes, depth))
+        return value
+
+    def _decode_all(self, nodes: list[Any], depth: int) -> list[Any]:
+        return [self.decode(node, depth + 1) for node in nodes]
+
+    def _decode_data(self, tag: str, depth: int, name: str, dtype: Any = None, shape: Any = None) -> Any:
+        data = self._data.pop(name)
+        if tag == "numpy.ndarray":
+            return _array(self.decode(dtype, depth), tuple(shape), data)
+        return data.tobytes() if tag == "bytes" else bytearray(data.data)
