@@ -11,13 +11,57 @@ from ..._core.ops.arithmetic import pow, round
 from ..._core.ops.checks import as_float_operand, as_tensor_operand
 from ..._core.ops.pointwise import OPERATIONS, Operation
 from ..._core.ops.table_activations import (
-    brelu, celu, celu_, elu, elu_, hard_shrink, hard_sigmoid, hard_swish, hardshrink, hardsigmoid, hardswish, hardtanh,
-    hardtanh_, leaky_relu, leaky_relu_, logsigmoid, mish, relu, relu_, selu, selu_, silu, soft_relu, softplus,
-    softshrink, softsign, stanh, swish, tanhshrink, threshold, threshold_, thresholded_relu,
-)  # fmt: skip
+    brelu,
+    celu,
+    celu_,
+    elu,
+    elu_,
+    hard_shrink,
+    hard_sigmoid,
+    hard_swish,
+    hardshrink,
+    hardsigmoid,
+    hardswish,
+    hardtanh,
+    hardtanh_,
+    leaky_relu,
+    leaky_relu_,
+    logsigmoid,
+    mish,
+    relu,
+    relu_,
+    selu,
+    selu_,
+    silu,
+    soft_relu,
+    softplus,
+    softshrink,
+    softsign,
+    stanh,
+    swish,
+    tanhshrink,
+    threshold,
+    threshold_,
+    thresholded_relu,
+)
 from ..._core.ops.table_functions import (
-    abs, acos, asin, atan, ceil, cos, exp, floor, log, reciprocal, rsqrt, sigmoid, sin, sqrt, square, tanh,
-)  # fmt: skip
+    abs,
+    acos,
+    asin,
+    atan,
+    ceil,
+    cos,
+    exp,
+    floor,
+    log,
+    reciprocal,
+    rsqrt,
+    sigmoid,
+    sin,
+    sqrt,
+    square,
+    tanh,
+)
 from ..._core.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -85,7 +129,7 @@ def rrelu(
     *,
     generator: "Generator | None" = None,
 ) -> Tensor:
-    """A leaky ReLU whose slope is drawn between the bounds for each element in training, and is their mean otherwise."""
+    """A leaky ReLU whose slopes are drawn between the bounds in training, and are their mean otherwise."""
     as_float_operand("rrelu", input)
     if not -math.inf < lower <= upper < math.inf:
         raise RuntimeError(f"rrelu: expected finite bounds with lower <= upper, got lower={lower}, upper={upper}")

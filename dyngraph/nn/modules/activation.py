@@ -1,3 +1,235 @@
-"""Activation layers."""
+"""Activation layers. Each names its function, and takes that function's options as arguments and attributes."""
 
-__all__: list[str] = []
+from collections.abc import Callable
+from inspect import Parameter as Argument
+from inspect import Signature, signature
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ..._core.ops.checks import as_tensor_operand
+from ..._core.ops.factories import empty
+from ..._core.ops.pointwise import OPERATIONS
+from ..._core.tensor import Tensor
+from ..functional import activation as F
+from .module import Module
+
+__all__ = [
+    "CELU", "ELU", "GELU", "GLU", "SELU", "BReLU", "HardSigmoid", "HardSwish", "Hardshrink", "Hardsigmoid",
+    "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "RReLU", "ReLU", "ReLU6",
+    "STanh", "SiLU", "Sigmoid", "SoftReLU", "Softmax", "Softmax2d", "Softmin", "Softplus", "Softshrink", "Softsign",
+    "Swish", "Tanh", "Tanhshrink", "Threshold", "ThresholdedReLU",
+]  # fmt: skip
+
+_relu, _relu_in_place = OPERATIONS["relu"].function(False), OPERATIONS["relu"].function(True)
+
+
+class Activation(Module):
+    """A layer that applies one function. `class ELU(Activation, function=F.elu)` is a whole definition."""
+
+    _options: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, function: Callable[..., Tensor] | None = None, omit: tuple[str, ...] = (), **rest: Any):
+        super().__init_subclass__(**rest)
+        if function is None:
+            return
+        options = [
+            argument.replace(annotation=Argument.empty)
+            for argument in list(signature(function).parameters.values())[1:]
+            if argument.kind is not Argument.KEYWORD_ONLY and argument.name not in omit
+        ]
+        cls._options = tuple(option.name for option in options)
+        cls.__init__ = _constructor(cls, function, options)  # type: ignore[method-assign]
+        if "forward" not in vars(cls):
+            cls.forward = _forward(function, cls._options)  # type: ignore[method-assign]
+
+    def extra_repr(self) -> str:
+        values = {name: getattr(self, name) for name in self._options}
+        return ", ".join(f"{name}={value!r}" for name, value in values.items() if value is not False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *values: Any, **named: Any) -> None: ...
+
+
+def _constructor(layer: type[Activation], function: Callable[..., Tensor], options: list[Argument]) -> Any:
+    accepted = Signature([Argument("self", Argument.POSITIONAL_ONLY), *options])
+
+    def __init__(self: Activation, *values: Any, **named: Any) -> None:
+        super(layer, self).__init__()
+        try:
+            given = accepted.bind(self, *values, **named).arguments
+        except TypeError as error:
+            raise TypeError(f"{layer.__name__}: {error}") from None
+        chosen = {option.name: given.get(option.name, option.default) for option in options}
+        if "dim" not in chosen:
+            # The function knows which values it takes. Asking now reports a bad one at the line that has it.
+            function(empty(0), **chosen)
+        for name, value in chosen.items():
+            setattr(self, name, value)
+
+    __init__.__dict__["__signature__"] = accepted
+    return __init__
+
+
+def _forward(function: Callable[..., Tensor], options: tuple[str, ...]) -> Any:
+    """The cheapest method that passes a layer's options, as they are at the time of the call, to its function."""
+    if not options:
+        return staticmethod(function)
+    read = attrgetter(*options)
+    if len(options) == 1:
+        return lambda self, input: function(input, read(self))
+    return lambda self, input: function(input, *read(self))
+
+
+class ReLU(Activation, function=F.relu):
+    """max(input, 0)."""
+
+    inplace: bool
+
+    def forward(self, input: Tensor) -> Tensor:
+        # The commonest layer of all goes straight to the core.
+        return _relu_in_place(input) if self.inplace else _relu(input)
+
+
+class ReLU6(Activation, function=F.relu6):
+    """The input, kept between 0 and 6."""
+
+
+class BReLU(Activation, function=F.brelu):
+    """The input, kept between `t_min` and `t_max`."""
+
+
+class LeakyReLU(Activation, function=F.leaky_relu):
+    """The input where it is positive, else input * negative_slope."""
+
+
+class Threshold(Activation, function=F.threshold):
+    """The input where it exceeds `threshold`, else `value`."""
+
+
+class ThresholdedReLU(Activation, function=F.thresholded_relu):
+    """The input where it exceeds `threshold`, else 0."""
+
+
+class ELU(Activation, function=F.elu):
+    """The input where it is positive, else alpha * (exp(input) - 1)."""
+
+
+class CELU(Activation, function=F.celu):
+    """The input where it is positive, else alpha * (exp(input / alpha) - 1)."""
+
+
+class SELU(Activation, function=F.selu):
+    """The self-normalising scaled ELU."""
+
+
+class GELU(Activation, function=F.gelu):
+    """input * P(Z < input) for a standard normal Z, exactly or by the "tanh" formula."""
+
+
+class SiLU(Activation, function=F.silu):
+    """input * sigmoid(input)."""
+
+
+class Swish(Activation, function=F.swish):
+    """input * sigmoid(beta * input)."""
+
+
+class Mish(Activation, function=F.mish):
+    """input * tanh(softplus(input))."""
+
+
+class GLU(Activation, function=F.glu):
+    """The first half of the input along `dim`, times the sigmoid of the second half."""
+
+
+class Softplus(Activation, function=F.softplus):
+    """log(1 + exp(beta * input)) / beta; the input itself where beta * input exceeds `threshold`."""
+
+
+class SoftReLU(Activation, function=F.soft_relu):
+    """softplus of the input, which is first kept within `threshold` of zero."""
+
+
+class Sigmoid(Activation, function=F.sigmoid):
+    """1 / (1 + exp(-input))."""
+
+
+class LogSigmoid(Activation, function=F.logsigmoid):
+    """log(sigmoid(input))."""
+
+
+class Tanh(Activation, function=F.tanh):
+    """The hyperbolic tangent."""
+
+
+class STanh(Activation, function=F.stanh):
+    """scale_b * tanh(scale_a * input)."""
+
+
+class Softsign(Activation, function=F.softsign):
+    """input / (1 + |input|)."""
+
+
+class Hardtanh(Activation, function=F.hardtanh):
+    """The input, kept between `min_val` and `max_val`."""
+
+
+class Hardsigmoid(Activation, function=F.hardsigmoid):
+    """relu6(input + 3) / 6."""
+
+
+class HardSigmoid(Activation, function=F.hard_sigmoid):
+    """slope * input + offset, kept between 0 and 1."""
+
+
+class Hardswish(Activation, function=F.hardswish):
+    """input * relu6(input + 3) / 6."""
+
+
+class HardSwish(Activation, function=F.hard_swish):
+    """input * clamp(input + offset, 0, threshold) / scale."""
+
+
+class Hardshrink(Activation, function=F.hardshrink):
+    """The input where its magnitude exceeds `lambd`, else 0."""
+
+
+class Softshrink(Activation, function=F.softshrink):
+    """The input, moved toward zero by at most `lambd`."""
+
+
+class Tanhshrink(Activation, function=F.tanhshrink):
+    """input - tanh(input)."""
+
+
+class Softmax(Activation, function=F.softmax, omit=("_stacklevel", "dtype")):
+    """exp(input), scaled to add up to one along `dim`."""
+
+
+class Softmin(Activation, function=F.softmin, omit=("_stacklevel", "dtype")):
+    """softmax(-input)."""
+
+
+class LogSoftmax(Activation, function=F.log_softmax, omit=("_stacklevel", "dtype")):
+    """log(softmax(input))."""
+
+
+class Softmax2d(Activation):
+    """Softmax over the channels at each place of a (C, H, W) image or an (N, C, H, W) batch."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if as_tensor_operand("Softmax2d", input).ndim not in (3, 4):
+            raise ValueError(f"Softmax2d: expected a 3-d or 4-d input, got shape {tuple(input.shape)}")
+        return F.softmax(input, -3)
+
+
+class RReLU(Activation, function=F.rrelu, omit=("training",)):
+    """A leaky ReLU whose slopes are drawn between `lower` and `upper` in training, and are their mean otherwise."""
+
+    lower: float
+    upper: float
+    inplace: bool
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
