@@ -1,0 +1,62 @@
+# Each target sets up what it needs in $(VENV) and rebuilds what has changed. See docs/development.md.
+
+PYTHON ?= python3
+VENV ?= .venv
+WORKLOADS ?= overhead kernel dynamic matmul_128 matmul_1024 conv3x3 mlp cnn resnet
+
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+RUN := "$(BIN)/python"
+
+CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd')
+NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
+TABLES := $(wildcard dyngraph/_core/*.py)
+
+.PHONY: demo test lint bench build torch clean
+.NOTPARALLEL:
+
+demo: build $(VENV)/has-examples
+	$(RUN) examples/train_cnn.py $(ARGS)
+
+test: build $(VENV)/has-test
+	$(RUN) -m pytest $(ARGS)
+
+# The type checker reads stubs that the build writes.
+lint: build $(VENV)/has-lint
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	@echo cython-lint && cython-lint $(CYTHON)
+	$(RUN) -m mypy
+	$(RUN) tools/check_imports.py
+
+bench: build torch
+	$(RUN) benchmarks/compare.py $(WORKLOADS) $(ARGS)
+
+build: build/up-to-date
+
+# The oracle of the tests and the peer of the benchmarks.
+torch: $(VENV)/ready
+	$(RUN) -m pip install --quiet --disable-pip-version-check torch==2.13.0
+
+clean:
+	rm -rf build dist *.egg-info .*_cache dyngraph/_core/table_methods.pyi dyngraph/_core/ops/table_*.pyi
+	find dyngraph -name '*.so' -delete
+
+# The .pth file makes the checkout importable from anywhere, as an editable install would.
+$(VENV)/ready:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed; set PYTHON=")'
+	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
+	pwd > "$$($(RUN) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/dyngraph.pth"
+	@touch $@
+
+$(VENV)/has-%: pyproject.toml $(VENV)/ready
+	$(RUN) tools/requirements.py $* > $@.txt
+	$(RUN) -m pip install --quiet --disable-pip-version-check -r $@.txt
+	@touch $@
+
+# setuptools does not notice changed compiler flags. The stamp dates from the start, so an edit meanwhile counts.
+build/up-to-date: setup.py $(CYTHON) $(NATIVE) $(TABLES) $(VENV)/has-build
+	@echo "Building the core, which takes a few minutes the first time"
+	@mkdir -p build && touch $@.new
+	@$(RUN) setup.py build_ext --inplace $(if $(filter setup.py,$?),--force) > build/log 2>&1 || { cat build/log; exit 1; }
+	@mv $@.new $@

@@ -1,0 +1,40 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SKIP = 'pytest.importorskip("torch", reason="PyTorch is the oracle for this test")'
+NEED_TORCH = {
+    "module": f"{SKIP}\ndef test_it(): pass",
+    "function": f"def test_it(): {SKIP}",
+    "fixture": f"@pytest.fixture\ndef torch(): {SKIP}\ndef test_it(torch): pass",
+    "no_reason": 'def test_it(): pytest.importorskip("torch")',
+}
+OTHERS = {
+    "passing": "def test_it(): pass",
+    "other_skip": 'def test_it(): pytest.skip("no CUDA device")',
+    "expected_failure": "@pytest.mark.xfail\ndef test_it(): assert False",
+}
+
+
+def run_without_torch(directory, sources, *options):
+    shutil.copy(Path(__file__).parents[1] / "conftest.py", directory)
+    for name, source in sources.items():
+        (directory / f"test_{name}.py").write_text(f"import sys, pytest\nsys.modules['torch'] = None\n{source}\n")
+    command = [sys.executable, "-m", "pytest", "-q", "--continue-on-collection-errors", *options]
+    result = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+    return result.returncode, result.stdout.splitlines()[-1]
+
+
+def test_oracle_tests_skip_by_default(tmp_path):
+    status, summary = run_without_torch(tmp_path, NEED_TORCH | OTHERS)
+    assert status == pytest.ExitCode.OK
+    assert summary.startswith("1 passed, 5 skipped, 1 xfailed in")
+
+
+def test_requiring_torch_fails_every_skip_for_lack_of_it_and_no_other(tmp_path):
+    status, summary = run_without_torch(tmp_path, NEED_TORCH | OTHERS, "--require-torch")
+    assert status == pytest.ExitCode.TESTS_FAILED
+    assert summary.startswith("2 failed, 1 passed, 1 skipped, 1 xfailed, 2 errors in")

@@ -1,0 +1,118 @@
+"""Check that the package's imports point down its layers, form no cycle in the core, and never name PyTorch.
+
+Python and Cython sources count alike, wherever in a file the import stands. Stubs may name any layer, since `Tensor`
+declares the methods that higher layers install.
+"""
+
+import graphlib
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+PACKAGE = "dyngraph"
+CORE = f"{PACKAGE}._core"
+
+# From the top. A part may import from its own layer and from those below. Names are relative to the package.
+LAYERS = (
+    ("__init__",),
+    ("nn", "optim", "utils", "distributed"),
+    ("cuda", "configuration"),
+    ("autograd", "serialization", "random"),
+    ("_core.__init__",),
+    ("_core.engine", "_core.caller"),
+    ("_core.ops", "_core.cpu", "_core.cuda"),
+    ("_core.buffers",),
+    ("_core.tensor",),
+    ("_core.backend",),
+    ("_core.layout", "_core.dtypes"),
+    ("_core.generate",),
+    ("_core.formulas", "_core.updates"),
+    ("_core.rows", "_core.symbols"),
+)
+DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+# Operations do not know the device, and a back end knows neither them nor the other back end.
+STRANGERS = {"_core.ops", "_core.cpu", "_core.cuda"}
+
+# Cython is beyond both `ast` and `tokenize`, so statements are found by pattern, once strings and comments are gone.
+TEXT = re.compile(r"""#[^\n]*|("{3}|'{3}|"|')(?:\\.|[^\\])*?\1""", re.DOTALL)
+STATEMENT = re.compile(
+    r"(?:^|[;:])[ \t]*(?:from\b(?P<source>(?:[\w. \t]|\\\n)+?))?\bc?import\b"
+    r"[ \t]*(?P<names>\([^)]*\)|(?:\\\n|[^\n;])+)",
+    re.MULTILINE,
+)
+CALL = re.compile(r"""\b(?:import_module|__import__)\(\s*["']([\w.]+)["']""")
+
+
+def module_name(path: Path) -> str:
+    """A .pxd and its .pyx are one module. A package's own file keeps `__init__` in its name."""
+    return ".".join((PACKAGE, *path.with_suffix("").parts))
+
+
+def part_of(module: str) -> str | None:
+    return next((part for part in DEPTHS if f"{module}.".startswith(f"{PACKAGE}.{part}.")), None)
+
+
+def absolute(name: str, importer: str) -> str:
+    rest = name.lstrip(".")
+    if rest == name:
+        return name
+    return ".".join(filter(None, [*importer.split(".")[: len(rest) - len(name)], rest]))
+
+
+def imported_modules(text: str, importer: str, modules: set[str]) -> Iterator[tuple[int, str]]:
+    """The line and the absolute name of each module that a source imports."""
+
+    def resolve(*candidates: str) -> str:
+        known = (name for each in candidates for name in (each, f"{each}.__init__") if name in modules)
+        return next(known, candidates[-1])
+
+    code = TEXT.sub(lambda match: "\n" * match[0].count("\n"), text)
+    for match in STATEMENT.finditer(code):
+        line = code.count("\n", 0, match.start()) + 1
+        source = absolute(re.sub(r"[\s\\]", "", match["source"] or ""), importer)
+        for name in re.findall(r"([\w.*]+)(?:\s+as\s+\w+)?", match["names"]):
+            yield line, resolve(f"{source}.{name}", source) if source else resolve(name)
+    for match in CALL.finditer(text):
+        yield text.count("\n", 0, match.start()) + 1, resolve(absolute(match[1], importer))
+
+
+def objection(importer: str, imported: str) -> str | None:
+    """Why one module of the package may not import another."""
+    upper, lower = part_of(importer), part_of(imported)
+    if upper is None or lower is None:
+        return f"{imported if upper else importer} is in no layer"
+    if DEPTHS[lower] < DEPTHS[upper]:
+        return f"{upper} imports {lower}, which is above it"
+    if upper != lower and {upper, lower} <= STRANGERS:
+        return f"{upper} and {lower} must not know each other"
+    return None
+
+
+def violations(root: Path) -> list[str]:
+    """What is wrong with the imports of the package in this directory."""
+    paths = sorted(path for path in root.rglob("*") if path.suffix in (".py", ".pyi", ".pyx", ".pxd", ".pxi"))
+    modules = {module_name(path.relative_to(root)) for path in paths}
+    found = [] if paths else [f"{root}: no sources"]
+    core: dict[str, set[str]] = {}
+    for path in paths:
+        importer = module_name(path.relative_to(root))
+        for line, imported in imported_modules(path.read_text(encoding="utf-8"), importer, modules):
+            package = imported.partition(".")[0]
+            if package == "torch":
+                found.append(f"{path}:{line}: the package must not import torch")
+            elif package == PACKAGE and path.suffix != ".pyi" and imported != importer:
+                if reason := objection(importer, imported):
+                    found.append(f"{path}:{line}: {reason}")
+                elif importer.startswith(CORE):
+                    core.setdefault(importer, set()).add(imported)
+    try:
+        graphlib.TopologicalSorter(core).prepare()
+    except graphlib.CycleError as error:
+        found.append(f"a cycle of imports: {' -> '.join(reversed(error.args[1]))}")
+    return list(dict.fromkeys(found))
+
+
+if __name__ == "__main__":
+    directory = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / PACKAGE
+    sys.exit("\n".join(violations(directory)) or 0)
