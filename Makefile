@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-WORKLOADS ?= overhead kernel dynamic matmul_128 matmul_1024 conv3x3 mlp cnn resnet
+WORKLOADS ?= overhead kernel dynamic matmul_64 matmul_256 matmul_1024 conv3x3 mlp cnn resnet
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
