@@ -1,89 +1,149 @@
 """An eager autograd engine with PyTorch's API: fast on small and dynamic models, and exactly reproducible."""
 
-from . import autograd, cuda, nn, optim, random, serialization
-from ._core.backend import Device as device
-from ._core.backend import OutOfMemoryError
-from ._core.cpu.threads import get_num_threads, set_num_threads
-from ._core.dtypes import DType as dtype
+# `name as name` tells type checkers that a name is public. An `__all__` would hide the table's functions from them.
+from . import autograd as autograd
+from . import cuda as cuda
+from . import nn as nn
+from . import optim as optim
+from . import random as random
+from . import serialization as serialization
+from ._core.backend import Device as _Device
+from ._core.backend import OutOfMemoryError as OutOfMemoryError
+from ._core.cpu.threads import get_num_threads as get_num_threads
+from ._core.cpu.threads import set_num_threads as set_num_threads
+from ._core.dtypes import DType as _DType
 from ._core.dtypes import as_dtype as _as_dtype
-from ._core.dtypes import get_default_dtype, promote_types, set_default_dtype
-from ._core.layout import Size, broadcast_shapes
+from ._core.dtypes import get_default_dtype as get_default_dtype
+from ._core.dtypes import promote_types as promote_types
+from ._core.dtypes import set_default_dtype as set_default_dtype
+from ._core.layout import Size as Size
+from ._core.layout import broadcast_shapes as broadcast_shapes
 from ._core.ops import advanced_indexing, conversions, printing
-from ._core.ops.arithmetic import (
-    add,
-    addcdiv,
-    addcmul,
-    allclose,
-    bitwise_not,
-    clamp,
-    div,
-    equal,
-    floor_divide,
-    fmod,
-    isclose,
-    lerp,
-    masked_fill,
-    pow,
-    remainder,
-    round,
-    sub,
-    where,
-)
-from ._core.ops.checks import is_tensor
-from ._core.ops.copying import clone
-from ._core.ops.creation import tensor
-from ._core.ops.factories import (
-    arange,
-    as_tensor,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    linspace,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
-from ._core.ops.interop import from_numpy
-from ._core.ops.joining import cat, stack
-from ._core.ops.ordering import searchsorted
-from ._core.ops.picking import gather, index_select
-from ._core.ops.products import bmm, dot, matmul, mm, mv
-from ._core.ops.rearranging import broadcast_to, flip, movedim, outer, tril, triu
-from ._core.ops.reductions import mean, sum
-from ._core.ops.slicing import chunk, narrow, select, split, unbind
-from ._core.ops.softmax import log_softmax, softmax
-from ._core.ops.sorting import argsort, nonzero, sort, topk
-from ._core.ops.statistics import (
-    all,
-    amax,
-    amin,
-    any,
-    argmax,
-    argmin,
-    cumsum,
-    logsumexp,
-    max,
-    min,
-    norm,
-    prod,
-    std,
-    var,
-)
+from ._core.ops.arithmetic import add as add
+from ._core.ops.arithmetic import addcdiv as addcdiv
+from ._core.ops.arithmetic import addcmul as addcmul
+from ._core.ops.arithmetic import allclose as allclose
+from ._core.ops.arithmetic import bitwise_not as bitwise_not
+from ._core.ops.arithmetic import clamp as clamp
+from ._core.ops.arithmetic import div as div
+from ._core.ops.arithmetic import equal as equal
+from ._core.ops.arithmetic import floor_divide as floor_divide
+from ._core.ops.arithmetic import fmod as fmod
+from ._core.ops.arithmetic import isclose as isclose
+from ._core.ops.arithmetic import lerp as lerp
+from ._core.ops.arithmetic import masked_fill as masked_fill
+from ._core.ops.arithmetic import pow as pow
+from ._core.ops.arithmetic import remainder as remainder
+from ._core.ops.arithmetic import round as round
+from ._core.ops.arithmetic import sub as sub
+from ._core.ops.arithmetic import where as where
+from ._core.ops.checks import is_tensor as is_tensor
+from ._core.ops.copying import clone as clone
+from ._core.ops.creation import tensor as tensor
+from ._core.ops.factories import arange as arange
+from ._core.ops.factories import as_tensor as as_tensor
+from ._core.ops.factories import empty as empty
+from ._core.ops.factories import empty_like as empty_like
+from ._core.ops.factories import eye as eye
+from ._core.ops.factories import full as full
+from ._core.ops.factories import full_like as full_like
+from ._core.ops.factories import linspace as linspace
+from ._core.ops.factories import ones as ones
+from ._core.ops.factories import ones_like as ones_like
+from ._core.ops.factories import zeros as zeros
+from ._core.ops.factories import zeros_like as zeros_like
+from ._core.ops.interop import from_numpy as from_numpy
+from ._core.ops.joining import cat as cat
+from ._core.ops.joining import stack as stack
+from ._core.ops.ordering import searchsorted as searchsorted
+from ._core.ops.picking import gather as gather
+from ._core.ops.picking import index_select as index_select
+from ._core.ops.products import bmm as bmm
+from ._core.ops.products import dot as dot
+from ._core.ops.products import matmul as matmul
+from ._core.ops.products import mm as mm
+from ._core.ops.products import mv as mv
+from ._core.ops.rearranging import broadcast_to as broadcast_to
+from ._core.ops.rearranging import flip as flip
+from ._core.ops.rearranging import movedim as movedim
+from ._core.ops.rearranging import outer as outer
+from ._core.ops.rearranging import tril as tril
+from ._core.ops.rearranging import triu as triu
+from ._core.ops.reductions import mean as mean
+from ._core.ops.reductions import sum as sum
+from ._core.ops.slicing import chunk as chunk
+from ._core.ops.slicing import narrow as narrow
+from ._core.ops.slicing import select as select
+from ._core.ops.slicing import split as split
+from ._core.ops.slicing import unbind as unbind
+from ._core.ops.softmax import log_softmax as log_softmax
+from ._core.ops.softmax import softmax as softmax
+from ._core.ops.sorting import argsort as argsort
+from ._core.ops.sorting import nonzero as nonzero
+from ._core.ops.sorting import sort as sort
+from ._core.ops.sorting import topk as topk
+from ._core.ops.statistics import all as all
+from ._core.ops.statistics import amax as amax
+from ._core.ops.statistics import amin as amin
+from ._core.ops.statistics import any as any
+from ._core.ops.statistics import argmax as argmax
+from ._core.ops.statistics import argmin as argmin
+from ._core.ops.statistics import cumsum as cumsum
+from ._core.ops.statistics import logsumexp as logsumexp
+from ._core.ops.statistics import max as max
+from ._core.ops.statistics import min as min
+from ._core.ops.statistics import norm as norm
+from ._core.ops.statistics import prod as prod
+from ._core.ops.statistics import std as std
+from ._core.ops.statistics import var as var
 from ._core.ops.table_functions import *
-from ._core.ops.views import flatten, permute, reshape, squeeze, t, transpose, unflatten, unsqueeze
-from ._core.tensor import Tensor
-from .autograd import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from .configuration import config
-from .random import *
-from .serialization import *
+from ._core.ops.views import flatten as flatten
+from ._core.ops.views import permute as permute
+from ._core.ops.views import reshape as reshape
+from ._core.ops.views import squeeze as squeeze
+from ._core.ops.views import t as t
+from ._core.ops.views import transpose as transpose
+from ._core.ops.views import unflatten as unflatten
+from ._core.ops.views import unsqueeze as unsqueeze
+from ._core.tensor import Tensor as Tensor
+from .autograd import enable_grad as enable_grad
+from .autograd import inference_mode as inference_mode
+from .autograd import is_grad_enabled as is_grad_enabled
+from .autograd import no_grad as no_grad
+from .autograd import set_grad_enabled as set_grad_enabled
+from .configuration import config as config
+from .random import Generator as Generator
+from .random import bernoulli as bernoulli
+from .random import default_generator as default_generator
+from .random import get_cuda_rng_state as get_cuda_rng_state
+from .random import get_rng_state as get_rng_state
+from .random import initial_seed as initial_seed
+from .random import manual_seed as manual_seed
+from .random import multinomial as multinomial
+from .random import normal as normal
+from .random import rand as rand
+from .random import rand_like as rand_like
+from .random import randint as randint
+from .random import randint_like as randint_like
+from .random import randn as randn
+from .random import randn_like as randn_like
+from .random import randperm as randperm
+from .random import seed as seed
+from .random import set_cuda_rng_state as set_cuda_rng_state
+from .random import set_rng_state as set_rng_state
+from .random import uniform as uniform
+from .random import uniform_like as uniform_like
+from .serialization import Snapshot as Snapshot
+from .serialization import load as load
+from .serialization import save as save
 
 # Imported only for the methods that they install.
 del advanced_indexing, conversions, printing
 
 __version__ = "0.1.0"
+
+device = _Device
+dtype = _DType
 
 bool = _as_dtype("bool")
 uint8 = _as_dtype("uint8")

@@ -126,3 +126,8 @@ def test_importing_loads_no_package_but_numpy():
     packages = {name.partition(".")[0] for name in python(code).stdout.split()} - sys.stdlib_module_names
     assert not packages & {"torch", "xxhash", "ml_dtypes"}
     assert {name for name in packages if "cython" not in name and name != "_cyutility"} == {"dyngraph", "numpy"}
+
+
+@pytest.mark.parametrize("package", [dg.random, dg.serialization], ids=lambda package: package.__name__)
+def test_the_top_level_offers_the_public_names_of_random_and_serialization(package):
+    assert [name for name in package.__all__ if getattr(dg, name, None) is not getattr(package, name)] == []

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,24 @@ def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
     return sizes or size
 
 
-def _filling(name: str, value: float | None, doc: str) -> tuple[Any, Any]:
+class _Create(Protocol):
+    def __call__(
+        self,
+        *sizes: Shape,
+        size: Shape | None = None,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+    ) -> Tensor: ...
+
+
+class _CreateLike(Protocol):
+    def __call__(
+        self, input: Tensor, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+    ) -> Tensor: ...
+
+
+def _filling(name: str, value: float | None, doc: str) -> tuple[_Create, _CreateLike]:
     """`name`, `name_like`, and the method `new_name`."""
 
     def create(
