@@ -60,10 +60,10 @@ def tanhshrink(x):
     return np.where(abs(x) < 0.02, series, x - np.tanh(x))
 
 
-def gated(function, gate, gate_slope, value_bound, slope_bound):
+def gated(function, gate, gate_slope, value_bound, slope_bound, floor=GATED):
     """x * gate(x). Its slope crosses zero, so the slope's error is measured against the gate, which cancels there."""
-    value = Exact(lambda x: times(gate(x), x), value_bound, GATED)
-    slope = Exact(lambda x: gate(x) + times(gate_slope(x), x), slope_bound, lambda x: np.maximum(gate(x), GATED))
+    value = Exact(lambda x: times(gate(x), x), value_bound, floor)
+    slope = Exact(lambda x: gate(x) + times(gate_slope(x), x), slope_bound, lambda x: np.maximum(gate(x), floor))
     return Case(function, value, slope)
 
 
@@ -89,6 +89,10 @@ def power(exponent, value_bound, slope_bound):
     # With a negative exponent, x ** (exponent - 1) is subnormal before the slope is.
     slope = Exact(lambda x: exponent * np.power(x, exponent - 1), slope_bound, NORMAL)
     return Case(lambda x: x**exponent, Exact(lambda x: np.power(x, exponent), value_bound), slope)
+
+
+def gelu_tanh(x):
+    return F.gelu(x, approximate="tanh")
 
 
 def gelu_gate(x):
@@ -188,7 +192,9 @@ CASES = {
     "swish": gated(partial(F.swish, beta=2), lambda x: expit(2 * x), lambda x: 2 * expit(2 * x) * expit(-2 * x), 4, 6),
     "mish": gated(F.mish, lambda x: np.tanh(softplus(x)), lambda x: expit(x) / np.cosh(softplus(x)) ** 2, 5, 8),
     "gelu": gated(F.gelu, ndtr, density, 8, 8),
-    "gelu, tanh": gated(partial(F.gelu, approximate="tanh"), lambda x: expit(gelu_gate(x)), gelu_gate_slope, 8, 8),
+    # The negative tail is the exponential of a rounded cubic, and the exponential magnifies that rounding.
+    "gelu, tanh": gated(gelu_tanh, lambda x: expit(gelu_gate(x)), gelu_gate_slope, 8, 8, 0.125),
+    "gelu, tanh (tail)": gated(gelu_tanh, lambda x: expit(gelu_gate(x)), gelu_gate_slope, 256, 256),
 }
 
 

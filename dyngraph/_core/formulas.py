@@ -41,7 +41,7 @@ unary("square", "input * input.", "x * x", lambda x: 2 * x, NUMBER)
 unary("cube", "x ** 3", "x * x * x", lambda x: 3 * x.square(), NUMBER, PRIVATE)
 unary("reciprocal", "1 / input.", "1 / x", lambda y: -y.square())
 unary("sqrt", "The square root.", "math::sqrt(x)", lambda y: 0.5 / y)
-unary("rsqrt", "1 / sqrt(input).", "1 / math::sqrt(x)", lambda y: -0.5 * y.cube())
+unary("rsqrt", "1 / sqrt(input).", "1 / math::sqrt(x)", lambda y: -0.5 * y * y.square())
 unary("floor", "Round down.", "math::floor(x)", 0, SIGNED)
 unary("ceil", "Round up.", "math::ceil(x)", 0, SIGNED)
 unary("trunc", "Round toward zero.", "math::trunc(x)", 0, SIGNED)
@@ -112,8 +112,9 @@ unary("sinh", "The hyperbolic sine.", "math::sinh(x)", lambda x: x.cosh())
 unary("cosh", "The hyperbolic cosine.", "math::cosh(x)", lambda x: x.sinh())
 unary("tanh", "The hyperbolic tangent.", "math::tanh(x)", lambda y: 1 - y.square(), scope=BOTH)
 unary("sigmoid", "1 / (1 + exp(-input)).", "math::sigmoid(x)", lambda y: y * (1 - y), scope=BOTH)
-unary("erf", "The error function.", "math::erf(x)", lambda x: (-x.square()).exp() * (2 / math.sqrt(math.pi)))
-unary("erfc", "1 - erf(input).", "math::erfc(x)", lambda x: (-x.square()).exp() * (-2 / math.sqrt(math.pi)))
+unary("erf", "The error function.", "math::erf(x)", lambda x: x.bell() * (2 / math.sqrt(math.pi)))
+unary("erfc", "1 - erf(input).", "math::erfc(x)", lambda x: x.bell() * (-2 / math.sqrt(math.pi)))
+unary("bell", "exp(-x^2)", "math::bell(x, T(1))", lambda x, y: -2 * y.chain(x), scope=PRIVATE)
 unary("gaussian", "exp(-x^2 / 2)", "math::gaussian(x)", lambda x, y: -y.chain(x), scope=PRIVATE)
 unary("normal_cdf", "P(Z < x)", "math::normal_cdf(x)", lambda x: x.gaussian() * math.tau**-0.5, scope=PRIVATE)
 unary("log1p_exp", "log(1 + exp(x))", "math::log1p_exp(x)", lambda x: x.sigmoid(), scope=PRIVATE)
@@ -135,9 +136,28 @@ def _gate_slope(gate: Symbol, rate: Symbol) -> Symbol:
     return gate.sigmoid() + (gate.sigmoid() * (-gate).sigmoid()).chain(rate)
 
 
+def _swish_slope(x: Symbol, beta: Symbol) -> Symbol:
+    # The slope is flat beyond the clamp, in float64 too, and an overflow would spoil the next derivative.
+    gate = (beta * x).clamp(-750, 750)
+    return _gate_slope(gate, gate)
+
+
+def _gelu_tanh_slope(x: Symbol) -> Symbol:
+    x = x.clamp(-25, 25)  # as in `_swish_slope`
+    return _gate_slope(x * (GELU_LINEAR + GELU_CUBIC * x.square()), x * (GELU_LINEAR + 3 * GELU_CUBIC * x.square()))
+
+
+def _mish(x: Symbol) -> Symbol:
+    """With e = exp(x), the gate is n / (n + 2) for n = e (e + 2). From 20 on it is 1, in float64 too."""
+    e = x.clamp_max(20).exp()
+    return (e * (e + 2) / (e * (e + 2) + 2)).chain(x)
+
+
 def _mish_slope(x: Symbol) -> Symbol:
-    gate = x.log1p_exp().tanh()
-    return gate + (x.sigmoid() * (1 - gate.square())).chain(x)
+    """In terms of q = exp(-softplus(x)), so that no step overflows, even in float16."""
+    p, q = x.sigmoid(), (-x).sigmoid()
+    scale = 1 / (1 + q.square())
+    return p * scale * (1 + q) + (p * (2 * q * scale).square()).chain(x)
 
 
 def _negative_part(x: Symbol) -> Symbol:
@@ -174,7 +194,7 @@ activation(
     "hardtanh",
     "The input, kept between `min_val` and `max_val`.",
     lambda x, min_val, max_val: x.clamp(min_val, max_val),
-    lambda y, min_val, max_val: _between(y, min_val, max_val),
+    lambda x, min_val, max_val: _between(x, min_val, max_val),
     min_val=-1.0,
     max_val=1.0,
 )
@@ -182,16 +202,15 @@ activation(
     "brelu",
     "The input, kept between `t_min` and `t_max`.",
     lambda x, t_min, t_max: x.clamp(t_min, t_max),
-    lambda y, t_min, t_max: _between(y, t_min, t_max),
+    lambda x, t_min, t_max: _between(x, t_min, t_max),
     t_min=0.0,
     t_max=24.0,
 )
-unary(
+activation(
     "relu6",
-    "x, kept between 0 and `threshold`",
+    "The input, kept between 0 and `threshold`.",
     lambda x, threshold: x.clamp(0, threshold),
-    lambda y, threshold: _between(y, 0, threshold),
-    scope=PRIVATE,
+    lambda x, threshold: _between(x, 0, threshold),
     threshold=6.0,
 )
 activation(
@@ -231,7 +250,7 @@ activation(
     "input * clamp(input + offset, 0, threshold) / scale.",
     lambda x, threshold, scale, offset: ((x + offset).clamp(0, threshold) / scale).chain(x),
     lambda x, threshold, scale, offset: where(
-        x + offset <= 0, 0, where(x + offset >= threshold, threshold / scale, (2 * x + offset) / scale)
+        x + offset <= 0, 0, where(x >= threshold - offset, threshold / scale, (2 * x + offset) / scale)
     ),
     threshold=6.0,
     scale=6.0,
@@ -285,7 +304,7 @@ activation(
     lambda x: where(x.isinf(), x.sign(), x / (1 + x.abs())),
     lambda x: (1 / (1 + x.abs())).square(),
 )
-activation("tanhshrink", "input - tanh(input).", lambda x: x - x.tanh(), lambda x: x.tanh().square())
+activation("tanhshrink", "input - tanh(input).", "math::tanh_shrink(x)", lambda x: x.tanh().square())
 activation(
     "stanh",
     "scale_b * tanh(scale_a * input).",
@@ -299,10 +318,10 @@ activation(
     "swish",
     "input * sigmoid(beta * input).",
     lambda x, beta: (beta * x).sigmoid().chain(x),
-    lambda x, beta: _gate_slope(beta * x, beta * x),
+    _swish_slope,
     beta=1.0,
 )
-activation("mish", "input * tanh(softplus(input)).", lambda x: x.log1p_exp().tanh().chain(x), _mish_slope)
+activation("mish", "input * tanh(softplus(input)).", _mish, _mish_slope)
 unary(
     "gelu",
     "x P(Z < x)",
@@ -314,6 +333,6 @@ unary(
     "gelu_tanh",
     "GELU's tanh approximation, written as a sigmoid so that the negative tail keeps its digits",
     lambda x: (x * (GELU_LINEAR + GELU_CUBIC * x.square())).sigmoid().chain(x),
-    lambda x: _gate_slope(x * (GELU_LINEAR + GELU_CUBIC * x.square()), x * (GELU_LINEAR + 3 * GELU_CUBIC * x.square())),
+    _gelu_tanh_slope,
     scope=PRIVATE,
 )

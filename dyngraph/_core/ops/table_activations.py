@@ -23,6 +23,7 @@ DEMANDS = {
     "hardtanh": Demand("min_val <= max_val", lambda low, high: low <= high, ValueError),
     "brelu": Demand("t_min <= t_max", lambda low, high: low <= high, ValueError),
     "softshrink": Demand("lambd >= 0", lambda lambd: lambd >= 0, RuntimeError),
+    "relu6": Demand("threshold >= 0", lambda threshold: threshold >= 0, ValueError),
     "soft_relu": Demand("threshold >= 0", lambda threshold: threshold >= 0, ValueError),
     "celu": Demand("alpha != 0", lambda alpha: abs(alpha) > 0, RuntimeError),
     "softplus": Demand("beta != 0", lambda beta, threshold: abs(beta) > 0, ValueError),

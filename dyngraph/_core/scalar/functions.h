@@ -12,6 +12,13 @@ DG_INLINE float polynomial(float x, float first, Rest... rest) {
     return fma(polynomial(x, rest...), x, first);
 }
 
+// The same with guard digits, which make fma needless.
+DG_INLINE double wide_polynomial(double, double last) { return last; }
+template <class... Rest>
+DG_INLINE double wide_polynomial(double x, double first, Rest... rest) {
+    return wide_polynomial(x, rest...) * x + first;
+}
+
 constexpr float LN2_HIGH = 0x1.62e4p-1f;
 constexpr float LN2_LOW = 0x1.7f7d1cp-20f;
 constexpr float HALF_PI = 0x1.921fb6p+0f;
@@ -63,6 +70,13 @@ DG_INLINE float log(float x) { return log_plus(x, 0); }
 DG_INLINE float log1p(float x) {
     float sum = 1 + x;
     return copysign(log_plus(sum, (x - (sum - 1)) / sum), x);
+}
+
+// log1p for 0 <= x <= 1, as twice the inverse tanh of s. Since 2 s = x - x s, the rounding of s hardly counts.
+DG_INLINE float log1p_fraction(float x) {
+    float s = x / (2 + x);
+    float series = polynomial(s * s, 0.666666687f, 0.399997026f, 0.285925835f, 0.217032373f, 0.232396871f);
+    return fma(s, fma(s * s, series, -x), x);
 }
 
 DG_INLINE double precise_log(float x) {
@@ -165,14 +179,20 @@ DG_INLINE float normal_cdf(float x) {
 }
 
 DG_INLINE float erfc(float x) {
-    float tail = bell(x, 1) * (2 * tail_ratio(fabs(x) * 0x1.6a09e6p+0f));
-    return choose(x < 0, 2 - tail, tail);
+    double a = at_most(fabs(x), 10.5f);
+    double t = 2 / (2 + a);
+    double ratio = wide_polynomial(t - 0.5, 0.510791354531, 0.687160691064, 0.558943483841, 0.145767791474,
+                                   -0.172043394437, -0.103634641033, 0.0979799992825, 0.0535008682356,
+                                   -0.0759131779295, -0.0130430981218, 0.036711497156);
+    double tail = wide::exp(-(a * a)) * (t * ratio);
+    return float(choose(double(x) < 0, 2 - tail, tail));
 }
 
 DG_INLINE float erf(float x) {
     float series = polynomial(x * x, 0.128379166f, -0.376126289f, 0.112836182f, -0.026855126f, 0.00519073382f,
                               -0.000803076138f, 7.92036808e-05f);
-    return choose(fabs(x) < 1, fma(x, series, x), copysign(1 - erfc(fabs(x)), x));
+    float tail = bell(x, 1) * (2 * tail_ratio(fabs(x) * 0x1.6a09e6p+0f));
+    return choose(fabs(x) < 1, fma(x, series, x), copysign(1 - tail, x));
 }
 
 #define DG_LIBM(name) \
@@ -182,7 +202,9 @@ DG_LIBM(sin) DG_LIBM(cos) DG_LIBM(tan) DG_LIBM(asin) DG_LIBM(acos) DG_LIBM(atan)
 DG_LIBM(sinh) DG_LIBM(cosh) DG_LIBM(tanh) DG_LIBM(erf) DG_LIBM(erfc)
 #undef DG_LIBM
 DG_INLINE double pow(double base, double exponent) { return __builtin_pow(base, exponent); }
-DG_INLINE double gaussian(double x) { return exp(-0.5 * x * x); }
+DG_INLINE double log1p_fraction(double x) { return log1p(x); }
+DG_INLINE double bell(double x, double scale) { return exp(-scale * x * x); }
+DG_INLINE double gaussian(double x) { return bell(x, 0.5); }
 DG_INLINE double normal_cdf(double x) { return 0.5 * erfc(-0x1.6a09e667f3bcdp-1 * x); }
 
 template <class T>
@@ -194,7 +216,23 @@ DG_INLINE T sigmoid(T x) {
 // log(1 + exp(x)), which neither overflows nor loses its tail.
 template <class T>
 DG_INLINE T log1p_exp(T x) {
-    return at_least(x, T(0)) + log1p(exp(-fabs(x)));
+    return at_least(x, T(0)) + log1p_fraction(exp(-fabs(x)));
+}
+
+// x - tanh(x). Near zero that cancels, so there tanh(x) = x / (1 + x^2 / (3 + x^2 / (5 + ...))) is subtracted on paper.
+template <class T>
+DG_INLINE T tanh_shrink(T x) {
+    constexpr int LAST = sizeof(T) == 4 ? 13 : 23;
+    T square = x * x;
+    T above = LAST;
+    T below = 1;
+#pragma GCC unroll 16
+    for (int k = LAST - 2; k > 1; k -= 2) {
+        T next = fma(square, below, k * above);
+        below = above;
+        above = next;
+    }
+    return choose(fabs(x) < T(1.25), x * square * (below / fma(square, below, above)), x - tanh(x));
 }
 
 }  // namespace math

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from ..._core.dtypes import DType, promote_types
 from ..._core.formulas import ROWS
 from ..._core.ops import softmax as kernels
+from ..._core.ops import table_activations
 from ..._core.ops.arithmetic import pow, round
 from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.factories import arange
 from ..._core.ops.pointwise import OPERATIONS, Operation
 from ..._core.ops.table_activations import (
     brelu,
@@ -80,7 +82,6 @@ _GELUS = {
     "none": OPERATIONS["gelu"].function(False),
     "tanh": Operation(ROWS["gelu_tanh"], "gelu").function(False),
 }
-_RELU6 = OPERATIONS["relu6"]
 _PRELU = OPERATIONS["prelu"]
 _RRELU = Operation(ROWS["prelu"], "rrelu")
 
@@ -92,9 +93,7 @@ def relu6(input: Tensor, inplace: bool = False, *, threshold: float = 6.0) -> Te
     # Other libraries take the threshold second, and here it would silently overwrite the input.
     if inplace not in (False, True) or type(inplace) is float:
         raise TypeError(f"relu6: inplace must be a bool, got {inplace!r}; pass a threshold by keyword")
-    if not threshold >= 0:
-        raise ValueError(f"relu6: expected threshold >= 0, got threshold={threshold}")
-    return _RELU6.run(input, None, None, (threshold,), inplace)
+    return table_activations.relu6(input, threshold, inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -151,11 +150,19 @@ def rrelu_(
     return rrelu(input, lower, upper, training, True, generator=generator)
 
 
+def _length_along(op: str, input: Tensor, dim: int) -> int:
+    """The size of a floating-point input along `dim`. As in PyTorch, a 0-d tensor has the dimensions 0 and -1."""
+    shape = as_float_operand(op, input).shape or (1,)
+    if not -len(shape) <= dim < len(shape):
+        raise IndexError(f"{op}: dimension {dim} is out of range; expected {-len(shape)} to {len(shape) - 1}")
+    return shape[dim]
+
+
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of the input along `dim`, times the sigmoid of the second half."""
-    if as_float_operand("glu", input).ndim == 0 or input.size(dim) % 2:
+    half, odd = divmod(_length_along("glu", input, dim), 2)
+    if odd:
         raise RuntimeError(f"glu: cannot halve dimension {dim} of shape {tuple(input.shape)}")
-    half = input.size(dim) // 2
     return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
 
 
@@ -182,8 +189,10 @@ def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
     """softmax(-input)."""
     if dtype is not None:
         input = as_tensor_operand("softmin", input).to(dtype)
-    as_float_operand("softmin", input)
-    return kernels.softmax(-input, _implicit_dim("softmin", input, _stacklevel) if dim is None else dim)
+    if dim is None:
+        dim = _implicit_dim("softmin", input, _stacklevel)
+    _length_along("softmin", input, dim)
+    return kernels.softmax(-input, dim)
 
 
 def gumbel_softmax(
@@ -200,14 +209,16 @@ def gumbel_softmax(
     With `hard` the result is one-hot and its gradient is that of the soft sample. `eps` is the least exponential draw,
     which keeps the noise finite.
     """
-    dtype = as_float_operand("gumbel_softmax", logits).dtype
+    classes = _length_along("gumbel_softmax", logits, dim)
     if not tau > 0:
         raise ValueError(f"gumbel_softmax: expected tau > 0, got tau={tau}")
     # Noise in half precision would be too coarse to give each class its probability.
-    draws = logits.new_empty(logits.shape, dtype=promote_types(dtype, "float32")).exponential_(generator=generator)
+    precise = promote_types(logits.dtype, "float32")
+    draws = logits.new_empty(logits.shape, dtype=precise).exponential_(generator=generator)
     scores = logits - draws.clamp_(min=eps).log_()
-    soft = kernels.softmax(scores / tau, dim).to(dtype)
-    if not hard or soft.numel() == 0:
+    soft = kernels.softmax(scores / tau, dim).to(logits.dtype)
+    if not hard or classes <= 1:
         return soft
-    places = soft.new_ones(soft.shape, dtype="int64").cumsum(dim) - 1
+    later_dims = logits.ndim - 1 - dim % logits.ndim
+    places = arange(classes, device=logits.device).reshape((classes,) + (1,) * later_dims)
     return (places == scores.argmax(dim, keepdim=True)) + (soft - soft.detach())
