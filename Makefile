@@ -4,9 +4,9 @@ PYTHON ?= python3
 VENV ?= .venv
 WORKLOADS ?= overhead kernel dynamic matmul_64 matmul_256 matmul_1024 conv3x3 mlp cnn resnet
 
-BIN := $(abspath $(VENV))/bin
-export PATH := $(BIN):$(PATH)
-RUN := "$(BIN)/python"
+RUN := $(VENV)/bin/python
+# cython-lint looks for pycodestyle there.
+export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd')
 NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
