@@ -3,16 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from .._core.backend import Device
+from .._core.backend import Device, cuda_device_ids
 from .._core.tensor import Tensor
-from ..cuda import device_ids
 
 MapLocation: TypeAlias = str | Device | Mapping[Any, Any] | Callable[[Tensor, str], Tensor | None] | None
 Mover: TypeAlias = Callable[[Tensor, str], Tensor]
 
 
 def mover(map_location: MapLocation) -> Mover:
-    """A function from flat memory on the CPU, and the device that it was saved from, to that memory where it belongs."""
+    """A function that takes flat memory on the CPU and the device that it was saved from, and moves it."""
     if map_location is None:
         return _restore
     if isinstance(map_location, str | Device):
@@ -30,7 +29,7 @@ def mover(map_location: MapLocation) -> Mover:
 
 def _restore(memory: Tensor, saved: str) -> Tensor:
     """On the device that it was saved from, if this machine has it."""
-    present = saved != "cpu" and saved in [f"cuda:{index}" for index in device_ids()]
+    present = saved != "cpu" and saved in [f"cuda:{index}" for index in cuda_device_ids()]
     return memory.to(Device(saved)) if present else memory
 
 

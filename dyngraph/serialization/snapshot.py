@@ -89,6 +89,7 @@ class _Reading:
     def __init__(self, file: FileLike) -> None:
         self.source = Source("Snapshot", file)
         try:
+            self.source.allow_seeking()
             self.reader = Reader(self.source)
             self.storages, self.windows = read_layout(self.reader)
         except BaseException:

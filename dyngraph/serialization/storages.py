@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.backend import Device
+from .._core.backend import Device, OutOfMemoryError
 from .._core.dtypes import DType
 from .._core.ops.factories import empty
 from .._core.ops.interop import from_numpy
@@ -105,9 +105,12 @@ def tensor_payload(shape: tuple[int, ...], *parts: Tensor) -> Payload:
 
 def pack(tensors: Mapping[str, Tensor], new_name: Callable[[str], str]) -> tuple[dict[str, Payload], str]:
     """The entries that hold the tensors, and the layout that puts them together again."""
-    payloads, storages = {}, []
+    payloads = {}
+    storages: list[dict[str, Any]] = []
     views: dict[str, Any] = dict.fromkeys(tensors)
-    for group in _overlapping(tensors):
+    # In the order of the names, so that the file does not depend on where the allocator put things.
+    ranks = {name: rank for rank, name in enumerate(tensors)}
+    for group in sorted(_overlapping(tensors), key=lambda group: ranks[group[0].name]):
         windows, size = _place(group)
         pieces = {}
         for name, window, payload in _pieces(group, windows, size, new_name):
@@ -193,10 +196,16 @@ class Storage(NamedTuple):
         """Flat memory on the CPU."""
         name, window = next(iter(self.pieces.items()))
         dtype = reader.dtype(name)
-        if prod(window.unexpanded().shape) == self.size and window.never_repeats():
-            return empty(self.size, dtype=dtype)
-        # The system lends zeroed pages only as they are touched, so wide gaps between pieces cost nothing.
-        return from_numpy(np.zeros(self.size, empty(0, dtype=dtype).numpy().dtype))
+        try:
+            if prod(window.unexpanded().shape) == self.size and window.never_repeats():
+                return empty(self.size, dtype=dtype)
+            # The system lends zeroed pages only as they are touched.
+            return from_numpy(np.zeros(self.size, empty(0, dtype=dtype).numpy().dtype))
+        except (MemoryError, RuntimeError, ValueError):
+            size = self.size * dtype.itemsize
+            raise OutOfMemoryError(
+                f"{reader.source.op}: {reader.source.name} declares {size:,} bytes for {name!r}, too many to allocate"
+            ) from None
 
     def fill(self, reader: Reader, memory: Tensor, name: str) -> None:
         """Read one piece into place."""
@@ -206,7 +215,7 @@ class Storage(NamedTuple):
 def view(reader: Reader, memory: Tensor, window: Window) -> Tensor:
     try:
         return strided_view(memory, *window)
-    except RuntimeError as error:
+    except (OverflowError, RuntimeError, ValueError) as error:
         raise reader.source.error(f"holds a tensor that dyngraph cannot make: {error}") from None
 
 

@@ -64,9 +64,12 @@ class Source:
         path = path_of(op, file, "read")
         self.op = op
         self.owned = path is not None
-        self.stream: Any = file if path is None else open(path, "rb", buffering=0)  # noqa: SIM115
+        self.stream: Any = file
+        if path is not None:
+            self.stream = open(path, "rb", buffering=0)  # noqa: SIM115
         self.name = name_of(self.stream)
         self.position = 0
+        self.origin: int | None = None
         self.size: int | None = None
         if type(self.stream) in MEASURABLE and self.stream.seekable():
             start = self.stream.tell()
@@ -94,9 +97,15 @@ class Source:
         if self.size is not None and end > self.size:
             raise self.error(f"is truncated or damaged: it declares {end:,} bytes and has {self.size:,}")
 
+    def allow_seeking(self) -> None:
+        """Call before reading. Without it, reads must come in order."""
+        if not (hasattr(self.stream, "seekable") and self.stream.seekable()):
+            raise io.UnsupportedOperation(f"{self.op}: {self.name} cannot seek; use load() to read it in one pass")
+        self.origin = self.stream.tell()
+
     def seek(self, position: int) -> None:
-        if position != self.position:
-            self.stream.seek(self.stream.tell() + position - self.position)
+        if self.origin is not None:
+            self.stream.seek(self.origin + position)
             self.position = position
 
     def read(self, size: int) -> bytearray:

@@ -8,8 +8,7 @@ import pathlib
 import struct
 from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -46,6 +45,7 @@ class Kind(NamedTuple):
     parts: Callable[[Any], Iterable[Any]]
     make: Callable[..., Any]
     fill: Callable[[Any, list[Any]], None] | None = None
+    items: Callable[[Any], Iterable[tuple[Any, Any]]] = enumerate
 
 
 def _nothing(value: object) -> tuple[()]:
@@ -59,6 +59,26 @@ def _set_pairs(mapping: dict[Any, Any], items: list[Any]) -> None:
 
 def _bounds(value: range | slice) -> tuple[Any, ...]:
     return value.start, value.stop, value.step
+
+
+def _members(values: set[Any] | frozenset[Any]) -> list[Any]:
+    """In an order that does not change from run to run, as that of a set of strings does."""
+    return sorted(values, key=_sort_key)
+
+
+def _sort_key(value: Any) -> str:
+    if type(value) in (tuple, frozenset):
+        return ",".join(map(_sort_key, value if type(value) is tuple else _members(value)))
+    # A huge int has no repr.
+    return hex(value) if type(value) is int else repr(value) if type(value) in KINDS else ""
+
+
+def _pairs(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
+    """Keys and values in turn, each with a label for the entries that it may hold."""
+    for index, (key, value) in enumerate(mapping.items()):
+        label = key if isinstance(key, str) or _is_literal(key) else index
+        yield ":key", key
+        yield label, value
 
 
 def _text(value: object) -> tuple[str]:
@@ -77,8 +97,9 @@ def _numpy_dtype(description: Any) -> np.dtype:
     if description == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
-    dtype = descr_to_dtype(description)
+        bfloat16: type[np.generic] = ml_dtypes.bfloat16
+        return np.dtype(bfloat16)
+    dtype: np.dtype = descr_to_dtype(description)
     if dtype.hasobject:
         raise ValueError("an array of objects is not plain data")
     return dtype
@@ -106,7 +127,7 @@ KINDS: dict[type, Kind] = {
     range: Kind("range", _bounds, range),
     slice: Kind("slice", _bounds, slice),
     tuple: Kind("tuple", iter, lambda *items: items),
-    frozenset: Kind("frozenset", iter, lambda *items: frozenset(items)),
+    frozenset: Kind("frozenset", _members, lambda *items: frozenset(items)),
     Size: Kind("Size", iter, lambda *items: Size(items)),
     Device: Kind("device", _text, Device),
     DType: Kind("dtype", lambda value: [value.name], as_dtype),
@@ -121,13 +142,13 @@ KINDS: dict[type, Kind] = {
         lambda dtype, text: _array(dtype, (), bytearray.fromhex(text))[()],
     ),
     list: Kind("list", _nothing, list, list.extend),
-    set: Kind("set", _nothing, set, set.update),
+    set: Kind("set", _nothing, set, set.update, lambda value: enumerate(_members(value))),
     deque: Kind("deque", lambda value: [value.maxlen], lambda maxlen: deque(maxlen=maxlen), deque.extend),
-    dict: Kind("dict", _nothing, dict, _set_pairs),
-    OrderedDict: Kind("OrderedDict", _nothing, OrderedDict, _set_pairs),
-    Counter: Kind("Counter", _nothing, Counter, _set_pairs),
-    defaultdict: Kind("defaultdict", lambda value: [value.default_factory], defaultdict, _set_pairs),
-    Namespace: Kind("Namespace", _nothing, Namespace, lambda value, items: None),
+    dict: Kind("dict", _nothing, dict, _set_pairs, _pairs),
+    OrderedDict: Kind("OrderedDict", _nothing, OrderedDict, _set_pairs, _pairs),
+    Counter: Kind("Counter", _nothing, Counter, _set_pairs, _pairs),
+    defaultdict: Kind("defaultdict", lambda value: [value.default_factory], defaultdict, _set_pairs, _pairs),
+    Namespace: Kind("Namespace", _nothing, Namespace, lambda value, items: None, _nothing),
 }
 KINDS_BY_TAG = {kind.tag: kind for kind in KINDS.values()}
 
@@ -206,15 +227,10 @@ class Encoder:
             self.other_classes[class_name(value if isinstance(value, type) else type(value))] = None
             return None
         # A tuple that holds itself through a list is met again below, and both copies then get one number.
-        parts = self._encode_all(kind.parts(value), path)
+        parts = self._encode_all(enumerate(kind.parts(value)), path)
         node = [kind.tag, self._number(value), *parts]
-        if isinstance(value, dict):
-            node += self._encode_pairs(value, path), self._encode_attributes(value, path)
-        elif kind.fill is not None:
-            node += (
-                self._encode_all(() if type(value) is Namespace else value, path),
-                self._encode_attributes(value, path),
-            )
+        if kind.fill is not None:
+            node += self._encode_all(kind.items(value), path), self._encode_attributes(value, path)
         return node
 
     def _number(self, value: object) -> int:
@@ -227,18 +243,11 @@ class Encoder:
         number = self._number(tensor)
         return [TENSOR_TAGS.get(kind), number, name, tensor.requires_grad, self._encode_attributes(tensor, path)]
 
-    def _encode_all(self, values: Iterable[Any], path: tuple[Any, ...]) -> list[Any]:
-        return [item if _is_literal(item) else self.encode(item, (*path, index)) for index, item in enumerate(values)]
-
-    def _encode_pairs(self, mapping: Mapping[Any, Any], path: tuple[Any, ...]) -> list[Any]:
-        nodes: list[Any] = []
-        for index, (key, value) in enumerate(mapping.items()):
-            label = key if isinstance(key, str) or _is_literal(key) else index
-            nodes += self.encode(key, (*path, f"{label}:key")), self.encode(value, (*path, label))
-        return nodes
+    def _encode_all(self, items: Iterable[tuple[Any, Any]], path: tuple[Any, ...]) -> list[Any]:
+        return [item if _is_literal(item) else self.encode(item, (*path, label)) for label, item in items]
 
     def _encode_attributes(self, value: object, path: tuple[Any, ...]) -> list[Any]:
-        return self._encode_pairs(getattr(value, "__dict__", {}), path)
+        return self._encode_all(_pairs(getattr(value, "__dict__", {})), path)
 
 
 def _name(path: tuple[Any, ...]) -> str:
@@ -252,7 +261,7 @@ class Decoder:
         self._tensors = tensors
         self._data = data
         self._made: dict[int, Any] = {}
-        classes = chain([Tensor], Tensor.__subclasses__())
+        classes: list[type[Tensor]] = [Tensor, *Tensor.__subclasses__()]
         self._classes = {TENSOR_TAGS[class_name(kind)]: kind for kind in classes if class_name(kind) in TENSOR_TAGS}
 
     def decode(self, node: Any, depth: int = 0) -> Any:
