@@ -6,7 +6,7 @@ the new parameter and the new state. Every rule first passes `g` through `effect
 
 from typing import NamedTuple
 
-from .symbols import Expression, Formula, argument_names, trace, where
+from .symbols import Expression, Formula, argument_names, trace
 from .symbols import Symbol as S
 
 
@@ -32,8 +32,9 @@ def effective(p: S, g: S, sign: S, decay: S) -> S:
     return sign * g + decay.chain(p)
 
 
-def average(old: S, new: S, rate: S) -> S:
-    return old + rate * (new - old)
+def with_square(v: S, g: S, keep: S, rate: S) -> S:
+    """A running sum or mean of squares. Once it has overflowed it stays infinite, and never becomes NaN."""
+    return keep * v + rate * g * g
 
 
 @update
@@ -51,22 +52,24 @@ def momentum(p: S, g: S, velocity: S, *, sign: S, decay: S, lr: S, mu: S, gain: 
 
 @update
 def adam(
-    p: S, g: S, m: S, v: S, *, sign: S, decay: S, shrink: S, rate1: S, rate2: S, lr: S, ahead: S, unbias: S, eps: S
-) -> tuple[S, ...]:
+    p: S, g: S, m: S, v: S,
+    *, sign: S, decay: S, shrink: S, rate1: S, beta2: S, rate2: S, lr: S, ahead: S, unbias: S, eps: S,
+) -> tuple[S, ...]:  # fmt: skip
     """The rates are 1 - beta, and `shrink` is decoupled decay. `ahead` gives NAdam; `unbias` 0, RAdam's first steps."""
     g = effective(p, g, sign, decay)
-    m = average(m, g, rate1)
-    v = v - rate2 * v + rate2 * g * g
+    m = m.lerp(g, rate1)
+    v = with_square(v, g, beta2, rate2)
     return p * shrink - (lr * m + ahead.chain(g)) / (unbias.chain(v.sqrt()) + eps), m, v
 
 
 @update
 def amsgrad(
-    p: S, g: S, m: S, v: S, peak: S, *, sign: S, decay: S, shrink: S, rate1: S, rate2: S, lr: S, unbias: S, eps: S
-) -> tuple[S, ...]:
+    p: S, g: S, m: S, v: S, peak: S,
+    *, sign: S, decay: S, shrink: S, rate1: S, beta2: S, rate2: S, lr: S, unbias: S, eps: S,
+) -> tuple[S, ...]:  # fmt: skip
     g = effective(p, g, sign, decay)
-    m = average(m, g, rate1)
-    v = v - rate2 * v + rate2 * g * g
+    m = m.lerp(g, rate1)
+    v = with_square(v, g, beta2, rate2)
     peak = peak.maximum(v)
     return p * shrink - lr * m / (peak.sqrt() * unbias + eps), m, v, peak
 
@@ -74,36 +77,52 @@ def amsgrad(
 @update
 def adamax(p: S, g: S, m: S, peak: S, *, sign: S, decay: S, rate1: S, beta2: S, lr: S, eps: S) -> tuple[S, ...]:
     g = effective(p, g, sign, decay)
-    m = average(m, g, rate1)
+    m = m.lerp(g, rate1)
     peak = (beta2 * peak).maximum(g.abs() + eps)
     return p - lr * m / peak, m, peak
 
 
 @update
-def adadelta(p: S, g: S, v: S, u: S, *, sign: S, decay: S, rho: S, rate: S, lr: S, eps: S) -> tuple[S, ...]:
+def adadelta(p: S, g: S, v: S, u: S, *, sign: S, decay: S, keep: S, rate: S, lr: S, eps: S) -> tuple[S, ...]:
     g = effective(p, g, sign, decay)
-    v = rho * v + rate * g * g
+    v = with_square(v, g, keep, rate)
     delta = (u + eps).sqrt() / (v + eps).sqrt() * g
-    return p - lr * delta, v, rho * u + rate * delta * delta
+    return p - lr * delta, v, with_square(u, delta, keep, rate)
 
 
 @update
 def rms(p: S, g: S, v: S, *, sign: S, decay: S, keep: S, rate: S, lr: S, inner_eps: S, eps: S) -> tuple[S, ...]:
     """RMSprop, and with `keep` and `rate` at 1, Adagrad. `inner_eps` goes under the root and `eps` beside it."""
     g = effective(p, g, sign, decay)
-    v = keep * v + rate * g * g
-    return p - lr * g / ((v + inner_eps).sqrt() + eps), v
+    v = with_square(v, g, keep, rate)
+    return p - lr * (g / ((v + inner_eps).sqrt() + eps)), v
 
 
 @update
-def rms_full(
-    p: S, g: S, v: S, mean: S, velocity: S, *, sign: S, decay: S, keep: S, rate: S, lr: S, inner_eps: S, eps: S,
-    centered: S, mu: S,
-) -> tuple[S, ...]:  # fmt: skip
-    """RMSprop with momentum and, if `centered` is 1, the variance in place of the mean square."""
+def rms_momentum(
+    p: S, g: S, v: S, velocity: S, *, sign: S, decay: S, keep: S, rate: S, lr: S, eps: S, mu: S
+) -> tuple[S, ...]:
     g = effective(p, g, sign, decay)
-    v = keep * v + rate * g * g
-    mean = average(mean, g, rate)
-    spread = where(centered > 0, v - mean * mean, v)
-    velocity = mu * velocity + g / ((spread + inner_eps).sqrt() + eps)
+    v = with_square(v, g, keep, rate)
+    velocity = mu * velocity + g / (v.sqrt() + eps)
+    return p - lr * velocity, v, velocity
+
+
+@update
+def rms_centered(p: S, g: S, v: S, mean: S, *, sign: S, decay: S, keep: S, rate: S, lr: S, eps: S) -> tuple[S, ...]:
+    """RMSprop with the variance in place of the mean square."""
+    g = effective(p, g, sign, decay)
+    v = with_square(v, g, keep, rate)
+    mean = mean.lerp(g, rate)
+    return p - lr * (g / ((v - mean * mean).sqrt() + eps)), v, mean
+
+
+@update
+def rms_centered_momentum(
+    p: S, g: S, v: S, mean: S, velocity: S, *, sign: S, decay: S, keep: S, rate: S, lr: S, eps: S, mu: S
+) -> tuple[S, ...]:
+    g = effective(p, g, sign, decay)
+    v = with_square(v, g, keep, rate)
+    mean = mean.lerp(g, rate)
+    velocity = mu * velocity + g / ((v - mean * mean).sqrt() + eps)
     return p - lr * velocity, v, mean, velocity

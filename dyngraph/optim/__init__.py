@@ -1,3 +1,45 @@
-"""Optimizers."""
+"""Optimizers, learning-rate schedulers, regularizers and constraints."""
 
-__all__: list[str] = []
+from typing import Any as _Any
+
+from . import lr_scheduler
+from .adam import Adam, Adamax, AdamW, NAdam, RAdam
+from .adaptive import Adadelta, AdaGrad, Adagrad, RMSProp, RMSprop
+from .lbfgs import LBFGS
+from .muon import Muon
+from .optimizer import Optimizer
+from .regularizers import Constraint, L1Regularizer, L2Constraint, L2Regularizer, Regularizer
+from .sgd import SGD, Nesterov
+
+__all__ = [
+    "LBFGS", "SGD", "AdaGrad", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Constraint", "L1Regularizer",
+    "L2Constraint", "L2Regularizer", "Muon", "NAdam", "Nesterov", "Optimizer", "RAdam", "RMSProp", "RMSprop",
+    "Regularizer", "create", "lr_scheduler",
+]  # fmt: skip
+
+_BY_NAME: dict[str, _Any] = {
+    kind.__name__: kind
+    for kind in (
+        Adadelta,
+        AdaGrad,
+        Adagrad,
+        Adam,
+        Adamax,
+        AdamW,
+        LBFGS,
+        Muon,
+        NAdam,
+        Nesterov,
+        RAdam,
+        RMSProp,
+        RMSprop,
+        SGD,
+    )
+}
+
+
+def create(name: str, *args: _Any, **options: _Any) -> _Any:
+    """The optimizer of that exact name, made with the other arguments: `create("Adam", params, lr=0.1)`."""
+    if name not in _BY_NAME:
+        raise ValueError(f"create: no optimizer is named {name!r}; the names are {', '.join(_BY_NAME)}")
+    return _BY_NAME[name](*args, **options)

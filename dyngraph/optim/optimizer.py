@@ -1,0 +1,199 @@
+"""The base of all optimizers: parameter groups, state, and its plain form for checkpoints."""
+
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from .._core.ops.creation import tensor
+from .._core.tensor import Tensor, set_grad_mode
+from .nesting import map_leaves
+from .options import ADJUSTERS, Options
+
+Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+State: TypeAlias = dict[str, Any]
+Closure: TypeAlias = Callable[[], Any]
+
+
+class StepCount(int):
+    """A count of steps. Immutable, so parameters share one; with `item`, as programs expect a tensor here."""
+
+    __slots__ = ()
+
+    def item(self) -> int:
+        return int(self)
+
+
+def evaluate(closure: Closure) -> Any:
+    """Call a closure with recording on."""
+    previous = set_grad_mode(True)
+    try:
+        return closure()
+    finally:
+        set_grad_mode(previous)
+
+
+def exported(state: Any) -> Any:
+    """State as plain data. Its tensors are the optimizer's own, not copies."""
+    return map_leaves(lambda value: tensor(int(value)) if isinstance(value, StepCount) else value, state)
+
+
+def imported(state: State, param: Tensor | None = None) -> State:
+    """A copy of saved state, on the device and in the dtype of its parameter. The step stays as it is."""
+
+    def fitted(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return copy.deepcopy(value)
+        if param is None:
+            return value.detach().clone()
+        # Wide state beside a half-precision parameter is there for its digits.
+        follows = value.is_floating_point() and param.is_floating_point() and param.element_size() > 2
+        return value.detach().to(device=param.device, dtype=param.dtype if follows else None, copy=True)
+
+    return {key: copy.deepcopy(value) if key == "step" else map_leaves(fitted, value) for key, value in state.items()}
+
+
+def _is_data(name: str, value: Any) -> bool:
+    """Whether an entry of a group belongs in a checkpoint. The others are code, which stays with the program."""
+    return name != "params" and name not in ADJUSTERS and not callable(value)
+
+
+def _in_order(op: str, params: Any) -> list[Any]:
+    if isinstance(params, (set, frozenset)):
+        raise TypeError(f"{op}: parameters need an order that is the same on every run, and a set has none")
+    if isinstance(params, (Tensor, Mapping)) or not isinstance(params, Iterable):
+        raise TypeError(f"{op}: expected an iterable of tensors or of dicts, got one {type(params).__name__}")
+    return list(params)
+
+
+class Optimizer:
+    """The class to derive an optimizer from: pass the parameters and default options up, and define `step`.
+
+    `params` holds tensors, (name, tensor) pairs, or groups: dicts with "params" and options of their own.
+    `param_groups` holds the groups with all their options, and `state[p]` is a dict for what a rule remembers.
+    """
+
+    def __init__(self, params: Params, defaults: Options) -> None:
+        self.defaults = defaults
+        self.state: defaultdict[Any, Any] = defaultdict(dict)
+        self.param_groups: list[Options] = []
+        entries = _in_order(type(self).__name__, params)
+        if not entries:
+            raise ValueError(f"{type(self).__name__}: got an empty parameter list")
+        for group in entries if isinstance(entries[0], dict) else [{"params": entries}]:
+            self.add_param_group(group)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Runs after unpickling and after `load_state_dict`. Subclasses extend it to upgrade old state."""
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for index, group in enumerate(self.param_groups):
+            lines.append(f"Parameter Group {index}")
+            lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
+        return "\n".join([*lines, ")"])
+
+    def step(self, closure: Closure | None = None) -> Any:
+        """Update the parameters. A closure computes the loss and its gradients first, and its result is returned."""
+        raise NotImplementedError(f"{type(self).__name__} must define step()")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop every parameter's gradient or, with `set_to_none=False`, fill it with zeros."""
+        for group in self.param_groups:
+            if set_to_none:
+                for param in group["params"]:
+                    param.grad = None
+                continue
+            for param in group["params"]:
+                grad = param.grad
+                if grad is not None:
+                    param.grad = (grad.detach() if grad.requires_grad else grad).zero_()
+
+    def add_param_group(self, param_group: Options) -> None:
+        """Add a dict with "params" and options. The defaults supply the options that it lacks."""
+        op = type(self).__name__
+        if not isinstance(param_group, dict):
+            raise TypeError(f"{op}: a parameter group must be a dict, got {type(param_group).__name__}")
+        if "params" not in param_group:
+            raise KeyError(f"{op}: a parameter group needs the key 'params', got only {list(param_group)}")
+        members = self._members(param_group["params"])
+        self._check_group({**self.defaults, **param_group, **members})
+        param_group.update(members)
+        for name, default in self.defaults.items():
+            param_group.setdefault(name, default)
+        self.param_groups.append(param_group)
+
+    def _members(self, given: Any) -> Options:
+        """The entries "params" and, if they have names, "param_names" of a new group."""
+        op = type(self).__name__
+        taken = set(self._all_params())
+        names: dict[Tensor, str | None] = {}
+        for entry in [given] if isinstance(given, Tensor) else _in_order(op, given):
+            name, param = entry if isinstance(entry, tuple) and len(entry) == 2 else (None, entry)
+            if not isinstance(param, Tensor) or not isinstance(name, str | None):
+                raise TypeError(f"{op}: expected a tensor or a (name, tensor) pair, got {type(entry).__name__}")
+            if not param.is_leaf:
+                raise ValueError(f"{op}: can't optimize a non-leaf tensor, the result of {param.grad_fn}")
+            if param in taken:
+                raise ValueError(f"{op}: a parameter of shape {tuple(param.shape)} is in more than one parameter group")
+            if param in names:
+                warnings.warn(f"{op}: a group has duplicate parameters; each is updated once a step", stacklevel=4)
+            names.setdefault(param, name)
+        named = {name is not None for name in names.values()}
+        if len(named) > 1:
+            raise ValueError(f"{op}: either all parameters of a group have names or none has")
+        return {"params": list(names), "param_names": list(names.values())} if any(named) else {"params": list(names)}
+
+    def _check_group(self, group: Options) -> None:
+        """Refuse a complete group, new or loaded, that this optimizer cannot run."""
+
+    def _check_state(self, group: Options, param: Tensor, state: State) -> None:
+        """Refuse saved state that cannot be this parameter's."""
+
+    def _all_params(self) -> list[Tensor]:
+        return [param for group in self.param_groups for param in group["params"]]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The options and the state as plain data, with each parameter replaced by its position.
+
+        Like a module's, it refers to the live tensors: save or deep-copy it before the next step.
+        """
+        positions = {param: position for position, param in enumerate(self._all_params())}
+        groups = [
+            {name: exported(value) for name, value in group.items() if _is_data(name, value)}
+            | {"params": [positions[param] for param in group["params"]]}
+            for group in self.param_groups
+        ]
+        kept = (key for key in self.state if key in positions or not isinstance(key, Tensor))
+        return {"state": {positions.get(key, key): exported(self.state[key]) for key in kept}, "param_groups": groups}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take a copy of saved options and state. Functions, regularizers and constraints stay as they are."""
+        op = f"{type(self).__name__}.load_state_dict"
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"{op}: expected a dict, got {type(state_dict).__name__}")
+        if "state" not in state_dict or "param_groups" not in state_dict:
+            raise KeyError(f"{op}: expected the keys 'state' and 'param_groups', got {list(state_dict)}")
+        saved_groups, unclaimed = state_dict["param_groups"], dict(state_dict["state"])
+        sizes = [len(group["params"]) for group in self.param_groups]
+        saved_sizes = [len(group["params"]) for group in saved_groups]
+        if sizes != saved_sizes:
+            raise ValueError(f"{op}: the saved parameter groups have sizes {saved_sizes}, but these have {sizes}")
+        groups = []
+        state: defaultdict[Any, Any] = defaultdict(dict)
+        for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            # The names are the program's, since `register` and `apply` go by them.
+            loaded = {name for name in saved if _is_data(name, group.get(name)) and name != "param_names"}
+            groups.append(group | {name: copy.deepcopy(value) for name, value in saved.items() if name in loaded})
+            self._check_group(groups[-1])
+            for param, position in zip(group["params"], saved["params"], strict=True):
+                if position in unclaimed:
+                    state[param] = imported(unclaimed.pop(position), param)
+                    self._check_state(groups[-1], param, state[param])
+        state.update(copy.deepcopy(unclaimed))
+        # Nothing has changed until here. The groups keep their identity, as wrappers share them.
+        for group, merged in zip(self.param_groups, groups, strict=True):
+            group.update(merged)
+        self.__setstate__({"state": state, "param_groups": self.param_groups})
