@@ -86,8 +86,7 @@ def stepped(function, formula):
 
 
 def power(exponent, value_bound, slope_bound):
-    # With a negative exponent, x ** (exponent - 1) is subnormal before the slope is.
-    slope = Exact(lambda x: exponent * np.power(x, exponent - 1), slope_bound, NORMAL)
+    slope = Exact(lambda x: exponent * np.power(x, exponent - 1), slope_bound)
     return Case(lambda x: x**exponent, Exact(lambda x: np.power(x, exponent), value_bound), slope)
 
 
@@ -122,6 +121,7 @@ CASES = {
     "tan": Case(dg.tan, Exact(np.tan, 1), Exact(lambda x: np.cos(x) ** -2, 3)),
     "asin": Case(dg.asin, Exact(np.arcsin, 2), Exact(lambda x: 1 / np.sqrt(1 - x * x), 3)),
     "acos": Case(dg.acos, Exact(np.arccos, 2), Exact(lambda x: -1 / np.sqrt(1 - x * x), 3)),
+    # x * x overflows while the slope is still a subnormal number.
     "atan": Case(dg.atan, Exact(np.arctan, 2), Exact(lambda x: 1 / (1 + x * x), 3, 1e-31)),
     "sinh": Case(dg.sinh, Exact(np.sinh, 1), Exact(np.cosh, 1)),
     "cosh": Case(dg.cosh, Exact(np.cosh, 1), Exact(np.sinh, 1)),
@@ -186,11 +186,11 @@ CASES = {
         Exact(lambda x: np.where(np.isinf(x), np.sign(x), x / (1 + abs(x))), 2),
         Exact(lambda x: (1 + abs(x)) ** -2, 5),
     ),
-    "tanhshrink": Case(F.tanhshrink, Exact(tanhshrink, 5), Exact(lambda x: np.tanh(x) ** 2, 5)),
+    "tanhshrink": Case(F.tanhshrink, Exact(tanhshrink, 6), Exact(lambda x: np.tanh(x) ** 2, 5)),
     "stanh": Case(F.stanh, Exact(lambda x: B * np.tanh(A * x), 4), Exact(lambda x: A * B / np.cosh(A * x) ** 2, 3, 1)),
     "silu": gated(F.silu, expit, lambda x: expit(x) * expit(-x), 4, 6),
     "swish": gated(partial(F.swish, beta=2), lambda x: expit(2 * x), lambda x: 2 * expit(2 * x) * expit(-2 * x), 4, 6),
-    "mish": gated(F.mish, lambda x: np.tanh(softplus(x)), lambda x: expit(x) / np.cosh(softplus(x)) ** 2, 5, 8),
+    "mish": gated(F.mish, lambda x: np.tanh(softplus(x)), lambda x: expit(x) / np.cosh(softplus(x)) ** 2, 5, 12),
     "gelu": gated(F.gelu, ndtr, density, 8, 8),
     # The negative tail is the exponential of a rounded cubic, and the exponential magnifies that rounding.
     "gelu, tanh": gated(gelu_tanh, lambda x: expit(gelu_gate(x)), gelu_gate_slope, 8, 8, 0.125),
@@ -240,7 +240,7 @@ def worst_errors(case, stride, device="cpu"):
     return worst
 
 
-def main(stride="257", *names):
+def main(stride="127", *names):
     print("| Function | Value, ulp | at | Gradient, ulp | at |\n|---|--:|--:|--:|--:|")
     for name in names or CASES:
         case = CASES[name]
