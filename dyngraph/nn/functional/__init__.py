@@ -1,4 +1,8 @@
-"""Functions."""
+"""What the layers compute, as functions."""
 
+from ..._core.ops.convolution import conv1d as conv1d
+from ..._core.ops.convolution import conv2d as conv2d
+from ..._core.ops.convolution import conv3d as conv3d
+from ..._core.ops.products import linear as linear
 from .activation import *
 from .dropout import *

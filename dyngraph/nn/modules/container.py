@@ -1,0 +1,227 @@
+"""Modules that hold other modules, or parameters, in a list or a dictionary."""
+
+import operator
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from typing import Any, Self
+
+from ..._core.tensor import Tensor
+from ..parameter import Parameter
+from .members import Members
+from .module import Module
+
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+
+
+class _Container(Module):
+    """Holds modules. `_OfParameters` makes it hold parameters."""
+
+    @property
+    def _held(self) -> Members:
+        return self._modules
+
+    def _hold(self, name: str, value: Any) -> None:
+        self.add_module(name, self._accepted(name, value))
+
+    def _accepted(self, name: str, value: Any) -> Any:
+        return self._checked(name, value, Module)
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+
+class _OfParameters(_Container):
+    @property
+    def _held(self) -> Members:
+        return self._parameters
+
+    def _hold(self, name: str, value: Any) -> None:
+        self.register_parameter(name, self._accepted(name, value))
+
+    def _accepted(self, name: str, value: Any) -> Any:
+        plain = isinstance(value, Tensor) and not isinstance(value, Parameter)
+        return Parameter(value) if plain else self._checked(name, value, Parameter)
+
+    def extra_repr(self) -> str:
+        return "\n".join(
+            f"({name}): {None if value is None else f'{value.dtype.name} of shape {tuple(value.shape)}'}"
+            for name, value in self._held.items()
+        )
+
+
+class _List(_Container):
+    """Members are named by their positions."""
+
+    def _name(self, index: int) -> str:
+        names = list(self._held)
+        if not -len(names) <= operator.index(index) < len(names):
+            raise IndexError(f"{type(self).__name__}: index {index} is out of range for {len(names)} items")
+        return names[index]
+
+    def _renumber(self, values: list[Any]) -> None:
+        self._held.clear()
+        self.extend(values)
+
+    def _like(self, items: list[tuple[str, Any]]) -> Any:
+        raise NotImplementedError
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return self._like(list(self._held.items())[index])
+        return vars(self)[self._name(index)]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._hold(self._name(index), value)
+
+    def __delitem__(self, index: int | slice) -> None:
+        dropped = list(self._held)[index] if isinstance(index, slice) else [self._name(index)]
+        self._renumber([value for name, value in self._held.items() if name not in dropped])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(vars(self).__getitem__, self._held)
+
+    def __add__(self, other: Iterable[Any]) -> Any:
+        return self._like([]).extend(self).extend(other)
+
+    def __iadd__(self, other: Iterable[Any]) -> Self:
+        return self.extend(other)
+
+    def append(self, value: Any) -> Self:
+        """Add an item at the end."""
+        number = len(self)
+        # A slice of a Sequential keeps its names, so this one may be taken.
+        while str(number) in self._held:
+            number += 1
+        self._hold(str(number), value)
+        return self
+
+    def extend(self, values: Iterable[Any]) -> Self:
+        """Add items at the end."""
+        if isinstance(values, Tensor) or not isinstance(values, Iterable):
+            raise TypeError(f"{type(self).__name__}: expected an iterable of items, got {type(values).__name__}")
+        for value in list(values):
+            self.append(value)
+        return self
+
+    def insert(self, index: int, value: Any) -> Self:
+        """Add an item before a position."""
+        values = list(self)
+        values.insert(index, self._accepted(str(index), value))
+        self._renumber(values)
+        return self
+
+    def pop(self, key: int | slice = -1) -> Any:
+        """Remove an item and return it."""
+        value = self[key]
+        del self[key]
+        return value
+
+
+class _Dict(_Container):
+    def __getitem__(self, key: str) -> Any:
+        return self._held[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._hold(key, value)
+
+    def __delitem__(self, key: str) -> None:
+        del self._held[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._held)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._held
+
+    def keys(self) -> KeysView[str]:
+        """The names, in the order in which they were added."""
+        return self._held.keys()
+
+    def values(self) -> ValuesView[Any]:
+        """The items."""
+        return self._held.values()
+
+    def items(self) -> ItemsView[str, Any]:
+        """The pairs of name and item."""
+        return self._held.items()
+
+    def pop(self, key: str) -> Any:
+        """Remove an item and return it."""
+        return self._held.pop(key)
+
+    def clear(self) -> None:
+        """Remove all items."""
+        self._held.clear()
+
+    def update(self, values: Any) -> None:
+        """Add or replace items, from a mapping or from pairs."""
+        for key, value in dict(values).items():
+            self[key] = value
+
+
+class Sequential(_List):
+    """Calls its modules in order, each on the result of the last. They come one by one, or in a mapping by name."""
+
+    def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
+        super().__init__()
+        if len(modules) == 1 and isinstance(modules[0], Mapping):
+            for name, module in modules[0].items():
+                self.add_module(name, module)
+        else:
+            self.extend(modules)
+
+    def _like(self, items: list[tuple[str, Any]]) -> "Sequential":
+        return Sequential(dict(items))
+
+    def forward(self, input: Any) -> Any:
+        attributes = self.__dict__
+        for name in self._module_names:
+            input = attributes[name](input)
+        return input
+
+
+class ModuleList(_List):
+    """A list whose modules are registered."""
+
+    def __init__(self, modules: Iterable[Module | None] | None = None) -> None:
+        super().__init__()
+        self.extend(() if modules is None else modules)
+
+    def _like(self, items: list[tuple[str, Any]]) -> "ModuleList":
+        return ModuleList(value for _, value in items)
+
+
+class ParameterList(_OfParameters, _List):
+    """A list whose parameters are registered. Plain tensors become parameters."""
+
+    def __init__(self, values: Iterable[Tensor | None] | None = None) -> None:
+        super().__init__()
+        self.extend(() if values is None else values)
+
+    def _like(self, items: list[tuple[str, Any]]) -> "ParameterList":
+        return ParameterList(value for _, value in items)
+
+
+class ModuleDict(_Dict):
+    """An ordered dictionary whose modules are registered. They are also its attributes."""
+
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+    def __getitem__(self, key: str) -> Any:
+        # Looked up inside `forward`, so it makes no view.
+        if key not in self._module_names:
+            raise KeyError(key)
+        return self.__dict__[key]
+
+
+class ParameterDict(_OfParameters, _Dict):
+    """An ordered dictionary whose parameters are registered. Plain tensors become parameters."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self.update(() if parameters is None else parameters)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The parameter of that name, or the default."""
+        return self._held.get(key, default)

@@ -1,0 +1,24 @@
+"""The tensors that a module trains."""
+
+from typing import Any, Self, cast
+
+from .._core.ops.checks import as_tensor_operand
+from .._core.ops.conversions import wrap
+from .._core.ops.factories import empty
+from .._core.tensor import Tensor
+
+
+class Parameter(Tensor):
+    """A leaf on the memory of `data`. Assigned to a module, it becomes one of that module's parameters."""
+
+    fans: tuple[int, int]  # (fan_in, fan_out); only a layer's own weights have it
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        values = empty(0) if data is None else as_tensor_operand("Parameter", data)
+        return cast(Self, wrap(cls, values, requires_grad))
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        """Stands in the way of `Tensor`'s constructor, which would copy the data."""
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
