@@ -6,3 +6,8 @@ from ..._core.ops.convolution import conv3d as conv3d
 from ..._core.ops.products import linear as linear
 from .activation import *
 from .dropout import *
+from .loss import *
+from .normalization import *
+from .padding import *
+from .pooling import *
+from .sparse import *

@@ -1,0 +1,186 @@
+"""Loss functions. Half-precision inputs are computed in float32 and rounded once."""
+
+import warnings
+
+from ..._core.ops.arithmetic import where
+from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.picking import take_slices
+from ..._core.ops.pointwise import OPERATIONS
+from ..._core.ops.softmax import cross_entropy_rows
+from ..._core.tensor import Tensor
+
+__all__ = ["cross_entropy", "l1_loss", "mse_loss", "nll_loss"]
+
+# a * b, but zero wherever a is, even if b is infinite.
+_weighted = OPERATIONS["chain"].function(False)
+
+
+def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    """The older flags `size_average` and `reduce` decide, if either is given."""
+    if size_average is None and reduce is None:
+        return reduction
+    if reduce is not None and not reduce:
+        return "none"
+    return "mean" if size_average is None or size_average else "sum"
+
+
+def _reduced(op: str, losses: Tensor, reduction: str, weights: Tensor | None) -> Tensor:
+    """The mean divides by the sum of `weights`, which the losses include already."""
+    if reduction == "mean":
+        return losses.mean() if weights is None else losses.sum() / weights.sum()
+    if reduction == "sum":
+        return losses.sum()
+    if reduction != "none":
+        raise ValueError(f"{op}: reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
+    return losses
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.element_size() == 2 else tensor
+
+
+def _classes_last(op: str, input: Tensor, weight: Tensor | None) -> Tensor:
+    if as_float_operand(op, input).ndim == 0:
+        raise ValueError(f"{op}: expected an input of shape (C,) or (N, C, ...), got a 0-d tensor")
+    scores = input.movedim(1, -1) if input.ndim > 2 else input
+    if weight is not None and as_float_operand(op, weight).shape != scores.shape[-1:]:
+        raise RuntimeError(f"{op}: {scores.size(-1)} classes need one weight each, got shape {tuple(weight.shape)}")
+    return scores
+
+
+def _labels(op: str, input: Tensor, scores: Tensor, target: Tensor) -> Tensor:
+    if input.ndim == 1 and target.shape == (1,):
+        target = target.squeeze(0)
+    if target.shape != scores.shape[:-1]:
+        raise ValueError(
+            f"{op}: an input of shape {tuple(input.shape)} needs class indices of shape {tuple(scores.shape[:-1])}, "
+            f"got {target.dtype.name} of shape {tuple(target.shape)}"
+        )
+    if target.dtype.name not in ("int64", "uint8"):
+        raise RuntimeError(f"{op}: class indices must be int64, got {target.dtype.name}")
+    return target.long()
+
+
+def _label_weights(op: str, labels: Tensor, counted: Tensor, weight: Tensor | None) -> Tensor:
+    return counted if weight is None else where(counted, take_slices(op, _widened(weight), 0, labels * counted), 0)
+
+
+def _against_distribution(scores: Tensor, shares: Tensor | float, weight: Tensor | None) -> Tensor:
+    surprise = -_widened(scores).log_softmax(-1)
+    losses: Tensor = _weighted(shares if weight is None else _widened(weight) * shares, surprise)
+    return losses.sum(-1)
+
+
+def _general_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, smoothing: float
+) -> tuple[Tensor, Tensor | None]:
+    """Each sample's loss, and its share in the divisor of the mean."""
+    op = "cross_entropy"
+    scores = _classes_last(op, input, weight)
+    if not 0 <= smoothing <= 1:
+        raise RuntimeError(f"{op}: label_smoothing must be between 0 and 1, got {smoothing}")
+    even_share = smoothing / max(scores.size(-1), 1)
+    if as_tensor_operand(op, target).shape == input.shape and target.is_floating_point():
+        if ignore_index >= 0:
+            raise RuntimeError(f"{op}: ignore_index={ignore_index} cannot apply to a target of probabilities")
+        shares = _widened(_classes_last(op, target, None)) * (1 - smoothing) + even_share
+        return _against_distribution(scores, shares, weight), None
+    labels = _labels(op, input, scores, target)
+    losses, counted = cross_entropy_rows(scores, labels, ignore_index), labels.ne(ignore_index)
+    weights = _label_weights(op, labels, counted, weight)
+    if weight is not None:
+        losses = losses * weights
+    if smoothing:
+        spread = _against_distribution(scores.masked_fill(~counted.unsqueeze(-1), 0), even_share, weight)
+        losses = losses * (1 - smoothing) + spread * counted
+    return losses, weights
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The cross-entropy of logits (N, C, ...) or (C,), against class indices or against probabilities of that shape.
+
+    `weight` has a factor for each class. The mean is over the weights of the targets other than `ignore_index`.
+    `label_smoothing` mixes that much of the uniform distribution into the target.
+    """
+    weights: Tensor | None
+    plain = weight is None and label_smoothing == 0 and isinstance(input, Tensor) and isinstance(target, Tensor)
+    if plain and input.ndim == 2 and target.ndim == 1 and target.element_size() == 8:
+        losses, weights = cross_entropy_rows(input, target, ignore_index), target.ne(ignore_index)
+    else:
+        losses, weights = _general_cross_entropy(input, target, weight, ignore_index, label_smoothing)
+    loss = _reduced("cross_entropy", losses, chosen_reduction(size_average, reduce, reduction), weights)
+    return loss if loss.dtype is input.dtype else loss.to(input.dtype)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability that `input` gives each target class. The options are those of `cross_entropy`."""
+    op = "nll_loss"
+    scores = _classes_last(op, input, weight)
+    labels = _labels(op, input, scores, as_tensor_operand(op, target))
+    counted = labels.ne(ignore_index)
+    # Looking a weight up also checks the label, and an error then names this loss.
+    weights = _label_weights(op, labels, counted, scores.new_ones(scores.size(-1)) if weight is None else weight)
+    picked = scores.gather(-1, (labels * counted).unsqueeze(-1)).squeeze(-1)
+    losses = where(counted, -_widened(picked) * weights, 0)
+    loss = _reduced(op, losses, chosen_reduction(size_average, reduce, reduction), weights)
+    return loss if loss.dtype is input.dtype else loss.to(input.dtype)
+
+
+def _distance(op: str, squared: bool, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
+    if as_tensor_operand(op, input).shape != as_tensor_operand(op, target).shape:
+        warnings.warn(
+            f"{op}: an input of shape {tuple(input.shape)} is broadcast against a target of shape "
+            f"{tuple(target.shape)}, which is rarely meant",
+            stacklevel=3,
+        )
+    errors = input - target
+    if errors.element_size() == 2 and errors.is_floating_point():
+        input, target = (tensor.float().expand_as(errors) for tensor in (input, target))
+        return _distance(op, squared, input, target, reduction, weight).to(errors.dtype)
+    losses = errors.square() if squared else errors.abs()
+    if weight is not None:
+        if as_tensor_operand(op, weight).shape != losses.shape:
+            raise ValueError(f"{op}: expected a weight of shape {tuple(losses.shape)}, got {tuple(weight.shape)}")
+        losses = losses * weight
+    return _reduced(op, losses, reduction, weight)
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """(input - target) ** 2. With a `weight` for each element, the mean is the weighted one."""
+    return _distance("mse_loss", True, input, target, chosen_reduction(size_average, reduce, reduction), weight)
+
+
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """|input - target|. With a `weight` for each element, the mean is the weighted one."""
+    return _distance("l1_loss", False, input, target, chosen_reduction(size_average, reduce, reduction), weight)

@@ -1,0 +1,55 @@
+"""Adding borders to a tensor."""
+
+from collections.abc import Sequence
+
+from ..._core.ops.checks import as_tensor_operand
+from ..._core.ops.factories import arange
+from ..._core.ops.joining import cat
+from ..._core.tensor import Tensor
+
+__all__ = ["pad"]
+
+
+def _with_constant(x: Tensor, dim: int, before: int, after: int, value: float) -> Tensor:
+    if x.size(dim) + min(before, 0) + min(after, 0) < 0:
+        raise RuntimeError(f"pad: ({before}, {after}) cuts off more than a size of {x.size(dim)}")
+    kept = x.narrow(dim, max(-before, 0), x.size(dim) + min(before, 0) + min(after, 0))
+    first, last = (x.new_full((*x.shape[:dim], max(n, 0), *x.shape[dim + 1 :]), value) for n in (before, after))
+    return cat([first, kept, last], dim)
+
+
+def _with_own_elements(x: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
+    size = x.size(dim)
+    widest = {"reflect": size - 1, "circular": size}.get(mode, max(before, after))
+    if size == 0 or max(before, after) > widest or size + before + after <= 0:
+        raise RuntimeError(f"pad: mode {mode!r} cannot pad a size of {size} by ({before}, {after})")
+    places = arange(-before, size + after, device=x.device)
+    if mode == "reflect":
+        places = size - 1 - (size - 1 - places.abs()).abs()
+    elif mode == "replicate":
+        places = places.clamp(0, size - 1)
+    else:
+        # A circle closes around what is left after cutting.
+        start, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
+        places = (places - start) % kept + start
+    return x.index_select(dim, places)
+
+
+def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    """A copy with borders of (before, after) elements in the last dimension, then in the one before, and so on.
+
+    They hold `value`, or by `mode` they 'reflect', 'replicate' or wrap around ('circular'). A negative width cuts.
+    """
+    result = as_tensor_operand("pad", input)
+    if len(pad) % 2 or len(pad) > 2 * input.ndim:
+        raise RuntimeError(f"pad: expected at most one pair for each dimension of {tuple(input.shape)}, got {pad}")
+    if mode not in ("constant", "reflect", "replicate", "circular"):
+        raise NotImplementedError(f"pad: mode must be 'constant', 'reflect', 'replicate' or 'circular', got {mode!r}")
+    if value and mode != "constant":
+        raise RuntimeError(f"pad: mode {mode!r} takes no value, got {value}")
+    for dim, before, after in zip(reversed(range(input.ndim)), pad[::2], pad[1::2], strict=False):
+        if (before or after) and mode == "constant":
+            result = _with_constant(result, dim, before, after, 0 if value is None else value)
+        elif before or after:
+            result = _with_own_elements(result, dim, before, after, mode)
+    return input.clone() if result is input else result

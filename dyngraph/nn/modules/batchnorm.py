@@ -1,0 +1,96 @@
+"""Batch norm layers."""
+
+from typing import ClassVar
+
+from ..._core.ops.checks import as_tensor_operand
+from ..._core.ops.factories import DeviceLike, DTypeLike, empty
+from ..._core.tensor import Tensor
+from ..functional.normalization import batch_norm
+from .normalization import Affine
+from .weights import Fill, as_size
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+
+
+class _BatchNorm(Affine):
+    """With `momentum=None`, the running statistics are the plain average over all batches."""
+
+    _ranks: ClassVar[tuple[int, ...]]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+        *,
+        bias: bool = True,
+        weight_init: Fill | None = None,
+        bias_init: Fill | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_features = width = as_size(type(self).__name__, "num_features", num_features)
+        self.eps = eps
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+        self._add_weight("weight", (width,) if affine else None, (width, width), weight_init, device, dtype)
+        self._add_weight("bias", (width,) if affine and bias else None, (width, width), bias_init, device, dtype)
+        for name, shape, kind in (
+            ("running_mean", (width,), dtype),
+            ("running_var", (width,), dtype),
+            ("num_batches_tracked", (), "int64"),
+        ):
+            self.register_buffer(name, empty(shape, device=device, dtype=kind) if track_running_stats else None)
+        self.reset_running_stats()
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def forward(self, input: Tensor) -> Tensor:
+        op = type(self).__name__
+        if as_tensor_operand(op, input).ndim not in self._ranks:
+            wanted = " or ".join(f"{rank}-d" for rank in self._ranks)
+            raise ValueError(f"{op}: expected a {wanted} input, got shape {tuple(input.shape)}")
+        mean, variance, seen = self.running_mean, self.running_var, self.num_batches_tracked
+        if not self.training:
+            return batch_norm(input, mean, variance, self.weight, self.bias, mean is None, 0, self.eps)
+        if not self.track_running_stats or mean is None:
+            return batch_norm(input, None, None, self.weight, self.bias, True, 0, self.eps)
+        momentum = 1 / (int(seen) + 1) if self.momentum is None else self.momentum
+        result = batch_norm(input, mean, variance, self.weight, self.bias, True, momentum, self.eps)
+        seen += 1
+        return result
+
+    def extra_repr(self) -> str:
+        return f"{self.num_features}, {self._settings('eps', 'momentum', 'affine', 'track_running_stats')}"
+
+
+class BatchNorm1d(_BatchNorm):
+    """`batch_norm` of (N, C) or (N, C, L), with running statistics for evaluation."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """`batch_norm` of (N, C, H, W), with running statistics for evaluation."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """`batch_norm` of (N, C, D, H, W), with running statistics for evaluation."""
+
+    _ranks = (5,)

@@ -1,0 +1,64 @@
+"""Dropout layers. They act in training mode only."""
+
+from collections.abc import Callable
+
+from ..._core.tensor import Tensor
+from ...random.generators import Generator
+from ..functional.dropout import alpha_dropout, dropout, dropout1d, dropout2d, dropout3d, feature_alpha_dropout
+from .module import Module
+
+__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
+
+
+class _DropoutNd(Module):
+    _drop: Callable[..., Tensor]
+
+    def __init__(self, p: float = 0.5, inplace: bool = False, *, generator: Generator | None = None) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"{type(self).__name__}: the probability must be between 0 and 1, got {p}")
+        self.p = p
+        self.inplace = inplace
+        self.generator = generator
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._drop(input, self.p, self.training, self.inplace, generator=self.generator)
+
+    def extra_repr(self) -> str:
+        return self._settings("p", "inplace")
+
+
+class Dropout(_DropoutNd):
+    """Zeroes each element with probability `p`, and scales the others by 1 / (1 - p)."""
+
+    _drop = staticmethod(dropout)
+
+
+class Dropout1d(_DropoutNd):
+    """Drops whole channels of (N, C, L) or (C, L)."""
+
+    _drop = staticmethod(dropout1d)
+
+
+class Dropout2d(_DropoutNd):
+    """Drops whole channels of (N, C, H, W)."""
+
+    _drop = staticmethod(dropout2d)
+
+
+class Dropout3d(_DropoutNd):
+    """Drops whole channels of (N, C, D, H, W) or (C, D, H, W)."""
+
+    _drop = staticmethod(dropout3d)
+
+
+class AlphaDropout(_DropoutNd):
+    """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
+
+    _drop = staticmethod(alpha_dropout)
+
+
+class FeatureAlphaDropout(_DropoutNd):
+    """`AlphaDropout` of whole channels."""
+
+    _drop = staticmethod(feature_alpha_dropout)

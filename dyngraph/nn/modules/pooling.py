@@ -1,0 +1,176 @@
+"""Pooling layers in one to three dimensions."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..._core.tensor import Tensor
+from ..functional import pooling
+from ..functional.pooling import OutputSize, PerAxis
+from .module import Module
+
+__all__ = [
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AdaptiveMaxPool3d",
+    "AvgPool1d", "AvgPool2d", "AvgPool3d",
+    "MaxPool1d", "MaxPool2d", "MaxPool3d",
+]  # fmt: skip
+
+
+class _MaxPoolNd(Module):
+    _pool: Callable[..., Any]
+
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.stride = kernel_size if stride is None else stride
+        self.padding = padding
+        self.dilation = dilation
+        self.return_indices = return_indices
+        self.ceil_mode = ceil_mode
+
+    def forward(self, input: Tensor) -> Any:
+        return self._pool(
+            input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices
+        )
+
+    def extra_repr(self) -> str:
+        return self._settings("kernel_size", "stride", "padding", "dilation", "ceil_mode", return_indices=False)
+
+
+class _AvgPoolNd(Module):
+    _pool: Callable[..., Tensor]
+
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PerAxis = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.stride = kernel_size if stride is None else stride
+        self.padding = padding
+        self.ceil_mode = ceil_mode
+        self.count_include_pad = count_include_pad
+        self.divisor_override = divisor_override
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return self._pool(input, *window, self.count_include_pad, self.divisor_override)
+
+    def extra_repr(self) -> str:
+        return self._settings(
+            "kernel_size", "stride", "padding", ceil_mode=False, count_include_pad=True, divisor_override=None
+        )
+
+
+class _AdaptiveMaxPoolNd(Module):
+    _pool: Callable[..., Any]
+
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.return_indices = return_indices
+
+    def forward(self, input: Tensor) -> Any:
+        return self._pool(input, self.output_size, self.return_indices)
+
+    def extra_repr(self) -> str:
+        return self._settings("output_size", return_indices=False)
+
+
+class _AdaptiveAvgPoolNd(Module):
+    _pool: Callable[..., Tensor]
+
+    def __init__(self, output_size: OutputSize) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._pool(input, self.output_size)
+
+    def extra_repr(self) -> str:
+        return self._settings("output_size")
+
+
+class MaxPool1d(_MaxPoolNd):
+    """`max_pool1d` as a layer."""
+
+    _pool = staticmethod(pooling.max_pool1d)
+
+
+class MaxPool2d(_MaxPoolNd):
+    """`max_pool2d` as a layer."""
+
+    _pool = staticmethod(pooling.max_pool2d)
+
+
+class MaxPool3d(_MaxPoolNd):
+    """`max_pool3d` as a layer."""
+
+    _pool = staticmethod(pooling.max_pool3d)
+
+
+class AvgPool1d(_AvgPoolNd):
+    """`avg_pool1d` as a layer."""
+
+    _pool = staticmethod(pooling.avg_pool1d)
+
+
+class AvgPool2d(_AvgPoolNd):
+    """`avg_pool2d` as a layer."""
+
+    _pool = staticmethod(pooling.avg_pool2d)
+
+
+class AvgPool3d(_AvgPoolNd):
+    """`avg_pool3d` as a layer."""
+
+    _pool = staticmethod(pooling.avg_pool3d)
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
+    """`adaptive_max_pool1d` as a layer."""
+
+    _pool = staticmethod(pooling.adaptive_max_pool1d)
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
+    """`adaptive_max_pool2d` as a layer."""
+
+    _pool = staticmethod(pooling.adaptive_max_pool2d)
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
+    """`adaptive_max_pool3d` as a layer."""
+
+    _pool = staticmethod(pooling.adaptive_max_pool3d)
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
+    """`adaptive_avg_pool1d` as a layer."""
+
+    _pool = staticmethod(pooling.adaptive_avg_pool1d)
+
+
+class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
+    """`adaptive_avg_pool2d` as a layer."""
+
+    _pool = staticmethod(pooling.adaptive_avg_pool2d)
+
+
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
+    """`adaptive_avg_pool3d` as a layer."""
+
+    _pool = staticmethod(pooling.adaptive_avg_pool3d)
