@@ -213,7 +213,10 @@ class Storage(NamedTuple):
 
 
 def view(reader: Reader, memory: Tensor, window: Window) -> Tensor:
+    """The window on flat memory."""
     try:
+        if window.strides == Window.dense(window.shape).strides:
+            return memory[window.offset : window.offset + prod(window.shape)].view(window.shape)
         return strided_view(memory, *window)
     except (OverflowError, RuntimeError, ValueError) as error:
         raise reader.source.error(f"holds a tensor that dyngraph cannot make: {error}") from None

@@ -67,9 +67,10 @@ def test_tied_weights_stay_tied_through_deepcopy_and_a_checkpoint():
     np.testing.assert_allclose(host(twin[1].weight), host(model[1].weight) + 1, rtol=1e-9, atol=1e-6, strict=True)
 
 
-def test_backward_notices_a_change_through_a_tied_tensor(device):
+@pytest.mark.parametrize("index", [np.s_[1], np.s_[:, ::2]], ids=["row", "strided"])
+def test_backward_notices_a_change_through_a_tied_tensor(index, device):
     x = dg.ones(2, 3, device=device)
-    whole, part = through_a_file([x, x[:, ::2]])
+    whole, part = through_a_file([x, x[index]])
     loss = (dg.ones(2, 3, device=device, requires_grad=True) * whole).sum()
     part.add_(1)
     with pytest.raises(RuntimeError, match="changed in place"):
