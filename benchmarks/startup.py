@@ -5,6 +5,7 @@ Only the import is timed, not the start of the interpreter. dyngraph's time incl
 """
 
 import argparse
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -35,7 +36,9 @@ def main():
     parser.add_argument("--at-most", type=float, default=2.0, help="allowed ratio")
     parser.add_argument("--slowest", type=int, default=0, metavar="N", help="also list the N slowest modules")
     args = parser.parse_args()
-    import_seconds("dyngraph")  # writes the bytecode and warms the file cache
+    # An installed package has its bytecode, as NumPy has; the first import writes it.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    import_seconds("dyngraph")
     # Taking turns, both see the same moods of a shared machine.
     pairs = [(import_seconds("dyngraph"), import_seconds("numpy")) for _ in range(args.rounds)]
     ours, theirs = map(median, zip(*pairs, strict=True))
