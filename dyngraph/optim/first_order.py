@@ -49,7 +49,7 @@ class FirstOrderOptimizer(Optimizer):
             self._only_applies = False
 
     def _check_group(self, group: Options) -> None:
-        check_options(type(self).__name__, {name: group[name] for name in self.defaults})
+        check_options(type(self).__name__, {name: group[name] for name in self.defaults if name in group})
 
     # The rule
 

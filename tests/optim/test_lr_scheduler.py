@@ -103,6 +103,7 @@ def test_every_scheduler_is_covered():
     assert covered == set(lr_scheduler.__all__) - {"LRScheduler"}
 
 
+@pytest.mark.filterwarnings("ignore:Detected call")
 @pytest.mark.parametrize("kind", ["SGD", "Adam"])
 @pytest.mark.parametrize("name", SCHEDULES)
 def test_rates_and_momenta_match_pytorch(name, kind, torch):
