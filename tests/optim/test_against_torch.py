@@ -124,7 +124,7 @@ def test_muon_matches(options, device):
 LOSSES = {
     "rosenbrock": lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(),
     "wavy": lambda x: ((3 * x).sin() + 0.1 * x * x).sum(),
-    "shallow": lambda x: 1e-3 * (1 + (x - 40) ** 2).sqrt().sum(),
+    "shallow": lambda x: 0.05 * (1 + (x - 6) ** 2).sqrt().sum(),
     "bowl": lambda x: (x * x * x * x + x * x).sum(),
 }
 
@@ -158,7 +158,7 @@ def minimize(engine, loss, options, device="cpu"):
         {"lr": 0.5, "max_iter": 6, "max_eval": 3, "history_size": 2},
         {"line_search_fn": "strong_wolfe", "max_iter": 8},
         {"line_search_fn": "strong_wolfe", "lr": 30, "max_iter": 4, "max_eval": 30, "history_size": 3},
-        {"line_search_fn": "strong_wolfe", "lr": 1e-3, "max_iter": 3, "max_eval": 3},
+        {"line_search_fn": "strong_wolfe", "lr": 0.02, "max_iter": 3, "max_eval": 3},
         {"line_search_fn": "strong_wolfe", "max_iter": 1},
         {"line_search_fn": "strong_wolfe", "tolerance_grad": 0.1, "tolerance_change": 1e-3, "max_iter": 9},
     ],
