@@ -7,15 +7,16 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.factories import empty
+from ..._core.ops.factories import DeviceLike, DTypeLike, empty
 from ..._core.ops.pointwise import OPERATIONS
 from ..._core.tensor import Tensor
 from ..functional import activation as F
 from .module import Module
+from .weights import Fill, Weighted, as_size
 
 __all__ = [
     "CELU", "ELU", "GELU", "GLU", "SELU", "BReLU", "HardSigmoid", "HardSwish", "Hardshrink", "Hardsigmoid",
-    "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "RReLU", "ReLU", "ReLU6",
+    "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "PReLU", "RReLU", "ReLU", "ReLU6",
     "STanh", "SiLU", "Sigmoid", "SoftReLU", "Softmax", "Softmax2d", "Softmin", "Softplus", "Softshrink", "Softsign",
     "Swish", "Tanh", "Tanhshrink", "Threshold", "ThresholdedReLU",
 ]  # fmt: skip
@@ -28,7 +29,9 @@ class Activation(Module):
 
     _options: ClassVar[tuple[str, ...]] = ()
 
-    def __init_subclass__(cls, function: Callable[..., Tensor] | None = None, omit: tuple[str, ...] = (), **rest: Any):
+    def __init_subclass__(
+        cls, function: Callable[..., Tensor] | None = None, omit: tuple[str, ...] = (), **rest: Any
+    ) -> None:
         super().__init_subclass__(**rest)
         if function is None:
             return
@@ -40,7 +43,7 @@ class Activation(Module):
         cls._options = tuple(option.name for option in options)
         cls.__init__ = _constructor(cls, function, options)  # type: ignore[method-assign]
         if "forward" not in vars(cls):
-            cls.forward = _forward(function, cls._options)  # type: ignore[method-assign]
+            cls.forward = _forward(function, cls._options)
 
     def extra_repr(self) -> str:
         values = {name: getattr(self, name) for name in self._options}
@@ -233,3 +236,34 @@ class RReLU(Activation, function=F.rrelu, omit=("training",)):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+
+class PReLU(Weighted):
+    """A leaky ReLU that learns its slope: one for all, or one a channel. It starts at `init`, or by `weight_init`."""
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+        *,
+        weight_init: Fill | None = None,
+    ) -> None:
+        super().__init__()
+        if weight_init is not None and init != 0.25:
+            raise ValueError(f"PReLU: give init or weight_init, not both; got init={init}")
+        self.num_parameters = as_size("PReLU", "num_parameters", num_parameters)
+        self.init = init
+        # Each output depends on one input.
+        self._add_weight("weight", (self.num_parameters,), (1, 1), weight_init, device, dtype)
+        self.reset_parameters()
+
+    def _fill_default(self, name: str, tensor: Tensor) -> None:
+        tensor.fill_(self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.prelu(input, self.weight)
+
+    def extra_repr(self) -> str:
+        return f"num_parameters={self.num_parameters}"
