@@ -124,7 +124,7 @@ def test_muon_matches(options, device):
 LOSSES = {
     "rosenbrock": lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(),
     "wavy": lambda x: ((3 * x).sin() + 0.1 * x * x).sum(),
-    "shallow": lambda x: 0.05 * (1 + (x - 6) ** 2).sqrt().sum(),
+    "shallow": lambda x: 0.05 * ((1 + (x - 6) ** 2).sqrt() + 0.1 * x * x).sum(),
     "bowl": lambda x: (x * x * x * x + x * x).sum(),
 }
 
