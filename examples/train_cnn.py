@@ -88,7 +88,9 @@ def load_idx(folder: Path) -> tuple[Split, Split]:
         if min(size) < 4:
             raise BadFile(f"{images_path} has images of {size}, and the network needs at least (4, 4)")
         if splits and size != splits[0].images.shape[1:]:
-            raise BadFile(f"{images_path} has images of {size}, but those for training are {splits[0].images.shape[1:]}")
+            raise BadFile(
+                f"{images_path} has images of {size}, but those for training are {splits[0].images.shape[1:]}"
+            )
         splits.append(Split(images, labels))
     return splits[0], splits[1]
 
@@ -220,6 +222,8 @@ def parse_arguments() -> argparse.Namespace:
     for path in (args.plot, args.checkpoint):
         if path and (path.is_dir() or not path.parent.is_dir()):
             parser.error(f"cannot write {path}: it must be a file in a folder that exists")
+    if args.plot.suffix.lower() not in (".png", ".jpg", ".svg", ".pdf"):
+        parser.error(f"--plot must end in .png, .jpg, .svg or .pdf, got {args.plot}")
     try:
         dg.empty(0, device=args.device)
     except RuntimeError as error:

@@ -1,14 +1,14 @@
 """The layers, a family a file. Pickled models name these files, so a class never moves."""
 
 from .activation import *
-from .container import *
-from .flatten import *
-from .linear import *
-from .module import Module as Module
 from .batchnorm import *
+from .container import *
 from .conv import *
 from .dropout import *
+from .flatten import *
+from .linear import *
 from .loss import *
+from .module import Module as Module
 from .normalization import *
 from .pooling import *
 from .sparse import *

@@ -312,7 +312,9 @@ class Module(Hookable):
             labelled = zip(("Missing", "Unexpected"), keys, strict=True)
             problems += [f"{label} key(s): {', '.join(map(repr, names))}" for label, names in labelled if names]
         if problems:
-            raise RuntimeError("\n  ".join([f"load_state_dict: the state does not fit {type(self).__name__}:", *problems]))
+            raise RuntimeError(
+                "\n  ".join([f"load_state_dict: the state does not fit {type(self).__name__}:", *problems])
+            )
         with no_grad():
             for tensor, value in pairs.values():
                 if assign:

@@ -1,0 +1,261 @@
+import copy
+import gc
+import pickle
+import sys
+import weakref
+from collections import OrderedDict
+
+import pytest
+
+import dyngraph as dg
+from dyngraph import nn
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(2, 2)
+        self.scale = nn.Parameter(dg.ones(2))
+        self.register_buffer("count", dg.tensor(0))
+        self.register_buffer("scratch", dg.zeros(2), persistent=False)
+        self.rest = nn.Sequential(nn.Linear(2, 2, bias=False), self.first)
+        self.rest[0].weight = self.first.weight
+        self.plain = dg.ones(1)
+
+    def forward(self, x):
+        return self.rest(x) * self.scale
+
+
+def names(pairs):
+    return [name for name, _ in pairs]
+
+
+def test_a_parameter_is_a_leaf_on_the_same_memory():
+    data = dg.ones(2, requires_grad=True) * 2
+    parameter = nn.Parameter(data)
+    assert parameter.is_leaf and parameter.requires_grad and parameter.data_ptr() == data.data_ptr()
+    assert type(parameter + 1) is dg.Tensor and type(copy.deepcopy(parameter)) is nn.Parameter
+    assert nn.Parameter().shape == (0,) and not nn.Parameter(dg.tensor([1]), requires_grad=False).requires_grad
+    with pytest.raises(TypeError, match="list"):
+        nn.Parameter([1.0])
+
+
+def test_shared_members_come_once_in_walks_and_every_time_in_the_state():
+    net = Net()
+    assert names(net.named_parameters()) == ["scale", "first.weight", "first.bias"]
+    assert names(net.named_parameters("net", recurse=False)) == ["net.scale"]
+    assert names(net.named_buffers()) == ["count", "scratch"]
+    assert names(net.named_modules()) == ["", "first", "rest", "rest.0"]
+    assert names(net.named_children()) == ["first", "rest"]
+    tied = ["rest.0.weight", "rest.1.weight", "rest.1.bias"]
+    assert list(net.state_dict()) == ["scale", "count", "first.weight", "first.bias", *tied]
+    assert net.get_parameter("rest.0.weight") is net.first.weight and net.get_buffer("count") is net.count
+    with pytest.raises(AttributeError, match="second"):
+        net.get_submodule("second.weight")
+
+
+def test_members_can_be_reassigned_and_deleted():
+    net = Net()
+    net.first, net.scale, net.count = nn.Identity(), None, dg.tensor(5)
+    net.plain = nn.Parameter(net.plain)
+    net.scratch = nn.Identity()
+    del net.rest
+    assert list(net._modules) == ["first", "scratch"] and list(net._parameters) == ["scale", "plain"]
+    assert {key: value.item() for key, value in net.state_dict().items()} == {"plain": 1, "count": 5}
+    assert not hasattr(net, "rest")
+
+
+def test_the_member_mappings_are_live_and_writable():
+    layer = nn.Linear(1, 1, bias=False)
+    parameters = layer._parameters
+    parameters["weight"] = dg.full((1, 1), 3.0)
+    assert layer(dg.ones(1)).item() == 3
+    layer.extra = nn.Parameter()
+    assert list(parameters) == ["weight", "bias", "extra"]
+    del parameters["extra"]
+    assert not hasattr(layer, "extra")
+    layer._modules = OrderedDict(child=nn.Identity())
+    assert list(layer.children()) == [layer.child]
+
+
+@pytest.mark.parametrize(
+    ("action", "error", "message"),
+    [
+        (lambda net: setattr(net, "scale", dg.ones(2)), TypeError, "'scale' must be a Parameter"),
+        (lambda net: setattr(net, "first", len), TypeError, "'first' must be a Module"),
+        (lambda net: setattr(net, "count", 3), TypeError, "'count' must be a Tensor"),
+        (lambda net: net.register_buffer("a.b", None), KeyError, "dot"),
+        (lambda net: net.register_parameter("plain", None), KeyError, "already"),
+        (lambda net: net.add_module(1, None), TypeError, "string"),
+        (lambda net: setattr(Net.__new__(Net), "child", net), AttributeError, "__init__"),
+        (lambda net: net.to(dg.int64), TypeError, "int64"),
+        (lambda net: net.train("yes"), ValueError, "yes"),
+        (lambda net: net.load_state_dict(net), TypeError, "mapping"),
+        (lambda net: nn.ModuleList()(1), NotImplementedError, "ModuleList has no forward"),
+        (lambda net: nn.Sequential([net]), TypeError, "must be a Module"),
+        (lambda net: net.rest[2], IndexError, "index 2"),
+        (lambda net: nn.ModuleDict()["training"], KeyError, "training"),
+        (lambda net: nn.ModuleDict({"keys": net}), KeyError, "already"),
+    ],
+)
+def test_misuse_is_named(action, error, message):
+    with pytest.raises(error, match=message):
+        action(Net())
+
+
+def test_apply_goes_children_first_and_modes_reach_every_module():
+    net, seen = Net(), []
+    assert net.rest.apply(seen.append) is net.rest and seen == [*net.rest, net.rest]
+    assert not any(module.training for module in net.eval().modules())
+    assert all(module.training for module in net.train().modules())
+    assert not any(parameter.requires_grad for parameter in net.requires_grad_(False).parameters())
+
+
+def test_zero_grad_fills_or_drops():
+    net = Net()
+    net(dg.ones(2)).sum().backward()
+    net.zero_grad(set_to_none=False)
+    assert not any(parameter.grad.any() for parameter in net.parameters())
+    net.zero_grad()
+    assert all(parameter.grad is None for parameter in net.parameters())
+
+
+def test_casting_keeps_parameters_ties_gradients_and_integers(device):
+    net = Net()
+    net.rest.register_buffer("tied", net.scratch)
+    weight = net.first.weight
+    net(dg.ones(2)).sum().backward()
+    grad = weight.grad.tolist()
+    net.to(device, dg.float64)
+    assert net.rest[0].weight is weight and net.rest.tied is net.scratch and weight.grad.tolist() == grad
+    assert weight.dtype is weight.grad.dtype is net.scratch.dtype is dg.float64 and net.count.dtype is dg.int64
+    assert weight.device == net.count.device and weight.device.type == device
+    net(dg.ones(2, dtype=dg.float64, device=device)).sum().backward()
+    assert weight.grad.flatten().tolist() == pytest.approx([2 * value for row in grad for value in row], abs=1e-5)
+
+
+def test_a_state_shares_memory_and_loading_copies_unless_assigned():
+    source, copied, assigned = Net().double(), Net(), Net()
+    state = source.state_dict()
+    assert copied.load_state_dict(state) == assigned.load_state_dict(state, assign=True) == ([], [])
+    assert copied.first.weight.tolist() == source.first.weight.tolist()
+    state["scale"].zero_()
+    assert source.scale.tolist() == assigned.scale.tolist() == [0, 0] and copied.scale.tolist() == [1, 1]
+    assert (copied.scale.dtype, assigned.scale.dtype) == (dg.float32, dg.float64)
+
+
+def test_a_state_that_does_not_fit_is_reported_whole_and_changes_nothing():
+    net = Net()
+    state = {"scale": dg.zeros(2), "first.bias": dg.zeros(1), "count": 3, "other": dg.zeros(1)}
+    with pytest.raises(RuntimeError) as caught:
+        net.load_state_dict(state)
+    for part in ("'first.bias' has a size mismatch", "'count' must be a tensor", "'rest.1.bias'", "'other'"):
+        assert part in str(caught.value)
+    assert net.scale.tolist() == [1, 1]
+    keys = net.first.load_state_dict({"bias": dg.zeros(2), "other": None}, strict=False)
+    assert (keys.missing_keys, keys.unexpected_keys, net.first.bias.tolist()) == (["weight"], ["other"], [0, 0])
+
+
+@pytest.mark.parametrize("protocol", [None, 0, 2, 5])
+def test_copies_are_independent_and_keep_their_ties(protocol):
+    net = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    net[1].weight = net[0].weight
+    twin = copy.deepcopy(net) if protocol is None else pickle.loads(pickle.dumps(net, protocol))
+    assert twin(dg.ones(2)).tolist() == net(dg.ones(2)).tolist()
+    assert twin[0].weight is twin[1].weight and twin[0].weight.data_ptr() != net[0].weight.data_ptr()
+
+
+def test_a_shallow_copy_shares_members_but_not_the_list_of_them():
+    net = Net()
+    twin = copy.copy(net)
+    twin.more = nn.Identity()
+    assert twin.first is net.first and list(net._modules) == ["first", "rest"]
+
+
+def test_a_model_is_freed_without_the_cycle_collector():
+    net = Net()
+    gone = weakref.ref(net)
+    del net
+    assert gone() is None
+
+
+def test_repr_shows_the_tree():
+    assert repr(nn.ModuleDict({"body": nn.Sequential(nn.Conv1d(1, 2, 3, padding=1, bias=False), nn.Identity())})) == (
+        "ModuleDict(\n"
+        "  (body): Sequential(\n"
+        "    (0): Conv1d(1, 2, kernel_size=(3,), stride=(1,), padding=(1,), bias=False)\n"
+        "    (1): Identity()\n"
+        "  )\n"
+        ")"
+    )
+
+
+def test_hooks_change_calls_in_order_until_removed():
+    layer = nn.Identity()
+    with (
+        layer.register_forward_hook(lambda module, args, output: f"{output} after({args[0]})"),
+        layer.register_forward_pre_hook(lambda module, args: args[0] + " second"),
+        layer.register_forward_pre_hook(
+            lambda module, args, kwargs: ((kwargs["text"] + " first",), {}), prepend=True, with_kwargs=True
+        ),
+    ):
+        twin = copy.deepcopy(layer)
+        assert layer(text="x") == "x first second after(x first second)"
+        assert layer.forward("x") == "x"
+    assert layer("x") == "x" and twin(text="x") == "x first second after(x first second)"
+
+
+def test_a_call_runs_only_forward_once_the_hooks_are_gone():
+    layer, entered = nn.Identity(), []
+    layer.register_forward_hook(print).remove()
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: entered.append(frame.f_code.co_name) if event == "call" else None)
+    layer(1)
+    sys.setprofile(None)
+    assert entered == ["forward"]
+
+
+@pytest.mark.parametrize(
+    ("make", "item"),
+    [
+        (lambda items: nn.Sequential(*items), nn.Identity),
+        (nn.ModuleList, nn.Identity),
+        (nn.ParameterList, nn.Parameter),
+    ],
+)
+def test_list_containers_follow_a_list(make, item):
+    a, b, c, d = (item() for _ in range(4))
+    container, plain = make([a, b]), [a, b]
+    for each in (container, plain):
+        each.append(c)
+        each.insert(1, d)
+        each += [a, b]
+        del each[::3]
+        each[-1] = c
+        assert each.pop(0) is d
+    for ours, expected in [(container, plain), (container[1:], plain[1:]), (container + container, plain + plain)]:
+        assert type(ours) is type(container) and list(map(id, ours)) == list(map(id, expected))
+    assert [*container._modules, *container._parameters] == ["0", "1", "2"]
+
+
+def test_a_slice_of_a_sequential_keeps_its_names_and_can_grow():
+    model = nn.Sequential(OrderedDict(flat=nn.Flatten(0), out=nn.Linear(4, 1)))
+    assert list(model[1:].state_dict()) == ["out.weight", "out.bias"] and model(dg.ones(2, 2)).shape == (1,)
+    assert len(nn.Sequential(nn.Identity(), nn.Identity())[1:].append(nn.Identity())) == 2
+    assert nn.Sequential()(3) == 3
+
+
+@pytest.mark.parametrize(("kind", "item"), [(nn.ModuleDict, nn.Identity), (nn.ParameterDict, nn.Parameter)])
+def test_dict_containers_follow_a_dict(kind, item):
+    a, b = item(), item()
+    container = kind({"z": a, "y": b})
+    container.update([("x", a)])
+    assert container.pop("y") is b and container["z"] is container.z is a
+    assert list(container) == list(container.keys()) == ["z", "x"] and "x" in container and "training" not in container
+    container.clear()
+    assert len(container) == 0 and not hasattr(container, "z")
+
+
+def test_parameter_containers_wrap_plain_tensors():
+    model = nn.ModuleList([nn.ParameterList([dg.ones(1)]), nn.ParameterDict({"w": dg.ones(1)})])
+    assert names(model.named_parameters()) == ["0.0", "1.w"] and model[1].w.requires_grad
