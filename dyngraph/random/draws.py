@@ -14,7 +14,7 @@ from .._core.ops.ordering import searchsorted
 from .._core.tensor import Tensor, method
 from .fills import fill_bernoulli, fill_integers, fill_normal, fill_uniform, permutations, unit_draws
 from .generators import Generator, stream_for
-from .parameters import FLOAT64, INT64, ParameterError, check_integers_fit, integer, mean_and_std, working_dtype
+from .parameters import FLOAT64, INT64, ParameterError, check_integers_fit, integer, mean_and_std, real, working_dtype
 
 
 def _empty_like(op: str, input: Tensor, dtype: DTypeLike, device: DeviceLike) -> Tensor:
@@ -126,6 +126,7 @@ def normal(
     """
     if size is not None:
         target = make("normal", size, None, dtype, device, False)
+        mean, std = real("normal", "mean", mean), real("normal", "std", std)
         return fill_normal("normal", target, mean, std, generator).requires_grad_(requires_grad)
     if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
         raise TypeError(f"normal: with numbers for both mean and std ({mean!r}, {std!r}), a size is needed")
@@ -209,10 +210,9 @@ def randperm(
 
 @method
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
-    """Ones, with the probabilities that the input holds, among zeros. With `p`, the input gives only shape and dtype."""
-    return fill_bernoulli(
-        "bernoulli", as_tensor_operand("bernoulli", input).clone(), input if p is None else p, generator
-    )
+    """Ones with the probabilities that the input holds, else zeros. With `p`, the input gives only the form."""
+    target = as_tensor_operand("bernoulli", input).clone()
+    return fill_bernoulli("bernoulli", target, input if p is None else p, generator)
 
 
 @method
