@@ -4,6 +4,7 @@ import pickle
 import sys
 import weakref
 from collections import OrderedDict
+from pathlib import Path
 
 import pytest
 
@@ -163,6 +164,12 @@ def test_copies_are_independent_and_keep_their_ties(protocol):
     twin = copy.deepcopy(net) if protocol is None else pickle.loads(pickle.dumps(net, protocol))
     assert twin(dg.ones(2)).tolist() == net(dg.ones(2)).tolist()
     assert twin[0].weight is twin[1].weight and twin[0].weight.data_ptr() != net[0].weight.data_ptr()
+
+
+def test_a_model_pickled_by_the_first_release_still_runs():
+    model = pickle.loads((Path(__file__).parent / "fixtures" / "model.pickle").read_bytes())
+    model[-1].reset_parameters()
+    assert model(dg.tensor([[1]])).tolist() == [[6.5]]
 
 
 def test_a_shallow_copy_shares_members_but_not_the_list_of_them():

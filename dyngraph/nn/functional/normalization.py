@@ -65,7 +65,7 @@ def batch_norm(
 ) -> Tensor:
     """Standardise each channel of (N, C, ...); then scale and shift it.
 
-    Training uses the batch's statistics, and moves the running ones toward them by `momentum`. Otherwise those are used.
+    Training uses the batch's statistics, and moves the running ones toward them by `momentum`. Evaluation uses those.
     """
     shape = as_float_operand("batch_norm", input).shape
     if len(shape) < 2:

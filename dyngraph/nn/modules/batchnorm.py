@@ -75,7 +75,7 @@ class _BatchNorm(Affine):
         return result
 
     def extra_repr(self) -> str:
-        return f"{self.num_features}, {self._settings('eps', 'momentum', 'affine', 'track_running_stats')}"
+        return f"{self.num_features}, {self._repr_keywords('eps', 'momentum', 'affine', 'track_running_stats')}"
 
 
 class BatchNorm1d(_BatchNorm):

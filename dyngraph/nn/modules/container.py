@@ -23,7 +23,7 @@ class _Container(Module):
         self.add_module(name, self._accepted(name, value))
 
     def _accepted(self, name: str, value: Any) -> Any:
-        return self._checked(name, value, Module)
+        return self._checked_member(name, value, Module)
 
     def __len__(self) -> int:
         return len(self._held)
@@ -39,7 +39,7 @@ class _OfParameters(_Container):
 
     def _accepted(self, name: str, value: Any) -> Any:
         plain = isinstance(value, Tensor) and not isinstance(value, Parameter)
-        return Parameter(value) if plain else self._checked(name, value, Parameter)
+        return Parameter(value) if plain else self._checked_member(name, value, Parameter)
 
     def extra_repr(self) -> str:
         return "\n".join(
@@ -51,7 +51,7 @@ class _OfParameters(_Container):
 class _List(_Container):
     """Members are named by their positions."""
 
-    def _name(self, index: int) -> str:
+    def _name_at(self, index: int) -> str:
         names = list(self._held)
         if not -len(names) <= operator.index(index) < len(names):
             raise IndexError(f"{type(self).__name__}: index {index} is out of range for {len(names)} items")
@@ -67,13 +67,13 @@ class _List(_Container):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return self._like(list(self._held.items())[index])
-        return vars(self)[self._name(index)]
+        return vars(self)[self._name_at(index)]
 
     def __setitem__(self, index: int, value: Any) -> None:
-        self._hold(self._name(index), value)
+        self._hold(self._name_at(index), value)
 
     def __delitem__(self, index: int | slice) -> None:
-        dropped = list(self._held)[index] if isinstance(index, slice) else [self._name(index)]
+        dropped = list(self._held)[index] if isinstance(index, slice) else [self._name_at(index)]
         self._renumber([value for name, value in self._held.items() if name not in dropped])
 
     def __iter__(self) -> Iterator[Any]:

@@ -85,7 +85,7 @@ class _ConvNd(Weighted):
 
     def extra_repr(self) -> str:
         usual = {"padding": (0,) * self._rank, "dilation": (1,) * self._rank, "groups": 1, "padding_mode": "zeros"}
-        settings = self._settings("kernel_size", "stride", **usual)
+        settings = self._repr_keywords("kernel_size", "stride", **usual)
         return f"{self.in_channels}, {self.out_channels}, {settings}{', bias=False' if self.bias is None else ''}"
 
 

@@ -25,7 +25,7 @@ class _DropoutNd(Module):
         return self._drop(input, self.p, self.training, self.inplace, generator=self.generator)
 
     def extra_repr(self) -> str:
-        return self._settings("p", "inplace")
+        return self._repr_keywords("p", "inplace")
 
 
 class Dropout(_DropoutNd):

@@ -21,7 +21,7 @@ class Flatten(Module):
         return flatten(input, self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
-        return self._settings("start_dim", "end_dim")
+        return self._repr_keywords("start_dim", "end_dim")
 
 
 class Unflatten(Module):
@@ -36,4 +36,4 @@ class Unflatten(Module):
         return unflatten(input, self.dim, self.unflattened_size)
 
     def extra_repr(self) -> str:
-        return self._settings("dim", "unflattened_size")
+        return self._repr_keywords("dim", "unflattened_size")

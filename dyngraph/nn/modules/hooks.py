@@ -17,7 +17,7 @@ class Hook:
             raise TypeError(f"a hook must be callable, got {function!r}")
         self.function, self.before, self.with_kwargs = function, before, with_kwargs
         _in_use.add(weakref.ref(self, _retire))
-        Hookable.__call__ = _call_with_hooks  # type: ignore[method-assign]
+        Hookable.__call__ = _call_with_hooks  # type: ignore[method-assign, assignment]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The function comes as state, since it may lead back to the module.
@@ -39,7 +39,7 @@ class RemovableHandle:
     def remove(self) -> None:
         """Take the hook off. A second call does nothing."""
         if (module := self._module()) is not None:
-            module._hooks = tuple(hook for hook in module._hooks if hook is not self._hook())
+            module._call_hooks = tuple(hook for hook in module._call_hooks if hook is not self._hook())
 
     def __enter__(self) -> Self:
         return self
@@ -58,7 +58,7 @@ class Hookable(Caller):
     """The part of `Module` that keeps hooks."""
 
     forward: Callable[..., Any]
-    _hooks: tuple[Hook, ...] = ()
+    _call_hooks: tuple[Hook, ...] = ()
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
@@ -79,12 +79,12 @@ class Hookable(Caller):
         return self._add_hook(Hook(hook, False, with_kwargs), prepend)
 
     def _add_hook(self, hook: Hook, prepend: bool) -> RemovableHandle:
-        self._hooks = (hook, *self._hooks) if prepend else (*self._hooks, hook)
+        self._call_hooks = (hook, *self._call_hooks) if prepend else (*self._call_hooks, hook)
         return RemovableHandle(self, hook)
 
 
 def _call_with_hooks(module: Hookable, /, *args: Any, **kwargs: Any) -> Any:
-    hooks = module._hooks
+    hooks = module._call_hooks
     for hook in hooks:
         if hook.before and hook.with_kwargs:
             args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)

@@ -47,4 +47,4 @@ class Linear(Weighted):
         return linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        return f"{self._settings('in_features', 'out_features')}, bias={self.bias is not None}"
+        return f"{self._repr_keywords('in_features', 'out_features')}, bias={self.bias is not None}"

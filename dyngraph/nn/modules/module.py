@@ -54,11 +54,11 @@ class Module(Hookable):
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = vars(self)
         if isinstance(value, Parameter) or name in attributes.get(PARAMETERS, ()):
-            self._parameters[name] = self._checked(name, value, Parameter)
+            self._parameters[name] = self._checked_member(name, value, Parameter)
         elif isinstance(value, Module) or name in attributes.get(MODULES, ()):
-            self._modules[name] = self._checked(name, value, Module)
+            self._modules[name] = self._checked_member(name, value, Module)
         elif name in attributes.get(BUFFERS, ()):
-            attributes[name] = self._checked(name, value, Tensor)
+            attributes[name] = self._checked_member(name, value, Tensor)
         else:
             super().__setattr__(name, value)
 
@@ -66,60 +66,60 @@ class Module(Hookable):
         super().__delattr__(name)
         unregister(vars(self), name)
 
-    def _checked(self, name: str, value: Any, kind: type) -> Any:
+    def _checked_member(self, name: str, value: Any, kind: type) -> Any:
         if value is not None and not isinstance(value, kind):
             raise TypeError(
                 f"{type(self).__name__}: {name!r} must be a {kind.__name__} or None, got {type(value).__name__}"
             )
         return value
 
-    def _register(self, op: str, members: Members, name: str, value: Any, kind: type) -> None:
+    def _register_member(self, op: str, members: Members, name: str, value: Any, kind: type) -> None:
         if not isinstance(name, str):
             raise TypeError(f"{op}: the name must be a string, got {name!r}")
         if not name or "." in name:
             raise KeyError(f"{op}: the name must not be empty or contain a dot, got {name!r}")
         if name not in members and hasattr(self, name):
             raise KeyError(f"{op}: {type(self).__name__} already has an attribute {name!r}")
-        members[name] = self._checked(name, value, kind)
+        members[name] = self._checked_member(name, value, kind)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter, or with None keep its place."""
-        self._register("register_parameter", self._parameters, name, param, Parameter)
+        self._register_member("register_parameter", self._parameters, name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that moves with the module but is not trained. If `persistent`, state dicts hold it."""
-        self._register("register_buffer", self._buffers, name, tensor, Tensor)
+        self._register_member("register_buffer", self._buffers, name, tensor, Tensor)
         self._buffer_names[name] = persistent
 
     def add_module(self, name: str, module: "Module | None") -> None:
         """Add a child."""
-        self._register("add_module", self._modules, name, module, Module)
+        self._register_member("add_module", self._modules, name, module, Module)
 
     register_module = add_module
 
-    def _own(self, kind: str) -> list[tuple[str, Any]]:
+    def _members_of(self, kind: str) -> list[tuple[str, Any]]:
         """The members of one kind that are not None."""
         attributes = vars(self)
         return [(name, attributes[name]) for name in getattr(self, kind) if attributes[name] is not None]
 
-    def _find(self, op: str, target: str, kind: str) -> Any:
+    def _member_at(self, op: str, target: str, kind: str) -> Any:
         path, _, name = target.rpartition(".")
-        found = dict(self.get_submodule(path)._own(kind))
+        found = dict(self.get_submodule(path)._members_of(kind))
         if name not in found:
             raise AttributeError(f"{op}: {type(self).__name__} has no {target!r}; the choices there are {list(found)}")
         return found[name]
 
     def get_submodule(self, target: str) -> Any:
         """The module at a dotted path."""
-        return self._find("get_submodule", target, MODULES) if target else self
+        return self._member_at("get_submodule", target, MODULES) if target else self
 
     def get_parameter(self, target: str) -> Any:
         """The parameter at a dotted path."""
-        return self._find("get_parameter", target, PARAMETERS)
+        return self._member_at("get_parameter", target, PARAMETERS)
 
     def get_buffer(self, target: str) -> Any:
         """The buffer at a dotted path."""
-        return self._find("get_buffer", target, BUFFERS)
+        return self._member_at("get_buffer", target, BUFFERS)
 
     # Walking the tree
 
@@ -136,7 +136,7 @@ class Module(Hookable):
                     seen.add(module)
                 yield path, module
                 if module._module_names:
-                    pending += [(_joined(path, name), child) for name, child in reversed(module._own(MODULES))]
+                    pending += [(_joined(path, name), child) for name, child in reversed(module._members_of(MODULES))]
 
     def modules(self) -> Iterator["Module"]:
         """This module and all below it, each once."""
@@ -144,16 +144,18 @@ class Module(Hookable):
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """The modules directly below this one, each once, with their names."""
-        return self._named(MODULES, "", False, True)
+        return self._members_below(MODULES, "", False, True)
 
     def children(self) -> Iterator["Module"]:
         """The modules directly below this one, each once."""
         return (child for _, child in self.named_children())
 
-    def _named(self, kind: str, prefix: str, recurse: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
+    def _members_below(
+        self, kind: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
         seen = set()
         for path, module in self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]:
-            for name, member in module._own(kind):
+            for name, member in module._members_of(kind):
                 if not remove_duplicate or id(member) not in seen:
                     seen.add(id(member))
                     yield _joined(path, name), member
@@ -162,7 +164,7 @@ class Module(Hookable):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted names. A tied one comes once, under its first name."""
-        return self._named(PARAMETERS, prefix, recurse, remove_duplicate)
+        return self._members_below(PARAMETERS, prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, each once."""
@@ -172,7 +174,7 @@ class Module(Hookable):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers with their dotted names."""
-        return self._named(BUFFERS, prefix, recurse, remove_duplicate)
+        return self._members_below(BUFFERS, prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers, each once."""
@@ -234,7 +236,7 @@ class Module(Hookable):
                     parameter.data = values
                     parameter.grad = None if grad is None else convert(grad)
         for module in self.modules():
-            for name, buffer in module._own(BUFFERS):
+            for name, buffer in module._members_of(BUFFERS):
                 module._buffers[name] = converted[id(buffer)]
         return self
 
@@ -278,7 +280,9 @@ class Module(Hookable):
     # State
 
     def _own_state(self) -> list[tuple[str, Tensor]]:
-        return self._own(PARAMETERS) + [item for item in self._own(BUFFERS) if self._buffer_names[item[0]]]
+        return self._members_of(PARAMETERS) + [
+            item for item in self._members_of(BUFFERS) if self._buffer_names[item[0]]
+        ]
 
     def state_dict(
         self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
@@ -287,7 +291,7 @@ class Module(Hookable):
         state = OrderedDict() if destination is None else destination
         for name, tensor in self._own_state():
             state[prefix + name] = tensor if keep_vars else tensor.detach()
-        for name, child in self._own(MODULES):
+        for name, child in self._members_of(MODULES):
             child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return state
 
@@ -341,7 +345,7 @@ class Module(Hookable):
         """The settings that `repr` shows."""
         return ""
 
-    def _settings(self, *names: str, **defaults: Any) -> str:
+    def _repr_keywords(self, *names: str, **defaults: Any) -> str:
         """Attributes as keyword arguments: all of `names`, and those of `defaults` that differ."""
         shown = [*names, *(name for name, default in defaults.items() if getattr(self, name) != default)]
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)

@@ -47,4 +47,6 @@ class LayerNorm(Affine):
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        return f"{self.normalized_shape}, {self._settings('eps', 'elementwise_affine')}, bias={self.bias is not None}"
+        return (
+            f"{self.normalized_shape}, {self._repr_keywords('eps', 'elementwise_affine')}, bias={self.bias is not None}"
+        )

@@ -42,7 +42,7 @@ class _MaxPoolNd(Module):
         )
 
     def extra_repr(self) -> str:
-        return self._settings("kernel_size", "stride", "padding", "dilation", "ceil_mode", return_indices=False)
+        return self._repr_keywords("kernel_size", "stride", "padding", "dilation", "ceil_mode", return_indices=False)
 
 
 class _AvgPoolNd(Module):
@@ -70,7 +70,7 @@ class _AvgPoolNd(Module):
         return self._pool(input, *window, self.count_include_pad, self.divisor_override)
 
     def extra_repr(self) -> str:
-        return self._settings(
+        return self._repr_keywords(
             "kernel_size", "stride", "padding", ceil_mode=False, count_include_pad=True, divisor_override=None
         )
 
@@ -87,7 +87,7 @@ class _AdaptiveMaxPoolNd(Module):
         return self._pool(input, self.output_size, self.return_indices)
 
     def extra_repr(self) -> str:
-        return self._settings("output_size", return_indices=False)
+        return self._repr_keywords("output_size", return_indices=False)
 
 
 class _AdaptiveAvgPoolNd(Module):
@@ -101,7 +101,7 @@ class _AdaptiveAvgPoolNd(Module):
         return self._pool(input, self.output_size)
 
     def extra_repr(self) -> str:
-        return self._settings("output_size")
+        return self._repr_keywords("output_size")
 
 
 class MaxPool1d(_MaxPoolNd):

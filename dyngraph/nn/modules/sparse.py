@@ -57,7 +57,8 @@ class Embedding(Weighted):
         """A layer on the memory of a given table. The options are the constructor's, from `padding_idx` on."""
         if as_float_operand("from_pretrained", embeddings).ndim != 2:
             raise ValueError(f"from_pretrained: expected a 2-d table, got shape {tuple(embeddings.shape)}")
-        return cls(*embeddings.shape, *options, **named | {"_weight": embeddings, "_freeze": freeze})
+        named.update(_weight=embeddings, _freeze=freeze)
+        return cls(embeddings.size(0), embeddings.size(1), *options, **named)
 
     def _fill_default(self, name: str, tensor: Tensor) -> None:
         tensor.normal_()
@@ -71,5 +72,7 @@ class Embedding(Weighted):
         return embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
 
     def extra_repr(self) -> str:
-        unusual = self._settings(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False)
+        unusual = self._repr_keywords(
+            padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False
+        )
         return f"{self.num_embeddings}, {self.embedding_dim}{', ' if unusual else ''}{unusual}"
