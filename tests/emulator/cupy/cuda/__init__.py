@@ -1,0 +1,6 @@
+from . import driver, memory, runtime
+from .memory import alloc_pinned_memory
+from .runtime import Device
+from .stream import Event, Stream, get_elapsed_time
+
+__all__ = ["Device", "Event", "Stream", "alloc_pinned_memory", "driver", "get_elapsed_time", "memory", "runtime"]

@@ -1,0 +1,114 @@
+"""Matrix products in column-major order. NumPy computes them when their turn in the device's queue comes."""
+
+import ctypes
+import itertools
+import types
+
+import ml_dtypes
+import numpy
+
+from .. import machine
+
+CUBLAS_OP_N, CUBLAS_OP_T = 0, 1
+CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32F_FAST_TF32 = 68, 70, 77
+CUBLAS_GEMM_DEFAULT = -1
+NO_REDUCED_PRECISION_SUMS = 16
+
+# For each cudaDataType, its elements and the compute types that go with it.
+TYPES = {
+    0: (numpy.dtype("float32"), (CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32)),
+    1: (numpy.dtype("float64"), (CUBLAS_COMPUTE_64F,)),
+    2: (numpy.dtype("float16"), (CUBLAS_COMPUTE_32F,)),
+    14: (numpy.dtype(ml_dtypes.bfloat16), (CUBLAS_COMPUTE_32F,)),
+}
+
+_numbers = itertools.count(1)
+_handles = {}
+
+
+class CUBLASError(RuntimeError):
+    pass
+
+
+def require(condition, detail):
+    if not condition:
+        raise CUBLASError(f"CUBLAS_STATUS_INVALID_VALUE: {detail}")
+
+
+def create():
+    handle = next(_numbers)
+    _handles[handle] = types.SimpleNamespace(device=machine.current(), mode=0)
+    return handle
+
+
+def setMathMode(handle, mode):
+    require(mode & ~NO_REDUCED_PRECISION_SUMS in range(4), f"there is no math mode {mode}")
+    _handles[handle].mode = mode
+
+
+class Matrices:
+    """A batch in device memory. `shape` is (batch, rows, columns) after the transposition, if there is one."""
+
+    def __init__(self, name, device, address, dtype, shape, operation, leading, stride):
+        require(operation in (CUBLAS_OP_N, CUBLAS_OP_T), f"{name} has the operation {operation}")
+        stored_rows = shape[2 if operation else 1]
+        require(max(1, stored_rows) <= leading < 2**31, f"{name} has {stored_rows} rows and leading dimension {leading}")
+        require(stride >= 0, f"{name} has the stride {stride}")
+        require(address % dtype.itemsize == 0, f"{name} is misaligned")
+        steps = (stride, leading, 1) if operation else (stride, 1, leading)
+        self.device, self.address, self.dtype, self.shape = device, address, dtype, shape
+        self.strides = [step * dtype.itemsize for step in steps]
+        last = sum((size - 1) * step for size, step in zip(shape, self.strides, strict=True))
+        self.size = last + dtype.itemsize if all(shape) else 0
+        require(not self.size or device.holds(address, self.size), f"{name} is not in a block of device {device.index}")
+
+    def overlaps(self, other):
+        return max(self.address, other.address) < min(self.address + self.size, other.address + other.size)
+
+    def fetch(self):
+        data = bytearray(self.size)
+        self.device.read(self.address, data)
+        return data, numpy.ndarray(self.shape, self.dtype, data, 0, self.strides)
+
+
+def to_tf32(values):
+    bits = numpy.ascontiguousarray(values).view(numpy.uint32)
+    return numpy.where(numpy.isfinite(values), ((bits + 0x1000) & 0xFFFFE000).view(numpy.float32), values)
+
+
+def multiply(alpha, a, b, beta, c, compute):
+    factors = [matrices.fetch()[1] for matrices in (a, b)]
+    if compute == CUBLAS_COMPUTE_32F_FAST_TF32:
+        factors = map(to_tf32, factors)
+    data, out = c.fetch()
+    with numpy.errstate(all="ignore"):
+        # Summing in float64 keeps the result from depending on the order that NumPy's BLAS prefers.
+        total = alpha * numpy.matmul(*(factor.astype(numpy.float64) for factor in factors))
+        if beta:
+            total += beta * out.astype(numpy.float64)
+        out[...] = total if compute == CUBLAS_COMPUTE_64F else total.astype(numpy.float32)
+    c.device.write(c.address, data)
+
+
+def gemmStridedBatchedEx(
+    handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB,
+    beta, C, Ctype, ldc, strideC, batchCount, computeType, algo,
+):  # fmt: skip
+    device = _handles[handle].device
+    require(device is machine.current(), "the handle was made on another device")
+    require(all(0 <= size < 2**31 for size in (m, n, k, batchCount)), f"the sizes are {m, n, k, batchCount}")
+    require(Atype == Btype == Ctype and Atype in TYPES, f"the types are {Atype, Btype, Ctype}")
+    dtype, compute_types = TYPES[Atype]
+    require(computeType in compute_types, f"the compute type {computeType} does not go with {dtype}")
+    require(dtype.itemsize > 2 or _handles[handle].mode & NO_REDUCED_PRECISION_SUMS, "partial sums may be rounded")
+    require(algo == CUBLAS_GEMM_DEFAULT, f"the algorithm is {algo}")
+    require(all(at and machine.owner(at) is None for at in (alpha, beta)), "alpha and beta must be on the host")
+    scalar = ctypes.c_double if computeType == CUBLAS_COMPUTE_64F else ctypes.c_float
+    a = Matrices("A", device, A, dtype, (batchCount, m, k), transa, lda, strideA)
+    b = Matrices("B", device, B, dtype, (batchCount, k, n), transb, ldb, strideB)
+    c = Matrices("C", device, C, dtype, (batchCount, m, n), CUBLAS_OP_N, ldc, strideC)
+    require(batchCount < 2 or strideC >= (n - 1) * ldc + m, "the matrices of C overlap one another")
+    require(not c.overlaps(a) and not c.overlaps(b), "C overlaps a factor")
+    machine.counts["products"] += 1
+    if c.size:
+        device.enqueue(multiply, scalar.from_address(alpha).value, a, b, scalar.from_address(beta).value, c, computeType)

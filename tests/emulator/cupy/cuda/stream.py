@@ -1,0 +1,67 @@
+"""Streams and events."""
+
+import time
+import weakref
+
+from .. import machine
+from ..machine import require
+
+events = weakref.WeakValueDictionary()
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
+        self.ptr = 0 if null else id(self)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        pass
+
+    def synchronize(self):
+        machine.current().wait()
+
+
+Stream.null = Stream(null=True)
+
+
+class Event:
+    def __init__(self, block=False, disable_timing=False, interprocess=False):
+        self.ptr = id(self)
+        self._device = machine.current()
+        self._timed = not disable_timing
+        self._pending = 0
+        self._polled = False
+        self._time = None
+        events[self.ptr] = self
+
+    def record(self, stream=None):
+        require(machine.current() is self._device, "InvalidResourceHandle", "the event belongs to another device")
+        self._pending += 1
+        self._polled = False
+        self._device.enqueue(self._happen)
+
+    def _happen(self):
+        self._pending -= 1
+        self._time = time.perf_counter()
+
+    def synchronize(self):
+        self._device.wait()
+
+    @property
+    def done(self):
+        """The first look finds the device busy; a caller that keeps looking sees it finish."""
+        if self._pending and self._polled:
+            self._device.drain()
+        self._polled = True
+        return not self._pending
+
+
+def get_elapsed_time(start_event, end_event):
+    for event in (start_event, end_event):
+        require(event._timed, "InvalidResourceHandle", "the event was made without timing")
+        require(not event._pending, "NotReady", "the event has not happened yet")
+        require(event._time is not None, "InvalidResourceHandle", "the event was never recorded")
+    require(start_event._device is end_event._device, "InvalidResourceHandle", "the events are of two devices")
+    return (end_event._time - start_event._time) * 1000
