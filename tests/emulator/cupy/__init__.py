@@ -13,6 +13,8 @@ __all__ = [
 ]  # fmt: skip
 
 os.environ.setdefault("DYNGRAPH_CACHE_DIR", str(toolchain.BUILD / "cache"))
+# Guards and poison need each tensor to have a fresh block of its exact size.
+os.environ.setdefault("DYNGRAPH_CUDA_NO_CACHING", "1")
 
 
 def get_default_memory_pool():

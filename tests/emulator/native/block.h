@@ -1,8 +1,6 @@
 // Runs the threads of a block, each as far ahead of the others as its barriers allow.
 // A fiber runs thread after thread, and another takes over only when one of them has to wait.
 #pragma once
-#include <cstdint>
-#include <utility>
 
 #include "fiber.h"
 #include "interface.h"

@@ -6,12 +6,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdarg>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "block.h"
 
@@ -22,9 +25,8 @@ using Word = uint64_t;
 // The same as `Command` in machine.py.
 enum Command : Word { ALLOCATE, FREE, WRITE, READ, MOVE, FILL, LOAD, FIND, LAUNCH, REPORT };
 
-// Poison is a NaN in every float type. Guard bytes lie around a block, where its pages have room to spare.
-constexpr unsigned char POISON = 0xff, GUARD = 0xfe;
-constexpr Word GUARD_BEFORE = 256, MAX_PARAMETER_BYTES = 4096;
+constexpr unsigned char POISON = 0xff;  // a NaN in every float type
+constexpr Word GUARD_BEFORE = 128, MAX_PARAMETER_BYTES = 4096;
 const Word PAGE = sysconf(_SC_PAGESIZE);
 
 std::map<Word, Word> blocks;  // sizes by address
@@ -58,27 +60,30 @@ void reply(const void* data, Word size) {
 Word pages_begin(Word address) { return (address - GUARD_BEFORE) / PAGE * PAGE; }
 Word pages_end(Word address) { return (address + blocks[address] + PAGE - 1) / PAGE * PAGE; }
 
+// Guard bytes lie around a block, where its pages have room to spare. As float32 they are signalling NaNs, which
+// even `+= 0` changes. This tells whether they were intact, and they are afterwards.
+bool mend_guard(Word begin, Word end) {
+    bool intact = true;
+    for (Word at = begin; at < end; at++) {
+        const unsigned char guard = at % 4 == 3 ? 0xff : 0xa5;
+        intact &= std::exchange(*(unsigned char*)at, guard) == guard;
+    }
+    return intact;
+}
+
 void allocate(Word address, Word size) {
     blocks[address] = size;
     const Word begin = pages_begin(address), end = pages_end(address);
     if (mmap((void*)begin, end - begin, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
         die("mmap", strerror(errno));
-    memset((void*)begin, GUARD, address - begin);
-    memset((void*)address, POISON, size);
-    memset((void*)(address + size), GUARD, end - address - size);
+    memset((void*)begin, POISON, end - begin);
+    mend_guard(address - GUARD_BEFORE, address);
+    mend_guard(address + size, end);
 }
 
 void release(Word address) {
     munmap((void*)pages_begin(address), pages_end(address) - pages_begin(address));
     blocks.erase(address);
-}
-
-// Whether the bytes were intact. They are afterwards.
-bool mend_guard(Word begin, Word end) {
-    unsigned char changed = 0;
-    for (Word at = begin; at < end; at++) changed |= *(unsigned char*)at ^ GUARD;
-    if (changed) memset((void*)begin, GUARD, end - begin);
-    return !changed;
 }
 
 // Any word of the arguments may be a pointer.

@@ -1,0 +1,144 @@
+"""The pool, its statistics and its limit; pinned memory."""
+
+import gc
+
+import pytest
+
+import dyngraph as dg
+
+MIB = 1 << 20
+
+
+@pytest.fixture(autouse=True)
+def settled(cuda):
+    gc.collect()
+    dg.cuda.empty_cache()
+    yield
+    dg.cuda.set_memory_limit(None)
+
+
+def take(size, device="cuda"):
+    return dg.empty(size, dtype=dg.uint8, device=device)
+
+
+def test_the_statistics_follow_the_tensors():
+    before = dg.cuda.memory_allocated()
+    dg.cuda.reset_peak_memory_stats()
+    large, small = take(8 * MIB), take(1)
+    view = large[5:]
+    del large
+    assert dg.cuda.memory_allocated() == before + 8 * MIB + 512 <= dg.cuda.memory_reserved()
+    del view, small
+    assert (dg.cuda.memory_allocated(), dg.cuda.max_memory_allocated()) == (before, before + 8 * MIB + 512)
+    dg.cuda.reset_peak_memory_stats()
+    assert dg.cuda.max_memory_allocated() == before
+
+
+def test_each_device_has_its_own_statistics(two_devices):
+    before = [dg.cuda.memory_allocated(index) for index in (0, 1)]
+    kept = take(MIB, "cuda:1")
+    assert [dg.cuda.memory_allocated(index) for index in (0, 1)] == [before[0], before[1] + kept.numel()]
+
+
+def test_freed_memory_is_kept_until_the_cache_is_emptied():
+    before = dg.cuda.memory_reserved()
+    for _ in range(3):
+        take(64 * MIB)
+        assert dg.cuda.memory_reserved() == before + 64 * MIB
+    dg.cuda.empty_cache()
+    assert dg.cuda.memory_reserved() == before
+
+
+def test_training_leaks_nothing():
+    model = dg.nn.Sequential(dg.nn.Conv2d(1, 2, 3), dg.nn.Flatten(), dg.nn.LayerNorm(8)).cuda()
+    optimizer = dg.optim.Adam(model.parameters())
+    held = []
+    for _ in range(3):
+        optimizer.zero_grad()
+        model(dg.randn(3, 1, 4, 4, device="cuda")).sort().values.sum().backward()
+        optimizer.step()
+        held.append(dg.cuda.memory_allocated())
+    assert held[0] == held[1] == held[2]
+
+
+def test_the_limit_raises_with_the_sizes_and_can_be_lifted():
+    limit = dg.cuda.memory_reserved() + 16 * MIB
+    dg.cuda.set_memory_limit(limit)
+    kept, held = take(12 * MIB), dg.cuda.memory_allocated()
+    with pytest.raises(dg.OutOfMemoryError, match=f"cuda:0 .* {8 * MIB:,} bytes; tensors hold {held:,}.*{limit:,}"):
+        take(8 * MIB)
+    assert dg.cuda.memory_allocated() == held and kept[:2].fill_(1).tolist() == [1, 1]
+    dg.cuda.set_memory_limit(None)
+    take(8 * MIB)
+
+
+@pytest.mark.parametrize("limit", [0, -1])
+def test_a_limit_must_be_positive(limit):
+    with pytest.raises(ValueError, match="set_memory_limit"):
+        dg.cuda.set_memory_limit(limit)
+
+
+def test_more_than_the_device_has_raises():
+    total = dg.cuda.mem_get_info()[1]
+    with pytest.raises(dg.OutOfMemoryError, match=f"of {total:,} are free"):
+        take(2 * total)
+    assert dg.ones(1, device="cuda").item() == 1
+
+
+def test_small_blocks_are_reused_and_given_up_before_memory_runs_out(python):
+    script = """
+        import dyngraph as dg
+
+        def take(size):
+            return dg.empty(size, dtype=dg.uint8, device="cuda")
+
+        assert take(100).data_ptr() == take(200).data_ptr()
+        assert take(512).fill_(1).sum().item() == 512
+        dg.cuda.empty_cache()
+        dg.cuda.set_memory_limit(dg.cuda.memory_reserved() + 2**20)
+        blocks = [take(2**14) for _ in range(64)]
+        assert len({block.data_ptr() for block in blocks}) == 64
+        del blocks
+        print(dg.cuda.memory_reserved() >= 2**20, dg.cuda.memory_allocated(), take(2**20).numel())
+    """
+    assert python(script, DYNGRAPH_CUDA_NO_CACHING=0) == f"True 0 {MIB}"
+
+
+def test_pinning_copies_once():
+    x = dg.arange(6.0).reshape(2, 3).t()
+    pinned = x.pin_memory()
+    assert pinned.is_pinned() and pinned[1].is_pinned() and not x.is_pinned() and not pinned.is_cuda
+    assert pinned.tolist() == x.tolist() and pinned.pin_memory() is pinned
+    assert dg.empty(0).pin_memory().tolist() == []
+    with pytest.raises(RuntimeError, match="only a CPU tensor"):
+        x.cuda().pin_memory()
+
+
+@pytest.mark.parametrize(("pin", "non_blocking"), [(False, False), (False, True), (True, False)])
+def test_the_source_of_an_upload_may_change_right_after(pin, non_blocking):
+    host = dg.ones(1000).pin_memory() if pin else dg.ones(1000)
+    uploaded = host.to("cuda", non_blocking=non_blocking)
+    host.zero_()
+    assert uploaded.sum().item() == 1000
+
+
+def test_pinned_memory_outlives_the_copies_from_it():
+    uploads = [dg.full((1000,), float(i)).pin_memory().to("cuda", non_blocking=True) for i in range(8)]
+    assert [upload.sum().item() for upload in uploads] == [1000 * i for i in range(8)]
+
+
+def test_a_download_to_pinned_memory_is_there_after_a_wait():
+    host, values = dg.zeros(5).pin_memory(), dg.arange(5.0, device="cuda")
+    assert host.copy_(values).tolist() == [0, 1, 2, 3, 4]
+    host.copy_(values + 1, non_blocking=True)
+    dg.cuda.synchronize()
+    assert host.tolist() == [1, 2, 3, 4, 5]
+
+
+def test_non_blocking_copies_do_not_wait(machine):
+    host = dg.ones(1000).pin_memory()
+    waits = machine.counts["waits"]
+    host.copy_(host.to("cuda", non_blocking=True) * 2, non_blocking=True)
+    assert machine.counts["waits"] == waits
+    dg.cuda.synchronize()
+    assert host.sum().item() == 2000
