@@ -12,7 +12,7 @@ CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd')
 NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
 TABLES := $(wildcard dyngraph/_core/*.py)
 
-.PHONY: demo test lint bench build torch clean
+.PHONY: demo test test-emulated test-gpu lint bench build torch cupy clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/has-examples
@@ -20,6 +20,15 @@ demo: build $(VENV)/has-examples
 
 test: build $(VENV)/has-test
 	$(RUN) -m pytest $(ARGS)
+
+test-emulated: build $(VENV)/has-test
+	PYTHONPATH=tests/emulator $(RUN) -m pytest -k cuda --require-cuda=emulated $(ARGS)
+
+# It installs nothing, so that it needs no network: $(VENV), or else $(PYTHON), must have what docs/development.md lists.
+test-gpu: INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
+test-gpu:
+	@mkdir -p build && $(INSTALLED) setup.py build_ext --inplace > build/log 2>&1 || { cat build/log; exit 1; }
+	$(INSTALLED) -m pytest -k cuda --require-cuda=real $(ARGS)
 
 # The type checker reads stubs that the build writes.
 lint: build $(VENV)/has-lint
@@ -37,6 +46,11 @@ build: build/up-to-date
 # The oracle of the tests and the peer of the benchmarks.
 torch: $(VENV)/ready
 	$(RUN) -m pip install --quiet --disable-pip-version-check torch==2.13.0
+
+# Enough to compile the CUDA kernels and to check the calls into CuPy, with no GPU.
+cupy: $(VENV)/ready
+	$(RUN) -m pip install --quiet --disable-pip-version-check \
+		'cupy-cuda13x>=14.2,<15' 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cublas==13.*'
 
 clean:
 	rm -rf build dist *.egg-info .*_cache dyngraph/_core/table_methods.pyi dyngraph/_core/ops/table_*.pyi

@@ -12,16 +12,6 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 @pytest.fixture
-def cuda():
-    """A device, real or emulated. A fault that is still queued at the end fails this test and not the next."""
-    if not dg.cuda.is_available():
-        pytest.skip("no CUDA device")
-    yield
-    for index in dg.cuda.device_ids():
-        dg.cuda.synchronize(index)
-
-
-@pytest.fixture
 def two_devices(cuda):
     if dg.cuda.device_count() < 2:
         pytest.skip("needs a second CUDA device")
