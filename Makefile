@@ -24,7 +24,7 @@ test: build $(VENV)/has-test
 test-emulated: build $(VENV)/has-test
 	PYTHONPATH=tests/emulator $(RUN) -m pytest -k cuda --require-cuda=emulated $(ARGS)
 
-# It installs nothing, so that it needs no network: $(VENV), or else $(PYTHON), must have what docs/development.md lists.
+# It installs nothing, so it needs no network. $(VENV), or else $(PYTHON), must have what docs/development.md lists.
 test-gpu: INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
 test-gpu:
 	@mkdir -p build && $(INSTALLED) setup.py build_ext --inplace > build/log 2>&1 || { cat build/log; exit 1; }

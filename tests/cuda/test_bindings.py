@@ -76,7 +76,9 @@ def signature(function):
     for text in filter(None, listed.split(", ")):
         declaration, optional, _ = text.partition("=")
         default = None if optional else inspect.Parameter.empty
-        parameters.append(inspect.Parameter(declaration.split()[-1], inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default))
+        parameters.append(
+            inspect.Parameter(declaration.split()[-1], inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)
+        )
     return inspect.Signature(parameters)
 
 

@@ -15,7 +15,9 @@ def test_every_device_describes_itself():
     assert dg.cuda.device_ids() == list(range(dg.cuda.device_count()))
     for index in dg.cuda.device_ids():
         found = dg.cuda.get_device_properties(index)
-        assert found.name == dg.cuda.get_device_name(f"cuda:{index}") == dg.cuda.get_device_name(dg.device("cuda", index))
+        assert (
+            found.name == dg.cuda.get_device_name(f"cuda:{index}") == dg.cuda.get_device_name(dg.device("cuda", index))
+        )
         assert found.major >= 7 and found.multi_processor_count > 0
         assert dg.cuda.device_query(index).startswith(f"cuda:{index}: {found.name}")
         free, total = dg.cuda.mem_get_info(index)
@@ -67,7 +69,13 @@ def test_threads_share_the_devices():
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "int64", "float16", "bfloat16", "float32", "float64"])
 def test_values_survive_a_round_trip(dtype):
     x = dg.arange(24).reshape(2, 3, 4).to(getattr(dg, dtype))
-    for pick in (lambda t: t, lambda t: t.permute(2, 0, 1), lambda t: t[:, ::2, 1], lambda t: t[1, 2, 3], lambda t: t[:0]):
+    for pick in (
+        lambda t: t,
+        lambda t: t.permute(2, 0, 1),
+        lambda t: t[:, ::2, 1],
+        lambda t: t[1, 2, 3],
+        lambda t: t[:0],
+    ):
         assert pick(x).cuda().tolist() == pick(x.cuda()).cpu().tolist() == pick(x).tolist()
 
 

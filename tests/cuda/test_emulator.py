@@ -2,7 +2,7 @@
 
 import ctypes
 import signal
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -238,15 +238,8 @@ def test_a_copy_to_pinned_memory_arrives_only_at_a_wait(cupy, machine, zeros):
 
 
 def test_a_thread_needs_a_context_to_load_a_module(cupy, machine):
-    errors = []
-
-    def load():
-        errors.append(pytest.raises(RuntimeError, cupy.cuda.driver.moduleLoadData, b""))
-
-    thread = threading.Thread(target=load)
-    thread.start()
-    thread.join()
-    assert errors[0].match("has not set its device")
+    with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="has not set its device"):
+        pool.submit(cupy.cuda.driver.moduleLoadData, b"").result()
 
 
 @pytest.fixture

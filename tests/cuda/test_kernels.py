@@ -100,7 +100,9 @@ def test_sorting_and_extremes_break_ties_alike(length, dtype):
     x = whole(length // 3 + 2, 3, length).to(dtype)
     if dtype is dg.float32:
         x[1, length // 2 :: 7] = float("nan")
-    check(lambda x: (*x.sort(stable=True), *x.sort(descending=True, stable=True), x.argmax(1), x.argmin(1)), x, exact=True)
+    check(
+        lambda x: (*x.sort(stable=True), *x.sort(descending=True, stable=True), x.argmax(1), x.argmin(1)), x, exact=True
+    )
     check(lambda x: tuple(dg.searchsorted(x.sort().values, x, right=right) for right in (False, True)), x)
 
 
@@ -220,7 +222,9 @@ def test_tf32_is_off_until_asked_for():
 @pytest.mark.parametrize("dtype", [dg.float32, dg.float64, dg.float16], ids=str)
 def test_convolutions(shape, filters, options, dtype):
     convolve = getattr(F, f"conv{len(shape) - 2}d")
-    check(lambda *inputs: convolve(*inputs, **options), *(normal(*s, dtype=dtype) for s in (shape, filters, filters[:1])))
+    check(
+        lambda *inputs: convolve(*inputs, **options), *(normal(*s, dtype=dtype) for s in (shape, filters, filters[:1]))
+    )
 
 
 @pytest.mark.slow
@@ -255,7 +259,12 @@ def test_draws_give_the_same_bits(length, dtype):
     def draw(x):
         fills = [dg.rand_like, dg.randn_like, dg.Tensor.exponential_, dg.nn.init.trunc_normal_]
         integers = [dg.randint(-3, high, x.shape, device=x.device) for high in (4, 2**62 + 2**61)]
-        return F.dropout(x, 0.3), *(fill(dg.empty_like(x)) for fill in fills), *integers, dg.randperm(length, device=x.device)
+        return (
+            F.dropout(x, 0.3),
+            *(fill(dg.empty_like(x)) for fill in fills),
+            *integers,
+            dg.randperm(length, device=x.device),
+        )
 
     check(draw, normal(length, dtype=dtype), exact=True)
 

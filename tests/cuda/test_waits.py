@@ -48,7 +48,9 @@ def test_the_emulator_counts_each_kind_of_wait(on_the_device_alone, wait):
 
 def cnn():
     layers = [nn.Conv2d(1, 3, 3, padding=1), nn.BatchNorm2d(3), nn.ReLU(), nn.MaxPool2d(2), nn.AvgPool2d(2)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(), nn.Linear(3, 4)), ones(2, 1, 8, 8)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(), nn.Linear(3, 4)), ones(
+        2, 1, 8, 8
+    )
 
 
 def language_model():

@@ -43,7 +43,9 @@ def module_flags():
 def fingerprint():
     """A number that changes with whatever decides what this file builds."""
     texts = [path.read_text() for path in (Path(__file__), *sorted(NATIVE.iterdir()))]
-    return int(hashlib.sha256(repr((texts, COMPILER, module_flags(), platform.machine())).encode()).hexdigest()[:12], 16)
+    return int(
+        hashlib.sha256(repr((texts, COMPILER, module_flags(), platform.machine())).encode()).hexdigest()[:12], 16
+    )
 
 
 def run_compiler(arguments, folder):

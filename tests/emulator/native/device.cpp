@@ -74,7 +74,8 @@ bool mend_guard(Word begin, Word end) {
 void allocate(Word address, Word size) {
     blocks[address] = size;
     const Word begin = pages_begin(address), end = pages_end(address);
-    if (mmap((void*)begin, end - begin, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    if (mmap((void*)begin, end - begin, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED)
         die("mmap", strerror(errno));
     memset((void*)begin, POISON, end - begin);
     mend_guard(address - GUARD_BEFORE, address);
@@ -93,8 +94,10 @@ void check_guards(const Word* words, Word count) {
         if (next == blocks.begin()) continue;
         const auto [address, size] = *--next;
         if (words[i] >= address + size) continue;
-        if (!mend_guard(address - GUARD_BEFORE, address)) fail("overrun: a write before a block of %zu bytes", size_t(size));
-        if (!mend_guard(address + size, pages_end(address))) fail("overrun: a write past a block of %zu bytes", size_t(size));
+        if (!mend_guard(address - GUARD_BEFORE, address))
+            fail("overrun: a write before a block of %zu bytes", size_t(size));
+        if (!mend_guard(address + size, pages_end(address)))
+            fail("overrun: a write past a block of %zu bytes", size_t(size));
     }
 }
 

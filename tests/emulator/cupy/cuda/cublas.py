@@ -52,7 +52,9 @@ class Matrices:
     def __init__(self, name, device, address, dtype, shape, operation, leading, stride):
         require(operation in (CUBLAS_OP_N, CUBLAS_OP_T), f"{name} has the operation {operation}")
         stored_rows = shape[2 if operation else 1]
-        require(max(1, stored_rows) <= leading < 2**31, f"{name} has {stored_rows} rows and leading dimension {leading}")
+        require(
+            max(1, stored_rows) <= leading < 2**31, f"{name} has {stored_rows} rows and leading dimension {leading}"
+        )
         require(stride >= 0, f"{name} has the stride {stride}")
         require(address % dtype.itemsize == 0, f"{name} is misaligned")
         steps = (stride, leading, 1) if operation else (stride, 1, leading)
@@ -111,4 +113,6 @@ def gemmStridedBatchedEx(
     require(not c.overlaps(a) and not c.overlaps(b), "C overlaps a factor")
     machine.counts["products"] += 1
     if c.size:
-        device.enqueue(multiply, scalar.from_address(alpha).value, a, b, scalar.from_address(beta).value, c, computeType)
+        device.enqueue(
+            multiply, scalar.from_address(alpha).value, a, b, scalar.from_address(beta).value, c, computeType
+        )
