@@ -17,6 +17,7 @@ CORE = f"{PACKAGE}._core"
 LAYERS = (
     ("__init__",),
     ("nn", "optim", "utils", "distributed"),
+    ("exchange",),
     ("cuda", "configuration"),
     ("autograd", "serialization", "random"),
     ("_core.__init__",),
@@ -24,6 +25,7 @@ LAYERS = (
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers",),
     ("_core.tensor",),
+    ("_core.streams",),
     ("_core.backend",),
     ("_core.layout", "_core.dtypes"),
     ("_core.generate",),

@@ -1,6 +1,6 @@
 """The engine: tensors, the tape, operations and back ends. Nothing in here is public API."""
 
-# The back end must be complete before the first tensor is made.
-from . import cpu
+# The back ends must be complete before the first tensor is made.
+from . import cpu, cuda
 
-__all__ = ["cpu"]
+__all__ = ["cpu", "cuda"]

@@ -71,9 +71,15 @@ cdef struct Step:
 
 cdef struct Backend:
     PyObject* device
+    PyObject* state  # the back end's own
+    bint multiplies_halves  # `multiply` takes float16 and bfloat16 as they are
 
     char* (*allocate)(Backend* backend, int64_t size) except NULL
     void (*release)(Backend* backend, char* data, int64_t size) noexcept
+
+    # Between contiguous views of one dtype and size on two devices; the CPU has none. `pinned` keeps the host's side
+    # alive if that is page-locked, and then `non_blocking` lets the call return before the copy is done.
+    int (*transfer)(const View* out, const View* source, object pinned, bint non_blocking) except -1
 
     int (*map)(const Map* job) except -1
     # Broadcasts and casts.
@@ -116,9 +122,11 @@ cdef struct Backend:
     ) except -1
 
     # Contiguous (outer, length, inner), with an int64 index of any strides that has the shape of `picked`.
-    # They raise IndexError, naming `op`, for an index outside [0, length).
+    # An index outside [0, length) raises an IndexError that names `op`: at once, or at the device's next wait.
     int (*gather)(str op, const View* picked, const View* table, const View* index) except -1
     int (*scatter_add)(str op, const View* table, const View* picked, const View* index) except -1
+    # Dense int64. Negative indices count from the end; one that is out of range is an error too, and becomes -1.
+    int (*wrap_indices)(str op, const View* out, const View* index, int64_t length) except -1
     # Along the last dimension of dense views.
     int (*find_extreme)(const View* out, const View* x, bint largest) except -1
     int (*argsort)(const View* out, const View* x, bint descending) except -1
@@ -127,12 +135,15 @@ cdef struct Backend:
 
     int (*draw)(Distribution kind, const View* out, const Draw* draw) except -1
     int (*dropout)(const View* out, const View* x, const Draw* draw) except -1
-    int (*update)(int kernel, const Step* steps, int64_t count, const double* coefficients) except -1
+    int (*update)(Backend* backend, int kernel, const Step* steps, int64_t count, const double* coefficients) except -1
 
 
 # Each module of the CPU back end enters its kernels here.
 cdef Backend cpu
 # How many kernels are running without the GIL.
 cdef int kernels_running
+
+# The CUDA back end fills this in. An index of None means the current device.
+cdef Backend* (*open_cuda)(str op, object index) except NULL
 
 cdef Backend* parse_device(str op, object device, Backend* default) except NULL

@@ -51,14 +51,18 @@ cdef Backend* parse_device(str op, object device, Backend* default) except NULL:
         return default
     if device is CPU_DEVICE or device == "cpu" or Device(device).type == "cpu":
         return &cpu
-    raise RuntimeError(f"{op}: device '{Device(device)}' is not available: this build of dyngraph runs on the CPU only")
+    return open_cuda(op, Device(device).index)
+
+
+# The CUDA back end puts its function here.
+cuda_census = []
 
 
 def cuda_device_ids():
     """The indices of the CUDA devices that can be used."""
-    return []
+    return cuda_census[0]()
 
 
 def current_cuda_device():
     """The index that `device("cuda")` stands for."""
-    return 0
+    return (<object>open_cuda("current_device", None).device).index

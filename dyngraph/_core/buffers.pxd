@@ -5,10 +5,16 @@ from .tensor cimport Tensor
 
 cdef Tensor filled(const Shape* shape, int dtype, Backend* backend, double value)
 cdef Tensor copied(Tensor source, int dtype)
+cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1
+cdef Tensor moved(Tensor source, int dtype, Backend* backend, bint non_blocking)
 cdef int add_into(const View* out, const View* a, const View* b) except -1
 cdef int check_writable(str op, Tensor target) except -1
 cdef Tensor apart_from(Tensor source, Tensor target)
 cdef void mark_changed(str op, Tensor target) noexcept
+
+
+cdef inline bint is_pinned(Tensor tensor) except -1:
+    return tensor.storage.owner is not None and getattr(tensor.storage.owner, "pinned", False) is True
 
 
 cdef inline Tensor dense(Tensor source, int dtype):

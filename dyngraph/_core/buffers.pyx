@@ -3,8 +3,8 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
-from .backend cimport Map
-from .dtypes cimport Scalar, compute_dtype, itemsize, real_scalar
+from .backend cimport Map, cpu
+from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, real_scalar
 from .layout cimport Layout, as_tuple, extent, same_shape
 from .tensor cimport new_tensor
 
@@ -25,6 +25,40 @@ cdef Tensor filled(const Shape* shape, int dtype, Backend* backend, double value
 cdef Tensor copied(Tensor source, int dtype):
     cdef Tensor result = new_tensor(&source.view.layout.shape, dtype, source.view.backend)
     source.view.backend.copy(&result.view, &source.view)
+    return result
+
+
+cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1:
+    """Copy from any device, broadcasting and casting."""
+    cdef Backend* backend = target.view.backend
+    if backend == source.view.backend:
+        return backend.copy(&target.view, &source.view)
+    if target.view.layout.count == 0:
+        return 0
+    if source.view.backend == &cpu and source.view.layout.count == 1:
+        return fill_from_host(target, source)
+    cdef Tensor staged = dense(source, target.view.dtype), landing = target
+    if not target.view.layout.contiguous or target.view.layout.count != staged.view.layout.count:
+        landing = new_tensor(&staged.view.layout.shape, staged.view.dtype, backend)
+    cdef Tensor host = landing if backend == &cpu else staged
+    cdef Backend* carrier = staged.view.backend if backend == &cpu else backend
+    carrier.transfer(&landing.view, &staged.view, host.storage if is_pinned(host) else None, non_blocking)
+    return 0 if landing is target else backend.copy(&target.view, &landing.view)
+
+
+cdef int fill_from_host(Tensor target, Tensor element) except -1:
+    """One element travels as a kernel's argument, which never waits."""
+    cdef Scalar scalar = real_scalar(0)
+    cdef View slot = element.view
+    slot.dtype = scalar.dtype = FLOAT64 if is_float(element.view.dtype) else INT64
+    slot.data = <char*>&scalar.real if slot.dtype == FLOAT64 else <char*>&scalar.whole
+    cpu.copy(&slot, &element.view)
+    return target.view.backend.fill(&target.view, &scalar)
+
+
+cdef Tensor moved(Tensor source, int dtype, Backend* backend, bint non_blocking):
+    cdef Tensor result = new_tensor(&source.view.layout.shape, dtype, backend)
+    copy_into(result, source, non_blocking)
     return result
 
 

@@ -11,9 +11,9 @@ from libcpp.vector cimport vector
 from .buffers cimport add_into, check_writable, copied, filled, mark_changed
 from .dtypes cimport DTYPES
 from .layout cimport as_tuple, same_shape
-from .ops.copying cimport cast
+from .ops.copying cimport cast, transferred
 from .ops.reductions cimport sum_to
-from .tensor cimport Gradients, Node, Tensor, as_operand, needs_grad, new_like, set_recording
+from .tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_like, set_recording
 
 cdef extern from "Python.h":
     Py_ssize_t references "Py_REFCNT"(PyObject*)
@@ -207,8 +207,8 @@ cdef class Walk(Gradients):
         cdef Visit* visit = &self.visits[self.edges[self.current_edges + index]]
         if not same_shape(&grad.view.layout.shape, &(<Node>visit.node).shape):
             grad = sum_to(grad, &(<Node>visit.node).shape)
-        if grad.view.dtype != (<Node>visit.node).dtype:
-            grad = cast(grad, (<Node>visit.node).dtype)
+        if not matches(grad, <Node>visit.node):
+            grad = transferred(grad, (<Node>visit.node).dtype, (<Node>visit.node).backend, False)
         if <PyObject*>grad.storage == self.current_storage:
             self.spare = False
         return self.accumulate(visit, grad)
@@ -226,12 +226,15 @@ cdef class Walk(Gradients):
         return <Tensor>visit.grad
 
 
-cdef bint matches(Tensor grad, Node node) noexcept:
-    return grad.view.dtype == node.dtype and same_shape(&grad.view.layout.shape, &node.shape)
+cdef inline bint matches(Tensor grad, Node node) noexcept:
+    return (
+        grad.view.dtype == node.dtype and grad.view.backend == node.backend
+        and same_shape(&grad.view.layout.shape, &node.shape)
+    )
 
 
 cdef str form(Tensor tensor):
-    return f"{tensor.dtype.name} of shape {tuple(tensor.shape)}"
+    return f"{tensor.dtype.name} of shape {tuple(tensor.shape)} on {tensor.device}"
 
 
 cdef Tensor hooked(Node node, Tensor grad, object hook):
@@ -241,7 +244,7 @@ cdef Tensor hooked(Node node, Tensor grad, object hook):
     if not matches(grad, node):
         raise RuntimeError(
             f"backward: a hook made the gradient {form(grad)}; "
-            f"it must stay {DTYPES[node.dtype].name} of shape {as_tuple(&node.shape)}"
+            f"it must stay {DTYPES[node.dtype].name} of shape {as_tuple(&node.shape)} on {<object>node.backend.device}"
         )
     return grad
 
@@ -263,6 +266,7 @@ cdef Tensor first_gradient(str op, Tensor output, object given):
         raise RuntimeError(
             f"{op}: an output of shape {tuple(output.shape)} got a gradient of shape {tuple(grad.shape)}"
         )
+    check_devices(op, output, grad)
     return cast(grad, output.view.dtype)
 
 

@@ -82,6 +82,7 @@ cdef class Node:
 # Where a rule sends the gradients of its node's inputs. The engine implements it.
 cdef class Gradients:
     cdef bint recording  # create_graph: the rule's own operations go on the tape
+    cdef dict notes  # what one rule leaves for a later one of the same walk
     cdef bint spare  # nothing else refers to the incoming gradient, which is contiguous: the rule may overwrite it
 
     cdef bint wants(self, int index) noexcept
@@ -107,6 +108,7 @@ cdef Tensor alias(Tensor source)
 cdef Storage borrow_storage(char* data, int64_t size, Backend* backend, object owner)
 cdef Node new_node(str name, Rule rule)
 cdef int refuse_argument(str op, object value) except -1
+cdef int refuse_devices(str op, const Backend* first, const Backend* second) except -1
 
 
 cdef inline bint needs_grad(Tensor tensor) except -1:
@@ -130,6 +132,13 @@ cdef inline Tensor as_operand(str op, object value):
     if not isinstance(value, Tensor):
         refuse_argument(op, value)
     return <Tensor>value
+
+
+cdef inline int check_devices(str op, Tensor first, Tensor second) except -1:
+    """The second may be None."""
+    if second is not None and first.view.backend != second.view.backend:
+        refuse_devices(op, first.view.backend, second.view.backend)
+    return 0
 
 
 cdef inline Tensor optional_operand(str op, object value):

@@ -315,6 +315,13 @@ cdef int refuse_argument(str op, object value) except -1:
     raise TypeError(f"{op}: expected a tensor, got {'None' if value is None else type(value).__name__}")
 
 
+cdef int refuse_devices(str op, const Backend* first, const Backend* second) except -1:
+    raise RuntimeError(
+        f"{op}: expected all tensors on one device, got {<object>first.device} and {<object>second.device}; "
+        "move one with .to()"
+    )
+
+
 cdef int existing_dim(str op, Tensor tensor, object dim) except -1:
     if tensor.view.layout.shape.ndim == 0:
         raise IndexError(f"{op}: a 0-d tensor has no dimension {dim}")

@@ -13,21 +13,11 @@ import numpy as np
 from .._core.backend import Device, OutOfMemoryError
 from .._core.dtypes import DType
 from .._core.ops.factories import empty
-from .._core.ops.interop import from_numpy
+from .._core.ops.interop import from_numpy, strided_view
 from .._core.tensor import Tensor
 from .container import CODES, MAX_BYTES, Payload, Reader, blocks_of, from_json, parse_sizes, to_json
 
 LAYOUT = "dyngraph.layout"
-
-
-def strided_view(tensor: Tensor, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Tensor:
-    """An alias with any layout, `offset` elements from the tensor's first."""
-    array, width = tensor.numpy(force=True), tensor.element_size()
-    if 0 in shape:
-        return empty(shape, dtype=tensor.dtype)
-    steps = [stride * width for stride in strides]
-    start = (tensor.storage_offset() + offset) * width
-    return from_numpy(np.ndarray(shape, array.dtype, array.base, start, steps))
 
 
 class Window(NamedTuple):

@@ -10,10 +10,11 @@ from libc.string cimport memset
 
 from ..backend cimport SUM, Sliding, View, cpu
 from ..layout cimport Shape, append_dim, ceil_div, product, round_up, set_dense, settle
+from ..streams cimport Stream, add_outer_dim, begin_stream
+from .blocks cimport address, left_in_row
 from .loops cimport LOOPS, Loops, Tile
 from .memory cimport Scratch, new_scratch
 from .products cimport DEPTH_BLOCK, pack_panels
-from .streams cimport Stream, add_outer_dim, address, begin_stream, left_in_row
 from .threads cimport parallel, threads_for
 
 cdef enum:

@@ -6,11 +6,9 @@ from libc.string cimport memcpy
 from ..backend cimport MAX_INPUTS, Map, View, cpu
 from ..dtypes cimport BOOL, FLOAT32, FLOAT64, Scalar, compute_dtype, itemsize
 from ..layout cimport broadcast_stride, ceil_div
+from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream, scalar_source
+from .blocks cimport BLOCK, LONG_ROW, address, in_place, left_in_row, open_scalar, transfer
 from .loops cimport LOOPS, Loops, MapLoop
-from .streams cimport (
-    BLOCK, LONG_ROW, Stream, add_outer_dim, address, begin_stream, in_place, left_in_row, open_scalar, open_stream,
-    scalar_source, transfer,
-)
 from .threads cimport parallel
 
 cdef enum:

@@ -122,5 +122,21 @@ cdef int scatter_add(str op, const View* table, const View* picked, const View* 
     return report(op, &job)
 
 
+cdef int wrap_indices(str op, const View* out, const View* index, int64_t length) except -1:
+    cdef Picking job
+    cdef int64_t value
+    job.length = length
+    job.failed = False
+    for i in range(out.layout.count):
+        value = (<int64_t*>index.data)[i]
+        if -length <= value < 0:
+            value += length
+        if not in_range(&job, value):
+            break
+        (<int64_t*>out.data)[i] = value
+    return report(op, &job)
+
+
+cpu.wrap_indices = wrap_indices
 cpu.gather = gather
 cpu.scatter_add = scatter_add

@@ -3,11 +3,15 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from ..backend cimport Pooling, View, cpu
-from ..layout cimport ceil_div, product
+from ..backend cimport Pooling, Sliding, View, cpu
+from ..layout cimport product
 from .loops cimport LOOPS, Loops, Plane, Span
 from .memory cimport Scratch, new_scratch
 from .threads cimport Task, parallel
+
+cdef extern from "scalar/spans.h":
+    Span adaptive_span(int64_t index, int64_t inputs, int64_t outputs)
+    Span sliding_span(int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, bint)
 
 
 cdef struct Planes:
@@ -21,25 +25,13 @@ cdef struct Planes:
 
 
 cdef Span span_of(const Pooling* pooling, int axis, int64_t index, int64_t inputs, int64_t outputs) noexcept:
-    cdef Span span
-    cdef int64_t dilation = pooling.window.dilation[axis], padding = pooling.window.padding[axis]
+    cdef const Sliding* window = &pooling.window
     if pooling.adaptive:
-        span.begin = index * inputs // outputs
-        span.end = ceil_div((index + 1) * inputs, outputs)
-        span.counted = span.end - span.begin
-        return span
-    span.begin = index * pooling.window.stride[axis] - padding
-    span.end = min(span.begin + (pooling.window.size[axis] - 1) * dilation + 1, inputs + padding)
-    span.counted = span.end - span.begin
-    if span.begin < 0:
-        span.begin += ceil_div(-span.begin, dilation) * dilation
-    span.end = min(span.end, inputs)
-    # A dilated window can miss the input altogether; its position must still be a valid one.
-    if span.begin >= span.end:
-        span.begin = span.end = 0
-    if not pooling.count_padding:
-        span.counted = span.end - span.begin
-    return span
+        return adaptive_span(index, inputs, outputs)
+    return sliding_span(
+        index, inputs, window.size[axis], window.stride[axis], window.padding[axis], window.dilation[axis],
+        pooling.count_padding,
+    )
 
 
 cdef int launch(Task task, Planes* job, const View* pooled, const View* unpooled, const Pooling* pooling) except -1:

@@ -4,8 +4,9 @@ from libc.string cimport memset
 
 from ..backend cimport View, cpu
 from ..layout cimport broadcast_stride, ceil_div, round_up
+from ..streams cimport Stream, add_outer_dim, begin_stream
+from .blocks cimport address
 from .loops cimport LOOPS, Tile
-from .streams cimport Stream, add_outer_dim, address, begin_stream
 from .threads cimport parallel, threads_for
 
 cdef enum:

@@ -6,9 +6,10 @@ from libc.stdint cimport int64_t
 from ..backend cimport SUM, SUM_OF_MAGNITUDES, Reduction, View, cpu
 from ..dtypes cimport FLOAT64, INT64, compute_dtype
 from ..layout cimport ceil_div
+from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
+from .blocks cimport BLOCK, address, in_place, transfer
 from .loops cimport LOOPS, FoldLoop, Loops
 from .memory cimport Scratch, new_scratch
-from .streams cimport BLOCK, Stream, add_outer_dim, address, begin_stream, in_place, open_stream, transfer
 from .threads cimport parallel
 
 cdef enum:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from ..backend cimport MAX_ARRAYS, Step, cpu
+from ..backend cimport MAX_ARRAYS, Backend, Step, cpu
 from .loops cimport LOOPS, Loops
 from .threads cimport parallel
 
@@ -29,7 +29,7 @@ cdef void update_range(void* data, int64_t begin, int64_t end, char* scratch) no
         step += 1
 
 
-cdef int update(int kernel, const Step* steps, int64_t count, const double* coefficients) except -1:
+cdef int update(Backend* backend, int kernel, const Step* steps, int64_t count, const double* coefficients) except -1:
     cdef Steps job = Steps(kernel, steps, coefficients)
     cdef int64_t elements = 0
     for i in range(count):

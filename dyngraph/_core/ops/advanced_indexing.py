@@ -11,7 +11,7 @@ from .arithmetic import where
 from .checks import as_tensor_operand
 from .creation import count_up, tensor
 from .joining import cat
-from .picking import add_slices, take_slices
+from .picking import add_slices, take_slices, wrap_indices
 from .slicing import advanced
 from .sorting import flat_nonzero
 
@@ -38,7 +38,9 @@ def _as_index(item: Any, input: Tensor) -> Any:
     if isinstance(item, Tensor):
         if item.is_floating_point() or item.dtype.name == "uint8":
             raise IndexError(f"{OP}: an index tensor must be of signed integers or bools, got {item.dtype.name}")
-        return int(item) if item.ndim == 0 and item.dtype.name != "bool" else item
+        if item.ndim == 0 and item.dtype.name != "bool":
+            return int(item)
+        return item.to(input.device) if input.is_cuda and not item.is_cuda else item
     if not (item is None or item is Ellipsis or isinstance(item, slice) or hasattr(item, "__index__")):
         raise IndexError(f"{OP}: {item!r} is not an integer, slice, None, ..., tensor, list or mask")
     return item
@@ -56,14 +58,7 @@ def _positions(index: Tensor, sizes: tuple[int, ...]) -> Tensor:
         if (index.shape or (1,)) != sizes:
             raise IndexError(f"{OP}: a mask of shape {tuple(index.shape)} does not fit dimensions of sizes {sizes}")
         return flat_nonzero(index)
-    index = index.long()
-    if index.numel() == 0:
-        return index
-    low, high = int(index.amin()), int(index.amax())
-    if low < -sizes[0] or high >= sizes[0]:
-        culprit = high if high >= sizes[0] else low
-        raise IndexError(f"{OP}: index {culprit} is out of range for a dimension of size {sizes[0]}")
-    return where(index < 0, index + sizes[0], index) if low < 0 else index
+    return wrap_indices(OP, index, sizes[0])
 
 
 def _select(input: Tensor, index: tuple[Any, ...]) -> Selection:
@@ -92,7 +87,9 @@ def _select(input: Tensor, index: tuple[Any, ...]) -> Selection:
                 broadcast_shapes(merged.shape, positions.shape)
             except RuntimeError as error:
                 raise IndexError(f"{OP}: the index tensors do not fit together: {error}") from None
-        merged = positions if merged is None else merged * math.prod(sizes) + positions
+            # A bad index on a GPU is -1 until the next wait, and must not become a valid one.
+            positions = where(positions < 0, -1, merged * math.prod(sizes) + positions)
+        merged = positions
     assert merged is not None
     return Selection(view, [dim for _, dims in tensors for dim in dims], merged)
 
@@ -117,9 +114,9 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float) -> None
     values = values.reshape(positions.numel(), *rest)
 
     ordered, order = positions.reshape(-1).sort()
-    last = flat_nonzero(cat([ordered[1:].ne(ordered[:-1]), ordered.new_ones(1, dtype="bool")]))
+    last = cat([ordered[1:].ne(ordered[:-1]), ordered.new_ones(1, dtype="bool")])
     # For each slice of the target: 0 if it stays, else one more than the number of the value that it takes.
-    winners = add_slices(OP, take_slices(OP, order, 0, last) + 1, take_slices(OP, ordered, 0, last), math.prod(indexed))
+    winners = add_slices(OP, (order + 1) * last, ordered, math.prod(indexed))
     taken = take_slices(OP, values, 0, (winners - 1).clamp_min(0).reshape(indexed))
     front.copy_(where((winners > 0).reshape(indexed + (1,) * len(rest)), taken, front))
 

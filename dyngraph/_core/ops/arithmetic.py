@@ -58,7 +58,8 @@ def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
 
 def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
     integral = name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other))
-    if integral and table.eq(other, 0).any():  # type: ignore[arg-type]
+    # Looking at a divisor on a GPU would mean a wait. There a zero gives 0.
+    if integral and not getattr(other, "is_cuda", False) and table.eq(other, 0).any():  # type: ignore[arg-type]
         raise RuntimeError(f"{name}: ZeroDivisionError: an integer divisor is zero")
     return OPERATIONS[name].run(input, other, None, (), in_place)
 

@@ -11,7 +11,9 @@ from ..backend cimport Sliding, View
 from ..buffers cimport converted, dense, filled
 from ..dtypes cimport compute_dtype, itemsize
 from ..layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, parse_int, settle, swap_dims
-from ..tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, optional_operand, records, view_or_null
+from ..tensor cimport (
+    Gradients, Node, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, records, view_or_null,
+)
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 
 from math import gcd
@@ -142,6 +144,7 @@ cdef int check_operands(str op, Tensor x, Tensor w, Tensor b, int64_t groups) ex
     if b is not None and as_tuple(&b.view.layout.shape) != (weight.sizes[0],):
         raise RuntimeError(f"{op}: expected a bias of shape ({weight.sizes[0]},), got {tuple(b.shape)}")
     for operand in (w, b):
+        check_devices(op, x, operand)
         if operand is not None and operand.dtype is not x.dtype:
             raise RuntimeError(f"{op}: the dtypes must be the same, got {x.dtype.name} and {operand.dtype.name}")
     return 0

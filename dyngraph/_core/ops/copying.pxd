@@ -1,8 +1,10 @@
+from ..backend cimport Backend
 from ..tensor cimport Tensor
 
 
 cdef Tensor duplicate(Tensor input, int dtype)
-cdef int assign(str op, Tensor target, object value) except -1
+cdef Tensor transferred(Tensor input, int dtype, Backend* backend, bint non_blocking)
+cdef int assign(str op, Tensor target, object value, bint non_blocking=*) except -1
 
 
 cdef inline Tensor cast(Tensor input, int dtype):

@@ -1,7 +1,7 @@
 """Copies, casts, and writing values into a tensor."""
 
 from ..backend cimport parse_device
-from ..buffers cimport apart_from, copied, filled
+from ..buffers cimport apart_from, copy_into, filled, moved
 from ..dtypes cimport Scalar, check_fits, is_float, parse_dtype, read_scalar
 from ..layout cimport as_tuple, broadcasts_to
 from ..tensor cimport Gradients, Node, as_operand, needs_grad, node_of, records
@@ -12,9 +12,14 @@ from ..tensor import method
 
 
 cdef Tensor duplicate(Tensor input, int dtype):
-    cdef Tensor result = copied(input, dtype)
+    return transferred(input, dtype, input.view.backend, False)
+
+
+cdef Tensor transferred(Tensor input, int dtype, Backend* backend, bint non_blocking):
+    cdef Tensor result = moved(input, dtype, backend, non_blocking)
     if is_float(dtype) and records(input, None, None):
-        node_of("clone" if dtype == input.view.dtype else "to", pass_through, input).attach(result)
+        same = dtype == input.view.dtype and backend == input.view.backend
+        node_of("clone" if same else "to", pass_through, input).attach(result)
     return result
 
 
@@ -32,7 +37,10 @@ def contiguous(Tensor self not None):
 
 @method
 def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=False, copy=False):
-    """The tensor on a device, in a dtype, both, or like another tensor. `non_blocking` is a hint."""
+    """The tensor on a device, in a dtype, both, or like another tensor.
+
+    With `non_blocking`, a copy from pinned memory returns before it is done.
+    """
     flags = [target for target in targets if type(target) is bool]
     for target in targets:
         if isinstance(target, Tensor):
@@ -43,9 +51,11 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
             device = target
         elif target is not None and type(target) is not bool:
             dtype = target
-    parse_device("to", device, self.view.backend)
+    cdef Backend* backend = parse_device("to", device, self.view.backend)
     cdef int code = parse_dtype("to", dtype, self.view.dtype)
-    return duplicate(self, code) if copy or flags[1:] == [True] else cast(self, code)
+    if code == self.view.dtype and backend == self.view.backend and not (copy or flags[1:] == [True]):
+        return self
+    return transferred(self, code, backend, non_blocking or flags[:1] == [True])
 
 
 cdef int assign_rule(Node node, Tensor grad, Gradients inputs) except -1:
@@ -55,7 +65,7 @@ cdef int assign_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(1, grad)
 
 
-cdef int assign(str op, Tensor target, object value) except -1:
+cdef int assign(str op, Tensor target, object value, bint non_blocking=False) except -1:
     """Write a number, or a tensor that broadcasts, over the target."""
     cdef Scalar scalar
     cdef Tensor source = None if read_scalar(value, &scalar) else as_operand(op, value)
@@ -73,15 +83,17 @@ cdef int assign(str op, Tensor target, object value) except -1:
     if source is None:
         target.view.backend.fill(&target.view, &scalar)
     else:
-        source = apart_from(source, target)
-        target.view.backend.copy(&target.view, &source.view)
+        copy_into(target, apart_from(source, target), non_blocking)
     return end_write(op, target, node)
 
 
 @method
 def copy_(Tensor self not None, src, non_blocking=False):
-    """Overwrite the tensor with `src`, which is broadcast and cast. `non_blocking` is a hint."""
-    assign("copy_", self, src)
+    """Overwrite the tensor with `src`, which is broadcast, cast and moved.
+
+    With `non_blocking`, a copy from or to pinned memory returns before it is done.
+    """
+    assign("copy_", self, src, non_blocking)
     return self
 
 

@@ -1,15 +1,15 @@
 """New tensors: empty, filled, counted, or copied from Python data."""
 
 from .. cimport dtypes
-from ..backend cimport Backend, cpu, parse_device
-from ..buffers cimport copied
+from ..backend cimport cpu, parse_device
+from ..buffers cimport moved
 from ..dtypes cimport (
     BOOL, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, category, check_fits, is_float,
     parse_dtype, promote, read_scalar,
 )
 from ..layout cimport Shape, check_rank, parse_shape
 from ..tensor cimport new_tensor
-from .interop cimport as_array, share_array
+from .interop cimport as_array, on_host, share_array
 
 import numpy
 
@@ -51,7 +51,7 @@ cdef object plain(str op, object data, int* dtype, int depth):
     cdef Scalar scalar
     if isinstance(data, Tensor):
         dtype[0] = promote(dtype[0], (<Tensor>data).view.dtype)
-        return as_array(data)
+        return as_array(on_host(data))
     if isinstance(data, (numpy.ndarray, numpy.generic)):
         dtype[0] = promote(dtype[0], parse_dtype(op, data.dtype, NO_DTYPE))
         return data
@@ -64,7 +64,7 @@ cdef object plain(str op, object data, int* dtype, int depth):
     return [plain(op, item, dtype, depth + 1) for item in data]
 
 
-cdef Tensor from_data(str op, object data, int dtype):
+cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
     cdef Tensor source
     cdef int found = BOOL
     if isinstance(data, Tensor):
@@ -87,10 +87,10 @@ cdef Tensor from_data(str op, object data, int dtype):
             raise ValueError(f"{op}: the data is not a regular array of {wide}: {error}") from None
         if dtype == NO_DTYPE:
             dtype = dtypes.default_float if found == BOOL and source.view.layout.count == 0 else found
-    return copied(source, source.view.dtype if dtype == NO_DTYPE else dtype)
+    return moved(source, source.view.dtype if dtype == NO_DTYPE else dtype, backend, False)
 
 
 def tensor(data, dtype=None, device=None, requires_grad=False):
     """A new tensor with a copy of the data: a number, nested sequences, a NumPy array or a tensor."""
-    parse_device("tensor", device, &cpu)
-    return finished(from_data("tensor", data, parse_dtype("tensor", dtype, NO_DTYPE)), requires_grad)
+    cdef Backend* backend = parse_device("tensor", device, (<Tensor>data).view.backend if isinstance(data, Tensor) else &cpu)
+    return finished(from_data("tensor", data, parse_dtype("tensor", dtype, NO_DTYPE), backend), requires_grad)

@@ -1,6 +1,11 @@
 """Lets an operation that is written in Python bring its own gradient."""
 
-from ..tensor cimport RESULT, Gradients, Node, Tensor, node_of, records
+from ..backend cimport cpu
+from ..buffers cimport filled
+from ..dtypes cimport FLOAT32, is_float
+from ..layout cimport Shape, as_tuple, broadcasts_to, vector_shape
+from ..tensor cimport RESULT, Gradients, Node, Tensor, alias, as_operand, new_node, node_of, recording, records
+from .history cimport begin_write, end_write
 
 from ..symbols import argument_names
 
@@ -21,3 +26,86 @@ def with_gradient(str op, Tensor result not None, Tensor input not None, rule):
     node.save(0, input if "x" in names else None)
     node.save(RESULT, result if "y" in names else None)
     return node.attach(result)
+
+
+# An operation with any number of inputs and outputs is a hub, which has the inputs' edges, and a tap for each output.
+# A tap leaves its gradient in the walk's notes, and sends the hub an empty token so that the hub gets its turn.
+
+cdef Shape EMPTY = vector_shape(0)
+
+
+cdef Node new_tap(Node hub, int output):
+    cdef Node tap = new_node(hub.name, tap_rule)
+    tap.connect_node(hub)
+    tap.ints[0] = output
+    return tap
+
+
+cdef int tap_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    if inputs.notes is None:
+        inputs.notes = {}
+    gradients = inputs.notes.setdefault(node.first, [None] * node.first.ints[0])
+    earlier = gradients[node.ints[0]]
+    gradients[node.ints[0]] = grad if earlier is None else earlier + grad
+    return inputs.add(0, filled(&EMPTY, FLOAT32, &cpu, 0))
+
+
+cdef Node holder(Node hub, object tensor, list outputs):
+    """Keeps a saved tensor. An output is kept without its node, which would make a cycle."""
+    if tensor is None:
+        return None
+    cdef Node held = new_node(hub.name, NULL)
+    held.ints[0] = -1
+    for index, output in enumerate(outputs):
+        if output is tensor:
+            held.ints[0] = index
+    # A tensor made inside the operation, such as a view of an output, has no history of its own.
+    held.connect(None if held.ints[0] >= 0 else tensor)
+    held.save(0, tensor)
+    return held
+
+
+cdef Tensor restored(Node hub, Node held):
+    if held is None:
+        return None
+    cdef Tensor tensor = alias(held.saved(0)) if not recording() else held.saved(0)
+    return new_tap(hub, held.ints[0]).attach(tensor) if held.ints[0] >= 0 and recording() else tensor
+
+
+cdef int hub_rule(Node node, Tensor token, Gradients inputs) except -1:
+    cdef Tensor grad
+    saved = [restored(node, held) for held in node.saved_context()] if node.ints[1] else []
+    results = node.constants(inputs.notes.pop(node), saved)
+    for index in range(node.arity):
+        if results[index] is not None and inputs.wants(index):
+            grad = as_operand(f"{node.name}.backward", results[index])
+            if not broadcasts_to(&node.input(index).shape, &grad.view.layout.shape):
+                raise RuntimeError(
+                    f"{node.name}.backward: the gradient for input {index} has shape {tuple(grad.shape)}, "
+                    f"which does not fit {as_tuple(&node.input(index).shape)}"
+                )
+            inputs.add(index, grad)
+    return 0
+
+
+def record_function(str op, tuple arguments, list outputs, list changed, list saved, backward):
+    """Record a call whose `outputs` are differentiable (None for the others) and, unless `changed`, new tensor objects.
+
+    `backward(gradients, saved)` gets a gradient or None for each output, and returns one for each argument.
+    """
+    cdef Node hub = new_node(op, hub_rule)
+    cdef Tensor output, token = filled(&EMPTY, FLOAT32, &cpu, 0)
+    for output in changed:
+        begin_write(op, output, True)
+    for argument in arguments:
+        hub.connect(argument if isinstance(argument, Tensor) else None)
+    hub.constants = backward
+    hub.ints[0] = len(outputs)
+    hub.ints[1] = len(saved)
+    hub.describe(&token.view)
+    for index, output in enumerate(outputs):
+        if any([output is each for each in changed]):
+            end_write(op, output, new_tap(hub, index))
+        elif output is not None and is_float(output.view.dtype):
+            new_tap(hub, index).attach(output)
+    hub.context = [holder(hub, tensor, outputs) for tensor in saved]

@@ -13,6 +13,7 @@ from ..tensor import Tensor, install, method
 from .arithmetic import where
 from .checks import as_tensor_operand, is_floating
 from .creation import count_up, make, tensor
+from .dlpack import from_capsule
 from .interop import from_numpy
 
 Shape: TypeAlias = int | Sequence[int]
@@ -146,6 +147,8 @@ def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> 
     """Like `tensor`, but a tensor or an array is shared if it can be, and a tensor keeps its history."""
     if isinstance(data, np.ndarray) and data.dtype.isnative and data.flags.aligned:
         data = from_numpy(data)
+    elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        data = from_capsule(data.__dlpack__(stream=1))
     return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
 
 

@@ -3,11 +3,12 @@
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t
 
-from ..backend cimport View, cpu
-from ..buffers cimport converted
+from .. cimport buffers
+from ..backend cimport cpu, parse_device
+from ..buffers cimport converted, moved
 from ..dtypes cimport BFLOAT16, BOOL, DTYPES, FLOAT32, FLOAT64, INT64, is_float, itemsize, parse_dtype
-from ..layout cimport append_dim, as_tuple, check_rank, extent, settle
-from ..tensor cimport Storage, borrow_storage, needs_grad, recording
+from ..layout cimport Layout, append_dim, as_tuple, check_rank, check_shape, extent, parse_shape, set_dense, settle
+from ..tensor cimport Storage, alias, borrow_storage, needs_grad, recording
 
 import numpy
 
@@ -42,22 +43,37 @@ cdef Tensor share_array(str op, object array):
     if not (array.dtype.isnative and array.flags.aligned):
         raise ValueError(f"{op}: a byte-swapped or unaligned array ({array.dtype.str}) cannot be shared; use tensor()")
     check_rank(op, array.ndim)
-    cdef Tensor tensor = Tensor.__new__(Tensor)
-    cdef View* view = &tensor.view
+    cdef View view
+    view.backend = &cpu
     view.dtype = CODES[array.dtype] if array.dtype in CODES else parse_dtype(op, array.dtype, BOOL)
-    cdef int64_t width = itemsize(view.dtype)
     cdef Py_buffer buffer
     PyObject_GetBuffer(array.view(numpy.uint16) if view.dtype == BFLOAT16 else array, &buffer, PyBUF_STRIDES)
     view.data = <char*>buffer.buf
     view.layout.shape.ndim = 0
     for d in range(buffer.ndim):
-        append_dim(&view.layout, buffer.shape[d], buffer.strides[d] // width)
-    settle(&view.layout)
-    low, high = extent(&view.layout)
-    tensor.storage = borrow_storage(view.data + low * width, (high - low) * width, &cpu, array)
-    tensor.storage.read_only = buffer.readonly
+        append_dim(&view.layout, buffer.shape[d], buffer.strides[d] // itemsize(view.dtype))
+    cdef bint read_only = buffer.readonly
     PyBuffer_Release(&buffer)
+    return borrowed(op, view, array, read_only)
+
+
+cdef Tensor borrowed(str op, View view, object owner, bint read_only):
+    """A tensor on memory that `owner` keeps alive. The view's sizes and strides are set, and nothing that follows."""
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    cdef int64_t width = itemsize(view.dtype)
+    check_shape(op, &view.layout.shape)
+    settle(&view.layout)
+    if <size_t>view.data % width and view.layout.count:
+        raise ValueError(f"{op}: the address {<size_t>view.data:#x} is not aligned for {DTYPES[view.dtype].name}")
+    low, high = extent(&view.layout)
+    tensor.view = view
+    tensor.storage = borrow_storage(view.data + low * width, (high - low) * width, view.backend, owner)
+    tensor.storage.read_only = read_only
     return tensor
+
+
+cdef Tensor on_host(Tensor tensor):
+    return tensor if tensor.view.backend == &cpu else moved(tensor, tensor.view.dtype, &cpu, False)
 
 
 cdef object as_array(Tensor tensor):
@@ -77,16 +93,21 @@ def from_numpy(ndarray):
 
 
 def to_numpy(Tensor self not None, *, force=False):
-    """An array on the tensor's own memory. `force` allows it for a tensor that requires a gradient."""
+    """An array on the tensor's own memory. `force` allows it for a tensor that requires a gradient.
+
+    For a tensor on a GPU, `force` gives a copy.
+    """
+    if self.view.backend != &cpu and not force:
+        raise TypeError(f"numpy: the tensor is on {self.device}; use cpu().numpy()")
     if needs_grad(self) and recording() and not force:
         raise RuntimeError("numpy: the tensor requires a gradient; use detach().numpy()")
-    return as_array(self)
+    return as_array(on_host(self))
 
 
 @method
 def tolist(Tensor self not None):
     """The values as nested lists of Python numbers."""
-    return as_array(converted(self, FLOAT32) if self.view.dtype == BFLOAT16 else self).tolist()
+    return as_array(on_host(converted(self, FLOAT32) if self.view.dtype == BFLOAT16 else self)).tolist()
 
 
 @method
@@ -94,6 +115,7 @@ def item(Tensor self not None):
     """The one element, as a Python number."""
     if self.view.layout.count != 1:
         raise RuntimeError(f"item: a tensor of shape {tuple(self.shape)} has {self.numel()} elements, not one")
+    self = on_host(self)
     if self.view.dtype == FLOAT32:
         return (<float*>self.view.data)[0]
     cdef Tensor wide = converted(self, FLOAT64 if is_float(self.view.dtype) else INT64)
@@ -107,3 +129,49 @@ def item(Tensor self not None):
 def storage_span(Tensor tensor not None):
     """The address and size in bytes of the memory that the tensor is a view of."""
     return <size_t>tensor.storage.data, tensor.storage.size
+
+
+def is_read_only(Tensor tensor not None):
+    return tensor.storage.read_only
+
+
+@method
+def is_pinned(Tensor self not None):
+    """Whether the tensor lies in page-locked host memory."""
+    return buffers.is_pinned(self)
+
+
+cdef int read_layout(str op, Layout* layout, object shape, object strides) except -1:
+    parse_shape(op, tuple(shape), &layout.shape)
+    set_dense(layout, &layout.shape)
+    if strides is not None:
+        for d, stride in zip(range(layout.shape.ndim), strides, strict=True):
+            layout.strides[d] = stride
+        settle(layout)
+    return 0
+
+
+def borrow(str op, size_t address, shape, strides, dtype, device, owner not None, bint read_only=False):
+    """A tensor on memory that `owner` keeps alive. Strides count elements; None means row-major."""
+    cdef View view
+    view.data = <char*>address
+    view.backend = parse_device(op, device, &cpu)
+    view.dtype = parse_dtype(op, dtype, BOOL)
+    read_layout(op, &view.layout, shape, strides)
+    return borrowed(op, view, owner, read_only)
+
+
+def strided_view(Tensor tensor not None, int64_t offset, shape, strides):
+    """An unrecorded alias with any layout, `offset` elements from the tensor's first."""
+    cdef Tensor result = alias(tensor)
+    cdef int64_t width = itemsize(tensor.view.dtype)
+    read_layout("strided_view", &result.view.layout, shape, strides)
+    # Python's integers, since a damaged file can hold strides that overflow.
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
+    start = tensor.storage_offset() + offset
+    low, high = start + sum([min(each, 0) for each in reaches]), start + sum([max(each, 0) for each in reaches])
+    if result.view.layout.count:
+        if low < 0 or high >= tensor.storage.size // width:
+            raise RuntimeError(f"strided_view: shape {shape}, strides {strides} and offset {offset} leave the storage")
+        result.view.data += offset * width
+    return result

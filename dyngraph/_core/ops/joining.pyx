@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from ..backend cimport View
 from ..dtypes cimport BOOL, itemsize, promote
 from ..layout cimport Shape, as_tuple, check_shape, parse_dim, same_shape, settle
-from ..tensor cimport Gradients, Node, Tensor, as_operand, needs_grad, new_node, new_tensor, recording
+from ..tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, recording
 from .slicing cimport narrowed
 from .views cimport with_shape
 
@@ -37,6 +37,7 @@ cdef Tensor joined(str op, list tensors, object dim):
     for tensor in tensors:
         dtype = promote(dtype, tensor.view.dtype)
         recorded |= needs_grad(tensor)
+        check_devices(op, tensors[0], tensor)
         if not is_placeholder(&tensor.view.layout.shape):
             shape.sizes[axis] = tensor.view.layout.shape.sizes[axis]
             if not same_shape(&shape, &tensor.view.layout.shape):

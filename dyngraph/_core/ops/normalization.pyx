@@ -3,7 +3,9 @@
 from ..buffers cimport dense, filled
 from ..dtypes cimport FLOAT64, compute_dtype, is_float
 from ..layout cimport Shape, matrix_shape, vector_shape
-from ..tensor cimport Gradients, Node, Tensor, as_operand, new_like, new_tensor, node_of, optional_operand, records
+from ..tensor cimport (
+    Gradients, Node, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, optional_operand, records,
+)
 from .copying cimport cast, packed
 from .slicing cimport narrowed
 
@@ -22,6 +24,7 @@ cdef Tensor per_feature(str op, object given, Tensor x, double default):
             f"{op}: expected a floating-point weight and bias of {shape.sizes[0]} elements, "
             f"got {values.dtype.name} of shape {tuple(values.shape)}"
         )
+    check_devices(op, x, values)
     return packed(values, x.view.dtype)
 
 

@@ -3,7 +3,7 @@
 from ..buffers cimport dense
 from ..dtypes cimport INT64, compute_dtype, promote
 from ..layout cimport Shape, parse_dim
-from ..tensor cimport Tensor, alias, as_operand, new_like, new_tensor
+from ..tensor cimport Tensor, alias, as_operand, check_devices, new_like, new_tensor
 from .views cimport swapped_last
 
 
@@ -57,6 +57,7 @@ def searchsorted(sorted_sequence, input, *, right=False, side=None):
         raise RuntimeError(f"searchsorted: side must be 'left' or 'right' and agree with right={right}, got {side!r}")
     if table.ndim == 0 or (table.ndim > 1 and (table.ndim != values.ndim or table.shape[:-1] != values.shape[:-1])):
         raise RuntimeError(f"searchsorted: cannot search shape {tuple(table.shape)} for shape {tuple(values.shape)}")
+    check_devices("searchsorted", table, values)
     cdef int dtype = compute_dtype(promote(table.view.dtype, values.view.dtype))
     cdef Tensor result = new_tensor(&values.view.layout.shape, INT64, values.view.backend)
     table = dense(table, dtype)

@@ -7,7 +7,7 @@ from ..backend cimport View
 from ..buffers cimport converted, dense, filled, reshaped
 from ..dtypes cimport INT32, INT64, compute_dtype
 from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, product, vector_shape
-from ..tensor cimport Gradients, Node, Rule, as_operand, new_tensor, node_of, records
+from ..tensor cimport Gradients, Node, Rule, as_operand, check_devices, new_like, new_tensor, node_of, records
 from .slicing cimport narrowed
 from .views cimport with_shape
 
@@ -49,6 +49,7 @@ cdef Tensor gathered(str op, Tensor table, int dim, Tensor index):
         shape = table.view.layout.shape
         shape.sizes[dim] = index.view.layout.count
     check_shape(op, &shape)
+    check_devices(op, table, index)
     cdef Tensor source = dense(table, table.view.dtype), places = dense(index, INT64)
     cdef Tensor result = new_tensor(&shape, table.view.dtype, table.view.backend)
     cdef View picked = around(result, dim), whole = around(source, dim), where = spread_index(places, dim)
@@ -65,6 +66,7 @@ cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 cdef int add_scattered(str op, Tensor table, Tensor picked, int dim, Tensor index) except -1:
+    check_devices(op, table, index)
     cdef Tensor source = dense(picked, table.view.dtype), places = dense(index, INT64)
     cdef View whole = around(table, dim), parts = around(source, dim), where = spread_index(places, dim)
     return table.view.backend.scatter_add(op, &whole, &parts, &where)
@@ -147,3 +149,11 @@ def add_slices(str op, input, index, length):
     if places.ndim != 1 or picked.ndim == 0 or len(places) != len(picked) or parse_int(op, "length", length) < 0:
         raise RuntimeError(f"{op}: an index of shape {tuple(places.shape)} does not fit shape {tuple(picked.shape)}")
     return scattered(op, picked, 0, places, length)
+
+
+def wrap_indices(str op, index, length):
+    """Checked int64 indices, with negative ones counted from the end. On a GPU a bad one becomes -1 and raises later."""
+    cdef Tensor given = dense(as_operand(op, index), INT64)
+    cdef Tensor result = new_like(given)
+    given.view.backend.wrap_indices(op, &result.view, &given.view, parse_int(op, "length", length))
+    return result

@@ -13,8 +13,8 @@ from ..dtypes cimport (
 )
 from ..layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
 from ..tensor cimport (
-    RESULT, Gradients, Node, Operator, Tensor, needs_grad, new_like, new_node, new_tensor, recording, refuse_argument,
-    upward,
+    RESULT, Gradients, Node, Operator, Tensor, check_devices, needs_grad, new_like, new_node, new_tensor, recording,
+    refuse_argument, upward,
 )
 from .creation cimport from_data
 from .history cimport begin_write, end_write
@@ -35,6 +35,7 @@ cdef class Operation:
 
     cdef readonly object row
     cdef str name, name_in_place
+    cdef tuple params
     cdef int kernel, arity, kind
     cdef bint differentiable
     cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
@@ -45,6 +46,7 @@ cdef class Operation:
         self.row = row
         self.name = name or row.name
         self.name_in_place = self.name + "_"
+        self.params = tuple(row.params)
         self.kernel = row.kernel
         self.arity = len(row.operands)
         self.kind = row.kind
@@ -58,10 +60,10 @@ cdef class Operation:
     def run(self, a, b=None, c=None, tuple params=(), bint in_place=False):
         """The result for these operands; `in_place` writes it to the first."""
         cdef double values[MAX_PARAMS]
-        if len(params) != len(self.row.params):
-            raise TypeError(f"{self.name}: expected values for {tuple(self.row.params)}, got {params}")
-        for index, (name, value) in enumerate(zip(self.row.params, params)) if params else ():
-            values[index] = parse_param(self.name, name, value)
+        if len(params) != len(self.params):
+            raise TypeError(f"{self.name}: expected values for {self.params}, got {params}")
+        for index in range(len(params)):
+            values[index] = parse_param(self.name, self.params[index], params[index])
         return apply(self, a, b, c, values, in_place, NO_DTYPE)
 
     def function(self, bint in_place):
@@ -130,6 +132,9 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
             if backend == NULL:
                 backend = view.backend
                 copy_shape(&shape, &view.layout.shape)
+            elif view.backend != backend:
+                a, b, c = on_one_device(op.name, (a, b, c), in_place)
+                return apply(op, a, b, c, params, in_place, forced)
             elif not same_shape(&shape, &view.layout.shape):
                 broadcast_into(op.name, &shape, &view.layout.shape)
             if index == 0 and op.kind == SELECT:
@@ -178,15 +183,26 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
     return result
 
 
+cdef list on_one_device(str op, tuple operands, bint in_place):
+    """A 0-d tensor on the CPU may join tensors on another device."""
+    cdef Tensor tensor, anchor = None
+    cdef list tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    for tensor in tensors:
+        if tensor.view.backend != &cpu or tensor.view.layout.shape.ndim or (in_place and anchor is None):
+            anchor = tensor if anchor is None else anchor
+            check_devices(op, anchor, tensor)
+    return [operand.to(anchor.device) if isinstance(operand, Tensor) else operand for operand in operands]
+
+
 cdef object from_array(object operand):
-    return from_data("arithmetic", operand, NO_DTYPE) if isinstance(operand, ndarray) else operand
+    return from_data("arithmetic", operand, NO_DTYPE, &cpu) if isinstance(operand, ndarray) else operand
 
 
 cdef int round_scalars(Map* job, int dtype) except -1:
     """A half tensor that was filled with 0.1 has to equal 0.1."""
     for index in range(job.count):
         if job.inputs[index] == NULL:
-            job.scalars[index] = real_scalar(from_data("comparison", job.scalars[index].real, dtype).item())
+            job.scalars[index] = real_scalar(from_data("comparison", job.scalars[index].real, dtype, &cpu).item())
     return 0
 
 
@@ -298,7 +314,7 @@ cdef Tensor composed_gradient(Operation op, Node node, int index, Tensor grad):
         return filled(&node.shape, node.dtype, node.backend, 0)
     cdef dict variables = {"g": grad}
     cdef int slot
-    for slot, name in enumerate(op.row.params):
+    for slot, name in enumerate(op.params):
         variables[name] = node.reals[slot]
     for name in reads:
         slot = slot_of(op.row, name)

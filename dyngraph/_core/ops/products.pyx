@@ -2,17 +2,24 @@
 
 from ..backend cimport View
 from ..buffers cimport converted, dense, reshaped
-from ..dtypes cimport BOOL, compute_dtype
+from ..dtypes cimport BOOL, compute_dtype, is_float
 from ..layout cimport Shape, as_tuple, broadcast_into, check_shape, matrix_shape, product, swap_dims
 from ..tensor cimport (
-    Gradients, Node, Rule, Tensor, as_operand, new_tensor, node_of, optional_operand, records, upward, view_or_null,
+    Gradients, Node, Rule, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, records, upward,
+    view_or_null,
 )
 from .views cimport transposed, with_shape
 
 from ..tensor import method
 
 
-cdef int check_dtypes(str op, Tensor a, Tensor b) except -1:
+cdef inline int product_dtype(Tensor factor) noexcept:
+    cdef int dtype = factor.view.dtype
+    return dtype if is_float(dtype) and factor.view.backend.multiplies_halves else compute_dtype(dtype)
+
+
+cdef int check_factors(str op, Tensor a, Tensor b) except -1:
+    check_devices(op, a, b)
     if a.view.dtype != b.view.dtype:
         raise RuntimeError(f"{op}: the dtypes must be the same, got {a.dtype.name} and {b.dtype.name}")
     if a.view.dtype == BOOL:
@@ -53,7 +60,7 @@ cdef Tensor multiplied(str op, Tensor a, Tensor b):
     shape.sizes[shape.ndim + 1] = b.view.layout.shape.sizes[rank(b) - 1]
     shape.ndim += 2
     check_shape(op, &shape)
-    cdef int dtype = compute_dtype(a.view.dtype)
+    cdef int dtype = product_dtype(a)
     cdef Tensor left = converted(a, dtype), right = converted(b, dtype)
     cdef Tensor result = new_tensor(&shape, dtype, a.view.backend)
     a.view.backend.multiply(&result.view, &left.view, &right.view, NULL, False)
@@ -67,7 +74,7 @@ cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b
     """Add a @ b to an input's gradient: in the kernel's epilogue, if a gradient is there already."""
     cdef Tensor total = None
     if not inputs.recording and rank(a) == rank(b) == node.input(index).shape.ndim == 2:
-        if a.view.dtype == compute_dtype(a.view.dtype):
+        if a.view.dtype == product_dtype(a):
             total = inputs.buffer(index, False)
     if total is None:
         return inputs.add(index, multiplied(node.name, a, b))
@@ -85,7 +92,7 @@ cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:
 cdef Tensor general_product(str op, Tensor a, Tensor b):
     if rank(a) == 0 or rank(b) == 0:
         raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}: one is a scalar")
-    check_dtypes(op, a, b)
+    check_factors(op, a, b)
     inner = a.view.layout.shape.sizes[rank(a) - 1]
     other = b.view.layout.shape.sizes[max(rank(b) - 2, 0)]
     if inner != other:
@@ -153,16 +160,16 @@ def linear(input, weight, bias=None):
         raise RuntimeError(
             f"linear: an input of shape {as_tuple(&shape)} does not fit a weight of shape {tuple(w.shape)}"
         )
-    check_dtypes("linear", x, w)
+    check_factors("linear", x, w)
     if b is not None:
-        check_dtypes("linear", x, b)
+        check_factors("linear", x, b)
     if rank(w) == 1 or (b is not None and (rank(b) != 1 or b.view.layout.count != w.view.layout.shape.sizes[0])):
         plain = general_product("linear", x, w.t())
         return plain if b is None else plain.add_(b)
     shape.sizes[shape.ndim - 1] = w.view.layout.shape.sizes[0]
     check_shape("linear", &shape)
 
-    cdef int dtype = compute_dtype(x.view.dtype)
+    cdef int dtype = product_dtype(x)
     cdef Tensor left = converted(x, dtype) if shape.ndim == 2 else dense(x, dtype)
     cdef Tensor right = converted(w, dtype), shift = dense(b, dtype)
     cdef Tensor result = new_tensor(&shape, dtype, x.view.backend)

@@ -3,7 +3,7 @@
 from ..buffers cimport converted, dense
 from ..dtypes cimport FLOAT64, INT64, UINT8, compute_dtype, is_float, parse_dtype
 from ..layout cimport Shape, matrix_shape, parse_dim, parse_int, same_shape
-from ..tensor cimport RESULT, Gradients, Node, Tensor, as_operand, new_like, new_tensor, node_of, records
+from ..tensor cimport RESULT, Gradients, Node, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, records
 from .copying cimport cast, packed
 from .views cimport swapped_last
 
@@ -73,6 +73,7 @@ def cross_entropy_rows(input, target, ignore_index):
             "cross_entropy: expected floating-point logits and int64 targets, "
             f"got {x.dtype.name} and {labels.dtype.name}"
         )
+    check_devices("cross_entropy", x, labels)
     ignored = parse_int("cross_entropy", "ignore_index", ignore_index)
     x = packed(x, compute_dtype(x.view.dtype))
     labels = dense(labels, INT64)

@@ -6,7 +6,7 @@ from ..backend cimport MAX_COEFFICIENTS, Backend, Step
 from ..buffers cimport apart_from, check_writable, dense, mark_changed
 from ..dtypes cimport compute_dtype, is_float
 from ..layout cimport same_shape
-from ..tensor cimport Tensor, as_operand
+from ..tensor cimport Tensor, as_operand, check_devices
 
 from ..updates import UPDATES
 
@@ -20,7 +20,7 @@ cdef int check_array(str op, str role, Tensor array, Tensor parameter) except -1
             f"{op}: a parameter of shape {tuple(parameter.shape)} needs floating-point tensors of that shape, "
             f"but its {role!r} is {array.dtype.name} of shape {tuple(array.shape)}"
         )
-    return 0
+    return check_devices(op, parameter, array)
 
 
 def apply_update(str op, str rule, list rows, dict coefficients):
@@ -30,8 +30,9 @@ def apply_update(str op, str rule, list rows, dict coefficients):
     cdef double values[MAX_COEFFICIENTS]
     cdef vector[Step] steps
     cdef Step step
-    cdef Tensor parameter = None, array, working
-    cdef list pairs = [], gradients = []
+    cdef Backend* backend = NULL
+    cdef Tensor parameter, array, working
+    cdef list pairs = [], gradients = [], elsewhere = []
     cdef int index
     for index, name in enumerate(update.coefficients):
         values[index] = coefficients[name]
@@ -39,6 +40,10 @@ def apply_update(str op, str rule, list rows, dict coefficients):
         if len(row) != len(roles):
             raise TypeError(f"{op}: the rule {rule!r} takes {roles}, got {len(row)} tensors")
         parameter = as_operand(op, row[0])
+        if backend != NULL and backend != parameter.view.backend:
+            elsewhere.append(row)
+            continue
+        backend = parameter.view.backend
         step.count = parameter.view.layout.count
         step.dtype = compute_dtype(parameter.view.dtype)
         for index in range(len(roles)):
@@ -53,11 +58,12 @@ def apply_update(str op, str rule, list rows, dict coefficients):
                 pairs.append((array, working))
             step.arrays[index] = working.view.data
         steps.push_back(step)
-    if parameter is None:
+    if backend == NULL:
         return
-    cdef Backend* backend = parameter.view.backend
-    backend.update(update.kernel, steps.data(), steps.size(), values)
+    backend.update(backend, update.kernel, steps.data(), steps.size(), values)
     for array, working in pairs:
         if working is not array:
             backend.copy(&array.view, &working.view)
         mark_changed(op, array)
+    if elsewhere:
+        apply_update(op, rule, elsewhere, coefficients)

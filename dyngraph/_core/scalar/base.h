@@ -5,6 +5,13 @@
 #define DG_INLINE inline __attribute__((always_inline))
 #endif
 
+// A device compiler has the C library's functions built in, under their plain names.
+#ifdef __CUDACC_RTC__
+#define DG_C(name) ::name
+#else
+#define DG_C(name) __builtin_##name
+#endif
+
 // Internal linkage: a copy compiled for one instruction set must never serve another.
 namespace {
 
@@ -16,7 +23,7 @@ using u64 = unsigned long long;
 template <class To, class From>
 DG_INLINE To bits_as(From value) {
     To result;
-    __builtin_memcpy(&result, &value, sizeof result);
+    DG_C(memcpy)(&result, &value, sizeof result);
     return result;
 }
 
@@ -33,8 +40,8 @@ constexpr float NOT_A_NUMBER = __builtin_nanf("");
 
 // Operations that IEEE 754 defines to the last bit.
 #define DG_EXACT(name) \
-    DG_INLINE float name(float x) { return __builtin_##name##f(x); } \
-    DG_INLINE double name(double x) { return __builtin_##name(x); }
+    DG_INLINE float name(float x) { return DG_C(name##f)(x); } \
+    DG_INLINE double name(double x) { return DG_C(name)(x); }
 DG_EXACT(fabs)
 DG_EXACT(sqrt)
 DG_EXACT(floor)
@@ -42,12 +49,12 @@ DG_EXACT(ceil)
 DG_EXACT(trunc)
 DG_EXACT(rint)
 #undef DG_EXACT
-DG_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-DG_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
-DG_INLINE float copysign(float a, float b) { return __builtin_copysignf(a, b); }
-DG_INLINE double copysign(double a, double b) { return __builtin_copysign(a, b); }
-DG_INLINE float fmod(float a, float b) { return __builtin_fmodf(a, b); }
-DG_INLINE double fmod(double a, double b) { return __builtin_fmod(a, b); }
+DG_INLINE float fma(float a, float b, float c) { return DG_C(fmaf)(a, b, c); }
+DG_INLINE double fma(double a, double b, double c) { return DG_C(fma)(a, b, c); }
+DG_INLINE float copysign(float a, float b) { return DG_C(copysignf)(a, b); }
+DG_INLINE double copysign(double a, double b) { return DG_C(copysign)(a, b); }
+DG_INLINE float fmod(float a, float b) { return DG_C(fmodf)(a, b); }
+DG_INLINE double fmod(double a, double b) { return DG_C(fmod)(a, b); }
 
 DG_INLINE i64 fabs(i64 x) { return x < 0 ? -x : x; }
 DG_INLINE i64 floor(i64 x) { return x; }

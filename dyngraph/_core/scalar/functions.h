@@ -196,12 +196,12 @@ DG_INLINE float erf(float x) {
 }
 
 #define DG_LIBM(name) \
-    DG_INLINE double name(double x) { return __builtin_##name(x); }
+    DG_INLINE double name(double x) { return DG_C(name)(x); }
 DG_LIBM(exp) DG_LIBM(exp2) DG_LIBM(expm1) DG_LIBM(log) DG_LIBM(log2) DG_LIBM(log10) DG_LIBM(log1p)
 DG_LIBM(sin) DG_LIBM(cos) DG_LIBM(tan) DG_LIBM(asin) DG_LIBM(acos) DG_LIBM(atan)
 DG_LIBM(sinh) DG_LIBM(cosh) DG_LIBM(tanh) DG_LIBM(erf) DG_LIBM(erfc)
 #undef DG_LIBM
-DG_INLINE double pow(double base, double exponent) { return __builtin_pow(base, exponent); }
+DG_INLINE double pow(double base, double exponent) { return DG_C(pow)(base, exponent); }
 DG_INLINE double log1p_fraction(double x) { return log1p(x); }
 DG_INLINE double bell(double x, double scale) { return exp(-scale * x * x); }
 DG_INLINE double gaussian(double x) { return bell(x, 0.5); }

@@ -76,7 +76,11 @@ DG_INLINE u64 below(u64 range, u64 bits, u64 seed, u64 draw, u64 element) {
     if (range == 0) return bits;
     for (u64 attempt = 1; bits * range < range && bits * range < -range % range; attempt++)
         bits = joined(retry(seed, draw, element, attempt).words);
+#ifdef __CUDACC_RTC__
+    return __umul64hi(bits, range);
+#else
     return u64((unsigned __int128)bits * range >> 64);
+#endif
 }
 
 // A standard normal within [low, high], by Robert's rejection method: every case accepts a third or more.
@@ -101,6 +105,18 @@ inline double truncated_normal(double low, double high, u64 seed, u64 draw, u64 
         }
         if (a <= z && z <= b && (penalty == 0 || penalty <= exponential(0.0, x.words + 2))) return sign * z;
     }
+}
+
+// The same within the bounds `low` and `high` of a normal with this mean and deviation.
+DG_INLINE double truncated(double mean, double deviation, double low, double high, u64 seed, u64 draw, u64 element) {
+    double z = truncated_normal((low - mean) / deviation, (high - mean) / deviation, seed, draw, element);
+    return math::at_most(math::at_least(z * deviation + mean, low), high);
+}
+
+// What dropout multiplies an element by. It takes one word whatever its type, so all precisions drop the same places.
+template <class T>
+DG_INLINE T dropout_factor(u32 word, double p) {
+    return choose(word >> 1 < u32(p * 0x1p31), T(0), T(1 / (1 - p)));
 }
 
 }  // namespace philox

@@ -90,11 +90,8 @@ void draw_exponential(char* out, const Drawing* drawing, int64_t begin, int64_t 
 template <class T>
 void draw_truncated_normal(char* out, const Drawing* drawing, int64_t begin, int64_t n) {
     auto [mean, deviation, low, high] = drawing->reals;
-    for (int64_t i = 0; i < n; i++) {
-        double z = philox::truncated_normal((low - mean) / deviation, (high - mean) / deviation, drawing->seed,
-                                            drawing->number, begin + i);
-        ((T*)out)[i] = T(math::at_most(math::at_least(z * deviation + mean, low), high));
-    }
+    for (int64_t i = 0; i < n; i++)
+        ((T*)out)[i] = T(philox::truncated(mean, deviation, low, high, drawing->seed, drawing->number, begin + i));
 }
 
 inline void draw_integer(char* out, const Drawing* drawing, int64_t begin, int64_t n) {
@@ -105,16 +102,12 @@ inline void draw_integer(char* out, const Drawing* drawing, int64_t begin, int64
     }
 }
 
-// An element takes one word whatever its type, so a seed drops the same places in every precision.
 template <class T>
 void dropout(char* out, const char* source, const Drawing* drawing, int64_t begin, int64_t n) {
     Words<float> words(drawing, begin, n);
     double p = drawing->reals[0];
-    u32 threshold = u32(p * 0x1p31);
-    T scale = T(1 / (1 - p));
     DG_INDEPENDENT
-    for (int64_t i = 0; i < n; i++)
-        ((T*)out)[i] = ((const T*)source)[i] * choose(*words.of(i) >> 1 < threshold, T(0), scale);
+    for (int64_t i = 0; i < n; i++) ((T*)out)[i] = ((const T*)source)[i] * philox::dropout_factor<T>(*words.of(i), p);
 }
 
 }  // namespace

@@ -1,40 +1,12 @@
 // Reductions. Floats accumulate in double over a fixed number of lanes, so no register width shows in a result.
 #pragma once
+#include "../../scalar/folds.h"
 #include "table.h"
 #include "vector.h"
 
 namespace {
 
 constexpr int LANES = 16;
-
-template <class T>
-struct TotalOf {
-    using type = double;
-};
-template <>
-struct TotalOf<i64> {
-    using type = i64;
-};
-
-struct Sum {
-    template <class A> static DG_INLINE A term(A x) { return x; }
-    template <class A> static DG_INLINE A join(A a, A b) { return a + b; }
-};
-struct SumOfSquares : Sum {
-    template <class A> static DG_INLINE A term(A x) { return x * x; }
-};
-struct SumOfMagnitudes : Sum {
-    template <class A> static DG_INLINE A term(A x) { return math::fabs(x); }
-};
-struct Product : Sum {
-    template <class A> static DG_INLINE A join(A a, A b) { return a * b; }
-};
-struct Maximum : Sum {
-    template <class A> static DG_INLINE A join(A a, A b) { return math::maximum(a, b); }
-};
-struct Minimum : Sum {
-    template <class A> static DG_INLINE A join(A a, A b) { return math::minimum(a, b); }
-};
 
 // Joins term(0) to term(n - 1), for n > 0: whole groups lane by lane, the lanes in a tree, then the rest in order.
 template <class Rule, class Term>

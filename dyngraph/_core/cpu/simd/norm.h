@@ -21,13 +21,6 @@ void moments(double* stats, const char* source, int64_t rows, int64_t row_step, 
 }
 
 template <class T>
-struct Standardize {
-    T mean, scale;
-    DG_INLINE Standardize(const double* stats, double eps) : mean(T(stats[0])), scale(T(1 / math::sqrt(stats[1] + eps))) {}
-    DG_INLINE T operator()(T x) const { return (x - mean) * scale; }
-};
-
-template <class T>
 void layer_norm_row(char* out, const char* source, const char* weight, const char* bias, const double* stats, double eps,
                     int64_t n) {
     T* __restrict y = (T*)out;

@@ -4,12 +4,6 @@
 
 namespace {
 
-// A NaN sorts after every number.
-template <class T>
-DG_INLINE bool before(T a, T b) {
-    return (a < b) | ((b != b) & (a == a));
-}
-
 // The position of the first NaN or, without one, of the first extreme.
 template <class T>
 int64_t find_extreme(const char* source, int64_t n, bool largest) {
@@ -59,17 +53,7 @@ void cumsum(char* out, const char* source, int64_t n) {
 
 template <class T>
 void search(int64_t* out, const char* sorted, int64_t length, const char* values, int64_t n, bool right) {
-    for (int64_t i = 0; i < n; i++) {
-        T value = ((const T*)values)[i];
-        int64_t low = 0, high = length;
-        while (low < high) {
-            int64_t middle = (low + high) / 2;
-            T entry = ((const T*)sorted)[middle];
-            if (right ? !before(value, entry) : before(entry, value)) low = middle + 1;
-            else high = middle;
-        }
-        out[i] = low;
-    }
+    for (int64_t i = 0; i < n; i++) out[i] = insertion_point((const T*)sorted, length, ((const T*)values)[i], right);
 }
 
 // Adds n runs of `width` elements to the places that their indices name.

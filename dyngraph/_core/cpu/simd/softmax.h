@@ -5,11 +5,6 @@
 
 namespace {
 
-// A NaN may get lost here, since it reaches the sum of exponentials anyway.
-struct Peak {
-    template <class A> static DG_INLINE A join(A a, A b) { return math::at_least(a, b); }
-};
-
 // stats[0] is the row's maximum and stats[1] the sum of exp(x - maximum). The terms go to `terms` if it is given.
 template <class T>
 DG_INLINE void exponentiate(double* stats, T* terms, const T* x, int64_t n) {

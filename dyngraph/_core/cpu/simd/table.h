@@ -2,6 +2,8 @@
 #pragma once
 #include <stdint.h>
 
+#include "../../scalar/spans.h"
+
 enum { DG_DTYPES = 10, DG_REDUCTIONS = 6, DG_DISTRIBUTIONS = 5 };
 
 // c = initial + a b for one register tile. Offsets and steps count elements.
@@ -17,12 +19,6 @@ struct Tile {
     const char* initial;  // may be null, a bias with step 0, or c
     int64_t initial_step;
     int64_t rows, columns, depth;
-};
-
-// The part of one axis that one pooling window covers.
-struct Span {
-    int64_t begin, end;
-    int64_t counted;  // its share of an average's divisor
 };
 
 struct Plane {

@@ -1,60 +1,14 @@
-# A stream shows a strided, broadcast operand of any dtype as consecutive blocks in the type that a kernel computes in.
+# Shows a stream of any dtype as consecutive blocks in the type that a kernel computes in.
 
 from libc.stdint cimport int64_t
 
-from ..backend cimport View
-from ..dtypes cimport FLOAT64, INT64, Scalar, itemsize
-from ..layout cimport MAX_DIMS, Shape, broadcast_stride
+from ..dtypes cimport Scalar, itemsize
+from ..streams cimport Stream, add_outer_dim, begin_stream, scalar_source
 from .loops cimport CastLoop
 
 cdef enum:
     BLOCK = 1024  # elements; a few blocks fit the first-level cache
     LONG_ROW = 128  # from this length on, a row is worth a call of its own
-
-
-# Neighbouring dimensions are merged where the strides allow, and the innermost comes first.
-cdef struct Stream:
-    char* data
-    int dtype
-    int ndim
-    int64_t sizes[MAX_DIMS]
-    int64_t strides[MAX_DIMS]
-
-
-cdef inline void begin_stream(Stream* stream, char* data, int dtype) noexcept nogil:
-    stream.data = data
-    stream.dtype = dtype
-    stream.ndim = 1
-    stream.sizes[0] = 1
-    stream.strides[0] = 1
-
-
-cdef inline void add_outer_dim(Stream* stream, int64_t size, int64_t stride) noexcept nogil:
-    cdef int last = stream.ndim - 1
-    if size == 1:
-        return
-    if stream.sizes[last] == 1:
-        stream.sizes[last] = size
-        stream.strides[last] = stride
-    elif stride == stream.sizes[last] * stream.strides[last]:
-        stream.sizes[last] *= size
-    else:
-        stream.sizes[last + 1] = size
-        stream.strides[last + 1] = stride
-        stream.ndim += 1
-
-
-cdef inline void open_stream(Stream* stream, const View* view, const Shape* shape) noexcept nogil:
-    cdef int d
-    begin_stream(stream, view.data, view.dtype)
-    for d in range(shape.ndim - 1, -1, -1):
-        add_outer_dim(stream, shape.sizes[d], broadcast_stride(&view.layout, d, shape.ndim))
-
-
-cdef inline (char*, int) scalar_source(const Scalar* scalar) noexcept nogil:
-    if scalar.dtype == FLOAT64 or scalar.too_large:
-        return <char*>&scalar.real, FLOAT64
-    return <char*>&scalar.whole, INT64
 
 
 cdef inline void open_scalar(Stream* stream, const Scalar* scalar, int64_t count) noexcept nogil:

@@ -1,0 +1,20 @@
+"""The CUDA back end. Importing it enters its kernels in a table; CuPy is loaded only when a device is asked for."""
+
+# Most of them have no Python names, and so no stub.
+from . import (  # type: ignore[attr-defined]
+    convolution,
+    elementwise,
+    indexing,
+    launching,
+    memory,
+    products,
+    random,
+    reduction,
+    rowwise,
+    update,
+)
+
+__all__ = [
+    "convolution", "elementwise", "indexing", "launching", "memory", "products", "random", "reduction", "rowwise",
+    "update",
+]  # fmt: skip

@@ -1,0 +1,166 @@
+"""The seam: the only file that imports CuPy. All work goes to each device's default stream."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import cupy
+from cupy.cuda import driver, runtime
+
+STREAM = 0
+NO_DRIVER, NO_DEVICE = 35, 100
+FULL_PRECISION_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
+CUBLAS_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
+COMPUTE_FLOAT32, COMPUTE_FLOAT64, COMPUTE_TF32 = 68, 70, 77
+DEFAULT_ALGORITHM = -1
+
+# These are on the hot path, so they are CuPy's own callables.
+launch_kernel = driver.launchKernel
+get_device = runtime.getDevice
+set_device = runtime.setDevice
+
+PoolExhausted = cupy.cuda.memory.OutOfMemoryError
+Event = cupy.cuda.Event
+elapsed_milliseconds = cupy.cuda.get_elapsed_time
+
+# A cuBLAS handle should serve one thread.
+_handles: dict[tuple[int, int], int] = {}
+
+
+def count_devices() -> tuple[int, str]:
+    """How many devices there are and, if none, why."""
+    try:
+        count = int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        if error.status == NO_DRIVER:
+            return 0, "the NVIDIA driver is missing or too old for this CuPy; install or update the driver"
+        if error.status != NO_DEVICE:
+            return 0, f"the NVIDIA driver does not start ({error}); check it with nvidia-smi"
+        count = 0
+    return count, "" if count else "the driver sees no CUDA device; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+
+
+@contextlib.contextmanager
+def on_device(index: int) -> Iterator[None]:
+    """Make a device current for the calls below, all of which act on the current one."""
+    previous = get_device()
+    # Even if it is current already: this is what gives a new thread its context.
+    set_device(index)
+    try:
+        yield
+    finally:
+        if previous != index:
+            set_device(previous)
+
+
+def properties(index: int) -> dict[str, Any]:
+    found = runtime.getDeviceProperties(index)
+    return {
+        "name": found["name"].decode(),
+        "major": found["major"],
+        "minor": found["minor"],
+        "total_memory": found["totalGlobalMem"],
+        "multi_processor_count": found["multiProcessorCount"],
+    }
+
+
+def free_and_total_memory() -> tuple[int, int]:
+    free, total = runtime.memGetInfo()
+    return free, total
+
+
+def pool() -> Any:
+    """CuPy's pool. A block from `malloc` has its address in `ptr`, and goes back when it is dropped."""
+    return cupy.get_default_memory_pool()
+
+
+def allocate_pinned(size: int) -> Any:
+    return cupy.cuda.alloc_pinned_memory(size)
+
+
+def copy(to: int, source: int, size: int) -> None:
+    """Queue a copy within the device, or between it and the host."""
+    runtime.memcpyAsync(to, source, size, runtime.memcpyDefault, STREAM)
+
+
+def copy_between(to: int, to_device: int, source: int, source_device: int, size: int) -> None:
+    """Queue a copy, in order with the work of both devices."""
+    runtime.memcpyPeer(to, to_device, source, source_device, size)
+
+
+def clear(address: int, size: int) -> None:
+    runtime.memsetAsync(address, 0, size, STREAM)
+
+
+def synchronize() -> None:
+    runtime.streamSynchronize(STREAM)
+
+
+def order_before(stream: int) -> None:
+    """Make another library's stream wait for the work queued so far."""
+    event = Event(disable_timing=True)
+    record(event)
+    runtime.streamWaitEvent(stream, event.ptr)
+
+
+def record(event: Any) -> None:
+    event.record(cupy.cuda.Stream.null)
+
+
+def compiler_version() -> tuple[int, ...]:
+    from cupy.cuda import nvrtc
+
+    return tuple(nvrtc.getVersion())
+
+
+def compile_source(source: str, name: str, headers: Mapping[str, str], options: Sequence[str]) -> bytes:
+    """A cubin. `cupy.RawModule` would force flush-to-zero, which changes results."""
+    from cupy.cuda import nvrtc
+
+    program = nvrtc.createProgram(
+        source, name, [text.encode() for text in headers.values()], [*map(str.encode, headers)]
+    )
+    try:
+        nvrtc.compileProgram(program, list(options))
+        return bytes(nvrtc.getCUBIN(program))
+    except nvrtc.NVRTCError as error:
+        raise RuntimeError(f"NVRTC cannot compile {name}: {error}\n{nvrtc.getProgramLog(program)}") from None
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def load_module(cubin: bytes) -> int:
+    return int(driver.moduleLoadData(cubin))
+
+
+def find_kernel(module: int, name: str) -> int:
+    return int(driver.moduleGetFunction(module, name))
+
+
+# Address, whether it is transposed, leading dimension, and step within the batch.
+Matrix = tuple[int, bool, int, int]
+
+
+def gemm(
+    dtype: str, tf32: bool, sizes: tuple[int, ...], alpha: int, a: Matrix, b: Matrix, beta: int, c: Matrix
+) -> None:
+    """c = alpha a b + beta c in column-major order, for sizes (m, n, k, batch). alpha and beta are host addresses."""
+    from cupy.cuda import cublas
+
+    key = (threading.get_ident(), get_device())
+    if key not in _handles:
+        _handles[key] = cublas.create()
+        cublas.setMathMode(_handles[key], FULL_PRECISION_SUMS)
+    m, n, k, batch = sizes
+    element = CUBLAS_TYPES[dtype]
+    compute = (
+        COMPUTE_FLOAT64 if dtype == "float64" else COMPUTE_TF32 if tf32 and dtype == "float32" else COMPUTE_FLOAT32
+    )
+    # CuPy sends cuBLAS calls to its current stream.
+    with cupy.cuda.Stream.null:
+        cublas.gemmStridedBatchedEx(
+            _handles[key], int(a[1]), int(b[1]), m, n, k,
+            alpha, a[0], element, a[2], a[3], b[0], element, b[2], b[3],
+            beta, c[0], element, c[2], c[3], batch, compute, DEFAULT_ALGORITHM,
+        )  # fmt: skip

@@ -1,0 +1,121 @@
+"""Pointwise kernels, copies and fills."""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from ..backend cimport Map, View
+from ..dtypes cimport BOOL, FLOAT64, Scalar, compute_dtype, itemsize
+from ..layout cimport broadcast_stride, ceil_div
+from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream, scalar_source
+from .launching cimport THREADS, Card, at, by_value, card_of, find_kernel, launch, launch_each, submit, table
+
+from ..formulas import ROWS
+
+cdef extern from "cuda/kernels/jobs.h":
+    cdef struct DeviceStream:
+        pass
+
+    cdef struct MapJob:
+        long long count, dense
+        double params[3]
+        DeviceStream out
+        DeviceStream inputs[4]
+
+# For each kernel of the table, its module and its name.
+cdef list NAMES = [
+    (f"map.{row.name}", f"map_{row.kernel + index}") for row in ROWS.values() for index in range(1 + len(row.gradients))
+]
+
+
+cdef inline void open_value(Stream* stream, const Scalar* scalar) noexcept:
+    source, dtype = scalar_source(scalar)
+    begin_stream(stream, NULL, dtype)
+    memcpy(&stream.strides[0], source, 8)
+
+
+cdef inline bint open_operand(DeviceStream* stream, const View* view, const Map* job) noexcept:
+    """Return whether it can be read in whole vectors."""
+    open_stream(<Stream*>stream, view, &job.out.layout.shape)
+    return (
+        view.dtype == job.dtype and view.layout.contiguous and view.layout.count == job.out.layout.count
+        and <size_t>view.data % 16 == 0
+    )
+
+
+cdef int map_elements(const Map* job) except -1:
+    cdef MapJob call
+    cdef void* argument = &call
+    call.count = job.out.layout.count
+    if call.count == 0:
+        return 0
+    call.dense = open_operand(&call.out, job.out, job)
+    for i in range(job.count):
+        if job.inputs[i] == NULL:
+            open_value(<Stream*>&call.inputs[i], &job.scalars[i])
+        else:
+            call.dense &= open_operand(&call.inputs[i], job.inputs[i], job)
+    for i in range(3):
+        call.params[i] = job.params[i]
+    cdef int64_t threads = ceil_div(call.count, 16 // itemsize(job.dtype)) if call.dense else call.count
+    cdef Card card = card_of(job.out.backend)
+    module, name = <tuple>NAMES[job.kernel]
+    cdef size_t kernel = find_kernel(card, module, job.dtype, name)
+    return submit(card, kernel, ceil_div(threads, THREADS), min(<int64_t>THREADS, ceil_div(threads, 32) * 32), &argument)
+
+
+cdef bint copy_transposed(const View* out, const View* source) except -1:
+    """Go through shared memory if the source runs along another dimension than the result, and both are long."""
+    cdef int ndim = out.layout.shape.ndim, last = ndim - 1, row_dim = ndim - 2
+    cdef const int64_t* sizes = &out.layout.shape.sizes[0]
+    while row_dim >= 0 and broadcast_stride(&source.layout, row_dim, ndim) != 1:
+        row_dim -= 1
+    if row_dim < 0 or out.layout.strides[last] != 1 or min(sizes[row_dim], sizes[last]) < 16:
+        return False
+    cdef Stream outs, sources
+    begin_stream(&outs, out.data, out.dtype)
+    begin_stream(&sources, source.data, source.dtype)
+    for d in range(last - 1, -1, -1):
+        if d != row_dim:
+            add_outer_dim(&outs, sizes[d], out.layout.strides[d])
+            add_outer_dim(&sources, sizes[d], broadcast_stride(&source.layout, d, ndim))
+    cdef int64_t matrices = out.layout.count // (sizes[row_dim] * sizes[last])
+    launch(
+        out, "copy", "transpose", matrices * ceil_div(sizes[row_dim], 32) * ceil_div(sizes[last], 32), THREADS,
+        (
+            by_value(&outs), by_value(&sources), matrices, sizes[row_dim], sizes[last], out.layout.strides[row_dim],
+            broadcast_stride(&source.layout, last, ndim),
+        ),
+    )
+    return True
+
+
+cdef int copy_stream(const View* out, const Stream* source, int dtype) except -1:
+    cdef Stream target
+    cdef View on = out[0]
+    on.dtype = dtype
+    open_stream(&target, out, &out.layout.shape)
+    return launch_each(&on, "copy", "copy", out.layout.count, (by_value(&target), by_value(source), out.layout.count))
+
+
+cdef int copy(const View* out, const View* source) except -1:
+    cdef Stream stream
+    if out.layout.count == 0 or (out.dtype == source.dtype == compute_dtype(out.dtype) and copy_transposed(out, source)):
+        return 0
+    open_stream(&stream, source, &out.layout.shape)
+    return copy_stream(out, &stream, source.dtype)
+
+
+cdef int fill(const View* out, const Scalar* value) except -1:
+    cdef Stream stream
+    open_value(&stream, value)
+    return copy_stream(out, &stream, FLOAT64 if out.dtype == BOOL else out.dtype)
+
+
+cdef int count_up(const View* out) except -1:
+    return launch_each(out, "copy", "count_up", out.layout.count, (at(out), out.layout.count))
+
+
+table.map = map_elements
+table.copy = copy
+table.fill = fill
+table.count_up = count_up

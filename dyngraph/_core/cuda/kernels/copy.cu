@@ -1,0 +1,29 @@
+// Strided copies with a cast, fills, and counting.
+
+DG_KERNEL copy(const DG_CONSTANT DeviceStream out, const DG_CONSTANT DeviceStream source, i64 count) {
+    DG_EACH(i, count) store(out, i, load(source, i));
+}
+
+DG_KERNEL count_up(T* out, i64 count) {
+    DG_EACH(i, count) out[i] = T(i);
+}
+
+// A batch of transpositions through shared memory, so that both the reads and the writes of a warp are adjacent.
+// The source's rows and the result's columns lie one element apart. A block has 256 threads.
+DG_KERNEL transpose(const DG_CONSTANT DeviceStream out, const DG_CONSTANT DeviceStream source, i64 matrices, i64 rows,
+                    i64 columns, i64 out_row, i64 source_column) {
+    __shared__ T tile[32][33];
+    const i64 down = (rows + 31) / 32, across = (columns + 31) / 32;
+    const int lane = threadIdx.x % 32;
+    DG_EACH_BLOCK(piece, matrices * down * across) {
+        const i64 matrix = piece / (down * across), row = piece / across % down * 32, column = piece % across * 32;
+        const T* from = (const T*)source.data + offset_of(source, matrix);
+        T* to = (T*)out.data + offset_of(out, matrix);
+        for (int j = threadIdx.x / 32; j < 32; j += 8)
+            if (row + lane < rows && column + j < columns) tile[j][lane] = from[(column + j) * source_column + row + lane];
+        __syncthreads();
+        for (int i = threadIdx.x / 32; i < 32; i += 8)
+            if (row + i < rows && column + lane < columns) to[(row + i) * out_row + column + lane] = tile[lane][i];
+        __syncthreads();
+    }
+}

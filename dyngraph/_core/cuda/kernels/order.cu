@@ -1,0 +1,56 @@
+// Along the rows of a matrix: extremes, a stable sort, running sums and searching.
+#include "block.h"
+
+DG_KERNEL find_extreme(i64* out, const T* source, i64 rows, i64 n, i64 largest) {
+    DG_EACH_BLOCK(row, rows) {
+        const T* x = source + row * n;
+        T best = x[0];
+        DG_EACH_THREAD(i, n) best = largest ? Maximum::join(best, x[i]) : Minimum::join(best, x[i]);
+        best = largest ? block_fold<Maximum>(best) : block_fold<Minimum>(best);
+        i64 first = threadIdx.x;
+        while (first < n && x[first] != best && x[first] == x[first]) first += blockDim.x;
+        first = block_fold<Minimum>(first);
+        if (threadIdx.x == 0) out[row] = first;
+    }
+}
+
+// One round of a merge sort: an element's new place is its place in its own run plus its rank in the neighbouring run.
+// A null `order` stands for the order as given.
+DG_KERNEL merge_runs(i64* merged, const i64* order, const T* source, i64 count, i64 n, i64 run, i64 descending) {
+    DG_EACH(i, count) {
+        const i64 place = i % n, row = i - place;
+        auto position = [&](i64 at) { return order ? order[row + at] : at; };
+        auto precedes = [&](T a, T b) { return descending ? before(b, a) : before(a, b); };
+        const T key = source[row + position(place)];
+        const i64 own = place / run * run, other = own ^ run;
+        const i64 begin = math::at_most(other, n);
+        const i64 rank = first_failure(begin, math::at_most(other + run, n), [&](i64 at) {
+            T rival = source[row + position(at)];
+            return other < own ? !precedes(key, rival) : precedes(rival, key);
+        }) - begin;
+        merged[row + math::at_most(own, other) + (place - own) + rank] = position(place);
+    }
+}
+
+// A block scans one tile of a row. Without `out` it leaves only the tile's total. `offsets` are the totals, scanned.
+DG_KERNEL scan_tiles(T* out, TotalOf<T>::type* totals, const TotalOf<T>::type* offsets, const T* x, i64 rows, i64 n) {
+    using Total = TotalOf<T>::type;
+    __shared__ Total sums[512];
+    const i64 tiles = (n + blockDim.x - 1) / blockDim.x;
+    DG_EACH_BLOCK(tile, rows * tiles) {
+        const i64 column = tile % tiles * blockDim.x + threadIdx.x, at = tile / tiles * n + column;
+        Total sum = column < n ? Total(x[at]) : 0;
+        for (unsigned distance = 1; distance < blockDim.x; distance *= 2) {
+            sums[threadIdx.x] = sum;
+            __syncthreads();
+            if (threadIdx.x >= distance) sum += sums[threadIdx.x - distance];
+            __syncthreads();
+        }
+        if (!out && threadIdx.x == blockDim.x - 1) totals[tile] = sum;
+        if (out && column < n) out[at] = T(tile % tiles ? offsets[tile - 1] + sum : sum);
+    }
+}
+
+DG_KERNEL search(i64* out, const T* sorted, const T* values, i64 count, i64 n, i64 length, i64 right) {
+    DG_EACH(i, count) out[i] = insertion_point(sorted + i / n * length, length, values[i], right != 0);
+}

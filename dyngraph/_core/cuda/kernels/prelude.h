@@ -1,0 +1,91 @@
+// What every kernel starts from. `T` is the type that the module computes in.
+#pragma once
+
+#ifdef __CUDACC_RTC__
+#define DG_INLINE __forceinline__
+#define DG_CONSTANT __grid_constant__
+#define __builtin_huge_valf() __builtin_bit_cast(float, 0x7f800000)
+#define __builtin_nanf(payload) __builtin_bit_cast(float, 0x7fc00000)
+#else
+#define DG_CONSTANT
+#endif
+
+#define DG_KERNEL extern "C" __global__ void
+
+#include "casts.h"
+#include "jobs.h"
+
+namespace {
+
+// This thread's share of 0 to count - 1, however many blocks there are.
+#define DG_EACH(i, count) \
+    for (i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x; i < (count); i += i64(gridDim.x) * blockDim.x)
+// This block's share, and this thread's share within the block.
+#define DG_EACH_BLOCK(i, count) for (i64 i = blockIdx.x; i < (count); i += gridDim.x)
+#define DG_EACH_THREAD(i, count) for (i64 i = threadIdx.x; i < (count); i += blockDim.x)
+
+DG_INLINE i64 offset_of(const DeviceStream& stream, i64 position) {
+    i64 offset = 0;
+    for (int d = 0; d < stream.ndim - 1; d++) {
+        i64 size = stream.sizes[d];
+        // A 64-bit division takes many times as long.
+        i64 rest = (position | size) >> 32 ? position / size : i64(u32(position) / u32(size));
+        offset += (position - rest * size) * stream.strides[d];
+        position = rest;
+    }
+    return offset + position * stream.strides[stream.ndim - 1];
+}
+
+// Calls `visit` with `data` as a pointer to its dtype. The codes are those of dtypes.pxd.
+template <class Visit>
+DG_INLINE void with_dtype(char* data, int dtype, Visit visit) {
+    switch (dtype) {
+        case 0: return visit((Bool*)data);
+        case 1: return visit((unsigned char*)data);
+        case 2: return visit((signed char*)data);
+        case 3: return visit((short*)data);
+        case 4: return visit((i32*)data);
+        case 5: return visit((i64*)data);
+        case 6: return visit((Half*)data);
+        case 7: return visit((BFloat*)data);
+        case 8: return visit((float*)data);
+        default: return visit((double*)data);
+    }
+}
+
+DG_INLINE T load_at(const DeviceStream& stream, i64 offset) {
+    T value;
+    with_dtype(stream.data, stream.dtype, [&](auto* data) { value = cast<T>(data[offset]); });
+    return value;
+}
+
+DG_INLINE T scalar_of(const DeviceStream& stream) {
+    return stream.dtype == 9 ? cast<T>(bits_as<double>(stream.strides[0])) : cast<T>(stream.strides[0]);
+}
+
+DG_INLINE T load(const DeviceStream& stream, i64 position) {
+    return stream.data ? load_at(stream, offset_of(stream, position)) : scalar_of(stream);
+}
+
+template <class Element, class Value>
+DG_INLINE void assign(Element& element, Value value) {
+    element = cast<Element>(value);
+}
+
+template <class Value>
+DG_INLINE void store(const DeviceStream& stream, i64 position, Value value) {
+    i64 offset = offset_of(stream, position);
+    with_dtype(stream.data, stream.dtype, [&](auto* data) { assign(data[offset], value); });
+}
+
+// Whether 0 <= index < length. If not, the host learns of it at its next wait.
+DG_INLINE bool check_index(Fault* fault, i64 op, i64 index, i64 length) {
+    if (u64(index) < u64(length)) return true;
+    if (atomicCAS(&fault->op, 0ull, u64(op)) == 0) {
+        fault->index = index;
+        fault->length = length;
+    }
+    return false;
+}
+
+}  // namespace

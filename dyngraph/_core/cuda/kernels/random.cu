@@ -1,0 +1,52 @@
+// Random draws. A thread takes one Philox block, and so makes the same elements from the same words as the CPU.
+#include "philox.h"
+
+namespace {
+
+// Calls make(element, its words, the words of its pair) for each of `count` elements of WORDS words.
+template <int WORDS, class Make>
+DG_INLINE void for_each_element(i64 count, u64 seed, u64 number, Make make) {
+    constexpr int EACH = 4 / WORDS;
+    DG_EACH(index, (count + EACH - 1) / EACH) {
+        const philox::Block block = philox::block(seed, number, index);
+#pragma unroll
+        for (int i = 0; i < EACH; i++)
+            if (index * EACH + i < count) make(index * EACH + i, block.words + i * WORDS, block.words + (i & ~1) * WORDS);
+    }
+}
+
+}  // namespace
+
+#if DG_INTEGER
+
+DG_KERNEL draw_integers(T* out, i64 count, u64 seed, u64 number, u64 low, u64 range) {
+    for_each_element<2>(count, seed, number, [&](i64 i, const u32* words, const u32*) {
+        out[i] = T(low + philox::below(range, philox::joined(words), seed, number, i));
+    });
+}
+
+#else
+
+// Kinds follow backend.pxd.
+DG_KERNEL draw_floats(T* out, i64 count, u64 seed, u64 number, i64 kind, double a, double b, double c, double d) {
+    for_each_element<sizeof(T) / 4>(count, seed, number, [&](i64 i, const u32* words, const u32* pair_words) {
+        if (kind == 0) {
+            out[i] = philox::uniform(words, T(a), T(b));
+        } else if (kind == 1) {
+            const philox::Pair<T> pair = philox::normals(T(), pair_words);
+            out[i] = (i % 2 ? pair.second : pair.first) * T(b) + T(a);
+        } else if (kind == 2) {
+            out[i] = philox::exponential(T(), words) / T(a);
+        } else {
+            out[i] = T(philox::truncated(a, b, c, d, seed, number, i));
+        }
+    });
+}
+
+DG_KERNEL dropout(T* out, const T* x, i64 count, u64 seed, u64 number, double p) {
+    for_each_element<1>(count, seed, number, [&](i64 i, const u32* words, const u32*) {
+        out[i] = x[i] * philox::dropout_factor<T>(*words, p);
+    });
+}
+
+#endif

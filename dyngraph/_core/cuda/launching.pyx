@@ -1,0 +1,191 @@
+"""Opens devices, finds and launches kernels, and waits for them."""
+
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
+from cpython.ref cimport PyObject
+from libc.stdint cimport uint64_t
+
+from .. cimport backend as backends
+from ..backend cimport parse_device
+from ..dtypes cimport DTYPES, compute_dtype
+
+import os
+
+from ..backend import Device, cuda_census
+from .availability import require_driver, survey
+
+cdef extern from *:
+    """
+    static thread_local int dg_bound_device = -1;
+    """
+    int dg_bound_device
+
+cdef enum:
+    MAX_ARGUMENTS = 16
+    MAX_BLOCKS = 0x7fffffff
+
+cdef dict cards = {}
+cdef bint forked = False
+cdef object launch_kernel, get_device
+# Kernels report a bad index with the number of one of these.
+cdef list fault_messages = [None]
+
+seam = None
+
+
+cdef class Card:
+    def __init__(self):
+        raise TypeError("cards are opened by naming their device")
+
+
+cdef int check_process(str op) except -1:
+    if forked:
+        raise RuntimeError(
+            f"{op}: CUDA was initialised before this process was forked, so it cannot be used here; "
+            "start processes with the 'spawn' method"
+        )
+    return 0
+
+
+def note_fork():
+    global forked
+    forked = survey.cache_info().currsize > 0 and survey()[0] > 0
+
+
+cdef Backend* open_backend(str op, object index) except NULL:
+    global seam, launch_kernel, get_device
+    check_process(op)
+    if seam is None:
+        seam = require_driver(op, index)
+        launch_kernel = seam.launch_kernel
+        get_device = seam.get_device
+    if index is None:
+        index = get_device()
+    if index not in cards:
+        if not 0 <= index < survey()[0]:
+            raise RuntimeError(f"{op}: there is no device cuda:{index}; this machine has {survey()[0]}")
+        cards.setdefault(index, new_card(index))
+    return &(<Card>cards[index]).backend
+
+
+cdef list devices = []
+
+
+cdef Card new_card(int index):
+    cdef Card card = Card.__new__(Card)
+    devices.append(Device("cuda", index))
+    card.backend = table
+    card.backend.device = <PyObject*>devices[-1]
+    card.backend.state = <PyObject*>card
+    card.index = index
+    card.architecture = "sm_{major}{minor}".format(**seam.properties(index))
+    card.modules, card.kernels, card.blocks = {}, {}, {}
+    card.lent, card.idle = [], []
+    with seam.on_device(index):
+        card.fault_block = seam.pool().malloc(sizeof(Fault))
+        seam.clear(card.fault_block.ptr, sizeof(Fault))
+    return card
+
+
+cdef Card card_for(str op, object device):
+    """The card that a user's argument names; None names the current one."""
+    cdef Backend* backend = open_backend(op, None) if device is None else parse_device(op, device, NULL)
+    if backend.state == NULL:
+        raise ValueError(f"{op}: expected a CUDA device, got {device!r}")
+    return card_of(backend)
+
+
+cdef size_t find_kernel(Card card, str module, int dtype, str name) except 0:
+    key = (module, dtype, name)
+    kernel = card.kernels.get(key)
+    if kernel is None:
+        from .compiler import cubin
+
+        check_process("cuda")
+        with seam.on_device(card.index):
+            if (module, dtype) not in card.modules:
+                card.modules[module, dtype] = seam.load_module(cubin(module, DTYPES[dtype].name, card.architecture))
+            kernel = card.kernels[key] = seam.find_kernel(card.modules[module, dtype], name)
+    return kernel
+
+
+cdef int submit(Card card, size_t kernel, int64_t blocks, int threads, void** arguments) except -1:
+    global dg_bound_device
+    check_process("cuda")
+    blocks = min(blocks, <int64_t>MAX_BLOCKS)
+    if dg_bound_device == card.index and <int>get_device() == card.index:
+        launch_kernel(kernel, blocks, 1, 1, threads, 1, 1, 0, 0, <size_t>arguments, 0)
+        return 0
+    with seam.on_device(card.index):
+        launch_kernel(kernel, blocks, 1, 1, threads, 1, 1, 0, 0, <size_t>arguments, 0)
+    dg_bound_device = card.index
+    return 0
+
+
+cdef int launch(const View* on, str module, str name, int64_t blocks, int threads, tuple arguments) except -1:
+    """Run a kernel for the device and compute dtype of a view. Arguments are 64-bit ints, floats, or structs as bytes."""
+    cdef uint64_t values[MAX_ARGUMENTS]
+    cdef void* addresses[MAX_ARGUMENTS]
+    cdef int index
+    if blocks == 0:
+        return 0
+    for index, argument in enumerate(arguments):
+        addresses[index] = &values[index]
+        if type(argument) is bytes:
+            addresses[index] = <char*>argument
+        elif type(argument) is float:
+            (<double*>&values[index])[0] = argument
+        else:
+            values[index] = PyLong_AsUnsignedLongLongMask(argument)
+    cdef Card card = card_of(on.backend)
+    return submit(card, find_kernel(card, module, compute_dtype(on.dtype), name), blocks, threads, addresses)
+
+
+cdef tuple fault_arguments(const View* on, str message):
+    """The last two arguments of a kernel that checks indices. The message has places for the index and the length."""
+    cdef Card card = card_of(on.backend)
+    if message not in fault_messages:
+        fault_messages.append(message)
+    card.may_have_fault = True
+    return card.fault_block.ptr, fault_messages.index(message)
+
+
+cdef int wait(Card card) except -1:
+    """Wait for all that is queued, and raise the first bad index that it met."""
+    cdef Fault fault
+    fault.op = 0
+    check_process("cuda")
+    with seam.on_device(card.index):
+        if card.may_have_fault:
+            card.may_have_fault = False
+            seam.copy(<size_t>&fault, card.fault_block.ptr, sizeof(Fault))
+        seam.synchronize()
+        if fault.op:
+            seam.clear(card.fault_block.ptr, sizeof(Fault))
+            message = fault_messages[fault.op].format(fault.index, fault.length)
+            raise IndexError(f"{message} (met earlier on cuda:{card.index}, and reported at this wait)")
+    return 0
+
+
+def synchronize(device=None):
+    """Wait until a device has done all that is queued for it."""
+    wait(card_for("synchronize", device))
+
+
+def device_index(str op, device=None):
+    """The index of a CUDA device, or of the current one. It raises if that device cannot be used."""
+    return card_for(op, device).index
+
+
+def opened_devices():
+    """The indices of the devices that have been used."""
+    return [] if forked else list(cards)
+
+
+def device_ids():
+    """The indices of the CUDA devices that can be used."""
+    return [] if forked else list(range(survey()[0]))
+
+
+backends.open_cuda = open_backend
+cuda_census.append(device_ids)
+os.register_at_fork(after_in_child=note_fork)

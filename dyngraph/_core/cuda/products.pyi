@@ -1,0 +1,4 @@
+class Settings:
+    allow_tf32: bool
+
+settings: Settings

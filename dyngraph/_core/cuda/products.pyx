@@ -1,0 +1,105 @@
+"""Matrix products, through cuBLAS where it takes them."""
+
+from libc.stdint cimport int64_t
+
+from ..backend cimport View
+from ..dtypes cimport DTYPES, FLOAT64, is_float
+from ..layout cimport Shape, broadcast_stride
+from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
+from . cimport launching
+from .launching cimport by_value, card_of, launch_each, table
+from .memory cimport Temporary, temporary
+
+cdef int64_t LARGEST = 0x7fffffff  # cuBLAS counts in 32 bits
+
+
+class Settings:
+    """Whether float32 products and convolutions may round their factors to TF32's 10 bits of mantissa."""
+
+    __slots__ = ("allow_tf32",)
+
+    def __init__(self):
+        self.allow_tf32 = False
+
+
+settings = Settings()
+
+
+cdef struct Matrices:
+    Stream batch
+    int64_t rows, columns, row_step, column_step
+
+
+cdef Matrices describe(const View* view, const Shape* out) noexcept:
+    cdef Matrices result
+    cdef int last = view.layout.shape.ndim - 1
+    result.rows, result.columns = view.layout.shape.sizes[last - 1], view.layout.shape.sizes[last]
+    result.row_step, result.column_step = view.layout.strides[last - 1], view.layout.strides[last]
+    begin_stream(&result.batch, view.data, view.dtype)
+    for d in range(out.ndim - 3, -1, -1):
+        add_outer_dim(&result.batch, out.sizes[d], broadcast_stride(&view.layout, d, out.ndim))
+    return result
+
+
+cdef tuple for_cublas(const Matrices* m):
+    """The matrices' transposes, as `driver.Matrix`; None if cuBLAS cannot read them where they lie."""
+    cdef int64_t step = m.batch.strides[0] if m.batch.sizes[0] > 1 else 0
+    if m.batch.ndim > 1 or step < 0:
+        return None
+    if (m.column_step == 1 or m.columns == 1) and (m.rows == 1 or m.columns <= m.row_step <= LARGEST):
+        return <size_t>m.batch.data, False, m.columns if m.rows == 1 else m.row_step, step
+    if (m.row_step == 1 or m.rows == 1) and (m.columns == 1 or m.rows <= m.column_step <= LARGEST):
+        return <size_t>m.batch.data, True, m.rows if m.columns == 1 else m.column_step, step
+    return None
+
+
+cdef tuple readable(const View* view, const Shape* out, list copies):
+    cdef Matrices matrices = describe(view, out)
+    cdef tuple found = for_cublas(&matrices)
+    if found is not None:
+        return found
+    cdef Shape shape = out[0]
+    shape.sizes[shape.ndim - 2], shape.sizes[shape.ndim - 1] = matrices.rows, matrices.columns
+    cdef Temporary dense = temporary(view.backend, view.dtype, shape)
+    copies.append(dense)
+    table.copy(&dense.view, view)
+    return readable(&dense.view, out, copies)
+
+
+cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
+    if out.layout.count == 0:
+        return 0
+    if bias != NULL:
+        table.copy(out, bias)
+        accumulate = True
+    cdef const Shape* shape = &out.layout.shape
+    cdef Matrices left = describe(a, shape), right = describe(b, shape)
+    cdef int64_t m = left.rows, n = right.columns, k = left.columns, batch = out.layout.count // (m * n)
+    cdef Stream target
+    if not is_float(out.dtype) or k == 0 or max(m, n, k, batch) > LARGEST:
+        open_stream(&target, out, shape)
+        return launch_each(
+            out, "product", "multiply", out.layout.count,
+            (
+                by_value(&target), by_value(&left.batch), by_value(&right.batch), out.layout.count, m, n, k,
+                left.row_step, left.column_step, right.row_step, right.column_step, accumulate,
+            ),
+        )
+
+    # cuBLAS is column-major, where the same memory reads as out.T = b.T @ a.T.
+    cdef float[2] narrow = [1, accumulate]
+    cdef double[2] wide = [1, accumulate]
+    cdef size_t alpha = <size_t>&wide[0] if out.dtype == FLOAT64 else <size_t>&narrow[0]
+    cdef size_t beta = <size_t>&wide[1] if out.dtype == FLOAT64 else <size_t>&narrow[1]
+    cdef list copies = []
+    first, second = readable(b, shape, copies), readable(a, shape, copies)
+    with launching.seam.on_device(card_of(out.backend).index):
+        launching.seam.gemm(
+            DTYPES[out.dtype].name, settings.allow_tf32, (n, m, k, batch), alpha, first, second, beta,
+            (<size_t>out.data, False, n, m * n),
+        )
+    return 0
+
+
+table.multiply = multiply
+table.multiplies_halves = True

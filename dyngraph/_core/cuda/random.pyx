@@ -1,0 +1,24 @@
+"""Random draws and dropout."""
+
+from ..backend cimport INTEGER, Distribution, Draw, View
+from ..dtypes cimport itemsize
+from ..layout cimport ceil_div
+from .launching cimport at, launch_each, table
+
+
+cdef int draw(Distribution kind, const View* out, const Draw* request) except -1:
+    blocks = ceil_div(out.layout.count, 16 // itemsize(out.dtype))
+    cdef tuple common = (at(out), out.layout.count, request.seed, request.number)
+    if kind == INTEGER:
+        return launch_each(out, "random", "draw_integers", blocks, (*common, request.low, request.range))
+    reals = [request.reals[i] for i in range(4)]
+    return launch_each(out, "random", "draw_floats", blocks, (*common, <int>kind, *reals))
+
+
+cdef int dropout(const View* out, const View* x, const Draw* request) except -1:
+    cdef tuple arguments = (at(out), at(x), out.layout.count, request.seed, request.number, request.reals[0])
+    return launch_each(out, "random", "dropout", ceil_div(out.layout.count, 4), arguments)
+
+
+table.draw = draw
+table.dropout = dropout

@@ -1,0 +1,87 @@
+"""The source of each module of kernels: a family from `kernels/`, or a row of a table, for one compute dtype."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ..formulas import ROWS
+from ..generate import scalar_function, to_cpp
+from ..rows import Kind, Row
+from ..symbols import Expression
+from ..updates import UPDATES, Update
+
+KERNELS = Path(__file__).with_name("kernels")
+TYPES = {"float32": "float", "float64": "double", "int64": "long long"}
+FLOATS = ("float32", "float64")
+INTEGER_FAMILIES = ("copy", "index", "order", "product", "random", "reduce")
+
+
+@functools.cache
+def headers() -> dict[str, str]:
+    found = {
+        path.name: path.read_text()
+        for folder in (KERNELS, KERNELS.parents[1] / "scalar")
+        for path in folder.glob("*.h")
+    }
+    functions = "\n".join(map(scalar_function, ROWS.values()))
+    found["table.h"] = f'#include "functions.h"\nnamespace {{ namespace op {{\n{functions}\n}} }}\n'
+    return dict(sorted(found.items()))
+
+
+def _declarations(names: Iterable[str], array: str) -> str:
+    return " ".join(f"const T {name} = T({array}[{i}]);" for i, name in enumerate(names))
+
+
+def _map_kernel(number: int, row: Row, inputs: tuple[str, ...], expression: str | Expression) -> str:
+    formula = (
+        f"{_declarations(row.params, 'job.params')} {_declarations(inputs, 'inputs')} return {to_cpp(expression)};"
+    )
+    return (
+        f"DG_KERNEL map_{number}(const DG_CONSTANT MapJob job) {{\n"
+        f"    map_elements<{len(inputs)}>(job, [&](const T* inputs) -> T {{ {formula} }});\n}}"
+    )
+
+
+def _map_source(row: Row, dtype: str) -> str:
+    kernels = [_map_kernel(row.kernel, row, row.operands, row.value)]
+    if dtype in FLOATS:
+        kernels += [
+            _map_kernel(number, row, ("g", *gradient.reads), gradient.expression)
+            for number, gradient in enumerate(row.gradients, row.kernel + 1)
+        ]
+    return "\n".join(['#include "map.h"', *kernels])
+
+
+def _update_source(update: Update) -> str:
+    written = [i for i, name in enumerate(update.arrays) if name != "g"]
+    stores = " ".join(f"arrays[{i}][i] = {to_cpp(value)};" for i, value in zip(written, update.results, strict=True))
+    loads = " ".join(f"const T {name} = arrays[{i}][i];" for i, name in enumerate(update.arrays))
+    return (
+        '#include "update.h"\nDG_KERNEL update(const DG_CONSTANT UpdateJob job) {\n'
+        f"    {_declarations(update.coefficients, 'job.coefficients')}\n"
+        f"    update_elements(job, [&](T* const* arrays, i64 i) {{ {loads} {stores} }});\n}}"
+    )
+
+
+def source(module: str, dtype: str) -> str:
+    """`module` is a file's stem, `map.<row>` or `update.<rule>`."""
+    table, _, name = module.rpartition(".")
+    if table:
+        body = _map_source(ROWS[name], dtype) if table == "map" else _update_source(UPDATES[name])
+    else:
+        body = (KERNELS / f"{name}.cu").read_text()
+    return f'using T = {TYPES[dtype]};\n#define DG_INTEGER {int(dtype not in FLOATS)}\n#include "prelude.h"\n{body}\n'
+
+
+def every_module() -> Iterator[tuple[str, str]]:
+    """Each (module, dtype) that the back end can ask for."""
+    for dtype in TYPES:
+        floating = dtype in FLOATS
+        for path in sorted(KERNELS.glob("*.cu")):
+            if floating or path.stem in INTEGER_FAMILIES:
+                yield path.stem, dtype
+        for row in ROWS.values():
+            if row.kind != (Kind.INTEGER if floating else Kind.FLOAT):
+                yield f"map.{row.name}", dtype
+        if floating:
+            yield from ((f"update.{name}", dtype) for name in UPDATES)

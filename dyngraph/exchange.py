@@ -1,0 +1,77 @@
+"""Sharing tensors with other libraries: DLPack, and the CUDA array interface."""
+
+from typing import Any
+
+import numpy as np
+
+from ._core.ops.dlpack import from_capsule, to_capsule
+from ._core.ops.interop import is_read_only
+from ._core.tensor import Tensor, install, method
+from .cuda.devices import driver_on
+
+DL_CPU, DL_CUDA, DL_CUDA_MANAGED = 1, 2, 13
+# How both protocols name the stream that all our work is on.
+DEFAULT_STREAM = 1
+NO_ORDERING = -1
+
+
+@method
+def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+    return DL_CUDA if self.is_cuda else DL_CPU, self.device.index or 0
+
+
+@method
+def __dlpack__(
+    self: Tensor,
+    *,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> object:
+    if self.requires_grad:
+        raise BufferError("__dlpack__: the tensor requires a gradient; use detach()")
+    if dl_device is not None and tuple(dl_device) != __dlpack_device__(self):
+        if copy is False or dl_device[0] not in (DL_CPU, DL_CUDA):
+            raise BufferError(f"__dlpack__: a tensor on {self.device} cannot be shared with device {dl_device}")
+        self = self.to("cpu" if dl_device[0] == DL_CPU else dl_device[1])
+    elif copy:
+        self = self.clone()
+    if self.is_cuda and stream not in (None, DEFAULT_STREAM, NO_ORDERING):
+        with driver_on("__dlpack__", self.device) as driver:
+            driver.order_before(stream)
+    return to_capsule(self, max_version is not None and max_version[0] >= 1)
+
+
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """A tensor on the memory of an array of another library, on the CPU or a GPU, or of a DLPack capsule."""
+    if not hasattr(ext_tensor, "__dlpack__"):
+        return from_capsule(ext_tensor)
+    on_cuda = ext_tensor.__dlpack_device__()[0] in (DL_CUDA, DL_CUDA_MANAGED)
+    options = {"stream": DEFAULT_STREAM} if on_cuda else {}
+    try:
+        capsule = ext_tensor.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:
+        # Libraries from before DLPack 1.0 do not know max_version.
+        capsule = ext_tensor.__dlpack__(**options)
+    return from_capsule(capsule)
+
+
+def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
+    if not self.is_cuda:
+        raise AttributeError("__cuda_array_interface__: the tensor is on the CPU")
+    if self.requires_grad:
+        raise RuntimeError("__cuda_array_interface__: the tensor requires a gradient; use detach()")
+    if self.dtype.name == "bfloat16":
+        raise TypeError("__cuda_array_interface__: the interface has no bfloat16; use DLPack")
+    return {
+        "version": 3,
+        "shape": tuple(self.shape),
+        "typestr": np.dtype(self.dtype.name).str,
+        "strides": None if self.is_contiguous() else tuple(step * self.element_size() for step in self.stride()),
+        "data": (self.data_ptr() if self.numel() else 0, is_read_only(self)),
+        "stream": DEFAULT_STREAM,
+    }
+
+
+install("__cuda_array_interface__", property(_cuda_array_interface))

@@ -1,0 +1,168 @@
+"""autograd.Function: operations whose gradient the user writes."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import dyngraph as dg
+from dyngraph.autograd import Function, grad
+from dyngraph.autograd.function import once_differentiable
+
+VALUES = np.array([0.5, -1.0, 2.0])
+
+
+def leaf(device="cpu"):
+    return dg.tensor(VALUES, device=device, requires_grad=True)
+
+
+def assert_close(tensor, expected):
+    np.testing.assert_allclose(tensor.detach().cpu().numpy(), expected, rtol=1e-12)
+
+
+def function(forward, backward):
+    return type("Custom", (Function,), {"forward": staticmethod(forward), "backward": staticmethod(backward)})
+
+
+class ScaledExp(Function):
+    @staticmethod
+    def forward(ctx, x, scale):
+        y = (x * scale).exp()
+        ctx.save_for_backward(y, None)
+        ctx.scale = scale
+        return y
+
+    @staticmethod
+    def backward(ctx, g):
+        y, nothing = ctx.saved_tensors
+        assert nothing is None and ctx.needs_input_grad == (True, False)
+        return g * y * ctx.scale, None
+
+
+class SinCos(Function):
+    @staticmethod
+    def forward(x):
+        return x.sin(), x.cos(), x > 0, "label"
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx, g_sin, g_cos, g_mask, g_label):
+        (x,) = ctx.saved_tensors
+        return g_sin * x.cos() - g_cos * x.sin()
+
+
+def test_a_saved_result_carries_derivatives_of_any_order(device):
+    x = leaf(device)
+    y = ScaledExp.apply(x, 3.0)
+    for order in range(1, 4):
+        (y,) = grad(y.sum(), x, create_graph=True)
+        assert_close(y, 3.0**order * np.exp(3 * VALUES))
+
+
+def test_several_outputs_of_which_some_are_unused(device):
+    x = leaf(device)
+    sin, cos, mask, label = SinCos.apply(x)
+    assert label == "label" and not mask.requires_grad
+    assert_close(grad(cos.sum(), x, retain_graph=True)[0], -np.sin(VALUES))
+    assert_close(grad((sin * cos).sum(), x)[0], np.cos(2 * VALUES))
+
+
+def test_unused_outputs_arrive_as_none_on_request():
+    def forward(ctx, x):
+        ctx.set_materialize_grads(False)
+        constant = x * 3
+        ctx.mark_non_differentiable(constant)
+        return x * 2, x * 5, constant
+
+    x = leaf()
+    first, _, constant = function(forward, lambda ctx, a, b, c: a * 2 if b is c is None else None).apply(x)
+    first.sum().backward()
+    assert_close(x.grad, [2, 2, 2])
+    assert not constant.requires_grad
+
+
+def test_returning_an_input_leaves_its_history_alone():
+    x = leaf()
+    (function(lambda ctx, x: x, lambda ctx, g: -g).apply(x) + 3 * x).sum().backward()
+    assert x.is_leaf
+    assert_close(x.grad, [2, 2, 2])
+
+
+def test_a_dirty_view_rewrites_its_base():
+    def forward(ctx, x):
+        ctx.mark_dirty(x)
+        return x.mul_(7)
+
+    x = leaf()
+    y = x.clone()
+    function(forward, lambda ctx, g: 7 * g).apply(y[1:])
+    y.sum().backward()
+    assert_close(x.grad, [1, 7, 7])
+
+
+def test_backward_may_call_backward():
+    def backward(ctx, g):
+        with dg.enable_grad():
+            inner = ctx.saved_tensors[0].detach().requires_grad_()
+            return grad(inner**3, inner, g)
+
+    x = leaf()
+    function(lambda ctx, x: ctx.save_for_backward(x) or x**3, backward).apply(x).sum().backward()
+    assert_close(x.grad, 3 * VALUES**2)
+
+
+def test_a_changed_or_freed_saved_tensor_is_an_error():
+    y = ScaledExp.apply(leaf(), 1.0)
+    loss = y.sum()
+    loss.backward(retain_graph=True)
+    y.add_(1)
+    with pytest.raises(RuntimeError, match=r"ScaledExp saved .* add_ has changed"):
+        loss.backward()
+    loss = ScaledExp.apply(leaf(), 1.0).sum()
+    loss.backward()
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        loss.backward()
+
+
+@pytest.mark.parametrize(
+    "answer, error, message",
+    [
+        (lambda g: (g, g), RuntimeError, "expected 1 gradients"),
+        (lambda g: g[:2], RuntimeError, r"shape \(2,\), which does not fit \(3,\)"),
+        (lambda g: 1.0, TypeError, "expected a tensor, got float"),
+    ],
+)
+def test_a_wrong_gradient_is_named(answer, error, message):
+    with pytest.raises(error, match=f"Custom.backward: .*{message}"):
+        function(lambda ctx, x: x * 2, lambda ctx, g: answer(g)).apply(leaf()).sum().backward()
+
+
+def test_once_differentiable_refuses_a_second_derivative():
+    backward = once_differentiable(lambda ctx, g: 2 * g * ctx.saved_tensors[0])
+    x = leaf()
+    y = function(lambda ctx, x: ctx.save_for_backward(x) or x * x, backward).apply(x)
+    (slope,) = grad(y.sum(), x, create_graph=True)
+    assert_close(slope, 2 * VALUES)
+    with pytest.raises(RuntimeError, match="once_differentiable"):
+        slope.sum().backward()
+
+
+def test_saving_a_result_or_a_view_of_it_makes_no_cycle():
+    def forward(ctx, x):
+        result = x + 1
+        ctx.save_for_backward(x, result, result[:2])
+        return result
+
+    array = VALUES.copy()
+    alive = weakref.ref(array)
+    gc.disable()
+    try:
+        function(forward, lambda ctx, g: g).apply(dg.from_numpy(array).requires_grad_())
+        del array
+        assert alive() is None
+    finally:
+        gc.enable()
