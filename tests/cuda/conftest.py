@@ -42,14 +42,14 @@ def real_cupy():
 
 @pytest.fixture
 def python():
-    """Runs a script in a new process, and returns what it prints. A variable set to None is removed."""
+    """Runs a script in a new process, and returns what it prints. Keywords are environment variables."""
 
     def run(script, *arguments, status=0, **variables):
-        path = os.pathsep.join(filter(None, [variables.pop("PYTHONPATH", os.environ.get("PYTHONPATH")), str(ROOT)]))
+        path = os.pathsep.join(filter(None, [str(variables.pop("PYTHONPATH", os.environ.get("PYTHONPATH", ""))), str(ROOT)]))
         environment = {**os.environ, "PYTHONPATH": path, **variables}
         done = subprocess.run(
             [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)],
-            env={name: str(value) for name, value in environment.items() if value is not None},
+            env={name: str(value) for name, value in environment.items()},
             capture_output=True,
             text=True,
             timeout=600,

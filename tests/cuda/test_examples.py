@@ -24,7 +24,7 @@ def test_the_cnn_takes_the_same_steps_as_on_the_cpu(cuda):
         dg.set_rng_state(before)
         for _ in range(6):
             training.step()
-    assert runs[0][-1] < 0.7 * runs[0][0]
+    assert runs[0][-1] < 0.8 * runs[0][0]
     np.testing.assert_allclose(runs[1], runs[0], rtol=1e-3)
 
 

@@ -57,7 +57,7 @@ def test_subnormal_numbers_are_kept():
 
 
 def test_pointwise_kernels_take_any_strides():
-    check(lambda a, b: a.permute(*range(8)[::-1])[..., ::2] * b, normal(3, 2, 2, 3, 2, 2, 2, 3), normal(2, 1, 1, 2))
+    check(lambda a, b: a.permute(*range(8)[::-1])[..., ::2] * b, normal(3, 2, 2, 3, 2, 2, 2, 3), normal(3, 1, 1, 2))
 
 
 @pytest.mark.parametrize("source", ["bool", "uint8", "int8", "int16", "int32", "int64", *TOLERANCES], ids=str)

@@ -46,9 +46,16 @@ cdef int check_process(str op) except -1:
     return 0
 
 
+class ForkedSeam:
+    def __getattr__(self, name):
+        check_process("cuda")
+
+
 def note_fork():
-    global forked
+    global forked, seam
     forked = survey.cache_info().currsize > 0 and survey()[0] > 0
+    if forked:
+        seam = ForkedSeam()
 
 
 cdef Backend* open_backend(str op, object index) except NULL:
@@ -100,7 +107,6 @@ cdef size_t find_kernel(Card card, str module, int dtype, str name) except 0:
     if kernel is None:
         from .compiler import cubin
 
-        check_process("cuda")
         with seam.on_device(card.index):
             if (module, dtype) not in card.modules:
                 card.modules[module, dtype] = seam.load_module(cubin(module, DTYPES[dtype].name, card.architecture))
@@ -153,7 +159,6 @@ cdef int wait(Card card) except -1:
     """Wait for all that is queued, and raise the first bad index that it met."""
     cdef Fault fault
     fault.op = 0
-    check_process("cuda")
     with seam.on_device(card.index):
         if card.may_have_fault:
             card.may_have_fault = False

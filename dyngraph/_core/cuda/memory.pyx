@@ -6,6 +6,8 @@ from ..layout cimport set_dense
 from . cimport launching
 from .launching cimport Card, card_for, card_of, table, wait
 
+import os
+
 from ..backend import OutOfMemoryError
 
 cdef enum:
@@ -13,6 +15,16 @@ cdef enum:
     # Blocks of up to this many grains are kept here, since a call to the pool costs more than a small operation.
     SMALL = 128
     MAX_IDLE = 256  # of each size
+
+# For memory checkers, which have to see each tensor's exact size and lifetime. It is read when it is first needed.
+cdef object uncached = None
+
+
+cdef bint caching() except -1:
+    global uncached
+    if uncached is None:
+        uncached = os.environ.get("DYNGRAPH_CUDA_NO_CACHING") == "1"
+    return uncached is False
 
 
 cdef inline int64_t grains(int64_t size) noexcept:
@@ -53,7 +65,7 @@ cdef char* allocate(Backend* backend, int64_t size) except NULL:
     if count < len(card.idle) and <list>card.idle[count]:
         address = (<list>card.idle[count]).pop()
     else:
-        block = from_pool(card, count * GRAIN)
+        block = from_pool(card, count * GRAIN if caching() else max(size, 1))
         address = block.ptr
         card.blocks[address] = block
     card.allocated += count * GRAIN
@@ -67,7 +79,7 @@ cdef void release(Backend* backend, char* data, int64_t size) noexcept:
     card.allocated -= count * GRAIN
     while count <= SMALL and len(card.idle) <= count:
         card.idle.append([])
-    if count <= SMALL and len(<list>card.idle[count]) < MAX_IDLE:
+    if uncached is False and count <= SMALL and len(<list>card.idle[count]) < MAX_IDLE:
         (<list>card.idle[count]).append(<size_t>data)
     else:
         del card.blocks[<size_t>data]

@@ -9,6 +9,12 @@
 // Forcing every call inline only slows the compiler down.
 #define DG_INLINE inline
 
+// For kernels that users write.
+#define EMULATOR_MATH(name) \
+    extern "C" float name##f(float); \
+    extern "C" double name(double);
+EMULATOR_MATH(sin) EMULATOR_MATH(cos) EMULATOR_MATH(exp) EMULATOR_MATH(log) EMULATOR_MATH(sqrt) EMULATOR_MATH(tanh)
+
 #define __syncthreads() emulator_barrier(__COUNTER__)
 
 template <class Value>
