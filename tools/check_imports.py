@@ -29,6 +29,7 @@ LAYERS = (
     ("_core.backend",),
     ("_core.layout", "_core.dtypes"),
     ("_core.generate",),
+    ("_core.fingerprint",),
     ("_core.formulas", "_core.updates"),
     ("_core.rows", "_core.symbols"),
 )

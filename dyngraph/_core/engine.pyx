@@ -8,17 +8,20 @@ from libcpp.pair cimport pair
 from libcpp.queue cimport priority_queue
 from libcpp.vector cimport vector
 
-from .buffers cimport add_into, check_writable, copied, filled, mark_changed
+from .buffers cimport add_into, apart_from, check_writable, copied, filled, mark_changed
 from .dtypes cimport DTYPES
 from .layout cimport as_tuple, same_shape
 from .ops.copying cimport cast, transferred
 from .ops.reductions cimport sum_to
-from .tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_like, set_recording
+from .tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_like, references, set_recording
 
-cdef extern from "Python.h":
-    Py_ssize_t references "Py_REFCNT"(PyObject*)
+import os
+from threading import RLock
 
 cdef uint64_t walks_begun = 0
+# Kernels release the GIL, and walks on several threads may add to one `.grad`.
+cdef object depositing = RLock()
+os.register_at_fork(after_in_child=depositing._at_fork_reinit)
 
 
 # What one walk knows of one node.
@@ -164,7 +167,8 @@ cdef class Walk(Gradients):
             if self.captured is not None:
                 self.captured[node] = <Tensor>visit.grad
             else:
-                self.deposit(node, visit)
+                with depositing:
+                    self.deposit(node, visit)
         if not visit.passes_on:
             self.hold(visit, None)
         return 0
@@ -182,6 +186,7 @@ cdef class Walk(Gradients):
             node.grad = kept + grad
         else:
             check_writable("backward", kept)
+            grad = apart_from(grad, kept)
             add_into(&kept.view, &kept.view, &grad.view)
             mark_changed("backward", kept)
         return 0

@@ -11,7 +11,7 @@ from .symbols import Symbol, where
 
 __all__ = ["ROWS"]
 
-FLOAT, NUMBER, SIGNED, INTEGER, PREDICATE, SELECT = Kind
+FLOAT, NUMBER, SIGNED, INTEGER, PREDICATE, SELECT, CHOICE = Kind
 BOTH, PRIVATE = Scope.BOTH, Scope.PRIVATE
 
 # Arithmetic
@@ -77,12 +77,14 @@ def _wins(a: Symbol, b: Symbol) -> Symbol:
     return where(a < b, 0, where(a.eq(b), 0.5, 1))
 
 
-binary("maximum", "The larger; NaN if either is.", "math::maximum(a, b)", _wins, lambda a, b: _wins(b, a))
-binary("minimum", "The smaller; NaN if either is.", "math::minimum(a, b)", lambda a, b: _wins(b, a), _wins)
+binary("maximum", "The larger; NaN if either is.", "math::maximum(a, b)", _wins, lambda a, b: _wins(b, a),
+       kind=CHOICE)  # fmt: skip
+binary("minimum", "The smaller; NaN if either is.", "math::minimum(a, b)", lambda a, b: _wins(b, a), _wins,
+       kind=CHOICE)  # fmt: skip
 binary("clamp_min", "Raise the input to at least `other`.", "math::maximum(a, b)", lambda a, b: where(a >= b, 1, 0),
-       lambda a, b: where(a < b, 1, 0))  # fmt: skip
+       lambda a, b: where(a < b, 1, 0), kind=CHOICE)  # fmt: skip
 binary("clamp_max", "Lower the input to at most `other`.", "math::minimum(a, b)", lambda a, b: where(a <= b, 1, 0),
-       lambda a, b: where(a > b, 1, 0))  # fmt: skip
+       lambda a, b: where(a > b, 1, 0), kind=CHOICE)  # fmt: skip
 ternary(
     "clamp",
     "a, kept between b and c",
@@ -90,7 +92,7 @@ ternary(
     lambda a, b, c: where(a >= b, where(a <= c, 1, 0), 0),
     lambda a, b, c: where(a < b, where(b <= c, 1, 0), 0),
     lambda a, b, c: where(a.maximum(b) > c, 1, 0),
-    kind=NUMBER,
+    kind=CHOICE,
 )
 
 # Transcendental functions

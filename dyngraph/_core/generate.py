@@ -1,8 +1,9 @@
-"""Turns the operation tables into C++ loops and type stubs. The build calls this; nothing else does."""
+"""Turns the operation tables into C++ loops and type stubs. The build and the CUDA back end call this."""
 
 from collections.abc import Iterable, Iterator
 
 from .formulas import ROWS
+from .fingerprint import fingerprint
 from .rows import Kind, Row, Scope
 from .symbols import Expression, Symbol
 from .updates import UPDATES, Update
@@ -69,6 +70,7 @@ def cpu_loops() -> str:
         "}",
         *(text for row in ROWS.values() for text in map_loops(row)),
         *map(update_loop, UPDATES.values()),
+        f"constexpr long FINGERPRINT = {fingerprint()};",
         table("MapLoop", "FLOAT_MAPS", floats),
         table("MapLoop", "INTEGER_MAPS", integers),
         table("UpdateLoop", "UPDATES", (f"update_{update.kernel}<T>" for update in UPDATES.values())),

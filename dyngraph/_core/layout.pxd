@@ -20,6 +20,7 @@ cdef struct Layout:
 cdef tuple as_tuple(const Shape* shape)
 cdef object as_size(const Shape* shape)
 cdef int64_t parse_int(str op, str name, object value) except? -1
+cdef object either(str op, str name, object value, str alias, object aliased)
 cdef int parse_ints(str op, object values, Shape* result) except -1
 cdef int parse_shape(str op, object values, Shape* shape) except -1
 cdef int check_shape(str op, const Shape* shape) except -1

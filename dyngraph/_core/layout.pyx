@@ -2,11 +2,14 @@
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_Index
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from math import prod
 
 # Far beyond any memory, yet low enough that no size in bytes or offset overflows.
 cdef double MAX_ELEMENTS = 2.0 ** 56
+cdef object tuple_item = tuple.__getitem__
 
 
 class Size(tuple):
@@ -18,7 +21,7 @@ class Size(tuple):
         return prod(self)
 
     def __getitem__(self, index):
-        item = (<tuple>self)[<Py_ssize_t>index] if type(index) is int else tuple.__getitem__(self, index)
+        item = tuple_item(self, index)
         return Size(item) if type(index) is slice else item
 
     def __add__(self, other):
@@ -29,7 +32,13 @@ class Size(tuple):
 
 
 cdef tuple as_tuple(const Shape* shape):
-    return tuple([shape.sizes[d] for d in range(shape.ndim)])
+    cdef tuple sizes = PyTuple_New(shape.ndim)
+    cdef object size
+    for d in range(shape.ndim):
+        size = shape.sizes[d]
+        Py_INCREF(size)
+        PyTuple_SET_ITEM(sizes, d, size)
+    return sizes
 
 
 cdef object as_size(const Shape* shape):
@@ -46,6 +55,15 @@ cdef int64_t parse_int(str op, str name, object value) except? -1:
     if overflow:
         raise RuntimeError(f"{op}: {name} {value} overflows a 64-bit integer")
     return result
+
+
+cdef object either(str op, str name, object value, str alias, object aliased):
+    """An argument that may also come under another name. Both default to None."""
+    if aliased is None:
+        return value
+    if value is not None:
+        raise TypeError(f"{op}: got both {name}={value!r} and {alias}={aliased!r}")
+    return aliased
 
 
 cdef int check_rank(str op, Py_ssize_t ndim) except -1:

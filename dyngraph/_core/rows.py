@@ -16,6 +16,7 @@ class Kind(IntEnum):
     INTEGER = 3  # integers and bools only
     PREDICATE = 4  # any dtype, with a bool result
     SELECT = 5  # a bool condition, then operands of any dtype
+    CHOICE = 6  # any dtype; the result is one of the operands, so a number has to fit
 
 
 class Scope(IntEnum):

@@ -70,3 +70,12 @@ def argument_names(formula: Formula) -> tuple[str, ...]:
 def trace(formula: Formula) -> Any:
     """Run a formula on one variable for each of its arguments."""
     return formula(**{name: Symbol(name) for name in argument_names(formula)})
+
+
+def variables_in(expression: Expression) -> set[str]:
+    """The variables that an expression's value varies with. Those that only steer a `where` are not among them."""
+    if not isinstance(expression, Symbol):
+        return set()
+    if not expression.arguments:
+        return {expression.name}
+    return set().union(*map(variables_in, expression.arguments[expression.name == "where" :]))

@@ -5,6 +5,9 @@ from libc.stdint cimport int64_t, uint64_t
 from .backend cimport Backend, View
 from .layout cimport MAX_DIMS, Shape
 
+cdef extern from "Python.h":
+    Py_ssize_t references "Py_REFCNT"(PyObject*)
+
 cdef class Tensor
 cdef class Node
 cdef class Gradients

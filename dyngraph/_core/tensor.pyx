@@ -170,6 +170,9 @@ cdef class Tensor:
                 raise RuntimeError(f"requires_grad: only floating-point tensors have gradients, not {self.dtype.name}")
             gradient_keeper(self)
             self.base = None
+        if self.node is not None:
+            # Graphs that exist already respect the change too.
+            self.node.keeps_grad = requires_grad
         self.tracked = requires_grad
         return self
 
@@ -192,6 +195,8 @@ cdef class Tensor:
                 self.node.grad = None
             return
         cdef Tensor grad = as_operand("grad", value)
+        if grad is self:
+            raise RuntimeError("grad: a tensor cannot be its own gradient")
         if not same_form(&grad.view, &self.view):
             raise RuntimeError(f"grad: a {form(self)} cannot have a {form(grad)} as its gradient")
         gradient_keeper(self).grad = grad

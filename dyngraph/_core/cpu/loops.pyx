@@ -7,6 +7,8 @@ from ..dtypes cimport FLOAT32, FLOAT64, INT64, compute_dtype
 import importlib
 import os
 
+from ..fingerprint import fingerprint
+
 cdef extern from *:
     """
     #if defined(__x86_64__)
@@ -30,7 +32,10 @@ if CHOSEN not in AVAILABLE:
 
 
 cdef int install(str name) except -1:
-    capsule = importlib.import_module(f"dyngraph._core.cpu.simd.{name}").install
+    module = importlib.import_module(f"dyngraph._core.cpu.simd.{name}")
+    if module.fingerprint != fingerprint():
+        raise ImportError("dyngraph's tables have changed since its kernels were compiled; build it again")
+    capsule = module.install
     (<InstallLoops>PyCapsule_GetPointer(capsule, "install"))(
         &tables[<int>FLOAT32], &tables[<int>FLOAT64], &tables[<int>INT64]
     )

@@ -3,7 +3,7 @@
 from ..backend cimport parse_device
 from ..buffers cimport apart_from, copy_into, filled, moved
 from ..dtypes cimport Scalar, check_fits, is_float, parse_dtype, read_scalar
-from ..layout cimport as_tuple, broadcasts_to
+from ..layout cimport as_tuple, broadcasts_to, either
 from ..tensor cimport Gradients, Node, as_operand, needs_grad, node_of, records
 from .history cimport begin_write, end_write, pass_through
 
@@ -44,13 +44,14 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
     flags = [target for target in targets if type(target) is bool]
     for target in targets:
         if isinstance(target, Tensor):
-            device, dtype = target.device, target.dtype
+            device = either("to", "device", device, "a tensor on", target.device)
+            dtype = either("to", "dtype", dtype, "a tensor of", target.dtype)
         elif (
             isinstance(target, Device) or type(target) is int or (type(target) is str and target[:3] in ("cpu", "cud"))
         ):
-            device = target
+            device = either("to", "device", device, "device", target)
         elif target is not None and type(target) is not bool:
-            dtype = target
+            dtype = either("to", "dtype", dtype, "dtype", target)
     cdef Backend* backend = parse_device("to", device, self.view.backend)
     cdef int code = parse_dtype("to", dtype, self.view.dtype)
     if code == self.view.dtype and backend == self.view.backend and not (copy or flags[1:] == [True]):

@@ -24,6 +24,8 @@ def with_gradient(str op, Tensor result not None, Tensor input not None, rule):
     names = argument_names(rule)[1:]
     node.constants = rule, names
     node.save(0, input if "x" in names else None)
+    # The result is new, even if it was made as a view of something else that is.
+    result.base = None
     node.save(RESULT, result if "y" in names else None)
     return node.attach(result)
 

@@ -4,11 +4,13 @@ A window is a layout over a contiguous tensor. Every view is a window on its bas
 the base's history, and each older view then takes its own history afresh from the base.
 """
 
+from cpython.ref cimport PyObject
+
 from ..backend cimport View
 from ..buffers cimport add_into, check_writable, filled, mark_changed
 from ..dtypes cimport itemsize
 from ..layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
-from ..tensor cimport alias, needs_grad, new_node, recording, upward
+from ..tensor cimport alias, needs_grad, new_node, recording, references, upward
 
 from ..tensor import method
 
@@ -148,9 +150,10 @@ cdef bint begin_write(str op, Tensor target, bint source_needs_grad) except -1:
             "do it under no_grad()"
         )
     if is_view:
-        if target.unrecorded_view:
+        if target.unrecorded_view and root.tracked:
             raise RuntimeError(f"{op}: a view made under no_grad() cannot be changed in place outside it")
         check_writable(op, root)
+        target.unrecorded_view = False
     return True
 
 
@@ -178,12 +181,14 @@ cdef int end_write(str op, Tensor target, Node node) except -1:
 @method
 def detach_(Tensor self not None):
     """Cut this tensor out of its graph, and return it."""
-    if still_a_view(self):
+    # Some results are views of a temporary that nobody else can see.
+    if still_a_view(self) and references(<PyObject*>self.base) > 1:
         raise RuntimeError("detach_: a view cannot be detached in place; use detach()")
     if not self.is_leaf:
         self.node = None
-    self.tracked = False
-    return self
+        self.tracked = False
+    self.base = None
+    return self.requires_grad_(False)
 
 
 upward.refresh_view = refresh_view

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from ..backend cimport View
 from ..dtypes cimport BOOL, itemsize, promote
-from ..layout cimport Shape, as_tuple, check_shape, parse_dim, same_shape, settle
+from ..layout cimport Shape, as_tuple, check_shape, either, parse_dim, same_shape, settle
 from ..tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, recording
 from .slicing cimport narrowed
 from .views cimport with_shape
@@ -83,17 +83,18 @@ cdef int cat_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return 0
 
 
-def cat(tensors, dim=0, *, axis=None):
-    """Join tensors along a dimension that they have."""
-    return joined("cat", operands("cat", tensors), dim if axis is None else axis)
+def cat(tensors, dim=None, *, axis=None):
+    """Join tensors along a dimension that they have: the first, by default."""
+    return joined("cat", operands("cat", tensors), either("cat", "dim", dim, "axis", axis) or 0)
 
 
-def stack(tensors, dim=0, *, axis=None):
-    """Join tensors of one shape along a new dimension."""
+def stack(tensors, dim=None, *, axis=None):
+    """Join tensors of one shape along a new dimension: the first, by default."""
     cdef list parts = operands("stack", tensors)
     cdef Tensor part, first = parts[0]
     for part in parts:
         if not same_shape(&part.view.layout.shape, &first.view.layout.shape):
             raise RuntimeError(f"stack: shapes {tuple(first.shape)} and {tuple(part.shape)} differ")
-    cdef int new = parse_dim("stack", dim if axis is None else axis, first.view.layout.shape.ndim + 1)
+    dim = either("stack", "dim", dim, "axis", axis) or 0
+    cdef int new = parse_dim("stack", dim, first.view.layout.shape.ndim + 1)
     return joined("stack", [part.unsqueeze(new) for part in parts], new)

@@ -121,6 +121,8 @@ def index_select(input, dim, index):
     """The slices along a dimension that a vector of indices names."""
     cdef Tensor table = as_operand("index_select", input), places = as_index("index_select", index)
     cdef int axis = parse_dim("index_select", dim, table.view.layout.shape.ndim)
+    if table.view.layout.shape.ndim == 0 and places.view.layout.count == 1:
+        return index_select(table.reshape(1), 0, places).reshape(())
     if places.view.layout.shape.ndim > 1 or table.view.layout.shape.ndim == 0:
         raise IndexError(f"index_select: cannot index shape {tuple(table.shape)} with shape {tuple(places.shape)}")
     return gathered("index_select", table, axis, places if places.view.layout.shape.ndim else places.reshape(1))

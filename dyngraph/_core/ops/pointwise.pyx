@@ -8,13 +8,13 @@ from ..backend cimport MAX_PARAMS, Backend, Map, View, cpu
 from ..buffers cimport apart_from, copied, filled
 from .. cimport dtypes
 from ..dtypes cimport (
-    BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT64, NO_DTYPE, Scalar, category, compute_dtype, is_float, promote,
-    read_scalar, real_scalar,
+    BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT64, NO_DTYPE, Scalar, category, check_fits, compute_dtype, is_float,
+    promote, read_scalar, real_scalar,
 )
 from ..layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
 from ..tensor cimport (
-    RESULT, Gradients, Node, Operator, Tensor, check_devices, needs_grad, new_like, new_node, new_tensor, recording,
-    refuse_argument, upward,
+    RESULT, Gradients, Node, Operator, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor,
+    node_of, recording, refuse_argument, upward,
 )
 from .creation cimport from_data
 from .history cimport begin_write, end_write
@@ -23,10 +23,10 @@ from numpy import ndarray
 
 from ..formulas import ROWS
 from ..rows import Kind
-from ..symbols import Symbol
+from ..symbols import Symbol, variables_in
 
 cdef int FLOAT = Kind.FLOAT, SIGNED = Kind.SIGNED, INTEGER = Kind.INTEGER
-cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT
+cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE
 
 
 @cython.final
@@ -40,6 +40,7 @@ cdef class Operation:
     cdef bint differentiable
     cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
     cdef bint passes[3]  # its slope is 1
+    cdef tuple flat  # the slots that it reads only to choose between constants
 
     def __init__(self, row, str name=None):
         """Errors speak of `name`, if it is given."""
@@ -54,6 +55,10 @@ cdef class Operation:
         for index, gradient in enumerate(row.gradients):
             self.reads[index] = sum([1 << slot_of(row, variable) for variable in gradient.reads])
             self.passes[index] = isinstance(gradient.expression, Symbol) and gradient.expression.name == "g"
+        self.flat = tuple([
+            [slot_of(row, variable) for variable in reads if variable not in variables_in(expression)]
+            for expression, reads in row.gradients
+        ])
         # Nodes borrow their operation.
         everlasting.append(self)
 
@@ -160,6 +165,10 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         dtype = checked_dtype(op, outranking(dimensioned, outranking(zero_dim, scalar)))
     if too_large and not is_float(dtype):
         raise OverflowError(f"{op.name}: an integer operand overflows int64")
+    if scalar != NO_DTYPE and (op.kind == SELECT or op.kind == CHOICE):
+        for index in range(op.arity):
+            if job.inputs[index] == NULL:
+                check_fits(op.name, <object>operands[index], &job.scalars[index], dtype)
     job.kernel = op.kernel
     job.count = op.arity
     job.dtype = compute_dtype(dtype)
@@ -168,8 +177,9 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         for index in range(MAX_PARAMS):
             job.params[index] = params[index]
     if job.predicate:
-        if scalar != NO_DTYPE and FLOAT16 <= dtype <= BFLOAT16:
-            round_scalars(&job, dtype)
+        if FLOAT16 <= dtype <= BFLOAT16 and op.arity == 2 and not (has_dtype(a, dtype) and has_dtype(b, dtype)):
+            # A half tensor that was filled with 0.1 has to equal 0.1.
+            return apply(op, rounded(a, dtype), rounded(b, dtype), None, params, in_place, forced)
         dtype = BOOL
     wanted &= op.differentiable
     if in_place:
@@ -198,12 +208,12 @@ cdef object from_array(object operand):
     return from_data("arithmetic", operand, NO_DTYPE, &cpu) if isinstance(operand, ndarray) else operand
 
 
-cdef int round_scalars(Map* job, int dtype) except -1:
-    """A half tensor that was filled with 0.1 has to equal 0.1."""
-    for index in range(job.count):
-        if job.inputs[index] == NULL:
-            job.scalars[index] = real_scalar(from_data("comparison", job.scalars[index].real, dtype, &cpu).item())
-    return 0
+cdef inline bint has_dtype(object operand, int dtype) noexcept:
+    return isinstance(operand, Tensor) and (<Tensor>operand).view.dtype == dtype
+
+
+cdef Tensor rounded(object operand, int dtype):
+    return operand.to(DTYPES[dtype]) if isinstance(operand, Tensor) else from_data("comparison", operand, dtype, &cpu)
 
 
 cdef Tensor apply_in_place(Operation op, Map* job, PyObject** operands, const Shape* shape, int dtype, bint wanted):
@@ -319,7 +329,25 @@ cdef Tensor composed_gradient(Operation op, Node node, int index, Tensor grad):
     for name in reads:
         slot = slot_of(op.row, name)
         variables[name] = node.reals[MAX_PARAMS + slot] if node.ints[2] >> slot & 1 else node.saved(slot)
-    return evaluate(expression, variables, node.dtype)
+    cdef Tensor result = evaluate(expression, variables, node.dtype), operand
+    for slot in op.flat[index]:
+        operand = None if node.ints[2] >> slot & 1 else node.saved(slot)
+        if operand is not None and operand.tracked:
+            result = depending_on(result, operand)
+    return result
+
+
+cdef Tensor depending_on(Tensor result, Tensor operand):
+    """A piecewise constant slope has a derivative, zero, which is not the same as having none."""
+    cdef Node link = node_of("step", step_rule, result)
+    link.connect(operand)
+    return link.attach(alias(result))
+
+
+cdef int step_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    if inputs.wants(1):
+        inputs.add(1, filled(&node.second.shape, node.second.dtype, node.second.backend, 0))
+    return inputs.add(0, grad)
 
 
 cdef object evaluate(object expression, dict variables, int dtype):

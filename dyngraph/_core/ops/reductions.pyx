@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from ..backend cimport MAXIMUM, PRODUCT, SUM, Reduction
 from ..buffers cimport filled
 from ..dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
-from ..layout cimport parse_dims
+from ..layout cimport either, parse_dims
 from ..tensor cimport Gradients, Node, as_operand, new_tensor, node_of, records
 from .copying cimport cast
 from .views cimport expanded, with_shape
@@ -68,9 +68,11 @@ cdef Tensor sum_to(Tensor input, const Shape* shape):
     return total("sum", input, mask, shape, count, input.view.dtype, False)
 
 
-cdef Tensor sum_or_mean(str op, object input, object dim, bint keepdim, object dtype, bint average):
+cdef Tensor sum_or_mean(str op, object input, object dim, object axis, object keepdim, object dtype, bint average):
+    if type(keepdim) is not bool:
+        raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}; several dimensions go in one tuple")
     cdef Tensor x = as_operand(op, input)
-    cdef int mask = parse_dims(op, dim, x.view.layout.shape.ndim)
+    cdef int mask = parse_dims(op, either(op, "dim", dim, "axis", axis), x.view.layout.shape.ndim)
     cdef int code = parse_dtype(op, dtype, x.view.dtype if is_float(x.view.dtype) or average else INT64)
     if average and not is_float(code):
         raise RuntimeError(f"mean: expected a floating-point dtype, got {DTYPES[code].name}; pass dtype= or cast first")
@@ -85,13 +87,13 @@ cdef Tensor sum_or_mean(str op, object input, object dim, bint keepdim, object d
 @method
 def sum(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False):
     """The sum over some dimensions, or all. Floats are added in float64, and integers in int64."""
-    return sum_or_mean("sum", input, dim if axis is None else axis, keepdim or keepdims, dtype, False)
+    return sum_or_mean("sum", input, dim, axis, keepdims or keepdim, dtype, False)
 
 
 @method
 def mean(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False):
     """The mean over some dimensions, or all."""
-    return sum_or_mean("mean", input, dim if axis is None else axis, keepdim or keepdims, dtype, True)
+    return sum_or_mean("mean", input, dim, axis, keepdims or keepdim, dtype, True)
 
 
 def reduce(str op, str kind, input, dim, bint keepdim, dtype=None, double divisor=1, bint root=False):

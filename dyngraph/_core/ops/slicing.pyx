@@ -15,6 +15,7 @@ from numpy import ndarray
 from ..tensor import method
 
 cdef extern from "Python.h":
+    Py_ssize_t PyNumber_AsSsize_t(object index, void* error) except? -1
     int PySlice_Unpack(object slice, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t* step) except -1
     Py_ssize_t PySlice_AdjustIndices(Py_ssize_t length, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t step)
 
@@ -83,9 +84,9 @@ cdef inline bint is_basic(object item) except -1:
 
 
 cdef int64_t position(str op, object index, int dim, int64_t size) except -1:
-    cdef int64_t value = parse_int(op, "the index", index)
+    cdef int64_t value = PyNumber_AsSsize_t(index, NULL) if type(index) is int else parse_int(op, "the index", index)
     if not -size <= value < size:
-        raise IndexError(f"{op}: index {value} is out of range for dimension {dim} of size {size}")
+        raise IndexError(f"{op}: index {int(index)} is out of range for dimension {dim} of size {size}")
     return value + size if value < 0 else value
 
 

@@ -79,6 +79,7 @@ PyObject* create_module(const char* name) {
     PyObject* capsule = module ? PyCapsule_New((void*)install, "install", nullptr) : nullptr;
     if (!capsule || PyModule_AddObjectRef(module, "install", capsule) < 0) Py_CLEAR(module);
     Py_XDECREF(capsule);
+    if (module && PyModule_AddIntConstant(module, "fingerprint", FINGERPRINT) < 0) Py_CLEAR(module);
     return module;
 }
 
