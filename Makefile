@@ -22,13 +22,13 @@ test: build $(VENV)/has-test
 	$(RUN) -m pytest $(ARGS)
 
 test-emulated: build $(VENV)/has-test
-	PYTHONPATH=tests/emulator $(RUN) -m pytest -k cuda --require-cuda=emulated $(ARGS)
+	PYTHONPATH="$(CURDIR)/tests/emulator" $(RUN) -m pytest -k cuda --require-cuda=emulated $(ARGS)
 
 # It installs nothing, so it needs no network. $(VENV), or else $(PYTHON), must have what docs/development.md lists.
 test-gpu: INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
 test-gpu:
 	@mkdir -p build && $(INSTALLED) setup.py build_ext --inplace > build/log 2>&1 || { cat build/log; exit 1; }
-	$(INSTALLED) -m pytest -k cuda --require-cuda=real $(ARGS)
+	PYTHONPATH="$(CURDIR)" $(INSTALLED) -m pytest -k cuda --require-cuda=real $(ARGS)
 
 # The type checker reads stubs that the build writes.
 lint: build $(VENV)/has-lint
