@@ -45,7 +45,9 @@ def python():
     """Runs a script in a new process, and returns what it prints. Keywords are environment variables."""
 
     def run(script, *arguments, status=0, **variables):
-        path = os.pathsep.join(filter(None, [str(variables.pop("PYTHONPATH", os.environ.get("PYTHONPATH", ""))), str(ROOT)]))
+        path = os.pathsep.join(
+            filter(None, [str(variables.pop("PYTHONPATH", os.environ.get("PYTHONPATH", ""))), str(ROOT)])
+        )
         environment = {**os.environ, "PYTHONPATH": path, **variables}
         done = subprocess.run(
             [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)],

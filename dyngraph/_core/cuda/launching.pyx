@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 
 from .. cimport backend as backends
 from ..backend cimport parse_device
-from ..dtypes cimport DTYPES, compute_dtype
+from ..dtypes cimport DTYPES, INT64, compute_dtype
 
 import os
 
@@ -26,8 +26,8 @@ cdef enum:
 cdef dict cards = {}
 cdef bint forked = False
 cdef object launch_kernel, get_device
-# Kernels report a bad index with the number of one of these.
-cdef list fault_messages = [None]
+# Kernels report a fault with the number of one of these pairs of an exception class and a message.
+cdef list errors = [None]
 
 seam = None
 
@@ -148,15 +148,26 @@ cdef int launch(const View* on, str module, str name, int64_t blocks, int thread
 
 cdef tuple fault_arguments(const View* on, str message):
     """The last two arguments of a kernel that checks indices. The message has places for the index and the length."""
-    cdef Card card = card_of(on.backend)
-    if message not in fault_messages:
-        fault_messages.append(message)
+    return expect_fault(card_of(on.backend), (IndexError, message))
+
+
+cdef tuple expect_fault(Card card, tuple error):
+    if error not in errors:
+        errors.append(error)
     card.may_have_fault = True
-    return card.fault_block.ptr, fault_messages.index(message)
+    return card.fault_block.ptr, errors.index(error)
+
+
+def require_later(condition, error_class, str message):
+    """Have the next wait raise if a 0-d bool tensor on a CUDA device is false."""
+    cdef View on
+    cdef Card card = card_for("require_later", condition.device)
+    on.backend, on.dtype = &card.backend, INT64
+    launch(&on, "index", "require", 1, 1, (condition.data_ptr(), *expect_fault(card, (error_class, message))))
 
 
 cdef int wait(Card card) except -1:
-    """Wait for all that is queued, and raise the first bad index that it met."""
+    """Wait for all that is queued, and raise the first fault that it met."""
     cdef Fault fault
     fault.op = 0
     with seam.on_device(card.index):
@@ -166,8 +177,9 @@ cdef int wait(Card card) except -1:
         seam.synchronize()
         if fault.op:
             seam.clear(card.fault_block.ptr, sizeof(Fault))
-            message = fault_messages[fault.op].format(fault.index, fault.length)
-            raise IndexError(f"{message} (met earlier on cuda:{card.index}, and reported at this wait)")
+            error_class, message = errors[fault.op]
+            message = message.format(fault.index, fault.length)
+            raise error_class(f"{message} (met earlier on cuda:{card.index}, and reported at this wait)")
     return 0
 
 

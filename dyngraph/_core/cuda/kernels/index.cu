@@ -56,3 +56,5 @@ DG_KERNEL wrap_indices(i64* out, const i64* index, i64 count, i64 length, Fault*
         out[i] = check_index(fault, op, wrapped, length) ? wrapped : -1;
     }
 }
+
+DG_KERNEL require(const Bool* condition, Fault* fault, i64 op) { check_index(fault, op, !condition->value(), 1); }
