@@ -51,7 +51,7 @@ class ForkedSeam:
         check_process("cuda")
 
 
-def note_fork():
+def _note_fork():
     global forked, seam
     forked = survey.cache_info().currsize > 0 and survey()[0] > 0
     if forked:
@@ -205,4 +205,4 @@ def device_ids():
 
 backends.open_cuda = open_backend
 cuda_census.append(device_ids)
-os.register_at_fork(after_in_child=note_fork)
+os.register_at_fork(after_in_child=_note_fork)

@@ -101,6 +101,18 @@ cdef Temporary temporary(Backend* backend, int dtype, Shape shape):
     return result
 
 
+cdef int take_back(Card card) except -1:
+    """Let go of the host memory whose copies are done."""
+    while card.lent:
+        oldest = card.lent[0]
+        if not oldest[0].done:
+            break
+        # Asking the event lets other threads run, and one of them may have been here.
+        if card.lent and card.lent[0] is oldest:
+            del card.lent[0]
+    return 0
+
+
 cdef int transfer(const View* out, const View* source, object pinned, bint non_blocking) except -1:
     cdef int64_t size = out.layout.count * itemsize(out.dtype)
     cdef Card card = card_of(source.backend if out.backend == &cpu else out.backend)
@@ -110,8 +122,7 @@ cdef int transfer(const View* out, const View* source, object pinned, bint non_b
             seam.copy_between(<size_t>out.data, card.index, <size_t>source.data, card_of(source.backend).index, size)
             return 0
         seam.copy(<size_t>out.data, <size_t>source.data, size)
-        while card.lent and card.lent[0][0].done:
-            del card.lent[0]
+        take_back(card)
         if pinned is not None and non_blocking:
             event = seam.Event(disable_timing=True)
             seam.record(event)
