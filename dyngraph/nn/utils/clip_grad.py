@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Iterable, Iterator
 
-from .._core.ops.checks import as_tensor_operand
-from .._core.ops.creation import tensor
-from .._core.ops.joining import stack
-from .._core.ops.reductions import reduce
-from .._core.tensor import Tensor
+from ..._core.ops.checks import as_tensor_operand
+from ..._core.ops.creation import tensor
+from ..._core.ops.joining import stack
+from ..._core.ops.reductions import reduce
+from ..._core.tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

@@ -1,0 +1,3 @@
+"""Tools that work on models and their inputs."""
+
+from .clip_grad import *
