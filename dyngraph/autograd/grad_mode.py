@@ -22,9 +22,14 @@ class _GradMode:
         self._previous.setdefault(threading.get_ident(), []).append(set_grad_mode(self._enabled))
 
     def __exit__(self, *details: object) -> None:
-        set_grad_mode(self._previous[threading.get_ident()].pop())
+        thread = threading.get_ident()
+        set_grad_mode(self._previous[thread].pop())
+        if not self._previous[thread]:
+            del self._previous[thread]
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if not callable(function):
+            raise TypeError(f"{type(self).__name__}: expected a function to decorate, got {function!r}")
         enabled = self._enabled
 
         def call(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

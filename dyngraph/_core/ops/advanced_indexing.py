@@ -8,7 +8,7 @@ import numpy as np
 from ..layout import broadcast_shapes
 from ..tensor import Tensor
 from .arithmetic import where
-from .checks import as_tensor_operand
+from .checks import NUMBERS, as_tensor_operand
 from .creation import count_up, tensor
 from .joining import cat
 from .picking import add_slices, take_slices, wrap_indices
@@ -33,8 +33,10 @@ class Selection(NamedTuple):
 
 def _as_index(item: Any, input: Tensor) -> Any:
     if isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_):
-        empty_list = not isinstance(item, np.ndarray) and np.size(item) == 0
-        item = tensor(item, "int64" if empty_list else None, input.device)
+        unsigned = isinstance(item, np.ndarray) and item.dtype.kind == "u" and item.itemsize > 1
+        given, item = item, tensor(item, "int64" if unsigned else None, input.device)
+        if item.numel() == 0 and not isinstance(given, np.ndarray):
+            item = item.long()
     if isinstance(item, Tensor):
         if item.is_floating_point() or item.dtype.name == "uint8":
             raise IndexError(f"{OP}: an index tensor must be of signed integers or bools, got {item.dtype.name}")
@@ -107,8 +109,11 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float) -> None
     front, positions, place = selection.in_front(), selection.positions, selection.result_dim()
     indexed, rest = front.shape[: len(selection.dims)], front.shape[len(selection.dims) :]
     values = target.new_empty(rest[:place] + positions.shape + rest[place:])
-    values[...] = value if isinstance(value, int | float | np.generic) else as_tensor_operand(OP, value)
+    values[...] = value if isinstance(value, NUMBERS) else as_tensor_operand(OP, value)
     if positions.numel() == 0:
+        # Nothing changes, but the value joins the graph, as it does with any other mask.
+        if values.requires_grad:
+            target.add_(values.sum())
         return
     values = values.movedim(list(range(place, place + positions.ndim)), list(range(positions.ndim)))
     values = values.reshape(positions.numel(), *rest)

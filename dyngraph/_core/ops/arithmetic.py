@@ -1,13 +1,15 @@
 """Pointwise operations with options of their own, and the operators that are not on the hot path."""
 
 from collections.abc import Callable
+from numbers import Integral
+from operator import index
 from typing import Any, TypeAlias
 
 from ..dtypes import as_dtype
 from ..formulas import ROWS
 from ..tensor import Tensor, install, method
 from . import table_functions as table
-from .checks import as_tensor_operand, is_floating
+from .checks import NUMBERS, as_tensor_operand, is_floating, widened
 from .pointwise import OPERATIONS, Operation, accepts
 
 Operand: TypeAlias = Tensor | float
@@ -28,6 +30,8 @@ def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool
     if not (is_floating(input) or is_floating(other)) and (is_floating(alpha) or abs(alpha) > 2**53):
         raise RuntimeError(f"{name}: integer operands need an integer alpha of at most 2**53, got {alpha!r}")
     if name == "sub":
+        if all(isinstance(each, Tensor) and each.dtype is BOOL for each in (input, other)):
+            raise RuntimeError("sub: not defined for bool tensors")
         return _SUB_SCALED.run(input, other, None, (-alpha,), in_place)
     return _ADD_SCALED.run(input, other, None, (alpha,), in_place)
 
@@ -104,11 +108,11 @@ fmod = _integer_safe("fmod", "The remainder with the sign of `input`.")
 
 
 def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
-    if type(exponent) in (int, float) and isinstance(input, Tensor):
+    if isinstance(input, Tensor):
         if input.is_floating_point():
-            if exponent in _POWERS:
+            if isinstance(exponent, (int, float)) and exponent in _POWERS:
                 return _POWERS[exponent].run(input, None, None, (), in_place)
-        elif type(exponent) is int and exponent < 0:
+        elif isinstance(exponent, Integral) and exponent < 0:
             raise RuntimeError(f"pow: integers cannot be raised to the negative integer power {exponent}")
     return OPERATIONS["pow"].run(input, exponent, None, (), in_place)
 
@@ -153,8 +157,9 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
         return OPERATIONS["round"].run(input)
     if not as_tensor_operand("round", input).is_floating_point():
         raise RuntimeError(f"round: decimals={decimals} needs a floating-point tensor, got {input.dtype.name}")
-    scale = 10.0 ** abs(decimals)
-    return round(input * scale) / scale if decimals > 0 else round(input / scale) * scale
+    scale = 10.0 ** abs(index(decimals))
+    wide = widened(input)
+    return (round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale).to(input.dtype)
 
 
 @method
@@ -225,6 +230,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
         raise RuntimeError(f"masked_fill: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
     if isinstance(value, Tensor):
         value = value.to(input.dtype)
+    elif not isinstance(value, NUMBERS):
+        raise TypeError(f"masked_fill: the value must be a number or a 0-d tensor, got {type(value).__name__}")
     elif not input.is_floating_point():
         value = input.new_full((), value)
     return _FILL.run(_as_mask("masked_fill", mask), value, input)
@@ -233,7 +240,10 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
 @method
 def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`masked_fill`, in place."""
-    return input.copy_(masked_fill(input, mask, value))
+    filled = masked_fill(input, mask, value)
+    if filled.shape != input.shape:
+        raise RuntimeError(f"masked_fill_: a mask of shape {tuple(mask.shape)} does not fit shape {tuple(input.shape)}")
+    return input.copy_(filled)
 
 
 @method
@@ -246,6 +256,8 @@ def bitwise_not(input: Tensor) -> Tensor:
 @method
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether |input - other| <= atol + rtol * |other|."""
+    if not (rtol >= 0 and atol >= 0):
+        raise RuntimeError(f"isclose: rtol and atol must not be negative, got {rtol} and {atol}")
     a, b = (as_tensor_operand("isclose", each).detach().to("float64") for each in (input, other))
     close = input.eq(other) | ((a - b).isfinite() & ((a - b).abs() <= atol + rtol * b.abs()))
     return close | (a.isnan() & b.isnan()) if equal_nan else close

@@ -4,6 +4,8 @@ import numpy as np
 
 from ..tensor import Tensor
 
+NUMBERS = (int, float, np.number, np.bool_)
+
 
 def is_tensor(obj: object) -> bool:
     """Whether the object is a tensor."""
@@ -28,3 +30,8 @@ def is_floating(value: object) -> bool:
     if isinstance(value, Tensor):
         return value.is_floating_point()
     return isinstance(value, float | np.floating) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """A half tensor as float32, so that an operation of several steps rounds only once. Any other as it is."""
+    return tensor.float() if tensor.element_size() == 2 and tensor.is_floating_point() else tensor

@@ -112,16 +112,16 @@ def wrap(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:
     return result.requires_grad_(requires_grad)
 
 
-def rebuild(kind: type[Tensor], values: np.ndarray, dtype: DType, requires_grad: bool) -> Tensor:
+def rebuild(kind: type[Tensor], values: np.ndarray, dtype: DType, requires_grad: bool, device: str = "cpu") -> Tensor:
     """Stored pickles name this function, so it keeps its place and its arguments."""
-    return wrap(kind, tensor(values, dtype), requires_grad)
+    return wrap(kind, tensor(values, dtype, device), requires_grad)
 
 
 @method
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
     values = self.detach().cpu()
     array = to_numpy(values.float() if self.dtype.name == "bfloat16" else values)
-    return rebuild, (type(self), array, self.dtype, self.requires_grad), vars(self) or None
+    return rebuild, (type(self), array, self.dtype, self.requires_grad, str(self.device)), vars(self) or None
 
 
 @method

@@ -146,14 +146,15 @@ def new_tensor(
 def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
     """Like `tensor`, but a tensor or an array is shared if it can be, and a tensor keeps its history."""
     if isinstance(data, np.ndarray) and data.dtype.isnative and data.flags.aligned:
-        data = from_numpy(data)
+        # There are no tensors of the wider unsigned types, so those have to be converted.
+        data = data if data.dtype.kind == "u" and data.itemsize > 1 else from_numpy(data)
     elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
         data = from_capsule(data.__dlpack__(stream=1))
     return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
 
 
 def arange(
-    start: float = 0,
+    start: float | None = None,
     end: float | None = None,
     step: float = 1,
     *,
@@ -163,7 +164,8 @@ def arange(
 ) -> Tensor:
     """start, start + step, ... up to but without `end`. A single number is the end."""
     if end is None:
-        start, end = 0, start
+        start, end = None, start
+    start = 0 if start is None else start
     first, last, stride = bounds = [_number("arange", bound) for bound in (start, end, step)]
     if stride == 0 or not math.isfinite((last - first) / stride) or (last - first) / stride < 0:
         raise RuntimeError(f"arange: a step of {stride} does not lead from {first} to {last}")

@@ -4,19 +4,26 @@ import numpy as np
 
 from ..dtypes import get_default_dtype
 from ..tensor import Tensor, method
+from .checks import widened
 
 PREFIX = "tensor("
+THRESHOLD = 1000  # of more elements than this, only the edges are shown
+EDGE = 3
+
+
+def _edges(array: np.ndarray) -> np.ndarray:
+    return array[np.ix_(*(range(-EDGE, EDGE) if size > 2 * EDGE else range(size) for size in array.shape))]
 
 
 @method
 def __repr__(self: Tensor) -> str:
-    values = self.detach().cpu()
-    array = (values.float() if self.element_size() == 2 and self.is_floating_point() else values).numpy()
+    array = widened(self.detach().cpu()).numpy()
+    shown = _edges(array) if array.size > THRESHOLD else array
     # NumPy turns to exponents by the smallest element too, which one near-zero would force on all.
-    finite = np.abs(array[np.isfinite(array)]) if array.size <= 1000 else None
-    fixed = finite is None or not finite.size or not 0 < finite.max() < 1e-3
+    finite = np.abs(shown[np.isfinite(shown)])
+    fixed = not finite.size or not 0 < finite.max() < 1e-3
     body = np.array2string(
-        array, 80, 4, fixed, ", ", PREFIX, threshold=1000, edgeitems=3, floatmode="maxprec_equal", legacy=False
+        array, 80, 4, fixed, ", ", PREFIX, threshold=THRESHOLD, edgeitems=EDGE, floatmode="maxprec_equal", legacy=False
     )
     details = []
     if array.size == 0 and self.ndim != 1:

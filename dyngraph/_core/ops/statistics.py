@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..layout import normalize_dim, normalize_dims
 from ..tensor import Tensor, method
 from .arithmetic import where
-from .checks import as_float_operand, as_tensor_operand
+from .checks import as_float_operand, as_tensor_operand, widened
 from .custom import with_gradient
 from .factories import DTypeLike
 from .ordering import extreme_positions, running_sums
@@ -30,7 +30,16 @@ def _frozen(op: str, input: Tensor, dim: Dims) -> Dims:
     return None if dim is None else dims
 
 
-def _dropped(kept: Tensor, dims: Dims, keepdim: bool) -> Tensor:
+def _either(op: str, dim: Any, alias: Any) -> Any:
+    if dim is not None and alias is not None:
+        raise TypeError(f"{op}: give either dim={dim} or axis={alias}")
+    return dim if alias is None else alias
+
+
+def _dropped(op: str, kept: Tensor, dims: Dims, keepdim: bool) -> Tensor:
+    # `x.amax(0, 1)` was meant to name two dimensions.
+    if not isinstance(keepdim, bool):
+        raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}")
     return kept if keepdim else kept.squeeze(dims)
 
 
@@ -41,7 +50,7 @@ def _extreme(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Ten
         ties = x.eq(y) | x.isnan()
         return where(ties, g / ties.sum(dims, True), 0)
 
-    return _dropped(with_gradient(op, reduce(op, kind, input, dims, True), input, gradient), dims, keepdim)
+    return _dropped(op, with_gradient(op, reduce(op, kind, input, dims, True), input, gradient), dims, keepdim)
 
 
 @method
@@ -60,19 +69,19 @@ def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     if dim is None:
         flat = extreme_positions(op, as_tensor_operand(op, input).detach().reshape(-1), 0, op == "argmax")
         return flat.reshape((1,) * input.ndim if keepdim else ())
-    return _dropped(extreme_positions(op, input, dim, op == "argmax"), dim, keepdim)
+    return _dropped(op, extreme_positions(op, input, dim, op == "argmax"), dim, keepdim)
 
 
 @method
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Tensor:
     """Where the first maximum lies along a dimension, or in the flattened tensor."""
-    return _position("argmax", input, dim if axis is None else axis, keepdim)
+    return _position("argmax", input, _either("argmax", dim, axis), keepdim)
 
 
 @method
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Tensor:
     """Where the first minimum lies along a dimension, or in the flattened tensor."""
-    return _position("argmin", input, dim if axis is None else axis, keepdim)
+    return _position("argmin", input, _either("argmin", dim, axis), keepdim)
 
 
 def _max_or_min(op: str, kind: str, input: Tensor, dim: Tensor | int | None, keepdim: bool) -> Any:
@@ -81,31 +90,40 @@ def _max_or_min(op: str, kind: str, input: Tensor, dim: Tensor | int | None, kee
     if dim is None:
         return _extreme(op, kind, input, None, keepdim)
     positions = extreme_positions(op, input, dim, op == "max")
-    return ValuesAndIndices(_dropped(input.gather(dim, positions), dim, keepdim), _dropped(positions, dim, keepdim))
+    return ValuesAndIndices(
+        _dropped(op, input.gather(dim, positions), dim, keepdim), _dropped(op, positions, dim, keepdim)
+    )
 
 
 @method
 def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
     """The maximum of all elements; (values, indices) along a dimension; or, given a tensor, `maximum`."""
-    return _max_or_min("max", "maximum", input, dim if axis is None else axis, keepdim)
+    return _max_or_min("max", "maximum", input, _either("max", dim, axis), keepdim)
 
 
 @method
 def min(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
     """The minimum of all elements; (values, indices) along a dimension; or, given a tensor, `minimum`."""
-    return _max_or_min("min", "minimum", input, dim if axis is None else axis, keepdim)
+    return _max_or_min("min", "minimum", input, _either("min", dim, axis), keepdim)
+
+
+def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    truths = as_tensor_operand(op, input).bool()
+    if isinstance(dim, Sequence) and not dim:
+        return truths.clone()
+    return _dropped(op, reduce(op, kind, truths, dim, True), dim, keepdim)
 
 
 @method
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any element is not zero, over some dimensions or all."""
-    return reduce("any", "sum", as_tensor_operand("any", input).bool(), dim, keepdim)
+    return _truth("any", "sum", input, dim, keepdim)
 
 
 @method
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero, over some dimensions or all."""
-    return reduce("all", "product", as_tensor_operand("all", input).bool(), dim, keepdim)
+    return _truth("all", "product", input, dim, keepdim)
 
 
 def _accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
@@ -137,7 +155,8 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype:
             return chain(g, _others_products(x.reshape(-1)).reshape(x.shape))
         return chain(g, _others_products(x.transpose(axis, -1)).transpose(axis, -1))
 
-    return _dropped(with_gradient("prod", reduce("prod", "product", input, axis, True), input, gradient), axis, keepdim)
+    product = reduce("prod", "product", input, axis, True)
+    return _dropped("prod", with_gradient("prod", product, input, gradient), axis, keepdim)
 
 
 @method
@@ -166,24 +185,24 @@ def norm(
     dims = _frozen("norm", input, dim)
     input = as_float_operand("norm", input.to(dtype=dtype))
     if p is None or p in ("fro", 2):
-        return _dropped(_root_of_squares("norm", input, dims, 1), dims, keepdim)
+        return _dropped("norm", _root_of_squares("norm", input, dims, 1), dims, keepdim)
     if isinstance(p, str):
         raise RuntimeError(f"norm: p must be a number or 'fro', got {p!r}")
     if p == 0:
         return input.ne(0).sum(dims, keepdim).to(input.dtype)
     if p == 1:
         total = reduce("norm", "sum_of_magnitudes", input, dims, True)
-        return _dropped(with_gradient("norm", total, input, lambda g, x: chain(x.sign(), g)), dims, keepdim)
+        return _dropped("norm", with_gradient("norm", total, input, lambda g, x: chain(x.sign(), g)), dims, keepdim)
     if input.numel() == 0:
         return input.sum(dims, keepdim)
-    sizes = input.abs()
+    sizes = widened(input).abs()
     peak = _extreme("norm", "maximum" if p > 0 else "minimum", sizes, dims, True)
     if math.isinf(p):
-        return _dropped(peak, dims, keepdim)
+        return _dropped("norm", peak, dims, keepdim).to(input.dtype)
     # Scaled by the dominant element, the powers cannot overflow.
     scale = where(peak.isfinite() & (peak > 0), peak.detach(), 1)
     total = (sizes / scale).pow(p).sum(dims, True)
-    return _dropped(where(peak.eq(0), 0, total.pow(1 / p) * scale), dims, keepdim)
+    return _dropped("norm", where(peak.eq(0), 0, total.pow(1 / p) * scale), dims, keepdim).to(input.dtype)
 
 
 def _centred(op: str, input: Tensor, dim: Dims, unbiased: bool | None, correction: float | None) -> tuple[Any, ...]:
@@ -195,8 +214,10 @@ def _centred(op: str, input: Tensor, dim: Dims, unbiased: bool | None, correctio
         correction = 1 if unbiased is None or unbiased else 0
     dims = _frozen(op, as_float_operand(op, input), dim)
     count = math.prod(input.size(axis) for axis in normalize_dims(op, dims, input.ndim))
-    wide = input.float() if input.element_size() == 2 else input
-    return wide - wide.mean(dims, True), dims, builtins.max(count - correction, 0)
+    wide = widened(input)
+    centred = wide - wide.mean(dims, True)
+    # The mean was rounded, which matters when the spread is of that size: a constant must give exactly zero.
+    return centred - centred.detach().mean(dims, True), dims, builtins.max(count - correction, 0)
 
 
 @method
@@ -212,7 +233,7 @@ def var(
     centred, dims, divisor = _centred("var", input, dim, unbiased, correction)
     spread = reduce("var", "sum_of_squares", centred, dims, True, None, divisor)
     spread = with_gradient("var", spread, centred, lambda g, x: chain(g * 2 / divisor, x))
-    return _dropped(spread, dims, keepdim).to(input.dtype)
+    return _dropped("var", spread, dims, keepdim).to(input.dtype)
 
 
 @method
@@ -226,7 +247,7 @@ def std(
 ) -> Tensor:
     """The square root of `var`."""
     centred, dims, divisor = _centred("std", input, dim, unbiased, correction)
-    return _dropped(_root_of_squares("std", centred, dims, divisor), dims, keepdim).to(input.dtype)
+    return _dropped("std", _root_of_squares("std", centred, dims, divisor), dims, keepdim).to(input.dtype)
 
 
 @method
@@ -234,7 +255,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))) over some dimensions, without overflow. A row of -inf gives -inf and a zero gradient."""
     dims = _frozen("logsumexp", input, dim)
     input = input if input.is_floating_point() else input * 1.0
-    values = input.detach().float() if input.element_size() == 2 else input.detach()
+    values = widened(input.detach())
     peak = amax(values, dims, True) if input.numel() else values.new_zeros(())
     peak = where(peak.isinf(), 0, peak)
     result = ((values - peak).exp().sum(dims, True).log() + peak).to(input.dtype)
@@ -242,4 +263,4 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return chain(g, (x - where(y.eq(-math.inf), 0, y)).exp())
 
-    return _dropped(with_gradient("logsumexp", result, input, gradient), dims, keepdim)
+    return _dropped("logsumexp", with_gradient("logsumexp", result, input, gradient), dims, keepdim)
