@@ -1,0 +1,223 @@
+"""Sample inputs for every public operation. `test_table.py` runs each row through every generic test."""
+
+import math
+
+from ops.samples import DTYPES, FLOATS, Constant, Index, Mask, Positive, Row, X
+
+ROWS = []
+WHOLE = ("int64", *DTYPES[:5])
+ALL = slice(None)
+
+
+def rows(names, *args, **kwargs):
+    ROWS.extend(Row(name, *args, **kwargs) for name in names.split())
+
+
+def functional(names, *args, **kwargs):
+    rows(" ".join(f"F.{name}" for name in names.split()), *args, **kwargs)
+
+
+def like_method(name):
+    return lambda input, *args: getattr(input, name)(*args)
+
+
+# Pointwise
+
+rows("abs neg sign square floor ceil trunc round frac reciprocal relu __neg__ __pos__ __abs__", X(2, 3))
+rows("exp exp2 expm1 sin cos atan sinh cosh tanh sigmoid erf erfc isnan isinf isfinite logical_not", X(2, 3))
+rows("sqrt rsqrt log log2 log10 log1p", Positive(2, 3))
+rows("asin acos tan", X(2, 3, low=-0.9, high=0.9))
+rows("round", X(2, 3), decimals=1, only=FLOATS[:1:-1])
+for other in (X(2, 3), 3, -1.5):
+    rows("add sub mul div floor_divide remainder fmod eq ne lt le gt ge", X(2, 3), other)
+    rows("__add__ __sub__ __mul__ __truediv__ __floordiv__ __mod__", X(2, 3), other)
+rows("__eq__ __ne__ __lt__ __le__ __gt__ __ge__", X(2, 3), X(2, 3))
+rows("__radd__ __rsub__ __rmul__ __rtruediv__ __rfloordiv__ __rmod__ __rpow__", X(2, 3), 3)
+rows("maximum minimum max min clamp_min clamp_max logical_and logical_or logical_xor", X(2, 3), X(2, 3))
+rows("add sub", X(2, 3), X(3), alpha=2)
+for mode in ("floor", "trunc"):
+    rows("div", X(2, 3), X(2, 3), rounding_mode=mode)
+for exponent in (Positive(2, 3), 0, 1, 2, 3, 0.5, -0.5, -1.0, 1.7):
+    rows("pow", Positive(2, 3), exponent)
+rows("__pow__", X(2, 3), 4)
+rows("clamp clip", X(2, 3), 0, 1)
+rows("clamp", X(2, 3), min=0.5)
+rows("clamp", X(2, 3), max=X(3))
+rows("clamp", X(2, 3), min=X(2, 3, low=-1.5, high=0), max=Positive(3), only=FLOATS[::-1])
+rows("addcmul addcdiv", X(2, 3), X(2, 3), Positive(3), value=2)
+rows("lerp", X(2, 3), X(2, 3), 0.3)
+rows("lerp", X(2, 3), X(2, 3), X(2, 3, low=0, high=1))
+rows("where", Mask(2, 3), X(2, 3), X(2, 3))
+rows("where", Mask(3), X(2, 3), 2.5)
+rows("masked_fill", X(2, 3), Mask(3), 1)
+rows("masked_fill", X(2, 3), Mask(2, 3), X())
+rows("isclose allclose", X(2, 3), X(2, 3), rtol=0.5, atol=0.5)
+rows("equal", X(2, 3), X(2, 3))
+rows("bitwise_not __invert__", X(2, 3), only=WHOLE)
+rows("bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__", X(2, 3), X(2, 3), only=WHOLE)
+rows("__rand__ __ror__ __rxor__", X(2, 3), 5, only=WHOLE)
+
+# Reductions and order
+
+rows("sum mean prod amax amin max min argmax argmin norm var std", X(2, 3))
+rows("sum mean prod amax amin max min argmax argmin var std logsumexp cumsum", X(2, 3, 4), 0)
+rows("sum mean prod amax amin max min argmax argmin var std logsumexp", X(2, 3, 4), dim=-1, keepdim=True)
+rows("sum mean amax amin var std logsumexp", X(2, 3, 4), (0, 2))
+rows("sum mean prod cumsum softmax log_softmax", X(2, 3), 1, dtype="float64")
+rows("sum mean", X(2, 3), axis=1, keepdims=True)
+rows("var std", X(2, 5), 1, correction=2)
+rows("var std", X(2, 5), 1, False)
+for p in (0, 1, 2, 3, 0.5, -1, math.inf, -math.inf):
+    rows("norm", X(2, 3), p, -1)
+for dims in ((), (1,), ((0, 1), True), ((),)):
+    rows("any all", Mask(3, 2), *dims)
+rows("any all nonzero", X(2, 3))
+rows("nonzero", Mask(2, 3, 2), as_tuple=True)
+rows("softmax log_softmax", X(2, 3, 4), -1)
+rows("softmax log_softmax", X(2, 3, 4), 0)
+rows("sort argsort", X(2, 4))
+rows("sort argsort", X(4, 2), dim=0, descending=True, stable=True)
+rows("topk", X(2, 4), 2)
+rows("topk", X(4, 2), 1, 0, False)
+rows("searchsorted", Constant(5, ordered=True), Constant(2, 3))
+rows("searchsorted", Constant(2, 4, ordered=True), Constant(2, 3), side="right")
+
+# Products
+
+for left, right in [((3,), (3,)), ((2, 3), (3,)), ((3,), (2, 3, 4)), ((2, 4, 3), (3, 5)), ((2, 1, 4, 3), (2, 3, 2))]:
+    rows("matmul", X(*left), X(*right))
+rows("matmul mm __matmul__", X(2, 3), X(3, 4))
+rows("__rmatmul__", X(3, 4), X(2, 3))
+rows("bmm", X(2, 4, 3), X(2, 3, 5))
+rows("mv", X(2, 3), X(3))
+rows("dot outer", X(3), X(3))
+
+# Shapes, copies and indices
+
+rows("clone contiguous t flatten squeeze zero_", X(3, 2))
+rows("bool char short int long half bfloat16 float double", X(2, 3))
+rows("byte", Positive(2, 3))
+rows("to", X(2, 3), dtype="float64", copy=True)
+rows("type_as", X(2, 3), Index(1, below=1))
+rows("reshape view", X(2, 3, 4), (2, -1, 2, 2))
+rows("view_as reshape_as", X(6), Constant(2, 3))
+rows("flatten transpose movedim", X(2, 3, 4), 0, -1)
+rows("flatten", X(2, 3, 4), 1)
+rows("movedim", X(2, 3, 4), (0, 1), (2, 0))
+rows("permute", X(2, 3, 4), (2, 0, 1))
+rows("unflatten", X(2, 6), 1, (-1, 2))
+rows("squeeze unsqueeze unbind", X(2, 1, 3), 1)
+rows("unsqueeze unbind", X(2, 3), -1)
+rows("expand broadcast_to", X(3, 1), (2, -1, 4))
+rows("expand_as", X(3), Constant(2, 3))
+rows("repeat", X(2, 3), 2, 1, 2)
+rows("flip", X(2, 3, 4), (0, -1))
+rows("tril triu", X(2, 3, 4), -1)
+rows("tril triu", X(3, 3))
+rows("select", X(2, 3), 1, -1)
+rows("narrow", X(2, 4), 1, 1, 2)
+rows("split chunk", X(2, 5), 2, 1)
+rows("split", X(5, 2), [1, 0, 4])
+rows("cat concat concatenate", [X(2, 3), X(2, 1), X(2, 4), X(2, 3), X(2, 1)], 1)
+rows("cat stack", [X(2, 3), X(2, 3)])
+rows("stack", [X(2, 3), X(2, 3)], -1)
+rows("gather", X(3, 4), 1, Index(2, 5, below=4))
+rows("gather index_select", X(4), 0, Index(5, below=4))
+rows("index_select", X(2, 3, 4), 1, Index(5, below=3))
+for index in [(1, slice(None, None, 2)), (..., None, -1), (ALL, [0, 0, -1])]:
+    rows("__getitem__", X(2, 3, 4), index)
+    rows("__setitem__", X(2, 3, 4), index, 1)
+rows("__getitem__", X(2, 3, 4), (Index(5, 1, below=2), ALL, Index(3, below=4)))
+rows("__getitem__", X(2, 3, 4), (Mask(2, 3),))
+rows("__setitem__", X(2, 3), (Mask(2, 3),), 1)
+rows("__setitem__", X(2, 3), (ALL, slice(1, None)), X(2))
+rows("__setitem__", X(2, 4), (ALL, Index(3, below=3)), X(2, 3))
+rows("copy_", X(2, 3), X(3))
+rows("fill_", X(2, 3), 1)
+rows("fill_", X(2, 3), X())
+rows("zeros_like ones_like", X(2, 3))
+rows("full_like", X(2, 3), 1)
+rows("new_zeros new_ones", X(2), (3, 4))
+rows("new_full", X(2), (3, 4), 1)
+rows("new_tensor new", X(2), [[1, 0]])
+
+# nn.functional
+
+for name in ("abs", "acos", "asin", "atan", "ceil", "cos", "exp", "floor", "reciprocal", "round", "sin", "square"):
+    functional(name, X(2, 3, low=-0.9, high=0.9), oracle=like_method(name))
+for name in ("log", "rsqrt", "sqrt"):
+    functional(name, Positive(2, 3), oracle=like_method(name))
+functional("pow", Positive(2, 3), 1.5, oracle=like_method("pow"))
+WIDE = X(2, 6, low=-7, high=7)
+functional("celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish relu relu6", WIDE)
+functional("rrelu selu sigmoid silu softplus softshrink softsign tanh tanhshrink", WIDE)
+functional("celu elu hardshrink leaky_relu softplus softshrink", WIDE, 1.5)
+functional("hardtanh threshold", WIDE, 1, 3)
+functional("gelu", WIDE, approximate="tanh")
+functional("prelu", X(2, 3, 4), X(3))
+functional("softmax softmin log_softmax", X(2, 3), 0)
+for name, definition in {
+    "brelu": lambda x: x.clamp(0, 24),
+    "hard_shrink": lambda x: x * (x.abs() > 0.5),
+    "hard_sigmoid": lambda x: (0.2 * x + 0.5).clamp(0, 1),
+    "hard_swish": lambda x: x * (x + 3).clamp(0, 6) / 6,
+    "soft_relu": lambda x: x.exp().log1p(),
+    "stanh": lambda x: 1.7159 * (0.67 * x).tanh(),
+    "swish": lambda x: x * x.sigmoid(),
+    "tanh_shrink": lambda x: x - x.tanh(),
+    "thresholded_relu": lambda x: x * (x > 1),
+}.items():
+    functional(name, WIDE, oracle=definition, only=FLOATS[::-1])
+functional("linear", X(2, 3), X(4, 3), bias=X(4))
+functional("linear", X(2, 5, 3), X(4, 3), bias=X(4))
+functional("linear", X(3), X(4, 3))
+functional("conv1d", X(2, 3, 7), X(4, 3, 2), bias=X(4), stride=3, padding=1)
+functional("conv1d", X(3, 7), X(2, 3, 3), padding="same", dilation=2)
+functional("conv2d", X(2, 3, 5, 4), X(4, 3, 3, 3), bias=X(4), padding=1)
+functional("conv2d", X(2, 4, 5, 6), X(6, 2, 2, 3), stride=(2, 1), padding=(0, 2), dilation=(1, 2), groups=2)
+functional("conv3d", X(2, 1, 3, 4, 3), X(2, 1, 2, 2, 2), bias=X(2), stride=(1, 2, 1))
+for rank, image in enumerate([X(2, 3, 7), X(2, 1, 5, 4), X(1, 3, 4, 5)], 1):
+    functional(f"max_pool{rank}d avg_pool{rank}d adaptive_avg_pool{rank}d adaptive_max_pool{rank}d", image, 3)
+    functional(f"max_pool{rank}d", image, 2, 2, 1, ceil_mode=True, return_indices=True)
+    functional(f"max_pool{rank}d", image, 2, 1, dilation=2)
+    functional(f"avg_pool{rank}d", image, 3, 2, 1, ceil_mode=True, count_include_pad=False)
+functional("layer_norm", X(2, 3, 4), (3, 4), weight=X(3, 4), bias=X(3, 4))
+functional("layer_norm", X(2, 5), (5,))
+functional("batch_norm", X(4, 3, 2), None, None, weight=X(3), bias=X(3), training=True)
+functional("batch_norm", X(4, 3), running_mean=Constant(3), running_var=Constant(3), weight=X(3), bias=X(3))
+functional("embedding", Index(2, 4, below=5), X(5, 3))
+functional("pad", X(2, 3), (1, 2, 0, -1), value=1)
+for mode in ("reflect", "replicate", "circular"):
+    functional("pad", X(2, 3, 4), (1, 2, 2, 0), mode)
+for reduction in ("mean", "sum", "none"):
+    functional("mse_loss l1_loss", X(2, 3), X(2, 3), reduction=reduction)
+    functional("cross_entropy nll_loss", X(4, 3), Index(4, below=3), reduction=reduction)
+functional("cross_entropy nll_loss", X(2, 3, 4), Index(2, 4, below=3), weight=Constant(3), ignore_index=1)
+functional("cross_entropy", X(4, 3), Index(4, below=3), label_smoothing=0.25)
+functional("cross_entropy", X(4, 3), X(4, 3, low=0, high=1))
+
+# Public names that take no tensor, draw random numbers or are not operations, by the file that tests them.
+ELSEWHERE = {
+    "ops/test_creation.py": """tensor as_tensor empty zeros ones full eye arange linspace empty_like new_empty Tensor
+        get_default_dtype set_default_dtype""",
+    "ops/test_dtypes.py": "promote_types dtype",
+    "ops/test_errors.py": "OutOfMemoryError",
+    "ops/test_objects.py": """from_numpy numpy item tolist is_tensor Size broadcast_shapes device cpu cuda is_cuda
+        shape size ndim dim ndimension numel nelement stride storage_offset data_ptr element_size is_contiguous
+        is_floating_point T mT""",
+    "autograd/test_backward.py": "backward grad grad_fn is_leaf requires_grad retain_grad register_hook detach",
+    "autograd/test_in_place.py": "data",
+    "autograd/test_grad_mode.py": "no_grad enable_grad set_grad_enabled inference_mode is_grad_enabled",
+    "ops/test_large.py": "set_num_threads get_num_threads",
+    "cuda/test_memory.py": "pin_memory is_pinned",
+    "test_exchange.py": "from_dlpack",
+    "test_configuration.py": "config",
+    "random/test_draws.py": """rand rand_like randn randn_like randint randint_like randperm uniform uniform_like
+        normal bernoulli multinomial exponential_ random_""",
+    "random/test_generators.py": "Generator default_generator initial_seed manual_seed",
+    "random/test_random_state.py": "seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state",
+    "nn/test_dropout.py": "F.dropout F.dropout1d F.dropout2d F.dropout3d F.alpha_dropout F.feature_alpha_dropout",
+    "nn/test_activation_functions.py": "F.gumbel_softmax",
+    "serialization/test_structure.py": "save load",
+    "serialization/test_snapshot.py": "Snapshot",
+}
