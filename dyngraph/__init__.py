@@ -1,6 +1,9 @@
 """An eager autograd engine with PyTorch's API: fast on small and dynamic models, and exactly reproducible."""
 
 # `name as name` tells type checkers that a name is public. An `__all__` would hide the table's functions from them.
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
 from . import autograd as autograd
 from . import cuda as cuda
 from . import nn as nn
@@ -39,6 +42,8 @@ from ._core.ops.arithmetic import sub as sub
 from ._core.ops.arithmetic import where as where
 from ._core.ops.checks import is_tensor as is_tensor
 from ._core.ops.copying import clone as clone
+from ._core.ops.creation import get_default_device as get_default_device
+from ._core.ops.creation import set_default_device as set_default_device
 from ._core.ops.creation import tensor as tensor
 from ._core.ops.factories import arange as arange
 from ._core.ops.factories import as_tensor as as_tensor
@@ -96,6 +101,7 @@ from ._core.ops.statistics import norm as norm
 from ._core.ops.statistics import prod as prod
 from ._core.ops.statistics import std as std
 from ._core.ops.statistics import var as var
+from ._core.ops.striding import as_strided as as_strided
 from ._core.ops.table_functions import *
 from ._core.ops.views import flatten as flatten
 from ._core.ops.views import permute as permute
@@ -159,3 +165,13 @@ float64 = double = _as_dtype("float64")
 
 clip = clamp
 concat = concatenate = cat
+
+
+# Subpackages that most programs never use are imported when they are first named.
+_LAZY: tuple[str, ...] = ()
+
+
+def __getattr__(name: str) -> _ModuleType:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'dyngraph' has no attribute {name!r}")
+    return _import_module(f"{__name__}.{name}")

@@ -1,5 +1,5 @@
 from .backend cimport Backend, View
-from .layout cimport Shape, set_dense
+from .layout cimport Layout, Shape, set_dense
 from .tensor cimport Tensor
 
 
@@ -8,6 +8,7 @@ cdef Tensor copied(Tensor source, int dtype)
 cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1
 cdef Tensor moved(Tensor source, int dtype, Backend* backend, bint non_blocking)
 cdef int add_into(const View* out, const View* a, const View* b) except -1
+cdef int overlapping_dim(const Layout* layout) noexcept
 cdef int check_writable(str op, Tensor target) except -1
 cdef Tensor apart_from(Tensor source, Tensor target)
 cdef void mark_changed(str op, Tensor target) noexcept

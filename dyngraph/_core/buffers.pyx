@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 
 from .backend cimport Map, cpu
 from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, real_scalar
-from .layout cimport Layout, as_tuple, extent, same_shape
+from .layout cimport as_tuple, extent, same_shape
 from .tensor cimport new_tensor
 
 from .formulas import ROWS
@@ -74,28 +74,33 @@ cdef int add_into(const View* out, const View* a, const View* b) except -1:
     return out.backend.map(&job)
 
 
-cdef bint repeats_elements(const Layout* layout) noexcept:
-    """Whether two elements may share an address: some stride is within the reach of the shorter ones."""
+cdef int overlapping_dim(const Layout* layout) noexcept:
+    """-1 if no two elements share an address, since each stride is beyond the reach of the shorter ones.
+
+    Else the smallest of the dimensions that are involved.
+    """
     cdef int64_t reach, stride, other
-    cdef int d, e
+    cdef int d, e, smallest
     if layout.contiguous:
-        return False
+        return -1
     for d in range(layout.shape.ndim):
         stride = abs(layout.strides[d])
         reach = 0
+        smallest = d
         for e in range(layout.shape.ndim):
             other = abs(layout.strides[e])
-            if other < stride or (other == stride and e < d):
+            if (other < stride or (other == stride and e < d)) and layout.shape.sizes[e] > 1:
                 reach += other * (layout.shape.sizes[e] - 1)
+                smallest = e if layout.shape.sizes[e] < layout.shape.sizes[smallest] else smallest
         if layout.shape.sizes[d] > 1 and stride <= reach:
-            return True
-    return False
+            return smallest
+    return -1
 
 
 cdef int check_writable(str op, Tensor target) except -1:
     if target.storage.read_only:
         raise RuntimeError(f"{op}: the tensor's memory is read-only; clone it first")
-    if repeats_elements(&target.view.layout):
+    if overlapping_dim(&target.view.layout) >= 0:
         raise RuntimeError(
             f"{op}: elements of the tensor overlap in memory (shape {as_tuple(&target.view.layout.shape)}, "
             f"strides {target.stride()}); clone it first"

@@ -338,3 +338,18 @@ unary(
     _gelu_tanh_slope,
     scope=PRIVATE,
 )
+
+# The gates of recurrent cells
+
+
+def _sigmoid_slope(x: Symbol) -> Symbol:
+    return x.sigmoid() * (1 - x.sigmoid())
+
+
+binary("gated_tanh", "sigmoid(a) tanh(b)", lambda a, b: a.sigmoid() * b.tanh(), lambda a, y: y * (1 - a.sigmoid()),
+       lambda a, b: a.sigmoid() * (1 - b.tanh().square()), kind=FLOAT, scope=PRIVATE)  # fmt: skip
+ternary("gated_sum", "sigmoid(a) b + c", lambda a, b, c: a.sigmoid() * b + c, lambda a, b: _sigmoid_slope(a) * b,
+        lambda a: a.sigmoid(), 1, kind=FLOAT)  # fmt: skip
+ternary("gated_mix", "b + sigmoid(a) (c - b)", lambda a, b, c: b + a.sigmoid() * (c - b),
+        lambda a, b, c: _sigmoid_slope(a) * (c - b), lambda a: 1 - a.sigmoid(), lambda a: a.sigmoid(),
+        kind=FLOAT)  # fmt: skip

@@ -36,7 +36,7 @@ def evaluate(closure: Closure) -> Any:
 
 def exported(state: Any) -> Any:
     """State as plain data. Its tensors are the optimizer's own, not copies."""
-    return map_leaves(lambda value: tensor(int(value)) if isinstance(value, StepCount) else value, state)
+    return map_leaves(lambda value: tensor(int(value), device="cpu") if isinstance(value, StepCount) else value, state)
 
 
 def imported(state: State, param: Tensor | None = None) -> State:

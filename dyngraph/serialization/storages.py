@@ -188,7 +188,7 @@ class Storage(NamedTuple):
         dtype = reader.dtype(name)
         try:
             if prod(window.unexpanded().shape) == self.size and window.never_repeats():
-                return empty(self.size, dtype=dtype)
+                return empty(self.size, dtype=dtype, device="cpu")
             # The system lends zeroed pages only as they are touched.
             return from_numpy(np.zeros(self.size, empty(0, dtype=dtype).numpy().dtype))
         except (MemoryError, RuntimeError, ValueError):

@@ -11,7 +11,7 @@ from .arithmetic import where
 from .checks import NUMBERS, as_tensor_operand
 from .creation import count_up, tensor
 from .joining import cat
-from .picking import add_slices, take_slices, wrap_indices
+from .picking import scatter_sum, take_slices, wrap_indices
 from .slicing import advanced
 from .sorting import flat_nonzero
 
@@ -121,7 +121,7 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float) -> None
     ordered, order = positions.reshape(-1).sort()
     last = cat([ordered[1:].ne(ordered[:-1]), ordered.new_ones(1, dtype="bool")])
     # For each slice of the target: 0 if it stays, else one more than the number of the value that it takes.
-    winners = add_slices(OP, (order + 1) * last, ordered, math.prod(indexed))
+    winners = scatter_sum(OP, (order + 1) * last, 0, ordered, math.prod(indexed))
     taken = take_slices(OP, values, 0, (winners - 1).clamp_min(0).reshape(indexed))
     front.copy_(where((winners > 0).reshape(indexed + (1,) * len(rest)), taken, front))
 

@@ -131,23 +131,38 @@ cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return 0
 
 
-cdef int check_operands(str op, Tensor x, Tensor w, Tensor b, int64_t groups) except -1:
+cdef Convolution new_convolution(
+    str op, int rank, Tensor x, Tensor w, Tensor b, stride, padding, dilation, groups, bint transposed
+):
+    """With the operands checked, and every shape set but for the result's spatial sizes."""
+    cdef Convolution form = Convolution.__new__(Convolution)
     cdef const Shape* weight = &w.view.layout.shape
+    form.name = op
+    form.rank = rank
+    form.groups = parse_int(op, "groups", groups)
     if weight.ndim != x.view.layout.shape.ndim or 0 in as_tuple(weight)[2:]:
         raise RuntimeError(f"{op}: expected a {x.ndim}-d weight with a non-empty window, got shape {tuple(w.shape)}")
-    channels = x.view.layout.shape.sizes[1]
-    if groups <= 0 or weight.sizes[0] % groups or channels % groups or channels // groups != weight.sizes[1]:
+    channels = [weight.sizes[0], weight.sizes[1] * <object>form.groups]
+    outputs, inputs = channels[::-1] if transposed else channels
+    if form.groups <= 0 or weight.sizes[0] % form.groups or x.view.layout.shape.sizes[1] != inputs:
         raise RuntimeError(
             f"{op}: an input of shape {tuple(x.shape)} does not fit a weight of shape {tuple(w.shape)} "
             f"with groups={groups}"
         )
-    if b is not None and as_tuple(&b.view.layout.shape) != (weight.sizes[0],):
-        raise RuntimeError(f"{op}: expected a bias of shape ({weight.sizes[0]},), got {tuple(b.shape)}")
+    if b is not None and as_tuple(&b.view.layout.shape) != (outputs,):
+        raise RuntimeError(f"{op}: expected a bias of shape ({outputs},), got {tuple(b.shape)}")
     for operand in (w, b):
         check_devices(op, x, operand)
         if operand is not None and operand.dtype is not x.dtype:
             raise RuntimeError(f"{op}: the dtypes must be the same, got {x.dtype.name} and {operand.dtype.name}")
-    return 0
+    parse_axes(op, "the window's size", as_tuple(weight)[2:], rank, 1, form.window.size)
+    parse_axes(op, "stride", stride, rank, 1, form.window.stride)
+    parse_axes(op, "padding", padding, rank, 0, form.window.padding)
+    parse_axes(op, "dilation", dilation, rank, 1, form.window.dilation)
+    form.shapes[<int>IMAGE] = form.shapes[<int>OUTPUT] = x.view.layout.shape
+    form.shapes[<int>WEIGHT] = weight[0]
+    form.shapes[<int>(IMAGE if transposed else OUTPUT)].sizes[1] = outputs
+    return form
 
 
 cdef Tensor convolve(str op, int rank, input, weight, bias, stride, padding, dilation, groups):
@@ -155,25 +170,13 @@ cdef Tensor convolve(str op, int rank, input, weight, bias, stride, padding, dil
     check_images(op, x, rank)
     if x.view.layout.shape.ndim == rank + 1:
         return convolve(op, rank, x.unsqueeze(0), w, b, stride, padding, dilation, groups).squeeze(0)
-    cdef Convolution form = Convolution.__new__(Convolution)
-    cdef Sliding* window = &form.window
-    form.name = op
-    form.rank = rank
-    form.groups = parse_int(op, "groups", groups)
-    check_operands(op, x, w, b, form.groups)
     cdef bint named = isinstance(padding, str), same = named and padding == "same"
     if named and not same and padding != "valid":
         raise RuntimeError(f"{op}: padding must be 'valid', 'same' or integers, got {padding!r}")
-    parse_axes(op, "the window's size", as_tuple(&w.view.layout.shape)[2:], rank, 1, window.size)
-    parse_axes(op, "stride", stride, rank, 1, window.stride)
-    parse_axes(op, "padding", 0 if named else padding, rank, 0, window.padding)
-    parse_axes(op, "dilation", dilation, rank, 1, window.dilation)
-
+    cdef Convolution form = new_convolution(op, rank, x, w, b, stride, 0 if named else padding, dilation, groups, False)
+    cdef Sliding* window = &form.window
     cdef Shape* output = &form.shapes[<int>OUTPUT]
     cdef int64_t spare
-    form.shapes[<int>IMAGE] = output[0] = x.view.layout.shape
-    form.shapes[<int>WEIGHT] = w.view.layout.shape
-    output.sizes[1] = w.view.layout.shape.sizes[0]
     for axis in range(3 - rank, 3):
         if same:
             if window.stride[axis] != 1:
@@ -204,3 +207,50 @@ def conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
 def conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Cross-correlate (batch, in, depth, height, width) with a weight of (out, in / groups, *window)."""
     return convolve("conv3d", 3, input, weight, bias, stride, padding, dilation, groups)
+
+
+cdef Tensor convolve_transposed(str op, int rank, input, weight, bias, stride, padding, output_padding, groups, dilation):
+    """The input's gradient of the convolution that has this input as its output."""
+    cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
+    check_images(op, x, rank)
+    if x.view.layout.shape.ndim == rank + 1:
+        return convolve_transposed(op, rank, x.unsqueeze(0), w, b, stride, padding, output_padding, groups, dilation)[0]
+    cdef Convolution form = new_convolution(op, rank, x, w, b, stride, padding, dilation, groups, True)
+    cdef Sliding* window = &form.window
+    cdef Shape* image = &form.shapes[<int>IMAGE]
+    cdef int64_t extra[3]
+    cdef int64_t* size
+    parse_axes(op, "output_padding", output_padding, rank, 0, extra)
+    for axis in range(3 - rank, 3):
+        if extra[axis] >= max(window.stride[axis], window.dilation[axis]):
+            raise RuntimeError(f"{op}: output_padding {output_padding} must be smaller than the stride or the dilation")
+        size = &image.sizes[axis + rank - 1]
+        if size[0] > (1LL << 60) // window.stride[axis]:
+            raise RuntimeError(f"{op}: the size of the output overflows, for shape {tuple(x.shape)} and stride {stride}")
+        size[0] = (size[0] - 1) * window.stride[axis] - 2 * window.padding[axis] + reach(window, axis) + extra[axis]
+        if size[0] <= 0:
+            raise RuntimeError(f"{op}: padding {padding} leaves no output for an input of shape {tuple(x.shape)}")
+    check_shape(op, image)
+    cdef Tensor result = form.compute(IMAGE, w, x, None)
+    return result if b is None else result.add_(b.reshape((len(b),) + (1,) * rank))
+
+
+def conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
+    """The adjoint of `conv1d`, with a weight of (in, out / groups, *window)."""
+    return convolve_transposed(
+        "conv_transpose1d", 1, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+def conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
+    """The adjoint of `conv2d`, with a weight of (in, out / groups, *window)."""
+    return convolve_transposed(
+        "conv_transpose2d", 2, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+def conv_transpose3d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
+    """The adjoint of `conv3d`, with a weight of (in, out / groups, *window)."""
+    return convolve_transposed(
+        "conv_transpose3d", 3, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )

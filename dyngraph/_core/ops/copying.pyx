@@ -2,9 +2,9 @@
 
 from ..backend cimport parse_device
 from ..buffers cimport apart_from, copy_into, filled, moved
-from ..dtypes cimport Scalar, check_fits, is_float, parse_dtype, read_scalar
-from ..layout cimport as_tuple, broadcasts_to, either
-from ..tensor cimport Gradients, Node, as_operand, needs_grad, node_of, records
+from ..dtypes cimport Scalar, category, check_fits, is_float, parse_dtype, read_scalar
+from ..layout cimport as_tuple, broadcasts_to, either, same_shape
+from ..tensor cimport Gradients, Node, as_operand, check_devices, needs_grad, node_of, records
 from .history cimport begin_write, end_write, pass_through
 
 from ..backend import Device
@@ -112,3 +112,22 @@ def zero_(Tensor self not None):
     """Set every element to zero."""
     assign("zero_", self, 0)
     return self
+
+
+cpdef object deliver(str op, object result, object out):
+    """For `out=`: store a result there, and return that. An empty `out` takes the result's shape."""
+    if out is None:
+        return result
+    cdef Tensor source = as_operand(op, result), target = as_operand(op, out)
+    if records(source, target, None):
+        raise RuntimeError(f"{op}: out= cannot be used with tensors that require a gradient")
+    check_devices(op, source, target)
+    if category(source.view.dtype) > category(target.view.dtype):
+        raise RuntimeError(f"{op}: a {source.dtype.name} result cannot be stored in a {target.dtype.name} tensor")
+    if same_shape(&source.view.layout.shape, &target.view.layout.shape):
+        assign(op, target, source)
+    elif target.view.layout.count == 0:
+        target._share(duplicate(source, target.view.dtype))
+    else:
+        raise RuntimeError(f"{op}: a result of shape {tuple(source.shape)} does not fit out= of {tuple(target.shape)}")
+    return target

@@ -13,6 +13,8 @@ from .interop cimport as_array, on_host, share_array
 
 import numpy
 
+cdef Backend* default_backend = &cpu
+
 
 cdef inline int natural_dtype(const Scalar* scalar) noexcept:
     return dtypes.default_float if scalar.dtype == FLOAT64 else scalar.dtype
@@ -27,7 +29,7 @@ def make(str op, size, value, dtype, device, requires_grad):
     cdef Shape shape
     cdef Scalar scalar
     parse_shape(op, size, &shape)
-    cdef Backend* backend = parse_device(op, device, &cpu)
+    cdef Backend* backend = parse_device(op, device, default_backend)
     if value is None:
         return finished(new_tensor(&shape, parse_dtype(op, dtype, dtypes.default_float), backend), requires_grad)
     if not read_scalar(value, &scalar):
@@ -92,5 +94,17 @@ cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
 
 def tensor(data, dtype=None, device=None, requires_grad=False):
     """A new tensor with a copy of the data: a number, nested sequences, a NumPy array or a tensor."""
-    cdef Backend* backend = parse_device("tensor", device, (<Tensor>data).view.backend if isinstance(data, Tensor) else &cpu)
+    cdef Backend* backend = (<Tensor>data).view.backend if isinstance(data, Tensor) else default_backend
+    backend = parse_device("tensor", device, backend)
     return finished(from_data("tensor", data, parse_dtype("tensor", dtype, NO_DTYPE), backend), requires_grad)
+
+
+def set_default_device(device):
+    """Set where new tensors are made when no device is named. None means the CPU."""
+    global default_backend
+    default_backend = parse_device("set_default_device", device, &cpu)
+
+
+def get_default_device():
+    """Where new tensors are made when no device is named."""
+    return <object>default_backend.device

@@ -7,7 +7,7 @@ the base's history, and each older view then takes its own history afresh from t
 from cpython.ref cimport PyObject
 
 from ..backend cimport View
-from ..buffers cimport add_into, check_writable, filled, mark_changed
+from ..buffers cimport add_into, check_writable, filled, mark_changed, overlapping_dim
 from ..dtypes cimport itemsize
 from ..layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
 from ..tensor cimport alias, needs_grad, new_node, recording, references, upward
@@ -62,13 +62,26 @@ cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef View part
     if inputs.recording:
         whole = filled(&node.first.shape, node.dtype, node.backend, 0)
-        through_window(whole, node, &node.shape).copy_(grad)
+        add_to_window(through_window(whole, node, &node.shape), grad)
         return inputs.add(0, whole)
     # Adding straight into the input's gradient keeps n slices of one tensor linear in n.
     whole = inputs.buffer(0, True)
     part = whole.view
     place_window(&part, node, &node.shape)
+    if overlapping_dim(&part.layout) >= 0:
+        return add_to_window(through_window(whole, node, &node.shape), grad)
     return add_into(&part, &part, &grad.view)
+
+
+cdef int add_to_window(Tensor window, Tensor grad) except -1:
+    """A window whose elements overlap, as those of `unfold` do, is added to in slices that do not."""
+    cdef int dim = overlapping_dim(&window.view.layout)
+    if dim < 0:
+        window.add_(grad)
+        return 0
+    for index in range(window.view.layout.shape.sizes[dim]):
+        add_to_window(window.select(dim, index), grad.select(dim, index))
+    return 0
 
 
 cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
@@ -135,6 +148,21 @@ cdef int refresh_view(Tensor view) except -1:
     expansion.connect_node(node)
     expansion.attach(view)
     return 0
+
+
+cdef Tensor free_view(str op, Tensor input, Tensor laid_out):
+    """Make an alias with any layout a view of the input's base."""
+    cdef Tensor base = input.base if still_a_view(input) else input, view = view_of(input)
+    cdef View memory = memory_of(base)
+    view.view = laid_out.view
+    low, high = extent(&view.view.layout)
+    cdef int64_t offset = offset_in(&memory, view)
+    if view.view.layout.count and (offset + low < 0 or offset + high > memory.layout.count):
+        if needs_grad(input) and recording():
+            raise RuntimeError(f"{op}: the view reaches outside the tensor that it is to be differentiated by")
+        return laid_out
+    refresh_view(view)
+    return view
 
 
 cdef bint begin_write(str op, Tensor target, bint source_needs_grad) except -1:

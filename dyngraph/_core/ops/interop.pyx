@@ -161,17 +161,17 @@ def borrow(str op, size_t address, shape, strides, dtype, device, owner not None
     return borrowed(op, view, owner, read_only)
 
 
-def strided_view(Tensor tensor not None, int64_t offset, shape, strides):
+def strided_view(Tensor tensor not None, int64_t offset, shape, strides, str op="strided_view"):
     """An unrecorded alias with any layout, `offset` elements from the tensor's first."""
     cdef Tensor result = alias(tensor)
     cdef int64_t width = itemsize(tensor.view.dtype)
-    read_layout("strided_view", &result.view.layout, shape, strides)
+    read_layout(op, &result.view.layout, shape, strides)
     # Python's integers, since a damaged file can hold strides that overflow.
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
     start = tensor.storage_offset() + offset
     low, high = start + sum([min(each, 0) for each in reaches]), start + sum([max(each, 0) for each in reaches])
     if result.view.layout.count:
         if low < 0 or high >= tensor.storage.size // width:
-            raise RuntimeError(f"strided_view: shape {shape}, strides {strides} and offset {offset} leave the storage")
+            raise RuntimeError(f"{op}: shape {shape}, strides {strides} and offset {offset} leave the storage")
         result.view.data += offset * width
     return result

@@ -6,6 +6,7 @@ from ..backend cimport View
 from ..dtypes cimport BOOL, itemsize, promote
 from ..layout cimport Shape, as_tuple, check_shape, either, parse_dim, same_shape, settle
 from ..tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, recording
+from .copying cimport deliver
 from .slicing cimport narrowed
 from .views cimport with_shape
 
@@ -83,12 +84,13 @@ cdef int cat_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return 0
 
 
-def cat(tensors, dim=None, *, axis=None):
+def cat(tensors, dim=None, *, axis=None, out=None):
     """Join tensors along a dimension that they have: the first, by default."""
-    return joined("cat", operands("cat", tensors), either("cat", "dim", dim, "axis", axis) or 0)
+    result = joined("cat", operands("cat", tensors), either("cat", "dim", dim, "axis", axis) or 0)
+    return deliver("cat", result, out)
 
 
-def stack(tensors, dim=None, *, axis=None):
+def stack(tensors, dim=None, *, axis=None, out=None):
     """Join tensors of one shape along a new dimension: the first, by default."""
     cdef list parts = operands("stack", tensors)
     cdef Tensor part, first = parts[0]
@@ -97,4 +99,5 @@ def stack(tensors, dim=None, *, axis=None):
             raise RuntimeError(f"stack: shapes {tuple(first.shape)} and {tuple(part.shape)} differ")
     dim = either("stack", "dim", dim, "axis", axis) or 0
     cdef int new = parse_dim("stack", dim, first.view.layout.shape.ndim + 1)
-    return joined("stack", [part.unsqueeze(new) for part in parts], new)
+    result = joined("stack", [part.unsqueeze(new) for part in parts], new)
+    return deliver("stack", result, out)

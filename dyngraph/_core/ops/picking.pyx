@@ -8,6 +8,7 @@ from ..buffers cimport converted, dense, filled, reshaped
 from ..dtypes cimport INT32, INT64, compute_dtype
 from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, product, vector_shape
 from ..tensor cimport Gradients, Node, Rule, as_operand, check_devices, new_like, new_tensor, node_of, records
+from .copying cimport deliver
 from .slicing cimport narrowed
 from .views cimport with_shape
 
@@ -93,8 +94,10 @@ cdef Tensor as_index(str op, object value):
 
 
 @method
-def gather(input, dim, index):
+def gather(input, dim, index, *, out=None):
     """For dim=0, `out[i][j] = input[index[i][j]][j]`, and likewise for the others."""
+    if out is not None:
+        return deliver("gather", gather(input, dim, index), out)
     cdef Tensor table = as_operand("gather", input), places = as_index("gather", index)
     cdef int axis = parse_dim("gather", dim, table.view.layout.shape.ndim)
     if table.ndim <= 1 and places.ndim <= 1:
@@ -117,15 +120,16 @@ def gather(input, dim, index):
 
 
 @method
-def index_select(input, dim, index):
+def index_select(input, dim, index, *, out=None):
     """The slices along a dimension that a vector of indices names."""
     cdef Tensor table = as_operand("index_select", input), places = as_index("index_select", index)
     cdef int axis = parse_dim("index_select", dim, table.view.layout.shape.ndim)
     if table.view.layout.shape.ndim == 0 and places.view.layout.count == 1:
-        return index_select(table.reshape(1), 0, places).reshape(())
+        return deliver("index_select", index_select(table.reshape(1), 0, places).reshape(()), out)
     if places.view.layout.shape.ndim > 1 or table.view.layout.shape.ndim == 0:
         raise IndexError(f"index_select: cannot index shape {tuple(table.shape)} with shape {tuple(places.shape)}")
-    return gathered("index_select", table, axis, places if places.view.layout.shape.ndim else places.reshape(1))
+    result = gathered("index_select", table, axis, places if places.view.layout.shape.ndim else places.reshape(1))
+    return deliver("index_select", result, out)
 
 
 def take_slices(str op, input, dim, index):
@@ -145,12 +149,16 @@ def take_slices(str op, input, dim, index):
     return with_shape(gathered(op, table, axis, with_shape(places, &flat)), &shape)
 
 
-def add_slices(str op, input, index, length):
-    """The adjoint of taking slices along the first dimension: zeros of that `length`, with the slices added in."""
-    cdef Tensor picked = as_operand(op, input), places = as_index(op, index)
-    if places.ndim != 1 or picked.ndim == 0 or len(places) != len(picked) or parse_int(op, "length", length) < 0:
+def scatter_sum(str op, src, dim, index, length):
+    """Zeros, `length` long in `dim`, with `src` added in: by an index of its shape, or by slices if that is a vector."""
+    cdef Tensor picked = as_operand(op, src), places = as_index(op, index)
+    cdef int axis = parse_dim(op, dim, picked.view.layout.shape.ndim)
+    cdef Shape shape = picked.view.layout.shape
+    if shape.ndim == 0 or places.shape not in (picked.shape, (shape.sizes[axis],)):
         raise RuntimeError(f"{op}: an index of shape {tuple(places.shape)} does not fit shape {tuple(picked.shape)}")
-    return scattered(op, picked, 0, places, length)
+    shape.sizes[axis] = parse_int(op, "length", length)
+    check_shape(op, &shape)
+    return scattered(op, picked, axis, places, shape.sizes[axis])
 
 
 def wrap_indices(str op, index, length):

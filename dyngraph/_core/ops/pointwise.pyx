@@ -16,6 +16,7 @@ from ..tensor cimport (
     RESULT, Gradients, Node, Operator, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor,
     node_of, recording, refuse_argument, upward,
 )
+from .copying cimport deliver
 from .creation cimport from_data
 from .history cimport begin_write, end_write
 
@@ -73,11 +74,11 @@ cdef class Operation:
 
     def function(self, bint in_place):
         """A plain function for a row without params. As a method it is as fast as one that Cython compiled."""
-        def unary(input):
-            return apply(self, input, None, None, NULL, in_place, NO_DTYPE)
+        def unary(input, *, out=None):
+            return deliver(self.name, apply(self, input, None, None, NULL, in_place, NO_DTYPE), out)
 
-        def binary(input, other):
-            return apply(self, input, other, None, NULL, in_place, NO_DTYPE)
+        def binary(input, other, *, out=None):
+            return deliver(self.name, apply(self, input, other, None, NULL, in_place, NO_DTYPE), out)
 
         if self.row.params or self.arity > 2:
             raise TypeError(f"{self.name} has params or three operands; use run")

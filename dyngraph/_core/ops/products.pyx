@@ -8,6 +8,7 @@ from ..tensor cimport (
     Gradients, Node, Rule, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, records, upward,
     view_or_null,
 )
+from .copying cimport deliver
 from .views cimport transposed, with_shape
 
 from numpy import ndarray
@@ -113,9 +114,10 @@ cdef Tensor general_product(str op, Tensor a, Tensor b):
 
 
 @method
-def matmul(input, other):
+def matmul(input, other, *, out=None):
     """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
-    return general_product("matmul", as_operand("matmul", input), as_operand("matmul", other))
+    result = general_product("matmul", as_operand("matmul", input), as_operand("matmul", other))
+    return deliver("matmul", result, out)
 
 
 cdef Tensor ranked_product(str op, object a, object b, int a_rank, int b_rank):
@@ -128,27 +130,31 @@ cdef Tensor ranked_product(str op, object a, object b, int a_rank, int b_rank):
 
 
 @method
-def mm(input, mat2):
+def mm(input, mat2, *, out=None):
     """The product of two matrices."""
-    return ranked_product("mm", input, mat2, 2, 2)
+    result = ranked_product("mm", input, mat2, 2, 2)
+    return deliver("mm", result, out)
 
 
 @method
-def bmm(input, mat2):
+def bmm(input, mat2, *, out=None):
     """The products of two batches of matrices."""
-    return ranked_product("bmm", input, mat2, 3, 3)
+    result = ranked_product("bmm", input, mat2, 3, 3)
+    return deliver("bmm", result, out)
 
 
 @method
-def mv(input, vec):
+def mv(input, vec, *, out=None):
     """The product of a matrix and a vector."""
-    return ranked_product("mv", input, vec, 2, 1)
+    result = ranked_product("mv", input, vec, 2, 1)
+    return deliver("mv", result, out)
 
 
 @method
-def dot(input, tensor):
+def dot(input, tensor, *, out=None):
     """The inner product of two vectors."""
-    return ranked_product("dot", input, tensor, 1, 1)
+    result = ranked_product("dot", input, tensor, 1, 1)
+    return deliver("dot", result, out)
 
 
 def linear(input, weight, bias=None):

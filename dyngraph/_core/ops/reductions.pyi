@@ -10,6 +10,7 @@ def sum(
     dtype: DTypeLike = None,
     axis: Dims = None,
     keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor: ...
 def mean(
     input: Tensor,
@@ -19,6 +20,7 @@ def mean(
     dtype: DTypeLike = None,
     axis: Dims = None,
     keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor: ...
 def reduce(
     op: str,

@@ -8,7 +8,7 @@ from ..buffers cimport filled
 from ..dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
 from ..layout cimport either, parse_dims
 from ..tensor cimport Gradients, Node, as_operand, new_tensor, node_of, records
-from .copying cimport cast
+from .copying cimport cast, deliver
 from .views cimport expanded, with_shape
 
 from ..tensor import method
@@ -85,15 +85,17 @@ cdef Tensor sum_or_mean(str op, object input, object dim, object axis, object ke
 
 
 @method
-def sum(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False):
+def sum(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False, out=None):
     """The sum over some dimensions, or all. Floats are added in float64, and integers in int64."""
-    return sum_or_mean("sum", input, dim, axis, keepdims or keepdim, dtype, False)
+    result = sum_or_mean("sum", input, dim, axis, keepdims or keepdim, dtype, False)
+    return deliver("sum", result, out)
 
 
 @method
-def mean(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False):
+def mean(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False, out=None):
     """The mean over some dimensions, or all."""
-    return sum_or_mean("mean", input, dim, axis, keepdims or keepdim, dtype, True)
+    result = sum_or_mean("mean", input, dim, axis, keepdims or keepdim, dtype, True)
+    return deliver("mean", result, out)
 
 
 def reduce(str op, str kind, input, dim, bint keepdim, dtype=None, double divisor=1, bint root=False):
