@@ -3,7 +3,7 @@
 from ..._core.ops.arithmetic import where
 from ..._core.ops.checks import as_tensor_operand
 from ..._core.ops.custom import with_gradient
-from ..._core.ops.picking import add_slices, take_slices
+from ..._core.ops.picking import scatter_sum, take_slices
 from ..._core.tensor import Tensor
 
 __all__ = ["embedding"]
@@ -45,7 +45,7 @@ def embedding(
         padded = input.eq(padding_row("embedding", padding_idx, len(weight))).unsqueeze(-1)
         rows = with_gradient("embedding", rows.detach(), rows, lambda g: g.masked_fill(padded, 0))
     if scale_grad_by_freq and rows.requires_grad:
-        counts = add_slices("embedding", input.new_ones(input.numel(), 1), input.reshape(-1), len(weight))
+        counts = scatter_sum("embedding", input.new_ones(input.numel(), 1), 0, input.reshape(-1), len(weight))
         uses = take_slices("embedding", counts, 0, input)
         rows = with_gradient("embedding", rows.detach(), rows, lambda g: g / uses)
     return rows
