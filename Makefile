@@ -22,7 +22,7 @@ test: build $(VENV)/has-test
 	$(RUN) -m pytest $(ARGS)
 
 test-emulated: build $(VENV)/has-test
-	PYTHONPATH="$(CURDIR)/tests/emulator" $(RUN) -m pytest -k cuda --require-cuda=emulated $(ARGS)
+	PYTHONPATH="$(CURDIR)/tests/emulator:$(CURDIR)" $(RUN) -m pytest -k cuda --require-cuda=emulated $(ARGS)
 
 # It installs nothing, so it needs no network. $(VENV), or else $(PYTHON), must have what docs/development.md lists.
 test-gpu: INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))

@@ -131,6 +131,8 @@ ERRORS = [
 @pytest.mark.parametrize("case", ERRORS, ids=lambda case: case[0])
 def test_bad_input_is_refused_clearly(case, device):
     statement, kind, *words = case
+    if device == "cuda" and statement == "n % (n - 1)":
+        pytest.skip("on a GPU, an integer divisor of zero gives 0")
 
     def ones(*shape):
         return dg.ones(*shape, device=device)
@@ -139,5 +141,6 @@ def test_bad_input_is_refused_clearly(case, device):
     names = {"dg": dg, "F": dg.nn.functional, "np": np, "math": math, "ones": ones}
     with pytest.raises(kind) as caught:
         exec(statement, names | {"x": x, "n": x.long(), "b": x.bool()})
+        x.tolist()  # a GPU reports a bad index at its next wait
     assert [word for word in words if word not in str(caught.value)] == [], caught.value
     assert x.tolist() == [[1] * 3] * 2

@@ -61,6 +61,9 @@ def agrees_with_torch(torch, row, device, dtype=None, shapes=None):
     except REFUSALS:
         with contextlib.suppress(*REFUSALS):
             outcome(dg, row, ours)
+        # A GPU refuses a bad index only at its next wait.
+        with contextlib.suppress(IndexError):
+            dg.zeros((), device=device).item()
         return False
     try:
         results = row.call(dg, ours)
