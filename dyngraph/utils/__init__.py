@@ -1,0 +1,1 @@
+"""Tools round a training loop."""
