@@ -5,6 +5,7 @@ from ..._core.ops.convolution import conv2d as conv2d
 from ..._core.ops.convolution import conv3d as conv3d
 from ..._core.ops.products import linear as linear
 from .activation import *
+from .attention import *
 from .dropout import *
 from .loss import *
 from .normalization import *

@@ -1,6 +1,7 @@
 """The layers, a family a file. Pickled models name these files, so a class never moves."""
 
 from .activation import *
+from .attention import *
 from .batchnorm import *
 from .container import *
 from .conv import *
@@ -11,4 +12,6 @@ from .loss import *
 from .module import Module as Module
 from .normalization import *
 from .pooling import *
+from .rnn import *
 from .sparse import *
+from .transformer import *

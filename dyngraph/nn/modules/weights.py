@@ -69,7 +69,7 @@ class Weighted(Module):
         dtype: DTypeLike,
     ) -> None:
         """Register a parameter for `reset_parameters` to fill. Without a shape it is None."""
-        label = f"{type(self).__name__}: {name}_init"
+        label = f"{type(self).__name__}: {'bias' if 'bias' in name else 'weight'}_init"
         if fill is not None and (isinstance(fill, type) or not callable(fill)):
             raise TypeError(f"{label} must be an initializer object or a function that fills a tensor, got {fill!r}")
         if shape is None:

@@ -1,3 +1,4 @@
 """Tools that work on models and their inputs."""
 
+from . import rnn as rnn
 from .clip_grad import *

@@ -1,0 +1,174 @@
+"""Attention over checked arguments: in one piece, or block by block in memory linear in the length."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..._core.layout import broadcast_shapes
+from ..._core.ops.arithmetic import where
+from ..._core.ops.creation import count_up
+from ..._core.ops.drawing import Philox, drop_elements
+from ..._core.ops.factories import zeros_like
+from ..._core.tensor import Tensor, is_grad_enabled
+from ...autograd.function import Function
+from ...autograd.grad_mode import enable_grad
+from ...autograd.gradients import grad
+from ...random.generators import stream_for
+
+# The number of scores in a block: a CPU wants them in its cache, and a GPU wants enough work for each launch.
+# The thread count plays no part, since the blocks decide the order of sums and what dropout draws.
+BLOCK_SCORES = {"cpu": 1 << 17, "cuda": 1 << 26}
+# No block has fewer queries than this, or its products would be too thin.
+BLOCK_ROWS = 64
+
+_ALL = slice(None)
+
+
+def visible_keys(first: int, rows: int, columns: int, like: Tensor) -> Tensor:
+    """The causal mask for `rows` queries from number `first` on."""
+    positions = count_up("attention", max(first + rows, columns), like.device)
+    return positions[:columns] <= positions[first : first + rows, None]
+
+
+def as_bias(mask: Tensor, like: Tensor) -> Tensor:
+    """A mask as a term to add to the scores. A boolean one is True where a key is seen."""
+    return mask if mask.is_floating_point() else where(mask, like.new_zeros(()), -math.inf)
+
+
+def attention_weights(query: Tensor, keys: Tensor, mask: Tensor | None, causal: bool, first: int = 0) -> Tensor:
+    """softmax(query @ keys + mask), with zeros for a query that sees no key. The queries are those from `first` on."""
+    scores = query @ keys
+    rows, columns = scores.shape[-2:]
+    if mask is None:
+        if causal and first < columns:
+            # The keys before the first query are seen by all.
+            corner = scores[..., first:] if first else scores
+            corner.add_(as_bias(visible_keys(0, rows, columns - first, scores), scores))
+        return scores.softmax(-1)
+    bias = as_bias(mask, scores)
+    if causal:
+        bias = where(visible_keys(first, rows, columns, scores), bias, -math.inf)
+    # The softmax of a row of -inf is NaN, so such a row goes in unmasked and is zeroed afterwards.
+    sees = (bias != -math.inf).any(-1, keepdim=True)
+    return scores.add_(where(sees, bias, 0)).softmax(-1) * sees.to(scores.dtype)
+
+
+class Block(NamedTuple):
+    """Some matrices of the batch, some of their queries, and the keys that those may see."""
+
+    batch: tuple[slice, ...]
+    rows: slice
+    columns: slice
+
+    def cut(self, tensor: Tensor, down: slice, across: slice) -> Tensor:
+        """The block's part of a tensor. A dimension that is broadcast stays whole."""
+        cuts = (*self.batch, down, across)[-tensor.ndim :]
+        return tensor[tuple([_ALL if size == 1 else cut for size, cut in zip(tensor.shape, cuts, strict=True)])]
+
+    def parts(self, query: Any, keys: Any, value: Any, mask: Any) -> list[Any]:
+        """The block's parts of the operands, or of their gradients. None stays None."""
+        rows, columns = self.rows, self.columns
+        operands = (query, rows, _ALL), (keys, _ALL, columns), (value, columns, _ALL), (mask, rows, columns)
+        return [None if tensor is None else self.cut(tensor, down, across) for tensor, down, across in operands]
+
+
+def _batch_cuts(batch: tuple[int, ...], matrices: int) -> Iterator[tuple[slice, ...]]:
+    """Cut the batch into boxes of at most so many matrices."""
+    cuts = []
+    for size in reversed(batch):
+        step = max(1, min(size, matrices))
+        cuts.append([slice(start, start + step) for start in range(0, size, step)])
+        matrices //= size
+    return itertools.product(*reversed(cuts))
+
+
+class Plan:
+    """The blocks of one call, and the numbers of their dropout draws, so that backward can repeat them."""
+
+    def __init__(self, batch: tuple[int, ...], query: Tensor, keys: Tensor, causal: bool, p: float) -> None:
+        length, source, budget = query.size(-2), keys.size(-1), BLOCK_SCORES[query.device.type]
+        # Few rows let a causal mask skip the most keys; without one, many rows make the best products.
+        rows = min(length, max(BLOCK_ROWS, min(budget // source, length // 8 if causal else length)))
+        self.blocks = [
+            Block(box, slice(first, first + rows), slice(first + rows) if causal else _ALL)
+            for box in _batch_cuts(batch, budget // (rows * source))
+            for first in range(0, length, rows)
+        ]
+        self.batch, self.causal, self.p = batch, causal, p
+        if p:
+            stream = stream_for("attention", query, None)
+            self.seed, self.first_draw = stream.key, stream.counter
+            stream.counter += len(self.blocks)
+
+    def weights(self, number: int, query: Tensor, keys: Tensor, mask: Tensor | None) -> Tensor:
+        weights = attention_weights(query, keys, mask, self.causal, self.blocks[number].rows.start)
+        if not self.p:
+            return weights
+        stream = Philox()
+        stream.key, stream.counter = self.seed, self.first_draw + number
+        return drop_elements("attention", weights, self.p, stream)
+
+
+class BlockedAttention(Function):
+    """Saves no weights: backward computes each block's again, and lets the tape differentiate them."""
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, keys: Tensor, value: Tensor, mask: Tensor | None, plan: Plan) -> Tensor:
+        ctx.plan = plan
+        ctx.save_for_backward(query, keys, value, mask)
+        output = query.new_empty((*plan.batch, query.size(-2), value.size(-1)))
+        for number, block in enumerate(plan.blocks):
+            q, k, v, m = block.parts(query, keys, value, mask)
+            block.cut(output, block.rows, _ALL).copy_(plan.weights(number, q, k, m) @ v)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        operands, needed, recording = ctx.saved_tensors, ctx.needs_input_grad[:4], is_grad_enabled()
+        totals = [zeros_like(tensor) if need else None for tensor, need in zip(operands, needed, strict=True)]
+        through_weights = [index for index in (0, 1, 3) if needed[index]]
+        for number, block in enumerate(ctx.plan.blocks):
+            parts, sums, g = block.parts(*operands), block.parts(*totals), block.cut(gradient, block.rows, _ALL)
+            for index in () if recording else through_weights:
+                parts[index] = parts[index].detach().requires_grad_()
+            with enable_grad():
+                weights = ctx.plan.weights(number, parts[0], parts[1], parts[3])
+            if needed[2]:
+                sums[2].add_(_summed_to(weights.mT @ g, sums[2].shape))
+            if through_weights:
+                sources = [parts[index] for index in through_weights]
+                found = grad(weights, sources, g @ parts[2].mT, create_graph=recording)
+                for index, part in zip(through_weights, found, strict=True):
+                    sums[index].add_(part)
+        return *totals, None
+
+
+def _summed_to(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Undo broadcasting."""
+    if tensor.shape == shape:
+        return tensor
+    padded = (1,) * (tensor.ndim - len(shape)) + tuple(shape)
+    return tensor.sum([dim for dim, size in enumerate(padded) if size == 1], keepdim=True).view(shape)
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, p: float, scale: float, keep: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The output and, with `keep`, the weights. Half-precision operands are computed in float32."""
+    if query.element_size() == 2:
+        output, kept = attend(query.float(), key.float(), value.float(), mask, causal, p, scale, keep)
+        return output.to(query.dtype), None if kept is None else kept.to(query.dtype)
+    batch, length = query.shape[:-2], query.size(-2)
+    query = query * scale
+    if not batch == key.shape[:-2] == value.shape[:-2]:
+        batch = broadcast_shapes(batch, key.shape[:-2], value.shape[:-2])
+        query = query.expand(*batch, -1, -1)
+    scores = math.prod(batch) * length * key.size(-2)
+    if not keep and length > BLOCK_ROWS and scores > 4 * BLOCK_SCORES[query.device.type]:
+        plan = Plan(tuple(batch), query, key.mT, causal, p)
+        return BlockedAttention.apply(query, key.mT.contiguous(), value, mask, plan), None
+    weights = attention_weights(query, key.mT, mask, causal)
+    if p:
+        weights = drop_elements("attention", weights, p, stream_for("attention", weights, None))
+    return weights @ value, weights if keep else None

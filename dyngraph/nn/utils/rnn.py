@@ -1,0 +1,184 @@
+"""Batches of sequences of different lengths: padded to one length, or packed without padding."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..._core.ops.checks import as_tensor_operand
+from ..._core.ops.creation import tensor
+from ..._core.ops.joining import cat
+from ..._core.tensor import Tensor
+
+__all__ = [
+    "PackedSequence",
+    "invert_permutation",
+    "pack_padded_sequence",
+    "pack_sequence",
+    "pad_packed_sequence",
+    "pad_sequence",
+    "unpack_sequence",
+    "unpad_sequence",
+]
+
+
+class _Fields(NamedTuple):
+    data: Tensor
+    batch_sizes: Tensor
+    sorted_indices: Tensor | None
+    unsorted_indices: Tensor | None
+
+
+def _conversion(name: str) -> Any:
+    def convert(self: "PackedSequence", *arguments: Any, **options: Any) -> "PackedSequence":
+        data = getattr(self.data, name)(*arguments, **options)
+        orders = (None if order is None else order.to(data.device) for order in self[2:])
+        return type(self)(data, self.batch_sizes, *orders)
+
+    convert.__name__ = name
+    convert.__doc__ = f"`Tensor.{name}` of the data. The indices follow it to its device."
+    return convert
+
+
+class PackedSequence(_Fields):
+    """The first elements of all sequences, longest sequence first; then their second elements; and so on.
+
+    `batch_sizes`, always on the CPU, counts the sequences at each step. `sorted_indices` says which of the original
+    sequences stands at each place, and `unsorted_indices` is its inverse; both are None if the order was kept.
+    """
+
+    __slots__ = ()
+
+    def __new__(
+        cls,
+        data: Tensor,
+        batch_sizes: Tensor,
+        sorted_indices: Tensor | None = None,
+        unsorted_indices: Tensor | None = None,
+    ) -> Self:
+        if as_tensor_operand("PackedSequence", batch_sizes).is_cuda:
+            raise ValueError(f"PackedSequence: batch_sizes must be on the CPU, got {batch_sizes.device}")
+        if unsorted_indices is None:
+            unsorted_indices = invert_permutation(sorted_indices)
+        return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
+
+    to, cpu, cuda, pin_memory = map(_conversion, ("to", "cpu", "cuda", "pin_memory"))
+    double, float, half = map(_conversion, ("double", "float", "half"))
+    long, int, short, char, byte = map(_conversion, ("long", "int", "short", "char", "byte"))
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the data is on a GPU."""
+        return self.data.is_cuda
+
+    def is_pinned(self) -> bool:
+        """Whether the data is in pinned memory."""
+        return self.data.is_pinned()
+
+
+def invert_permutation(permutation: Tensor | None) -> Tensor | None:
+    """The indices that undo a permutation."""
+    return None if permutation is None else permutation.argsort()
+
+
+def step_sizes(op: str, sequence: PackedSequence) -> list[int]:
+    """The batch sizes, checked against the data."""
+    sizes: list[int] = sequence.batch_sizes.tolist()
+    if not sizes or sizes != sorted(sizes, reverse=True) or sizes[-1] <= 0 or sum(sizes) != len(sequence.data):
+        raise RuntimeError(
+            f"{op}: batch_sizes must be positive, never rise, and add up to the {len(sequence.data)} rows of the data, "
+            f"got {sizes}"
+        )
+    return sizes
+
+
+def pack_padded_sequence(
+    input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
+) -> PackedSequence:
+    """Pack (T, N, ...), or (N, T, ...) with `batch_first`. Unless `enforce_sorted` is False, no length may rise."""
+    op = "pack_padded_sequence"
+    if as_tensor_operand(op, input).ndim < 2:
+        raise RuntimeError(f"{op}: expected at least 2 dimensions, got shape {tuple(input.shape)}")
+    batch, steps = input.shape[:2] if batch_first else input.shape[1::-1]
+    given = lengths.tolist() if isinstance(lengths, Tensor) else [int(length) for length in lengths]
+    counts = np.array(given, np.int64)
+    if counts.shape != (batch,) or not batch or counts.min() <= 0 or counts.max() > steps or (counts != given).any():
+        raise RuntimeError(f"{op}: expected {batch} whole lengths, at least one, from 1 to {steps}, got {given}")
+    if enforce_sorted and (counts[1:] > counts[:-1]).any():
+        raise RuntimeError(f"{op}: the lengths {given} are not in decreasing order; pass enforce_sorted=False")
+    order = np.argsort(-counts, kind="stable")
+    present = np.arange(counts.max())[:, None] < counts[order]
+    step, place = present.nonzero()
+    rows = order[place] * steps + step if batch_first else step * batch + order[place]
+    data = input.flatten(0, 1).index_select(0, tensor(rows, device=input.device))
+    orders = () if enforce_sorted else (tensor(each, device=input.device) for each in (order, np.argsort(order)))
+    return PackedSequence(data, tensor(present.sum(1)), *orders)
+
+
+def pad_packed_sequence(
+    sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Undo `pack_padded_sequence`: the padded batch, in the original order, and the lengths on the CPU."""
+    op = "pad_packed_sequence"
+    if not isinstance(sequence, PackedSequence):
+        raise TypeError(f"{op}: expected a PackedSequence, got {type(sequence).__name__}")
+    data, sizes = sequence.data, step_sizes(op, sequence)
+    if total_length is not None and total_length < len(sizes):
+        raise ValueError(f"{op}: total_length {total_length} is less than the longest sequence's {len(sizes)}")
+    present = np.arange(sizes[0]) < np.pad(sizes, (0, (total_length or len(sizes)) - len(sizes)))[:, None]
+    # Every gap reads one row of padding, which is put after the data.
+    rows = np.full(present.shape, len(data))
+    rows[present] = np.arange(len(data))
+    lengths = present.sum(0)
+    if sequence.unsorted_indices is not None:
+        order = sequence.unsorted_indices.tolist()
+        rows, lengths = rows[:, order], lengths[order]
+    rows = rows.T if batch_first else rows
+    source = cat([data, data.new_full((1, *data.shape[1:]), padding_value)])
+    return source.index_select(0, tensor(rows.ravel(), device=data.device)).unflatten(0, rows.shape), tensor(lengths)
+
+
+def pad_sequence(
+    sequences: Tensor | Iterable[Tensor],
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    padding_side: str = "right",
+) -> Tensor:
+    """Stack tensors of (length, ...) as (T, N, ...), or (N, T, ...) with `batch_first`, where T is the longest."""
+    op = "pad_sequence"
+    parts = [as_tensor_operand(op, each) for each in sequences]
+    if padding_side not in ("left", "right"):
+        raise RuntimeError(f"{op}: padding_side must be 'left' or 'right', got {padding_side!r}")
+    if not parts or any(not part.ndim or part.shape[1:] != parts[0].shape[1:] for part in parts):
+        shapes = [tuple(part.shape) for part in parts]
+        raise RuntimeError(f"{op}: expected one or more tensors that differ only in length, got shapes {shapes}")
+    first, longest = parts[0], max(map(len, parts))
+    padding = first.new_full((longest, *first.shape[1:]), padding_value)
+    pieces = []
+    for part in parts:
+        pair = part.to(first.dtype), padding[len(part) :]
+        pieces += pair if padding_side == "right" else pair[::-1]
+    padded = cat(pieces).unflatten(0, (len(parts), longest))
+    return padded if batch_first else padded.transpose(0, 1).contiguous()
+
+
+def unpad_sequence(
+    padded_sequences: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False
+) -> list[Tensor]:
+    """Undo `pad_sequence` with padding on the right."""
+    op = "unpad_sequence"
+    parts = as_tensor_operand(op, padded_sequences).unbind(0 if batch_first else 1)
+    counts = lengths.tolist() if isinstance(lengths, Tensor) else list(lengths)
+    if len(counts) != len(parts) or not all(0 <= count <= len(parts[0]) for count in counts):
+        raise RuntimeError(f"{op}: the lengths {counts} do not fit a batch of shape {tuple(padded_sequences.shape)}")
+    return [part[:count].clone() for part, count in zip(parts, counts, strict=True)]
+
+
+def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Pack tensors of (length, ...)."""
+    return pack_padded_sequence(pad_sequence(sequences, True), [len(each) for each in sequences], True, enforce_sorted)
+
+
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """Undo `pack_sequence`."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences, True), True)

@@ -1,0 +1,290 @@
+"""Attention and the Transformer."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from sequence_oracle import assert_matches_torch, host, normal
+
+import dyngraph as dg
+from dyngraph import nn
+from dyngraph.nn import functional as F
+from dyngraph.nn.functional import attention_blocks
+
+attend = F.scaled_dot_product_attention
+
+
+def leaf(values):
+    return dg.tensor(values, requires_grad=True)
+
+
+def allowed(*shape):
+    """A boolean mask that hides the first key from nobody."""
+    mask = normal(*shape) > -0.3
+    mask[..., 0] = True
+    return mask
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(attention_blocks, "BLOCK_ROWS", 2)
+    monkeypatch.setattr(attention_blocks, "BLOCK_SCORES", {"cpu": 8, "cuda": 8})
+
+
+@pytest.fixture(params=["whole", "rows", "heads"])
+def any_blocks(request, monkeypatch):
+    if request.param != "whole":
+        monkeypatch.setattr(attention_blocks, "BLOCK_ROWS", 3)
+        monkeypatch.setattr(attention_blocks, "BLOCK_SCORES", {"cpu": 8 if request.param == "rows" else 48})
+
+
+USUAL = (2, 3, 7, 4), (2, 3, 5, 4), (2, 3, 5, 2)
+CASES = {
+    "plain": (USUAL, None, {}),
+    "scaled": (USUAL, None, {"scale": -0.7}),
+    "causal, more queries": (USUAL, None, {"is_causal": True}),
+    "causal, more keys": (((2, 3, 5, 4), (2, 3, 7, 4), (2, 3, 7, 2)), None, {"is_causal": True}),
+    "causal, one key": (((8, 5, 7, 4), (8, 5, 1, 4), (8, 5, 1, 1)), None, {"is_causal": True}),
+    "bool mask": (USUAL, allowed(7, 5), {}),
+    "empty rows": (USUAL, normal(2, 3, 7, 5) > 0.8, {}),
+    "padding": (USUAL, allowed(2, 1, 1, 5), {}),
+    "learned bias": (USUAL, normal(3, 7, 5), {}),
+    "bias by key": (USUAL, normal(1, 5), {}),
+    "no batch": (((9, 4), (6, 4), (6, 3)), None, {}),
+    "broadcast": (((3, 7, 4), (1, 1, 5, 4), (2, 1, 5, 2)), None, {}),
+    "shared keys": (((2, 3, 7, 4), (5, 4), (5, 2)), None, {}),
+    "groups": (((2, 6, 7, 4), (2, 2, 5, 4), (2, 3, 5, 2)), allowed(6, 7, 5), {"enable_gqa": True}),
+    "one group": (((2, 4, 7, 4), (2, 1, 7, 4), (2, 1, 7, 2)), None, {"enable_gqa": True, "is_causal": True}),
+}
+
+
+@pytest.mark.parametrize("shapes, mask, options", CASES.values(), ids=CASES)
+def test_attention_matches_torch(any_blocks, shapes, mask, options):
+    arrays = [normal(*shape, seed=seed) for seed, shape in enumerate(shapes)] + ([] if mask is None else [mask])
+    assert_matches_torch(lambda e, *xs: e.nn.functional.scaled_dot_product_attention(*xs, **options), *arrays)
+
+
+def test_one_tensor_can_be_query_key_and_value(small_blocks, device):
+    def call(engine, x):
+        return engine.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    assert_matches_torch(call, normal(1, 6, 2), device=device, orders=[1, 2] if device == "cpu" else [1])
+
+
+@pytest.mark.parametrize("wanted", range(4))
+def test_blocks_give_the_gradient_of_any_one_operand(request, wanted):
+    operands = [dg.tensor(normal(*shape)) for shape in (*USUAL, (7, 5))]
+    source = operands[wanted].requires_grad_()
+    (expected,) = dg.autograd.grad(attend(*operands).square().sum(), source)
+    request.getfixturevalue("small_blocks")
+    np.testing.assert_allclose(host(dg.autograd.grad(attend(*operands).square().sum(), source)[0]), host(expected))
+
+
+def test_a_mask_and_is_causal_both_apply(any_blocks):
+    q, k, v = (dg.tensor(normal(*shape)) for shape in USUAL)
+    mask = dg.tensor([False, True, True, False, True])
+    np.testing.assert_allclose(
+        host(attend(q, k, v, mask, is_causal=True)), host(attend(q, k, v, mask.expand(7, 5).tril()))
+    )
+
+
+def test_a_fully_masked_attention_row_gives_zeros_and_finite_gradients():
+    q, k, v = (leaf(part) for part in np.random.RandomState(0).randn(3, 1, 1, 3, 4))
+    allowed = dg.tensor([[True, False, False], [False, False, False], [False, False, True]])
+    out = F.scaled_dot_product_attention(q, k, v, attn_mask=allowed)
+    out.sum().backward()
+    kept = np.array([1.0, 0.0, 1.0]).reshape(1, 1, 3, 1) * np.ones(4)
+    np.testing.assert_allclose(host(out), host(v) * kept, rtol=1e-12)
+    np.testing.assert_allclose(host(v.grad), kept, rtol=1e-12)
+    for t in (q, k):
+        np.testing.assert_allclose(host(t.grad), 0 * kept, atol=1e-12)
+
+
+@pytest.mark.beyond_torch
+def test_a_fully_padded_sample_does_not_spoil_the_gradients_of_the_batch():
+    attention = nn.MultiheadAttention(4, 2, batch_first=True).double()
+    x = dg.tensor(np.random.RandomState(0).randn(2, 3, 4))
+    padding = dg.tensor([[False] * 3, [True] * 3])
+    params = list(attention.parameters())
+    alone = dg.autograd.grad(attention(x[:1], x[:1], x[:1])[0].sum(), params)
+    out, weights = attention(x, x, x, key_padding_mask=padding)
+    for grad, expected in zip(dg.autograd.grad(out[0].sum(), params), alone, strict=True):
+        np.testing.assert_allclose(host(grad), host(expected), rtol=0, atol=1e-12)
+    assert np.isfinite(host(out)).all() and np.isfinite(host(weights)).all()
+
+
+def test_backward_drops_the_weights_that_forward_dropped(any_blocks):
+    dg.manual_seed(0)
+    q, k, identity = leaf(normal(4, 12, 3)), leaf(normal(4, 12, 3, seed=1)), leaf(np.eye(12))
+    dropped, again = attend(q, k, identity, dropout_p=0.25), attend(q, k, identity, dropout_p=0.25)
+    kept = dropped != 0
+    assert 0.68 < kept.double().mean() < 0.82
+    assert not kept.equal(again != 0) and not kept[0].equal(kept[1])
+    expected = ((q @ k.mT / 3**0.5).softmax(-1) * kept / 0.75) @ identity
+    np.testing.assert_allclose(host(dropped), host(expected))
+    upstream = dg.tensor(normal(4, 12, 12))
+    gradients = [dg.autograd.grad(each, [q, k, identity], upstream) for each in (dropped, expected)]
+    for ours, theirs in zip(*gradients, strict=True):
+        np.testing.assert_allclose(host(ours), host(theirs), atol=1e-12)
+
+
+def test_long_sequences_never_hold_all_their_scores(monkeypatch):
+    sizes, weights = [], attention_blocks.attention_weights
+
+    def watched(*arguments):
+        result = weights(*arguments)
+        sizes.append(result.numel())
+        return result
+
+    monkeypatch.setattr(attention_blocks, "attention_weights", watched)
+    x = dg.ones(2048, 2, requires_grad=True)
+    attend(x, x, x, is_causal=True).sum().backward()
+    assert max(sizes) <= 64 * 2048
+    assert sum(sizes) < 1.1 * 2048**2  # half of the square, twice
+
+
+@pytest.mark.parametrize("dtype", [dg.float16, dg.bfloat16])
+def test_half_precision_scores_do_not_overflow(dtype):
+    x = dg.full((3, 4), 300.0, dtype=dtype)
+    assert attend(x, x, x).dtype == dtype and attend(x, x, x).equal(x)
+
+
+@pytest.mark.parametrize("batch, length, source", [(0, 2, 3), (2, 0, 3), (2, 3, 0)])
+@pytest.mark.parametrize("masked", [False, True])
+def test_empty_operands_give_zeros(batch, length, source, masked):
+    k, mask = dg.ones(batch, source, 4), dg.ones(length, source).bool() if masked else None
+    assert attend(dg.ones(batch, length, 4), k, k, mask, is_causal=True).equal(dg.zeros(batch, length, 4))
+
+
+@pytest.mark.parametrize(
+    "changes, message",
+    [
+        ({"key": dg.ones(4, 5, 3)}, r"key \(4, 5, 3\)"),
+        ({"value": dg.ones(4, 6, 2)}, r"value \(4, 6, 2\)"),
+        ({"key": dg.ones(4, 5, 2).double()}, "dtypes"),
+        ({"key": dg.ones(2, 5, 2)}, "do not broadcast"),
+        ({"key": dg.ones(3, 5, 2), "enable_gqa": True}, "heads must divide"),
+        ({"attn_mask": dg.ones(5, 5).long()}, "int64"),
+        ({"attn_mask": dg.ones(2, 4, 5, 5)}, "does not fit"),
+        ({"dropout_p": 1.5}, "1.5"),
+    ],
+)
+def test_attention_refuses_bad_arguments(changes, message):
+    with pytest.raises(RuntimeError, match=f"scaled_dot_product_attention: .*{message}"):
+        attend(**dict.fromkeys(("query", "key", "value"), dg.ones(4, 5, 2)) | changes)
+
+
+@pytest.mark.parametrize("layout", ["time first", "batch first", "single"])
+@pytest.mark.parametrize(
+    "options, call",
+    [
+        ({}, {}),
+        ({"bias": False, "add_zero_attn": True}, {"average_attn_weights": False}),
+        ({"kdim": 3, "vdim": 5, "add_bias_kv": True, "add_zero_attn": True}, {"need_weights": False}),
+    ],
+)
+def test_multihead_attention_matches_torch(layout, options, call):
+    def sequence(length, width):
+        return normal(*{"time first": (length, 3), "batch first": (3, length), "single": (length,)}[layout], width)
+
+    def run(engine, layer, q, k, v, padding, mask):
+        return layer(q, k, v, padding, attn_mask=mask, **call), layer(q, k, v, attn_mask=mask[0], **call)
+
+    batch = () if layout == "single" else (3,)
+    inputs = sequence(4, 6), sequence(5, options.get("kdim", 6)), sequence(5, options.get("vdim", 6)) + 1
+    masks = ~allowed(*batch, 5), ~allowed(2 if layout == "single" else 6, 4, 5)
+    assert_matches_torch(
+        run,
+        *inputs,
+        *masks,
+        build=lambda nn: nn.MultiheadAttention(6, 2, batch_first=layout == "batch first", **options),
+    )
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_is_causal_needs_no_mask(extra):
+    layer, x = nn.MultiheadAttention(4, 2, add_bias_kv=extra), dg.tensor(normal(5, 2, 4)).float()
+    masked = layer(x, x, x, attn_mask=nn.Transformer.generate_square_subsequent_mask(5))
+    for ours, expected in zip(layer(x, x, x, is_causal=True), masked, strict=True):
+        assert ours.allclose(expected)
+
+
+def test_static_keys_and_values_replace_the_projected_ones():
+    def call(engine, x, weight, out, k, v):
+        arguments = x, x, x, 4, 2, weight, None, None, None, False, 0.0, out, None
+        return engine.nn.functional.multi_head_attention_forward(*arguments, static_k=k, static_v=v)
+
+    assert_matches_torch(call, normal(3, 2, 4), normal(12, 4), normal(4, 4), normal(4, 5, 2), normal(4, 5, 2, seed=1))
+
+
+def test_multihead_attention_refuses_bad_arguments():
+    layer, x = nn.MultiheadAttention(4, 2), dg.ones(3, 2, 4)
+    with pytest.raises(AssertionError, match="not divisible"):
+        nn.MultiheadAttention(5, 2)
+    with pytest.raises(AssertionError, match=r"key_padding_mask of shape \(2, 3\), got \(3, 2\)"):
+        layer(x, x, x, dg.ones(3, 2).bool())
+    with pytest.raises(RuntimeError, match=r"attn_mask of shape \(3, 3\) or \(4, 3, 3\)"):
+        layer(x, x, x, attn_mask=dg.ones(2, 3, 3))
+    with pytest.raises(RuntimeError, match="batch sizes"):
+        layer(x, x[:, :1], x[:, :1])
+
+
+@pytest.mark.filterwarnings("ignore:enable_nested_tensor")
+@pytest.mark.parametrize(
+    "options", [{}, {"norm_first": True, "bias": False, "activation": "gelu", "batch_first": True}]
+)
+def test_the_transformer_matches_torch(options):
+    def run(engine, model, src, tgt, padding, memory_mask):
+        causal = model.generate_square_subsequent_mask(3, dtype=engine.float64)
+        return model(src, tgt, None, causal, memory_mask, padding, None, padding, tgt_is_causal=True)
+
+    src, tgt = (normal(2, n, 4) if options else normal(n, 2, 4) for n in (5, 3))
+    masks = ~allowed(2, 5), ~allowed(3, 5)
+    assert_matches_torch(run, src, tgt, *masks, build=lambda nn: nn.Transformer(4, 2, 2, 2, 6, 0.0, **options))
+
+
+def test_an_encoder_layer_matches_torch_on_each_device(device):
+    assert_matches_torch(
+        lambda engine, layer, x, padding: layer(x, src_key_padding_mask=padding),
+        *(normal(3, 2, 4), ~allowed(2, 3)),
+        build=lambda nn: nn.TransformerEncoderLayer(4, 2, 4, 0.0),
+        device=device,
+        orders=[1],
+    )
+
+
+def test_the_transformer_drops_only_in_training_and_survives_copying():
+    model, x = nn.Transformer(4, 2, 1, 1, 8, dropout=0.5), dg.tensor(normal(3, 2, 4)).float()
+    assert not model(x, x).equal(model(x, x))
+    model.eval()
+    for twin in copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+        assert twin(x, x).equal(model(x, x))
+
+
+@pytest.mark.filterwarnings("ignore:enable_nested_tensor")
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda nn: nn.MultiheadAttention(256, 2, add_bias_kv=True, kdim=8),
+        lambda nn: nn.TransformerDecoderLayer(128, 2, 256),
+        lambda nn: nn.Transformer(128, 2, 1, 1, 256),
+        lambda nn: nn.LSTM(8, 64, proj_size=16),
+        lambda nn: nn.GRUCell(8, 64),
+    ],
+)
+def test_initial_weights_are_spread_as_torchs(build):
+    torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+    dg.manual_seed(0)
+    torch.manual_seed(0)
+    for ours, theirs in zip(build(nn).parameters(), build(torch.nn).parameters(), strict=True):
+        spreads = [np.sqrt((host(each) ** 2).mean()) for each in (ours, theirs)]
+        np.testing.assert_allclose(*spreads, rtol=3 / ours.numel() ** 0.5)
+
+
+def test_initializers_fill_the_projections_but_not_the_norms():
+    model = nn.Transformer(4, 2, 1, 1, 8, weight_init=lambda w: w.fill_(2), bias_init=lambda b: b.fill_(3))
+    for name, parameter in model.named_parameters():
+        assert (
+            parameter == {"weight": (2, 1), "bias": (3, 0)}[name.replace(".", "_").split("_")[-1]]["norm" in name]
+        ).all()
