@@ -26,6 +26,8 @@ static inline int dg_use_lazy_dict(PyObject* instance, PyObject** slot) {
 // Unlike a write to the type's dictionary, this also fills the slots of special methods.
 static inline int dg_set_type_attribute(PyObject* type, PyObject* name, PyObject* value) {
     ((PyTypeObject*)type)->tp_flags &= ~Py_TPFLAGS_IMMUTABLETYPE;
+    // Cython's shortcut for calling the type would skip an `__init__` that is installed here.
+    ((PyTypeObject*)type)->tp_vectorcall = nullptr;
     int status = PyObject_SetAttr(type, name, value);
     ((PyTypeObject*)type)->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
     return status;

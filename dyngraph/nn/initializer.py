@@ -5,10 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import numpy as np
-
 from .._core.ops.checks import as_tensor_operand
-from .._core.ops.creation import tensor as new_tensor
+from .._core.ops.joining import cat
 from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
 from ..random.fills import fill_normal, fill_truncated_normal, fill_uniform, unit_draws
@@ -230,7 +228,7 @@ class LecunNormal(_FanScaled):
 class Orthogonal(Initializer):
     """`gain` times a random matrix whose rows or columns, whichever are fewer, are orthonormal (Saxe et al., 2014).
 
-    Dimensions after the first are flattened. The QR decomposition is LAPACK's, so the last bits vary between machines.
+    Dimensions after the first are flattened.
     """
 
     def __init__(self, gain: float = 1.0, *, generator: Generator | None = None) -> None:
@@ -245,10 +243,22 @@ class Orthogonal(Initializer):
             raise ValueError(f"{self._name}: expected at least 2 dimensions, got shape {tuple(tensor.shape)}")
         rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
         noise = unit_draws(self._name, "normal", (max(rows, columns), min(rows, columns)), tensor, self.generator)
-        q, r = np.linalg.qr(noise.cpu().numpy())
-        # With a positive diagonal in R the decomposition is unique, and Q is uniformly distributed.
-        q = q * np.copysign(1.0, r.diagonal()) * self.gain
-        return tensor.copy_(new_tensor((q.T if rows < columns else q).reshape(tensor.shape), device=tensor.device))
+        if tensor.numel() == 0:
+            return tensor
+        q = _orthonormal(noise) * self.gain
+        return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))
+
+
+def _orthonormal(columns: Tensor) -> Tensor:
+    """Gram-Schmidt by halves. It gives the Q whose R has a positive diagonal, which is uniformly distributed."""
+    half = columns.size(1) // 2
+    if half == 0:
+        return columns / columns.norm()
+    left, right = _orthonormal(columns[:, :half]), columns[:, half:]
+    # The second pass takes off what rounding left of the first.
+    for _ in range(2):
+        right = right - left @ (left.t() @ right)
+    return cat([left, _orthonormal(right)], 1)
 
 
 Gaussian = Normal

@@ -14,7 +14,17 @@ from .._core.ops.ordering import searchsorted
 from .._core.tensor import Tensor, method
 from .fills import fill_bernoulli, fill_integers, fill_normal, fill_uniform, permutations, unit_draws
 from .generators import Generator, stream_for
-from .parameters import FLOAT64, INT64, ParameterError, check_integers_fit, integer, mean_and_std, real, working_dtype
+from .parameters import (
+    FLOAT64,
+    INT64,
+    ParameterError,
+    check_integers_fit,
+    integer,
+    mean_and_std,
+    real,
+    require,
+    working_dtype,
+)
 
 
 def _empty_like(op: str, input: Tensor, dtype: DTypeLike, device: DeviceLike) -> Tensor:
@@ -138,8 +148,8 @@ def normal(
 def _normal_of_tensors(mean: Any, std: Any, generator: Generator | None) -> Tensor:
     mean = as_float_operand("normal", mean) if isinstance(mean, Tensor) else mean_and_std("normal", mean, 0.0)[0]
     std = as_float_operand("normal", std) if isinstance(std, Tensor) else mean_and_std("normal", 0.0, std)[1]
-    if isinstance(std, Tensor) and not (std >= 0).all():
-        raise ParameterError(f"normal: std must be at least 0, got {std.min().item()}")
+    if isinstance(std, Tensor):
+        require(std >= 0, "normal: std must be at least 0", lambda: std.min().item())
     # The sum has the right shape, dtype and device, and overwriting it leaves a history with zero gradient.
     result: Tensor = mean + std
     mean, std = (value.detach() if isinstance(value, Tensor) else value for value in (mean, std))
@@ -233,9 +243,11 @@ def multinomial(
         points = unit_draws(op, "uniform", (*weights.shape[:-1], count), weights, generator).mul_(totals[..., -1:])
         return searchsorted(totals, points, right=True)
     possible = input > 0
-    fewest = int(possible.sum(-1).amin()) if weights.numel() else weights.size(-1)
-    if count > fewest:
-        raise ParameterError(f"{op}: cannot draw {count} samples without replacement from {fewest} positive weights")
+    if count > weights.size(-1):
+        raise ParameterError(f"{op}: cannot draw {count} samples without replacement from {weights.size(-1)} weights")
+    choices = possible.sum(-1)
+    rule = f"{op}: drawing without replacement needs as many positive weights in each row as samples"
+    require(choices >= count, rule, lambda: f"{count} samples from {choices.amin().item()} positive weights")
     # A race of exponential clocks that run at the weights' rates: they ring in the order of successive draws.
     speeds = weights / unit_draws(op, "exponential", weights.shape, weights, generator)
     return where(possible, speeds, -1.0).topk(count).indices
@@ -248,9 +260,11 @@ def _relative_weights(op: str, input: Tensor) -> Tensor:
         raise RuntimeError(f"{op}: expected a vector of weights or rows of them, got shape {tuple(weights.shape)}")
     largest = weights.amax(-1, keepdim=True)
     weights = weights / largest
-    # A row of zeros, an infinity and a NaN have each left a NaN by now, so one question to the device covers all.
-    if not ((weights >= 0) & (largest > 0)).all():
+
+    def found() -> object:
         invalid = input.detach()[~((input >= 0) & (input < math.inf))]
-        found = invalid[0].item() if len(invalid) else "a row of zeros"
-        raise ParameterError(f"{op}: weights must be finite, at least 0 and not all 0, got {found}")
+        return invalid[0].item() if len(invalid) else "a row of zeros"
+
+    # A row of zeros, an infinity and a NaN have each left a NaN by now, so one question covers all.
+    require((weights >= 0) & (largest > 0), f"{op}: weights must be finite, at least 0 and not all 0", found)
     return weights

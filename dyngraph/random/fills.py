@@ -15,6 +15,7 @@ from .parameters import (
     largest_float,
     mean_and_std,
     real,
+    require,
     truncation,
     uniform_bounds,
     working_dtype,
@@ -60,10 +61,9 @@ def fill_bernoulli(op: str, target: Tensor, p: Tensor | float, generator: Genera
         largest_float(op, p.dtype)
         if not _broadcasts(p, target):
             raise RuntimeError(f"{op}: p of shape {tuple(p.shape)} does not broadcast to {tuple(target.shape)}")
-        p = p.detach()
-        valid = (p >= 0) & (p <= 1)
-        if not valid.all():
-            raise ParameterError(f"{op}: probabilities must be between 0 and 1, got {p[~valid][0].item()}")
+        p = given = p.detach()
+        valid = (given >= 0) & (given <= 1)
+        require(valid, f"{op}: probabilities must be between 0 and 1", lambda: given[~valid][0].item())
     elif not 0 <= (p := real(op, "p", p)) <= 1:
         raise ParameterError(f"{op}: the probability must be between 0 and 1, got {p}")
     # In float32, every probability would be rounded up to a multiple of 2**-24.

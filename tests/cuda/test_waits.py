@@ -157,6 +157,21 @@ def test_each_kind_of_wait_reports_the_first_bad_index(wait):
     wait(x)
 
 
+@pytest.mark.parametrize(
+    ("draw", "rule"),
+    [
+        (lambda x: dg.bernoulli(2 * x), "bernoulli: probabilities must be between 0 and 1"),
+        (lambda x: dg.normal(x, -x), "normal: std must be at least 0"),
+        (lambda x: dg.multinomial(0 * x, 1), "multinomial: weights must be finite"),
+        (lambda x: dg.multinomial(x * dg.eye(3, device="cuda"), 2), "multinomial: .* as many positive weights"),
+    ],
+)
+def test_a_bad_parameter_in_a_tensor_raises_at_the_next_wait(draw, rule):
+    draw(ones(3))
+    with pytest.raises(RuntimeError, match=rule):
+        dg.cuda.synchronize()
+
+
 def test_a_write_to_a_bad_index_touches_nothing():
     x = dg.zeros(3, 3, device="cuda")
     x[1][dg.tensor([3, -4, 2], device="cuda")] = 1.0

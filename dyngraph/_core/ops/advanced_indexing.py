@@ -103,8 +103,20 @@ def read(input: Tensor, index: tuple[Any, ...]) -> Tensor:
     return take_slices(OP, source.flatten(place, place + len(selection.dims) - 1), place, selection.positions)
 
 
+def _covers(mask: Any, target: Tensor) -> bool:
+    """Whether it is a mask over the target's leading dimensions, on its device."""
+    is_mask = isinstance(mask, Tensor) and mask.dtype.name == "bool" and mask.device == target.device
+    return is_mask and mask.shape == target.shape[: mask.ndim]
+
+
 def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float) -> None:
     """Of several writes to one element the last wins, and only it gets a gradient."""
+    mask: Any = index[0] if len(index) == 1 else None
+    if isinstance(value, int | float) and _covers(mask, target):
+        # Counting the mask's elements would wait for a GPU.
+        filler = target.new_empty(()).fill_(value)
+        target.masked_fill_(mask.reshape(mask.shape + (1,) * (target.ndim - mask.ndim)), filler)
+        return
     selection = _select(target, index)
     front, positions, place = selection.in_front(), selection.positions, selection.result_dim()
     indexed, rest = front.shape[: len(selection.dims)], front.shape[len(selection.dims) :]
