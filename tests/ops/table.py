@@ -185,6 +185,9 @@ functional("layer_norm", X(2, 3, 4), (3, 4), weight=X(3, 4), bias=X(3, 4))
 functional("layer_norm", X(2, 5), (5,))
 functional("batch_norm", X(4, 3, 2), None, None, weight=X(3), bias=X(3), training=True)
 functional("batch_norm", X(4, 3), running_mean=Constant(3), running_var=Constant(3), weight=X(3), bias=X(3))
+QKV = X(2, 3, 4), X(2, 5, 4), X(2, 5, 2)
+functional("scaled_dot_product_attention", *QKV, is_causal=True)
+functional("scaled_dot_product_attention", *QKV, attn_mask=X(3, 5), scale=0.3)
 functional("embedding", Index(2, 4, below=5), X(5, 3))
 functional("pad", X(2, 3), (1, 2, 0, -1), value=1)
 for mode in ("reflect", "replicate", "circular"):
@@ -216,6 +219,7 @@ ELSEWHERE = {
         normal bernoulli multinomial exponential_ random_""",
     "random/test_generators.py": "Generator default_generator initial_seed manual_seed",
     "random/test_random_state.py": "seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state",
+    "nn/test_attention.py": "F.multi_head_attention_forward",
     "nn/test_dropout.py": "F.dropout F.dropout1d F.dropout2d F.dropout3d F.alpha_dropout F.feature_alpha_dropout",
     "nn/test_activation_functions.py": "F.gumbel_softmax",
     "serialization/test_structure.py": "save load",

@@ -235,9 +235,10 @@ class Transformer(Module):
         super().__init__()
 
         def stack(kind: type[_Stack], layer_kind: type[_Layer], count: int) -> Module:
-            sizes = d_model, nhead, dim_feedforward
-            options = dropout, activation, layer_norm_eps, batch_first, norm_first, bias, device, dtype
-            layer = layer_kind(*sizes, *options, weight_init=weight_init, bias_init=bias_init)
+            layer = layer_kind(
+                d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps, batch_first, norm_first, bias,
+                device, dtype, weight_init=weight_init, bias_init=bias_init,
+            )  # fmt: skip
             return kind(layer, count, LayerNorm(d_model, layer_norm_eps, bias=bias, device=device, dtype=dtype))
 
         if custom_encoder is None:

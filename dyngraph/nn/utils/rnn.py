@@ -112,7 +112,7 @@ def pack_padded_sequence(
     rows = order[place] * steps + step if batch_first else step * batch + order[place]
     data = input.flatten(0, 1).index_select(0, tensor(rows, device=input.device))
     orders = () if enforce_sorted else (tensor(each, device=input.device) for each in (order, np.argsort(order)))
-    return PackedSequence(data, tensor(present.sum(1)), *orders)
+    return PackedSequence(data, tensor(present.sum(1), device="cpu"), *orders)
 
 
 def pad_packed_sequence(
@@ -135,7 +135,8 @@ def pad_packed_sequence(
         rows, lengths = rows[:, order], lengths[order]
     rows = rows.T if batch_first else rows
     source = cat([data, data.new_full((1, *data.shape[1:]), padding_value)])
-    return source.index_select(0, tensor(rows.ravel(), device=data.device)).unflatten(0, rows.shape), tensor(lengths)
+    padded = source.index_select(0, tensor(rows.ravel(), device=data.device)).unflatten(0, rows.shape)
+    return padded, tensor(lengths, device="cpu")
 
 
 def pad_sequence(
@@ -154,7 +155,7 @@ def pad_sequence(
         raise RuntimeError(f"{op}: expected one or more tensors that differ only in length, got shapes {shapes}")
     first, longest = parts[0], max(map(len, parts))
     padding = first.new_full((longest, *first.shape[1:]), padding_value)
-    pieces = []
+    pieces: list[Tensor] = []
     for part in parts:
         pair = part.to(first.dtype), padding[len(part) :]
         pieces += pair if padding_side == "right" else pair[::-1]
