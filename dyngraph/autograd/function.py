@@ -1,7 +1,9 @@
 """Operations whose gradient the user writes."""
 
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
+from threading import get_ident
 from typing import Any
 
 from .._core.ops.custom import record_function
@@ -15,14 +17,24 @@ class FunctionCtx:
 
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
-        self.saved_tensors: tuple[Any, ...] = ()
+        self._to_save: list[Any] = []
+        # By thread, since several may go through a retained graph at once.
+        self._restored: dict[int, tuple[Any, ...]] = {}
         self._changed: list[Tensor] = []
         self._constant: list[Tensor] = []
         self._materialize = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `saved_tensors`. A change to one before `backward` is an error there."""
-        self.saved_tensors = tuple(_tensors("save_for_backward", tensors, optional=True))
+        self._to_save = _tensors("save_for_backward", tensors, optional=True)
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """Inside `backward`, what `save_for_backward` was given."""
+        saved = self._restored.get(get_ident())
+        if saved is None:
+            raise RuntimeError("saved_tensors: they can be read only while backward runs")
+        return saved
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Name the inputs that `forward` changed in place. It has to return them."""
@@ -44,8 +56,11 @@ def _tensors(op: str, values: tuple[Any, ...], optional: bool = False) -> list[A
     return list(values)
 
 
-def _among(value: object, tensors: list[Any]) -> bool:
+def _among(value: object, tensors: Iterable[Any]) -> bool:
     return any(value is tensor for tensor in tensors)
+
+
+_signature = functools.lru_cache(256)(inspect.signature)
 
 
 class Function:
@@ -58,16 +73,27 @@ class Function:
     backward: Callable[..., Any]
 
     @classmethod
-    def apply(cls, *inputs: Any) -> Any:
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` unrecorded, and put one step that calls `backward` on the tape."""
-        ctx = FunctionCtx(tuple(isinstance(each, Tensor) and each.requires_grad for each in inputs))
+        if not hasattr(cls, "forward"):
+            raise NotImplementedError(f"{cls.__name__}: a Function needs a static method forward")
+        setup_context = getattr(cls, "setup_context", None)
+        if setup_context is not None:
+            bound = _signature(cls.forward).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        elif kwargs:
+            bound = _signature(cls.forward).bind(None, *args, **kwargs)
+            args, kwargs = bound.args[1:], bound.kwargs
+        inputs = (*args, *kwargs.values())
+        ctx = FunctionCtx(tuple([isinstance(each, Tensor) and each.requires_grad for each in inputs]))
         recording = set_grad_mode(False)
         try:
-            if hasattr(cls, "setup_context"):
-                result = cls.forward(*inputs)
-                cls.setup_context(ctx, inputs, result)
+            if setup_context is None:
+                result = cls.forward(ctx, *args, **kwargs)
             else:
-                result = cls.forward(ctx, *inputs)
+                result = cls.forward(*args, **kwargs)
+                setup_context(ctx, inputs, result)
         finally:
             set_grad_mode(recording)
         if not (recording and any(ctx.needs_input_grad)):
@@ -76,44 +102,63 @@ class Function:
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
+def _base(tensor: Tensor) -> Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
 def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...], results: list[Any]) -> list[Any]:
     name, changed = function.__name__, ctx._changed
-    if not all(_among(tensor, results) for tensor in changed):
-        raise RuntimeError(f"{name}: forward must return every tensor that it marks dirty")
-    # A fresh alias, since a result may be an input, a view, or another of the results.
-    outputs = [each.detach() if isinstance(each, Tensor) and not _among(each, changed) else each for each in results]
-    differentiable = [
-        output
-        if isinstance(result, Tensor) and result.is_floating_point() and not _among(result, ctx._constant)
-        else None
-        for result, output in zip(results, outputs, strict=True)
-    ]
+    if not all(_among(tensor, results) and _among(tensor, inputs) for tensor in changed):
+        raise RuntimeError(f"{name}: a tensor that forward marks dirty must be one of its inputs, and be returned")
+    bases = [_base(each) for each in inputs if isinstance(each, Tensor)]
+    outputs, differentiable = [], []
+    for output in results:
+        has_gradient = isinstance(output, Tensor) and output.is_floating_point() and not _among(output, ctx._constant)
+        if isinstance(output, Tensor) and not _among(output, changed):
+            # Memory with two histories would make a later in-place change right for only one of them.
+            shared = has_gradient and _among(_base(output), bases)
+            bases.append(_base(output))
+            output = output.detach().clone() if shared else output.detach()
+        outputs.append(output)
+        differentiable.append(output if has_gradient else None)
     renamed = {id(result): output for result, output in zip(results, outputs, strict=True)}
-    saved = [
-        tensor if _among(tensor, list(inputs)) else renamed.get(id(tensor), tensor) for tensor in ctx.saved_tensors
-    ]
+    saved = [tensor if _among(tensor, inputs) else renamed.get(id(tensor), tensor) for tensor in ctx._to_save]
     forms = [(each.shape, each.dtype, each.device) if isinstance(each, Tensor) else None for each in outputs]
-    ctx.saved_tensors, ctx._changed, ctx._constant = (), [], []
+    others = [index for index, each in enumerate(inputs) if not isinstance(each, Tensor)]
+    ctx._to_save, ctx._changed, ctx._constant = [], [], []
 
     def backward(gradients: list[Tensor | None], tensors: list[Tensor | None]) -> tuple[Any, ...]:
         for index, form in enumerate(forms):
             if gradients[index] is None and form is not None and ctx._materialize:
                 gradients[index] = zeros(form[0], dtype=form[1], device=form[2])
-        outer, ctx.saved_tensors = ctx.saved_tensors, tuple(tensors)
-        try:
-            answer = function.backward(ctx, *gradients)
-        finally:
-            ctx.saved_tensors = outer
-        answers = answer if isinstance(answer, tuple) else (answer,)
+        answers = _answers(function, ctx, gradients, tensors)
         expected = len(ctx.needs_input_grad)
         if len(answers) < expected or any(extra is not None for extra in answers[expected:]):
             raise RuntimeError(
                 f"{name}.backward: expected {expected} gradients, one for each input, got {len(answers)}"
             )
+        for index in others:
+            if answers[index] is not None:
+                raise RuntimeError(f"{name}.backward: input {index} is not a tensor, so its gradient must be None")
         return answers
 
     record_function(name, inputs, differentiable, changed, saved, backward)
     return outputs
+
+
+def _answers(function: type[Function], ctx: FunctionCtx, gradients: list[Any], saved: list[Any]) -> tuple[Any, ...]:
+    rule = getattr(function, "backward", None) or getattr(function, "vjp", None)
+    if rule is None:
+        raise NotImplementedError(f"{function.__name__}: a Function needs a static method backward to have a gradient")
+    thread = get_ident()
+    outer, ctx._restored[thread] = ctx._restored.get(thread), tuple(saved)
+    try:
+        answer = rule(ctx, *gradients)
+    finally:
+        del ctx._restored[thread]
+        if outer is not None:
+            ctx._restored[thread] = outer
+    return answer if isinstance(answer, tuple) else (answer,)
 
 
 class _Final(Function):

@@ -1,6 +1,7 @@
 """autograd.Function: operations whose gradient the user writes."""
 
 import gc
+import threading
 import weakref
 
 import numpy as np
@@ -166,3 +167,90 @@ def test_saving_a_result_or_a_view_of_it_makes_no_cycle():
         assert alive() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("forward", [lambda ctx, x: x, lambda ctx, x: x.view_as(x)])
+def test_changing_a_result_that_was_an_input_leaves_the_input_alone(forward):
+    x = leaf()
+    y = x * 1
+    changed = function(forward, lambda ctx, g: -g).apply(y).mul_(5)
+    assert_close(y, VALUES)
+    assert_close(grad((changed + y).sum(), x)[0], [-4, -4, -4])
+
+
+def test_a_result_that_is_returned_twice_has_two_histories():
+    x = leaf()
+    first, second = function(lambda ctx, x: (x * 2,) * 2, lambda ctx, g, h: 2 * (g + h)).apply(x)
+    total = first.mul_(3) + second
+    assert_close(total, 8 * VALUES)
+    assert_close(grad(total.sum(), x)[0], [8, 8, 8])
+
+
+def test_keywords_and_defaults_become_inputs_in_the_order_of_the_parameters():
+    class Affine(Function):
+        @staticmethod
+        def forward(x, scale=2, shift=0):
+            return x * scale + shift
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            _, ctx.scale, _ = inputs
+
+        @staticmethod
+        def vjp(ctx, g):
+            return g * ctx.scale, None, g if ctx.needs_input_grad[2] else None
+
+    x, shift = leaf(), leaf()
+    assert [each.tolist() for each in grad(Affine.apply(shift=shift, x=x).sum(), [x, shift])] == [[2] * 3, [1] * 3]
+    assert_close(grad(Affine.apply(x).sum(), x)[0], [2, 2, 2])
+    assert_close(grad(ScaledExp.apply(scale=2, x=x).sum(), x)[0], 2 * np.exp(2 * VALUES))
+
+
+def test_forward_may_ask_for_gradients_of_variadic_inputs():
+    def forward(ctx, energy, *tensors):
+        with dg.enable_grad():
+            copies = [each.detach().requires_grad_() for each in tensors]
+            value = energy(*copies)
+            ctx.slopes = grad(value, copies)
+        return value
+
+    x, y = leaf(), leaf()
+    solve = function(forward, lambda ctx, g: (None, *(g * slope for slope in ctx.slopes))).apply
+    (3 * solve(lambda a, b: (a * a + b).sum(), x, y)).backward()
+    assert_close(x.grad, 6 * VALUES)
+    assert_close(y.grad, [3, 3, 3])
+
+
+def test_threads_in_one_backward_each_keep_their_saved_tensors():
+    entered, finished, x = threading.Event(), threading.Event(), leaf()
+
+    def backward(ctx, g):
+        if threading.current_thread() is threading.main_thread():
+            other.start()
+            assert entered.wait(10)
+        else:
+            entered.set()
+            assert finished.wait(10)
+        return 2 * g * ctx.saved_tensors[0]
+
+    y = function(lambda ctx, x: ctx.save_for_backward(x) or x * x, backward).apply(x).sum()
+    other = threading.Thread(target=lambda: y.backward(retain_graph=True))
+    y.backward(retain_graph=True)
+    finished.set()
+    other.join()
+    assert_close(x.grad, 4 * VALUES)
+
+
+@pytest.mark.parametrize(
+    ("methods", "error", "words"),
+    [
+        ({}, NotImplementedError, "method forward"),
+        ({"forward": lambda ctx, x, n: x * n}, NotImplementedError, "method backward"),
+        ({"forward": lambda ctx, x, n: x * n, "backward": lambda ctx, g: (g, g)}, RuntimeError, "input 1 is not a"),
+        ({"forward": lambda ctx, x, n: ctx.mark_dirty(y := x * n) or y}, RuntimeError, "one of its inputs"),
+        ({"forward": lambda ctx, x, n: ctx.saved_tensors}, RuntimeError, "only while backward"),
+    ],
+)
+def test_a_malformed_function_is_named(methods, error, words):
+    with pytest.raises(error, match=words):
+        type("Custom", (Function,), methods).apply(leaf(), 2).sum().backward()

@@ -1,0 +1,176 @@
+"""Checking gradients against central differences."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.ops.creation import tensor
+from .._core.tensor import Tensor
+from .grad_mode import enable_grad
+from .gradients import grad
+
+__all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
+
+Func = Callable[..., Any]
+
+
+class GradcheckError(RuntimeError):
+    """A gradient differs from the function's finite differences."""
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, tuple | list) else [value]
+
+
+def _variables(op: str, inputs: list[Any]) -> dict[int, Tensor]:
+    found = {place: each for place, each in enumerate(inputs) if isinstance(each, Tensor) and each.requires_grad}
+    if not found:
+        raise ValueError(f"{op}: at least one input must require a gradient")
+    return found
+
+
+def _floats(result: Any) -> list[Tensor]:
+    return [each for each in _listed(result) if isinstance(each, Tensor) and each.is_floating_point()]
+
+
+def _flat(tensors: Sequence[Tensor]) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *(each.detach().double().cpu().numpy().reshape(-1) for each in tensors)])
+
+
+def _differences(evaluate: Callable[[], np.ndarray], x: Tensor, rows: int, eps: float) -> np.ndarray:
+    """The input itself is moved, since the function may reach it by other ways than its arguments."""
+    jacobian, memory = np.zeros((rows, x.numel())), x.data
+    for column, index in enumerate(np.ndindex(*x.shape)):
+        original = memory[index].clone()
+        try:
+            memory[index] = original + eps
+            above = evaluate()
+            memory[index] = original - eps
+            jacobian[:, column] = (above - evaluate()) / (2 * eps)
+        finally:
+            memory[index] = original
+    return jacobian
+
+
+def _gradients(outputs: list[Tensor], variables: list[Tensor]) -> list[np.ndarray]:
+    jacobians = [np.zeros((sum(each.numel() for each in outputs), x.numel())) for x in variables]
+    elements = [(output, index) for output in outputs for index in np.ndindex(*output.shape)]
+    for row, (output, index) in enumerate(elements):
+        if output.requires_grad:
+            unit = output.new_zeros(output.shape)
+            unit[index] = 1
+            found = grad(output, variables, unit, retain_graph=True, materialize_grads=True)
+            for jacobian, each in zip(jacobians, found, strict=True):
+                jacobian[row] = _flat([each])
+    return jacobians
+
+
+@enable_grad()
+def _fault(op: str, func: Func, inputs: list[Any], eps: float, atol: float, rtol: float, nondet_tol: float) -> str:
+    """What is wrong with the function's gradient; empty if nothing is."""
+    variables = _variables(op, inputs)
+    for place, x in variables.items():
+        if x.dtype.name != "float64":
+            warnings.warn(f"{op}: input {place} is {x.dtype.name}; differences need float64", stacklevel=5)
+        if any(size > 1 and stride == 0 for size, stride in zip(x.shape, x.stride(), strict=True)):
+            raise RuntimeError(f"{op}: input {place} is expanded, so its elements cannot move apart; clone it")
+    outputs = _floats(func(*inputs))
+    # An output outside the graph is meant to have no gradient. If all are, the function must be constant.
+    checked = [index for index, each in enumerate(outputs) if each.requires_grad] or range(len(outputs))
+    first, second = (_gradients([outputs[index] for index in checked], list(variables.values())) for _ in range(2))
+
+    def evaluate() -> np.ndarray:
+        values = _floats(func(*inputs))
+        return _flat([values[index] for index in checked])
+
+    for (place, x), found, again in zip(variables.items(), first, second, strict=True):
+        expected = _differences(evaluate, x, len(found), eps)
+        wrong = np.argwhere(~np.isclose(found, expected, rtol, atol))
+        if len(wrong):
+            row, column = wrong[0]
+            return (
+                f"Jacobian mismatch for input {place} in {len(wrong)} of {found.size} entries; for its element "
+                f"{column} and element {row} of the outputs, backward gives {found[row, column]:.8g} and finite "
+                f"differences give {expected[row, column]:.8g}"
+            )
+        if not np.allclose(found, again, 0, nondet_tol):
+            return f"a second backward gave another gradient for input {place}, beyond nondet_tol={nondet_tol}"
+    return ""
+
+
+def _verdict(op: str, fault: str, raise_exception: bool) -> bool:
+    if fault and raise_exception:
+        raise GradcheckError(f"{op}: {fault}")
+    return not fault
+
+
+# PyTorch's choices of how much to check. Every entry of the Jacobian is checked here, whatever they say.
+HINTS = {"fast_mode", "check_undefined_grad", "check_grad_dtypes", "gen_non_contig_grad_outputs"}
+# Checks that do not exist here, so they can only be switched off.
+ABSENT = {"check_forward_ad", "check_fwd_over_rev", "check_batched_grad", "check_batched_forward_grad", "masked"}
+
+
+def _check_options(op: str, options: dict[str, bool]) -> None:
+    for name, value in options.items():
+        if name in ABSENT and value:
+            raise NotImplementedError(f"{op}: {name}={value} is not supported")
+        if name not in HINTS | ABSENT:
+            raise TypeError(f"{op}: unexpected keyword argument {name!r}")
+
+
+def gradcheck(
+    func: Func,
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    **options: bool,
+) -> bool:
+    """Whether the gradients of `func(*inputs)` match its finite differences, for each input that requires one.
+
+    Use float64 inputs, away from kinks. Two backward passes may differ by `nondet_tol`.
+    """
+    _check_options("gradcheck", options)
+    fault = _fault("gradcheck", func, _listed(inputs), eps, atol, rtol, nondet_tol)
+    return _verdict("gradcheck", fault, raise_exception)
+
+
+def gradgradcheck(
+    func: Func,
+    inputs: Any,
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    **options: bool,
+) -> bool:
+    """`gradcheck` of the gradient, as a function of `inputs` and `grad_outputs`.
+
+    By default those are fixed, arbitrary numbers, which do not disturb the random state.
+    """
+    _check_options("gradgradcheck", options)
+    arguments = _listed(inputs)
+    variables = list(_variables("gradgradcheck", arguments).values())
+
+    @enable_grad()
+    def outputs() -> list[Tensor]:
+        return [each for each in _floats(func(*arguments)) if each.requires_grad]
+
+    if grad_outputs is None:
+        draw = np.random.default_rng(0).uniform
+        grad_outputs = [tensor(draw(-1, 1, each.shape), each.dtype, each.device, True) for each in outputs()]
+    seeds = _listed(grad_outputs)
+
+    def gradient(*_: Any) -> tuple[Tensor, ...]:
+        return grad(outputs(), variables, seeds, create_graph=True, allow_unused=True) if seeds else ()
+
+    fault = _fault("gradgradcheck", gradient, arguments + seeds, eps, atol, rtol, nondet_tol)
+    return _verdict("gradgradcheck", fault, raise_exception)
