@@ -3,13 +3,13 @@
 # `name as name` tells type checkers that a name is public. An `__all__` would hide the table's functions from them.
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import autograd as autograd
 from . import cuda as cuda
 from . import nn as nn
 from . import optim as optim
 from . import random as random
-from . import serialization as serialization
 from ._core.backend import Device as _Device
 from ._core.backend import OutOfMemoryError as OutOfMemoryError
 from ._core.cpu.threads import get_num_threads as get_num_threads
@@ -140,9 +140,12 @@ from .random import set_cuda_rng_state as set_cuda_rng_state
 from .random import set_rng_state as set_rng_state
 from .random import uniform as uniform
 from .random import uniform_like as uniform_like
-from .serialization import Snapshot as Snapshot
-from .serialization import load as load
-from .serialization import save as save
+
+if _TYPE_CHECKING:
+    from . import serialization as serialization
+    from .serialization import Snapshot as Snapshot
+    from .serialization import load as load
+    from .serialization import save as save
 
 # Imported only for the methods that they install.
 del advanced_indexing, conversions, printing
@@ -171,7 +174,17 @@ concat = concatenate = cat
 _LAZY: tuple[str, ...] = ()
 
 
+# And so are the subpackages that these names come from.
+_LAZY_MEMBERS = dict.fromkeys(("Snapshot", "load", "save"), "serialization")
+
+
+def __dir__() -> list[str]:
+    return [*{*globals(), *_LAZY, *_LAZY_MEMBERS, *_LAZY_MEMBERS.values()}]
+
+
 def __getattr__(name: str) -> _ModuleType:
-    if name not in _LAZY:
+    if name in _LAZY_MEMBERS:
+        return getattr(__getattr__(_LAZY_MEMBERS[name]), name)  # type: ignore[no-any-return]
+    if name not in _LAZY and name not in _LAZY_MEMBERS.values():
         raise AttributeError(f"module 'dyngraph' has no attribute {name!r}")
     return _import_module(f"{__name__}.{name}")

@@ -121,6 +121,15 @@ def test_usable_cores_are_those_asked_for_or_else_the_tightest_limit(monkeypatch
     assert cores.usable_cores() == expected
 
 
+def test_importing_leaves_files_and_paths_until_they_are_used():
+    code = "import sys, numpy; before = set(sys.modules); import dyngraph; print(*set(sys.modules) - before)"
+    loaded = set(python(code).stdout.split())
+    assert "dyngraph.nn" in loaded
+    assert not loaded & {"dyngraph.serialization", "argparse", "pathlib", "json"}
+    assert python("from dyngraph import save, serialization; print(save is serialization.save)").stdout == "True\n"
+    assert {"save", "load", "Snapshot"} <= set(dir(dg))
+
+
 def test_importing_loads_no_package_but_numpy():
     code = "import sys; before = set(sys.modules); import dyngraph; print(*set(sys.modules) - before)"
     packages = {name.partition(".")[0] for name in python(code).stdout.split()} - sys.stdlib_module_names

@@ -3,21 +3,22 @@
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 
-def _words(path: Path) -> list[str]:
+def _words(path: str) -> list[str]:
     try:
-        return path.read_text().split()
+        with open(path) as file:
+            return file.read().split()
     except OSError:
         return []
 
 
-def cgroup_quotas(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> Iterator[int]:
+def cgroup_quotas(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> Iterator[int]:
     """The CPU limits of this process's control group and of those above it, in whole cores."""
-    own = next((Path(line[4:]) for line in _words(membership) if line.startswith("0::/")), Path())
-    limits = [_words(root / group / "cpu.max") for group in (own, *own.parents)]
-    limits.append(_words(root / "cpu/cpu.cfs_quota_us") + _words(root / "cpu/cpu.cfs_period_us"))
+    own = next((line[4:] for line in _words(membership) if line.startswith("0::/")), "")
+    levels = own.split("/") if own else []
+    limits = [_words(os.path.join(root, *levels[:depth], "cpu.max")) for depth in range(len(levels), -1, -1)]
+    limits.append(_words(f"{root}/cpu/cpu.cfs_quota_us") + _words(f"{root}/cpu/cpu.cfs_period_us"))
     for limit in limits:
         if len(limit) == 2 and limit[0].isdecimal():
             yield math.ceil(int(limit[0]) / int(limit[1]))

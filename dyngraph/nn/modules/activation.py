@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from inspect import Parameter as Argument
-from inspect import Signature, signature
+from inspect import Signature
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -35,11 +35,7 @@ class Activation(Module):
         super().__init_subclass__(**rest)
         if function is None:
             return
-        options = [
-            argument.replace(annotation=Argument.empty)
-            for argument in list(signature(function).parameters.values())[1:]
-            if argument.kind is not Argument.KEYWORD_ONLY and argument.name not in omit
-        ]
+        options = [option for option in _positional(function)[1:] if option.name not in omit]
         cls._options = tuple(option.name for option in options)
         cls.__init__ = _constructor(cls, function, options)  # type: ignore[method-assign]
         if "forward" not in vars(cls):
@@ -52,6 +48,13 @@ class Activation(Module):
     if TYPE_CHECKING:
 
         def __init__(self, *values: Any, **named: Any) -> None: ...
+
+
+def _positional(function: Callable[..., Tensor]) -> list[Argument]:
+    """Read from the code, since `inspect.signature` for every layer would slow the import."""
+    names, defaults = function.__code__.co_varnames[: function.__code__.co_argcount], function.__defaults__ or ()
+    padded = (Argument.empty,) * (len(names) - len(defaults)) + defaults
+    return [Argument(name, Argument.POSITIONAL_OR_KEYWORD, default=padded[i]) for i, name in enumerate(names)]
 
 
 def _constructor(layer: type[Activation], function: Callable[..., Tensor], options: list[Argument]) -> Any:
