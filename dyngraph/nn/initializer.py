@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
+
 from .._core.ops.checks import as_tensor_operand
 from .._core.ops.joining import cat
 from .._core.tensor import Tensor
@@ -56,12 +58,23 @@ def fans_of(tensor: Tensor) -> tuple[float, float]:
     return math.sqrt(tensor.numel()), math.sqrt(tensor.numel())
 
 
+def fill_in_place(op: str, fill: Callable[[Tensor], object], tensor: Tensor) -> Tensor:
+    """Run a user's function, unrecorded. One that only returns new values would leave the tensor as it was."""
+    version = as_tensor_operand(op, tensor)._version
+    with no_grad():
+        result = fill(tensor)
+    if isinstance(result, Tensor | np.ndarray) and tensor._version == version and tensor.numel():
+        # Writes through `.data` or NumPy do not count as versions, but what they return is the same memory.
+        address = result.data_ptr() if isinstance(result, Tensor) else result.ctypes.data
+        if address != tensor.data_ptr():
+            raise ValueError(f"{op} must fill its argument in place, but it returned another {type(result).__name__}")
+    return tensor
+
+
 def _unrecorded(fill: Callable[..., object]) -> Callable[..., Tensor]:
     @functools.wraps(fill)
     def wrapper(self: "Initializer", tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        with no_grad():
-            fill(self, as_tensor_operand(self._name, tensor), *args, **kwargs)
-        return tensor
+        return fill_in_place(self._name, lambda target: fill(self, target, *args, **kwargs), tensor)
 
     return wrapper
 

@@ -20,5 +20,11 @@ class Parameter(Tensor):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         """Stands in the way of `Tensor`'s constructor, which would copy the data."""
 
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        """Without the gradient, which the copy's first backward pass would add to."""
+        result = cast(Self, super().__deepcopy__(memo))
+        result.grad = None
+        return result
+
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

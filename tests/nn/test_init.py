@@ -168,3 +168,20 @@ def test_a_subclass_only_has_to_write():
 def test_bad_arguments_are_refused(call, reason):
     with pytest.raises(ValueError, match=reason):
         call()
+
+
+@pytest.mark.parametrize("make", [dg.ones_like, lambda tensor: np.ones(tensor.shape)])
+def test_an_initializer_that_only_returns_values_is_refused(make):
+    class Returns(initializer.Initializer):
+        def fill(self, tensor):
+            return make(tensor)
+
+    with pytest.raises(ValueError, match="Returns must fill its argument in place"):
+        Returns()(dg.zeros(2))
+    with pytest.raises(ValueError, match="weight_init must fill its argument in place"):
+        nn.Linear(2, 2, weight_init=make)
+
+
+@pytest.mark.parametrize("fill", [lambda t: t.data.fill_(1), lambda t: np.add(0, 1, out=t.detach().numpy())])
+def test_an_initializer_may_write_through_data_or_numpy(fill):
+    assert nn.Linear(2, 1, weight_init=fill).weight.tolist() == [[1, 1]]

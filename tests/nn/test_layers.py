@@ -348,3 +348,13 @@ ERRORS = [
 def test_bad_input_is_named(action, error, message):
     with pytest.raises(error, match=message):
         action()
+
+
+def test_a_convolution_takes_arrays_for_its_sizes():
+    layer = nn.Conv2d(1, 1, np.array(3), padding=np.array([1, 2]))
+    assert (layer.kernel_size, layer.padding) == ((3, 3), (1, 2))
+
+
+def test_layer_norm_asks_for_a_sequence_of_sizes():
+    with pytest.raises(TypeError, match="layer_norm: normalized_shape must be a sequence"):
+        nn.functional.layer_norm(dg.ones(2, 3), 3)

@@ -266,3 +266,63 @@ def test_dict_containers_follow_a_dict(kind, item):
 def test_parameter_containers_wrap_plain_tensors():
     model = nn.ModuleList([nn.ParameterList([dg.ones(1)]), nn.ParameterDict({"w": dg.ones(1)})])
     assert names(model.named_parameters()) == ["0.0", "1.w"] and model[1].w.requires_grad
+
+
+class Tagged(nn.Module):
+    tag = None
+
+    def get_extra_state(self):
+        return {"tag": self.tag}
+
+    def set_extra_state(self, state):
+        self.tag = state["tag"]
+
+
+def test_extra_state_is_saved_loaded_and_missed():
+    source, target = nn.Sequential(Tagged()), nn.Sequential(Tagged())
+    source[0].tag = "kept"
+    state = source.state_dict()
+    assert state == {"0._extra_state": {"tag": "kept"}}
+    with pytest.raises(RuntimeError, match="Unexpected"):
+        target.load_state_dict(state | {"other": 1})
+    assert target[0].tag is None
+    target.load_state_dict(state)
+    assert target[0].tag == "kept"
+    assert target.load_state_dict({}, strict=False).missing_keys == ["0._extra_state"]
+
+
+@pytest.mark.parametrize("name", ["_save_to_state_dict", "_load_from_state_dict"])
+def test_an_override_that_is_never_called_is_reported(name):
+    module = type("Custom", (nn.Module,), {name: print})()
+    with pytest.warns(UserWarning, match=f"Custom.{name} is never called"):
+        nn.Sequential(module).load_state_dict({})
+
+
+def test_conversion_goes_through_the_apply_of_each_child():
+    class Cached(nn.Module):
+        def _apply(self, convert):
+            self.cache = convert(self.cache)
+            return super()._apply(convert)
+
+    child = Cached()
+    child.cache = dg.ones(1)
+    nn.Sequential(child).double()
+    assert child.cache.dtype is dg.float64
+
+
+def test_a_deep_copy_starts_without_gradients():
+    layer = nn.Linear(2, 1)
+    layer(dg.ones(2)).backward()
+    twin = copy.deepcopy(layer)
+    twin(dg.ones(2)).backward()
+    assert twin.weight.grad.tolist() == layer.weight.grad.tolist() == [[1, 1]]
+
+
+def test_a_slice_of_a_sequential_keeps_the_forward_of_its_class():
+    class Residual(nn.Sequential):
+        def forward(self, x):
+            return x + super().forward(x)
+
+    block = Residual(nn.ReLU(), nn.Tanh())
+    assert block[:1](dg.ones(1)).item() == 2
+    assert type(block + block) is nn.Sequential

@@ -27,6 +27,8 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardise over the last dimensions, which have `normalized_shape`; then scale and shift each element."""
+    if isinstance(normalized_shape, int):
+        raise TypeError(f"layer_norm: normalized_shape must be a sequence of sizes, got {normalized_shape}")
     shape, features = as_tensor_operand("layer_norm", input).shape, tuple(normalized_shape)
     rank = len(features)
     if not rank or shape[-rank:] != features:

@@ -170,7 +170,12 @@ class Sequential(_List):
             self.extend(modules)
 
     def _like(self, items: list[tuple[str, Any]]) -> "Sequential":
-        return Sequential(dict(items))
+        # A subclass with a forward of its own needs it for a slice too. Most others have their own constructor.
+        kind = Sequential if type(self).forward is Sequential.forward else type(self)
+        return kind(dict(items))
+
+    def __add__(self, other: Iterable[Any]) -> "Sequential":
+        return Sequential(*self).extend(other)
 
     def forward(self, input: Any) -> Any:
         attributes = self.__dict__

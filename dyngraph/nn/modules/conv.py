@@ -1,7 +1,7 @@
 """Convolution layers in one to three dimensions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 from ..._core.ops.convolution import conv1d, conv2d, conv3d
@@ -51,7 +51,7 @@ class _ConvNd(Weighted):
             raise ValueError(f"{op}: groups={groups} must divide both {in_channels} and {out_channels} channels")
         if isinstance(padding, str) and padding not in ("valid", "same"):
             raise ValueError(f"{op}: padding must be 'valid', 'same' or integers, got {padding!r}")
-        if padding == "same" and set(self.stride) != {1}:
+        if self.padding == "same" and set(self.stride) != {1}:
             raise ValueError(f"{op}: padding='same' needs a stride of 1, got {stride}")
         if padding_mode not in _PADDING_MODES:
             raise ValueError(f"{op}: padding_mode must be one of {_PADDING_MODES}, got {padding_mode!r}")
@@ -63,7 +63,8 @@ class _ConvNd(Weighted):
         self.reset_parameters()
 
     def _per_axis(self, name: str, value: PerAxis) -> tuple[int, ...]:
-        op, values = type(self).__name__, tuple(value) if isinstance(value, Sequence) else (value,)
+        op = type(self).__name__
+        values = tuple(value) if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0 else (value,)
         if len(values) not in (1, self._rank):
             raise ValueError(f"{op}: {name} must be one integer or {self._rank} of them, got {value}")
         return tuple(as_size(op, name, each) for each in values) * (self._rank // len(values))

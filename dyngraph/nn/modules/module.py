@@ -1,6 +1,7 @@
 """The base class of layers and models."""
 
 import copyreg
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -11,6 +12,8 @@ from ...autograd.grad_mode import no_grad
 from ..parameter import Parameter
 from .hooks import Hookable
 from .members import BUFFERS, KINDS, MODULES, PARAMETERS, Members, members_property, unregister
+
+EXTRA_STATE = "_extra_state"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -226,18 +229,17 @@ class Module(Hookable):
     # Devices and dtypes
 
     def _apply(self, convert: Callable[[Tensor], Tensor]) -> Self:
-        """Parameters stay the same objects, so optimizers and ties hold. Buffers are replaced, and stay tied."""
-        buffers = list(self.buffers())
-        converted = {id(buffer): convert(buffer) for buffer in buffers}
+        """Parameters stay the same objects, so optimizers hold. A subclass extends this for tensors of its own."""
+        for child in self.children():
+            child._apply(convert)
         with no_grad():
-            for parameter in self.parameters():
+            for parameter in self.parameters(recurse=False):
                 values, grad = convert(parameter), parameter.grad
                 if values is not parameter:
                     parameter.data = values
                     parameter.grad = None if grad is None else convert(grad)
-        for module in self.modules():
-            for name, buffer in module._members_of(BUFFERS):
-                module._buffers[name] = converted[id(buffer)]
+        for name, buffer in self._members_of(BUFFERS):
+            self._buffers[name] = convert(buffer)
         return self
 
     def to(self, *targets: Any, **named: Any) -> Self:
@@ -251,7 +253,10 @@ class Module(Hookable):
                 return tensor.to(*targets, **named)
             return tensor.to(device=tensor.new_empty(0).to(*targets, **named).device)
 
-        return self._apply(convert)
+        # Buffers are replaced, so each is converted once to keep ties. The list keeps their ids from being reused.
+        buffers = list(self.buffers())
+        converted = {id(buffer): convert(buffer) for buffer in buffers}
+        return self._apply(lambda tensor: converted[id(tensor)] if id(tensor) in converted else convert(tensor))
 
     def cpu(self) -> Self:
         """Move the module to the CPU."""
@@ -279,7 +284,21 @@ class Module(Hookable):
 
     # State
 
+    def get_extra_state(self) -> Any:
+        """What else `state_dict` is to hold of this module. Subclasses define it together with `set_extra_state`."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_extra_state method")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Take back, in `load_state_dict`, what `get_extra_state` gave."""
+        raise NotImplementedError(f"{type(self).__name__} has no set_extra_state method")
+
     def _own_state(self) -> list[tuple[str, Tensor]]:
+        for name in ("_save_to_state_dict", "_load_from_state_dict"):
+            if hasattr(type(self), name):
+                warnings.warn(
+                    f"{type(self).__name__}.{name} is never called; use get_extra_state and set_extra_state",
+                    stacklevel=3,
+                )
         return self._members_of(PARAMETERS) + [
             item for item in self._members_of(BUFFERS) if self._buffer_names[item[0]]
         ]
@@ -291,6 +310,8 @@ class Module(Hookable):
         state = OrderedDict() if destination is None else destination
         for name, tensor in self._own_state():
             state[prefix + name] = tensor if keep_vars else tensor.detach()
+        if type(self).get_extra_state is not Module.get_extra_state:
+            state[prefix + EXTRA_STATE] = self.get_extra_state()
         for name, child in self._members_of(MODULES):
             child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return state
@@ -304,12 +325,14 @@ class Module(Hookable):
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
-        own = {
-            _joined(path, name): tensor
-            for path, module in self.named_modules(remove_duplicate=False)
-            for name, tensor in module._own_state()
-        }
-        keys = IncompatibleKeys([key for key in own if key not in state_dict], [k for k in state_dict if k not in own])
+        own: dict[str, Tensor] = {}
+        takers = {}
+        for path, module in self.named_modules(remove_duplicate=False):
+            own |= {_joined(path, name): tensor for name, tensor in module._own_state()}
+            if type(module).set_extra_state is not Module.set_extra_state:
+                takers[_joined(path, EXTRA_STATE)] = module
+        wanted = own | takers
+        keys = IncompatibleKeys([k for k in wanted if k not in state_dict], [k for k in state_dict if k not in wanted])
         pairs = {key: (tensor, state_dict[key]) for key, tensor in own.items() if key in state_dict}
         problems = [f"{key!r} {problem}" for key, pair in pairs.items() if (problem := _mismatch(*pair, assign))]
         if strict:
@@ -326,6 +349,9 @@ class Module(Hookable):
                     tensor._share(value)
                 else:
                     tensor.copy_(value)
+        for key, module in takers.items():
+            if key in state_dict:
+                module.set_extra_state(state_dict[key])
         return keys
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 from ..._core.ops.factories import DeviceLike, DTypeLike, zeros
 from ..._core.tensor import Tensor
 from ...autograd.grad_mode import no_grad
+from ..initializer import fill_in_place
 from ..parameter import Parameter
 from .module import Module
 
@@ -33,10 +34,7 @@ class GivenFill:
     def __call__(self, tensor: Tensor) -> None:
         if self.fill is None:
             raise RuntimeError(f"{self.label} could not be pickled with the layer, so it cannot be applied again")
-        version = tensor._version
-        result = self.fill(tensor)
-        if isinstance(result, Tensor) and result.data_ptr() != tensor.data_ptr() and tensor._version == version:
-            raise ValueError(f"{self.label} must fill its argument in place, but it returned another tensor")
+        fill_in_place(self.label, self.fill, tensor)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
