@@ -17,6 +17,10 @@ Pairs: TypeAlias = list[tuple[Tensor, Tensor]]  # parameters with their gradient
 States: TypeAlias = Mapping[Tensor, State]
 
 MULTIPLIERS = ("lr_mult", "decay_mult")
+# Options that tell one built-in rule from another.
+TELLTALES = {
+    "alpha", "amsgrad", "betas", "dampening", "epsilon", "history_size", "lr_decay", "momentum_decay", "ns_steps", "rho"
+}  # fmt: skip
 
 
 class Rule:
@@ -146,7 +150,7 @@ class FirstOrderOptimizer(Optimizer):
             if isinstance(history.get(kept), Tensor):
                 history[kept] = history[kept].to(device=value.device)
         options = at_step(op, group | given, step)
-        settings = self._own_settings.get(key) or self._own_settings.get(value, {})
+        settings = self._own_settings.get(value, {}) | self._own_settings.get(key, {})
         own, grad = _adjusted(options, settings, step, value, grad)
         self._update(rule, options | own, [(value, grad)], {value: history})
         return value
@@ -189,6 +193,15 @@ class FirstOrderOptimizer(Optimizer):
         self._own_settings.setdefault(param, {}).update(settings)
 
     # Checkpoints
+
+    def _check_saved_group(self, group: Options, saved: Options) -> None:
+        # An option may be missing from an older checkpoint, or be the program's own. Both at once cannot.
+        lacking, foreign = (TELLTALES & self.defaults.keys()) - saved.keys(), (TELLTALES & saved.keys()) - group.keys()
+        if lacking and foreign:
+            raise ValueError(
+                f"{type(self).__name__}.load_state_dict: got another optimizer's state, "
+                f"with the options {sorted(foreign)} and without {sorted(lacking)}"
+            )
 
     def _check_state(self, group: Options, param: Tensor, state: State) -> None:
         op, rule = f"{type(self).__name__}.load_state_dict", self._rule(group)

@@ -7,7 +7,7 @@ from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
 from .line_search import Point, strong_wolfe
 from .optimizer import Closure, Optimizer, Params, State, evaluate
-from .options import Options, Scheduled, arguments, at_step, check_options
+from .options import ADJUSTERS, Options, Scheduled, arguments, at_step, check_options
 
 MIN_CURVATURE = 1e-10  # a move with less would make the estimate of the Hessian indefinite
 
@@ -107,6 +107,9 @@ class LBFGS(Optimizer):
         check_options("LBFGS", {"lr": group["lr"]})
         if not group["params"]:
             raise ValueError("LBFGS: got an empty parameter list")
+        for name in ADJUSTERS:
+            if group.get(name) is not None:
+                raise ValueError(f"LBFGS: takes no {name}, since the gradient must be that of the closure's loss")
         if group["history_size"] < 1:
             raise ValueError(f"LBFGS: history_size must be at least 1, got {group['history_size']}")
         if group["line_search_fn"] not in (None, "strong_wolfe"):

@@ -149,6 +149,9 @@ class Optimizer:
     def _check_group(self, group: Options) -> None:
         """Refuse a complete group, new or loaded, that this optimizer cannot run."""
 
+    def _check_saved_group(self, group: Options, saved: Options) -> None:
+        """Refuse saved options that cannot be this group's."""
+
     def _check_state(self, group: Options, param: Tensor, state: State) -> None:
         """Refuse saved state that cannot be this parameter's."""
 
@@ -184,6 +187,7 @@ class Optimizer:
         groups = []
         state: defaultdict[Any, Any] = defaultdict(dict)
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            self._check_saved_group(group, saved)
             # The names are the program's, since `register` and `apply` go by them.
             loaded = {name for name in saved if _is_data(name, group.get(name)) and name != "param_names"}
             groups.append(group | {name: copy.deepcopy(value) for name, value in saved.items() if name in loaded})

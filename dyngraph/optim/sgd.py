@@ -39,7 +39,7 @@ class SGD(FirstOrderOptimizer):
 
     def _check_group(self, group: Options) -> None:
         super()._check_group(group)
-        if self.defaults["nesterov"] and (self.defaults["momentum"] == 0 or self.defaults["dampening"] != 0):
+        if self.defaults.get("nesterov") and (self.defaults["momentum"] == 0 or self.defaults["dampening"] != 0):
             raise ValueError(
                 f"{type(self).__name__}: Nesterov momentum requires a momentum above 0 and zero dampening, "
                 f"got momentum={self.defaults['momentum']} and dampening={self.defaults['dampening']}"

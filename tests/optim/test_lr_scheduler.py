@@ -255,3 +255,9 @@ def test_a_combined_scheduler_may_come_late_in_a_sequence():
 def test_a_mistake_is_refused_with_its_reason(action, error, reason):
     with pytest.raises(error, match=reason):
         action(lr_scheduler, two_groups())
+
+
+@pytest.mark.parametrize(("kind", "when"), [("StepLR", 2.5), ("MultiStepLR", [2.5])])
+def test_a_fractional_milestone_takes_effect_at_the_next_epoch(kind, when):
+    schedule = getattr(lr_scheduler, kind)(optim.SGD(lr=1.0), when, 0.5)
+    assert [schedule.step() or schedule.get_last_lr()[0] for _ in range(4)] == [1, 1, 0.5, 0.5]

@@ -338,3 +338,34 @@ def applied_to_two_shapes():
 def test_a_mistake_is_refused_with_its_reason(action, error, reason):
     with pytest.raises(error, match=reason):
         action()
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("Adam", "SGD"), ("SGD", "Adam"), ("RMSprop", "Adadelta"), ("RMSprop", "RMSProp"), ("Adam", "NAdam")],
+)
+def test_the_options_of_another_optimizer_are_refused(source, target):
+    optimizer = optim.create(target, [leaf()], lr=0.5)
+    with pytest.raises(ValueError, match="another optimizer's state"):
+        optimizer.load_state_dict(optim.create(source, [leaf()]).state_dict())
+    assert optimizer.param_groups[0]["lr"] == 0.5
+
+
+def test_apply_honours_settings_by_name_and_by_tensor_together():
+    value, optimizer = dg.ones(1), optim.SGD(lr=1.0, weight_decay=0.5)
+    optimizer.register("w", lr_mult=0.25)
+    optimizer.register(value, decay_mult=0)
+    assert optimizer.apply(0, dg.ones(1), value, "w").item() == 0.75
+
+
+def test_lbfgs_refuses_a_regularizer_in_its_group():
+    with pytest.raises(ValueError, match="LBFGS: takes no regularizer"):
+        optim.LBFGS([{"params": [leaf()], "regularizer": optim.L2Regularizer(1)}])
+
+
+def test_a_subclass_of_sgd_may_bring_its_own_defaults():
+    class Own(optim.SGD):
+        def __init__(self, params):
+            super(optim.SGD, self).__init__(params, {"lr": 0.5})
+
+    assert Own([leaf()]).state_dict()["param_groups"] == [{"lr": 0.5, "params": [0]}]
