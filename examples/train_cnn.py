@@ -7,6 +7,7 @@ python examples/train_cnn.py --data /usr/share/datasets/fashion-mnist --epochs 3
 import argparse
 import gzip
 import math
+import pickle
 import struct
 import sys
 import zlib
@@ -152,7 +153,7 @@ class Training:
     def resume(self, path: Path) -> None:
         try:
             state: Any = dg.load(path, map_location="cpu")
-        except (OSError, RuntimeError, ValueError) as error:
+        except (OSError, RuntimeError, pickle.UnpicklingError) as error:
             raise BadFile(f"cannot resume from {path}: {error}") from None
         if not isinstance(state, dict) or not isinstance(state.get("settings"), dict):
             raise BadFile(f"{path} is not a checkpoint of this program")

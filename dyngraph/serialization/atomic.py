@@ -23,7 +23,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     target = os.path.realpath(path)
     folder = os.path.dirname(target)
     draft = os.path.join(folder, f".dyngraph-{os.urandom(8).hex()}.tmp")
-    old = _writable_status(target)
+    old = writable_status(target)
     mode = 0o666 if old is None else 0o600
     nameless = _open_nameless(folder, mode)
     try:
@@ -45,11 +45,14 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     _sync_folder(folder)
 
 
-def _writable_status(target: str) -> os.stat_result | None:
+def writable_status(target: str) -> os.stat_result | None:
+    """The status of a file that may be overwritten, or None if there is none."""
     try:
         status = os.stat(target)
     except FileNotFoundError:
         return None
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     # Renaming needs no right to the file itself, but a write-protected checkpoint is meant to stay.
     if not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))

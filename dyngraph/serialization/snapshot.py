@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -10,10 +11,10 @@ from typing import Self, overload
 
 from .._core.ops.checks import as_tensor_operand
 from .._core.tensor import Tensor
-from .atomic import is_replaceable
+from .atomic import is_replaceable, writable_status
 from .container import BLOCK, METADATA, Payload, Reader, write
 from .storages import Storage, read_layout, tensor_payload, view
-from .streams import FileLike, Source, blamed_on, path_of, write_all
+from .streams import FileLike, Source, blamed_on, name_of, path_of, write_all
 
 
 class Snapshot:
@@ -65,6 +66,14 @@ class Snapshot:
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._finish(keep=kind is None)
+
+    def __del__(self) -> None:
+        # Finishing here could put half of a snapshot in the place of a whole one.
+        file = getattr(self, "_file", None)
+        if file is not None:
+            file.close(keep=False)
+        if isinstance(file, _Writing):
+            warnings.warn(f"Snapshot: {file.name} was not written, as close() was never called", stacklevel=2)
 
     def _finish(self, keep: bool) -> None:
         with self._lock:
@@ -126,10 +135,13 @@ class _Writing:
         path = path_of("Snapshot", file, "write")
         # The working directory may change before the file is finished.
         self.target = file if path is None else os.path.join(os.getcwd(), path)
+        self.name = name_of(file) if path is None else f"'{path}'"
         self.blame = nullcontext if path is None else partial(blamed_on, path)
         self.payloads: dict[str, Payload] = {}
         folder = os.path.dirname(os.path.realpath(path)) if path is not None and is_replaceable(path) else None
         with self.blame():
+            if path is not None:
+                writable_status(path)  # Refuse now, rather than after all the data.
             self.spool = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
 
     def add(self, name: str, tensor: Tensor) -> None:

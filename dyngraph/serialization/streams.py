@@ -115,7 +115,11 @@ class Source:
 
     def read_into(self, buffer: memoryview) -> None:
         while len(buffer):
-            count = self._read_some(buffer)
+            try:
+                count = self._read_some(buffer)
+            except EOFError as error:
+                # A decompressor's. To our callers, an EOFError means that the stream had no further checkpoint.
+                raise self.error(f"is truncated or damaged: {error}") from None
             if count is None:
                 raise BlockingIOError(errno.EAGAIN, f"{self.op}: {self.name} has no data ready; it must block")
             if count == 0 and self.position == 0:

@@ -147,6 +147,9 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(run, data):
     path.write_bytes(before[:-1])
     with pytest.raises(SystemExit, match=r"cannot resume from run\.ckpt"):
         run(*options)
+    dg.save(dg.nn.ReLU(), path)
+    with pytest.raises(SystemExit, match=r"cannot resume from run\.ckpt.*ReLU"):
+        run(*options)
     dg.save([1], path)
     with pytest.raises(SystemExit, match="not a checkpoint"):
         run(*options)

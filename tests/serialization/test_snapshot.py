@@ -126,3 +126,17 @@ def test_misuse_is_refused(tmp_path):
             snapshot.write("v", x)
     with pytest.raises(ValueError, match="closed"):
         snapshot.read()
+
+
+def test_a_snapshot_that_is_never_closed_says_so_and_leaves_the_old_file(tmp_path):
+    dg.save({"old": dg.ones(1)}, tmp_path / "file")
+    snapshot = dg.Snapshot(tmp_path / "file", "w")
+    snapshot.write("new", dg.ones(1))
+    with pytest.warns(UserWarning, match="file' was not written"):
+        del snapshot
+    assert list(dg.load(tmp_path / "file")) == ["old"]
+
+
+def test_a_folder_is_refused_before_anything_is_written(tmp_path):
+    with pytest.raises(IsADirectoryError, match=tmp_path.name):
+        dg.Snapshot(tmp_path, "w")

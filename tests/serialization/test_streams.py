@@ -249,3 +249,15 @@ def test_a_path_and_a_stream_get_the_same_bytes(tmp_path):
     dg.save(value, stream)
     dg.save(value, tmp_path / "file")
     assert (tmp_path / "file").read_bytes() == stream.getvalue()
+
+
+def test_a_truncated_gzip_file_is_named_and_is_not_taken_for_the_end_of_a_stream(tmp_path):
+    with gzip.open(tmp_path / "run.gz", "wb") as stream:
+        dg.save(dg.arange(1000), stream)
+    os.truncate(tmp_path / "run.gz", 400)
+    with (
+        gzip.open(tmp_path / "run.gz") as stream,
+        pytest.raises(RuntimeError, match=r"run\.gz' is truncated") as caught,
+    ):
+        dg.load(stream)
+    assert not isinstance(caught.value, EOFError)
