@@ -6,9 +6,15 @@ from ..._core.ops.convolution import conv3d as conv3d
 from ..._core.ops.products import linear as linear
 from .activation import *
 from .attention import *
+from .bilinear_form import *
+from .distance import *
 from .dropout import *
 from .loss import *
+from .margin_loss import *
 from .normalization import *
 from .padding import *
+from .patches import *
+from .pointwise_loss import *
 from .pooling import *
+from .resampling import *
 from .sparse import *

@@ -1,18 +1,21 @@
 """Loss functions. Half-precision inputs are computed in float32 and rounded once."""
 
 import warnings
+from collections.abc import Callable
 
+from ..._core.dtypes import promote_types
 from ..._core.ops.arithmetic import where
 from ..._core.ops.checks import as_float_operand, as_tensor_operand
 from ..._core.ops.picking import take_slices
 from ..._core.ops.pointwise import OPERATIONS
 from ..._core.ops.softmax import cross_entropy_rows
 from ..._core.tensor import Tensor
+from .operands import widened
 
 __all__ = ["cross_entropy", "l1_loss", "mse_loss", "nll_loss"]
 
 # a * b, but zero wherever a is, even if b is infinite.
-_weighted = OPERATIONS["chain"].function(False)
+weighted: Callable[[Tensor | float, Tensor], Tensor] = OPERATIONS["chain"].function(False)
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -35,8 +38,19 @@ def _reduced(op: str, losses: Tensor, reduction: str, weights: Tensor | None) ->
     return losses
 
 
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.element_size() == 2 else tensor
+def finished(op: str, losses: Tensor, reduction: str, input: Tensor, other: Tensor) -> Tensor:
+    """Reduce losses that were computed from two widened tensors, and round them to those tensors' common dtype."""
+    loss = _reduced(op, losses, reduction, None)
+    return loss.to(promote_types(input.dtype, other.dtype)) if input.element_size() == 2 else loss
+
+
+def warn_of_broadcast(op: str, input: Tensor, target: Tensor, stacklevel: int) -> None:
+    if input.shape != target.shape:
+        warnings.warn(
+            f"{op}: an input of shape {tuple(input.shape)} is broadcast against a target of shape "
+            f"{tuple(target.shape)}, which is rarely meant",
+            stacklevel=stacklevel,
+        )
 
 
 def _classes_last(op: str, input: Tensor, weight: Tensor | None) -> Tensor:
@@ -62,12 +76,12 @@ def _labels(op: str, input: Tensor, scores: Tensor, target: Tensor) -> Tensor:
 
 
 def _label_weights(op: str, labels: Tensor, counted: Tensor, weight: Tensor | None) -> Tensor:
-    return counted if weight is None else where(counted, take_slices(op, _widened(weight), 0, labels * counted), 0)
+    return counted if weight is None else where(counted, take_slices(op, widened(weight), 0, labels * counted), 0)
 
 
 def _against_distribution(scores: Tensor, shares: Tensor | float, weight: Tensor | None) -> Tensor:
-    surprise = -_widened(scores).log_softmax(-1)
-    losses: Tensor = _weighted(shares if weight is None else _widened(weight) * shares, surprise)
+    surprise = -widened(scores).log_softmax(-1)
+    losses = weighted(shares if weight is None else widened(weight) * shares, surprise)
     return losses.sum(-1)
 
 
@@ -83,7 +97,7 @@ def _general_cross_entropy(
     if as_tensor_operand(op, target).shape == input.shape and target.is_floating_point():
         if ignore_index >= 0:
             raise RuntimeError(f"{op}: ignore_index={ignore_index} cannot apply to a target of probabilities")
-        shares = _widened(_classes_last(op, target, None)) * (1 - smoothing) + even_share
+        shares = widened(_classes_last(op, target, None)) * (1 - smoothing) + even_share
         return _against_distribution(scores, shares, weight), None
     labels = _labels(op, input, scores, target)
     losses, counted = cross_entropy_rows(scores, labels, ignore_index), labels.ne(ignore_index)
@@ -138,18 +152,14 @@ def nll_loss(
     # Looking a weight up also checks the label, and an error then names this loss.
     weights = _label_weights(op, labels, counted, scores.new_ones(scores.size(-1)) if weight is None else weight)
     picked = scores.gather(-1, (labels * counted).unsqueeze(-1)).squeeze(-1)
-    losses = where(counted, -_widened(picked) * weights, 0)
+    losses = where(counted, -widened(picked) * weights, 0)
     loss = _reduced(op, losses, chosen_reduction(size_average, reduce, reduction), weights)
     return loss if loss.dtype is input.dtype else loss.to(input.dtype)
 
 
 def _distance(op: str, squared: bool, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
     if as_tensor_operand(op, input).shape != as_tensor_operand(op, target).shape:
-        warnings.warn(
-            f"{op}: an input of shape {tuple(input.shape)} is broadcast against a target of shape "
-            f"{tuple(target.shape)}, which is rarely meant",
-            stacklevel=3,
-        )
+        warn_of_broadcast(op, input, target, 4)
     errors = input - target
     if errors.element_size() == 2 and errors.is_floating_point():
         input, target = (tensor.float().expand_as(errors) for tensor in (input, target))

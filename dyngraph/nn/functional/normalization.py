@@ -1,4 +1,4 @@
-"""Batch norm and layer norm."""
+"""Norms over a batch, a layer, a group of channels or one channel."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from ..._core.ops.checks import as_float_operand, as_tensor_operand
 from ..._core.ops.normalization import standardize
 from ..._core.tensor import Tensor
+from .operands import widened
+from .padding import pad
+from .pooling import avg_pool2d
 
-__all__ = ["batch_norm", "layer_norm"]
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
 
 
 def _check_shapes(op: str, input: Tensor, shape: tuple[int, ...], **tensors: Tensor | None) -> None:
@@ -45,7 +48,7 @@ def layer_norm(
 def _by_given_statistics(
     input: Tensor, mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Tensor:
-    x = input.float() if input.element_size() == 2 else input
+    x = widened(input)
     shape = (x.size(1), *[1] * (x.ndim - 2))
     scale = (variance.to(x.dtype) + eps).rsqrt()
     if weight is not None:
@@ -53,6 +56,27 @@ def _by_given_statistics(
     centred, scale = x - mean.to(x.dtype).view(shape), scale.view(shape)
     result = centred * scale if bias is None else bias.to(x.dtype).view(shape).addcmul(centred, scale)
     return result.to(input.dtype)
+
+
+def _checked_sizes(
+    op: str,
+    input: Tensor,
+    eps: float,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    mean: Tensor | None = None,
+    variance: Tensor | None = None,
+) -> tuple[int, int, int]:
+    """The numbers of samples, of channels, and of elements in one sample's channel."""
+    shape = as_float_operand(op, input).shape
+    if len(shape) < 2:
+        raise RuntimeError(f"{op}: expected shape (N, C, ...), got {tuple(shape)}")
+    _check_shapes(op, input, (shape[1],), running_mean=mean, running_var=variance, weight=weight, bias=bias)
+    if not eps >= 0:
+        raise ValueError(f"{op}: eps must not be negative, got {eps}")
+    if (mean is None) != (variance is None):
+        raise ValueError(f"{op}: give both running_mean and running_var, or neither")
+    return shape[0], shape[1], math.prod(shape[2:])
 
 
 def batch_norm(
@@ -69,17 +93,8 @@ def batch_norm(
 
     Training uses the batch's statistics, and moves the running ones toward them by `momentum`. Evaluation uses those.
     """
-    shape = as_float_operand("batch_norm", input).shape
-    if len(shape) < 2:
-        raise RuntimeError(f"batch_norm: expected shape (N, C, ...), got {tuple(shape)}")
-    batch, channels, extent = shape[0], shape[1], math.prod(shape[2:])
-    _check_shapes(
-        "batch_norm", input, (channels,), running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
-    )
-    if not eps >= 0:
-        raise ValueError(f"batch_norm: eps must not be negative, got {eps}")
-    if (running_mean is None) != (running_var is None):
-        raise ValueError("batch_norm: give both running_mean and running_var, or neither")
+    batch, channels, extent = _checked_sizes("batch_norm", input, eps, weight, bias, running_mean, running_var)
+    shape = input.shape
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError("batch_norm: running_mean and running_var are needed unless training=True")
@@ -99,3 +114,86 @@ def batch_norm(
         running_mean.detach().lerp_(mean, momentum)
         running_var.detach().lerp_(variance * (count / (count - 1)), momentum)
     return result.view(shape)
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each channel of each sample of (N, C, ...); then scale and shift the channel.
+
+    The running statistics move toward the samples' average by `momentum`. Unless `use_input_stats`, they are used.
+    """
+    op = "instance_norm"
+    batch, channels, extent = _checked_sizes(op, input, eps, weight, bias, running_mean, running_var)
+    if not use_input_stats:
+        if running_mean is None or running_var is None:
+            raise RuntimeError(f"{op}: running_mean and running_var are needed unless use_input_stats=True")
+        return _by_given_statistics(input, running_mean, running_var, weight, bias, eps)
+    if extent == 1:
+        raise ValueError(f"{op}: expected more than 1 value per channel of a sample, got shape {tuple(input.shape)}")
+    weight, bias = (None if tensor is None else widened(tensor).repeat(batch) for tensor in (weight, bias))
+    result, stats = standardize(op, input.reshape(1, batch * channels, extent), weight, bias, eps)
+    if running_mean is not None and running_var is not None and input.numel():
+        mean, variance = stats.view(batch, channels, 2).mean(0).unbind(1)
+        running_mean.detach().lerp_(mean, momentum)
+        running_var.detach().lerp_(variance * (extent / (extent - 1)), momentum)
+    return result.view(input.shape)
+
+
+def group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Standardise each of `num_groups` runs of channels in each sample of (N, C, ...); then scale and shift each."""
+    op = "group_norm"
+    batch, channels, extent = _checked_sizes(op, input, eps, weight, bias)
+    if num_groups <= 0 or channels % num_groups:
+        raise RuntimeError(f"{op}: num_groups={num_groups} must divide the channels of shape {tuple(input.shape)}")
+    groups = widened(input).reshape(batch * num_groups, channels // num_groups * extent)
+    result = standardize(op, groups, None, None, eps)[0].view(batch, channels, extent)
+    scale, shift = (None if tensor is None else tensor.to(result.dtype).unsqueeze(1) for tensor in (weight, bias))
+    if scale is not None:
+        result = result * scale if shift is None else shift.addcmul(result, scale)
+    elif shift is not None:
+        result = result + shift
+    return result.reshape(input.shape).to(input.dtype)
+
+
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """input / sqrt(mean(input^2) + eps) * weight, over the last dimensions, which have `normalized_shape`.
+
+    `eps` defaults to the machine epsilon of float64 for such an input, and of float32 for the others.
+    """
+    x, features = widened(as_float_operand("rms_norm", input)), tuple(normalized_shape)
+    if not features or x.shape[-len(features) :] != features:
+        raise RuntimeError(f"rms_norm: an input of shape {tuple(x.shape)} does not end in the shape {features}")
+    _check_shapes("rms_norm", input, features, weight=weight)
+    if eps is None:
+        eps = 2.0**-52 if x.element_size() == 8 else 2.0**-23
+    # Squared in float64, a float32 length cannot overflow.
+    lengths = x.norm(2, tuple(range(-len(features), 0)), True).double()
+    result = x * (lengths.square() / math.prod(features) + eps).rsqrt().to(x.dtype)
+    return (result if weight is None else result * weight).to(input.dtype)
+
+
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """input / (k + alpha * m) ** beta, where m is the mean square over `size` neighbouring channels of (N, C, ...)."""
+    batch, channels, extent = _checked_sizes("local_response_norm", input, 0)
+    if input.ndim < 3 or size < 1:
+        raise ValueError(
+            f"local_response_norm: expected at least 3 dimensions and 1 channel, got {tuple(input.shape)} and {size}"
+        )
+    if not input.numel():
+        return input.clone()
+    x = widened(input)
+    squares = pad(x.square().reshape(batch, channels, extent), (0, 0, size // 2, (size - 1) // 2))
+    means = avg_pool2d(squares, (size, 1), 1).view(x.shape)
+    return (x * (k + alpha * means).pow(-beta)).to(input.dtype)

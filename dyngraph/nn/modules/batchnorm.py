@@ -12,10 +12,8 @@ from .weights import Fill, as_size
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 
 
-class _BatchNorm(Affine):
-    """With `momentum=None`, the running statistics are the plain average over all batches."""
-
-    _ranks: ClassVar[tuple[int, ...]]
+class ChannelNorm(Affine):
+    """A norm with a weight, a bias and running statistics for each channel, all of them optional."""
 
     def __init__(
         self,
@@ -59,6 +57,15 @@ class _BatchNorm(Affine):
         self.reset_running_stats()
         super().reset_parameters()
 
+    def extra_repr(self) -> str:
+        return f"{self.num_features}, {self._repr_keywords('eps', 'momentum', 'affine', 'track_running_stats')}"
+
+
+class _BatchNorm(ChannelNorm):
+    """With `momentum=None`, the running statistics are the plain average over all batches."""
+
+    _ranks: ClassVar[tuple[int, ...]]
+
     def forward(self, input: Tensor) -> Tensor:
         op = type(self).__name__
         if as_tensor_operand(op, input).ndim not in self._ranks:
@@ -73,9 +80,6 @@ class _BatchNorm(Affine):
         result = batch_norm(input, mean, variance, self.weight, self.bias, True, momentum, self.eps)
         seen += 1
         return result
-
-    def extra_repr(self) -> str:
-        return f"{self.num_features}, {self._repr_keywords('eps', 'momentum', 'affine', 'track_running_stats')}"
 
 
 class BatchNorm1d(_BatchNorm):

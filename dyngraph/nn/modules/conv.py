@@ -1,24 +1,27 @@
-"""Convolution layers in one to three dimensions."""
+"""Convolution layers and their transposes, in one to three dimensions."""
 
 import math
 from collections.abc import Callable, Iterable
 from typing import ClassVar
 
-from ..._core.ops.convolution import conv1d, conv2d, conv3d
+from ..._core.ops.checks import as_tensor_operand
+from ..._core.ops.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from ..._core.ops.factories import DeviceLike, DTypeLike
 from ..._core.tensor import Tensor
 from ..functional.padding import pad
 from ..functional.pooling import PerAxis
 from .weights import Fill, Weighted, as_size
 
-__all__ = ["Conv1d", "Conv2d", "Conv3d"]
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 
 _CONVOLVE: dict[int, Callable[..., Tensor]] = {1: conv1d, 2: conv2d, 3: conv3d}
+_TRANSPOSED: dict[int, Callable[..., Tensor]] = {1: conv_transpose1d, 2: conv_transpose2d, 3: conv_transpose3d}
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _ConvNd(Weighted):
     _rank: ClassVar[int]
+    transposed: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -56,10 +59,11 @@ class _ConvNd(Weighted):
         if padding_mode not in _PADDING_MODES:
             raise ValueError(f"{op}: padding_mode must be one of {_PADDING_MODES}, got {padding_mode!r}")
 
-        shape = (self.out_channels, self.in_channels // groups, *self.kernel_size)
-        fans = math.prod(shape[1:]), self.out_channels * math.prod(self.kernel_size)
+        inputs, outputs, window = self.in_channels, self.out_channels, math.prod(self.kernel_size)
+        channels = (inputs, outputs // groups) if self.transposed else (outputs, inputs // groups)
+        shape, fans = (*channels, *self.kernel_size), (inputs // groups * window, outputs * window)
         self._add_weight("weight", shape, fans, weight_init, device, dtype)
-        self._add_weight("bias", shape[:1] if bias else None, fans, bias_init, device, dtype)
+        self._add_weight("bias", (outputs,) if bias else None, fans, bias_init, device, dtype)
         self.reset_parameters()
 
     def _per_axis(self, name: str, value: PerAxis) -> tuple[int, ...]:
@@ -85,8 +89,9 @@ class _ConvNd(Weighted):
         return _CONVOLVE[self._rank](input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
     def extra_repr(self) -> str:
-        usual = {"padding": (0,) * self._rank, "dilation": (1,) * self._rank, "groups": 1, "padding_mode": "zeros"}
-        settings = self._repr_keywords("kernel_size", "stride", **usual)
+        none = (0,) * self._rank
+        usual = {"padding": none, "dilation": (1,) * self._rank} | ({"output_padding": none} if self.transposed else {})
+        settings = self._repr_keywords("kernel_size", "stride", **usual, groups=1, padding_mode="zeros")
         return f"{self.in_channels}, {self.out_channels}, {settings}{', bias=False' if self.bias is None else ''}"
 
 
@@ -104,5 +109,72 @@ class Conv2d(_ConvNd):
 
 class Conv3d(_ConvNd):
     """`conv3d` of (N, C, D, H, W) or (C, D, H, W), with a weight like `Conv2d`'s."""
+
+    _rank = 3
+
+
+class _ConvTransposeNd(_ConvNd):
+    transposed = True
+    padding: tuple[int, ...]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis = 0,
+        output_padding: PerAxis = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: PerAxis = 1,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+        *,
+        weight_init: Fill | None = None,
+        bias_init: Fill | None = None,
+    ) -> None:
+        if padding_mode != "zeros" or isinstance(padding, str):
+            raise ValueError(
+                f"{type(self).__name__}: expected integer padding in the mode 'zeros', got {padding!r}, {padding_mode!r}"
+            )
+        options = kernel_size, stride, padding, dilation, groups, bias, padding_mode, device, dtype
+        super().__init__(in_channels, out_channels, *options, weight_init=weight_init, bias_init=bias_init)
+        self.output_padding = self._per_axis("output_padding", output_padding)
+
+    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        """A strided convolution maps several sizes to one; the output padding picks among them."""
+        op, rank = type(self).__name__, self._rank
+        if not rank < as_tensor_operand(op, input).ndim or len(output_size) not in (rank, input.ndim):
+            raise ValueError(f"{op}: output_size={output_size} does not fit an input of shape {tuple(input.shape)}")
+        axes = zip(input.shape[-rank:], self.stride, self.padding, self.dilation, self.kernel_size, strict=True)
+        least = [(n - 1) * stride - 2 * border + gap * (size - 1) + 1 for n, stride, border, gap, size in axes]
+        extra = tuple(size - low for size, low in zip(output_size[-rank:], least, strict=True))
+        if not all(0 <= width < stride for width, stride in zip(extra, self.stride, strict=True)):
+            most = [low + stride - 1 for low, stride in zip(least, self.stride, strict=True)]
+            raise ValueError(f"{op}: output_size must be from {least} to {most} for this input, got {output_size}")
+        return extra
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        convolve = _TRANSPOSED[self._rank]
+        return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """`conv_transpose1d` of (N, C, L) or (C, L), with a weight of (in_channels, out_channels / groups, kernel_size)."""
+
+    _rank = 1
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """`conv_transpose2d` of (N, C, H, W) or (C, H, W), with a weight like `ConvTranspose1d`'s."""
+
+    _rank = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """`conv_transpose3d` of (N, C, D, H, W) or (C, D, H, W), with a weight like `ConvTranspose1d`'s."""
 
     _rank = 3

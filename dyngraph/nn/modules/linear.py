@@ -1,14 +1,16 @@
-"""The fully connected layer, and the layer that does nothing."""
+"""The fully connected layers, and the layer that does nothing."""
 
+import math
 from typing import Any
 
 from ..._core.ops.factories import DeviceLike, DTypeLike
 from ..._core.ops.products import linear
 from ..._core.tensor import Tensor
+from ..functional.bilinear_form import bilinear
 from .module import Module
 from .weights import Fill, Weighted, as_size
 
-__all__ = ["Identity", "Linear"]
+__all__ = ["Bilinear", "Identity", "Linear"]
 
 
 class Identity(Module):
@@ -48,3 +50,38 @@ class Linear(Weighted):
 
     def extra_repr(self) -> str:
         return f"{self._repr_keywords('in_features', 'out_features')}, bias={self.bias is not None}"
+
+
+class Bilinear(Weighted):
+    """input1 @ weight[k] @ input2 + bias[k], with a weight of (out_features, in1_features, in2_features)."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+        *,
+        weight_init: Fill | None = None,
+        bias_init: Fill | None = None,
+    ) -> None:
+        super().__init__()
+        self.in1_features = as_size("Bilinear", "in1_features", in1_features)
+        self.in2_features = as_size("Bilinear", "in2_features", in2_features)
+        self.out_features = as_size("Bilinear", "out_features", out_features)
+        fans = self.in1_features * self.in2_features, self.out_features
+        self._add_weight("weight", (out_features, in1_features, in2_features), fans, weight_init, device, dtype)
+        self._add_weight("bias", (out_features,) if bias else None, fans, bias_init, device, dtype)
+        self.reset_parameters()
+
+    def _fill_default(self, name: str, tensor: Tensor) -> None:
+        bound = 1 / math.sqrt(self.in1_features) if self.in1_features else 0.0
+        tensor.uniform_(-bound, bound)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return bilinear(input1, input2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{self._repr_keywords('in1_features', 'in2_features', 'out_features')}, bias={self.bias is not None}"

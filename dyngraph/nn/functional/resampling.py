@@ -1,0 +1,157 @@
+"""Resizing images, one axis at a time. Places and weights are computed on the image's own device."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ..._core.ops.arithmetic import where
+from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.factories import arange
+from ..._core.ops.pooling import adaptive
+from ..._core.tensor import Tensor
+from .operands import per_axis, widened
+
+__all__ = ["interpolate", "upsample"]
+
+
+class _Filter(NamedTuple):
+    radius: int
+    weights: Callable[[Tensor], Tensor]  # of the distance
+
+
+def _cubic(a: float) -> _Filter:
+    """Keys' cubic convolution kernel, whose slope at distance 1 is `a`."""
+
+    def weights(d: Tensor) -> Tensor:
+        d = d.clamp_max(2)
+        return where(d < 1, ((a + 2) * d - (a + 3)) * d.square() + 1, a * (d - 1) * (d - 2).square())
+
+    return _Filter(2, weights)
+
+
+_TENT = _Filter(1, lambda d: (1 - d).clamp_min(0))
+_OFFSETS = {"nearest": 0.0, "nearest-exact": 0.5}
+# For each mode: its number of axes, its filter, and the one that it has with `antialias`.
+_FILTERS = {
+    "linear": (1, _TENT, None),
+    "bilinear": (2, _TENT, _TENT),
+    "trilinear": (3, _TENT, None),
+    "bicubic": (2, _cubic(-0.75), _cubic(-0.5)),
+}
+_MODES = (*_OFFSETS, *_FILTERS, "area")
+
+
+def _nearest(x: Tensor, dim: int, size: int, step: float, offset: float) -> Tensor:
+    # In float32, so that a place on a border between two elements falls as it does in PyTorch.
+    places = (arange(size, dtype="float32", device=x.device) + offset) * step
+    return x.index_select(dim, places.long().clamp_max_(x.size(dim) - 1))
+
+
+def _filtered(x: Tensor, dim: int, centres: Tensor, kernel: _Filter, stretch: float | None) -> Tensor:
+    """Weighted sums around the centres. The edge repeats, but a stretched filter is cut off there and rescaled."""
+    reach, last = math.ceil(kernel.radius * (stretch or 1)), x.size(dim) - 1
+    taps = centres.floor() + arange(1 - reach, reach + 1, device=x.device).unsqueeze(1)
+    weights, places = kernel.weights((taps - centres).abs() / (stretch or 1)), taps.clamp(0, last)
+    if stretch is not None:
+        weights = weights * places.eq(taps)
+        weights = weights / weights.sum(0)
+    weights = weights.to(x.dtype).view(*weights.shape, *[1] * (x.ndim - 1 - dim))
+    terms = ((x.index_select(dim, place), weight) for place, weight in zip(places.long(), weights, strict=True))
+    result = Tensor.mul(*next(terms))
+    for values, weight in terms:
+        result = result.addcmul(values, weight)
+    return result
+
+
+def _smoothed(
+    x: Tensor, dim: int, size: int, step: float, kernel: _Filter, align_corners: bool, antialias: bool
+) -> Tensor:
+    if align_corners:
+        step = (x.size(dim) - 1) / (size - 1) if size > 1 else 0.0
+    counts = arange(size, dtype="float64", device=x.device)
+    centres = counts * step if align_corners and not antialias else (counts + 0.5) * step - 0.5
+    return _filtered(x, dim, centres, kernel, max(step, 1) if antialias else None)
+
+
+def _sizes_and_steps(
+    old: Sequence[int], size: Any, scale_factor: Any, recompute: bool | None
+) -> tuple[Sequence[int], list[float]]:
+    """Each axis' new size, and how far apart in the input two neighbours of the result lie."""
+    op, given = "interpolate", scale_factor if size is None else size
+    if (size is None) == (scale_factor is None):
+        raise ValueError(f"{op}: give either size or scale_factor, got {size} and {scale_factor}")
+    if size is not None and recompute:
+        raise ValueError(f"{op}: recompute_scale_factor needs a scale_factor, got size={size}")
+    values = given if isinstance(given, Sequence) else (given,) * len(old)
+    if len(values) != len(old):
+        raise ValueError(f"{op}: the input has the {len(old)} spatial sizes {tuple(old)}, but {given} were asked for")
+    if size is None:
+        factors = [float(value) for value in values]
+        if not all(1 <= n * factor < math.inf for n, factor in zip(old, factors, strict=True)):
+            raise RuntimeError(f"{op}: scale_factor={given} leaves no valid size of {tuple(old)}")
+        values = [math.floor(n * factor) for n, factor in zip(old, factors, strict=True)]
+        if not recompute:
+            return values, [1 / factor for factor in factors]
+    sizes = per_axis(op, "size", values, len(old), 1)
+    return sizes, [n / new for n, new in zip(old, sizes, strict=True)]
+
+
+def _filter_of(mode: str, input: Tensor, align_corners: bool | None, antialias: bool) -> _Filter | None:
+    op = "interpolate"
+    if mode not in _MODES:
+        raise NotImplementedError(f"{op}: mode must be one of {_MODES}, got {mode!r}")
+    rank, plain, stretched = _FILTERS.get(mode, (None, None, None))
+    if input.ndim - 2 not in ((rank,) if rank else (1, 2, 3)):
+        wanted = f"{rank + 2}-d" if rank else "3-d to 5-d"
+        raise NotImplementedError(f"{op}: mode {mode!r} needs a {wanted} input, got shape {tuple(input.shape)}")
+    if align_corners is not None and plain is None:
+        raise ValueError(f"{op}: align_corners applies to the modes {tuple(_FILTERS)}, got {mode!r}")
+    if antialias and stretched is None:
+        raise ValueError(f"{op}: antialias applies to the modes 'bilinear' and 'bicubic', got {mode!r}")
+    return stretched if antialias else plain
+
+
+def interpolate(
+    input: Tensor,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resize the one to three last dimensions of (N, C, ...) to `size`, or by `scale_factor` and rounding down.
+
+    The modes are 'nearest', 'nearest-exact', 'linear', 'bilinear', 'trilinear', 'bicubic' and 'area'. `align_corners`
+    lines up the centres of the corner elements instead of their outer edges. `recompute_scale_factor` samples by the
+    ratio of the rounded sizes. `antialias` widens the filter when shrinking.
+    """
+    op = "interpolate"
+    kernel = _filter_of(mode, as_tensor_operand(op, input), align_corners, antialias)
+    if 0 in input.shape[2:]:
+        raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} has an empty spatial dimension")
+    sizes, steps = _sizes_and_steps(input.shape[2:], size, scale_factor, recompute_scale_factor)
+    if mode == "area":
+        return adaptive(op, len(sizes), input, tuple(sizes)).average()
+    x = input if kernel is None else widened(as_float_operand(op, input))
+    # Picking single elements costs the most, so the last axis has its turn while the image is smallest.
+    axes = list(zip(range(2, x.ndim), sizes, steps, strict=True))
+    for dim, new, step in axes[::-1] if steps[-1] < 1 else axes:
+        if new == x.size(dim) and (step == 1 or mode != "bicubic"):
+            continue
+        if kernel is None:
+            x = _nearest(x, dim, new, step, _OFFSETS[mode])
+        else:
+            x = _smoothed(x, dim, new, step, kernel, bool(align_corners), antialias)
+    return x.clone() if x is input else x.to(input.dtype)
+
+
+def upsample(
+    input: Tensor,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """The older name of `interpolate`."""
+    return interpolate(input, size, scale_factor, mode, align_corners)

@@ -1,0 +1,28 @@
+"""A model's parameters as one vector."""
+
+from collections.abc import Iterable
+
+from ..._core.ops.checks import as_tensor_operand
+from ..._core.ops.joining import cat
+from ..._core.tensor import Tensor
+
+__all__ = ["parameters_to_vector", "vector_to_parameters"]
+
+
+def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """The parameters, flattened and joined. Gradients flow back to them."""
+    pieces = [as_tensor_operand("parameters_to_vector", each).reshape(-1) for each in parameters]
+    if not pieces:
+        raise ValueError("parameters_to_vector: got no parameters")
+    return cat(pieces)
+
+
+def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
+    """Give each parameter a copy of its part of the vector, in its own dtype and on its own device."""
+    op = "vector_to_parameters"
+    targets = [as_tensor_operand(op, each) for each in parameters]
+    sizes = [target.numel() for target in targets]
+    if as_tensor_operand(op, vec).shape != (sum(sizes),):
+        raise RuntimeError(f"{op}: the parameters need a vector of {sum(sizes)} elements, got {tuple(vec.shape)}")
+    for target, piece in zip(targets, vec.detach().split(sizes), strict=True):
+        target.data = piece.to(target, copy=True).view(target.shape)
