@@ -119,6 +119,8 @@ from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
 from .configuration import config as config
 from .exchange import from_dlpack as from_dlpack
+from .nn.functional import cosine_similarity as cosine_similarity
+from .nn.functional import pairwise_distance as pairwise_distance
 from .random import Generator as Generator
 from .random import bernoulli as bernoulli
 from .random import default_generator as default_generator

@@ -199,6 +199,47 @@ functional("cross_entropy nll_loss", X(2, 3, 4), Index(2, 4, below=3), weight=Co
 functional("cross_entropy", X(4, 3), Index(4, below=3), label_smoothing=0.25)
 functional("cross_entropy", X(4, 3), X(4, 3, low=0, high=1))
 
+
+def unshuffled(image, r):
+    return image.unflatten(2, (-1, r)).unflatten(1, (-1, r)).permute(0, 2, 4, 1, 3).flatten(0, 2)
+
+
+def real(names, *args, **kwargs):
+    functional(names, *args, only=FLOATS[::-1], **kwargs)
+
+
+real("conv_transpose1d", X(2, 3, 4), X(3, 2, 2), bias=X(2), stride=2, output_padding=1)
+real("conv_transpose2d", X(4, 3, 2), X(4, 1, 3, 3), stride=(2, 1), padding=1, groups=2)
+real("conv_transpose3d", X(1, 2, 2, 3, 2), X(2, 1, 2, 2, 2), dilation=2)
+real("group_norm", X(3, 4, 3), 2, weight=X(4), bias=X(4))
+real("instance_norm", X(2, 3, 4), weight=X(3), bias=X(3))
+real("rms_norm", X(2, 5), (5,), weight=X(5))
+real("local_response_norm", X(2, 4, 3), 3, 0.5)
+real("embedding_bag", Index(2, 4, below=5), X(5, 3), padding_idx=1)
+real("interpolate upsample", X(2, 3, 4, 5), (6, 3), mode="bilinear")
+real("unfold", X(2, 3, 4, 5), 2, padding=1, stride=2)
+real("fold", X(2, 8, 6), (3, 4), 2)
+functional("pixel_shuffle", X(1, 4, 2, 3), 2)
+# PyTorch's own leaves the shape of an empty image as it is.
+functional("pixel_unshuffle", X(2, 4, 6), 2, oracle=unshuffled)
+real("bilinear", X(2, 3), X(2, 4), X(5, 3, 4), bias=X(5))
+real("normalize", X(2, 3))
+real("cosine_similarity pairwise_distance", X(2, 3), X(2, 3))
+rows("cosine_similarity pairwise_distance", X(3), X(2, 3), 1, only=FLOATS[::-1])
+SHARES = X(2, 3, low=0.1, high=0.9)
+real("binary_cross_entropy", SHARES, SHARES, weight=Constant(3))
+real("binary_cross_entropy_with_logits", X(2, 3), SHARES, pos_weight=Constant(3))
+real("kl_div multilabel_soft_margin_loss poisson_nll_loss", X(2, 3), SHARES, reduction="sum")
+real("soft_margin_loss", X(2, 3), Constant(2, 3, low=-1, high=1), reduction="sum")
+real("smooth_l1_loss huber_loss", X(2, 3), X(2, 3))
+real("gaussian_nll_loss", X(2, 3), X(2, 3), Positive(2, 3))
+real("margin_ranking_loss", X(4), X(4), Constant(4, low=-1, high=1))
+real("hinge_embedding_loss", X(4), Index(4, below=2))
+real("cosine_embedding_loss", X(4, 3), X(4, 3), Index(4, below=2))
+real("triplet_margin_loss triplet_margin_with_distance_loss", X(4, 3), X(4, 3), X(4, 3), swap=True)
+real("multi_margin_loss", X(4, 3), Index(4, below=3), reduction="sum")
+real("multilabel_margin_loss", X(2, 3), Index(2, 3, below=2), reduction="sum")
+
 # Public names that take no tensor, draw random numbers or are not operations, by the file that tests them.
 ELSEWHERE = {
     "ops/test_creation.py": """tensor as_tensor empty zeros ones full eye arange linspace empty_like new_empty Tensor

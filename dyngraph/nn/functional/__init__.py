@@ -3,6 +3,9 @@
 from ..._core.ops.convolution import conv1d as conv1d
 from ..._core.ops.convolution import conv2d as conv2d
 from ..._core.ops.convolution import conv3d as conv3d
+from ..._core.ops.convolution import conv_transpose1d as conv_transpose1d
+from ..._core.ops.convolution import conv_transpose2d as conv_transpose2d
+from ..._core.ops.convolution import conv_transpose3d as conv_transpose3d
 from ..._core.ops.products import linear as linear
 from .activation import *
 from .attention import *

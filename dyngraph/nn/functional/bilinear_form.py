@@ -1,9 +1,8 @@
 """The bilinear layer's function."""
 
-from ..._core.ops.checks import as_float_operand
+from ..._core.ops.checks import as_float_operand, widened
 from ..._core.ops.products import linear
 from ..._core.tensor import Tensor
-from .operands import widened
 
 __all__ = ["bilinear"]
 

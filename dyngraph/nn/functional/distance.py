@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ..._core.dtypes import promote_types
 from ..._core.layout import broadcast_shapes
-from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
+from ..._core.ops.copying import deliver
 from ..._core.tensor import Tensor
-from .operands import widened
 
 __all__ = ["cosine_similarity", "normalize", "pairwise_distance"]
 
@@ -20,9 +20,7 @@ def normalize(
 ) -> Tensor:
     """The input over its p-norm along `dim`, or over `eps` where the norm is smaller."""
     result = _unit(widened(as_float_operand("normalize", input)), p, dim, eps).to(input.dtype)
-    if out is not None and as_float_operand("normalize", out).shape != result.shape:
-        raise RuntimeError(f"normalize: out must have shape {tuple(result.shape)}, got {tuple(out.shape)}")
-    return result if out is None else out.copy_(result)
+    return deliver("normalize", result, out)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:

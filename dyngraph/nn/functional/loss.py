@@ -5,12 +5,11 @@ from collections.abc import Callable
 
 from ..._core.dtypes import promote_types
 from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.picking import take_slices
 from ..._core.ops.pointwise import OPERATIONS
 from ..._core.ops.softmax import cross_entropy_rows
 from ..._core.tensor import Tensor
-from .operands import widened
 
 __all__ = ["cross_entropy", "l1_loss", "mse_loss", "nll_loss"]
 

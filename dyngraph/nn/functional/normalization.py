@@ -3,10 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.normalization import standardize
 from ..._core.tensor import Tensor
-from .operands import widened
 from .padding import pad
 from .pooling import avg_pool2d
 
@@ -172,6 +171,8 @@ def rms_norm(
 
     `eps` defaults to the machine epsilon of float64 for such an input, and of float32 for the others.
     """
+    if isinstance(normalized_shape, int):
+        raise TypeError(f"rms_norm: normalized_shape must be a sequence of sizes, got {normalized_shape}")
     x, features = widened(as_float_operand("rms_norm", input)), tuple(normalized_shape)
     if not features or x.shape[-len(features) :] != features:
         raise RuntimeError(f"rms_norm: an input of shape {tuple(x.shape)} does not end in the shape {features}")

@@ -4,19 +4,13 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from ..._core.cuda.launching import require_later
 from ..._core.tensor import Tensor
-
-
-def widened(tensor: Tensor) -> Tensor:
-    """Half precision is computed in float32 and rounded once."""
-    return tensor.float() if tensor.element_size() == 2 else tensor
 
 
 def require(holds: Tensor, error: type[Exception], message: str) -> None:
     """Raise unless every element is true. A GPU is not waited for: there the next wait raises."""
     if holds.is_cuda:
-        from ..._core.cuda.launching import require_later
-
         require_later(holds.all(), error, message)
     elif not holds.all():
         raise error(message)

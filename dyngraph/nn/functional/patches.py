@@ -4,7 +4,7 @@ import math
 
 from ..._core.ops.checks import as_tensor_operand
 from ..._core.ops.factories import arange
-from ..._core.ops.picking import add_slices
+from ..._core.ops.picking import scatter_sum
 from ..._core.tensor import Tensor
 from .operands import per_axis
 from .padding import pad
@@ -102,6 +102,6 @@ def fold(
             f"fold: expected shape (N, C * {patches.area}, {patches.count}), with or without N, got {tuple(shape)}"
         )
     planes = (*shape[:-2], shape[-2] // patches.area)
-    elements = input.reshape(math.prod(planes), patches.area * patches.count).t()
-    image = add_slices("fold", elements, patches.places(input), math.prod(patches.padded))
-    return pad(image.t().reshape(*planes, *patches.padded), [-width for width in patches.borders]).contiguous()
+    elements = input.reshape(math.prod(planes), patches.area * patches.count)
+    image = scatter_sum("fold", elements, 1, patches.places(input), math.prod(patches.padded))
+    return pad(image.view(*planes, *patches.padded), [-width for width in patches.borders])

@@ -3,12 +3,12 @@
 import math
 
 from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.custom import with_gradient
 from ..._core.ops.pointwise import OPERATIONS
 from ..._core.tensor import Tensor
 from .loss import chosen_reduction, finished, warn_of_broadcast, weighted
-from .operands import require, widened
+from .operands import require
 
 __all__ = [
     "binary_cross_entropy",
@@ -106,7 +106,7 @@ def multilabel_soft_margin_loss(
     """`binary_cross_entropy_with_logits`, averaged over the classes in the last dimension before the reduction."""
     op = "multilabel_soft_margin_loss"
     x, y = _operands(op, input, target)
-    losses = _scaled(op, _logistic(x, y, 1 - y), weight).mean(-1)
+    losses = _scaled(op, _logistic(x, y, 1 - y), weight).sum(-1) / x.shape[-1:].numel()
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, target)
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.factories import arange
 from ..._core.ops.pooling import adaptive
 from ..._core.tensor import Tensor
-from .operands import per_axis, widened
+from .operands import per_axis
 
 __all__ = ["interpolate", "upsample"]
 
@@ -42,7 +42,7 @@ _MODES = (*_OFFSETS, *_FILTERS, "area")
 
 
 def _nearest(x: Tensor, dim: int, size: int, step: float, offset: float) -> Tensor:
-    # In float32, so that a place on a border between two elements falls as it does in PyTorch.
+    # In float32, so that a place on a border between two elements falls as it does in PyTorch's 'nearest'.
     places = (arange(size, dtype="float32", device=x.device) + offset) * step
     return x.index_select(dim, places.long().clamp_max_(x.size(dim) - 1))
 

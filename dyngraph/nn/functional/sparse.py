@@ -1,13 +1,13 @@
 """Looking up rows of a table."""
 
 from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_tensor_operand
+from ..._core.ops.checks import as_tensor_operand, widened
 from ..._core.ops.custom import with_gradient
 from ..._core.ops.factories import arange
 from ..._core.ops.ordering import searchsorted
 from ..._core.ops.picking import scatter_sum, take_slices
 from ..._core.tensor import Tensor
-from .operands import require, widened
+from .operands import require
 
 __all__ = ["embedding", "embedding_bag"]
 
@@ -92,8 +92,8 @@ def _largest_in_bags(rows: Tensor, bags: Tensor, sizes: Tensor) -> Tensor:
 def _pooled(op: str, mode: str, rows: Tensor, bags: Tensor, count: int) -> Tensor:
     """One more bag collects the rows that are left out."""
     if mode == "sum" or not len(rows):
-        return add_slices(op, rows, bags, count + 1)[:count]
-    sizes = add_slices(op, bags.new_ones(len(bags)), bags, count + 1)[:count]
+        return scatter_sum(op, rows, 0, bags, count + 1)[:count]
+    sizes = scatter_sum(op, bags.new_ones(len(bags)), 0, bags, count + 1)[:count]
     if mode == "max":
         return _largest_in_bags(rows, bags, sizes)
     return _pooled(op, "sum", rows, bags, count) / sizes.clamp_min(1).unsqueeze(1)

@@ -1,7 +1,7 @@
 """Convolution layers and their transposes, in one to three dimensions."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar
 
 from ..._core.ops.checks import as_tensor_operand
@@ -137,7 +137,7 @@ class _ConvTransposeNd(_ConvNd):
     ) -> None:
         if padding_mode != "zeros" or isinstance(padding, str):
             raise ValueError(
-                f"{type(self).__name__}: expected integer padding in the mode 'zeros', got {padding!r}, {padding_mode!r}"
+                f"{type(self).__name__}: padding must be integers and 'zeros', got {padding!r} and {padding_mode!r}"
             )
         options = kernel_size, stride, padding, dilation, groups, bias, padding_mode, device, dtype
         super().__init__(in_channels, out_channels, *options, weight_init=weight_init, bias_init=bias_init)

@@ -2,3 +2,5 @@
 
 from . import rnn as rnn
 from .clip_grad import *
+from .convert_parameters import *
+from .reparametrization import *

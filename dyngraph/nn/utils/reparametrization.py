@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from ..._core.layout import normalize_dim
+from ..._core.ops.checks import widened
 from ..._core.tensor import Tensor
 from ...autograd.grad_mode import no_grad
 from ..functional.distance import normalize
-from ..functional.operands import widened
 from ..modules.conv import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from ..modules.hooks import RemovableHandle
 from ..modules.members import PARAMETERS
