@@ -3,7 +3,9 @@
 import importlib
 import os
 import platform
+import subprocess
 import sys
+import sysconfig
 import types
 from pathlib import Path
 
@@ -19,8 +21,8 @@ FLAGS = ["-std=c++17", "-g0", "-ffp-contract=off", "-fwrapv", "-fno-strict-alias
 LOOP_FLAGS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi", "-Wno-unused-variable"]
 AVX2 = ["-mavx2", "-mfma", "-mtune=skylake"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
-X86_SETS = {"avx512": AVX512, "avx2": AVX2} if platform.machine() in ("x86_64", "AMD64") else {}
-INSTRUCTION_SETS = {"portable": [], **X86_SETS}
+X86 = platform.machine() in ("x86_64", "AMD64")
+INSTRUCTION_SETS = {"portable": [], "avx512": AVX512, "avx2": AVX2} if X86 else {"portable": []}
 DIRECTIVES = {"language_level": 3, "cdivision": True, "infer_types": True, "auto_pickle": False}
 
 
@@ -40,6 +42,16 @@ def generate() -> None:
         write_if_changed(CORE / name, text)
 
 
+def gcc_flags() -> list[str]:
+    """Tuning that Clang neither needs nor accepts."""
+    compiler = os.environ.get("CXX") or sysconfig.get_config_var("CXX") or "c++"
+    macros = subprocess.run(f"{compiler} -dM -E -x c++ -", shell=True, input="", capture_output=True, text=True).stdout
+    if "__GNUC__" not in macros or "__clang__" in macros:
+        return []
+    # These two passes turn one clamp in a formula into several blends, and `rep stos` is slow to clear a small object.
+    return ["-fno-tree-pre", "-fno-thread-jumps", *(["-mstringop-strategy=libcall"] if X86 else [])]
+
+
 def extension(source: Path, flags: list[str], depends: list[Path]) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts),
@@ -52,12 +64,13 @@ def extension(source: Path, flags: list[str], depends: list[Path]) -> Extension:
 
 
 def extensions() -> list[Extension]:
+    tuning = gcc_flags()
     headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/*.h"), GENERATED / "table_loops.h"]
     loops = [
-        extension(CORE / f"cpu/simd/{name}.cpp", LOOP_FLAGS + flags, headers)
+        extension(CORE / f"cpu/simd/{name}.cpp", LOOP_FLAGS + tuning + flags, headers)
         for name, flags in INSTRUCTION_SETS.items()
     ]
-    modules = [extension(source, ["-O2"], []) for source in sorted(CORE.rglob("*.pyx"))]
+    modules = [extension(source, ["-O2", *tuning], []) for source in sorted(CORE.rglob("*.pyx"))]
     return loops + cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=JOBS)
 
 

@@ -37,13 +37,25 @@ DG_INLINE Octaves octaves(float x) {
     return {bits_as<i32>(shifted) - 0x4b400000, fma(n, -LN2_LOW, fma(n, -LN2_HIGH, x))};
 }
 
+DG_INLINE float exp_near_zero(float r) {
+    return polynomial(r, 1.0f, 1.0f, 0.5f, 0.166665211f, 0.0416663885f, 0.00836868398f, 0.00139418733f);
+}
+
+// exp(x) 2^shift, where that is a normal number.
+DG_INLINE float exp_shifted(float x, i32 shift) {
+    auto [n, r] = octaves(x);
+    return exp_near_zero(r) * power_of_two(n + shift);
+}
+
+// Underflow is chosen and not computed: subnormal arithmetic is slow, and masks make -inf common.
 DG_INLINE float exp(float x) {
-    // Underflow is chosen and not computed: subnormal arithmetic is slow, and masks make -inf common.
     bool vanishes = x < -104.0f;
     auto [n, r] = octaves(at_most(choose(vanishes, 0.0f, x), 89.0f));
-    float near_one = polynomial(r, 1.0f, 1.0f, 0.5f, 0.166665211f, 0.0416663885f, 0.00836868398f, 0.00139418733f);
-    return choose(vanishes, 0.0f, near_one * power_of_two(n >> 1) * power_of_two(n - (n >> 1)));
+    return choose(vanishes, 0.0f, exp_near_zero(r) * power_of_two(n >> 1) * power_of_two(n - (n >> 1)));
 }
+
+// The same bits for x <= 0, in fewer steps.
+DG_INLINE float exp_nonpositive(float x) { return choose(x < -104.0f, 0.0f, exp_shifted(x, 64)) * 0x1p-64f; }
 
 DG_INLINE float expm1(float x) {
     auto [n, r] = octaves(at_most(at_least(x, -18.0f), 89.0f));
@@ -103,8 +115,8 @@ DG_INLINE float tanh(float x) {
     float a = fabs(x);
     float series = polynomial(a * a, -0.333333164f, 0.133327261f, -0.0538952798f, 0.0214610174f, -0.00767165422f,
                               0.00174554565f);
-    float far = 1 - 2 / (exp(2 * at_most(a, 10.0f)) + 1);
-    return copysign(choose(a < 0.75f, fma(a * a * series, a, a), far), x);
+    float far = 1 - 2 / (exp_shifted(2 * a, 0) + 1);
+    return copysign(choose(a < 0.75f, fma(a * a * series, a, a), choose(a > 10, 1.0f, far)), x);
 }
 
 DG_INLINE float cosh(float x) {
@@ -160,7 +172,7 @@ DG_INLINE float acos(float x) {
 // exp(-scale x^2), for a power of two as scale. The rounding error of x^2 would cost a hundred ulp in the tail.
 DG_INLINE float bell(float x, float scale) {
     float a = at_most(fabs(x), 15.0f);
-    float value = exp(-scale * (a * a));
+    float value = exp_nonpositive(-scale * (a * a));
     return fma(value, -scale * fma(a, a, -(a * a)), value);
 }
 
@@ -201,6 +213,7 @@ DG_LIBM(exp) DG_LIBM(exp2) DG_LIBM(expm1) DG_LIBM(log) DG_LIBM(log2) DG_LIBM(log
 DG_LIBM(sin) DG_LIBM(cos) DG_LIBM(tan) DG_LIBM(asin) DG_LIBM(acos) DG_LIBM(atan)
 DG_LIBM(sinh) DG_LIBM(cosh) DG_LIBM(tanh) DG_LIBM(erf) DG_LIBM(erfc)
 #undef DG_LIBM
+DG_INLINE double exp_nonpositive(double x) { return exp(x); }
 DG_INLINE double pow(double base, double exponent) { return DG_C(pow)(base, exponent); }
 DG_INLINE double log1p_fraction(double x) { return log1p(x); }
 DG_INLINE double bell(double x, double scale) { return exp(-scale * x * x); }
@@ -209,14 +222,14 @@ DG_INLINE double normal_cdf(double x) { return 0.5 * erfc(-0x1.6a09e667f3bcdp-1 
 
 template <class T>
 DG_INLINE T sigmoid(T x) {
-    T small = exp(-fabs(x));
+    T small = exp_nonpositive(-fabs(x));
     return choose(x > 0, T(1), small) / (1 + small);
 }
 
 // log(1 + exp(x)), which neither overflows nor loses its tail.
 template <class T>
 DG_INLINE T log1p_exp(T x) {
-    return at_least(x, T(0)) + log1p_fraction(exp(-fabs(x)));
+    return at_least(x, T(0)) + log1p_fraction(exp_nonpositive(-fabs(x)));
 }
 
 // x - tanh(x). Near zero that cancels, so there tanh(x) = x / (1 + x^2 / (3 + x^2 / (5 + ...))) is subtracted on paper.

@@ -31,6 +31,16 @@ DG_INLINE auto fold_terms(int64_t n, Term term) {
     return total;
 }
 
+// For the terms of a fused kernel, whose size is moderate: a block is added in their own type, and the blocks in double.
+template <class Term>
+DG_INLINE double sum_terms(int64_t n, Term term) {
+    constexpr int64_t BLOCK = 512;
+    double total = 0;
+    for (int64_t begin = 0; begin < n; begin += BLOCK)
+        total += fold_terms<Sum>(math::at_most(n - begin, BLOCK), [&](int64_t i) { return term(begin + i); });
+    return total;
+}
+
 // Folds the rows of a matrix into one total for each column. With `first`, the totals hold nothing yet.
 template <class T, class Rule>
 void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, int64_t row_step, bool first) {

@@ -7,17 +7,28 @@ namespace {
 template <class Term>
 DG_INLINE double sum_rows(int64_t rows, int64_t row_step, int64_t n, Term term) {
     double total = 0;
-    for (int64_t row = 0; row < rows; row++)
-        total += fold_terms<Sum>(n, [&](int64_t i) { return double(term(row * row_step + i)); });
+    for (int64_t row = 0; row < rows; row++) total += sum_terms(n, [&](int64_t i) { return term(row * row_step + i); });
     return total;
+}
+
+// Sums are of distances from a value near the mean, so they lose no digits to a large mean and are 0 for a constant.
+template <class A, class T>
+DG_INLINE void moments_in(double* stats, const T* x, int64_t rows, int64_t row_step, int64_t n) {
+    const A first = x[0];
+    stats[0] = first + sum_rows(rows, row_step, n, [&](int64_t i) { return x[i] - first; }) / (rows * n);
+    const A mean = A(stats[0]);
+    double squares = sum_rows(rows, row_step, n, [&](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
+    stats[1] = math::at_least(squares / (rows * n) - (mean - stats[0]) * (mean - stats[0]), 0.0);
 }
 
 template <class T>
 void moments(double* stats, const char* source, int64_t rows, int64_t row_step, int64_t n) {
     const T* x = (const T*)source;
-    double mean = sum_rows(rows, row_step, n, [&](int64_t i) { return x[i]; }) / (rows * n);
-    stats[0] = mean;
-    stats[1] = sum_rows(rows, row_step, n, [&](int64_t i) { return (x[i] - mean) * (x[i] - mean); }) / (rows * n);
+    moments_in<T>(stats, x, rows, row_step, n);
+    // float32 will not do if the squares left its range, or if the first value was far from typical.
+    double offset = x[0] - stats[0];
+    if (sizeof(T) == 4 && !(stats[1] > 1e-30 && stats[1] < 1e30 && offset * offset < 16 * stats[1]))
+        moments_in<double>(stats, x, rows, row_step, n);
 }
 
 template <class T>

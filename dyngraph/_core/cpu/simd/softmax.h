@@ -17,8 +17,8 @@ DG_INLINE void exponentiate(double* stats, T* terms, const T* x, int64_t n) {
         int64_t count = math::at_most(n - begin, BLOCK);
         T* block = terms ? terms + begin : buffer;
         DG_INDEPENDENT
-        for (int64_t i = 0; i < count; i++) block[i] = math::exp(x[begin + i] - peak);
-        stats[1] += fold_terms<Sum>(count, [&](int64_t i) { return double(block[i]); });
+        for (int64_t i = 0; i < count; i++) block[i] = math::exp_nonpositive(x[begin + i] - peak);
+        stats[1] += sum_terms(count, [&](int64_t i) { return block[i]; });
     }
 }
 
@@ -45,11 +45,11 @@ void softmax_gradient_row(char* out, const char* grad, const char* result, int64
     const T* g = (const T*)grad;
     const T* y = (const T*)result;
     if (logarithm) {
-        T total = T(fold_terms<Sum>(n, [&](int64_t i) { return double(g[i]); }));
+        T total = T(sum_terms(n, [&](int64_t i) { return g[i]; }));
         DG_INDEPENDENT
         for (int64_t i = 0; i < n; i++) dx[i] = g[i] - choose(total == 0, T(0), total * math::exp(y[i]));
     } else {
-        T total = T(fold_terms<Sum>(n, [&](int64_t i) { return double(choose(g[i] == 0, T(0), g[i] * y[i])); }));
+        T total = T(sum_terms(n, [&](int64_t i) { return choose(g[i] == 0, T(0), g[i] * y[i]); }));
         DG_INDEPENDENT
         for (int64_t i = 0; i < n; i++) dx[i] = choose(g[i] == total, T(0), (g[i] - total) * y[i]);
     }
@@ -77,7 +77,7 @@ void cross_entropy_gradient_row(char* out, const char* grad, const double* stats
     }
     T peak = T(stats[0]);
     T scale = T(g / stats[1]);
-    for (int64_t i = 0; i < n; i++) dx[i] = math::exp(x[i] - peak) * scale;
+    for (int64_t i = 0; i < n; i++) dx[i] = math::exp_nonpositive(x[i] - peak) * scale;
     dx[target] -= g;
 }
 
