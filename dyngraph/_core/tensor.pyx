@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.ref cimport Py_XDECREF
+from cpython.weakref cimport PyWeakref_NewRef
 
 from . cimport backend as backends
 from .backend cimport cpu
@@ -346,6 +347,7 @@ cdef Node gradient_keeper(Tensor tensor):
         tensor.node = new_node("leaf", NULL)
         tensor.node.describe(&tensor.view)
         tensor.node.number = 0
+        tensor.node.constants = PyWeakref_NewRef(tensor, None)
         tensor.node.keeps_grad = True
     return tensor.node
 
@@ -381,6 +383,20 @@ cdef class Node:
 
     def __repr__(self):
         return f"<{self.name} backward>"
+
+    def _name(self):
+        """What the node does, such as "MulBackward". A leaf's node is "AccumulateGrad"."""
+        return "AccumulateGrad" if self.rule == NULL else self.name.title().replace("_", "") + "Backward"
+
+    def _sequence_nr(self):
+        return self.number
+
+    @property
+    def variable(self):
+        """The leaf whose gradient this node keeps; None once that is gone."""
+        if self.rule != NULL:
+            raise AttributeError(f"variable: the node of {self.name} belongs to no leaf")
+        return self.constants()
 
     @property
     def next_functions(self):
@@ -507,6 +523,11 @@ def is_grad_enabled():
     return dg_recording
 
 
+def newest_node_number():
+    """A node that is recorded from now on has a higher `_sequence_nr()`."""
+    return nodes_made
+
+
 def set_grad_mode(bint enabled):
     """Switch recording for this thread, and return how it was."""
     return set_recording(enabled)
@@ -525,5 +546,6 @@ def method(function):
 
 cdef Tensor probe = Tensor.__new__(Tensor)
 dg_use_lazy_dict(probe, &probe.attributes)
+dg_set_type_attribute(Node, "name", Node._name)
 install("ndimension", Tensor.dim)
 install("nelement", Tensor.numel)

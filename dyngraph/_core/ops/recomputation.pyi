@@ -1,0 +1,6 @@
+from collections.abc import Callable
+
+from ..tensor import Node
+
+def has_saved(node: Node) -> bool: ...
+def forget_saved(node: Node, twin: Callable[[], Node]) -> None: ...
