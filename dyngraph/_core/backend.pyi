@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 class OutOfMemoryError(RuntimeError, MemoryError): ...
 
 class Device:
@@ -9,3 +11,5 @@ class Device:
 
 def cuda_device_ids() -> list[int]: ...
 def current_cuda_device() -> int: ...
+
+cuda_calls: dict[str, Callable[..., object]]

@@ -54,13 +54,13 @@ cdef Backend* parse_device(str op, object device, Backend* default) except NULL:
     return open_cuda(op, Device(device).index)
 
 
-# The CUDA back end puts its function here.
-cuda_census = []
+# The CUDA back end puts its `device_ids` and `require_later` here.
+cuda_calls = {}
 
 
 def cuda_device_ids():
     """The indices of the CUDA devices that can be used."""
-    return cuda_census[0]()
+    return cuda_calls["device_ids"]()
 
 
 def current_cuda_device():

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from .formulas import ROWS
 from .fingerprint import fingerprint
+from .formulas import ROWS
 from .rows import Kind, Row, Scope
 from .symbols import Expression, Symbol
 from .updates import UPDATES, Update

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._core.dtypes import as_dtype
 from .._core.ops.arithmetic import where
-from .._core.ops.checks import as_float_operand, as_tensor_operand
+from .._core.ops.checks import as_float_operand, as_tensor_operand, require
 from .._core.ops.creation import make
 from .._core.ops.drawing import draw_floats
 from .._core.ops.factories import DeviceLike, DTypeLike, Shape, sizes_from
@@ -22,7 +22,6 @@ from .parameters import (
     integer,
     mean_and_std,
     real,
-    require,
     working_dtype,
 )
 
@@ -149,7 +148,7 @@ def _normal_of_tensors(mean: Any, std: Any, generator: Generator | None) -> Tens
     mean = as_float_operand("normal", mean) if isinstance(mean, Tensor) else mean_and_std("normal", mean, 0.0)[0]
     std = as_float_operand("normal", std) if isinstance(std, Tensor) else mean_and_std("normal", 0.0, std)[1]
     if isinstance(std, Tensor):
-        require(std >= 0, "normal: std must be at least 0", lambda: std.min().item())
+        require(std >= 0, ParameterError, "normal: std must be at least 0", lambda: std.min().item())
     # The sum has the right shape, dtype and device, and overwriting it leaves a history with zero gradient.
     result: Tensor = mean + std
     mean, std = (value.detach() if isinstance(value, Tensor) else value for value in (mean, std))
@@ -247,7 +246,9 @@ def multinomial(
         raise ParameterError(f"{op}: cannot draw {count} samples without replacement from {weights.size(-1)} weights")
     choices = possible.sum(-1)
     rule = f"{op}: drawing without replacement needs as many positive weights in each row as samples"
-    require(choices >= count, rule, lambda: f"{count} samples from {choices.amin().item()} positive weights")
+    require(
+        choices >= count, ParameterError, rule, lambda: f"{count} samples from {choices.amin().item()} positive weights"
+    )
     # A race of exponential clocks that run at the weights' rates: they ring in the order of successive draws.
     speeds = weights / unit_draws(op, "exponential", weights.shape, weights, generator)
     return where(possible, speeds, -1.0).topk(count).indices
@@ -266,5 +267,7 @@ def _relative_weights(op: str, input: Tensor) -> Tensor:
         return invalid[0].item() if len(invalid) else "a row of zeros"
 
     # A row of zeros, an infinity and a NaN have each left a NaN by now, so one question covers all.
-    require((weights >= 0) & (largest > 0), f"{op}: weights must be finite, at least 0 and not all 0", found)
+    require(
+        (weights >= 0) & (largest > 0), ParameterError, f"{op}: weights must be finite, at least 0 and not all 0", found
+    )
     return weights

@@ -1,6 +1,7 @@
 """Filling a tensor from a distribution, and the in-place methods that do so. Each fill is exactly one draw."""
 
 from .._core.dtypes import as_dtype
+from .._core.ops.checks import require
 from .._core.ops.creation import make
 from .._core.ops.drawing import draw_floats, draw_integers
 from .._core.tensor import Tensor, method
@@ -15,7 +16,6 @@ from .parameters import (
     largest_float,
     mean_and_std,
     real,
-    require,
     truncation,
     uniform_bounds,
     working_dtype,
@@ -63,7 +63,7 @@ def fill_bernoulli(op: str, target: Tensor, p: Tensor | float, generator: Genera
             raise RuntimeError(f"{op}: p of shape {tuple(p.shape)} does not broadcast to {tuple(target.shape)}")
         p = given = p.detach()
         valid = (given >= 0) & (given <= 1)
-        require(valid, f"{op}: probabilities must be between 0 and 1", lambda: given[~valid][0].item())
+        require(valid, ParameterError, f"{op}: probabilities must be between 0 and 1", lambda: given[~valid][0].item())
     elif not 0 <= (p := real(op, "p", p)) <= 1:
         raise ParameterError(f"{op}: the probability must be between 0 and 1, got {p}")
     # In float32, every probability would be rounded up to a multiple of 2**-24.

@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from .._core.cuda.launching import require_later
 from .._core.dtypes import DType, as_dtype
 from .._core.tensor import Tensor
 
@@ -25,14 +24,6 @@ _FORMATS = {
 
 class ParameterError(RuntimeError, ValueError):
     """A seed or a parameter that cannot be used. Programs catch either base: PyTorch's draws raise the first."""
-
-
-def require(valid: Tensor, rule: str, found: Callable[[], object]) -> None:
-    """Raise unless all are valid. A GPU is not waited for: it raises at its next wait, without what was found."""
-    if valid.is_cuda:
-        require_later(valid.all(), ParameterError, rule)
-    elif not valid.all():
-        raise ParameterError(f"{rule}, got {found()}")
 
 
 def real(op: str, name: str, value: Any) -> float:

@@ -254,6 +254,7 @@ ELSEWHERE = {
     "autograd/test_grad_mode.py": "no_grad enable_grad set_grad_enabled inference_mode is_grad_enabled",
     "ops/test_large.py": "set_num_threads get_num_threads",
     "cuda/test_memory.py": "pin_memory is_pinned",
+    "cuda/test_default_device.py": "set_default_device get_default_device",
     "test_exchange.py": "from_dlpack",
     "test_configuration.py": "config",
     "random/test_draws.py": """rand rand_like randn randn_like randint randint_like randperm uniform uniform_like

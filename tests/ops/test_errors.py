@@ -131,8 +131,6 @@ ERRORS = [
 @pytest.mark.parametrize("case", ERRORS, ids=lambda case: case[0])
 def test_bad_input_is_refused_clearly(case, device):
     statement, kind, *words = case
-    if device == "cuda" and statement == "n % (n - 1)":
-        pytest.skip("on a GPU, an integer divisor of zero gives 0")
 
     def ones(*shape):
         return dg.ones(*shape, device=device)

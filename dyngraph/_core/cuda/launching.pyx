@@ -10,7 +10,7 @@ from ..dtypes cimport DTYPES, INT64, compute_dtype
 
 import os
 
-from ..backend import Device, cuda_census
+from ..backend import Device, cuda_calls
 from .availability import require_driver, survey
 
 cdef extern from *:
@@ -204,5 +204,5 @@ def device_ids():
 
 
 backends.open_cuda = open_backend
-cuda_census.append(device_ids)
+cuda_calls.update(device_ids=device_ids, require_later=require_later)
 os.register_at_fork(after_in_child=_note_fork)

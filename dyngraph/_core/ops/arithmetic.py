@@ -9,7 +9,7 @@ from ..dtypes import as_dtype
 from ..formulas import ROWS
 from ..tensor import Tensor, install, method
 from . import table_functions as table
-from .checks import NUMBERS, as_tensor_operand, is_floating, widened
+from .checks import NUMBERS, as_tensor_operand, is_floating, require, widened
 from .pointwise import OPERATIONS, Operation, accepts
 
 Operand: TypeAlias = Tensor | float
@@ -62,9 +62,9 @@ def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
 
 def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
     integral = name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other))
-    # Looking at a divisor on a GPU would mean a wait. There a zero gives 0.
-    if integral and not getattr(other, "is_cuda", False) and table.eq(other, 0).any():  # type: ignore[arg-type]
-        raise RuntimeError(f"{name}: ZeroDivisionError: an integer divisor is zero")
+    if integral:
+        nonzero = table.ne(other, 0)  # type: ignore[arg-type]
+        require(nonzero, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor must not be zero", lambda: 0)
     return OPERATIONS[name].run(input, other, None, (), in_place)
 
 

@@ -1,7 +1,10 @@
 """Argument checks for the operations that are written in Python."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from ..backend import cuda_calls
 from ..tensor import Tensor
 
 NUMBERS = (int, float, np.number, np.bool_)
@@ -35,3 +38,11 @@ def is_floating(value: object) -> bool:
 def widened(tensor: Tensor) -> Tensor:
     """A half tensor as float32, so that an operation of several steps rounds only once. Any other as it is."""
     return tensor.float() if tensor.element_size() == 2 and tensor.is_floating_point() else tensor
+
+
+def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[], object]) -> None:
+    """Raise unless all are valid. A GPU is not waited for: it raises at its next wait, without what was found."""
+    if valid.is_cuda:
+        cuda_calls["require_later"](valid.all(), error, rule)
+    elif not valid.all():
+        raise error(f"{rule}, got {found()}")

@@ -206,6 +206,15 @@ cdef int end_write(str op, Tensor target, Node node) except -1:
     return 0
 
 
+def adopt_layout(Tensor tensor not None, Tensor view not None):
+    """Give a tensor that is no tracked leaf the layout and history of a view on its memory. Its base stays."""
+    tensor.view = view.view
+    if view.tracked:
+        view.node.attach(tensor)
+    else:
+        tensor.node = None
+
+
 @method
 def detach_(Tensor self not None):
     """Cut this tensor out of its graph, and return it."""
