@@ -238,6 +238,15 @@ def test_interpolate_agrees_with_pytorch(torch, mode, rank):
         assert_all_close(ours, theirs, note=str(options))
 
 
+@pytest.mark.parametrize(
+    ("mode", "antialias"), [("nearest", False), ("nearest-exact", False), ("bilinear", False), ("bicubic", True)]
+)
+def test_a_factor_that_rounds_to_a_whole_one_samples_as_in_pytorch(torch, mode, antialias):
+    image, options = x(1, 1, 70, 90), {"scale_factor": (1.013, 2.007), "mode": mode, "antialias": antialias}
+    ours, theirs = (engine.nn.functional.interpolate(engine.tensor(image), **options) for engine in (dg, torch))
+    assert_all_close([host(ours)], [host(theirs)])
+
+
 def test_nearest_rounds_places_on_a_border_as_pytorch_does(torch):
     for old, new in itertools.product([2, 14, 26, 224], range(1, 100)):
         row = np.arange(old, dtype="float32").reshape(1, 1, -1)

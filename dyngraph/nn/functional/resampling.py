@@ -137,7 +137,8 @@ def interpolate(
     # Picking single elements costs the most, so the last axis has its turn while the image is smallest.
     axes = list(zip(range(2, x.ndim), sizes, steps, strict=True))
     for dim, new, step in axes[::-1] if steps[-1] < 1 else axes:
-        if new == x.size(dim) and (step == 1 or mode != "bicubic"):
+        # As in PyTorch, the linear and antialiasing filters leave an axis alone if its rounded size is unchanged.
+        if new == x.size(dim) and (step == 1 or antialias or kernel is _TENT):
             continue
         if kernel is None:
             x = _nearest(x, dim, new, step, _OFFSETS[mode])
