@@ -173,7 +173,7 @@ concat = concatenate = cat
 
 
 # Subpackages that most programs never use are imported when they are first named.
-_LAZY: tuple[str, ...] = ()
+_LAZY: tuple[str, ...] = ("utils",)
 
 
 # And so are the subpackages that these names come from.

@@ -1,0 +1,136 @@
+"""The parent's side of the workers: starting them, keeping them busy, and stopping them."""
+
+import multiprocessing
+import os
+import signal
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import wait
+from typing import Any
+
+from . import pipes
+from .fetching import Fetcher
+from .worker import GRACE, Exhausted, Failure, Request, serve
+
+
+class _Worker:
+    def __init__(self, context: Any, id: int, *job: Any) -> None:
+        self.id = id
+        # Replies not yet read, and how many of those are for an epoch that was left early.
+        self.owed = self.stale = 0
+        their_requests, self.requests = context.Pipe(duplex=False)
+        self.replies, their_replies = context.Pipe(duplex=False)
+        their_lifeline, self.lifeline = context.Pipe(duplex=False)
+        pipes.keep_private(self.requests, self.replies, self.lifeline)
+        pipes.widen(self.replies)
+        with their_requests, their_replies, their_lifeline:
+            arguments = (their_requests, their_replies, their_lifeline, id, *job)
+            self.process = context.Process(target=serve, args=arguments, daemon=True)
+            self.process.start()
+
+    def ask(self, request: Request) -> None:
+        message = pipes.encode(request)
+        self.owed += 1
+        try:
+            pipes.send(self.requests, message)
+        except OSError:
+            raise self.death() from None
+
+    def answer(self, timeout: float) -> list[Any]:
+        while True:
+            ready = wait([self.replies, self.process.sentinel], timeout or None)
+            if not ready:
+                raise RuntimeError(f"DataLoader timed out after {timeout} seconds of waiting for worker {self.id}")
+            if self.replies not in ready:
+                raise self.death()
+            try:
+                reply = pipes.receive(self.replies)
+            except (EOFError, OSError):
+                raise self.death() from None
+            self.owed -= 1
+            if not self.stale:
+                return reply
+            self.stale -= 1
+
+    def death(self) -> RuntimeError:
+        self.process.join(GRACE)
+        code = self.process.exitcode
+        cause = f"signal {-code} ({signal.strsignal(-code)})" if code and code < 0 else f"exit code {code}"
+        hint = "; the system may have run out of memory" if code == -signal.SIGKILL else ""
+        return RuntimeError(f"DataLoader worker {self.id} (pid {self.process.pid}) exited unexpectedly: {cause}{hint}")
+
+
+def _stop(workers: list[_Worker], owner: int) -> None:
+    # A forked child has a copy of the pool, but the workers are not its own.
+    if os.getpid() != owner:
+        return
+    for worker in workers:
+        worker.requests.close()
+    deadline = time.monotonic() + GRACE
+    for worker in workers:
+        worker.process.join(max(deadline - time.monotonic(), 0))
+        worker.process.kill()
+        worker.process.join()
+        worker.replies.close()
+        worker.lifeline.close()
+
+
+class Pool:
+    """Worker processes, which stop when `stop` is called or the pool is collected."""
+
+    def __init__(self, context: Any, count: int, fetcher: Fetcher, setup: Callable[[int], object] | None) -> None:
+        self.workers: list[_Worker] = []
+        self.stop = weakref.finalize(self, _stop, self.workers, os.getpid())
+        try:
+            for id in range(count):
+                self.workers.append(_Worker(context or multiprocessing, id, count, fetcher, setup))
+        except BaseException:
+            self.stop()
+            raise
+
+
+class Prefetcher(Iterator[Any]):
+    """An epoch's batches, in order. The workers take turns, and each is asked for `depth` batches in advance."""
+
+    def __init__(self, pool: Pool, seed: int, first: int, indices: Iterator[Any], depth: int, timeout: float) -> None:
+        self.pool, self.seed, self.timeout = pool, seed, timeout
+        self.jobs = enumerate(indices, first)
+        self.turns: deque[_Worker] = deque()
+        workers = deque(pool.workers)
+        # A resumed epoch gives each batch to the worker that would have had it.
+        workers.rotate(-first)
+        for worker in workers:
+            worker.stale = worker.owed
+        try:
+            for ahead in range(depth):
+                for worker in workers:
+                    self.ask(worker, starts_epoch=ahead == 0)
+        except BaseException:
+            pool.stop()
+            raise
+
+    def ask(self, worker: _Worker, starts_epoch: bool = False) -> None:
+        if job := next(self.jobs, None):
+            worker.ask(Request(self.seed, *job, starts_epoch))
+            self.turns.append(worker)
+
+    def __next__(self) -> Any:
+        while self.turns:
+            if not self.pool.stop.alive:
+                raise RuntimeError("DataLoader: an earlier error stopped this epoch's workers; start a new epoch")
+            try:
+                batch = pipes.decode(self.turns[0].answer(self.timeout))
+                worker = self.turns.popleft()
+                if batch is Exhausted:
+                    continue
+                self.ask(worker)
+            except BaseException:
+                # Even Ctrl-C may have left half a message in a pipe.
+                self.pool.stop()
+                raise
+            if isinstance(batch, Failure):
+                raise batch.exception()
+            return batch
+        raise StopIteration

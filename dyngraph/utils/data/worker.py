@@ -1,0 +1,146 @@
+"""What runs in a worker process: it answers each request with one reply, in order."""
+
+import contextlib
+import os
+import pickle
+import random
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.cpu.threads import set_num_threads
+from ...random import initial_seed, manual_seed
+from . import fetching, pipes
+from .dataset import IterableDataset
+
+# Seconds that a worker gets to finish its batch once it is no longer wanted.
+GRACE = 1.0
+
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
+
+# For each global generator, how to seed it and what shows that someone else has. NumPy's gets a third word, since it
+# is the same algorithm as Python's and would give the same numbers.
+_GENERATORS: list[tuple[Callable[[int], object], Callable[[], object]]] = [
+    (manual_seed, initial_seed),
+    (random.seed, random.getstate),
+    (lambda seed: np.random.seed([seed & 0xFFFFFFFF, seed >> 32, 1]), lambda: pickle.dumps(np.random.get_state())),
+]
+
+
+class Request(NamedTuple):
+    """For the batch of that number in the epoch of that seed. A stream needs no indices."""
+
+    seed: int
+    number: int
+    indices: Any
+    starts_epoch: bool
+
+
+class Exhausted:
+    """The reply of a worker whose stream has ended."""
+
+
+class Failure(NamedTuple):
+    """An exception as its class and text, since the instance may not survive pickling."""
+
+    kind: type[Exception]
+    text: str
+
+    def exception(self) -> Exception:
+        try:
+            return self.kind(_Verbatim(self.text) if self.kind is KeyError else self.text)
+        except Exception:
+            return RuntimeError(self.text)
+
+
+class _Verbatim(str):
+    """KeyError shows the repr of its argument, which would put a traceback on one line."""
+
+    __repr__ = str.__str__
+
+
+class _Job:
+    def __init__(self, id: int, count: int, fetcher: fetching.Fetcher, setup: Callable[[int], object] | None) -> None:
+        self.id, self.count, self.fetcher, self.setup = id, count, fetcher, setup
+        self.seeders = [seeder for seeder, _ in _GENERATORS]
+        self.stream: Iterator[Any] | None = None
+
+    def reply(self, request: list[Any]) -> pipes.Message:
+        try:
+            return pipes.encode(self.batch(pipes.decode(request)))
+        except Exception as error:
+            text = f"Caught {type(error).__name__} in DataLoader worker process {self.id}.\n"
+            text += f"Original {traceback.format_exc()}"
+            try:
+                return pipes.encode(Failure(type(error), text))
+            except Exception:
+                return pipes.encode(Failure(RuntimeError, text))
+
+    def batch(self, request: Request) -> Any:
+        if request.starts_epoch:
+            fetching.worker_info = fetching.WorkerInfo(
+                self.id, self.count, request.seed + self.id, self.fetcher.dataset
+            )
+            self.stream = None
+        if self.setup is not None:
+            self.set_up(self.setup, request.seed + self.id)
+        # By the batch and not by the worker, so a resumed epoch draws the same without reading what it skips.
+        self.seed((request.seed + (request.number + 1) * _GOLDEN_RATIO) % 2**64)
+        if not isinstance(self.fetcher.dataset, IterableDataset):
+            return self.fetcher.fetch(request.indices)
+        if self.stream is None:
+            self.stream = self.fetcher.stream()
+        return next(self.stream, Exhausted)
+
+    def seed(self, seed: int) -> None:
+        for seeder in self.seeders:
+            seeder(seed)
+
+    def set_up(self, setup: Callable[[int], object], seed: int) -> None:
+        """Run `worker_init_fn`. A generator that it seeds is left to it from then on."""
+        self.seed(seed)
+        before = [mark() for _, mark in _GENERATORS]
+        setup(self.id)
+        self.seeders = [seeder for (seeder, mark), old in zip(_GENERATORS, before, strict=True) if mark() == old]
+        self.setup = None
+
+
+def _listen(requests: Connection, inbox: "SimpleQueue[list[Any] | None]", dismissed: threading.Event) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            inbox.put(pipes.receive(requests))
+    dismissed.set()
+    inbox.put(None)
+    time.sleep(GRACE)
+    os._exit(0)
+
+
+def _speak(replies: Connection, outbox: "SimpleQueue[pipes.Message]") -> None:
+    with contextlib.suppress(OSError):
+        while True:
+            pipes.send(replies, outbox.get())
+
+
+def serve(requests: Connection, replies: Connection, lifeline: Connection, *job: Any) -> None:
+    """A worker's main function. Threads tend the pipes, so a full one holds up neither the work nor the parent."""
+    pipes.die_with(lifeline)
+    pipes.keep_private(requests, replies, lifeline)
+    # Ctrl-C is the parent's to handle, and a handler that saves a checkpoint must not run here too.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    set_num_threads(1)
+    inbox: SimpleQueue[list[Any] | None] = SimpleQueue()
+    outbox: SimpleQueue[pipes.Message] = SimpleQueue()
+    dismissed = threading.Event()
+    threading.Thread(target=_listen, args=(requests, inbox, dismissed), daemon=True).start()
+    threading.Thread(target=_speak, args=(replies, outbox), daemon=True).start()
+    reply = _Job(*job).reply
+    while (request := inbox.get()) is not None and not dismissed.is_set():
+        outbox.put(reply(request))

@@ -1,0 +1,176 @@
+import itertools
+import multiprocessing
+import os
+import random
+import select
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import dyngraph as dg
+from dyngraph.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info
+
+# Test classes cannot be imported by name, so these workers have to be forked.
+FORKED = {"num_workers": 2, "multiprocessing_context": "fork"}
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+
+
+class Calls:
+    def __init__(self, function, count=8):
+        self.function, self.count = function, count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        return self.function(index)
+
+
+class Draws:
+    """A data set whose every item is one number from each of the three global generators."""
+
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        return np.array([np.random.rand(), random.random(), dg.rand(1, dtype=dg.float64).item()])
+
+
+class Shards(IterableDataset):
+    def __iter__(self):
+        info = get_worker_info()
+        assert info.dataset is self and info.num_workers == 2
+        for index in range(3 + 6 * info.id):
+            yield 100 * info.id + index + random.random()
+
+
+def listed(batches):
+    return [batch.tolist() for batch in batches]
+
+
+@pytest.fixture(autouse=True)
+def no_worker_is_left():
+    before = set(multiprocessing.active_children())
+    yield
+    assert set(multiprocessing.active_children()) <= before
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_loader_workers_draw_fresh_numbers_that_the_seed_reproduces(persistent):
+    def two_epochs():
+        dg.manual_seed(3)
+        loader = DataLoader(Draws(), batch_size=2, persistent_workers=persistent, **FORKED)
+        return np.concatenate([batch.numpy() for _ in range(2) for batch in loader])
+
+    draws = two_epochs()
+    assert [len(set(column)) for column in draws.T] == [24, 24, 24]
+    assert len(set(draws.flat)) == 72
+    np.testing.assert_array_equal(two_epochs(), draws)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_batches_and_indices_larger_than_a_pipe_arrive_whole_and_in_order(method):
+    values = dg.arange(800_000).view(-1, 4)
+    dataset = TensorDataset(values, values[:, 0].bfloat16())
+    loader = DataLoader(dataset, 45_000, num_workers=2, multiprocessing_context=method)
+    for field, tensor in zip(zip(*loader, strict=True), dataset.tensors, strict=True):
+        assert dg.cat(field).equal(tensor)
+        field[0].zero_()
+
+
+def test_a_buffer_that_the_data_set_reuses_is_sent_as_it_was():
+    buffer = dg.zeros(400_000)
+    loader = DataLoader(Calls(buffer.fill_), None, prefetch_factor=4, **FORKED)
+    assert [(batch.min().item(), batch.max().item()) for batch in loader] == [(i, i) for i in range(8)]
+
+
+@pytest.mark.parametrize(("dataset", "shuffle", "workers"), [(Draws(), True, 3), (Shards(), False, 2)])
+def test_a_resumed_epoch_has_the_same_draws(dataset, shuffle, workers):
+    loader = DataLoader(dataset, 2, shuffle, **FORKED)
+    epoch = iter(loader)
+    list(itertools.islice(epoch, 3))
+    twin = DataLoader(dataset, 2, shuffle, **{**FORKED, "num_workers": workers})
+    twin.load_state_dict(loader.state_dict())
+    rest = listed(epoch)
+    assert len(rest) >= 3
+    assert listed(twin) == rest
+
+
+def test_workers_take_turns_until_each_stream_ends():
+    batches = [batch.long().tolist() for batch in DataLoader(Shards(), 2, **FORKED)]
+    assert batches == [[0, 1], [100, 101], [2], [102, 103], [104, 105], [106, 107], [108]]
+    assert get_worker_info() is None
+
+
+def test_a_generator_that_worker_init_fn_seeds_is_left_to_it():
+    draws = dg.cat(list(DataLoader(Draws(), worker_init_fn=np.random.seed, **FORKED))).numpy()
+    for id in range(2):
+        np.testing.assert_array_equal(draws[id::2, 0], np.random.RandomState(id).rand(6))
+    assert len(set(draws.flat)) == 36
+
+
+def test_persistent_workers_serve_the_next_epoch_after_one_is_left_early():
+    loader = DataLoader(Calls(lambda index: np.array([index, os.getpid()])), None, persistent_workers=True, **FORKED)
+    first = listed(itertools.islice(loader, 2))
+    second = listed(loader)
+    assert second == [[index, first[index % 2][1]] for index in range(8)]
+    assert [(a[0].item(), b[0].item()) for a, b in zip(loader, loader, strict=True)] == [(i, i) for i in range(8)]
+
+
+def test_an_exception_arrives_at_its_batch_with_its_class_and_traceback():
+    loader = DataLoader(Calls({0: 0, 2: 2}.__getitem__, 3), None, **FORKED)
+    epoch = iter(loader)
+    assert next(epoch) == 0
+    with pytest.raises(KeyError, match=r"worker process 1\.\nOriginal Traceback(.|\n)*in __getitem__"):
+        next(epoch)
+    assert loader.state_dict()["epoch"]["batches"] == 2
+    assert list(epoch) == [2]
+
+
+def local_error(_):
+    class Local(Exception):
+        pass
+
+    raise Local("the reason")
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "error", "text"),
+    [
+        (local_error, {}, RuntimeError, "the reason"),
+        (lambda _: b"\xff".decode(), {}, RuntimeError, "UnicodeDecodeError"),
+        (lambda _: (i for i in ()), {}, TypeError, "cannot pickle"),
+        (int, {"worker_init_fn": lambda _: 1 / 0}, ZeroDivisionError, "worker process 0"),
+        (lambda _: os._exit(7), {}, RuntimeError, r"worker \d .*exit code 7"),
+        (lambda _: signal.raise_signal(signal.SIGKILL), {}, RuntimeError, "signal 9"),
+        (lambda _: time.sleep(60), {"timeout": 0.05}, RuntimeError, "timed out"),
+    ],
+)
+def test_a_worker_that_fails_is_reported(function, options, error, text):
+    with pytest.raises(error, match=text):
+        list(DataLoader(Calls(function), None, **options, **FORKED))
+
+
+BUSY = """
+import os, dyngraph as dg
+
+class Busy:
+    def __getitem__(self, index):
+        os.write(1, b"x")
+        return sum(range(3 * 10**9))  # Holds the interpreter lock for a minute.
+
+list(dg.utils.data.DataLoader(Busy(), sampler=range(2), num_workers=2, multiprocessing_context="fork"))
+"""
+
+
+def test_busy_workers_die_with_a_parent_that_is_killed():
+    with subprocess.Popen([sys.executable, "-c", BUSY], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.read(2) == b"xx"
+        parent.kill()
+        # The output ends only when every process that holds it has gone.
+        assert select.select([parent.stdout], [], [], 15)[0]
+        assert parent.stdout.read() == b""
