@@ -2,6 +2,10 @@
 
 # `name as name` tells type checkers that a name is public. An `__all__` would hide the table's functions from them.
 from importlib import import_module as _import_module
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
@@ -45,6 +49,10 @@ from ._core.ops.copying import clone as clone
 from ._core.ops.creation import get_default_device as get_default_device
 from ._core.ops.creation import set_default_device as set_default_device
 from ._core.ops.creation import tensor as tensor
+from ._core.ops.diagonals import diag as diag
+from ._core.ops.diagonals import diag_embed as diag_embed
+from ._core.ops.diagonals import diagonal as diagonal
+from ._core.ops.diagonals import trace as trace
 from ._core.ops.factories import arange as arange
 from ._core.ops.factories import as_tensor as as_tensor
 from ._core.ops.factories import empty as empty
@@ -60,7 +68,6 @@ from ._core.ops.factories import zeros_like as zeros_like
 from ._core.ops.interop import from_numpy as from_numpy
 from ._core.ops.joining import cat as cat
 from ._core.ops.joining import stack as stack
-from ._core.ops.ordering import searchsorted as searchsorted
 from ._core.ops.picking import gather as gather
 from ._core.ops.picking import index_select as index_select
 from ._core.ops.products import bmm as bmm
@@ -68,6 +75,12 @@ from ._core.ops.products import dot as dot
 from ._core.ops.products import matmul as matmul
 from ._core.ops.products import mm as mm
 from ._core.ops.products import mv as mv
+from ._core.ops.ranks import kthvalue as kthvalue
+from ._core.ops.ranks import median as median
+from ._core.ops.ranks import mode as mode
+from ._core.ops.ranks import nanmedian as nanmedian
+from ._core.ops.ranks import nanquantile as nanquantile
+from ._core.ops.ranks import quantile as quantile
 from ._core.ops.rearranging import broadcast_to as broadcast_to
 from ._core.ops.rearranging import flip as flip
 from ._core.ops.rearranging import movedim as movedim
@@ -76,6 +89,49 @@ from ._core.ops.rearranging import tril as tril
 from ._core.ops.rearranging import triu as triu
 from ._core.ops.reductions import mean as mean
 from ._core.ops.reductions import sum as sum
+from ._core.ops.scans import cummax as cummax
+from ._core.ops.scans import cummin as cummin
+from ._core.ops.scans import cumprod as cumprod
+from ._core.ops.scans import diff as diff
+from ._core.ops.scans import logcumsumexp as logcumsumexp
+from ._core.ops.scattering import index_add as index_add
+from ._core.ops.scattering import index_copy as index_copy
+from ._core.ops.scattering import index_fill as index_fill
+from ._core.ops.scattering import index_put as index_put
+from ._core.ops.scattering import index_reduce as index_reduce
+from ._core.ops.scattering import scatter as scatter
+from ._core.ops.scattering import scatter_add as scatter_add
+from ._core.ops.scattering import scatter_reduce as scatter_reduce
+from ._core.ops.selecting import argwhere as argwhere
+from ._core.ops.selecting import count_nonzero as count_nonzero
+from ._core.ops.selecting import masked_scatter as masked_scatter
+from ._core.ops.selecting import masked_select as masked_select
+from ._core.ops.selecting import take as take
+from ._core.ops.selecting import take_along_dim as take_along_dim
+from ._core.ops.sets import bincount as bincount
+from ._core.ops.sets import bucketize as bucketize
+from ._core.ops.sets import isin as isin
+from ._core.ops.sets import searchsorted as searchsorted
+from ._core.ops.sets import unique as unique
+from ._core.ops.sets import unique_consecutive as unique_consecutive
+from ._core.ops.shaping import atleast_1d as atleast_1d
+from ._core.ops.shaping import atleast_2d as atleast_2d
+from ._core.ops.shaping import atleast_3d as atleast_3d
+from ._core.ops.shaping import broadcast_tensors as broadcast_tensors
+from ._core.ops.shaping import column_stack as column_stack
+from ._core.ops.shaping import dstack as dstack
+from ._core.ops.shaping import fliplr as fliplr
+from ._core.ops.shaping import flipud as flipud
+from ._core.ops.shaping import hstack as hstack
+from ._core.ops.shaping import meshgrid as meshgrid
+from ._core.ops.shaping import ravel as ravel
+from ._core.ops.shaping import repeat_interleave as repeat_interleave
+from ._core.ops.shaping import roll as roll
+from ._core.ops.shaping import rot90 as rot90
+from ._core.ops.shaping import swapaxes as swapaxes
+from ._core.ops.shaping import tensor_split as tensor_split
+from ._core.ops.shaping import tile as tile
+from ._core.ops.shaping import vstack as vstack
 from ._core.ops.slicing import chunk as chunk
 from ._core.ops.slicing import narrow as narrow
 from ._core.ops.slicing import select as select
@@ -103,6 +159,12 @@ from ._core.ops.statistics import std as std
 from ._core.ops.statistics import var as var
 from ._core.ops.striding import as_strided as as_strided
 from ._core.ops.table_functions import *
+from ._core.ops.tensor_types import TYPES as _TYPES
+from ._core.ops.tensor_types import finfo as finfo
+from ._core.ops.tensor_types import iinfo as iinfo
+from ._core.ops.tensor_types import is_complex as is_complex
+from ._core.ops.tensor_types import is_floating_point as is_floating_point
+from ._core.ops.tensor_types import numel as numel
 from ._core.ops.views import flatten as flatten
 from ._core.ops.views import permute as permute
 from ._core.ops.views import reshape as reshape
@@ -168,6 +230,19 @@ bfloat16 = _as_dtype("bfloat16")
 float32 = float = _as_dtype("float32")
 float64 = double = _as_dtype("float64")
 
+BoolTensor = _TYPES["BoolTensor"]
+ByteTensor = _TYPES["ByteTensor"]
+CharTensor = _TYPES["CharTensor"]
+ShortTensor = _TYPES["ShortTensor"]
+IntTensor = _TYPES["IntTensor"]
+LongTensor = _TYPES["LongTensor"]
+HalfTensor = _TYPES["HalfTensor"]
+BFloat16Tensor = _TYPES["BFloat16Tensor"]
+FloatTensor = _TYPES["FloatTensor"]
+DoubleTensor = _TYPES["DoubleTensor"]
+
+newaxis = None
+row_stack = vstack
 clip = clamp
 concat = concatenate = cat
 

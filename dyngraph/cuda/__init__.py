@@ -2,6 +2,7 @@
 
 from .._core.cuda.launching import device_ids, synchronize
 from .._core.cuda.memory import max_memory_allocated, memory_allocated, reset_peak_memory_stats
+from .._core.ops.tensor_types import TYPES as _TYPES
 from .devices import (
     DeviceProperties,
     current_device,
@@ -20,9 +21,30 @@ from .devices import (
 from .event import Event
 from .memory import empty_cache, mem_get_info, memory_reserved, set_memory_limit
 
+BoolTensor = _TYPES["cuda.BoolTensor"]
+ByteTensor = _TYPES["cuda.ByteTensor"]
+CharTensor = _TYPES["cuda.CharTensor"]
+ShortTensor = _TYPES["cuda.ShortTensor"]
+IntTensor = _TYPES["cuda.IntTensor"]
+LongTensor = _TYPES["cuda.LongTensor"]
+HalfTensor = _TYPES["cuda.HalfTensor"]
+BFloat16Tensor = _TYPES["cuda.BFloat16Tensor"]
+FloatTensor = _TYPES["cuda.FloatTensor"]
+DoubleTensor = _TYPES["cuda.DoubleTensor"]
+
 __all__ = [
+    "BFloat16Tensor",
+    "BoolTensor",
+    "ByteTensor",
+    "CharTensor",
     "DeviceProperties",
+    "DoubleTensor",
     "Event",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
+    "ShortTensor",
     "current_device",
     "device",
     "device_count",

@@ -141,8 +141,75 @@ rows("new_zeros new_ones", X(2), (3, 4))
 rows("new_full", X(2), (3, 4), 1)
 rows("new_tensor new", X(2), [[1, 0]])
 
+# Scattering and selecting
+
+for index in (Index(2, 4, below=4), Index(1, 3, below=4)):
+    rows("scatter scatter_add", X(2, 4), 1, index, X(2, 5))
+rows("scatter", X(3, 2), 0, Index(4, 2, below=3), 1)
+rows("scatter_add", X(3), -1, Index(5, below=2), X(5))
+for reduce in ("sum", "prod", "mean", "amax", "amin"):
+    for include_self in (True, False):
+        rows("scatter_reduce", X(4, 2), 0, Index(5, 2, below=3), X(5, 2), reduce, include_self=include_self)
+rows("index_reduce", X(2, 4), 1, Index(5, below=3), X(2, 5), "prod")
+rows("index_reduce", X(4, 2), 0, Index(5, below=3), X(5, 2), "amax", include_self=False)
+rows("index_add", X(2, 4, 3), 1, Index(5, below=3), X(2, 5, 3))
+rows("index_add", X(4), 0, Index(5, below=3), X(5), alpha=2, only=DTYPES[:0:-1])
+rows("index_copy", X(2, 4), -1, Index(3, below=3), X(2, 3))
+rows("index_fill", X(2, 4), 1, Index(3, below=2), 1)
+rows("index_fill", X(4, 3), 0, Index(2, below=2), X())
+rows("index_put", X(4, 2), (Index(3, below=3),), X(3, 2))
+rows("index_put", X(2, 4), (Index(5, below=2), Index(5, below=2)), X(5), accumulate=True)
+rows("index_put", X(2, 3), (Mask(2),), X(3), accumulate=True)
+rows("take take_along_dim", X(2, 3), Index(2, 4, below=6))
+rows("take_along_dim", X(2, 3), Index(1, 4, below=3), 1)
+rows("masked_select", X(2, 3), Mask(3))
+rows("masked_scatter", X(2, 3), Mask(3), X(5))
+rows("argwhere count_nonzero", Mask(2, 3))
+rows("count_nonzero", X(2, 3), 1)
+
+# Sets, ranks and scans
+
+rows("unique unique_consecutive", Index(3, 4, below=3), return_inverse=True, return_counts=True, only=WHOLE[:1])
+rows("unique unique_consecutive", Mask(7, 2), return_inverse=True, return_counts=True, dim=0, only=WHOLE[:1])
+rows("unique", Constant(2, 3))
+rows("bincount", Index(7, below=3), minlength=5)
+rows("bincount", Index(7, below=3), weights=Constant(7), only=FLOATS[:1:-1])
+rows("bucketize", Constant(2, 3), Constant(5, ordered=True), right=True, out_int32=True)
+rows("isin", Index(2, 4, below=5), Index(3, below=2))
+rows("isin", Constant(2, 3), Constant(4), invert=True)
+rows("median nanmedian mode diff", X(2, 4))
+rows("median nanmedian mode", X(4, 2), 0, True)
+rows("kthvalue", X(2, 4), 2)
+rows("quantile nanquantile", X(2, 4), 0.3)
+rows("quantile", X(4, 2), X(3, low=0.1, high=0.9), 0, True)
+for interpolation in ("lower", "higher", "nearest", "midpoint"):
+    rows("quantile", X(2, 4), 0.4, 1, interpolation=interpolation)
+rows("cumprod cummax cummin logcumsumexp", X(2, 7), 1)
+rows("diff", X(3, 2), 2, 0, prepend=X(1, 2), append=X(4, 2))
+
+# Diagonals and more shapes
+
+rows("diag diagonal trace fliplr flipud ravel rot90", X(2, 3))
+rows("diag diag_embed", X(3), -1)
+rows("diagonal diag_embed", X(2, 3, 4), 1, 2, 0)
+rows("unfold", X(6, 2), 0, 3, 2)
+rows("rot90", X(2, 3, 4), -1, (2, 0))
+rows("roll repeat_interleave tensor_split", X(5, 3), 2)
+rows("roll", X(2, 3), (1, -4), (0, 1))
+rows("repeat_interleave", X(2, 3), 2, 1)
+rows("repeat_interleave", X(2, 4), Index(4, below=3), 1)
+rows("tile", X(2, 3), (2,))
+rows("tensor_split", X(2, 5), [1, 4, 2, 9], 1)
+rows("swapaxes", X(2, 3, 4), 0, -1)
+rows("meshgrid", X(2), X(3), X(4), indexing="xy")
+rows("broadcast_tensors atleast_1d atleast_2d atleast_3d", X(2, 1), X(3), X())
+rows("hstack vstack row_stack dstack column_stack", [X(3), X(3)])
+rows("hstack vstack dstack column_stack", [X(2, 3), X(2, 3)])
+
 # nn.functional
 
+functional("one_hot", Index(2, 4, below=3))
+functional("one_hot", Index(4, below=3), 5)
 for name in ("abs", "acos", "asin", "atan", "ceil", "cos", "exp", "floor", "reciprocal", "round", "sin", "square"):
     functional(name, X(2, 3, low=-0.9, high=0.9), oracle=like_method(name))
 for name in ("log", "rsqrt", "sqrt"):
@@ -245,6 +312,10 @@ ELSEWHERE = {
     "ops/test_creation.py": """tensor as_tensor empty zeros ones full eye arange linspace empty_like new_empty Tensor
         get_default_dtype set_default_dtype""",
     "ops/test_dtypes.py": "promote_types dtype",
+    "ops/test_shaping.py": "as_strided fill_diagonal_ newaxis",
+    "ops/test_tensor_types.py": """BoolTensor ByteTensor CharTensor ShortTensor IntTensor LongTensor HalfTensor
+        BFloat16Tensor FloatTensor DoubleTensor type finfo iinfo is_complex is_cpu is_xpu is_mps is_meta
+        e pi inf nan""",
     "ops/test_errors.py": "OutOfMemoryError",
     "ops/test_objects.py": """from_numpy numpy item tolist is_tensor Size broadcast_shapes device cpu cuda is_cuda
         shape size ndim dim ndimension numel nelement stride storage_offset data_ptr element_size is_contiguous

@@ -29,6 +29,8 @@ ROUNDING = ("half", "bfloat16", "float")
 # Where docs/tensors.md lists a difference from PyTorch: the operation, and the dtypes concerned.
 OTHER_DTYPE = {"any": ["uint8"], "all": ["uint8"], "square": ["bool"], "F.square": ["bool"]}
 OTHER_DTYPE |= dict.fromkeys(["F.hardtanh", "F.relu6", "F.threshold"], DTYPES[:6])
+# Their in-place forms change no element.
+RESHAPING = ("squeeze", "unsqueeze", "t", "transpose", "swapaxes")
 FLOATS_ONLY = ("F.conv", "F.max_pool", "F.avg_pool")
 
 
@@ -232,7 +234,8 @@ def test_in_place_forms_give_the_same_values_and_gradients(row, device):
             target = layout(tensors[0])
             address, version = target.data_ptr(), target._version
             (result,) = row.call(dg, [target, *tensors[1:]], form)
-            assert result is target and target.data_ptr() == address and target._version > version
+            assert result is target and target.data_ptr() == address
+            assert target._version > version or row.name in RESHAPING
             assert_same([target, *gradients(dg, [target], tensors)], expected, layout.__name__)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from numbers import Integral
 from operator import index
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 from ..dtypes import as_dtype
 from ..formulas import ROWS
@@ -217,8 +217,19 @@ def _as_mask(op: str, mask: object) -> Tensor:
     return mask
 
 
-def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
-    """`input` where the condition holds, else `other`. The branch not taken gets no gradient, not even a NaN."""
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
+def where(condition: Tensor, input: Any = None, other: Any = None) -> Tensor | tuple[Tensor, ...]:
+    """`input` where the condition holds, else `other`. The branch not taken gets no gradient, not even a NaN.
+
+    With the condition alone, the coordinates at which it holds: one vector a dimension.
+    """
+    if input is None and other is None:
+        return as_tensor_operand("where", condition).nonzero(as_tuple=True)
+    if input is None or other is None:
+        raise TypeError("where: expected both branches or neither, got None for one")
     return OPERATIONS["where"].run(_as_mask("where", condition), input, other)
 
 

@@ -9,7 +9,7 @@ from ..._core.ops.picking import scatter_sum, take_slices
 from ..._core.tensor import Tensor
 from .operands import require
 
-__all__ = ["embedding", "embedding_bag"]
+__all__ = ["embedding", "embedding_bag", "one_hot"]
 
 
 def padding_row(op: str, padding_idx: int, rows: int) -> int:
@@ -140,3 +140,18 @@ def embedding_bag(
     if padding_idx is not None:
         bags = bags.masked_fill(input.reshape(-1).eq(padding_row(op, padding_idx, len(weight))), count)
     return _pooled(op, mode, rows.flatten(0, -2), bags, count).to(weight)
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """A new last dimension, with 1 at each class and 0 elsewhere. By default the largest class sets its size."""
+    if as_tensor_operand("one_hot", tensor).dtype.name != "int64":
+        raise RuntimeError(f"one_hot: the classes must be int64, got {tensor.dtype.name}")
+    if num_classes == -1 and tensor.numel():
+        num_classes = int(tensor.max()) + 1
+    if num_classes <= 0:
+        raise RuntimeError(f"one_hot: num_classes must be positive, or -1 to count what is there, got {num_classes}")
+    classes = tensor.unsqueeze(-1)
+    try:
+        return scatter_sum("one_hot", classes.new_ones(classes.shape), -1, classes, num_classes)
+    except IndexError as error:
+        raise RuntimeError(*error.args) from None

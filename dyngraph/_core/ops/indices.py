@@ -1,0 +1,70 @@
+"""What the operations that take an index or a mask share: checks, a watch on changes, and in-place forms."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..tensor import Tensor, install
+from .checks import as_tensor_operand
+from .custom import record_function
+from .joining import cat
+
+
+def as_index(op: str, value: object) -> Tensor:
+    index = as_tensor_operand(op, value)
+    if index.dtype.name not in ("int64", "int32") and index.numel():
+        raise RuntimeError(f"{op}: the index must be int64 or int32, got {index.dtype.name}")
+    return index.long()
+
+
+def as_mask(op: str, value: object) -> Tensor:
+    mask = as_tensor_operand(op, value)
+    if mask.dtype.name != "bool":
+        raise RuntimeError(f"{op}: the mask must be of bools, got {mask.dtype.name}")
+    return mask
+
+
+def as_source(op: str, value: object, target: Tensor) -> Tensor:
+    source = as_tensor_operand(op, value)
+    if source.dtype is not target.dtype:
+        raise RuntimeError(f"{op}: cannot put {source.dtype.name} values into a {target.dtype.name} tensor")
+    return source
+
+
+def with_a_dimension(input: Tensor) -> Tensor:
+    """A 0-d tensor counts as a vector of one element."""
+    return input if input.ndim else input.unsqueeze(0)
+
+
+def run_starts(ordered: Tensor, dim: int) -> Tensor:
+    """Where an element differs from the one before it along a dimension. The first always does."""
+    count = ordered.size(dim)
+    if count <= 1:
+        return ordered.new_ones(ordered.shape, dtype="bool")
+    changes = ordered.narrow(dim, 1, count - 1).ne(ordered.narrow(dim, 0, count - 1))
+    return cat([changes.new_ones(changes.narrow(dim, 0, 1).shape), changes], dim)
+
+
+def watching(op: str, result: Tensor, *indices: Tensor) -> Tensor:
+    """The new tensor `result`, whose backward raises if one of the indices or masks has changed since."""
+    if not result.requires_grad:
+        return result
+    watched = result.detach()
+    record_function(op, (result,), [watched], [], list(indices), lambda gradients, saved: tuple(gradients))
+    return watched
+
+
+def install_in_place(*functions: Callable[..., Tensor]) -> None:
+    """Give `Tensor` the methods `name_`. The result is complete before it is written, so operands may overlap."""
+
+    def install_one(function: Callable[..., Tensor]) -> None:
+        @functools.wraps(function)
+        def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+            return self.copy_(function(self, *args, **kwargs))
+
+        in_place.__name__ = in_place.__qualname__ = f"{function.__name__}_"
+        in_place.__doc__ = f"`{function.__name__}`, in place."
+        install(in_place.__name__, in_place)
+
+    for function in functions:
+        install_one(function)

@@ -1,0 +1,76 @@
+"""Choosing elements by flat positions or by a mask."""
+
+from ..layout import broadcast_shapes, normalize_dim
+from ..tensor import Tensor, method
+from .arithmetic import where
+from .checks import as_tensor_operand
+from .indices import as_index, as_mask, as_source, install_in_place, watching
+from .joining import cat
+from .picking import take_slices, wrap_indices
+from .sorting import flat_nonzero
+from .statistics import Dims
+
+
+@method
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at positions of the flattened tensor, in the shape of the index."""
+    flat = as_tensor_operand("take", input).reshape(-1)
+    positions = wrap_indices("take", as_index("take", index), len(flat))
+    return watching("take", take_slices("take", flat, 0, positions), index)
+
+
+@method
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, but the other dimensions broadcast and negative indices count from the end."""
+    op = "take_along_dim"
+    table, positions = as_tensor_operand(op, input), as_index(op, indices)
+    if dim is None or table.ndim == positions.ndim == 0:
+        table, positions = table.reshape(-1), positions.reshape(-1)
+    if table.ndim != positions.ndim:
+        raise RuntimeError(f"{op}: shapes {tuple(input.shape)} and {tuple(indices.shape)} differ in rank")
+    axis = normalize_dim(op, dim or 0, table.ndim)
+    shape = list(broadcast_shapes(*((*each.shape[:axis], 1, *each.shape[axis + 1 :]) for each in (table, positions))))
+    shape[axis] = -1
+    result = table.expand(shape).gather(axis, wrap_indices(op, positions, table.size(axis)).expand(shape))
+    return watching(op, result if dim is None or input.ndim else result.squeeze(), indices)
+
+
+def _broadcast(op: str, input: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    shape = broadcast_shapes(as_tensor_operand(op, input).shape, as_mask(op, mask).shape)
+    return input.expand(shape), mask.expand(shape)
+
+
+@method
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """The elements where the mask is set, as a vector. The two broadcast."""
+    input, chosen = _broadcast("masked_select", input, mask)
+    return watching("masked_select", take_slices("masked_select", input.reshape(-1), 0, flat_nonzero(chosen)), mask)
+
+
+@method
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """The input, with the source's elements, one after another, where the mask is set."""
+    op = "masked_scatter"
+    input, chosen = _broadcast(op, input, mask)
+    # Elements that stay read a spare zero, so nobody has to count the mask.
+    supply = cat([input.new_zeros(1), as_source(op, source, input).reshape(-1)])
+    try:
+        taken = take_slices(op, supply, 0, chosen.reshape(-1).cumsum(0).view(chosen.shape) * chosen)
+    except IndexError:
+        raise RuntimeError(f"{op}: the mask needs {int(chosen.sum())} elements, got {source.numel()}") from None
+    return watching(op, where(chosen, taken, input), mask)
+
+
+@method
+def argwhere(input: Tensor) -> Tensor:
+    """The coordinates of the elements that are not zero, one row each."""
+    return as_tensor_operand("argwhere", input).nonzero()
+
+
+@method
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are not zero, over some dimensions or all."""
+    return as_tensor_operand("count_nonzero", input).bool().sum(dim)
+
+
+install_in_place(masked_scatter)

@@ -1,0 +1,133 @@
+"""Questions about a tensor's type: the limits of dtypes, and the classes such as `FloatTensor` of older programs."""
+
+from typing import Any
+
+from ..dtypes import DType, as_dtype, get_default_dtype
+from ..tensor import Tensor, install, method
+from .checks import as_tensor_operand
+from .factories import DeviceLike, DTypeLike, legacy_tensor
+
+# The bits after the point, and the largest exponent.
+_FORMATS = {"float16": (10, 15), "bfloat16": (7, 127), "float32": (23, 127), "float64": (52, 1023)}
+_DECIMAL_DIGITS = {"float16": 3, "bfloat16": 2, "float32": 6, "float64": 15}
+
+
+class _Limits:
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value}' for name, value in vars(self).items())})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Limits) and vars(self) == vars(other)
+
+
+class finfo(_Limits):
+    """The limits of a floating-point dtype, or of the default one."""
+
+    def __init__(self, type: DTypeLike = None) -> None:
+        dtype = get_default_dtype() if type is None else as_dtype(type, "finfo")
+        if not dtype.is_floating_point:
+            raise TypeError(f"finfo: expected a floating-point dtype, got {dtype.name}; use iinfo")
+        fraction, exponent = _FORMATS[dtype.name]
+        self.dtype = dtype.name
+        self.bits = 8 * dtype.itemsize
+        self.eps = 2.0**-fraction
+        self.max = (2 - self.eps) * 2.0**exponent
+        self.min = -self.max
+        self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)
+        self.resolution = 10.0 ** -_DECIMAL_DIGITS[dtype.name]
+
+
+class iinfo(_Limits):
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: DTypeLike) -> None:
+        dtype = as_dtype(type, "iinfo")
+        if dtype.is_floating_point or dtype.name == "bool":
+            raise TypeError(f"iinfo: expected an integer dtype, got {dtype.name}")
+        self.dtype = dtype.name
+        self.bits = 8 * dtype.itemsize
+        self.min = -(1 << self.bits - 1) if dtype.is_signed else 0
+        self.max = self.min + (1 << self.bits) - 1
+
+
+class TensorType(type):
+    """A dtype and a kind of device. Calling it makes a plain `Tensor`, and `isinstance` looks at those two."""
+
+    dtype: DType
+    is_cuda: bool
+
+    def __call__(cls, *arguments: Any, device: DeviceLike = None) -> Tensor:
+        usual = "cuda" if cls.is_cuda else "cpu"
+        result = legacy_tensor(cls.__name__, arguments, cls.dtype, usual if device is None else device)
+        if result.is_cuda != cls.is_cuda:
+            raise RuntimeError(f"{cls.__name__}: expected a {usual} device, got {device}")
+        return result
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
+
+
+_PREFIXES = {
+    "bool": "Bool",
+    "uint8": "Byte",
+    "int8": "Char",
+    "int16": "Short",
+    "int32": "Int",
+    "int64": "Long",
+    "float16": "Half",
+    "bfloat16": "BFloat16",
+    "float32": "Float",
+    "float64": "Double",
+}
+# By their names below the package, such as "cuda.FloatTensor".
+TYPES = {
+    f"{place}{prefix}Tensor": TensorType(
+        f"{prefix}Tensor",
+        (),
+        {"dtype": as_dtype(dtype), "is_cuda": bool(place), "__module__": f"dyngraph.{place}".rstrip(".")},
+    )
+    for dtype, prefix in _PREFIXES.items()
+    for place in ("", "cuda.")
+}
+
+
+def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> Tensor | str:
+    """The tensor as a dtype, as a class such as `FloatTensor`, or as its name. With no argument, that name."""
+    if dtype is None:
+        return f"dyngraph.{'cuda.' if self.is_cuda else ''}{_PREFIXES[self.dtype.name]}Tensor"
+    if dtype is Tensor:
+        return self.to("cpu", get_default_dtype(), non_blocking=non_blocking)
+    if isinstance(dtype, str) and dtype.endswith("Tensor"):
+        package, _, name = dtype.partition(".")
+        if package not in ("dyngraph", "torch") or name not in TYPES:
+            raise ValueError(f"type: {dtype!r} is not the name of a tensor type")
+        dtype = TYPES[name]
+    if not isinstance(dtype, TensorType):
+        return self.to(dtype=as_dtype(dtype, "type"), non_blocking=non_blocking)
+    device = None if dtype.is_cuda == self.is_cuda else "cuda" if dtype.is_cuda else "cpu"
+    return self.to(device=device, dtype=dtype.dtype, non_blocking=non_blocking)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is one of the four floating-point types."""
+    return as_tensor_operand("is_floating_point", input).is_floating_point()
+
+
+@method
+def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex, which none is."""
+    return as_tensor_operand("is_complex", input).dtype.is_complex
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return as_tensor_operand("numel", input).numel()
+
+
+def _is_on(kind: str) -> property:
+    return property(lambda self: self.device.type == kind, doc=f"Whether the device's type is {kind!r}.")
+
+
+install("type", _type)
+for _kind in ("cpu", "xpu", "mps", "meta"):
+    install(f"is_{_kind}", _is_on(_kind))
