@@ -17,6 +17,11 @@ def functional(names, *args, **kwargs):
     rows(" ".join(f"F.{name}" for name in names.split()), *args, **kwargs)
 
 
+def weighted_counts(input, weights):
+    """Of no elements, PyTorch's are integers."""
+    return input.bincount(weights).to(weights.dtype)
+
+
 def like_method(name):
     return lambda input, *args: getattr(input, name)(*args)
 
@@ -143,16 +148,28 @@ rows("new_tensor new", X(2), [[1, 0]])
 
 # Scattering and selecting
 
-for index in (Index(2, 4, below=4), Index(1, 3, below=4)):
-    rows("scatter scatter_add", X(2, 4), 1, index, X(2, 5))
+
+def on_trimmed_source(name):
+    """PyTorch's gradient is wrong for a source that is larger than the index."""
+
+    def oracle(input, dim, index, src, *args, **kwargs):
+        trimmed = src[tuple(map(slice, index.shape))] if index.numel() else src
+        return getattr(input, name)(dim, index, trimmed, *args, **kwargs)
+
+    return oracle
+
+
+for name in ("scatter", "scatter_add"):
+    rows(name, X(2, 4), 1, Index(2, 2 if name == "scatter" else 5, below=4), X(2, 5), oracle=on_trimmed_source(name))
+    rows(name, X(2, 4), -1, Index(1, 3, below=4), X(2, 5), oracle=on_trimmed_source(name))
 rows("scatter", X(3, 2), 0, Index(4, 2, below=3), 1)
-rows("scatter_add", X(3), -1, Index(5, below=2), X(5))
 for reduce in ("sum", "prod", "mean", "amax", "amin"):
     for include_self in (True, False):
-        rows("scatter_reduce", X(4, 2), 0, Index(5, 2, below=3), X(5, 2), reduce, include_self=include_self)
+        arguments = X(4, 2), 0, Index(5, 2, below=3), X(5, 2), reduce
+        rows("scatter_reduce", *arguments, include_self=include_self, oracle=on_trimmed_source("scatter_reduce"))
 rows("index_reduce", X(2, 4), 1, Index(5, below=3), X(2, 5), "prod")
 rows("index_reduce", X(4, 2), 0, Index(5, below=3), X(5, 2), "amax", include_self=False)
-rows("index_add", X(2, 4, 3), 1, Index(5, below=3), X(2, 5, 3))
+rows("index_add", X(2, 4, 3), 1, Index(4, below=3), X(2, 4, 3))
 rows("index_add", X(4), 0, Index(5, below=3), X(5), alpha=2, only=DTYPES[:0:-1])
 rows("index_copy", X(2, 4), -1, Index(3, below=3), X(2, 3))
 rows("index_fill", X(2, 4), 1, Index(3, below=2), 1)
@@ -161,7 +178,7 @@ rows("index_put", X(4, 2), (Index(3, below=3),), X(3, 2))
 rows("index_put", X(2, 4), (Index(5, below=2), Index(5, below=2)), X(5), accumulate=True)
 rows("index_put", X(2, 3), (Mask(2),), X(3), accumulate=True)
 rows("take take_along_dim", X(2, 3), Index(2, 4, below=6))
-rows("take_along_dim", X(2, 3), Index(1, 4, below=3), 1)
+rows("take_along_dim", X(3, 2), Index(4, 1, below=3), 0)
 rows("masked_select", X(2, 3), Mask(3))
 rows("masked_scatter", X(2, 3), Mask(3), X(5))
 rows("argwhere count_nonzero", Mask(2, 3))
@@ -173,7 +190,7 @@ rows("unique unique_consecutive", Index(3, 4, below=3), return_inverse=True, ret
 rows("unique unique_consecutive", Mask(7, 2), return_inverse=True, return_counts=True, dim=0, only=WHOLE[:1])
 rows("unique", Constant(2, 3))
 rows("bincount", Index(7, below=3), minlength=5)
-rows("bincount", Index(7, below=3), weights=Constant(7), only=FLOATS[:1:-1])
+rows("bincount", Index(7, below=3), weights=Constant(7), only=FLOATS[:1:-1], oracle=weighted_counts)
 rows("bucketize", Constant(2, 3), Constant(5, ordered=True), right=True, out_int32=True)
 rows("isin", Index(2, 4, below=5), Index(3, below=2))
 rows("isin", Constant(2, 3), Constant(4), invert=True)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +84,7 @@ def _as_values(op: str, value: Tensor | float, other: Tensor) -> Tensor:
     if not isinstance(value, int | float | np.number):
         return as_tensor_operand(op, value)
     widest = "float64" if is_floating(value) else "int64"
-    return other.new_full((), cast(float, value), dtype=None if other.is_floating_point() else widest)
+    return other.new_full((), value, dtype=None if other.is_floating_point() else widest)
 
 
 def searchsorted(
