@@ -224,3 +224,28 @@ def fork_rng(
     finally:
         for generator, state in states.items():
             generator.set_state(state)
+
+
+class Replay:
+    """Inside this block, the default generators of all devices repeat what they drew after the object was made.
+
+    Afterwards they go on as if the block had not run. Unlike `fork_rng`, this never has to ask which devices exist.
+    """
+
+    def __init__(self) -> None:
+        self._cuda_seed = _cuda_seed
+        self._states = {generator: generator.__getstate__() for generator in self._generators()}
+
+    @staticmethod
+    def _generators() -> list[Generator]:
+        return [default_generator, *_cuda_generators.values()]
+
+    def __enter__(self) -> None:
+        self._outside = {generator: generator._stream for generator in self._generators()}
+        for generator in self._outside:
+            state = self._states.get(generator)
+            generator._stream = _stream(self._cuda_seed) if state is None else _decoded("replay", state)
+
+    def __exit__(self, *details: object) -> None:
+        for generator, stream in self._outside.items():
+            generator._stream = stream
