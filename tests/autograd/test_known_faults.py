@@ -453,6 +453,41 @@ def test_batch_norm_with_one_value_per_channel_keeps_its_statistics_finite():
     assert_close(layer.eval()(dg.tensor(values)), (values - mean) / np.sqrt(variance + 1e-5), rtol=1e-5)
 
 
+# Randomness and files
+
+
+def normal_tail_mean(low, high):
+    """The mean of a standard normal restricted to 0 < low < z < high."""
+    mass = (math.erfc(low / math.sqrt(2)) - math.erfc(high / math.sqrt(2))) / 2
+    return (math.exp(-low * low / 2) - math.exp(-high * high / 2)) / math.sqrt(2 * math.pi) / mass
+
+
+@pytest.mark.beyond_torch
+@in_subprocess
+def test_truncated_normal_is_right_and_prompt_far_from_the_mean():
+    signal.alarm(15)
+    for low, high in [(9.0, 10.0), (6.0, 1e6), (12.0, math.inf)]:
+        z = host(nn.init.trunc_normal_(dg.empty(4000), mean=0.0, std=1.0, a=low, b=high))
+        assert low <= z.min() and z.max() <= high
+        np.testing.assert_allclose(z.mean() - low, normal_tail_mean(low, high) - low, rtol=0.1)
+    signal.alarm(0)
+
+
+@pytest.mark.beyond_torch
+@in_subprocess
+def test_a_save_killed_halfway_leaves_the_old_file(tmp_path):
+    path, large = tmp_path / "model.ckpt", dg.from_numpy(np.random.RandomState(0).rand(2**18))
+    dg.save({"w": dg.ones(3)}, path)
+
+    def save_until_killed():
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**19, 2**19))
+        dg.save({"w": large}, path)
+
+    assert exit_code_of_fork(save_until_killed) == -signal.SIGXFSZ
+    assert dg.load(path)["w"].tolist() == [1, 1, 1]
+
+
 # Threads and processes
 
 

@@ -10,7 +10,7 @@ from ..dtypes import DType, as_dtype
 from ..tensor import Tensor, install, method
 from .copying import to
 from .creation import tensor
-from .interop import to_numpy
+from .interop import strided_view, to_numpy
 
 CASTS = {
     "bool": "bool",
@@ -112,6 +112,11 @@ def wrap(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:
     return result.requires_grad_(requires_grad)
 
 
+def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
+    """A leaf of a subclass on the memory of `data`, for that subclass's `__new__`."""
+    return wrap(cls, data, require_grad)
+
+
 def rebuild(kind: type[Tensor], values: np.ndarray, dtype: DType, requires_grad: bool, device: str = "cpu") -> Tensor:
     """Stored pickles name this function, so it keeps its place and its arguments."""
     return wrap(kind, tensor(values, dtype, device), requires_grad)
@@ -131,18 +136,32 @@ def __copy__(self: Tensor) -> Tensor:
     return result
 
 
+def _copied_elements(source: Tensor, memo: dict[Any, Any]) -> Tensor:
+    """A view stays on its base's memory. Tensors that show the same elements, like tied weights, stay tied."""
+    base = source._base
+    if base is not None and base.is_contiguous() and source.numel():
+        offset = source.storage_offset() - base.storage_offset()
+        start = source.data_ptr() - offset * source.element_size()
+        reaches = [(count - 1) * stride for count, stride in zip(source.shape, source.stride(), strict=True)]
+        low, high = (offset + sum(pick(each, 0) for each in reaches) for pick in (min, max))
+        if (start, source.dtype) == (base.data_ptr(), base.dtype) and low >= 0 and high < base.numel():
+            return strided_view(_copied_elements(base, memo), offset, source.shape, source.stride())
+    elements = (source.data_ptr(), source.device, source.dtype, source.shape, source.stride())
+    if elements not in memo:
+        memo[elements] = source.detach().clone()
+    copied: Tensor = memo[elements]
+    return copied
+
+
 @method
 def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     if not self.is_leaf:
         raise RuntimeError("deepcopy: only leaves can be copied, since a graph cannot; use detach() or clone()")
-    # Tensors that show the same elements, like tied weights in a state dict, stay tied.
-    elements = (self.data_ptr(), self.device, self.dtype, self.shape, self.stride())
-    if elements not in memo:
-        memo[elements] = self.detach().clone()
-    result = memo[id(self)] = wrap(type(self), memo[elements], self.requires_grad)
+    result = memo[id(self)] = wrap(type(self), _copied_elements(self, memo), self.requires_grad)
     result.grad = copy.deepcopy(None if self.grad is None else self.grad.detach(), memo)
     vars(result).update(copy.deepcopy(vars(self), memo))
     return result
 
 
 install("numpy", to_numpy)
+install("_make_subclass", staticmethod(_make_subclass))

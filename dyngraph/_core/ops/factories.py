@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ..backend import Device
-from ..dtypes import DType, get_default_dtype
+from ..dtypes import DType, as_dtype, get_default_dtype
 from ..layout import Size
 from ..tensor import Tensor, install, method
 from .arithmetic import where
@@ -153,6 +153,13 @@ def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> 
     return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
 
 
+def _check_ends(op: str, first: float, last: float, dtype: DTypeLike) -> None:
+    """The final cast to an integer dtype would wrap silently."""
+    name = as_dtype(dtype).name
+    if "int" in name and not all(np.iinfo(name).min <= int(end) <= np.iinfo(name).max for end in (first, last)):
+        raise RuntimeError(f"{op}: the values from {first} to {last} cannot be converted to {name} without overflow")
+
+
 def arange(
     start: float | None = None,
     end: float | None = None,
@@ -174,6 +181,8 @@ def arange(
         dtype = get_default_dtype() if dtype is None else dtype
     else:
         values = count_up("arange", -((first - last) // stride), device)
+    if len(values):
+        _check_ends("arange", first, first + (len(values) - 1) * stride, dtype or "int64")
     if (first, stride) != (0, 1):
         values.mul_(stride).add_(first)
     return values.to(dtype=dtype).requires_grad_(requires_grad)
@@ -191,6 +200,8 @@ def linspace(
     """`steps` evenly spaced values from `start` to `end`, both included."""
     start, end = _number("linspace", start), _number("linspace", end)
     index = count_up("linspace", steps, device).to("float64")
+    if len(index) and dtype is not None:
+        _check_ends("linspace", start, end if len(index) > 1 else start, dtype)
     step = (end - start) / max(steps - 1, 1)
     # Each half counts from its own end, so both ends are exact.
     values = where(index < max(steps // 2, 1), start + index * step, end - (steps - 1 - index) * step)
@@ -217,6 +228,8 @@ def legacy_tensor(op: str, arguments: tuple[Any, ...], dtype: DTypeLike, device:
 
 
 def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None) -> None:
+    if self.data_ptr():
+        return  # a subclass's __new__ has given it its content
     self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
 
 
