@@ -158,3 +158,19 @@ def test_random_mixed_indices_read_and_write_as_in_pytorch():
     for _ in range(300):
         key = random_index(random, values.shape)
         assert_same(run(dg, key), run(torch, key), str(key))
+
+
+def test_a_gpu_is_not_waited_for_and_reports_bad_values_at_its_next_wait(cuda):
+    x, index = dg.ones(3, device="cuda"), dg.tensor([0, 3, 1], device="cuda")
+    for call in (
+        lambda: x.scatter(0, index, x),
+        lambda: x.scatter_reduce(0, index, x, "amax", include_self=False),
+        lambda: x.index_fill(0, index, 0),
+        lambda: x.masked_scatter(x > 0, x[:2]),
+        lambda: x.quantile(x * 1.1, interpolation="lower"),
+        lambda: x.repeat_interleave(index, output_size=3),
+        lambda: dg.nn.functional.one_hot(index, 3),
+    ):
+        call()
+        with pytest.raises(IndexError):
+            dg.cuda.synchronize()

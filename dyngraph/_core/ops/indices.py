@@ -1,13 +1,15 @@
-"""What the operations that take an index or a mask share: checks, a watch on changes, and in-place forms."""
+"""What the operations on indices and order share: checks, a watch on changes, NumPy's keywords, in-place forms."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ..tensor import Tensor, install
 from .checks import as_tensor_operand
 from .custom import record_function
 from .joining import cat
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def as_index(op: str, value: object) -> Tensor:
@@ -52,6 +54,21 @@ def watching(op: str, result: Tensor, *indices: Tensor) -> Tensor:
     watched = result.detach()
     record_function(op, (result,), [watched], [], list(indices), lambda gradients, saved: tuple(gradients))
     return watched
+
+
+def with_axis(function: _Function) -> _Function:
+    """Decorator: `axis` and `keepdims` are accepted for `dim` and `keepdim`."""
+
+    @functools.wraps(function)
+    def accepting(*args: Any, **kwargs: Any) -> Any:
+        for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
+            if alias in kwargs:
+                if name in kwargs:
+                    raise TypeError(f"{function.__name__}: give either {name} or {alias}, not both")
+                kwargs[name] = kwargs.pop(alias)
+        return function(*args, **kwargs)
+
+    return cast(_Function, accepting)
 
 
 def install_in_place(*functions: Callable[..., Tensor]) -> None:

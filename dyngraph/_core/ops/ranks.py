@@ -10,7 +10,7 @@ from ..tensor import Tensor, method
 from .arithmetic import where
 from .checks import as_float_operand, as_tensor_operand
 from .custom import with_gradient
-from .indices import run_starts, with_a_dimension
+from .indices import run_starts, with_a_dimension, with_axis
 from .picking import scatter_sum
 from .statistics import ValuesAndIndices
 
@@ -21,6 +21,8 @@ INTERPOLATIONS = ("linear", "midpoint", *ROUNDINGS)
 def _ranked(op: str, input: Tensor, dim: int, keepdim: bool, rank: Callable[[Tensor, int], Tensor]) -> ValuesAndIndices:
     """The element at `rank(ordered, axis)` in each line's stable order."""
     axis = normalize_dim(op, dim, as_tensor_operand(op, input).ndim)
+    if not isinstance(keepdim, bool):
+        raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}")
     lines = with_a_dimension(input)
     if lines.size(axis) == 0:
         raise IndexError(f"{op}: shape {tuple(input.shape)} has no elements along dim={dim} to choose from")
@@ -33,6 +35,7 @@ def _ranked(op: str, input: Tensor, dim: int, keepdim: bool, rank: Callable[[Ten
 
 
 @method
+@with_axis
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The k-th smallest value along a dimension, counting from 1, and its index."""
 
@@ -67,18 +70,21 @@ def _median(op: str, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bo
 
 
 @method
+@with_axis
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower median of all elements, whose ties share the gradient; or (values, indices) along a dimension."""
     return _median("median", input, dim, keepdim, False)
 
 
 @method
+@with_axis
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """`median` of the elements that are not NaN."""
     return _median("nanmedian", input, dim, keepdim, True)
 
 
 @method
+@with_axis
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The smallest of the most frequent values along a dimension, and the index of its last occurrence."""
 
@@ -138,6 +144,7 @@ def _quantile(
 
 
 @method
+@with_axis
 def quantile(
     input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
@@ -146,6 +153,7 @@ def quantile(
 
 
 @method
+@with_axis
 def nanquantile(
     input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:

@@ -10,7 +10,7 @@ from .arithmetic import where
 from .checks import as_float_operand, as_tensor_operand
 from .creation import count_up
 from .factories import DTypeLike
-from .indices import install_in_place, with_a_dimension
+from .indices import install_in_place, with_a_dimension, with_axis
 from .joining import cat, stack
 from .statistics import ValuesAndIndices, chain, cumsum
 
@@ -46,6 +46,7 @@ def _running_products(x: Tensor) -> Tensor:
 
 
 @method
+@with_axis
 def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
     """The running products along a dimension. Gradients involve no division, so they are exact at zeros."""
     if not as_tensor_operand("cumprod", input).is_floating_point() and dtype is None:
@@ -67,18 +68,21 @@ def _running_extreme(op: str, input: Tensor, dim: int, reaches: Callable[[Tensor
 
 
 @method
+@with_axis
 def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
     """The running maxima along a dimension, and where each was last seen."""
     return _running_extreme("cummax", input, dim, operator.ge)
 
 
 @method
+@with_axis
 def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
     """The running minima along a dimension, and where each was last seen."""
     return _running_extreme("cummin", input, dim, operator.le)
 
 
 @method
+@with_axis
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """log(cumsum(exp(input))) without overflow. An element of -inf gets a zero gradient."""
 
@@ -90,6 +94,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
 
 
 @method
+@with_axis
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:

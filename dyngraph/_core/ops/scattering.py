@@ -14,7 +14,7 @@ from .arithmetic import where
 from .checks import as_tensor_operand
 from .creation import count_up
 from .custom import with_gradient
-from .indices import as_index, as_source, install_in_place, run_starts, watching, with_a_dimension
+from .indices import as_index, as_source, install_in_place, run_starts, watching, with_a_dimension, with_axis
 from .joining import cat
 from .picking import scatter_sum, wrap_indices
 from .scans import scan
@@ -57,6 +57,9 @@ class Routes(NamedTuple):
 
 
 def _overwritten(base: Tensor, routes: Routes, source: Tensor) -> Tensor:
+    if not source.requires_grad and not any(source.stride()):
+        # One value for all, as when a number is scattered: it does not matter which write is the last.
+        return where(routes.counts(base) > 0, source[(0,) * source.ndim], base)
     senders = routes.last_senders()
     pick = source.gather if senders.ndim > 1 else source.index_select
     return where(routes.spread(senders >= 0, base), pick(routes.dim, senders.clamp_min(0)), base)
@@ -150,6 +153,7 @@ def _scatter(
 
 
 @method
+@with_axis
 def scatter(
     input: Tensor,
     dim: int,
@@ -174,12 +178,14 @@ def scatter(
 
 
 @method
+@with_axis
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """For dim=0, `out[index[i][j]][j] += src[i][j]`."""
     return _scatter("scatter_add", input, dim, index, src, "sum")
 
 
 @method
+@with_axis
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -208,20 +214,26 @@ def _send_slices(
 
 
 @method
+@with_axis
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """For dim=0, `out[index[i]] += alpha * source[i]`."""
     if alpha != 1:
-        source = as_tensor_operand("index_add", source) * alpha
+        integers = not as_tensor_operand("index_add", source).is_floating_point()
+        if integers and alpha % 1:
+            raise RuntimeError(f"index_add: alpha must be whole for a {source.dtype.name} source, got {alpha}")
+        source = source * (source.new_full((), alpha) if integers else alpha)
     return _send_slices("index_add", input, dim, index, source, "sum")
 
 
 @method
+@with_axis
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """For dim=0, `out[index[i]] = source[i]`. Of several writes the last wins, and only it gets a gradient."""
     return _send_slices("index_copy", input, dim, index, source, None)
 
 
 @method
+@with_axis
 def index_reduce(
     input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -230,6 +242,7 @@ def index_reduce(
 
 
 @method
+@with_axis
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
     """For dim=0, `out[index[i]] = value`, which is a number or a 0-d tensor. Negative indices count from the end."""
     routes = _slice_routes("index_fill", input, dim, index)

@@ -4,7 +4,7 @@ from ..layout import broadcast_shapes, normalize_dim
 from ..tensor import Tensor, method
 from .arithmetic import where
 from .checks import as_tensor_operand
-from .indices import as_index, as_mask, as_source, install_in_place, watching
+from .indices import as_index, as_mask, as_source, install_in_place, watching, with_axis
 from .joining import cat
 from .picking import take_slices, wrap_indices
 from .sorting import flat_nonzero
@@ -20,6 +20,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
 
 
 @method
+@with_axis
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, but the other dimensions broadcast and negative indices count from the end."""
     op = "take_along_dim"
@@ -68,6 +69,7 @@ def argwhere(input: Tensor) -> Tensor:
 
 
 @method
+@with_axis
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are not zero, over some dimensions or all."""
     return as_tensor_operand("count_nonzero", input).bool().sum(dim)

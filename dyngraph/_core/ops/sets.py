@@ -11,7 +11,7 @@ from ..tensor import Tensor, method
 from . import ordering
 from .checks import as_tensor_operand, is_floating
 from .creation import count_up
-from .indices import as_index, run_starts
+from .indices import as_index, run_starts, with_axis
 from .picking import scatter_sum
 from .sorting import flat_nonzero
 
@@ -40,6 +40,7 @@ def _distinct(op: str, input: Tensor, dim: int | None, sort: bool, return_invers
 
 
 @method
+@with_axis
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -55,6 +56,7 @@ def unique(
 
 
 @method
+@with_axis
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

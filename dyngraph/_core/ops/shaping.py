@@ -12,7 +12,7 @@ from .checks import as_tensor_operand
 from .creation import count_up
 from .factories import Shape
 from .history import adopt_layout
-from .indices import as_index, watching
+from .indices import as_index, watching, with_axis
 from .joining import cat
 from .ordering import searchsorted
 from .picking import take_slices, wrap_indices
@@ -23,11 +23,14 @@ def _listed(values: Shape) -> list[int]:
 
 
 def _tensors(op: str, given: Sequence[Any]) -> list[Tensor]:
-    """Tensors that come one by one or as one sequence."""
     if not isinstance(given, tuple | list):
         raise TypeError(f"{op}: expected a sequence of tensors, got {type(given).__name__}")
-    items = given[0] if len(given) == 1 and isinstance(given[0], tuple | list) else given
-    return [as_tensor_operand(op, item) for item in items]
+    return [as_tensor_operand(op, item) for item in given]
+
+
+def _unpacked(op: str, given: tuple[Any, ...]) -> list[Tensor]:
+    """Tensors that come one by one or as one sequence."""
+    return _tensors(op, given[0] if len(given) == 1 and isinstance(given[0], tuple | list) else given)
 
 
 def _of_rank(op: str, input: Tensor, least: int) -> Tensor:
@@ -74,7 +77,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 def roll(input: Tensor, shifts: Shape, dims: Shape | None = None) -> Tensor:
     """A copy shifted along dimensions, or as if flat; what leaves at one end comes back at the other."""
     steps, axes = _listed(shifts), [] if dims is None else _listed(dims)
-    result = as_tensor_operand("roll", input) if axes and _of_rank("roll", input, 1).ndim else ravel(input)
+    result = _of_rank("roll", input, 1) if axes else as_tensor_operand("roll", input).reshape(-1)
     if len(steps) != max(len(axes), 1):
         raise RuntimeError(f"roll: shifts {shifts} and dims {dims} must be equally many")
     for step, dim in zip(steps, axes or [0], strict=True):
@@ -105,6 +108,7 @@ def _owners(op: str, repeats: Tensor, output_size: int | None) -> Tensor:
 
 
 @method
+@with_axis
 def repeat_interleave(
     input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
@@ -140,7 +144,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     """Views in which each vector runs along a dimension of its own. "xy" swaps the first two; the default is "ij"."""
-    vectors = _tensors("meshgrid", tensors)
+    vectors = _unpacked("meshgrid", tensors)
     if indexing not in (None, "ij", "xy"):
         raise RuntimeError(f"meshgrid: indexing must be 'ij' or 'xy', got {indexing!r}")
     if len({(each.dtype, each.device) for each in vectors}) != 1 or any(each.ndim > 1 for each in vectors):
@@ -161,7 +165,7 @@ def _raised(input: Tensor, rank: int) -> Tensor:
 
 def _at_least(rank: int) -> Callable[..., Any]:
     def at_least(*tensors: Tensor | Sequence[Tensor]) -> Any:
-        results = tuple(_raised(each, rank) for each in _tensors(at_least.__name__, tensors))
+        results = tuple(_raised(each, rank) for each in _unpacked(at_least.__name__, tensors))
         return results[0] if len(tensors) == 1 and isinstance(tensors[0], Tensor) else results
 
     at_least.__name__ = at_least.__qualname__ = f"atleast_{rank}d"
@@ -195,13 +199,22 @@ def column_stack(tensors: Sequence[Tensor]) -> Tensor:
 
 
 @method
-def tensor_split(input: Tensor, indices_or_sections: Tensor | Shape, dim: int = 0) -> tuple[Tensor, ...]:
+@with_axis
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: Tensor | Shape | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """Views along a dimension: so many, whose sizes differ by at most one, or cut at the listed indices."""
     op = "tensor_split"
     axis = normalize_dim(op, dim, _of_rank(op, input, 1).ndim)
-    cuts = (
-        as_index(op, indices_or_sections).tolist() if isinstance(indices_or_sections, Tensor) else indices_or_sections
-    )
+    given = [each for each in (indices_or_sections, sections, indices) if each is not None]
+    if len(given) != 1:
+        raise TypeError(f"{op}: expected either sections or indices, got {given or None}")
+    cuts = as_index(op, given[0]).tolist() if isinstance(given[0], Tensor) else given[0]
     if not isinstance(cuts, Sequence):
         if operator.index(cuts) <= 0:
             raise RuntimeError(f"{op}: the number of sections must be positive, got {cuts}")
