@@ -21,6 +21,7 @@ cdef struct Picking:
     int64_t steps[3]  # of the index
     int64_t outer, length, count, inner, width
     bint whole_rows  # the index does not vary along the inner dimension
+    bint back
     int64_t strip
     bint failed
     int64_t culprit
@@ -79,18 +80,18 @@ cdef void gather_rows(void* data, int64_t begin, int64_t end, char* scratch) noe
             index = job.index[outer * job.steps[0] + place * job.steps[1] + column * job.steps[2]]
             if not in_range(shared, index):
                 return
-            move(
-                job.picked + row * row_bytes + column * piece,
-                job.table + (outer * job.length + index) * row_bytes + column * piece, piece,
-            )
+            picked = job.picked + row * row_bytes + column * piece
+            entry = job.table + (outer * job.length + index) * row_bytes + column * piece
+            move(entry if job.back else picked, picked if job.back else entry, piece)
         place += 1
         if place == job.count:
             place = 0
             outer += 1
 
 
-cdef int gather(str op, const View* picked, const View* table, const View* index) except -1:
+cdef int gather(str op, const View* picked, const View* table, const View* index, bint back) except -1:
     cdef Picking job = describe(table, picked, index)
+    job.back = back
     cdef int64_t rows = job.outer * job.count
     parallel(gather_rows, &job, rows, 2.0 * rows + picked.layout.count * (0.15 if job.whole_rows else 1.0), 0)
     return report(op, &job)

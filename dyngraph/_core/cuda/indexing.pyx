@@ -23,11 +23,11 @@ cdef bytes index_stream(const View* index, int64_t outer, int64_t count, int64_t
     return by_value(&stream)
 
 
-cdef int gather(str op, const View* picked, const View* source, const View* index) except -1:
+cdef int gather(str op, const View* picked, const View* source, const View* index, bint back) except -1:
     cdef const int64_t* sizes = &picked.layout.shape.sizes[0]
     cdef tuple arguments = (
         at(picked), at(source), index_stream(index, sizes[0], sizes[1], sizes[2]), itemsize(source.dtype),
-        sizes[0], source.layout.shape.sizes[1], sizes[1], sizes[2], *range_fault(op, index),
+        sizes[0], source.layout.shape.sizes[1], sizes[1], sizes[2], back, *range_fault(op, index),
     )
     return launch_each(index, "index", "gather", picked.layout.count, arguments)
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..layout import broadcast_shapes
-from ..tensor import Tensor
+from ..tensor import Tensor, is_grad_enabled
 from .arithmetic import where
 from .checks import NUMBERS, as_tensor_operand
 from .creation import count_up, tensor
 from .joining import cat
-from .picking import scatter_sum, take_slices, wrap_indices
+from .ordering import searchsorted
+from .picking import put_slices, scatter_sum, take_slices, wrap_indices
 from .slicing import advanced
 from .sorting import flat_nonzero
 
@@ -131,6 +132,12 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float) -> None
     values = values.reshape(positions.numel(), *rest)
 
     ordered, order = positions.reshape(-1).sort()
+    recorded = is_grad_enabled() and (front.requires_grad or values.requires_grad)
+    if front.is_contiguous() and not recorded:
+        # Touch only the slices that are named. Every write to one of them carries the last value.
+        winners = take_slices(OP, order, 0, searchsorted(ordered, ordered, right=True) - 1)
+        put_slices(OP, front.view(math.prod(indexed), *rest), ordered, take_slices(OP, values, 0, winners))
+        return
     last = cat([ordered[1:].ne(ordered[:-1]), ordered.new_ones(1, dtype="bool")])
     # For each slice of the target: 0 if it stays, else one more than the number of the value that it takes.
     winners = scatter_sum(OP, (order + 1) * last, 0, ordered, math.prod(indexed))

@@ -64,7 +64,7 @@ def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor
     integral = name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other))
     if integral:
         nonzero = table.ne(other, 0)  # type: ignore[arg-type]
-        require(nonzero, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor must not be zero", lambda: 0)
+        require(nonzero, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor is zero")
     return OPERATIONS[name].run(input, other, None, (), in_place)
 
 

@@ -40,9 +40,9 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.element_size() == 2 and tensor.is_floating_point() else tensor
 
 
-def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[], object]) -> None:
+def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[], object] | None = None) -> None:
     """Raise unless all are valid. A GPU is not waited for: it raises at its next wait, without what was found."""
     if valid.is_cuda:
         cuda_calls["require_later"](valid.all(), error, rule)
     elif not valid.all():
-        raise error(f"{rule}, got {found()}")
+        raise error(rule if found is None else f"{rule}, got {found()}")

@@ -4,7 +4,7 @@ Inside, an index is int64 and has either the picked tensor's shape, or one dimen
 """
 
 from ..backend cimport View
-from ..buffers cimport converted, dense, filled, reshaped
+from ..buffers cimport check_writable, converted, copied, dense, filled, mark_changed, reshaped
 from ..dtypes cimport INT32, INT64, compute_dtype
 from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, product, vector_shape
 from ..tensor cimport Gradients, Node, Rule, as_operand, check_devices, new_like, new_tensor, node_of, records
@@ -54,7 +54,7 @@ cdef Tensor gathered(str op, Tensor table, int dim, Tensor index):
     cdef Tensor source = dense(table, table.view.dtype), places = dense(index, INT64)
     cdef Tensor result = new_tensor(&shape, table.view.dtype, table.view.backend)
     cdef View picked = around(result, dim), whole = around(source, dim), where = spread_index(places, dim)
-    table.view.backend.gather(op, &picked, &whole, &where)
+    table.view.backend.gather(op, &picked, &whole, &where, False)
     return linked(op, gather_rule, result, table, dim, index)
 
 
@@ -159,6 +159,20 @@ def scatter_sum(str op, src, dim, index, length):
     shape.sizes[axis] = parse_int(op, "length", length)
     check_shape(op, &shape)
     return scattered(op, picked, axis, places, shape.sizes[axis])
+
+
+def put_slices(str op, Tensor target not None, index, Tensor values not None):
+    """Overwrite slices along the first dimension of a contiguous tensor, unrecorded. Repeats must bring equal values."""
+    cdef Tensor places = dense(as_index(op, index), INT64), source = copied(values, target.view.dtype)
+    if not target.is_contiguous() or target.ndim == 0 or source.shape != (places.numel(), *target.shape[1:]):
+        raise RuntimeError(f"{op}: cannot put shape {tuple(source.shape)} into shape {tuple(target.shape)}")
+    check_devices(op, target, places)
+    check_devices(op, target, source)
+    check_writable(op, target)
+    places = places.reshape(-1)
+    cdef View picked = around(source, 0), whole = around(target, 0), where = spread_index(places, 0)
+    mark_changed(op, target)
+    target.view.backend.gather(op, &picked, &whole, &where, True)
 
 
 def wrap_indices(str op, index, length):

@@ -8,8 +8,8 @@ from ..backend cimport MAX_PARAMS, Backend, Map, View, cpu
 from ..buffers cimport apart_from, copied, filled
 from .. cimport dtypes
 from ..dtypes cimport (
-    BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT64, NO_DTYPE, Scalar, category, check_fits, compute_dtype, is_float,
-    promote, read_scalar, real_scalar,
+    BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, NO_DTYPE, Scalar, category, check_fits, compute_dtype,
+    is_float, promote, read_scalar, real_scalar,
 )
 from ..layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
 from ..tensor cimport (
@@ -37,6 +37,7 @@ cdef class Operation:
     cdef readonly object row
     cdef str name, name_in_place
     cdef tuple params
+    cdef Operation for_bools  # a twin that gives the same results on bools, in faster loops
     cdef int kernel, arity, kind
     cdef bint differentiable
     cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
@@ -170,10 +171,11 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         for index in range(op.arity):
             if job.inputs[index] == NULL:
                 check_fits(op.name, <object>operands[index], &job.scalars[index], dtype)
-    job.kernel = op.kernel
+    cdef Operation row = op.for_bools if dtype == BOOL and op.for_bools is not None else op
+    job.kernel = row.kernel
     job.count = op.arity
-    job.dtype = compute_dtype(dtype)
-    job.predicate = op.kind == PREDICATE
+    job.predicate = row.kind == PREDICATE
+    job.dtype = FLOAT32 if dtype == BOOL and job.predicate else compute_dtype(dtype)
     if params != NULL:
         for index in range(MAX_PARAMS):
             job.params[index] = params[index]
@@ -364,6 +366,8 @@ cdef object evaluate(object expression, dict variables, int dtype):
 
 
 cdef dict operations = {name: Operation(row) for name, row in ROWS.items()}
+for connective in ("and", "or", "xor"):
+    (<Operation>operations[f"bitwise_{connective}"]).for_bools = operations[f"logical_{connective}"]
 OPERATIONS = operations
 # In the order of `Operator`.
 cdef tuple OPERATORS = tuple([operations[name] for name in ("add", "sub", "mul", "div", "neg")])

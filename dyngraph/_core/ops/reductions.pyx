@@ -1,12 +1,12 @@
 """Sums and means, and the unrecorded reduction that the other statistics are made from."""
 
 from libc.math cimport NAN
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
-from ..backend cimport MAXIMUM, PRODUCT, SUM, Reduction
+from ..backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
 from ..buffers cimport filled
 from ..dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
-from ..layout cimport either, parse_dims
+from ..layout cimport either, parse_dims, set_dense, swap_dims
 from ..tensor cimport Gradients, Node, as_operand, new_tensor, node_of, records
 from .copying cimport cast, deliver
 from .views cimport expanded, with_shape
@@ -30,6 +30,30 @@ cdef int64_t collapse(const Shape* shape, int mask, bint keepdim, Shape* result)
     return count
 
 
+cdef inline uint64_t spacing(const View* view, int dim) noexcept:
+    """An expanded dimension counts as the widest."""
+    return <uint64_t>abs(view.layout.strides[dim]) - 1
+
+
+cdef int fold(Reduction kind, Tensor result, Tensor input, int mask, double divisor, bint root) except -1:
+    """Run the kernel with the dimensions in the order in which they lie in memory."""
+    if input.view.layout.contiguous:
+        return input.view.backend.reduce(kind, &result.view, &input.view, mask, divisor, root)
+    cdef View source = input.view, out = result.view
+    cdef Shape kept
+    collapse(&source.layout.shape, mask, True, &kept)
+    set_dense(&out.layout, &kept)
+    for sorted_dims in range(1, kept.ndim):
+        d = sorted_dims
+        while d > 0 and spacing(&source, d - 1) < spacing(&source, d):
+            swap_dims(&source.layout, d - 1, d)
+            swap_dims(&out.layout, d - 1, d)
+            if (mask >> (d - 1) ^ mask >> d) & 1:
+                mask ^= 0b11 << (d - 1)
+            d -= 1
+    return source.backend.reduce(kind, &out, &source, mask, divisor, root)
+
+
 cdef Tensor total(str op, Tensor input, int mask, const Shape* shape, int64_t count, int dtype, bint average):
     cdef Tensor result
     cdef Node node
@@ -37,7 +61,7 @@ cdef Tensor total(str op, Tensor input, int mask, const Shape* shape, int64_t co
         result = filled(shape, dtype, input.view.backend, NAN if average else 0)
     else:
         result = new_tensor(shape, dtype, input.view.backend)
-        input.view.backend.reduce(SUM, &result.view, &input.view, mask, count if average else 1, False)
+        fold(SUM, result, input, mask, count if average else 1, False)
     if is_float(dtype) and records(input, None, None):
         node = node_of(op, total_rule, input)
         node.ints[0] = mask
@@ -110,5 +134,5 @@ def reduce(str op, str kind, input, dim, bint keepdim, dtype=None, double diviso
             raise error(f"{op}: shape {tuple(x.shape)} has no elements along dim={dim} to choose from")
         return filled(&shape, code, x.view.backend, NAN if divisor == 0 else reduction == PRODUCT)
     cdef Tensor result = new_tensor(&shape, code, x.view.backend)
-    x.view.backend.reduce(reduction, &result.view, &x.view, mask, divisor, root)
+    fold(reduction, result, x, mask, divisor, root)
     return result

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 
 from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, require, widened
 from ..._core.ops.factories import arange
 from ..._core.ops.picking import take_slices
 from ..._core.tensor import Tensor
 from .distance import pairwise_distance
 from .loss import chosen_reduction, finished
-from .operands import require
 
 __all__ = [
     "cosine_embedding_loss",

@@ -4,17 +4,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.cuda.launching import require_later
-from ..._core.tensor import Tensor
-
-
-def require(holds: Tensor, error: type[Exception], message: str) -> None:
-    """Raise unless every element is true. A GPU is not waited for: there the next wait raises."""
-    if holds.is_cuda:
-        require_later(holds.all(), error, message)
-    elif not holds.all():
-        raise error(message)
-
 
 def per_axis(op: str, name: str, value: Any, rank: int, lowest: int) -> tuple[int, ...]:
     """An integer for each of `rank` axes, from one or from that many."""

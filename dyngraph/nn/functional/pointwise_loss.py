@@ -3,12 +3,11 @@
 import math
 
 from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, require, widened
 from ..._core.ops.custom import with_gradient
 from ..._core.ops.pointwise import OPERATIONS
 from ..._core.tensor import Tensor
 from .loss import chosen_reduction, finished, warn_of_broadcast, weighted
-from .operands import require
 
 __all__ = [
     "binary_cross_entropy",

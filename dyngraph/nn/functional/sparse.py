@@ -1,13 +1,12 @@
 """Looking up rows of a table."""
 
 from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_tensor_operand, widened
+from ..._core.ops.checks import as_tensor_operand, require, widened
 from ..._core.ops.custom import with_gradient
 from ..._core.ops.factories import arange
 from ..._core.ops.ordering import searchsorted
 from ..._core.ops.picking import scatter_sum, take_slices
 from ..._core.tensor import Tensor
-from .operands import require
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 

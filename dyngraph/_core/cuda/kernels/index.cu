@@ -5,22 +5,23 @@ namespace {
 DG_INLINE i64 index_at(const DeviceStream& index, i64 position) { return ((const i64*)index.data)[offset_of(index, position)]; }
 
 template <class Element>
-DG_INLINE void move(char* to, i64 at, const char* from, i64 source, bool valid) {
-    ((Element*)to)[at] = valid ? ((const Element*)from)[source] : Element(0);
+DG_INLINE void move(char* picked, i64 at, char* table, i64 entry, bool valid, bool back) {
+    if (!back) ((Element*)picked)[at] = valid ? ((Element*)table)[entry] : Element(0);
+    else if (valid) ((Element*)table)[entry] = ((Element*)picked)[at];
 }
 
 }  // namespace
 
-DG_KERNEL gather(char* picked, const char* table, const DG_CONSTANT DeviceStream index, i64 width, i64 outer, i64 length,
-                 i64 count, i64 inner, Fault* fault, i64 op) {
+DG_KERNEL gather(char* picked, char* table, const DG_CONSTANT DeviceStream index, i64 width, i64 outer, i64 length,
+                 i64 count, i64 inner, i64 back, Fault* fault, i64 op) {
     DG_EACH(i, outer * count * inner) {
         const i64 chosen = index_at(index, i);
         const bool valid = check_index(fault, op, chosen, length);
         const i64 source = valid ? (i / (count * inner) * length + chosen) * inner + i % inner : 0;
-        if (width == 4) move<i32>(picked, i, table, source, valid);
-        else if (width == 8) move<i64>(picked, i, table, source, valid);
-        else if (width == 2) move<short>(picked, i, table, source, valid);
-        else move<char>(picked, i, table, source, valid);
+        if (width == 4) move<i32>(picked, i, table, source, valid, back);
+        else if (width == 8) move<i64>(picked, i, table, source, valid, back);
+        else if (width == 2) move<short>(picked, i, table, source, valid, back);
+        else move<char>(picked, i, table, source, valid, back);
     }
 }
 
