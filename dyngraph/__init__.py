@@ -26,6 +26,26 @@ from ._core.dtypes import set_default_dtype as set_default_dtype
 from ._core.layout import Size as Size
 from ._core.layout import broadcast_shapes as broadcast_shapes
 from ._core.ops import advanced_indexing, conversions, printing
+from ._core.ops.aliases import absolute as absolute
+from ._core.ops.aliases import arccos as arccos
+from ._core.ops.aliases import arccosh as arccosh
+from ._core.ops.aliases import arcsin as arcsin
+from ._core.ops.aliases import arcsinh as arcsinh
+from ._core.ops.aliases import arctan as arctan
+from ._core.ops.aliases import arctan2 as arctan2
+from ._core.ops.aliases import arctanh as arctanh
+from ._core.ops.aliases import divide as divide
+from ._core.ops.aliases import fix as fix
+from ._core.ops.aliases import greater as greater
+from ._core.ops.aliases import greater_equal as greater_equal
+from ._core.ops.aliases import less as less
+from ._core.ops.aliases import less_equal as less_equal
+from ._core.ops.aliases import multiply as multiply
+from ._core.ops.aliases import negative as negative
+from ._core.ops.aliases import not_equal as not_equal
+from ._core.ops.aliases import sgn as sgn
+from ._core.ops.aliases import subtract as subtract
+from ._core.ops.aliases import true_divide as true_divide
 from ._core.ops.arithmetic import add as add
 from ._core.ops.arithmetic import addcdiv as addcdiv
 from ._core.ops.arithmetic import addcmul as addcmul
@@ -45,6 +65,13 @@ from ._core.ops.arithmetic import round as round
 from ._core.ops.arithmetic import sub as sub
 from ._core.ops.arithmetic import where as where
 from ._core.ops.checks import is_tensor as is_tensor
+from ._core.ops.contractions import addmm as addmm
+from ._core.ops.contractions import addmv as addmv
+from ._core.ops.contractions import baddbmm as baddbmm
+from ._core.ops.contractions import cross as cross
+from ._core.ops.contractions import inner as inner
+from ._core.ops.contractions import kron as kron
+from ._core.ops.contractions import tensordot as tensordot
 from ._core.ops.copying import clone as clone
 from ._core.ops.creation import get_default_device as get_default_device
 from ._core.ops.creation import set_default_device as set_default_device
@@ -53,6 +80,9 @@ from ._core.ops.diagonals import diag as diag
 from ._core.ops.diagonals import diag_embed as diag_embed
 from ._core.ops.diagonals import diagonal as diagonal
 from ._core.ops.diagonals import trace as trace
+from ._core.ops.distances import cdist as cdist
+from ._core.ops.distances import dist as dist
+from ._core.ops.einsum import einsum as einsum
 from ._core.ops.factories import arange as arange
 from ._core.ops.factories import as_tensor as as_tensor
 from ._core.ops.factories import empty as empty
@@ -68,6 +98,19 @@ from ._core.ops.factories import zeros_like as zeros_like
 from ._core.ops.interop import from_numpy as from_numpy
 from ._core.ops.joining import cat as cat
 from ._core.ops.joining import stack as stack
+from ._core.ops.moments import nanmean as nanmean
+from ._core.ops.moments import nansum as nansum
+from ._core.ops.moments import std_mean as std_mean
+from ._core.ops.moments import var_mean as var_mean
+from ._core.ops.numerics import deg2rad as deg2rad
+from ._core.ops.numerics import isneginf as isneginf
+from ._core.ops.numerics import isposinf as isposinf
+from ._core.ops.numerics import logit as logit
+from ._core.ops.numerics import nan_to_num as nan_to_num
+from ._core.ops.numerics import nextafter as nextafter
+from ._core.ops.numerics import polygamma as polygamma
+from ._core.ops.numerics import rad2deg as rad2deg
+from ._core.ops.output import add_out as _add_out
 from ._core.ops.picking import gather as gather
 from ._core.ops.picking import index_select as index_select
 from ._core.ops.products import bmm as bmm
@@ -242,13 +285,20 @@ FloatTensor = _TYPES["FloatTensor"]
 DoubleTensor = _TYPES["DoubleTensor"]
 
 newaxis = None
-row_stack = vstack
 clip = clamp
 concat = concatenate = cat
 
+_add_out(globals(), "all amax amin any argmax argmin cumsum logsumexp max min norm prod std var")
+_add_out(globals(), "bernoulli multinomial nonzero normal outer sort topk tril triu")
+_add_out(globals(), "bucketize cummax cummin cumprod diff kthvalue logcumsumexp median mode nanmedian nanquantile")
+_add_out(globals(), "quantile searchsorted column_stack diag dstack hstack vstack masked_select take take_along_dim")
+_add_out(globals(), "index_add index_copy index_reduce scatter scatter_add scatter_reduce")
+_add_out(globals(), "arange eye full linspace rand randint randn randperm", "dtype", "device")
+row_stack = vstack
+
 
 # Subpackages that most programs never use are imported when they are first named.
-_LAZY: tuple[str, ...] = ("utils",)
+_LAZY: tuple[str, ...] = ("special", "utils")
 
 
 # And so are the subpackages that these names come from.

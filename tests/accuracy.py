@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erf, erfc, expit, ndtr
+from scipy.special import digamma, erf, erfc, erfinv, expit, gammaln, logit, ndtr, spherical_jn, zeta
 
 import dyngraph as dg
 import dyngraph.nn.functional as F
@@ -107,6 +107,32 @@ def hard_swish(function, value_bound, slope_bound):
     return Case(function, value, Exact(lambda x: np.where(abs(x) < 3, x / 3 + 0.5, x > 0), slope_bound))
 
 
+def sin_pi(x):
+    """Reduced exactly, so that the zeros stay zeros."""
+    whole = np.rint(x)
+    return np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2))
+
+
+def sinc_slope(x):
+    closed = (np.cos(np.pi * (x % 2)) - sin_pi(x) / (np.pi * x)) / x
+    return np.where(
+        abs(x) < 1e-9, -(np.pi**2) / 3 * x, np.where(abs(x) < 1, -np.pi * spherical_jn(1, np.pi * x), closed)
+    )
+
+
+def trigamma(x):
+    return np.where(x > 0, zeta(2, abs(x)), (np.pi / sin_pi(x)) ** 2 - zeta(2, 1 + abs(x)))
+
+
+def near_roots(x):
+    """Left of zero the gamma functions cross zero by cancellation, which float64 only just resolves."""
+    return 1e-4 * (x < 0)
+
+
+def angle(function, formula):
+    return Case(function, Exact(formula, 1), Exact(lambda x: -1.5 / (2.25 + x * x), 4, 1e-31))
+
+
 A, B = single(0.67), single(1.7159)
 CASES = {
     "exp": Case(dg.exp, Exact(np.exp, 2), Exact(np.exp, 2)),
@@ -130,6 +156,30 @@ CASES = {
     "sigmoid": Case(dg.sigmoid, Exact(expit, 3), Exact(lambda x: expit(x) * expit(-x), 4, expit)),
     "erf": Case(dg.erf, Exact(erf, 2), Exact(lambda x: 2 / np.sqrt(np.pi) * np.exp(-x * x), 4)),
     "erfc": Case(dg.erfc, Exact(erfc, 2), Exact(lambda x: -2 / np.sqrt(np.pi) * np.exp(-x * x), 4)),
+    "asinh": Case(dg.asinh, Exact(np.arcsinh, 1), Exact(lambda x: 1 / np.hypot(x, 1), 2)),
+    "acosh": Case(dg.acosh, Exact(np.arccosh, 1), Exact(lambda x: 1 / np.sqrt(x * x - 1), 4)),
+    "atanh": Case(dg.atanh, Exact(np.arctanh, 1), Exact(lambda x: 1 / (1 - x * x), 3)),
+    # The slope is an exponential of the rounded result, and magnifies that rounding.
+    "erfinv": Case(dg.erfinv, Exact(erfinv, 1), Exact(lambda x: np.sqrt(np.pi) / 2 * np.exp(erfinv(x) ** 2), 20)),
+    "logit": Case(dg.logit, Exact(logit, 1), Exact(lambda x: 1 / (x * (1 - x)), 3)),
+    "sinc": Case(
+        dg.sinc,
+        Exact(lambda x: np.where(x == 0, 1, sin_pi(x) / (np.pi * x)), 1),
+        Exact(sinc_slope, 4, lambda x: np.minimum(abs(x), 1 / abs(x))),
+    ),
+    "lgamma": Case(
+        dg.lgamma,
+        Exact(lambda x: np.where(np.isinf(x), np.inf, gammaln(x)), 2, near_roots),
+        Exact(digamma, 1, near_roots),
+    ),
+    "digamma": Case(dg.digamma, Exact(digamma, 1, near_roots), Exact(trigamma, 1)),
+    "atan2(x, -1.5)": angle(lambda x: dg.atan2(x, -1.5), lambda x: np.arctan2(x, -1.5)),
+    "atan2(1.5, x)": angle(lambda x: dg.atan2(1.5, x), lambda x: np.arctan2(1.5, x)),
+    "hypot(x, 3)": Case(
+        lambda x: x.hypot(3), Exact(lambda x: np.hypot(x, 3), 1), Exact(lambda x: x / np.hypot(x, 3), 2)
+    ),
+    "logaddexp(x, 0)": Case(lambda x: x.logaddexp(0), Exact(softplus, 3), Exact(expit, 3)),
+    "xlogy(3, x)": Case(lambda x: dg.xlogy(3, x), Exact(lambda x: 3 * np.log(x), 3), Exact(lambda x: 3 / x, 0.5)),
     "sqrt": Case(dg.sqrt, Exact(np.sqrt, 0.5), Exact(lambda x: 0.5 / np.sqrt(x), 2)),
     "rsqrt": Case(dg.rsqrt, Exact(lambda x: 1 / np.sqrt(x), 2), Exact(lambda x: -0.5 / np.sqrt(x) ** 3, 7)),
     "reciprocal": Case(dg.reciprocal, Exact(lambda x: 1 / x, 0.5), Exact(lambda x: -1 / x**2, 3)),

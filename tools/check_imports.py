@@ -16,7 +16,7 @@ CORE = f"{PACKAGE}._core"
 # From the top. A part may import from its own layer and from those below. Names are relative to the package.
 LAYERS = (
     ("__init__",),
-    ("nn", "optim", "utils", "distributed"),
+    ("nn", "optim", "utils", "distributed", "special"),
     ("exchange",),
     ("cuda", "configuration"),
     ("autograd", "serialization", "random"),

@@ -121,6 +121,81 @@ unary("gaussian", "exp(-x^2 / 2)", "math::gaussian(x)", lambda x, y: -y.chain(x)
 unary("normal_cdf", "P(Z < x)", "math::normal_cdf(x)", lambda x: x.gaussian() * math.tau**-0.5, scope=PRIVATE)
 unary("log1p_exp", "log(1 + exp(x))", "math::log1p_exp(x)", lambda x: x.sigmoid(), scope=PRIVATE)
 
+# Functions of two operands, inverses and special functions
+
+
+def _over_length(side: Symbol, length: Symbol) -> Symbol:
+    """side / length, and 0 at the origin."""
+    return side / where(length.eq(0), 1, length)
+
+
+def _turning(side: Symbol, a: Symbol, b: Symbol) -> Symbol:
+    """side / (a^2 + b^2), without forming the squares."""
+    return where(a.hypot(b).eq(0), 0, _over_length(_over_length(side, a.hypot(b)), a.hypot(b)))
+
+
+def _share(a: Symbol, b: Symbol) -> Symbol:
+    """exp(a) / (exp(a) + exp(b)). Two -inf get nothing, as in logsumexp; two +inf get a half each."""
+    return where(a.isinf(), where(a.eq(b), a.clamp_max(0), a - b), a - b).sigmoid()
+
+
+def _sinc_slope(x: Symbol) -> Symbol:
+    """Near zero the closed form cancels, so the Taylor series stands in."""
+    square = x.clamp(-0.5, 0.5).square()
+    series: Symbol | float = 0
+    for k in range(11, 0, -1):
+        series = square * series + 2 * k * (-(math.pi**2)) ** k / math.factorial(2 * k + 1)
+    return where(x.abs() < 0.5, x * series, (x.cos_pi() - x.sinc()) / where(x.abs() < 0.5, 1, x))
+
+
+binary("hypot", "sqrt(input^2 + other^2), without overflow.", "math::hypot(a, b)",
+       lambda a, y: where(y.eq(0), 0, _over_length(a, y)), lambda b, y: where(y.eq(0), 0, _over_length(b, y)),
+       kind=FLOAT)  # fmt: skip
+binary("atan2", "The angle of the point (other, input).", "math::atan2(a, b)", lambda a, b: _turning(b, a, b),
+       lambda a, b: _turning(-a, a, b), kind=FLOAT)  # fmt: skip
+binary("logaddexp", "log(exp(input) + exp(other)), without overflow.", "math::logaddexp(a, b)", _share,
+       lambda a, b: _share(b, a), kind=FLOAT)  # fmt: skip
+binary("xlogy", "input * log(other), or 0 if the input is.", "choose((a == 0) & (b == b), T(0), a * math::log(b))",
+       lambda a, b: where(a.eq(0), where(b <= 0, 1, b), b).log(),
+       lambda a, b: a / where(a.eq(0), where(b.eq(0), 1, b), b), kind=FLOAT)  # fmt: skip
+binary("xlog1py", "a log(1 + b)", "choose((a == 0) & (b == b), T(0), a * math::log1p(b))",
+       lambda a, b: where(a.eq(0), where(b <= -1, 0, b), b).log1p(),
+       lambda a, b: a / where(a.eq(0), where(b.eq(-1), 1, 1 + b), 1 + b), kind=FLOAT, scope=PRIVATE)  # fmt: skip
+binary("fmax", "The larger, ignoring a NaN.", "choose((a >= b) | (b != b), a, b)",
+       lambda a, b: where(b.isnan(), 1, where(a >= b, 1, 0)), lambda a, b: where(b.isnan(), 0, where(a >= b, 0, 1)),
+       kind=CHOICE)  # fmt: skip
+binary("fmin", "The smaller, ignoring a NaN.", "choose((a <= b) | (b != b), a, b)",
+       lambda a, b: where(b.isnan(), 1, where(a <= b, 1, 0)), lambda a, b: where(b.isnan(), 0, where(a <= b, 0, 1)),
+       kind=CHOICE)  # fmt: skip
+unary("signbit", "Whether the sign bit is set, as it is in -0.0.", "math::copysign(1.0, double(x)) < 0", kind=PREDICATE)
+binary("copysign", "The magnitude of the input with the sign of `other`.", "math::copysign(a, b)",
+       lambda a, b: where(b.signbit(), -a.sign(), a.sign()), 0, kind=FLOAT)  # fmt: skip
+binary("nextafter", "the next float", "math::nextafter(a, b)", lambda a, b: where(a.eq(b), 0, 1), 0, kind=FLOAT,
+       scope=PRIVATE)  # fmt: skip
+unary(
+    "nan_to_num",
+    "x, with stand-ins for what is not finite",
+    lambda x, nan, posinf, neginf: where(x.isnan(), nan, where(x.isinf(), where(x > 0, posinf, neginf), x)),
+    lambda x: where(x.isfinite(), 1, 0),
+    scope=PRIVATE,
+    nan=None,
+    posinf=None,
+    neginf=None,
+)
+binary("bitwise_left_shift", "input << other.", "math::shift_left(a, b)", kind=INTEGER)
+binary("bitwise_right_shift", "input >> other, which keeps the sign.", "math::shift_right(a, b)", kind=INTEGER)
+unary("asinh", "The inverse hyperbolic sine.", "math::asinh(x)", lambda x: 1 / x.hypot(1))
+unary("acosh", "The inverse hyperbolic cosine.", "math::acosh(x)", lambda x: (x - 1).rsqrt() / (x + 1).sqrt())
+unary("atanh", "The inverse hyperbolic tangent.", "math::atanh(x)", lambda x: 1 / ((1 - x) * (1 + x)))
+unary("erfinv", "The inverse of erf.", "math::erfinv(x)", lambda y: math.sqrt(math.pi) / 2 / y.bell())
+unary("logit", "log(x / (1 - x))", "math::logit(x)", lambda x: 1 / (x * (1 - x)), scope=PRIVATE)
+unary("sinc", "sin(pi input) / (pi input), and 1 at 0.", "math::sinc(x)", _sinc_slope)
+unary("cos_pi", "cos(pi x)", "T(wide::half_turns(x).cos)", lambda x: x * x.sinc() * -(math.pi**2), scope=PRIVATE)
+unary("lgamma", "The logarithm of the gamma function's magnitude.", "math::lgamma(x)", lambda x: x.digamma())
+unary("digamma", "The derivative of lgamma.", "math::digamma(x)", lambda x: x.polygamma(1))
+binary("polygamma", "digamma's derivative of the order b", "T(math::polygamma(a, int(b)))",
+       lambda a, b: a.polygamma(b + 1), 0, kind=FLOAT, scope=PRIVATE)  # fmt: skip
+
 # Activations
 
 SELU_ALPHA = 1.6732632423543772848170429916717

@@ -8,6 +8,8 @@ from .rows import Kind, Row, Scope
 from .symbols import Expression, Symbol
 from .updates import UPDATES, Update
 
+OUT = "*, out: Tensor | None = None"
+
 
 def to_cpp(expression: str | Expression) -> str:
     if isinstance(expression, str):
@@ -89,10 +91,10 @@ def stubs() -> dict[str, str]:
     """The text of each generated stub, by its path within `_core`."""
     public = [row for row in ROWS.values() if row.scope in (Scope.TENSOR, Scope.BOTH)]
     activations = [row for row in ROWS.values() if row.scope in (Scope.ACTIVATION, Scope.BOTH)]
-    methods = [f"    {stub(row, row.name + suffix, 'self')}" for row in public for suffix in ("", "_")]
+    methods = [f"    {stub(row, row.name + suffix, 'self', OUT)}" for row in public for suffix in ("", "_")]
     bodies = {
         "table_methods.pyi": ["class TableMethods:", *methods],
-        "ops/table_functions.pyi": [stub(row, row.name, "input: Tensor") for row in public],
+        "ops/table_functions.pyi": [stub(row, row.name, "input: Tensor", OUT) for row in public],
         "ops/table_activations.pyi": [
             *(stub(row, row.name, "input: Tensor", "inplace: bool = False") for row in activations),
             *(stub(row, row.name + "_", "input: Tensor") for row in activations),

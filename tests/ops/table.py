@@ -62,8 +62,31 @@ rows("bitwise_not __invert__", X(2, 3), only=WHOLE)
 rows("bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__", X(2, 3), X(2, 3), only=WHOLE)
 rows("__rand__ __ror__ __rxor__", X(2, 3), 5, only=WHOLE)
 
+# Special functions and aliases
+
+rows("asinh sinc lgamma signbit nan_to_num isposinf isneginf deg2rad rad2deg", X(2, 3))
+rows("digamma", X(2, 3, low=8, high=12))  # lower down, PyTorch's slope has only 9 digits
+rows("acosh arccosh", X(2, 3, low=1.2, high=4))
+rows("atanh erfinv arcsin arccos arctanh", X(2, 3, low=-0.9, high=0.9))
+rows("logit", X(2, 3, low=0.1, high=0.9))
+rows("logit", X(2, 3, low=-0.5, high=1.5), 0.125, only=FLOATS[::-1])
+rows("polygamma", 2, Positive(2, 3), only=FLOATS[:1:-1])
+rows("atan2 arctan2 hypot logaddexp copysign fmax fmin", X(2, 3), X(2, 3))
+rows("nextafter", X(2, 3), X(2, 3), only=FLOATS[:1:-1])
+rows("xlogy", X(2, 3), Positive(2, 3))
+rows("bitwise_left_shift bitwise_right_shift __lshift__ __rshift__", X(2, 3), X(2, 3), only=WHOLE[:1] + WHOLE[2:])
+rows("__rlshift__ __rrshift__", X(2, 3), 5, only=WHOLE[:1])
+rows("absolute negative fix arctan arcsinh", X(2, 3))
+rows("sgn", X(2, 3), oracle=like_method("sign"))
+rows("multiply subtract divide true_divide greater greater_equal less less_equal not_equal", X(2, 3), X(2, 3))
+
 # Reductions and order
 
+rows("amax amin max min argmax argmin prod var std logsumexp nansum nanmean", X(2, 3), axis=1, keepdims=True)
+rows("any all", Mask(2, 3), axis=1, keepdims=True)
+rows("cumsum", X(2, 3), axis=1)
+rows("nansum nanmean var_mean std_mean", X(2, 3))
+rows("var_mean std_mean", X(2, 3, 4), (0, 2), correction=0, keepdim=True)
 rows("sum mean prod amax amin max min argmax argmin norm var std", X(2, 3))
 rows("sum mean prod amax amin max min argmax argmin var std logsumexp cumsum", X(2, 3, 4), 0)
 rows("sum mean prod amax amin max min argmax argmin var std logsumexp", X(2, 3, 4), dim=-1, keepdim=True)
@@ -96,6 +119,19 @@ rows("__rmatmul__", X(3, 4), X(2, 3))
 rows("bmm", X(2, 4, 3), X(2, 3, 5))
 rows("mv", X(2, 3), X(3))
 rows("dot outer", X(3), X(3))
+
+rows("einsum", "bij,bkj->bik", X(2, 3, 4), X(2, 5, 4))
+rows("einsum", "...ii,i,j", X(2, 3, 3), X(3), X(4), only=FLOATS[::-1])
+rows("tensordot", X(2, 3, 4), X(4, 5, 2), ([0, -1], [2, 0]))
+rows("inner kron", X(2, 3), X(2, 4, 3))
+rows("cross", X(3, 2), X(3, 2), 0)
+rows("addmm", X(2, 4), X(2, 3), X(3, 4), beta=2, alpha=3)
+rows("addmv", X(2), X(2, 3), X(3), beta=0)
+rows("baddbmm", X(2, 4, 5), X(2, 4, 3), X(2, 3, 5))
+rows("dist", X(2, 3), X(3), 3)
+for p in (1, 2, math.inf):
+    rows("cdist", X(2, 4, 3), X(5, 3), p)
+rows("cdist", X(4, 3), X(2, 5, 3), compute_mode="use_mm_for_euclid_dist")
 
 # Shapes, copies and indices
 

@@ -10,6 +10,7 @@ from ..formulas import ROWS
 from ..tensor import Tensor, install, method
 from . import table_functions as table
 from .checks import NUMBERS, as_tensor_operand, is_floating, require, widened
+from .copying import deliver
 from .pointwise import OPERATIONS, Operation, accepts
 
 Operand: TypeAlias = Tensor | float
@@ -37,9 +38,9 @@ def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool
 
 
 @method
-def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+def add(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """input + alpha * other."""
-    return _add("add", input, other, alpha, False)
+    return deliver("add", _add("add", input, other, alpha, False), out)
 
 
 @method
@@ -49,9 +50,9 @@ def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
 
 
 @method
-def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+def sub(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """input - alpha * other."""
-    return _add("sub", input, other, alpha, False)
+    return deliver("sub", _add("sub", input, other, alpha, False), out)
 
 
 @method
@@ -75,9 +76,9 @@ def _division(rounding_mode: str | None) -> str:
 
 
 @method
-def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
     """input / other: exact, or rounded to 'floor' or toward zero ('trunc')."""
-    return _divide(_division(rounding_mode), input, other, False)
+    return deliver("div", _divide(_division(rounding_mode), input, other, False), out)
 
 
 @method
@@ -86,11 +87,11 @@ def div_(input: Tensor, other: Operand, *, rounding_mode: str | None = None) -> 
     return _divide(_division(rounding_mode), input, other, True)
 
 
-def _integer_safe(name: str, doc: str) -> Callable[[Operand, Operand], Tensor]:
+def _integer_safe(name: str, doc: str) -> Callable[..., Tensor]:
     """Install a division that refuses an integer zero, and its in-place form."""
 
-    def function(input: Operand, other: Operand) -> Tensor:
-        return _divide(name, input, other, False)
+    def function(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        return deliver(name, _divide(name, input, other, False), out)
 
     def in_place(input: Tensor, other: Operand) -> Tensor:
         return _divide(name, input, other, True)
@@ -118,9 +119,9 @@ def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
 
 
 @method
-def pow(input: Operand, exponent: Operand) -> Tensor:
+def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     """input ** exponent."""
-    return _power(input, exponent, False)
+    return deliver("pow", _power(input, exponent, False), out)
 
 
 @method
@@ -139,9 +140,11 @@ def _clamp(input: Tensor, low: Operand | None, high: Operand | None, in_place: b
 
 
 @method
-def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+def clamp(
+    input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None
+) -> Tensor:
     """The input, kept between bounds that are numbers or tensors."""
-    return _clamp(input, min, max, False)
+    return deliver("clamp", _clamp(input, min, max, False), out)
 
 
 @method
@@ -151,15 +154,17 @@ def clamp_(input: Tensor, min: Operand | None = None, max: Operand | None = None
 
 
 @method
-def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """Round to `decimals` places; halves go to the even neighbour."""
     if decimals == 0:
-        return OPERATIONS["round"].run(input)
+        return deliver("round", OPERATIONS["round"].run(input), out)
     if not as_tensor_operand("round", input).is_floating_point():
         raise RuntimeError(f"round: decimals={decimals} needs a floating-point tensor, got {input.dtype.name}")
     scale = 10.0 ** abs(index(decimals))
     wide = widened(input)
-    return (round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale).to(input.dtype)
+    return deliver(
+        "round", (round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale).to(input.dtype), out
+    )
 
 
 @method
@@ -175,9 +180,9 @@ def _fused(name: str, input: Tensor, first: Operand, second: Operand, value: flo
 
 
 @method
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1, out: Tensor | None = None) -> Tensor:
     """input + value * tensor1 * tensor2."""
-    return _fused("addcmul", input, tensor1, tensor2, value, False)
+    return deliver("addcmul", _fused("addcmul", input, tensor1, tensor2, value, False), out)
 
 
 @method
@@ -187,9 +192,9 @@ def addcmul_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 
 
 
 @method
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1, out: Tensor | None = None) -> Tensor:
     """input + value * tensor1 / tensor2."""
-    return _fused("addcdiv", input, tensor1, tensor2, value, False)
+    return deliver("addcdiv", _fused("addcdiv", input, tensor1, tensor2, value, False), out)
 
 
 @method
@@ -199,9 +204,9 @@ def addcdiv_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 
 
 
 @method
-def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
     """input + weight * (end - input), exact at the weights 0 and 1."""
-    return OPERATIONS["lerp"].run(input, end, weight)
+    return deliver("lerp", OPERATIONS["lerp"].run(input, end, weight), out)
 
 
 @method
@@ -220,17 +225,19 @@ def _as_mask(op: str, mask: object) -> Tensor:
 @overload
 def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 @overload
-def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
-def where(condition: Tensor, input: Any = None, other: Any = None) -> Tensor | tuple[Tensor, ...]:
+def where(condition: Tensor, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
+def where(
+    condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None
+) -> Tensor | tuple[Tensor, ...]:
     """`input` where the condition holds, else `other`. The branch not taken gets no gradient, not even a NaN.
 
     With the condition alone, the coordinates at which it holds: one vector a dimension.
     """
-    if input is None and other is None:
+    if input is None and other is None and out is None:
         return as_tensor_operand("where", condition).nonzero(as_tuple=True)
     if input is None or other is None:
         raise TypeError("where: expected both branches or neither, got None for one")
-    return OPERATIONS["where"].run(_as_mask("where", condition), input, other)
+    return deliver("where", OPERATIONS["where"].run(_as_mask("where", condition), input, other), out)
 
 
 @method
@@ -258,10 +265,10 @@ def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
 
 
 @method
-def bitwise_not(input: Tensor) -> Tensor:
+def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """~input."""
     name = "logical_not" if as_tensor_operand("bitwise_not", input).dtype is BOOL else "bitwise_not"
-    return OPERATIONS[name].run(input)
+    return deliver("bitwise_not", OPERATIONS[name].run(input), out)
 
 
 @method
@@ -305,6 +312,8 @@ for _name, _method in {
     "and": "bitwise_and",
     "or": "bitwise_or",
     "xor": "bitwise_xor",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
 }.items():
     _install_operator(_name, getattr(Tensor, _method))
     _install_operator(f"r{_name}", getattr(Tensor, _method), reflected=True)

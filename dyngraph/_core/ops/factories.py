@@ -12,6 +12,7 @@ from ..layout import Size
 from ..tensor import Tensor, install, method
 from .arithmetic import where
 from .checks import as_tensor_operand, is_floating
+from .copying import deliver
 from .creation import count_up, make, tensor
 from .dlpack import from_capsule
 from .interop import from_numpy
@@ -36,6 +37,7 @@ class _Create(Protocol):
         dtype: DTypeLike = None,
         device: DeviceLike = None,
         requires_grad: bool = False,
+        out: Tensor | None = None,
     ) -> Tensor: ...
 
 
@@ -54,8 +56,11 @@ def _filling(name: str, value: float | None, doc: str) -> tuple[_Create, _Create
         dtype: DTypeLike = None,
         device: DeviceLike = None,
         requires_grad: bool = False,
+        out: Tensor | None = None,
     ) -> Tensor:
-        return make(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad)
+        if out is not None:
+            dtype, device = dtype or as_tensor_operand(name, out).dtype, out.device if device is None else device
+        return deliver(name, make(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad), out)
 
     def like(
         input: Tensor, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False

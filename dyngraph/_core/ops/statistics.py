@@ -54,15 +54,19 @@ def _extreme(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Ten
 
 
 @method
-def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def amax(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
+) -> Tensor:
     """The maximum over some dimensions, or all. Ties share the gradient."""
-    return _extreme("amax", "maximum", input, dim, keepdim)
+    return _extreme("amax", "maximum", input, _either("amax", dim, axis), keepdims or keepdim)
 
 
 @method
-def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def amin(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
+) -> Tensor:
     """The minimum over some dimensions, or all. Ties share the gradient."""
-    return _extreme("amin", "minimum", input, dim, keepdim)
+    return _extreme("amin", "minimum", input, _either("amin", dim, axis), keepdims or keepdim)
 
 
 def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
@@ -73,15 +77,19 @@ def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
 
 
 @method
-def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Tensor:
+def argmax(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None, keepdims: bool = False
+) -> Tensor:
     """Where the first maximum lies along a dimension, or in the flattened tensor."""
-    return _position("argmax", input, _either("argmax", dim, axis), keepdim)
+    return _position("argmax", input, _either("argmax", dim, axis), keepdims or keepdim)
 
 
 @method
-def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Tensor:
+def argmin(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None, keepdims: bool = False
+) -> Tensor:
     """Where the first minimum lies along a dimension, or in the flattened tensor."""
-    return _position("argmin", input, _either("argmin", dim, axis), keepdim)
+    return _position("argmin", input, _either("argmin", dim, axis), keepdims or keepdim)
 
 
 def _max_or_min(op: str, kind: str, input: Tensor, dim: Tensor | int | None, keepdim: bool) -> Any:
@@ -96,15 +104,29 @@ def _max_or_min(op: str, kind: str, input: Tensor, dim: Tensor | int | None, kee
 
 
 @method
-def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
+def max(
+    input: Tensor,
+    dim: Tensor | int | None = None,
+    keepdim: bool = False,
+    *,
+    axis: int | None = None,
+    keepdims: bool = False,
+) -> Any:
     """The maximum of all elements; (values, indices) along a dimension; or, given a tensor, `maximum`."""
-    return _max_or_min("max", "maximum", input, _either("max", dim, axis), keepdim)
+    return _max_or_min("max", "maximum", input, _either("max", dim, axis), keepdims or keepdim)
 
 
 @method
-def min(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
+def min(
+    input: Tensor,
+    dim: Tensor | int | None = None,
+    keepdim: bool = False,
+    *,
+    axis: int | None = None,
+    keepdims: bool = False,
+) -> Any:
     """The minimum of all elements; (values, indices) along a dimension; or, given a tensor, `minimum`."""
-    return _max_or_min("min", "minimum", input, _either("min", dim, axis), keepdim)
+    return _max_or_min("min", "minimum", input, _either("min", dim, axis), keepdims or keepdim)
 
 
 def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -115,15 +137,15 @@ def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tenso
 
 
 @method
-def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False) -> Tensor:
     """Whether any element is not zero, over some dimensions or all."""
-    return _truth("any", "sum", input, dim, keepdim)
+    return _truth("any", "sum", input, _either("any", dim, axis), keepdims or keepdim)
 
 
 @method
-def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False) -> Tensor:
     """Whether no element is zero, over some dimensions or all."""
-    return _truth("all", "product", input, dim, keepdim)
+    return _truth("all", "product", input, _either("all", dim, axis), keepdims or keepdim)
 
 
 def _accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
@@ -132,7 +154,7 @@ def _accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
     return as_tensor_operand(op, input).to(dtype=dtype)
 
 
-def _others_products(x: Tensor) -> Tensor:
+def others_products(x: Tensor) -> Tensor:
     """For each element, the product of the others in the last dimension, by a tree of products and no division."""
     count = x.size(-1)
     if count <= 1:
@@ -140,32 +162,41 @@ def _others_products(x: Tensor) -> Tensor:
     pairs = x.new_ones(*x.shape[:-1], count + count % 2)
     pairs[..., :count] = x
     pairs = pairs.unflatten(-1, (pairs.size(-1) // 2, 2))
-    outside = _others_products(pairs[..., 0] * pairs[..., 1])
+    outside = others_products(pairs[..., 0] * pairs[..., 1])
     return (outside.unsqueeze(-1) * pairs[..., ::-1]).flatten(-2)[..., :count]
 
 
 @method
-def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DTypeLike = None) -> Tensor:
+def prod(
+    input: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike = None,
+    axis: int | None = None,
+    keepdims: bool = False,
+) -> Tensor:
     """The product along a dimension, or of all elements."""
+    dim = _either("prod", dim, axis)
     input = _accumulating("prod", input, dtype)
-    axis = None if dim is None else normalize_dim("prod", dim, input.ndim)
+    along = None if dim is None else normalize_dim("prod", dim, input.ndim)
 
     def gradient(g: Tensor, x: Tensor) -> Tensor:
-        if axis is None or x.ndim == 0:
-            return chain(g, _others_products(x.reshape(-1)).reshape(x.shape))
-        return chain(g, _others_products(x.transpose(axis, -1)).transpose(axis, -1))
+        if along is None or x.ndim == 0:
+            return chain(g, others_products(x.reshape(-1)).reshape(x.shape))
+        return chain(g, others_products(x.transpose(along, -1)).transpose(along, -1))
 
-    product = reduce("prod", "product", input, axis, True)
-    return _dropped("prod", with_gradient("prod", product, input, gradient), axis, keepdim)
+    product = reduce("prod", "product", input, along, True)
+    return _dropped("prod", with_gradient("prod", product, input, gradient), along, keepdims or keepdim)
 
 
 @method
-def cumsum(input: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
+def cumsum(input: Tensor, dim: int | None = None, *, dtype: DTypeLike = None, axis: int | None = None) -> Tensor:
     """The running sums along a dimension."""
     input = _accumulating("cumsum", input, dtype)
-    axis = normalize_dim("cumsum", dim, input.ndim)
-    sums = running_sums("cumsum", input, axis)
-    return with_gradient("cumsum", sums, input, lambda g: cumsum(g.flip(axis), axis).flip(axis))
+    along = normalize_dim("cumsum", _either("cumsum", dim, axis), input.ndim)
+    sums = running_sums("cumsum", input, along)
+    return with_gradient("cumsum", sums, input, lambda g: cumsum(g.flip(along), along).flip(along))
 
 
 def _root_of_squares(op: str, input: Tensor, dims: Dims, divisor: float) -> Tensor:
@@ -179,10 +210,18 @@ def _root_of_squares(op: str, input: Tensor, dims: Dims, divisor: float) -> Tens
 
 @method
 def norm(
-    input: Tensor, p: float | str | None = "fro", dim: Dims = None, keepdim: bool = False, dtype: DTypeLike = None
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    dtype: DTypeLike = None,
+    *,
+    axis: Dims = None,
+    keepdims: bool = False,
 ) -> Tensor:
     """The vector p-norm over some dimensions, or all."""
-    dims = _frozen("norm", input, dim)
+    keepdim = keepdims or keepdim
+    dims = _frozen("norm", input, _either("norm", dim, axis))
     input = as_float_operand("norm", input.to(dtype=dtype))
     if p is None or p in ("fro", 2):
         return _dropped("norm", _root_of_squares("norm", input, dims, 1), dims, keepdim)
@@ -228,12 +267,14 @@ def var(
     keepdim: bool = False,
     *,
     correction: float | None = None,
+    axis: Dims = None,
+    keepdims: bool = False,
 ) -> Tensor:
     """The variance over some dimensions, or all. The divisor is their size less `correction`, which is 1 by default."""
-    centred, dims, divisor = _centred("var", input, dim, unbiased, correction)
+    centred, dims, divisor = _centred("var", input, _either("var", dim, axis), unbiased, correction)
     spread = reduce("var", "sum_of_squares", centred, dims, True, None, divisor)
     spread = with_gradient("var", spread, centred, lambda g, x: chain(g * 2 / divisor, x))
-    return _dropped("var", spread, dims, keepdim).to(input.dtype)
+    return _dropped("var", spread, dims, keepdims or keepdim).to(input.dtype)
 
 
 @method
@@ -244,16 +285,20 @@ def std(
     keepdim: bool = False,
     *,
     correction: float | None = None,
+    axis: Dims = None,
+    keepdims: bool = False,
 ) -> Tensor:
     """The square root of `var`."""
-    centred, dims, divisor = _centred("std", input, dim, unbiased, correction)
-    return _dropped("std", _root_of_squares("std", centred, dims, divisor), dims, keepdim).to(input.dtype)
+    centred, dims, divisor = _centred("std", input, _either("std", dim, axis), unbiased, correction)
+    return _dropped("std", _root_of_squares("std", centred, dims, divisor), dims, keepdims or keepdim).to(input.dtype)
 
 
 @method
-def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+def logsumexp(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
+) -> Tensor:
     """log(sum(exp(input))) over some dimensions, without overflow. A row of -inf gives -inf and a zero gradient."""
-    dims = _frozen("logsumexp", input, dim)
+    dims = _frozen("logsumexp", input, _either("logsumexp", dim, axis))
     input = input if input.is_floating_point() else input * 1.0
     values = widened(input.detach())
     peak = amax(values, dims, True) if input.numel() else values.new_zeros(())
@@ -263,4 +308,4 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return chain(g, (x - where(y.eq(-math.inf), 0, y)).exp())
 
-    return _dropped("logsumexp", with_gradient("logsumexp", result, input, gradient), dims, keepdim)
+    return _dropped("logsumexp", with_gradient("logsumexp", result, input, gradient), dims, keepdims or keepdim)

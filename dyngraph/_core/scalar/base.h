@@ -93,6 +93,20 @@ DG_INLINE i64 pow(i64 base, i64 exponent) {
     return result;
 }
 
+// A count that is negative or too large shifts every bit out.
+DG_INLINE i64 shift_left(i64 a, i64 count) { return u64(count) < 64 ? i64(u64(a) << count) : 0; }
+DG_INLINE i64 shift_right(i64 a, i64 count) { return a >> (u64(count) < 64 ? count : 63); }
+
+// Floats of one sign are in the order of their bits.
+template <class Bits, class T>
+DG_INLINE T neighbour(T x, T toward) {
+    T next = bits_as<T>(bits_as<Bits>(x) + choose((x < toward) == (x > 0), Bits(1), ~Bits(0)));
+    next = choose(x == 0, copysign(bits_as<T>(Bits(1)), toward), next);
+    return choose((x != x) | (toward != toward), x + toward, choose(x == toward, toward, next));
+}
+DG_INLINE float nextafter(float x, float toward) { return neighbour<u32>(x, toward); }
+DG_INLINE double nextafter(double x, double toward) { return neighbour<u64>(x, toward); }
+
 // These two pass on a NaN from either side.
 template <class T>
 DG_INLINE T maximum(T a, T b) {

@@ -8,6 +8,7 @@ namespace wide {
 
 constexpr double LN2 = 0x1.62e42fefa39efp-1;
 constexpr double TAU = 0x1.921fb54442d18p+2;
+constexpr double PI = TAU / 2;
 
 // Valid for |x| < 700, which covers every float32 result; beyond that it saturates.
 DG_INLINE double exp(double x) {
@@ -70,6 +71,13 @@ DG_INLINE Angle angle(float radians) {
     }
     turns += x * (0x1.5993c4p-150 + 0x1.c820ff2p-177);
     return angle<5>(i32(bits_as<u64>(quarters)), turns);
+}
+
+// The angle pi x, whose reduction is exact.
+DG_INLINE Angle half_turns(double x) {
+    double rest = x - 2 * math::rint(x / 2);
+    double shifted = 2 * rest + 0x1.8p52;
+    return angle<8>(i32(bits_as<u64>(shifted)), (2 * rest - (shifted - 0x1.8p52)) / 4);
 }
 
 }  // namespace wide

@@ -1,0 +1,142 @@
+"""Products that are composed of `matmul` and pointwise operations."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from ..layout import broadcast_shapes, normalize_dim
+from ..tensor import Tensor, method
+from .checks import as_tensor_operand, is_floating, widened
+from .joining import stack
+from .output import with_out
+
+
+def _check_alike(op: str, *operands: Tensor) -> None:
+    if len({as_tensor_operand(op, operand).dtype for operand in operands}) > 1:
+        raise RuntimeError(f"{op}: the dtypes must be the same, got {[operand.dtype.name for operand in operands]}")
+
+
+def _contracted(op: str, a: Tensor, b: Tensor, a_dims: Sequence[int], b_dims: Sequence[int]) -> Tensor:
+    _check_alike(op, a, b)
+    a_dims, b_dims = ([normalize_dim(op, dim, each.ndim) for dim in dims] for each, dims in ((a, a_dims), (b, b_dims)))
+    distinct = len(set(a_dims)) == len(a_dims) == len(b_dims) == len(set(b_dims))
+    for a_dim, b_dim in zip(a_dims, b_dims, strict=False):
+        # A size of 1 broadcasts, which comes to summing the other side.
+        if op == "tensordot" and 1 in (a.size(a_dim), b.size(b_dim)):
+            a, b = a.sum(a_dim, True, dtype=a.dtype), b.sum(b_dim, True, dtype=b.dtype)
+    inner = [a.size(dim) for dim in a_dims]
+    if not distinct or inner != [b.size(dim) for dim in b_dims]:
+        raise RuntimeError(
+            f"{op}: dimensions {a_dims} of shape {tuple(a.shape)} do not pair with {b_dims} of {tuple(b.shape)}"
+        )
+    a = a.permute([dim for dim in range(a.ndim) if dim not in a_dims] + a_dims)
+    b = b.permute(b_dims + [dim for dim in range(b.ndim) if dim not in b_dims])
+    rows, columns = a.shape[: a.ndim - len(inner)], b.shape[len(inner) :]
+    product = a.reshape(math.prod(rows), math.prod(inner)) @ b.reshape(math.prod(inner), math.prod(columns))
+    return product.reshape((*rows, *columns))
+
+
+@with_out
+def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Any] | Tensor = 2) -> Tensor:
+    """Sum products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of dimensions."""
+    given: Any = dims.tolist() if isinstance(dims, Tensor) else dims
+    if isinstance(given, Sequence):
+        if len(given) != 2:
+            raise RuntimeError(f"tensordot: dims must be a count or two lists of dimensions, got {given}")
+        return _contracted("tensordot", a, b, *(each if isinstance(each, Sequence) else [each] for each in given))
+    if not 0 <= operator.index(given) <= min(as_tensor_operand("tensordot", each).ndim for each in (a, b)):
+        raise RuntimeError(f"tensordot: dims={given} does not fit shapes {tuple(a.shape)} and {tuple(b.shape)}")
+    return _contracted("tensordot", a, b, range(-given, 0), range(given))
+
+
+@method
+@with_out
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """Sum products over the last dimension of both. A 0-d operand just multiplies."""
+    if 0 in (as_tensor_operand("inner", input).ndim, as_tensor_operand("inner", other).ndim):
+        return input * other
+    return _contracted("inner", input, other, [-1], [-1])
+
+
+@method
+@with_out
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: a block `element * other` in the place of each element."""
+    ndim = max(as_tensor_operand("kron", each).ndim for each in (input, other))
+    blocks, within = ((1,) * (ndim - each.ndim) + each.shape for each in (input, other))
+    a = input.reshape([size for count in blocks for size in (count, 1)])
+    b = other.reshape([size for count in within for size in (1, count)])
+    return (a * b).reshape(list(map(operator.mul, blocks, within)))
+
+
+@method
+@with_out
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """The cross product along a dimension of size 3. `dim` may be left out if there is only one such."""
+    _check_alike("cross", input, other)
+    shapes = f"shapes {tuple(input.shape)} and {tuple(other.shape)}"
+    if dim is None:
+        if input.shape.count(3) != 1:
+            raise RuntimeError(f"cross: without dim=, exactly one dimension must have size 3, got {shapes}")
+        dim = input.shape.index(3)
+    if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
+        raise RuntimeError(f"cross: expected equal ranks and size 3 at dim={dim}, got {shapes}")
+    a, b = widened(input).unbind(dim), widened(other).unbind(dim)
+    return stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], dim).to(input.dtype)
+
+
+def _added(op: str, ranks: tuple[int, int], input: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    _check_alike(op, input, a, b)
+    if (a.ndim, b.ndim) != ranks or a.size(-1) != b.size(a.ndim - 2) or a.shape[:-2] != b.shape[:-2]:
+        shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
+        raise RuntimeError(f"{op}: expected a {ranks[0]}-d and a {ranks[1]}-d factor that fit, got shapes {shapes}")
+    if not input.is_floating_point() and (is_floating(beta) or is_floating(alpha)):
+        raise RuntimeError(f"{op}: integer operands need integer factors, got beta={beta!r} and alpha={alpha!r}")
+    product = a @ b
+    if input.shape != product.shape and broadcast_shapes(input.shape, product.shape) != product.shape:
+        raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} does not fit {tuple(product.shape)}")
+    if beta == 0:
+        # The input is not read, so it may be uninitialised.
+        input = input.masked_fill(input.new_ones((), dtype="bool"), 0)
+    elif beta != 1:
+        input = input * beta
+    return input.add(product, alpha=alpha)
+
+
+@method
+@with_out
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * mm(mat1, mat2)."""
+    return _added("addmm", (2, 2), input, mat1, mat2, beta, alpha)
+
+
+@method
+@with_out
+def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * mv(mat, vec)."""
+    return _added("addmv", (2, 1), input, mat, vec, beta, alpha)
+
+
+@method
+@with_out
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * bmm(batch1, batch2)."""
+    return _added("baddbmm", (3, 3), input, batch1, batch2, beta, alpha)
+
+
+def _in_place(name: str, function: Any) -> None:
+    def in_place(input: Tensor, *factors: Tensor, **options: Any) -> Tensor:
+        # A factor that is saved for the gradient must survive the write.
+        result = function(input, *(each.clone() if each is input else each for each in factors), **options)
+        if result.shape != input.shape:
+            raise RuntimeError(f"{name}_: a result of shape {tuple(result.shape)} does not fit {tuple(input.shape)}")
+        return input.copy_(result)
+
+    in_place.__name__ = in_place.__qualname__ = f"{name}_"
+    in_place.__doc__ = f"`{name}`, in place."
+    method(in_place)
+
+
+for _function in (addmm, addmv, baddbmm):
+    _in_place(_function.__name__, _function)

@@ -1,0 +1,54 @@
+"""Distances between tensors, and between the rows of two matrices."""
+
+import math
+
+from ..layout import broadcast_shapes
+from ..tensor import Tensor, method
+from .arithmetic import where
+from .checks import as_float_operand, as_tensor_operand, widened
+from .joining import cat
+
+IF_NECESSARY, ALWAYS, NEVER = MODES = (
+    "use_mm_for_euclid_dist_if_necessary",
+    "use_mm_for_euclid_dist",
+    "donot_use_mm_for_euclid_dist",
+)
+FEW_ROWS = 25
+MOST_DIFFERENCES = 2**24
+
+
+@method
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The p-norm of input - other."""
+    return as_float_operand("dist", as_tensor_operand("dist", input) - as_tensor_operand("dist", other)).norm(p)
+
+
+def _by_products(a: Tensor, b: Tensor) -> Tensor:
+    """|a|^2 + |b|^2 - 2 a.b cancels for near points, so it is taken in float64, and its rounding noise counts as 0."""
+    a, b = a.double(), b.double()
+    lengths = a.square().sum(-1, True) + b.square().sum(-1).unsqueeze(-2)
+    squares = lengths.sub(a @ b.mT, alpha=2)
+    coincide = squares < lengths.detach() * (2.0**-51 * (1 + math.sqrt(a.size(-1)))) + 2.0**-1022
+    return where(coincide, 0, where(coincide, 1, squares).sqrt())
+
+
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSARY) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`. A zero distance has a zero gradient."""
+    a, b = as_float_operand("cdist", x1), as_float_operand("cdist", x2)
+    if min(a.ndim, b.ndim) < 2 or a.size(-1) != b.size(-1):
+        raise RuntimeError(f"cdist: expected rows of one length, got shapes {tuple(a.shape)} and {tuple(b.shape)}")
+    if a.dtype is not b.dtype:
+        raise RuntimeError(f"cdist: the dtypes must be the same, got {a.dtype.name} and {b.dtype.name}")
+    if not p >= 0:
+        raise RuntimeError(f"cdist: p must not be negative, got {p}")
+    if compute_mode not in MODES:
+        raise ValueError(f"cdist: compute_mode must be one of {MODES}, got {compute_mode!r}")
+    per_row = math.prod(broadcast_shapes(a.shape[:-2], b.shape[:-2])) * b.size(-2) * b.size(-1)
+    # Products keep all of a float32's digits but only half of a float64's, which has them only to save memory.
+    has_digits_to_spare = a.element_size() < 8 and max(a.size(-2), b.size(-2)) > FEW_ROWS
+    necessary = has_digits_to_spare or per_row * a.size(-2) > MOST_DIFFERENCES
+    if p == 2 and (compute_mode == ALWAYS or (compute_mode == IF_NECESSARY and necessary)):
+        return _by_products(a, b).to(a.dtype)
+    others = widened(b).unsqueeze(-3)
+    blocks = widened(a).split(max(MOST_DIFFERENCES // max(per_row, 1), 1), -2)
+    return cat([(rows.unsqueeze(-2) - others).norm(p, -1) for rows in blocks], -2).to(a.dtype)
