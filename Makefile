@@ -12,7 +12,7 @@ CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd')
 NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
 TABLES := $(wildcard dyngraph/_core/*.py)
 
-.PHONY: demo test test-emulated test-gpu lint bench build torch cupy clean
+.PHONY: demo test test-emulated test-gpu bench-gpu build-offline lint bench build torch cupy clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/has-examples
@@ -24,11 +24,17 @@ test: build $(VENV)/has-test
 test-emulated: build $(VENV)/has-test
 	PYTHONPATH="$(CURDIR)/tests/emulator:$(CURDIR)" $(RUN) -m pytest -k cuda --require-cuda=emulated $(ARGS)
 
-# It installs nothing, so it needs no network. $(VENV), or else $(PYTHON), must have what docs/development.md lists.
-test-gpu: INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
-test-gpu:
-	@mkdir -p build && $(INSTALLED) setup.py build_ext --inplace > build/log 2>&1 || { cat build/log; exit 1; }
+# These install nothing, so they need no network. $(VENV), or else $(PYTHON), must have what docs/development.md lists.
+INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
+
+test-gpu: build-offline
 	PYTHONPATH="$(CURDIR)" $(INSTALLED) -m pytest -k cuda --require-cuda=real $(ARGS)
+
+bench-gpu: build-offline
+	PYTHONPATH="$(CURDIR)" $(INSTALLED) benchmarks/compare.py --device cuda $(ARGS)
+
+build-offline:
+	@mkdir -p build && $(INSTALLED) setup.py build_ext --inplace > build/log 2>&1 || { cat build/log; exit 1; }
 
 # The type checker reads stubs that the build writes.
 lint: build $(VENV)/has-lint

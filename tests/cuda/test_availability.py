@@ -44,6 +44,19 @@ def test_a_missing_or_broken_cupy_is_named(python, tmp_path, error, missing):
     assert len(lines) == 4 and all(missing in line and "'cuda12' or 'cuda13'" in line for line in lines)
 
 
+def test_a_missing_nvrtc_is_named(python):
+    without = """
+    from cupy.cuda import nvrtc
+
+    def fail():
+        raise RuntimeError("no libnvrtc.so")
+
+    nvrtc.getVersion = fail
+    """
+    lines = python(without + ASK, PYTHONPATH=EMULATOR).splitlines()
+    assert len(lines) == 4 and all("no NVRTC (no libnvrtc.so)" in line and "'cuda13'" in line for line in lines)
+
+
 def test_the_real_cupy_without_a_device_gives_a_reason(real_cupy, python):
     lines = python(ASK, CUDA_VISIBLE_DEVICES="").splitlines()
     assert len(lines) == 4 and all("driver is missing" in line or "no CUDA device" in line for line in lines)

@@ -114,7 +114,7 @@ def test_the_objects_have_what_is_read_from_them(real_cupy):
     assert isinstance(real_cupy.get_default_memory_pool(), cuda.memory.MemoryPool)
     assert hasattr(cuda.MemoryPointer, "ptr") and hasattr(cuda.PinnedMemoryPointer, "ptr")
     assert isinstance(cuda.Event.done, property) and "ptr" in cuda.Event.__doc__
-    assert cuda.Stream.null.ptr == 0 and hasattr(cuda.Stream.null, "__enter__")
+    assert cuda.Stream.null.ptr == 0 and hasattr(cuda.Stream.null, "use")
     assert issubclass(cuda.memory.OutOfMemoryError, MemoryError)
 
 

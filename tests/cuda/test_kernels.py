@@ -48,8 +48,15 @@ def check(function, *inputs, exact=False):
 @pytest.mark.parametrize("length", [0, 1, 3, 4, 5, 127, 1023, 1025, 1029])
 def test_pointwise_kernels_give_the_same_bits(length, dtype):
     a, b = normal(length + 1, dtype=dtype), normal(2, length, dtype=dtype)
-    check(lambda a, b: (a[:-1] * b[0] + 0.3).tanh(), a, b, exact=True)
-    check(lambda a, b: (a[1:] / b[1]).sigmoid(), a, b, exact=True)
+    check(lambda a, b: (a[:-1] * b[0] + 0.3).abs().rsqrt(), a, b, exact=True)
+    # In float64 the transcendental functions are each platform's own.
+    check(lambda a, b: (a[:-1] * b[0] + 0.3).tanh(), a, b, exact=dtype is not dg.float64)
+    check(lambda a, b: (a[1:] / b[1]).sigmoid(), a, b, exact=dtype is not dg.float64)
+
+
+def test_integers_wrap_around_alike():
+    x = dg.tensor([-(2**63), 2**63 - 1, 2**32, -3, 3**39])
+    check(lambda x: (x + x, x * x, -x, x.abs(), x**3, x // -1, x.sum(), x.prod(), x.cumsum(0), x @ x), x)
 
 
 def test_subnormal_numbers_are_kept():

@@ -142,3 +142,35 @@ def test_non_blocking_copies_do_not_wait(machine):
     assert machine.counts["waits"] == waits
     dg.cuda.synchronize()
     assert host.sum().item() == 2000
+
+
+def test_memory_and_products_keep_to_the_default_stream_whichever_is_cupys(cupy, monkeypatch):
+    from dyngraph._core.cuda import driver
+
+    def spy(function):
+        return lambda *arguments: (streams.append(cupy.cuda.get_current_stream().ptr), function(*arguments))[1]
+
+    streams = []
+    monkeypatch.setattr(driver, "pool", spy(driver.pool))
+    monkeypatch.setattr(driver, "gemm", spy(driver.gemm))
+    other = cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        x = dg.ones(2, MIB // 64, device="cuda")
+        assert (x @ x.t()).tolist() == [[MIB // 64] * 2] * 2
+        assert set(streams) == {0} and cupy.cuda.get_current_stream() is other
+    finally:
+        cupy.cuda.Stream.null.use()
+
+
+def test_the_cache_makes_room_for_a_module(cupy, monkeypatch):
+    from dyngraph._core.cuda import driver
+
+    def load(image):
+        if dg.cuda.memory_reserved() > before:
+            raise RuntimeError("CUDA_ERROR_OUT_OF_MEMORY")
+        return 7
+
+    before = dg.cuda.memory_reserved()
+    take(before + MIB)
+    monkeypatch.setattr(cupy.cuda.driver, "moduleLoadData", load)
+    assert dg.cuda.memory_reserved() > before and driver.load_module(b"") == 7

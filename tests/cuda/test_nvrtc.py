@@ -27,6 +27,20 @@ def test_every_module_compiles(real_cupy, monkeypatch, architecture):
             assert cubin.startswith(b"\x7fELF") and declared & compiled, module
 
 
+@pytest.mark.parametrize("module", ["random", "map.rsqrt", "map.addcmul", "update.adam"])
+def test_arithmetic_is_rounded_as_on_the_cpu(real_cupy, monkeypatch, module):
+    """In PTX, an operation without a rounding mode may be fused with the next."""
+    from cupy.cuda import nvrtc
+
+    from dyngraph._core.cuda import compiler, driver
+
+    monkeypatch.setattr(nvrtc, "getCUBIN", nvrtc.getPTX)
+    options = (*compiler.OPTIONS, "--gpu-architecture=compute_80")
+    ptx = driver.compile_source(sources.source(module, "float32"), "a.cu", sources.headers(), options).decode()
+    assert "mul.rn.f32" in ptx or "div.rn.f32" in ptx
+    assert not re.findall(r"\b(?:add|sub|mul|mad)\.f\d+|\.approx|\.ftz|\.full", ptx)
+
+
 def test_a_compile_error_comes_with_the_log(real_cupy):
     from dyngraph._core.cuda import compiler, driver
 

@@ -15,7 +15,13 @@ def survey() -> tuple[int, str]:
     except ImportError as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         return 0, f"CuPy is not installed; {INSTALL}" if missing else f"CuPy does not load ({error}); {INSTALL}"
-    return seam.count_devices()  # type: ignore[no-any-return]
+    count, reason = seam.count_devices()
+    if count:
+        try:
+            seam.compiler_version()
+        except (ImportError, OSError, RuntimeError) as error:
+            return 0, f"CuPy finds no NVRTC ({error}); {INSTALL}"
+    return count, reason
 
 
 def require_driver(op: str, index: int | None = None) -> ModuleType:

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cupy
@@ -43,13 +43,20 @@ def count_devices() -> tuple[int, str]:
 
 @contextlib.contextmanager
 def on_device(index: int) -> Iterator[None]:
-    """Make a device current for the calls below, all of which act on the current one."""
+    """Make a device and its default stream current for the calls below, all of which act on the current ones."""
     previous = get_device()
     # Even if it is current already: this is what gives a new thread its context.
     set_device(index)
+    # CuPy's current stream gets the cuBLAS calls, and reuses the pool's blocks with no regard for other streams.
+    # `with Stream.null` would forget a stream that was chosen by `use`.
+    stream = cupy.cuda.get_current_stream()
+    if stream.ptr != STREAM:
+        cupy.cuda.Stream.null.use()
     try:
         yield
     finally:
+        if stream.ptr != STREAM:
+            stream.use()
         if previous != index:
             set_device(previous)
 
@@ -75,8 +82,22 @@ def pool() -> Any:
     return cupy.get_default_memory_pool()
 
 
+def _with_room(call: Callable[[], int]) -> int:
+    """Make a call that takes device memory from outside the pool, whose cache may hold all there is."""
+    try:
+        return int(call())
+    except RuntimeError:
+        pool().free_all_blocks()
+    return int(call())
+
+
 def allocate_pinned(size: int) -> Any:
     return cupy.cuda.alloc_pinned_memory(size)
+
+
+def is_pinned(address: int) -> bool:
+    """Whether host memory is page-locked, by whichever library."""
+    return bool(runtime.pointerGetAttributes(address).type == runtime.memoryTypeHost)
 
 
 def copy(to: int, source: int, size: int) -> None:
@@ -131,11 +152,11 @@ def compile_source(source: str, name: str, headers: Mapping[str, str], options: 
 
 
 def load_module(cubin: bytes) -> int:
-    return int(driver.moduleLoadData(cubin))
+    return _with_room(lambda: driver.moduleLoadData(cubin))
 
 
 def find_kernel(module: int, name: str) -> int:
-    return int(driver.moduleGetFunction(module, name))
+    return _with_room(lambda: driver.moduleGetFunction(module, name))
 
 
 # Address, whether it is transposed, leading dimension, and step within the batch.
@@ -150,17 +171,15 @@ def gemm(
 
     key = (threading.get_ident(), get_device())
     if key not in _handles:
-        _handles[key] = cublas.create()
+        _handles[key] = _with_room(cublas.create)
         cublas.setMathMode(_handles[key], FULL_PRECISION_SUMS)
     m, n, k, batch = sizes
     element = CUBLAS_TYPES[dtype]
     compute = (
         COMPUTE_FLOAT64 if dtype == "float64" else COMPUTE_TF32 if tf32 and dtype == "float32" else COMPUTE_FLOAT32
     )
-    # CuPy sends cuBLAS calls to its current stream.
-    with cupy.cuda.Stream.null:
-        cublas.gemmStridedBatchedEx(
-            _handles[key], int(a[1]), int(b[1]), m, n, k,
-            alpha, a[0], element, a[2], a[3], b[0], element, b[2], b[3],
-            beta, c[0], element, c[2], c[3], batch, compute, DEFAULT_ALGORITHM,
-        )  # fmt: skip
+    cublas.gemmStridedBatchedEx(
+        _handles[key], int(a[1]), int(b[1]), m, n, k,
+        alpha, a[0], element, a[2], a[3], b[0], element, b[2], b[3],
+        beta, c[0], element, c[2], c[3], batch, compute, DEFAULT_ALGORITHM,
+    )  # fmt: skip

@@ -1,6 +1,16 @@
 from . import driver, memory, runtime
 from .memory import alloc_pinned_memory
 from .runtime import Device
-from .stream import Event, Stream, get_elapsed_time
+from .stream import Event, Stream, get_current_stream, get_elapsed_time
 
-__all__ = ["Device", "Event", "Stream", "alloc_pinned_memory", "driver", "get_elapsed_time", "memory", "runtime"]
+__all__ = [
+    "Device",
+    "Event",
+    "Stream",
+    "alloc_pinned_memory",
+    "driver",
+    "get_current_stream",
+    "get_elapsed_time",
+    "memory",
+    "runtime",
+]

@@ -1,11 +1,14 @@
 """Devices, copies and waits."""
 
+import types
+
 from .. import machine
 from ..machine import Command, CUDARuntimeError, counts, host_bytes, require  # noqa: F401
 from . import memory
 from .stream import events
 
 memcpyDefault = 4
+memoryTypeUnregistered, memoryTypeHost, memoryTypeDevice = range(3)
 DEFAULT_STREAMS = (0, 1)
 
 
@@ -34,6 +37,11 @@ def getDeviceProperties(device):
 
 def memGetInfo():
     return machine.TOTAL_MEMORY - memory.default_pool.total_bytes(), machine.TOTAL_MEMORY
+
+
+def pointerGetAttributes(ptr):
+    on_host = memoryTypeUnregistered if memory.pinned_bytes(ptr, 1) is None else memoryTypeHost
+    return types.SimpleNamespace(type=on_host if machine.owner(ptr) is None else memoryTypeDevice)
 
 
 def device_of(stream):

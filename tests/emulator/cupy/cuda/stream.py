@@ -1,5 +1,6 @@
 """Streams and events."""
 
+import threading
 import time
 import weakref
 
@@ -7,23 +8,26 @@ from .. import machine
 from ..machine import require
 
 events = weakref.WeakValueDictionary()
+_current = threading.local()
 
 
 class Stream:
     def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
         self.ptr = 0 if null else id(self)
 
-    def __enter__(self):
+    def use(self):
+        vars(_current)[machine.current().index] = self
         return self
-
-    def __exit__(self, *exception):
-        pass
 
     def synchronize(self):
         machine.current().wait()
 
 
 Stream.null = Stream(null=True)
+
+
+def get_current_stream(device_id=-1):
+    return vars(_current).get(machine.current().index if device_id == -1 else device_id, Stream.null)
 
 
 class Event:
