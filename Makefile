@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-WORKLOADS ?= overhead kernel dynamic matmul_64 matmul_256 matmul_1024 conv3x3 mlp cnn resnet
+PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 RUN := $(VENV)/bin/python
 # cython-lint looks for pycodestyle there.
@@ -19,10 +19,10 @@ demo: build $(VENV)/has-examples
 	$(RUN) examples/train_cnn.py $(ARGS)
 
 test: build $(VENV)/has-test
-	$(RUN) -m pytest $(ARGS)
+	$(RUN) -m pytest $(PARALLEL) $(ARGS)
 
 test-emulated: build $(VENV)/has-test
-	PYTHONPATH="$(CURDIR)/tests/emulator:$(CURDIR)" $(RUN) -m pytest -k cuda --require-cuda=emulated $(ARGS)
+	PYTHONPATH="$(CURDIR)/tests/emulator:$(CURDIR)" $(RUN) -m pytest $(PARALLEL) -k cuda --require-cuda=emulated $(ARGS)
 
 # These install nothing, so they need no network. $(VENV), or else $(PYTHON), must have what docs/development.md lists.
 INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
@@ -79,4 +79,5 @@ build/up-to-date: setup.py $(CYTHON) $(NATIVE) $(TABLES) $(VENV)/has-build
 	@echo "Building the core, which takes a few minutes the first time"
 	@mkdir -p build && touch $@.new
 	@$(RUN) setup.py build_ext --inplace $(if $(filter setup.py,$?),--force) > build/log 2>&1 || { cat build/log; exit 1; }
+	@$(RUN) -m compileall -q dyngraph
 	@mv $@.new $@

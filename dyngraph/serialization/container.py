@@ -32,6 +32,16 @@ DTYPES = {
     "F64": as_dtype("float64"),
 }
 CODES = {dtype.name: code for code, dtype in DTYPES.items()}
+# Types that other writers use and tensors lack: their width, NumPy's name, and a dtype of ours that holds their values.
+WIDENED = {
+    "U16": (2, "uint16", as_dtype("int32")),
+    "U32": (4, "uint32", as_dtype("int64")),
+    "U64": (8, "uint64", as_dtype("int64")),
+    "F8_E4M3": (1, "float8_e4m3fn", as_dtype("float16")),
+    "F8_E5M2": (1, "float8_e5m2", as_dtype("float16")),
+    "F8_E8M0": (1, "float8_e8m0fnu", as_dtype("float32")),
+}
+WIDTHS = {code: dtype.itemsize for code, dtype in DTYPES.items()} | {code: row[0] for code, row in WIDENED.items()}
 
 METADATA = "__metadata__"
 # Any one of these marks a file as ours, so damage to another cannot pass it off as a file without checksums.
@@ -228,6 +238,8 @@ class Reader:
 
     def dtype(self, name: str) -> DType:
         code = self.entries[name].code
+        if code in WIDENED:
+            return WIDENED[code][2]
         if code not in DTYPES:
             raise self.source.error(
                 f"holds {name!r} as {code}, a dtype that dyngraph lacks; it has {', '.join(DTYPES)}"
@@ -237,15 +249,19 @@ class Reader:
     def read_into(self, name: str, target: np.ndarray) -> None:
         """Fill an array of the entry's size, whatever its strides, and check the data."""
         entry, digest = self.entries[name], new_hash()
+        stored = _foreign_dtype(entry.code) if entry.code in WIDENED else target.dtype
         self.source.seek(entry.start)
         for block in blocks_of(target, target.itemsize):
-            dense = block if block.flags.c_contiguous else np.empty(block.shape, block.dtype)
+            as_stored = block.flags.c_contiguous and block.dtype == stored
+            dense = block if as_stored else np.empty(block.shape, stored)
             data = dense.reshape(-1).view(np.uint8)
             self.source.read_into(data.data)
             if self.sums:
                 digest.update(data)
             if entry.code == "BOOL":
                 np.minimum(data, 1, out=data)  # Kernels count on a true being 1.
+            if entry.code == "U64" and dense.max() >= 2**63:
+                raise self.source.error(f"holds {name!r} as U64, with the value {dense.max()}, which overflows int64")
             if dense is not block:
                 block[...] = dense
         if self.sums and digest.hexdigest() != self.sums[name]:
@@ -256,6 +272,13 @@ class Reader:
         data = np.empty(entry.end - entry.start, np.uint8)
         self.read_into(name, data)
         return data
+
+
+def _foreign_dtype(code: str) -> np.dtype[Any]:
+    import ml_dtypes
+
+    name = WIDENED[code][1]
+    return np.dtype(getattr(ml_dtypes, name) if name.startswith("float8") else name)
 
 
 def parse_sizes(values: object) -> tuple[int, ...]:
@@ -269,6 +292,6 @@ def _parse_entry(name: str, field: dict[str, Any], data_start: int) -> Entry:
     start, end = parse_sizes(field["data_offsets"])
     if len(shape) > 64:
         raise ValueError(f"{name!r} has {len(shape)} dimensions")
-    if type(code) is not str or start > end or (code in DTYPES and end - start != prod(shape) * DTYPES[code].itemsize):
+    if type(code) is not str or start > end or (code in WIDTHS and end - start != prod(shape) * WIDTHS[code]):
         raise ValueError(f"{name!r}, {code} of shape {shape}, cannot take {end - start:,} bytes")
     return Entry(code, shape, data_start + start, data_start + end)

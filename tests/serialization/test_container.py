@@ -231,13 +231,29 @@ def test_a_foreign_file_may_be_unaligned_unordered_and_loose_about_booleans():
     assert loaded["a"].sum().item() == 1 and loaded["b"].dtype is dg.bfloat16 and loaded["b"].tolist() == [1.5]
 
 
+def test_unsigned_and_8_bit_floats_open_in_a_wider_dtype(tmp_path):
+    torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+    from safetensors.torch import save_file as save_tensors
+
+    values = {"uint16": 65535, "uint32": 2**32 - 1, "uint64": 2**63 - 1, "float8_e4m3fn": -448, "float8_e5m2": 2**-16}
+    save_tensors(
+        {name: torch.tensor([value, 2]).to(getattr(torch, name)) for name, value in values.items()}, tmp_path / "f"
+    )
+    with dg.Snapshot(tmp_path / "f") as snapshot:
+        for loaded in (dg.load(tmp_path / "f"), snapshot.read()):
+            assert {name: t.tolist() for name, t in loaded.items()} == {name: [v, 2] for name, v in values.items()}
+    save_file({"ids": np.array([2**63], "uint64")}, tmp_path / "f")
+    with pytest.raises(RuntimeError, match=r"'ids' as U64.*overflows int64"):
+        dg.load(tmp_path / "f")
+
+
 def test_a_dtype_that_we_lack_is_named_and_spoils_only_its_own_tensor(tmp_path):
-    save_file({"ids": np.arange(2, dtype="uint32"), "w": np.ones(1)}, tmp_path / "f")
-    with pytest.raises(RuntimeError, match="'ids' as U32, a dtype that dyngraph lacks"):
+    save_file({"ids": np.arange(2, dtype="complex64"), "w": np.ones(1)}, tmp_path / "f")
+    with pytest.raises(RuntimeError, match="'ids' as C64, a dtype that dyngraph lacks"):
         dg.load(tmp_path / "f")
     with dg.Snapshot(tmp_path / "f") as snapshot:
         assert snapshot.read_shape() == {"ids": (2,), "w": (1,)} and snapshot.read("w").tolist() == [1]
-        with pytest.raises(RuntimeError, match="U32"):
+        with pytest.raises(RuntimeError, match="C64"):
             snapshot.read("ids")
 
 
