@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-_LAZY = ("data",)
+_LAZY = ("checkpoint", "data")
 
 
 def __getattr__(name: str) -> ModuleType:
