@@ -6,6 +6,8 @@ import weakref
 
 import numpy as np
 import pytest
+from ops.samples import FLOATS, gradients
+from ops.table import ROWS
 
 import dyngraph as dg
 from dyngraph.autograd import grad
@@ -17,68 +19,35 @@ def leaf(values):
     return dg.tensor(values, dtype=dg.float64, requires_grad=True)
 
 
-def operand(form):
-    if form == "index":
-        return dg.tensor([0, 2, 1])
-    if form == "mask":
-        return dg.tensor([True, False, True])
-    return (dg.rand(form, dtype=dg.float64) + 0.5).requires_grad_()
+DIFFERENTIABLE = [row for row in ROWS if row.dtype in FLOATS and any(each.differentiable for each in row.inputs)]
 
 
-def assigned(x, index, value):
-    y = x.clone()
-    y[index] = value
-    return y
-
-
-VECTOR, MATRIX = (3,), (3, 3)
-SAVING = {
-    "index": (lambda x, i, j: x[i, j], MATRIX, "index", "index"),
-    "mask": (lambda x, mask: x[mask], VECTOR, "mask"),
-    "assignment": (assigned, VECTOR, "index", VECTOR),
-    "masked assignment": (assigned, VECTOR, "mask", ()),
-    "gather": (lambda x, index: x.gather(0, index), VECTOR, "index"),
-    "index_select": (lambda x, index: x.index_select(0, index), VECTOR, "index"),
-    "where": (dg.where, "mask", VECTOR, VECTOR),
-    "masked_fill": (lambda x, mask: x.masked_fill(mask, 0), VECTOR, "mask"),
-    "max": (lambda x: x.max(0), MATRIX),
-    "sort": (lambda x: x.sort(0), MATRIX),
-    "topk": (lambda x: x.topk(2), MATRIX),
-    "clamp": (dg.clamp, VECTOR, VECTOR, VECTOR),
-    "std": (lambda x: x.std(0), MATRIX),
-    "logsumexp": (lambda x: x.logsumexp(0), MATRIX),
-    "embedding": (lambda index, table: F.embedding(index, table, 1), "index", MATRIX),
-    "cross_entropy": (lambda x, target, weight: F.cross_entropy(x, target, weight.detach()), MATRIX, "index", VECTOR),
-    "batch_norm": (lambda x, mean, var, w: F.batch_norm(x, mean.detach(), var.detach(), w), MATRIX, *[VECTOR] * 3),
-    "layer_norm": (lambda x, weight: F.layer_norm(x, VECTOR, weight), MATRIX, VECTOR),
-    "conv2d": (F.conv2d, (1, 1, 4, 4), (2, 1, 3, 3)),
-    "max_pool2d": (lambda x: F.max_pool2d(x, 2, return_indices=True), (1, 1, 4, 4)),
-    "attention": (F.scaled_dot_product_attention, *[(1, 3, 2)] * 3, "mask"),
-}
+def slopes_after_change(row, arrays, changed, create_graph):
+    tensors = row.tensors(dg, arrays, "cpu")
+    results = [each for each in row.call(dg, tensors) if isinstance(each, dg.Tensor)]
+    losses = [each.clone().sin().sum() for each in results if each.requires_grad]
+    for tensor in [*tensors, *results][changed]:
+        # Elements may overlap, so NumPy changes them all and a write to one counts the version up.
+        tensor.detach().numpy()[...] = 0
+        tensor.detach()[(slice(0, 1),) * tensor.ndim].zero_()
+    leaves = [each for each in tensors if each.requires_grad]
+    slopes = grad(losses, leaves, create_graph=create_graph, materialize_grads=True) if losses else []
+    return [each.detach().double().numpy().tobytes() for each in slopes]
 
 
 @pytest.mark.parametrize("create_graph", [False, True])
-@pytest.mark.parametrize("name", SAVING)
-def test_changing_any_operand_or_result_is_reported_or_harmless(name, create_graph):
-    function, *forms = SAVING[name]
-
-    def gradients(changed):
-        dg.manual_seed(0)
-        operands = [operand(form) for form in forms]
-        result = function(*operands)
-        results = result if isinstance(result, tuple) else (result,)
-        loss = results[0].clone().sin().sum()
-        for tensor in [*operands, *results][changed]:
-            tensor.detach().zero_()
-        leaves = [each for each in operands if each.requires_grad]
-        return [each.tolist() for each in grad(loss, leaves, create_graph=create_graph, materialize_grads=True)]
-
-    expected = gradients(slice(0))
-    for place in range(len(forms) + 2):
-        try:
-            assert gradients(slice(place, place + 1)) == expected
-        except RuntimeError as error:
-            assert "changed in place" in str(error)
+def test_changing_any_operand_or_result_of_any_operation_is_reported_or_harmless(create_graph):
+    silent = set()
+    for row in DIFFERENTIABLE:
+        arrays = row.arrays()
+        expected = slopes_after_change(row, arrays, slice(0), create_graph)
+        for place in range(len(arrays) + 2):
+            try:
+                if slopes_after_change(row, arrays, slice(place, place + 1), create_graph) != expected:
+                    silent.add((row.name, place))
+            except RuntimeError as error:
+                assert "changed in place" in str(error), row.name
+    assert not silent
 
 
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Muon", "LBFGS"])
@@ -221,7 +190,7 @@ def test_an_integer_beyond_a_narrow_dtype_compares_and_divides_rightly():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: F.layer_norm(x, VECTOR),
+        lambda x: F.layer_norm(x, (3,)),
         lambda x: x.softmax(0),
         lambda x: x.logsumexp(0).exp(),
         lambda x: x.norm(dim=0),
@@ -237,28 +206,23 @@ def test_an_integer_beyond_a_narrow_dtype_compares_and_divides_rightly():
     ],
 )
 def test_an_empty_batch_has_two_empty_derivatives(function):
-    x = operand((0, 3))
+    x = dg.zeros(0, 3, requires_grad=True)
     (first,) = grad(function(x).square().sum(), x, create_graph=True)
     assert first.shape == grad((first * x).sum(), x)[0].shape == (0, 3)
 
 
-@pytest.mark.parametrize("name", SAVING)
-def test_what_is_saved_is_freed_without_the_collector_after_create_graph(name):
-    function, *forms = SAVING[name]
-    arrays = [operand(form).detach().numpy().copy() for form in forms]
-    alive = [weakref.ref(array) for array in arrays]
-
-    def use(operands):
-        leaves = [each.requires_grad_() for each in operands if each.is_floating_point()]
-        result = function(*operands)
-        result = (result[0] if isinstance(result, tuple) else result).clone().reshape(-1)
-        result[:1].exp_()
-        grad(result.sum(), leaves, create_graph=True, allow_unused=True)
+def test_no_operation_needs_the_collector_to_free_its_operands_after_create_graph():
+    def use(row):
+        arrays = row.arrays()
+        tensors = [dg.from_numpy(array) for array in arrays]
+        for tensor, form in zip(tensors, row.inputs, strict=True):
+            tensor.requires_grad_(form.differentiable)
+        gradients(dg, row.call(dg, tensors), tensors, create_graph=True)
+        return [weakref.ref(array) for array in arrays]
 
     gc.disable()
     try:
-        use([dg.from_numpy(array) for array in arrays])
-        del arrays
-        assert all(each() is None for each in alive)
+        rows = [row for row in DIFFERENTIABLE if row.dtype == "float64"]
+        assert not {row.name for row in rows if any(alive() is not None for alive in use(row))}
     finally:
         gc.enable()
