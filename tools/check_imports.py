@@ -15,6 +15,7 @@ CORE = f"{PACKAGE}._core"
 
 # From the top. A part may import from its own layer and from those below. Names are relative to the package.
 LAYERS = (
+    ("__main__", "compat"),
     ("__init__",),
     ("nn", "optim", "utils", "distributed", "special"),
     ("exchange",),

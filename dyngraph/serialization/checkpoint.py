@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.tensor import Tensor
-from .container import Reader, from_json, to_json, write
+from .container import Reader, from_json, is_zip, to_json, write
 from .locations import MapLocation, Mover, mover
 from .storages import LAYOUT, pack, read_layout, view
 from .streams import FileLike, Source
@@ -40,7 +40,7 @@ def save(obj: object, f: FileLike) -> None:
 
 
 def load(f: FileLike, map_location: MapLocation = None, *, weights_only: bool | None = True) -> Any:
-    """Read what `save` wrote, or any safetensors file as a dict of tensors.
+    """Read what `save` wrote, any safetensors file as a dict of tensors, or the tensors and data of `torch.save`.
 
     Tensors return to the device that they were saved from, or to the CPU if it is missing. `map_location` overrides
     that: a device, a dict from saved to wanted devices, or a function `(storage, saved_device)` that gets a flat tensor
@@ -55,7 +55,12 @@ def load(f: FileLike, map_location: MapLocation = None, *, weights_only: bool | 
         raise TypeError(f"load: weights_only must be True or False, got {weights_only!r}")
     move = mover(map_location)
     with closing(Source("load", f)) as source:
-        reader = Reader(source)
+        opening = source.read(8)
+        if is_zip(opening):
+            from .pytorch import load_archive
+
+            return load_archive(source, opening, move, trusted=weights_only is False)
+        reader = Reader(source, opening)
         if not reader.is_ours or CONTENT not in reader.metadata:
             return _read_entries(reader, move)[0]
         with source.parsing("structure"):

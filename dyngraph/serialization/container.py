@@ -180,12 +180,18 @@ def _header_sum(header: bytes | bytearray) -> bytes:
     return checksum((header[:SUM_START], header[SUM_END:])).encode()
 
 
+def is_zip(opening: bytearray) -> bool:
+    """A header's length can start with the same four bytes, but then four zeros follow."""
+    return opening.startswith(b"PK\x03\x04") and any(opening[4:])
+
+
 class Reader:
     """A container whose header has been read and checked. `entries` is in the order of the data."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, opening: bytearray | None = None) -> None:
+        """`opening` is the first 8 bytes, if they have been read."""
         self.source = source
-        header = self._read_header()
+        header = self._read_header(opening or source.read(8))
         with source.parsing("header"):
             fields = from_json(header[8:])
             self.metadata: dict[str, str] = dict(fields.pop(METADATA, None) or {})
@@ -197,12 +203,13 @@ class Reader:
             self.sums = dict(zip(fields, self.metadata[DATA_SUMS].split(), strict=True)) if self.is_ours else {}
         self._check_extent(len(header))
 
-    def _read_header(self) -> bytearray:
-        header = self.source.read(8)
+    def _read_header(self, header: bytearray) -> bytearray:
         length = int.from_bytes(header, "little")
         if length > MAX_HEADER:
-            if header.startswith((b"PK\x03\x04", b"\x80\x02\x8a\x0a")):
-                raise self.source.error("is a zip archive or a PyTorch checkpoint; convert it to safetensors")
+            if is_zip(header):
+                raise self.source.error("is a zip archive or a PyTorch checkpoint, which only load() reads")
+            if header.startswith(b"\x80\x02\x8a\x0a"):
+                raise self.source.error("is a PyTorch checkpoint in the format before 1.6; save it again with PyTorch")
             raise self.source.error(
                 f"is damaged, or is not a safetensors file: it declares a header of {length:,} bytes, "
                 f"and the limit is {MAX_HEADER:,}"

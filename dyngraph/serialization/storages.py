@@ -226,13 +226,13 @@ def read_layout(reader: Reader) -> tuple[list[Storage], dict[str, tuple[int, Win
             raise ValueError("an entry belongs to two storages")
         tensors = {}
         for name, (index, window) in layout["tensors"].items():
-            tensors[name] = range(len(storages)).index(index), _parse_window(storages[index].size, *window)
+            tensors[name] = range(len(storages)).index(index), parse_window(storages[index].size, *window)
         return storages, tensors
 
 
 def _parse_storage(reader: Reader, device: str, size: int, pieces: dict[str, Any]) -> Storage:
     parse_sizes([size])
-    windows = {name: _parse_window(size, *window) for name, window in pieces.items()}
+    windows = {name: parse_window(size, *window) for name, window in pieces.items()}
     if len({reader.entries[name].code for name in windows}) != 1:
         raise ValueError("the pieces of a storage must have one dtype")
     for name, window in windows.items():
@@ -244,7 +244,7 @@ def _parse_storage(reader: Reader, device: str, size: int, pieces: dict[str, Any
     return Storage(device, size, windows)
 
 
-def _parse_window(size: int, offset: int, shape: list[int], strides: list[int]) -> Window:
+def parse_window(size: int, offset: int, shape: list[int], strides: list[int]) -> Window:
     window = Window(offset, parse_sizes(shape), tuple(strides))
     if len(shape) != len(strides) or not all(type(n) is int and abs(n) <= MAX_BYTES for n in (offset, *strides)):
         raise ValueError(f"{window} is not a layout")

@@ -34,6 +34,11 @@ TYPE_NAMES = {kind: name for name, kind in TYPES.items()}
 TENSOR_TAGS = {"dyngraph._core.tensor.Tensor": "Tensor", "dyngraph.nn.parameter.Parameter": "Parameter"}
 
 
+def tensor_classes() -> dict[str, type[Tensor]]:
+    classes: list[type[Tensor]] = [Tensor, *Tensor.__subclasses__()]
+    return {TENSOR_TAGS[class_name(kind)]: kind for kind in classes if class_name(kind) in TENSOR_TAGS}
+
+
 class Kind(NamedTuple):
     """How to take a type apart and put it together.
 
@@ -261,8 +266,7 @@ class Decoder:
         self._tensors = tensors
         self._data = data
         self._made: dict[int, Any] = {}
-        classes: list[type[Tensor]] = [Tensor, *Tensor.__subclasses__()]
-        self._classes = {TENSOR_TAGS[class_name(kind)]: kind for kind in classes if class_name(kind) in TENSOR_TAGS}
+        self._classes = tensor_classes()
 
     def decode(self, node: Any, depth: int = 0) -> Any:
         if type(node) is dict:

@@ -1,0 +1,71 @@
+"""PyTorch's names that only advise on speed, or that ask about the machine. No result depends on a hint."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .. import cuda
+from .._core.backend import Device
+
+
+def unchanged(obj: Any = None, *args: Any, **options: Any) -> Any:
+    """The function or module itself, to run eagerly. Given only options, a decorator that does the same."""
+    obj = options.get("model", options.get("fn")) if obj is None else obj
+    return obj if callable(obj) else unchanged
+
+
+def answer(value: object) -> Callable[..., object]:
+    return lambda *args, **options: value
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Products keep their full precision. `dyngraph.cuda.set_allow_tf32` is what lowers it."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(f"set_float32_matmul_precision: expected 'highest', 'high' or 'medium', got {precision!r}")
+
+
+def current_accelerator(check_available: bool = False) -> Device | None:
+    """The CUDA device type if there is such a device."""
+    return Device("cuda") if cuda.is_available() else None
+
+
+HINTS: dict[str, object] = {
+    "compile": unchanged,
+    "compiler.disable": unchanged,
+    "jit.script": unchanged,
+    "jit.export": unchanged,
+    "jit.ignore": unchanged,
+    "jit.unused": unchanged,
+    "set_float32_matmul_precision": set_float32_matmul_precision,
+    "get_float32_matmul_precision": answer("highest"),
+    "use_deterministic_algorithms": answer(None),
+    "backends.cuda.matmul.allow_tf32": False,
+    "backends.cudnn.allow_tf32": False,
+    "backends.cudnn.benchmark": False,
+    "backends.cudnn.deterministic": True,
+    "backends.cudnn.enabled": False,
+}
+
+QUERIES: dict[str, object] = {
+    "accelerator.current_accelerator": current_accelerator,
+    "accelerator.current_device_index": cuda.current_device,
+    "accelerator.device_count": cuda.device_count,
+    "accelerator.is_available": cuda.is_available,
+    "accelerator.set_device_index": cuda.set_device,
+    "accelerator.synchronize": cuda.synchronize,
+    **dict.fromkeys(
+        (
+            "backends.cudnn.is_available",
+            "backends.mps.is_available",
+            "backends.mps.is_built",
+            "compiler.is_compiling",
+            "distributed.is_available",
+            "distributed.is_initialized",
+            "is_autocast_enabled",
+            "jit.is_scripting",
+            "jit.is_tracing",
+            "mps.is_available",
+            "xpu.is_available",
+        ),
+        answer(False),
+    ),
+}

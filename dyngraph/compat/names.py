@@ -1,0 +1,63 @@
+"""What each of PyTorch's dotted names stands for. `run` and `check` both ask here, so they agree."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+from .amp import AMP
+from .hints import HINTS, QUERIES
+
+PACKAGE = __name__.partition(".")[0]
+# The real torchvision needs PyTorch's compiled core. All of its names are missing.
+ROOTS = ("torch", "torchvision")
+# Programs compare versions to choose an API, so this is the release whose API dyngraph follows.
+VERSION = f"2.13.0+{PACKAGE}"
+
+EXTRAS = {f"torch.{name}": value for name, value in (HINTS | QUERIES | AMP | {"__version__": VERSION}).items()}
+NAMESPACES = {name.rsplit(".", depth)[0] for name in EXTRAS for depth in range(1, name.count("."))}
+MODULES = {"torch": PACKAGE, "torch.multiprocessing": "multiprocessing"}
+# These packages are split into files differently from PyTorch's, so any file of theirs offers all their names.
+FLAT = ("torch.distributions", "torch.nn.modules", "torch.optim", "torch.utils.data")
+
+MISSING = object()
+NAMESPACE = object()  # A module: its members are looked up by name in turn.
+
+
+def module_behind(name: str) -> ModuleType | None:
+    """The real module that holds the members of one of PyTorch's."""
+    if name in MODULES:
+        return import_module(MODULES[name])
+    parent, _, last = name.rpartition(".")
+    package = module_behind(parent) if parent else None
+    if package is None or not package.__name__.startswith(PACKAGE):
+        return None
+    if isinstance(member := vars(package).get(last), ModuleType):
+        return member if member.__name__.startswith(PACKAGE) else None
+    inner = f"{package.__name__}.{last}"
+    if hasattr(package, "__path__") and not last.startswith("_") and find_spec(inner):
+        return import_module(inner)
+    return None
+
+
+def lookup(name: str) -> object:
+    """The object of that name, NAMESPACE or MISSING."""
+    if name in EXTRAS:
+        return EXTRAS[name]
+    parent, _, last = name.rpartition(".")
+    if last.startswith("__"):
+        return MISSING
+    package = parent.rpartition(".")[0]
+    for owner in (parent, package) if package in FLAT else (parent,):
+        module = module_behind(owner)
+        value = getattr(module, last, MISSING) if module else MISSING
+        if value is not MISSING and not isinstance(value, ModuleType):
+            return value
+    return NAMESPACE if name in NAMESPACES or module_behind(name) else MISSING
+
+
+def public_members(name: str) -> list[str]:
+    """What `import *` takes from a module."""
+    module = module_behind(name)
+    own = getattr(module, "__all__", None) or dir(module)
+    added = [last for parent, _, last in (each.rpartition(".") for each in (*EXTRAS, *NAMESPACES)) if parent == name]
+    return sorted(each for each in {*own, *added} if each[0] != "_" and lookup(f"{name}.{each}") is not MISSING)

@@ -1,0 +1,144 @@
+import os
+import subprocess
+import sys
+from textwrap import dedent
+
+import pytest
+
+from dyngraph.compat.command import main
+
+
+def command(folder, *words, **files):
+    for name, text in files.items():
+        (folder / f"{name}.py").write_text(dedent(text))
+    return subprocess.run(
+        [sys.executable, "-m", "dyngraph", *words], cwd=folder, capture_output=True, text=True, timeout=120
+    )
+
+
+def passes(folder, program):
+    done = command(folder, "run", "program.py", program=program + "\n        print('end')")
+    assert (done.returncode, done.stdout) == (0, "end\n"), done.stderr
+
+
+@pytest.mark.parametrize("target", [["program.py"], ["-m", "program"]])
+def test_a_program_gets_its_arguments_and_gives_its_exit_status(tmp_path, target):
+    program = """
+        import sys, dyngraph, torch
+        print(__name__, sys.argv[1:], __file__, torch.Tensor is dyngraph.Tensor)
+        sys.exit(7)"""
+    done = command(tmp_path, "run", *target, "-h", "-m", "--", "x", program=program)
+    expected = f"__main__ ['-h', '-m', '--', 'x'] {tmp_path / 'program.py'} True\n"
+    assert (done.returncode, done.stdout) == (7, expected), done.stderr
+
+
+def test_a_script_imports_its_neighbours_but_never_another_torch(tmp_path):
+    (tmp_path / "inner").mkdir()
+    files = {"inner/torch": "1 / 0", "inner/model": "from torch import ones", "inner/main": "from model import ones"}
+    done = command(tmp_path, "run", "inner/main.py", **files)
+    assert done.returncode == 0, done.stderr
+
+
+def test_import_paths_lead_to_dyngraph(tmp_path):
+    program = """
+        import dyngraph as dg, multiprocessing, torch
+        assert torch.nn.functional.relu is dg.nn.functional.relu
+        assert torch.utils.data.DataLoader is dg.utils.data.DataLoader
+        import torch.nn.functional as F, torch.autograd.gradcheck, torch.multiprocessing as mp
+        from torch.nn import *
+        from torch.optim.adamw import AdamW
+        from torch.utils.data.dataloader import DataLoader, default_collate
+        from torch.utils.tensorboard import SummaryWriter
+        from torch.autograd.functional import vjp
+        assert (Linear, AdamW, F.dropout) == (dg.nn.Linear, dg.optim.AdamW, dg.nn.functional.dropout)
+        assert (vjp, torch.autograd.gradcheck) == (dg.autograd.functional.vjp, dg.autograd.gradcheck)
+        assert default_collate is dg.utils.data.default_collate and mp.Process is multiprocessing.Process
+        assert "compile" in dir(torch) and not hasattr(dg, "compile")"""
+    passes(tmp_path, program)
+
+
+def test_a_missing_name_fails_on_use_and_is_denied_to_probes(tmp_path):
+    program = """
+        import pytest, torch, torch.onnx, torchvision.models
+        import torch.distributed.rpc as rpc
+        from torch.nn import NoSuchLayer
+        from torch.nn.parallel import DistributedDataParallel as DDP
+
+        class Mine(NoSuchLayer):
+            def forward(self, x: torch.Tensor | DDP, y: DDP | None): ...
+
+        assert not (hasattr(torch, "onnx") or hasattr(torch.nn, "NoSuchLayer") or hasattr(rpc, "init_rpc"))
+        assert not isinstance(torch.nn.ReLU(), DDP) and not torch.distributed.is_initialized()
+        for use, name in [(DDP, "parallel.Distributed"), (Mine, "NoSuchLayer"), (NoSuchLayer.__bool__, "No")]:
+            with pytest.raises(NotImplementedError, match=f"dyngraph has no torch.nn.{name}"):
+                use()
+        with pytest.raises(AttributeError, match="dyngraph has no torch.onnx"):
+            torch.onnx.export
+        with pytest.raises(AttributeError, match="dyngraph has no torchvision.models"):
+            torchvision.models.resnet18"""
+    passes(tmp_path, program)
+
+
+def test_hints_change_nothing(tmp_path):
+    program = """
+        import torch, torch.backends.cudnn as cudnn
+        cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
+        assert torch.backends.cudnn.benchmark and torch.backends.cuda.matmul.allow_tf32
+        torch.set_float32_matmul_precision("high")
+        model = torch.nn.Sequential()
+        assert torch.compile(model, mode="max-autotune") is torch.compile(dynamic=True)(model) is model
+        assert torch.jit.script(model) is torch.compile(model=model) is model
+        assert torch.accelerator.is_available() == torch.cuda.is_available()
+        assert not torch.backends.mps.is_available()"""
+    passes(tmp_path, program)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_children_get_dyngraph_too(tmp_path, method):
+    program = f"""
+        import multiprocessing
+        import torch.nn as nn
+
+        def child():
+            print(nn.Linear.__module__.split(".")[0])
+
+        if __name__ == "__main__":
+            multiprocessing.get_context("{method}").Process(target=child).start()"""
+    done = command(tmp_path, "run", "program.py", program=program)
+    assert done.stdout == "dyngraph\n", done.stderr
+
+
+@pytest.mark.parametrize("words", [[], ["run"], ["run", "-m"], ["check"], ["walk"], ["run", "no such file.py"]])
+def test_a_wrong_command_is_refused(words, capsys):
+    assert main(words) == 2
+    assert capsys.readouterr().err
+
+
+def test_check_lists_what_is_missing_and_nothing_else(tmp_path, monkeypatch, capsys):
+    program = """\
+        import os, torch as th, torch.nn.functional as F
+        from torch.optim.adamw import AdamW
+        from torch.nn import NoSuchLayer, init
+        th.compile(th.ones(3).sum), th.float32.itemsize, os.nothing, init.zeros_, th.__version__.split
+        F.no_such_function(th.Tensor.no_such_method).sum()
+        F.no_such_function
+        th.backends.cudnn.new_flag = True
+        raise SystemExit("must not run")"""
+    monkeypatch.chdir(tmp_path)
+    for folder in ("src", ".hidden"):
+        os.mkdir(folder)
+        (tmp_path / folder / "a.py").write_text(dedent(program))
+    assert main(["check", "."]) == 1
+    assert capsys.readouterr().out.splitlines() == [
+        "src/a.py:5: torch.Tensor.no_such_method",
+        "src/a.py:3: torch.nn.NoSuchLayer",
+        "src/a.py:5: torch.nn.functional.no_such_function (and 1 more)",
+        "Files checked: 1. Names that dyngraph lacks: 3.",
+    ]
+
+
+@pytest.mark.parametrize(("text", "status"), [("import torch.nn", 0), ("def (", 2), (None, 2)])
+def test_check_passes_only_what_it_could_read(tmp_path, text, status):
+    if text:
+        (tmp_path / "a.py").write_text(text)
+    assert main(["check", str(tmp_path / "a.py")]) == status
