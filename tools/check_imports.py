@@ -18,6 +18,7 @@ LAYERS = (
     ("__main__", "compat"),
     ("__init__",),
     ("nn", "optim", "utils", "distributed", "special"),
+    ("linalg",),
     ("exchange",),
     ("cuda", "configuration"),
     ("autograd", "serialization", "random"),

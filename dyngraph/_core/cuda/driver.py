@@ -183,3 +183,10 @@ def gemm(
         alpha, a[0], element, a[2], a[3], b[0], element, b[2], b[3],
         beta, c[0], element, c[2], c[3], batch, compute, DEFAULT_ALGORITHM,
     )  # fmt: skip
+
+
+def linear_algebra(name: str, operands: Sequence[object], options: Mapping[str, object]) -> tuple[Any, ...]:
+    """The results of a function of `cupy.linalg`, for operands that have the CUDA array interface."""
+    with cupy.cuda.Stream.null:
+        found = getattr(cupy.linalg, name)(*map(cupy.asarray, operands), **options)
+    return found if isinstance(found, tuple) else (found,)

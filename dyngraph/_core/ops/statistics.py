@@ -30,7 +30,7 @@ def _frozen(op: str, input: Tensor, dim: Dims) -> Dims:
     return None if dim is None else dims
 
 
-def _either(op: str, dim: Any, alias: Any) -> Any:
+def either(op: str, dim: Any, alias: Any) -> Any:
     if dim is not None and alias is not None:
         raise TypeError(f"{op}: give either dim={dim} or axis={alias}")
     return dim if alias is None else alias
@@ -58,7 +58,7 @@ def amax(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
 ) -> Tensor:
     """The maximum over some dimensions, or all. Ties share the gradient."""
-    return _extreme("amax", "maximum", input, _either("amax", dim, axis), keepdims or keepdim)
+    return _extreme("amax", "maximum", input, either("amax", dim, axis), keepdims or keepdim)
 
 
 @method
@@ -66,7 +66,7 @@ def amin(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
 ) -> Tensor:
     """The minimum over some dimensions, or all. Ties share the gradient."""
-    return _extreme("amin", "minimum", input, _either("amin", dim, axis), keepdims or keepdim)
+    return _extreme("amin", "minimum", input, either("amin", dim, axis), keepdims or keepdim)
 
 
 def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
@@ -81,7 +81,7 @@ def argmax(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None, keepdims: bool = False
 ) -> Tensor:
     """Where the first maximum lies along a dimension, or in the flattened tensor."""
-    return _position("argmax", input, _either("argmax", dim, axis), keepdims or keepdim)
+    return _position("argmax", input, either("argmax", dim, axis), keepdims or keepdim)
 
 
 @method
@@ -89,7 +89,7 @@ def argmin(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None, keepdims: bool = False
 ) -> Tensor:
     """Where the first minimum lies along a dimension, or in the flattened tensor."""
-    return _position("argmin", input, _either("argmin", dim, axis), keepdims or keepdim)
+    return _position("argmin", input, either("argmin", dim, axis), keepdims or keepdim)
 
 
 def _max_or_min(op: str, kind: str, input: Tensor, dim: Tensor | int | None, keepdim: bool) -> Any:
@@ -113,7 +113,7 @@ def max(
     keepdims: bool = False,
 ) -> Any:
     """The maximum of all elements; (values, indices) along a dimension; or, given a tensor, `maximum`."""
-    return _max_or_min("max", "maximum", input, _either("max", dim, axis), keepdims or keepdim)
+    return _max_or_min("max", "maximum", input, either("max", dim, axis), keepdims or keepdim)
 
 
 @method
@@ -126,7 +126,7 @@ def min(
     keepdims: bool = False,
 ) -> Any:
     """The minimum of all elements; (values, indices) along a dimension; or, given a tensor, `minimum`."""
-    return _max_or_min("min", "minimum", input, _either("min", dim, axis), keepdims or keepdim)
+    return _max_or_min("min", "minimum", input, either("min", dim, axis), keepdims or keepdim)
 
 
 def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -139,13 +139,13 @@ def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tenso
 @method
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False) -> Tensor:
     """Whether any element is not zero, over some dimensions or all."""
-    return _truth("any", "sum", input, _either("any", dim, axis), keepdims or keepdim)
+    return _truth("any", "sum", input, either("any", dim, axis), keepdims or keepdim)
 
 
 @method
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False) -> Tensor:
     """Whether no element is zero, over some dimensions or all."""
-    return _truth("all", "product", input, _either("all", dim, axis), keepdims or keepdim)
+    return _truth("all", "product", input, either("all", dim, axis), keepdims or keepdim)
 
 
 def _accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
@@ -177,7 +177,7 @@ def prod(
     keepdims: bool = False,
 ) -> Tensor:
     """The product along a dimension, or of all elements."""
-    dim = _either("prod", dim, axis)
+    dim = either("prod", dim, axis)
     input = _accumulating("prod", input, dtype)
     along = None if dim is None else normalize_dim("prod", dim, input.ndim)
 
@@ -194,7 +194,7 @@ def prod(
 def cumsum(input: Tensor, dim: int | None = None, *, dtype: DTypeLike = None, axis: int | None = None) -> Tensor:
     """The running sums along a dimension."""
     input = _accumulating("cumsum", input, dtype)
-    along = normalize_dim("cumsum", _either("cumsum", dim, axis), input.ndim)
+    along = normalize_dim("cumsum", either("cumsum", dim, axis), input.ndim)
     sums = running_sums("cumsum", input, along)
     return with_gradient("cumsum", sums, input, lambda g: cumsum(g.flip(along), along).flip(along))
 
@@ -221,7 +221,7 @@ def norm(
 ) -> Tensor:
     """The vector p-norm over some dimensions, or all."""
     keepdim = keepdims or keepdim
-    dims = _frozen("norm", input, _either("norm", dim, axis))
+    dims = _frozen("norm", input, either("norm", dim, axis))
     input = as_float_operand("norm", input.to(dtype=dtype))
     if p is None or p in ("fro", 2):
         return _dropped("norm", _root_of_squares("norm", input, dims, 1), dims, keepdim)
@@ -271,7 +271,7 @@ def var(
     keepdims: bool = False,
 ) -> Tensor:
     """The variance over some dimensions, or all. The divisor is their size less `correction`, which is 1 by default."""
-    centred, dims, divisor = _centred("var", input, _either("var", dim, axis), unbiased, correction)
+    centred, dims, divisor = _centred("var", input, either("var", dim, axis), unbiased, correction)
     spread = reduce("var", "sum_of_squares", centred, dims, True, None, divisor)
     spread = with_gradient("var", spread, centred, lambda g, x: chain(g * 2 / divisor, x))
     return _dropped("var", spread, dims, keepdims or keepdim).to(input.dtype)
@@ -289,7 +289,7 @@ def std(
     keepdims: bool = False,
 ) -> Tensor:
     """The square root of `var`."""
-    centred, dims, divisor = _centred("std", input, _either("std", dim, axis), unbiased, correction)
+    centred, dims, divisor = _centred("std", input, either("std", dim, axis), unbiased, correction)
     return _dropped("std", _root_of_squares("std", centred, dims, divisor), dims, keepdims or keepdim).to(input.dtype)
 
 
@@ -298,7 +298,7 @@ def logsumexp(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
 ) -> Tensor:
     """log(sum(exp(input))) over some dimensions, without overflow. A row of -inf gives -inf and a zero gradient."""
-    dims = _frozen("logsumexp", input, _either("logsumexp", dim, axis))
+    dims = _frozen("logsumexp", input, either("logsumexp", dim, axis))
     input = input if input.is_floating_point() else input * 1.0
     values = widened(input.detach())
     peak = amax(values, dims, True) if input.numel() else values.new_zeros(())

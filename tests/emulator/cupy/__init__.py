@@ -4,12 +4,12 @@ import os
 
 from numpy import float32, float64, int32, int64
 
-from . import cuda, machine, toolchain
+from . import cuda, linalg, machine, toolchain
 from .arrays import RawKernel, asarray, asnumpy, empty, empty_like, from_dlpack, ndarray
 
 __all__ = [
     "RawKernel", "asarray", "asnumpy", "cuda", "empty", "empty_like", "float32", "float64", "from_dlpack",
-    "get_default_memory_pool", "int32", "int64", "machine", "ndarray",
+    "get_default_memory_pool", "int32", "int64", "linalg", "machine", "ndarray",
 ]  # fmt: skip
 
 os.environ.setdefault("DYNGRAPH_CACHE_DIR", str(toolchain.BUILD / "cache"))

@@ -1,0 +1,92 @@
+"""What follows from cutting off small singular values: the rank, the pseudo-inverse and least squares."""
+
+from typing import NamedTuple
+
+from .._core.ops.arithmetic import Operand, where
+from .._core.ops.custom import with_gradient
+from .._core.ops.numerics import FORMATS
+from .._core.ops.output import with_out
+from .._core.tensor import Tensor
+from .decompositions import mirrored, svdvals
+from .lapack import as_matrices, call
+from .systems import check_system, holds_vectors
+
+DRIVERS = (None, "gels", "gelsy", "gelsd", "gelss")
+
+
+class LstsqResult(NamedTuple):
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
+
+
+def _kept(A: Tensor, S: Tensor, atol: Operand | None, rtol: Operand | None) -> Tensor:
+    """Which singular values exceed both tolerances. By default, those that stand out from the rounding of A."""
+    atol, rtol = (each.detach().unsqueeze(-1) if isinstance(each, Tensor) else each for each in (atol, rtol))
+    atol = S.new_zeros(()) + (0 if atol is None else atol)
+    if rtol is None:
+        rtol = atol.le(0).to(S.dtype) * (FORMATS[A.dtype.name][0] * max(A.shape[-2:]))
+    return atol.maximum(S[..., :1] * rtol).clamp(0).lt(S)
+
+
+def _pseudo_inverse_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """While the rank stays as it is. The products are ordered so that none is larger than the matrix."""
+    if x.size(-2) < x.size(-1):
+        return _pseudo_inverse_gradient(g.mT, x.mT, y.mT).mT
+    left, right = g.mT @ (y @ y.mT), y.mT @ (y @ g.mT)
+    return left - x @ (y @ left) + right - right @ (y @ x) - y.mT @ (g @ y.mT)
+
+
+def _pseudo_inverse(op: str, A: Tensor, factors: list[Tensor], kept: Tensor) -> Tensor:
+    U, S, Vh = factors
+    inverse = (Vh.mT * where(kept, 1 / S, 0).unsqueeze(-2)) @ U.mT
+    return with_gradient(op, inverse, A, _pseudo_inverse_gradient)
+
+
+def _read(op: str, A: Tensor, hermitian: bool) -> Tensor:
+    as_matrices(op, A, square=hermitian)
+    return mirrored(A) if hermitian else A
+
+
+@with_out
+def matrix_rank(
+    A: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None, hermitian: bool = False
+) -> Tensor:
+    """How many singular values exceed `atol`, and `rtol` times the largest."""
+    return _kept(A, svdvals(_read("matrix_rank", A, hermitian).detach()), atol, rtol).sum(-1)
+
+
+@with_out
+def pinv(
+    A: Tensor,
+    rcond: Operand | None = None,
+    hermitian: bool = False,
+    *,
+    atol: Operand | None = None,
+    rtol: Operand | None = None,
+) -> Tensor:
+    """The Moore-Penrose inverse, without the singular values that `matrix_rank` leaves out. `rcond` is `rtol`."""
+    if rcond is not None and rtol is not None:
+        raise TypeError(f"pinv: give either rcond={rcond} or rtol={rtol}")
+    A = _read("pinv", A, hermitian)
+    factors = call("pinv", "svd", A, full_matrices=False)
+    return _pseudo_inverse("pinv", A, factors, _kept(A, factors[1], atol, rtol if rcond is None else rcond))
+
+
+@with_out
+def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LstsqResult:
+    """The X of least norm among those that minimise |A X - B|. `driver` is a hint: the method is always the SVD."""
+    if driver not in DRIVERS:
+        raise RuntimeError(f"lstsq: driver must be one of {DRIVERS}, got {driver!r}")
+    vectors = holds_vectors("lstsq", as_matrices("lstsq", A), B)
+    B = B.unsqueeze(-1) if vectors else B
+    check_system("lstsq", A, B)
+    # A pseudo-inverse that was rounded to float32 would spoil the fit of an ill-conditioned system.
+    wide, targets = A.double(), B.double()
+    factors = call("lstsq", "svd", wide, full_matrices=False)
+    kept = _kept(A, factors[1], None, None if rcond is None or rcond < 0 else rcond)
+    X = _pseudo_inverse("lstsq", wide, factors, kept) @ targets
+    residuals = (wide @ X - targets).square().sum(-2) if A.size(-2) > A.size(-1) else X.new_empty(0)
+    solution = X.squeeze(-1) if vectors else X
+    return LstsqResult(solution.to(A.dtype), residuals.to(A.dtype), kept.sum(-1), factors[1].to(A.dtype))

@@ -1,0 +1,93 @@
+"""Norms of vectors and matrices, and the dot product of batches."""
+
+import math
+from collections.abc import Sequence
+
+from .._core.layout import normalize_dims
+from .._core.ops.checks import as_float_operand, as_tensor_operand, widened
+from .._core.ops.factories import DTypeLike
+from .._core.ops.output import with_out
+from .._core.ops.statistics import Dims, either
+from .._core.tensor import Tensor
+from .decompositions import svdvals
+
+MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+
+
+@with_out
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """sum(|x| ** ord) ** (1 / ord) over some dimensions, or all; with its limits at 0 and the infinities."""
+    if isinstance(ord, str):
+        raise TypeError(f"vector_norm: ord must be a number, got {ord!r}")
+    dim = either("vector_norm", dim, axis)
+    x = as_float_operand("vector_norm", as_tensor_operand("vector_norm", x).to(dtype=dtype))
+    if ord < 0 and x.numel() == 0 and not all(map(x.size, normalize_dims("vector_norm", dim, x.ndim))):
+        raise RuntimeError(f"vector_norm: ord={ord} needs elements, and shape {tuple(x.shape)} has none at dim={dim}")
+    return x.norm(ord, dim, keepdims or keepdim)
+
+
+@with_out
+def matrix_norm(
+    A: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """'fro', 'nuc', or the largest column sum (1), singular value (2) or row sum (inf); the smallest if negative."""
+    A = as_float_operand("matrix_norm", as_tensor_operand("matrix_norm", A).to(dtype=dtype))
+    if ord not in MATRIX_ORDERS:
+        raise RuntimeError(f"matrix_norm: ord must be one of {MATRIX_ORDERS}, got {ord!r}")
+    if A.ndim < 2 or not isinstance(dim, Sequence) or len(dim) != 2:
+        raise RuntimeError(f"matrix_norm: expected two dimensions, got dim={dim} for shape {tuple(A.shape)}")
+    matrices = widened(A).movedim(dim, (-2, -1))
+    if ord == "fro":
+        result = matrices.norm(2, (-2, -1))
+    elif isinstance(ord, str):
+        result = svdvals(matrices).sum(-1)
+    else:
+        sizes = svdvals(matrices) if abs(ord) == 2 else matrices.norm(1, -2 if abs(ord) == 1 else -1)
+        result = vector_norm(sizes, math.copysign(math.inf, ord), -1)
+    return (result[..., None, None].movedim((-2, -1), dim) if keepdims or keepdim else result).to(A.dtype)
+
+
+@with_out
+def norm(
+    A: Tensor,
+    ord: float | str | None = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """`vector_norm` over one dimension and `matrix_norm` over two. Without `ord`, the 2-norm of the elements."""
+    dim = either("norm", dim, axis)
+    if ord is None:
+        return vector_norm(A, 2, dim, keepdims or keepdim, dtype=dtype)
+    dims = range(as_tensor_operand("norm", A).ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim]
+    if len(dims) == 2:
+        return matrix_norm(A, ord, tuple(dims), keepdims or keepdim, dtype=dtype)
+    if len(dims) != 1 or isinstance(ord, str):
+        raise RuntimeError(f"norm: ord={ord!r} does not go with dim={dim} of shape {tuple(A.shape)}")
+    return vector_norm(A, ord, dims[0], keepdims or keepdim, dtype=dtype)
+
+
+@with_out
+def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+    """The dot products along a dimension, after broadcasting."""
+    if as_float_operand("vecdot", x).dtype is not as_tensor_operand("vecdot", y).dtype:
+        raise RuntimeError(f"vecdot: the dtypes must be the same, got {x.dtype.name} and {y.dtype.name}")
+    return (widened(x) * widened(y)).sum(dim).to(x.dtype)

@@ -1,0 +1,81 @@
+"""Square systems of equations."""
+
+import math
+from typing import Any
+
+from .._core.layout import broadcast_shapes
+from .._core.ops.checks import as_tensor_operand
+from .._core.ops.custom import with_gradient
+from .._core.ops.output import with_out
+from .._core.tensor import Tensor
+from ..autograd.function import Function
+from .lapack import as_matrices, call, identity
+
+
+class Solve(Function):
+    @staticmethod
+    def forward(ctx: Any, op: str, A: Tensor, B: Tensor) -> Tensor:
+        X = call(op, "solve", A, B)[0] if B.numel() else B.clone()
+        ctx.op = op
+        ctx.save_for_backward(A, X)
+        return X
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        A, X = ctx.saved_tensors
+        gB = solved(ctx.op, A.mT, g)
+        return None, -gB @ X.mT if ctx.needs_input_grad[1] else None, gB
+
+
+def solved(op: str, A: Tensor, B: Tensor) -> Tensor:
+    """A^-1 B for checked matrices, whose batches broadcast."""
+    if A.ndim == 2 < B.ndim:
+        # One factorisation serves the whole batch.
+        columns = B.movedim(-2, 0)
+        flat = columns.reshape(len(columns), math.prod(columns.shape[1:]))
+        return solved(op, A, flat).reshape(columns.shape).movedim(0, -2)
+    batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
+    result: Tensor = Solve.apply(op, A.expand(*batch, -1, -1), B.expand(*batch, -1, -1))
+    return result
+
+
+def holds_vectors(op: str, A: Tensor, B: Tensor) -> bool:
+    return as_tensor_operand(op, B).ndim == 1 or B.shape == A.shape[:-1]
+
+
+def check_system(op: str, A: Tensor, B: Tensor, dim: int = -2) -> None:
+    if as_matrices(op, B).size(dim) != A.size(-2):
+        raise RuntimeError(f"{op}: shapes {tuple(A.shape)} and {tuple(B.shape)} do not make a system of equations")
+    if A.dtype is not B.dtype or A.device != B.device:
+        found = " and ".join(f"{each.dtype.name} on {each.device}" for each in (A, B))
+        raise RuntimeError(f"{op}: the dtypes and devices must be the same, got {found}")
+
+
+@with_out
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """The X with A X = B, or X A = B unless `left`. B holds vectors if it is 1-d or has the shape `A.shape[:-1]`."""
+    vectors = left and holds_vectors("solve", as_matrices("solve", A, square=True), B)
+    B = B.unsqueeze(-1) if vectors else B
+    check_system("solve", as_matrices("solve", A, square=True), B, -2 if left else -1)
+    X = solved("solve", A, B) if left else solved("solve", A.mT, B.mT).mT
+    return X.squeeze(-1) if vectors else X
+
+
+@with_out
+def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    """`solve`, reading only one triangle of A; with `unitriangular`, its diagonal counts as ones."""
+    op = "solve_triangular"
+    check_system(op, as_matrices(op, A, square=True), B, -2 if left else -1)
+    if not left:
+        return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
+    if not upper:
+        # LU leaves an upper triangle as it is, but would pivot a lower one. So that is solved in reverse order.
+        return solve_triangular(A.flip(-2, -1), B.flip(-2), upper=True, unitriangular=unitriangular).flip(-2)
+    return solved(op, A.triu(1) + identity(A.size(-1), A) if unitriangular else A.triu(), B)
+
+
+@with_out
+def inv(A: Tensor) -> Tensor:
+    """The inverse. To multiply by it, `solve` is quicker and more accurate."""
+    (inverse,) = call("inv", "inv", as_matrices("inv", A, square=True))
+    return with_gradient("inv", inverse, A, lambda g, y: -(y.mT @ g @ y.mT))

@@ -1,0 +1,49 @@
+"""NumPy computes these when their turn in the queue comes. As in CuPy, a failure raises nothing and leaves NaNs."""
+
+import numpy
+
+from . import machine
+from .arrays import dense_strides, ndarray
+
+
+def listed(found):
+    return [*found] if isinstance(found, tuple) else [found]
+
+
+def run(function, operands, options, results):
+    values = []
+    for operand in operands:
+        data = bytearray(operand.size * operand.dtype.itemsize)
+        operand._device.read(operand.data.ptr, data)
+        values.append(numpy.ndarray(operand.shape, operand.dtype, data))
+    try:
+        with numpy.errstate(all="ignore"):
+            found = listed(function(*values, **options))
+    except numpy.linalg.LinAlgError:
+        found = [numpy.full(result.shape, numpy.nan) for result in results]
+    for result, value in zip(results, found, strict=True):
+        result._device.write(result.data.ptr, bytearray(numpy.asarray(value, result.dtype).T.tobytes()))
+
+
+def forwarded(function):
+    def queue(*operands, **options):
+        first = operands[0]
+        for operand in operands:
+            if operand.strides != dense_strides(operand.shape, operand.dtype.itemsize):
+                raise ValueError("only contiguous operands are emulated")
+            if operand.shape[:-1] != first.shape[:-1] or operand._device is not machine.current():
+                raise ValueError("CuPy does not broadcast operands, and takes them on the current device")
+        samples = [numpy.broadcast_to(numpy.eye(*each.shape[-2:]), each.shape) for each in operands]
+        shapes = [numpy.shape(each) for each in listed(function(*samples, **options))]
+        # In Fortran's order, as many of cuSOLVER's results are.
+        results = [ndarray(shape[::-1], first.dtype).T for shape in shapes]
+        machine.current().enqueue(run, function, operands, options, results)
+        return tuple(results) if len(results) > 1 else results[0]
+
+    return queue
+
+
+cholesky, det, eigh, eigvalsh, inv, qr, slogdet, solve, svd = (
+    forwarded(getattr(numpy.linalg, name))
+    for name in ("cholesky", "det", "eigh", "eigvalsh", "inv", "qr", "slogdet", "solve", "svd")
+)

@@ -1,0 +1,229 @@
+"""Each function against PyTorch to second order, and the singular points at which PyTorch is no guide."""
+
+import inspect
+import itertools
+import math
+from operator import attrgetter
+
+import numpy as np
+import pytest
+from ops.samples import assert_same, gradients, host
+
+import dyngraph as dg
+from dyngraph import linalg
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+
+
+def normal(*shape, seed=0):
+    return np.random.RandomState(seed).standard_normal(shape)
+
+
+def leaf(values, device="cpu"):
+    return dg.tensor(values, dtype="float64", device=device, requires_grad=True)
+
+
+def definite(A):
+    return A @ A.mT + A.new_ones(A.shape[-1]).diag()
+
+
+def unsigned(results):
+    """Eigenvectors and singular vectors are defined up to their signs."""
+    return [each * each for each in results]
+
+
+SQUARE, TALL, WIDE = (2, 3, 3), (2, 4, 2), (2, 4)
+CASES = {
+    "solve": (lambda L, A, B: L.solve(A, B), SQUARE, (4, 1, 3, 2)),
+    "solve, shared matrix": (lambda L, A, B: L.solve(A, B), (3, 3), (2, 3, 4)),
+    "solve, vector": (lambda L, A, B: L.solve(A, B), SQUARE, (3,)),
+    "solve, vectors": (lambda L, A, B: L.solve(A, B), SQUARE, (2, 3)),
+    "solve, right": (lambda L, A, B: L.solve(A, B, left=False), SQUARE, (4, 3)),
+    "inv": (lambda L, A: L.inv(A), SQUARE),
+    "det": (lambda L, A: L.det(A), SQUARE),
+    "det, one": (lambda L, A: L.det(A), (4, 4)),
+    "slogdet": (lambda L, A: [L.slogdet(A).sign.detach(), L.slogdet(A).logabsdet], SQUARE),
+    "cholesky": (lambda L, A: L.cholesky(definite(A)), SQUARE),
+    "cholesky, upper": (lambda L, A: L.cholesky(definite(A), upper=True), (3, 3)),
+    "qr, complete": (lambda L, A: L.qr(A, "complete"), SQUARE),
+    "eigh": (lambda L, A: unsigned(L.eigh(A + A.mT)), SQUARE),
+    "eigh, upper": (lambda L, A: L.eigh(A, "U").eigenvalues, SQUARE),
+    "eigvalsh": (lambda L, A: L.eigvalsh(A), SQUARE),
+    "svd, full": (lambda L, A: unsigned(L.svd(A)), SQUARE),
+    "pinv, hermitian": (lambda L, A: L.pinv(A + A.mT, hermitian=True), SQUARE),
+    "pinv, low rank": (lambda L, A, B: L.pinv(A @ B, rtol=1e-5), TALL, (2, 3)),
+    "lstsq": (lambda L, A, B: L.lstsq(A, B, driver="gelsd")[:3], TALL, (2, 4, 3)),
+    "lstsq, underdetermined": (lambda L, A, B: L.lstsq(A, B).solution, WIDE, (2,)),
+    "matrix_rank": (lambda L, A, B: [L.matrix_rank(A @ B), L.matrix_rank(A, atol=2.0)], TALL, (2, 3)),
+    "vecdot": (lambda L, A, B: L.vecdot(A, B, dim=-2), TALL, (4, 1)),
+    "norm": (lambda L, A: [L.norm(A), L.norm(A[0], 1), L.norm(A, 3, 1), L.norm(A, "nuc", (2, 0), True)], TALL),
+}
+for shape in (TALL, WIDE):
+    CASES[f"qr, {shape}"] = (lambda L, A: L.qr(A), shape)
+    CASES[f"svd, {shape}"] = (lambda L, A: unsigned(L.svd(A, False)), shape)
+    CASES[f"svdvals, {shape}"] = (lambda L, A: L.svdvals(A), shape)
+    CASES[f"pinv, {shape}"] = (lambda L, A: L.pinv(A), shape)
+for flags in itertools.product([False, True], repeat=3):
+    options = dict(zip(("upper", "left", "unitriangular"), flags, strict=True))
+    CASES[f"solve_triangular, {flags}"] = (lambda L, A, B, o=options: L.solve_triangular(A, B, **o), SQUARE, (3, 3))
+for order in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf):
+    CASES[f"matrix_norm, {order}"] = (lambda L, A, order=order: L.matrix_norm(A, order, (2, 1), True), TALL)
+for order in (0, 1, 2, 3.5, -1, math.inf):
+    CASES[f"vector_norm, {order}"] = (lambda L, A, order=order: L.vector_norm(A, order, (0, 2)), TALL)
+
+
+def outcome(library, name, device="cpu", dtype="float64", order=2, resized=tuple):
+    function, *shapes = CASES[name]
+    arrays = [normal(*resized(shape), seed=seed).astype(dtype) for seed, shape in enumerate(shapes)]
+    leaves = [library.tensor(array, device=device, requires_grad=True) for array in arrays]
+    results = function(library.linalg, *leaves)
+    results = found = list(results) if isinstance(results, tuple | list) else [results]
+    for step in range(1, order + 1):
+        results = gradients(library, [each * each for each in results], leaves, create_graph=step < order)
+        found = found + results
+    return found
+
+
+def test_every_function_has_a_case():
+    assert {name.split(",")[0] for name in CASES} == set(linalg.__all__) - {"LinAlgError"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_two_derivatives_are_pytorchs(torch, name):
+    assert_same(outcome(dg, name), outcome(torch, name), tolerance=1e-7)
+    assert_same(*(outcome(library, name, dtype="float32", order=1) for library in (dg, torch)), tolerance=2e-3)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "norm" not in name and name != "lstsq"])
+@pytest.mark.parametrize("size", [2, 3])
+def test_empty_batches_and_matrices_give_what_pytorch_gives(torch, name, size):
+    def resized(shape):
+        return [0 if each == size else each for each in shape]
+
+    assert_same(outcome(dg, name, order=1, resized=resized), outcome(torch, name, order=1, resized=resized))
+
+
+ON_A_GPU = ["solve", "inv", "det, one", "slogdet", "cholesky", "qr, (2, 4)", "eigh", "svd, (2, 4, 2)", "lstsq"]
+
+
+@pytest.mark.parametrize("name", ON_A_GPU)
+def test_cuda_gives_what_the_cpu_gives(cuda, name):
+    assert_same(outcome(dg, name, "cuda", order=1), outcome(dg, name, order=1))
+
+
+def test_cuda_is_not_waited_for(cuda):
+    machine = getattr(pytest.importorskip("cupy"), "machine", None) or pytest.skip("needs the emulator")
+    A = leaf(normal(3, 3), "cuda")
+    dg.cuda.synchronize()
+    before = machine.counts.copy()
+    (linalg.det(A) + linalg.solve(A, A[0]).sum() + linalg.cholesky(definite(A)).sum()).backward()
+    assert not {"waits", "downloads", "uploads"} & set(machine.counts - before)
+
+
+def test_the_real_cupy_takes_the_options_that_it_is_given():
+    cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+    if hasattr(cupy, "machine"):
+        pytest.skip("the emulator hides the real CuPy")
+    inspect.signature(cupy.linalg.svd).bind(None, full_matrices=False, compute_uv=False)
+    inspect.signature(cupy.linalg.qr).bind(None, mode="reduced")
+
+
+def leibniz(A):
+    size = len(A)
+    signs = {order: round(np.linalg.det(np.eye(size)[list(order)])) for order in itertools.permutations(range(size))}
+    return sum(sign * math.prod(A[i, j] for i, j in enumerate(order)) for order, sign in signs.items())
+
+
+def two_derivatives(function, values):
+    A = leaf(values)
+    first = gradients(dg, [function(A)], [A], create_graph=True)
+    return [*gradients(dg, [function(A)], [A]), *first, *gradients(dg, first, [A])]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.arange(9).reshape(3, 3), np.ones((3, 3)), np.zeros((2, 2)), [[0]], np.eye(4), normal(4, 3) @ normal(3, 4)],
+)
+def test_det_has_both_derivatives_at_any_rank(values):
+    assert_same(two_derivatives(linalg.det, values), two_derivatives(leibniz, values))
+
+
+def test_a_singular_or_nan_matrix_does_not_spoil_the_rest_of_its_batch():
+    A = leaf([np.eye(2) * 2, np.ones((2, 2)), np.full((2, 2), np.nan)])
+    for function, slope in ((linalg.det, 2), (lambda A: linalg.slogdet(A).logabsdet, 0.5)):
+        (gradient,) = dg.autograd.grad(function(A)[0], A)
+        np.testing.assert_allclose(host(gradient), [np.eye(2) * slope, np.zeros((2, 2)), np.zeros((2, 2))])
+
+
+@pytest.mark.parametrize("columns", [lambda A: linalg.qr(A, "complete").Q, lambda A: linalg.svd(A).U])
+def test_the_completing_columns_have_the_derivatives_of_the_space_that_they_span(columns):
+    def by_columns(A):
+        return columns(A)[:, 2:] @ columns(A)[:, 2:].mT
+
+    def by_inverse(A):
+        return dg.eye(4, dtype="float64") - A @ linalg.inv(A.mT @ A) @ A.mT
+
+    assert_same(two_derivatives(by_columns, normal(4, 2)), two_derivatives(by_inverse, normal(4, 2)))
+
+
+@pytest.mark.parametrize("top", [lambda A: linalg.eigh(A).eigenvectors[:, -1], lambda A: linalg.svd(A).U[:, 0]])
+def test_equal_values_do_no_harm_if_their_vectors_are_unused(top):
+    tied, apart = leaf(np.diag([3.0, 0, 0])), leaf(np.diag([3, 1e-12, 2e-12]))
+    assert_same(*(gradients(dg, [(top(A) + top(A)[0]) ** 2], [A]) for A in (tied, apart)))
+
+
+def test_a_second_derivative_at_equal_eigenvalues_is_nan_and_not_a_wrong_number():
+    assert two_derivatives(lambda A: linalg.eigh(A).eigenvalues.square(), np.zeros((2, 2)))[-1].isnan().any()
+
+
+def test_lstsq_fits_an_ill_conditioned_float32_system():
+    A = dg.tensor(np.vander(np.linspace(0, 1, 30), 7), dtype="float32")
+    b = A @ dg.arange(7.0)
+    assert (A @ linalg.lstsq(A, b).solution - b).abs().max() < 1e-5
+
+
+def test_results_have_names_and_can_go_to_out():
+    A, out = dg.tensor(normal(3, 2)), [dg.empty(0, dtype="float64") for _ in range(3)]
+    result = linalg.svd(A, False, out=out)
+    assert all(found is target for found, target in zip(attrgetter("U", "S", "Vh")(result), out, strict=True))
+    assert dg.allclose(result.U * result.S @ result.Vh, A) and linalg.qr(A, "r").Q.shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (linalg.inv, "inv: a matrix is singular"),
+        (lambda A: linalg.solve(A, A[0]), "solve: a matrix is singular"),
+        (lambda A: linalg.solve_triangular(A - 1, A, upper=True), "solve_triangular: a matrix is singular"),
+        (linalg.cholesky, "cholesky: a matrix is not positive definite"),
+    ],
+)
+def test_a_failure_is_a_linalg_error(call, message, device):
+    with pytest.raises(linalg.LinAlgError, match=message):
+        call(dg.ones(2, 2, dtype="float64", device=device)).cpu()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda A: linalg.det(A[:1]), RuntimeError, r"det: expected a square matrix .* \(1, 3\)"),
+        (lambda A: linalg.svd(A[0]), RuntimeError, r"svd: expected a matrix .* \(3,\)"),
+        (lambda A: linalg.inv(A.half()), RuntimeError, "inv: expected float32 or float64, got float16"),
+        (lambda A: linalg.solve(A, None), TypeError, "solve: expected a tensor"),
+        (lambda A: linalg.solve(A, A[:2]), RuntimeError, r"solve: shapes \(3, 3\) and \(2, 3\)"),
+        (lambda A: linalg.lstsq(A, A.double()), RuntimeError, "lstsq: the dtypes"),
+        (lambda A: linalg.lstsq(A, A, driver="qr"), RuntimeError, "lstsq: driver"),
+        (lambda A: linalg.qr(A, "raw"), RuntimeError, "qr: mode .* 'raw'"),
+        (lambda A: linalg.eigh(A, "X"), RuntimeError, "eigh: UPLO .* 'X'"),
+        (lambda A: linalg.svdvals(A * math.nan), linalg.LinAlgError, "svdvals: a matrix is not finite"),
+        (lambda A: linalg.matrix_norm(A, 3), RuntimeError, "matrix_norm: ord .* 3"),
+        (lambda A: linalg.norm(A[None], 1), RuntimeError, "norm: ord=1"),
+        (lambda A: linalg.vector_norm(A[:0], -1), RuntimeError, "vector_norm: ord=-1 needs elements"),
+    ],
+)
+def test_bad_arguments_are_refused(call, error, message):
+    with pytest.raises(error, match=message):
+        call(dg.eye(3))
