@@ -17,7 +17,7 @@ CORE = f"{PACKAGE}._core"
 LAYERS = (
     ("__main__", "compat"),
     ("__init__",),
-    ("nn", "optim", "utils", "distributed", "special"),
+    ("nn", "optim", "utils", "distributed", "distributions", "special"),
     ("linalg",),
     ("exchange",),
     ("cuda", "configuration"),

@@ -1,0 +1,73 @@
+"""The Bernoulli distribution."""
+
+import math
+from collections.abc import Sequence
+
+from .._core.ops.factories import arange
+from .._core.tensor import Tensor
+from ..nn.functional.activation import logsigmoid
+from . import constraints
+from .distribution import Distribution
+from .utils import broadcast_all, clamp_probs, lazy_property, the_one_given, weighted
+
+
+def enumerated(values: Tensor, batch_shape: Sequence[int], expand: bool) -> Tensor:
+    column = values.view(-1, *[1] * len(batch_shape))
+    return column.expand(-1, *batch_shape) if expand else column
+
+
+class Bernoulli(Distribution):
+    """1 with probability `probs`, which is `sigmoid(logits)`, and otherwise 0."""
+
+    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
+    support = constraints.boolean
+
+    def __init__(
+        self,
+        probs: Tensor | float | None = None,
+        logits: Tensor | float | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        name, given = the_one_given("Bernoulli", probs=probs, logits=logits)
+        (given,) = broadcast_all(given)
+        self._given = name
+        setattr(self, name, given)
+        super().__init__(given.shape, (), validate_args)
+
+    @lazy_property
+    def probs(self) -> Tensor:
+        return self.logits.sigmoid()
+
+    @lazy_property
+    def logits(self) -> Tensor:
+        probs = clamp_probs(self.probs)
+        return probs.log() - (-probs).log1p()
+
+    @property
+    def mean(self) -> Tensor:
+        return self.probs
+
+    @property
+    def mode(self) -> Tensor:
+        return (self.probs > 0.5).to(self.probs.dtype).masked_fill(self.probs == 0.5, math.nan)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.probs * (1 - self.probs)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.probs.detach().expand(self._extended_shape(sample_shape)).bernoulli()
+
+    def _expected_log_prob(self, ones: Tensor) -> Tensor:
+        """The mean log-probability of values of which this share is 1."""
+        return weighted(ones, logsigmoid(self.logits)) + weighted(1 - ones, logsigmoid(-self.logits))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return self._expected_log_prob(value.to(self.logits.dtype))
+
+    def entropy(self) -> Tensor:
+        return -self._expected_log_prob(self.probs)
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        return enumerated(arange(2, dtype=self.probs.dtype, device=self.probs.device), self._batch_shape, expand)

@@ -1,0 +1,67 @@
+"""The beta distribution."""
+
+from collections.abc import Sequence
+
+from .._core.ops.arithmetic import where
+from .._core.tensor import Tensor
+from . import constraints
+from .distribution import Distribution
+from .gamma_draws import log_gamma_draws
+from .utils import LIMITS, broadcast_all
+
+
+class Beta(Distribution):
+    """A density in proportion to `x ** (concentration1 - 1) * (1 - x) ** (concentration0 - 1)`, between 0 and 1."""
+
+    arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
+    support = constraints.unit_interval
+    has_rsample = True
+
+    def __init__(
+        self, concentration1: Tensor | float, concentration0: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        self.concentration1, self.concentration0 = broadcast_all(concentration1, concentration0)
+        super().__init__(self.concentration1.shape, (), validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.concentration1 / (self.concentration1 + self.concentration0)
+
+    @property
+    def mode(self) -> Tensor:
+        """NaN for the flat density. Of two infinite ends, the one that has more of the mass."""
+        a, b = self.concentration1, self.concentration0
+        rise, fall = (a - 1).clamp(min=0), (b - 1).clamp(min=0)
+        ends = (a <= 1) & (b <= 1) & (a + b < 2)
+        return where(ends, (a > b).to(a.dtype), rise / where(ends, 1.0, rise + fall))
+
+    @property
+    def variance(self) -> Tensor:
+        a, b = self.concentration1, self.concentration0
+        return a * b / ((a + b).square() * (a + b + 1))
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """The first of two gamma draws as a share of both, kept off 0 and 1."""
+        shape, dtype = self._extended_shape(sample_shape), self.concentration1.dtype
+        draws = (log_gamma_draws(self.concentration1, shape) - log_gamma_draws(self.concentration0, shape)).sigmoid()
+        gap, smallest = LIMITS[dtype.name]
+        return draws.to(dtype).clamp(smallest, 1 - gap / 2)
+
+    def _log_normalizer(self) -> Tensor:
+        a, b = self.concentration1, self.concentration0
+        return a.lgamma() + b.lgamma() - (a + b).lgamma()
+
+    def _cross_entropy(self, other: "Beta") -> Tensor:
+        """Minus the mean of the other's log-density, over draws from this one."""
+        a, b = self.concentration1, self.concentration0
+        both = (a + b).digamma()
+        logs = (other.concentration1 - 1) * (a.digamma() - both) + (other.concentration0 - 1) * (b.digamma() - both)
+        return other._log_normalizer() - logs
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        logs = (self.concentration1 - 1).xlogy(value) + (self.concentration0 - 1).xlogy(1 - value)
+        return logs - self._log_normalizer()
+
+    def entropy(self) -> Tensor:
+        return self._cross_entropy(self)

@@ -1,0 +1,56 @@
+"""The sets that parameters and samples must lie in."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._core.tensor import Tensor
+
+
+class Constraint(NamedTuple):
+    """`check` says which values are in the set. One value takes up the last `event_dim` dimensions."""
+
+    description: str
+    check: Callable[[Tensor], Tensor]
+    event_dim: int = 0
+
+
+def _all(valid: Tensor, dims: int) -> Tensor:
+    return valid.flatten(-dims).all(-1) if dims else valid
+
+
+def independent(base_constraint: Constraint, reinterpreted_batch_ndims: int) -> Constraint:
+    """Arrays of that many dimensions whose elements all satisfy the base constraint."""
+    description, check, event_dim = base_constraint
+    dims = reinterpreted_batch_ndims
+    return Constraint(description, lambda x: _all(check(x), dims), event_dim + dims)
+
+
+def interval(lower_bound: Tensor | float, upper_bound: Tensor | float) -> Constraint:
+    """Numbers between the bounds, both included."""
+    return Constraint("within the bounds", lambda x: (x >= lower_bound) & (x <= upper_bound))
+
+
+def integer_interval(lower_bound: int, upper_bound: int) -> Constraint:
+    """Whole numbers between the bounds, both included."""
+    inside = interval(lower_bound, upper_bound).check
+    description = f"a whole number from {lower_bound} to {upper_bound}"
+    return Constraint(description, lambda x: inside(x) & (x == x.floor()) if x.is_floating_point() else inside(x))
+
+
+real = Constraint("a number", lambda x: x == x)
+positive = Constraint("positive", lambda x: x > 0)
+nonnegative = Constraint("at least 0", lambda x: x >= 0)
+boolean = Constraint("0 or 1", lambda x: (x == 0) | (x == 1))
+unit_interval = interval(0, 1)._replace(description="between 0 and 1")
+real_vector = independent(real, 1)
+simplex = Constraint(
+    "at least 0 and add up to 1",
+    lambda x: (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < (1e-2 if x.element_size() == 2 else 1e-5)),
+    1,
+)
+symmetric = Constraint("symmetric", lambda x: _all(x.isclose(x.mT, atol=1e-6), 2), 2)
+lower_cholesky = Constraint(
+    "lower triangular with a positive diagonal",
+    lambda x: _all(x == x.tril(), 2) & (x.diagonal(0, -2, -1) > 0).all(-1),
+    2,
+)

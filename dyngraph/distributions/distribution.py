@@ -1,0 +1,158 @@
+"""What all distributions share: shapes, validation, and what follows from the rest."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from .._core.layout import Size, broadcast_shapes
+from .._core.ops.checks import require
+from .._core.tensor import Tensor
+from ..autograd import no_grad
+from .constraints import Constraint
+from .utils import lazy_property
+
+
+class Distribution:
+    """A batch of distributions. A sample has the shape `sample_shape + batch_shape + event_shape`.
+
+    A subclass sets its parameters, lists them in `arg_constraints`, and then calls this constructor.
+    """
+
+    has_rsample = False
+    arg_constraints: Mapping[str, Constraint] = {}
+    _validate_args = True
+
+    def __init__(
+        self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None
+    ) -> None:
+        self._batch_shape, self._event_shape = Size(batch_shape), Size(event_shape)
+        if validate_args is not None:
+            self._validate_args = validate_args
+        if self._validate_args:
+            for name, value in self._parameters().items():
+                self._require(name, value, self.arg_constraints[name])
+
+    @staticmethod
+    def set_default_validate_args(value: bool) -> None:
+        """Whether distributions check their parameters and the values given to `log_prob`. At first they do."""
+        if value not in (True, False):
+            raise ValueError(f"set_default_validate_args: expected True or False, got {value!r}")
+        Distribution._validate_args = value
+
+    @property
+    def batch_shape(self) -> Size:
+        return self._batch_shape
+
+    @property
+    def event_shape(self) -> Size:
+        return self._event_shape
+
+    @property
+    def support(self) -> Constraint:
+        raise self._lacks("support")
+
+    @property
+    def mean(self) -> Tensor:
+        raise self._lacks("mean")
+
+    @property
+    def mode(self) -> Tensor:
+        raise self._lacks("mode")
+
+    @property
+    def variance(self) -> Tensor:
+        raise self._lacks("variance")
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.variance.sqrt()
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws that carry no gradient."""
+        with no_grad():
+            return self.rsample(sample_shape)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws that are differentiable in the parameters."""
+        raise self._lacks("rsample")
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """The logarithm of the density, or of the probability, of each event."""
+        raise self._lacks("log_prob")
+
+    def cdf(self, value: Tensor) -> Tensor:
+        """The probability of a draw that is at most the value."""
+        raise self._lacks("cdf")
+
+    def icdf(self, value: Tensor) -> Tensor:
+        """The inverse of `cdf`."""
+        raise self._lacks("icdf")
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        """Every possible value along the first dimension. Without `expand`, the batch dimensions have size 1."""
+        raise self._lacks("enumerate_support")
+
+    def entropy(self) -> Tensor:
+        """In nats, for each member of the batch."""
+        raise self._lacks("entropy")
+
+    def perplexity(self) -> Tensor:
+        """The exponential of the entropy."""
+        return self.entropy().exp()
+
+    def expand(self, batch_shape: Sequence[int]) -> Self:
+        """The same distribution with a larger batch, on views of the parameters."""
+        result = copy.copy(self)
+        result._batch_shape = Size(batch_shape)
+        for name, value in self._parameters().items():
+            event = value.shape[value.ndim - self.arg_constraints[name].event_dim :]
+            setattr(result, name, value.expand((*batch_shape, *event)))
+        return result
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}: {value.item() if value.numel() == 1 else f'shape {tuple(value.shape)}'}"
+            for name, value in self._parameters().items()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _parameters(self) -> dict[str, Any]:
+        """Those that were given, or have been derived by now."""
+        return {
+            name: getattr(self, name)
+            for name in self.arg_constraints
+            if name in vars(self) or not isinstance(getattr(type(self), name, None), lazy_property)
+        }
+
+    def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
+        return Size((*sample_shape, *self._batch_shape, *self._event_shape))
+
+    def _lacks(self, name: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} has no {name}")
+
+    def _require(self, name: str, value: Tensor, constraint: Constraint) -> None:
+        value = value.detach()
+        valid = constraint.check(value)
+
+        def found() -> object:
+            event = value.shape[value.ndim - constraint.event_dim :]
+            first = value.expand((*valid.shape, *event)).reshape(-1, *event)[~valid.reshape(-1)][0]
+            return first if event else first.item()
+
+        require(valid, ValueError, f"{type(self).__name__}: {name} must be {constraint.description}", found)
+
+    def _validate_sample(self, value: Tensor) -> None:
+        if not self._validate_args:
+            return
+        op, event = type(self).__name__, self._event_shape
+        if not isinstance(value, Tensor):
+            raise ValueError(f"{op}: the value must be a tensor, got {type(value).__name__}")
+        try:
+            broadcast_shapes(value.shape, self._extended_shape())
+            fits = not event or value.shape[-len(event) :] == event
+        except RuntimeError:
+            fits = False
+        if not fits:
+            shapes = f"batch shape {tuple(self._batch_shape)} and event shape {tuple(event)}"
+            raise ValueError(f"{op}: a value of shape {tuple(value.shape)} does not fit {shapes}")
+        self._require("the value", value, self.support)

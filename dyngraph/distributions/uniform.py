@@ -1,0 +1,63 @@
+"""The uniform distribution."""
+
+import math
+from collections.abc import Sequence
+
+from .._core.ops.arithmetic import where
+from .._core.tensor import Tensor
+from ..random import rand
+from . import constraints
+from .distribution import Distribution
+from .utils import broadcast_all
+
+
+class Uniform(Distribution):
+    """Equal density on [low, high)."""
+
+    arg_constraints = {"low": constraints.real, "high": constraints.real}
+    has_rsample = True
+
+    def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
+        self.low, self.high = broadcast_all(low, high)
+        super().__init__(self.low.shape, (), validate_args)
+        if self._validate_args:
+            self._require("high - low", self._width, constraints.positive)
+
+    @property
+    def _width(self) -> Tensor:
+        return self.high - self.low
+
+    @property
+    def support(self) -> constraints.Constraint:
+        return constraints.interval(self.low, self.high)
+
+    @property
+    def mean(self) -> Tensor:
+        return (self.low + self.high) / 2
+
+    @property
+    def mode(self) -> Tensor:
+        return self.low * math.nan
+
+    @property
+    def variance(self) -> Tensor:
+        return self._width.square() / 12
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        draws = self.icdf(rand(self._extended_shape(sample_shape), dtype=self.low.dtype, device=self.low.device))
+        # Rounding can reach the upper bound, where there is no density.
+        return where(draws >= self.high, self.low, draws)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return where((value >= self.low) & (value < self.high), -self._width.log(), -math.inf)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return ((value - self.low) / self._width).clamp(0, 1)
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.low + value * self._width
+
+    def entropy(self) -> Tensor:
+        return self._width.log()

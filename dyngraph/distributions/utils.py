@@ -1,0 +1,77 @@
+"""Parameters: broadcasting them, deriving one from another, and keeping them off the ends of their range."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from .._core.dtypes import get_default_dtype
+from .._core.layout import broadcast_shapes
+from .._core.ops.arithmetic import where
+from .._core.ops.checks import NUMBERS
+from .._core.ops.factories import full
+from .._core.tensor import Tensor
+from ..autograd import enable_grad
+
+T = TypeVar("T")
+
+# For each dtype, the gap above 1 and the smallest normal number.
+LIMITS = {
+    "float16": (2.0**-10, 2.0**-14),
+    "bfloat16": (2.0**-7, 2.0**-126),
+    "float32": (2.0**-23, 2.0**-126),
+    "float64": (2.0**-52, 2.0**-1022),
+}
+
+
+class lazy_property(Generic[T]):
+    """Computed once, and with its gradient even if `sample` is the first to ask."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        with enable_grad():
+            value = vars(instance)[self.compute.__name__] = self.compute(instance)
+        return value
+
+
+def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
+    """Floating-point tensors of one shape. Numbers take their dtype and device from the tensors."""
+    for value in values:
+        if not isinstance(value, (Tensor, *NUMBERS)):
+            raise ValueError(f"a distribution's parameters must be tensors or numbers, got {type(value).__name__}")
+    given = [value for value in values if isinstance(value, Tensor)]
+    dtype = next((each.dtype for each in given if each.is_floating_point()), get_default_dtype())
+    device = given[0].device if given else None
+    shape = broadcast_shapes(*(each.shape for each in given))
+
+    def converted(value: Tensor | float) -> Tensor:
+        if not isinstance(value, Tensor):
+            return full(shape, float(value), dtype=dtype, device=device)
+        value = value if value.is_floating_point() else value.to(dtype)
+        return value if value.shape == shape else value.expand(shape)
+
+    return tuple(map(converted, values))
+
+
+def clamp_probs(probs: Tensor) -> Tensor:
+    """Probabilities a rounding error away from 0 and 1, so that their logarithms are finite."""
+    gap = LIMITS[probs.dtype.name][0]
+    return probs.clamp(gap, 1 - gap)
+
+
+def weighted(weights: Tensor, logarithms: Tensor) -> Tensor:
+    """The product, in which zero times infinity is zero."""
+    return weights * where((weights == 0) & logarithms.isinf(), 0.0, logarithms)
+
+
+def sum_last(values: Tensor, dims: int) -> Tensor:
+    return values.flatten(-dims).sum(-1) if dims else values
+
+
+def the_one_given(op: str, **choices: Any) -> tuple[str, Any]:
+    given = [name for name, value in choices.items() if value is not None]
+    if len(given) != 1:
+        raise ValueError(f"{op}: expected exactly one of {', '.join(choices)}; got {' and '.join(given) or 'none'}")
+    return given[0], choices[given[0]]
