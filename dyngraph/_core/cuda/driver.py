@@ -187,6 +187,5 @@ def gemm(
 
 def linear_algebra(name: str, operands: Sequence[object], options: Mapping[str, object]) -> tuple[Any, ...]:
     """The results of a function of `cupy.linalg`, for operands that have the CUDA array interface."""
-    with cupy.cuda.Stream.null:
-        found = getattr(cupy.linalg, name)(*map(cupy.asarray, operands), **options)
+    found = getattr(cupy.linalg, name)(*map(cupy.asarray, operands), **options)
     return found if isinstance(found, tuple) else (found,)
