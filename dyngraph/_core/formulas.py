@@ -20,7 +20,9 @@ binary("add", "a + b", "a + b", 1, 1, scope=PRIVATE)
 binary("sub", "a - b", "a - b", 1, -1, kind=SIGNED, scope=PRIVATE)
 binary("mul", "input * other.", "a * b", lambda b: b, lambda a: a)
 binary("div", "a / b", "a / b", lambda b: 1 / b, lambda a, b: -(a / b) / b, kind=FLOAT, scope=PRIVATE)
-binary("chain", "a * b, or 0 if a is", "choose(a == 0, T(0), a * b)", lambda b: b, lambda a: a, scope=PRIVATE)
+# It differentiates as a plain product, but a zero `a` still stops an incoming gradient `g` that is not finite.
+binary("chain", "a * b, or 0 if a is", "choose(a == 0, T(0), a * b)", lambda b: b,
+       lambda g, a: where(a.eq(0), where(g.isfinite(), a, 0), a), scope=PRIVATE)  # fmt: skip
 binary("add_scaled", "a + alpha b", "a + alpha * b", 1, lambda alpha: alpha, scope=PRIVATE, alpha=None)
 binary("floor_divide", "a // b", "math::floor_divide(a, b)", 0, 0, kind=SIGNED, scope=PRIVATE)
 binary("trunc_divide", "a / b, toward zero", "math::trunc_divide(a, b)", 0, 0, kind=SIGNED, scope=PRIVATE)

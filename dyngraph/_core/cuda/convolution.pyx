@@ -54,7 +54,7 @@ cdef int run_chunks(
     cdef Shape shape = batch_shape(groups, outputs, taps)
     cdef Temporary unfolded, matrix
     cdef Stream pixels
-    cdef tuple places, counts
+    cdef tuple sources, places, counts
     set_dense(&filters.layout, &shape)
     begin_stream(&pixels, output.data, output.dtype)
     for d in (4, 3, 2, 0):
@@ -65,7 +65,8 @@ cdef int run_chunks(
         unfolded = matrix = None
         unfolded = temporary(x.backend, x.dtype, batch_shape(groups, taps, columns))
         matrix = temporary(x.backend, x.dtype, batch_shape(groups, outputs, columns))
-        launch_each(x, "convolution", "unfold", channels * columns, (at(&unfolded.view), at(x), windows, channels, first, columns))
+        sources = (at(&unfolded.view), at(x), windows)
+        launch_each(x, "convolution", "unfold", channels * columns, (*sources, channels, first, columns))
         places = (by_value(&pixels), output.layout.strides[1], at(&matrix.view))
         counts = (groups * outputs, first, columns)
         if to_weight:
@@ -79,7 +80,9 @@ cdef int run_chunks(
     return 0
 
 
-cdef int convolve(const View* out, const View* x, const View* weight, const View* bias, const Sliding* window) except -1:
+cdef int convolve(
+    const View* out, const View* x, const View* weight, const View* bias, const Sliding* window
+) except -1:
     if out.layout.count == 0:
         return 0
     if weight.layout.contiguous:

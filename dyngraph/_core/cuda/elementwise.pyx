@@ -60,7 +60,9 @@ cdef int map_elements(const Map* job) except -1:
     cdef Card card = card_of(job.out.backend)
     module, name = <tuple>NAMES[job.kernel]
     cdef size_t kernel = find_kernel(card, module, job.dtype, name)
-    return submit(card, kernel, ceil_div(threads, THREADS), min(<int64_t>THREADS, ceil_div(threads, 32) * 32), &argument)
+    return submit(
+        card, kernel, ceil_div(threads, THREADS), min(<int64_t>THREADS, ceil_div(threads, 32) * 32), &argument
+    )
 
 
 cdef bint copy_transposed(const View* out, const View* source) except -1:
@@ -99,7 +101,9 @@ cdef int copy_stream(const View* out, const Stream* source, int dtype) except -1
 
 cdef int copy(const View* out, const View* source) except -1:
     cdef Stream stream
-    if out.layout.count == 0 or (out.dtype == source.dtype == compute_dtype(out.dtype) and copy_transposed(out, source)):
+    if out.layout.count == 0 or (
+        out.dtype == source.dtype == compute_dtype(out.dtype) and copy_transposed(out, source)
+    ):
         return 0
     open_stream(&stream, source, &out.layout.shape)
     return copy_stream(out, &stream, source.dtype)

@@ -42,7 +42,9 @@ cdef int scatter_add(str op, const View* target, const View* picked, const View*
     cdef Temporary keys = temporary(target.backend, INT64, matrix_shape(slabs, count * spread))
     cdef Temporary order = temporary(target.backend, INT64, keys.view.layout.shape)
     cdef int64_t elements = keys.view.layout.count
-    cdef tuple arguments = (at(&keys.view), index_stream(index, slabs, count, spread), elements, length, spread, *range_fault(op, index))
+    cdef tuple arguments = (
+        at(&keys.view), index_stream(index, slabs, count, spread), elements, length, spread, *range_fault(op, index)
+    )
     launch_each(index, "index", "destinations", elements, arguments)
     table.argsort(&order.view, &keys.view, False)
     arguments = (

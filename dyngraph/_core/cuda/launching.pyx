@@ -128,7 +128,7 @@ cdef int submit(Card card, size_t kernel, int64_t blocks, int threads, void** ar
 
 
 cdef int launch(const View* on, str module, str name, int64_t blocks, int threads, tuple arguments) except -1:
-    """Run a kernel for the device and compute dtype of a view. Arguments are 64-bit ints, floats, or structs as bytes."""
+    """Run a kernel for a view's device and compute dtype. Arguments are ints, floats, or structs as bytes."""
     cdef uint64_t values[MAX_ARGUMENTS]
     cdef void* addresses[MAX_ARGUMENTS]
     cdef int index

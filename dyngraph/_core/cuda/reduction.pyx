@@ -28,7 +28,8 @@ cdef int reduce(Reduction kind, const View* out, const View* source, int mask, d
         last_is_folded |= folded.sizes[0] > 1 and kept.sizes[0] == 1
     while 4 * lanes < rows and lanes < (THREADS if last_is_folded else COLUMN_LANES):
         lanes *= 2
-    cdef int64_t chunks = ceil_div(rows, lanes * ROWS_PER_THREAD), width = min(THREADS // lanes, round_to_power(results))
+    cdef int64_t chunks = ceil_div(rows, lanes * ROWS_PER_THREAD)
+    cdef int64_t width = min(THREADS // lanes, round_to_power(results))
     cdef Temporary partials = None
     if chunks > 1:
         partials = temporary(out.backend, FLOAT64 if is_float(source.dtype) else INT64, matrix_shape(results, chunks))

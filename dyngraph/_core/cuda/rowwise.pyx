@@ -31,7 +31,9 @@ cdef int softmax_gradient(const View* out, const View* grad, const View* y, bint
     return launch_rows(y, "softmax", "softmax_gradient", (at(out), at(grad), at(y)), (logarithm,))
 
 
-cdef int cross_entropy(const View* out, const View* stats, const View* x, const View* target, int64_t ignored) except -1:
+cdef int cross_entropy(
+    const View* out, const View* stats, const View* x, const View* target, int64_t ignored
+) except -1:
     fault = fault_arguments(x, "cross_entropy: target {} is out of range for {} classes")
     return launch_rows(x, "softmax", "cross_entropy", (at(out), at(stats), at(x), at(target)), (ignored, *fault))
 
@@ -39,14 +41,18 @@ cdef int cross_entropy(const View* out, const View* stats, const View* x, const 
 cdef int cross_entropy_gradient(
     const View* out, const View* grad, const View* stats, const View* x, const View* target, int64_t ignored
 ) except -1:
-    return launch_rows(x, "softmax", "cross_entropy_gradient", (at(out), at(grad), at(stats), at(x), at(target)), (ignored,))
+    return launch_rows(
+        x, "softmax", "cross_entropy_gradient", (at(out), at(grad), at(stats), at(x), at(target)), (ignored,)
+    )
 
 
 cdef int launch_groups(const View* x, str name, tuple arrays, double eps) except -1:
     cdef int ndim = x.layout.shape.ndim
     cdef int64_t batch = product(&x.layout.shape, 0, ndim - 2)
     cdef int64_t groups = x.layout.shape.sizes[ndim - 2], length = x.layout.shape.sizes[ndim - 1]
-    return launch(x, "norm", name, groups, threads_for_row(batch * length), (*arrays, batch, groups, length, ndim == 2, eps))
+    return launch(
+        x, "norm", name, groups, threads_for_row(batch * length), (*arrays, batch, groups, length, ndim == 2, eps)
+    )
 
 
 cdef int normalize(
@@ -103,7 +109,9 @@ cdef int cumsum(const View* out, const View* x) except -1:
 
 
 cdef int search(const View* out, const View* sorted, const View* values, bint right) except -1:
-    cdef tuple arguments = (at(out), at(sorted), at(values), out.layout.count, rows_of(values)[1], rows_of(sorted)[1], right)
+    cdef tuple arguments = (
+        at(out), at(sorted), at(values), out.layout.count, rows_of(values)[1], rows_of(sorted)[1], right
+    )
     return launch_each(values, "order", "search", out.layout.count, arguments)
 
 

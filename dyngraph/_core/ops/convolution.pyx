@@ -209,7 +209,9 @@ def conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     return convolve("conv3d", 3, input, weight, bias, stride, padding, dilation, groups)
 
 
-cdef Tensor convolve_transposed(str op, int rank, input, weight, bias, stride, padding, output_padding, groups, dilation):
+cdef Tensor convolve_transposed(
+    str op, int rank, input, weight, bias, stride, padding, output_padding, groups, dilation
+):
     """The input's gradient of the convolution that has this input as its output."""
     cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
     check_images(op, x, rank)
@@ -226,7 +228,9 @@ cdef Tensor convolve_transposed(str op, int rank, input, weight, bias, stride, p
             raise RuntimeError(f"{op}: output_padding {output_padding} must be smaller than the stride or the dilation")
         size = &image.sizes[axis + rank - 1]
         if size[0] > (1LL << 60) // window.stride[axis]:
-            raise RuntimeError(f"{op}: the size of the output overflows, for shape {tuple(x.shape)} and stride {stride}")
+            raise RuntimeError(
+                f"{op}: the size of the output overflows, for shape {tuple(x.shape)} and stride {stride}"
+            )
         size[0] = (size[0] - 1) * window.stride[axis] - 2 * window.padding[axis] + reach(window, axis) + extra[axis]
         if size[0] <= 0:
             raise RuntimeError(f"{op}: padding {padding} leaves no output for an input of shape {tuple(x.shape)}")

@@ -94,7 +94,8 @@ def to_capsule(Tensor tensor not None, bint versioned):
         raise MemoryError
     Py_INCREF(kept)
     if versioned:
-        (<Versioned*>managed)[0] = Versioned(1, 0, <PyObject*>kept, delete_versioned, tensor.storage.read_only, described)
+        flags = READ_ONLY if tensor.storage.read_only else 0
+        (<Versioned*>managed)[0] = Versioned(1, 0, <PyObject*>kept, delete_versioned, flags, described)
         return PyCapsule_New(managed, "dltensor_versioned", <Destructor>delete_unused)
     (<Plain*>managed)[0] = Plain(described, <PyObject*>kept, delete_plain)
     return PyCapsule_New(managed, "dltensor", <Destructor>delete_unused)

@@ -5,7 +5,7 @@ Inside, an index is int64 and has either the picked tensor's shape, or one dimen
 
 from ..backend cimport View
 from ..buffers cimport check_writable, converted, copied, dense, filled, mark_changed, reshaped
-from ..dtypes cimport INT32, INT64, compute_dtype
+from ..dtypes cimport FLOAT32, FLOAT64, INT32, INT64, compute_dtype
 from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, product, vector_shape
 from ..tensor cimport Gradients, Node, Rule, as_operand, check_devices, new_like, new_tensor, node_of, records
 from .copying cimport deliver
@@ -13,6 +13,9 @@ from .slicing cimport narrowed
 from .views cimport with_shape
 
 from ..tensor import method
+
+# So many terms, added one by one into few places, lose digits in float32.
+cdef int64_t LONG_SUM = 1 << 15
 
 
 cdef View around(Tensor tensor, int dim) noexcept:
@@ -68,6 +71,12 @@ cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 cdef int add_scattered(str op, Tensor table, Tensor picked, int dim, Tensor index) except -1:
     check_devices(op, table, index)
+    cdef Tensor wide
+    if table.view.dtype == FLOAT32 and picked.view.layout.shape.sizes[dim] > LONG_SUM:
+        if picked.view.layout.count > 16 * table.view.layout.count:
+            wide = copied(table, FLOAT64)
+            add_scattered(op, wide, picked, dim, index)
+            return table.view.backend.copy(&table.view, &wide.view)
     cdef Tensor source = dense(picked, table.view.dtype), places = dense(index, INT64)
     cdef View whole = around(table, dim), parts = around(source, dim), where = spread_index(places, dim)
     return table.view.backend.scatter_add(op, &whole, &parts, &where)
@@ -150,7 +159,7 @@ def take_slices(str op, input, dim, index):
 
 
 def scatter_sum(str op, src, dim, index, length):
-    """Zeros, `length` long in `dim`, with `src` added in: by an index of its shape, or by slices if that is a vector."""
+    """Zeros, `length` long in `dim`, with `src` added in: by an index of its shape, or by a vector of slices."""
     cdef Tensor picked = as_operand(op, src), places = as_index(op, index)
     cdef int axis = parse_dim(op, dim, picked.view.layout.shape.ndim)
     cdef Shape shape = picked.view.layout.shape
@@ -162,7 +171,7 @@ def scatter_sum(str op, src, dim, index, length):
 
 
 def put_slices(str op, Tensor target not None, index, Tensor values not None):
-    """Overwrite slices along the first dimension of a contiguous tensor, unrecorded. Repeats must bring equal values."""
+    """Overwrite slices of a contiguous tensor's first dimension, unrecorded. Repeats must bring equal values."""
     cdef Tensor places = dense(as_index(op, index), INT64), source = copied(values, target.view.dtype)
     if not target.is_contiguous() or target.ndim == 0 or source.shape != (places.numel(), *target.shape[1:]):
         raise RuntimeError(f"{op}: cannot put shape {tuple(source.shape)} into shape {tuple(target.shape)}")
@@ -176,7 +185,7 @@ def put_slices(str op, Tensor target not None, index, Tensor values not None):
 
 
 def wrap_indices(str op, index, length):
-    """Checked int64 indices, with negative ones counted from the end. On a GPU a bad one becomes -1 and raises later."""
+    """Checked int64 indices, negative ones counted from the end. On a GPU a bad one is -1 and raises later."""
     cdef Tensor given = dense(as_operand(op, index), INT64)
     cdef Tensor result = new_like(given)
     given.view.backend.wrap_indices(op, &result.view, &given.view, parse_int(op, "length", length))

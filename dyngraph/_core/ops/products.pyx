@@ -14,7 +14,7 @@ from .views cimport transposed, with_shape
 from numpy import ndarray
 
 from ..tensor import method
-from .creation import tensor
+from .creation import tensor as from_array
 
 
 cdef inline int product_dtype(Tensor factor) noexcept:
@@ -208,7 +208,7 @@ cdef int linear_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 cdef object operator_matmul(object a, object b):
     if isinstance(a, ndarray) or isinstance(b, ndarray):
-        return operator_matmul(tensor(a), b) if isinstance(a, ndarray) else operator_matmul(a, tensor(b))
+        return operator_matmul(from_array(a), b) if isinstance(a, ndarray) else operator_matmul(a, from_array(b))
     return general_product("matmul", a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else NotImplemented
 
 

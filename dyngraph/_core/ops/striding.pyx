@@ -18,4 +18,6 @@ def as_strided(input, size, stride, storage_offset=None):
         raise RuntimeError(f"as_strided: sizes {as_tuple(&sizes)} and strides {as_tuple(&strides)} differ in length")
     own = as_operand("as_strided", input).storage_offset()
     shift = 0 if storage_offset is None else parse_int("as_strided", "storage_offset", storage_offset) - own
-    return free_view("as_strided", input, strided_view(input, shift, as_tuple(&sizes), as_tuple(&strides), "as_strided"))
+    return free_view(
+        "as_strided", input, strided_view(input, shift, as_tuple(&sizes), as_tuple(&strides), "as_strided")
+    )

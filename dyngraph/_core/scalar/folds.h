@@ -63,9 +63,10 @@ DG_INLINE i64 insertion_point(const T* sorted, i64 length, T value, bool right) 
 // From `stats`, which holds a mean and a variance.
 template <class T>
 struct Standardize {
-    T mean, scale;
-    DG_INLINE Standardize(const double* stats, double eps) : mean(T(stats[0])), scale(T(1 / math::sqrt(stats[1] + eps))) {}
-    DG_INLINE T operator()(T x) const { return (x - mean) * scale; }
+    T mean, rest, scale;  // `rest` is what rounding took off the mean
+    DG_INLINE Standardize(const double* stats, double eps)
+        : mean(T(stats[0])), rest(T(stats[0] - mean)), scale(T(1 / math::sqrt(stats[1] + eps))) {}
+    DG_INLINE T operator()(T x) const { return (x - mean - rest) * scale; }
 };
 
 }  // namespace
