@@ -29,7 +29,7 @@ def run(kernel: cupy.RawKernel, *inputs: dg.Tensor) -> dg.Tensor:
         raise TypeError(f"snake: expected float32 on a GPU, got {inputs[0].dtype} on {inputs[0].device}")
     result = dg.empty_like(inputs[0])
     with dg.cuda.device(result.device):
-        arrays = [cupy.asarray(tensor.detach().contiguous()) for tensor in (result, *inputs)]
+        arrays = [cupy.from_dlpack(tensor.detach().contiguous()) for tensor in (result, *inputs)]
         kernel((result.numel() // THREADS + 1,), (THREADS,), (*arrays, result.numel()))
     return result
 

@@ -88,9 +88,6 @@ def pair(x):
     return dg.stack([x.log(), x], 1)
 
 
-G1 = pytest.mark.xfail(reason="an infinite gradient meets a zero one in the second derivative")
-
-
 @pytest.mark.parametrize(
     "branch",
     [
@@ -99,13 +96,13 @@ G1 = pytest.mark.xfail(reason="an infinite gradient meets a zero one in the seco
         dg.rsqrt,
         lambda x: 1 / x,
         lambda x: x**x,
-        pytest.param(lambda x: x * x.log(), marks=G1),
-        pytest.param(lambda x: x.lerp(x.log(), x), marks=G1),
-        pytest.param(lambda x: pair(x).softmax(1)[:, 0], marks=G1),
-        pytest.param(lambda x: pair(x).norm(dim=1), marks=G1),
-        pytest.param(lambda x: pair(x).std(1), marks=G1),
-        pytest.param(lambda x: pair(x).prod(1), marks=G1),
-        pytest.param(lambda x: F.mse_loss(x.log(), x, reduction="none"), marks=G1),
+        lambda x: x * x.log(),
+        lambda x: x.lerp(x.log(), x),
+        lambda x: pair(x).softmax(1)[:, 0],
+        lambda x: pair(x).norm(dim=1),
+        lambda x: pair(x).std(1),
+        lambda x: pair(x).prod(1),
+        lambda x: F.mse_loss(x.log(), x, reduction="none"),
     ],
 )
 def test_the_branch_not_taken_leaves_no_trace_in_two_derivatives(branch):
@@ -117,7 +114,7 @@ def test_the_branch_not_taken_leaves_no_trace_in_two_derivatives(branch):
 @pytest.mark.parametrize(
     "function",
     [
-        pytest.param(lambda x: x.softmax(1)[0, 0], marks=G1),
+        lambda x: x.softmax(1)[0, 0],
         lambda x: x.log_softmax(1)[0, 0],
         lambda x: x.logsumexp(1).logsumexp(0),
         lambda x: F.cross_entropy(x, dg.tensor([2, -100])[: len(x)], reduction="sum"),
@@ -132,8 +129,6 @@ def test_a_masked_row_leaves_no_trace_in_two_derivatives(function):
 
 
 LENGTH = 2**19
-G2 = pytest.mark.xfail(reason="the mean is rounded to float32")
-G3 = pytest.mark.xfail(reason="look-ups add their gradients in float32")
 
 
 @pytest.mark.parametrize(
@@ -145,8 +140,8 @@ G3 = pytest.mark.xfail(reason="look-ups add their gradients in float32")
         lambda x, p: F.linear(x, p.expand(2, 2), p),
         lambda x, p: F.layer_norm(x * x.new_tensor([1, 2]), (2,), p, p),
         lambda x, p: F.batch_norm(x, x[0] * 0, x[1], p, p),
-        pytest.param(lambda x, p: F.batch_norm(x, None, None, p, training=True), marks=G2),
-        pytest.param(lambda x, p: F.embedding(dg.zeros(LENGTH, dtype=dg.int64), p[None]), marks=G3),
+        lambda x, p: F.batch_norm(x, None, None, p, training=True),
+        lambda x, p: F.embedding(dg.zeros(LENGTH, dtype=dg.int64), p[None]),
         lambda x, p: F.conv2d(x.view(4, 1, 512, -1), p[0].view(1, 1, 1, 1), p[1:]).view_as(x),
     ],
 )

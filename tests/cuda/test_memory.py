@@ -122,6 +122,13 @@ def test_the_source_of_an_upload_may_change_right_after(pin, non_blocking):
     assert uploaded.sum().item() == 1000
 
 
+def test_pinned_memory_from_another_library_may_change_right_after_an_upload():
+    host = dg.from_numpy(dg.ones(1000).pin_memory().numpy())
+    uploaded = host.cuda()
+    host.zero_()
+    assert uploaded.sum().item() == 1000
+
+
 def test_pinned_memory_outlives_the_copies_from_it():
     uploads = [dg.full((1000,), float(i)).pin_memory().to("cuda", non_blocking=True) for i in range(8)]
     assert [upload.sum().item() for upload in uploads] == [1000 * i for i in range(8)]

@@ -180,6 +180,28 @@ def test_a_write_to_a_bad_index_touches_nothing():
     assert x.tolist() == [[0, 0, 0], [0, 0, 1], [0, 0, 0]]
 
 
+def test_a_wait_in_another_thread_during_the_launch_does_not_hide_a_bad_index(python):
+    script = """
+        import threading
+        import dyngraph as dg
+        from dyngraph._core.cuda import driver
+
+        def find_kernel(module, name, find=driver.find_kernel):
+            thread = threading.Thread(target=dg.cuda.synchronize)
+            thread.start()
+            thread.join()
+            return find(module, name)
+
+        driver.find_kernel = find_kernel
+        dg.ones(3, device="cuda").index_select(0, dg.full((1,), 7, device="cuda"))
+        try:
+            dg.cuda.synchronize()
+        except IndexError as error:
+            print(error)
+    """
+    assert "index 7 is out of range" in python(script)
+
+
 def test_a_bad_index_belongs_to_its_device(two_devices):
     dg.ones(3, device="cuda:1")[dg.full((1,), 5, device="cuda:1")]
     dg.cuda.synchronize(0)

@@ -143,7 +143,11 @@ cdef int launch(const View* on, str module, str name, int64_t blocks, int thread
         else:
             values[index] = PyLong_AsUnsignedLongLongMask(argument)
     cdef Card card = card_of(on.backend)
-    return submit(card, find_kernel(card, module, compute_dtype(on.dtype), name), blocks, threads, addresses)
+    # Compiling and launching let other threads run, and a wait in one of them would clear the mark too early.
+    cdef bint marked = card.may_have_fault
+    submit(card, find_kernel(card, module, compute_dtype(on.dtype), name), blocks, threads, addresses)
+    card.may_have_fault |= marked
+    return 0
 
 
 cdef tuple fault_arguments(const View* on, str message):

@@ -128,10 +128,10 @@ cdef int transfer(const View* out, const View* source, object pinned, bint non_b
             seam.record(event)
             card.lent.append((event, pinned))
             return 0
-    # The driver has taken its copy of pageable memory by now, so such an upload need not wait.
-    if out.backend == &cpu or pinned is not None:
-        wait(card)
-    return 0
+        # The driver has taken its copy of pageable memory by now. Borrowed memory may be pinned without our knowing.
+        if out.backend != &cpu and pinned is None and not seam.is_pinned(<size_t>source.data):
+            return 0
+    return wait(card)
 
 
 class PinnedBlock:

@@ -14,8 +14,8 @@ from .views cimport with_shape
 
 from ..tensor import method
 
-# So many terms, added one by one into few places, lose digits in float32.
-cdef int64_t LONG_SUM = 1 << 15
+# Terms are added one by one. From so many a place on average, or so many in all, that is done in float64.
+cdef int64_t CROWDED = 256, LONG_SUM = 1 << 15
 
 
 cdef View around(Tensor tensor, int dim) noexcept:
@@ -72,11 +72,11 @@ cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
 cdef int add_scattered(str op, Tensor table, Tensor picked, int dim, Tensor index) except -1:
     check_devices(op, table, index)
     cdef Tensor wide
-    if table.view.dtype == FLOAT32 and picked.view.layout.shape.sizes[dim] > LONG_SUM:
-        if picked.view.layout.count > 16 * table.view.layout.count:
-            wide = copied(table, FLOAT64)
-            add_scattered(op, wide, picked, dim, index)
-            return table.view.backend.copy(&table.view, &wide.view)
+    cdef int64_t terms = picked.view.layout.shape.sizes[dim], length = table.view.layout.shape.sizes[dim]
+    if table.view.dtype == FLOAT32 and (terms // CROWDED > length or terms > max(LONG_SUM, length)):
+        wide = copied(table, FLOAT64)
+        add_scattered(op, wide, picked, dim, index)
+        return table.view.backend.copy(&table.view, &wide.view)
     cdef Tensor source = dense(picked, table.view.dtype), places = dense(index, INT64)
     cdef View whole = around(table, dim), parts = around(source, dim), where = spread_index(places, dim)
     return table.view.backend.scatter_add(op, &whole, &parts, &where)

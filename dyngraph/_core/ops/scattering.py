@@ -20,8 +20,6 @@ from .picking import scatter_sum, wrap_indices
 from .scans import scan
 
 REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
-# Where a slot gets more terms than this on average, they are added in float64.
-LONG_SUM = 256
 
 
 class Routes(NamedTuple):
@@ -40,9 +38,7 @@ class Routes(NamedTuple):
         return self.dim if self.slots.ndim > 1 else 0
 
     def sums(self, source: Tensor) -> Tensor:
-        long = source.is_floating_point() and source.size(self.dim) > LONG_SUM * self.length
-        terms = source.double() if long else source
-        return scatter_sum(self.op, terms, self.dim, self.slots, self.length).to(source.dtype)
+        return scatter_sum(self.op, source, self.dim, self.slots, self.length)
 
     def counts(self, like: Tensor) -> Tensor:
         ones = self.slots.new_ones(self.slots.shape)

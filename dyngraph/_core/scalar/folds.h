@@ -67,6 +67,9 @@ struct Standardize {
     DG_INLINE Standardize(const double* stats, double eps)
         : mean(T(stats[0])), rest(T(stats[0] - mean)), scale(T(1 / math::sqrt(stats[1] + eps))) {}
     DG_INLINE T operator()(T x) const { return (x - mean - rest) * scale; }
+    // The sum of g times the standardised x, from the sums of g (x - mean) and of g. Adding up standardised values
+    // would add up the same rounding of `rest` each time.
+    DG_INLINE double moment(double centred, double total) const { return (centred - rest * total) * scale; }
 };
 
 }  // namespace

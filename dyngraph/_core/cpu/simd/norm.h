@@ -78,7 +78,8 @@ void batch_norm_gradient_channel(char* out, char* dweight, char* dbias, const ch
     const T *g = (const T*)grad, *x = (const T*)source;
     Standardize<T> standard(stats, eps);
     double total = sum_rows(rows, row_step, n, [&](int64_t i) { return g[i]; });
-    double moment = sum_rows(rows, row_step, n, [&](int64_t i) { return g[i] * standard(x[i]); });
+    double centred = sum_rows(rows, row_step, n, [&](int64_t i) { return g[i] * (x[i] - standard.mean); });
+    double moment = standard.moment(centred, total);
     *(T*)dbias = T(total);
     *(T*)dweight = T(moment);
     T shift = T(total / (rows * n));

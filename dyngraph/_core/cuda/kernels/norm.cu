@@ -40,7 +40,8 @@ DG_KERNEL normalize_gradient(T* out, T* affine, const T* g, const double* stats,
         const Standardize<T> standard(stats + 2 * index, eps);
         auto weighted = [&](i64 i) { return per_element ? g[group.at(i)] * weight[i] : g[group.at(i)]; };
         const double total = block_sum(count, weighted);
-        const double moment = block_sum(count, [&](i64 i) { return weighted(i) * standard(x[group.at(i)]); });
+        const double centred = block_sum(count, [&](i64 i) { return weighted(i) * (x[group.at(i)] - standard.mean); });
+        const double moment = standard.moment(centred, total);
         if (!per_element && threadIdx.x < 2) affine[threadIdx.x * groups + index] = T(threadIdx.x ? total : moment);
         const T shift = T(total / count), tilt = T(moment / count);
         const T scale = per_element ? standard.scale : standard.scale * weight[index];
