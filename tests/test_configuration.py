@@ -1,3 +1,4 @@
+import inspect
 import os
 import subprocess
 import sys
@@ -139,4 +140,6 @@ def test_importing_loads_no_package_but_numpy():
 
 @pytest.mark.parametrize("package", [dg.random, dg.serialization], ids=lambda package: package.__name__)
 def test_the_top_level_offers_the_public_names_of_random_and_serialization(package):
-    assert [name for name in package.__all__ if getattr(dg, name, None) is not getattr(package, name)] == []
+    # The top level wraps some functions to give them out=.
+    offered = {name: inspect.unwrap(getattr(dg, name, None)) for name in package.__all__}
+    assert [name for name in offered if offered[name] is not inspect.unwrap(getattr(package, name))] == []
