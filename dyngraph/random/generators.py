@@ -85,7 +85,7 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """A snapshot of the generator, as a small uint8 tensor on the CPU."""
-        return tensor(np.frombuffer(self.__getstate__(), np.uint8))
+        return tensor(np.frombuffer(self.__getstate__(), np.uint8), device="cpu")
 
     def set_state(self, new_state: Tensor) -> Self:
         """Go on from a snapshot that `get_state` took of any generator."""

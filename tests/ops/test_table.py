@@ -63,8 +63,8 @@ def agrees_with_torch(torch, row, device, dtype=None, shapes=None):
     except REFUSALS:
         with contextlib.suppress(*REFUSALS):
             outcome(dg, row, ours)
-        # A GPU refuses a bad index only at its next wait.
-        with contextlib.suppress(IndexError):
+        # A GPU refuses a bad index or divisor only at its next wait.
+        with contextlib.suppress(*REFUSALS):
             dg.zeros((), device=device).item()
         return False
     try:

@@ -11,10 +11,10 @@ from ..._core.tensor import Tensor
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 
 
-def padding_row(op: str, padding_idx: int, rows: int) -> int:
-    """The row counted from the front."""
+def padding_row(op: str, padding_idx: int, rows: int, error: type[Exception] = AssertionError) -> int:
+    """The row counted from the front. The class of PyTorch's error differs by operation."""
     if not -rows <= padding_idx < rows:
-        raise AssertionError(f"{op}: padding_idx {padding_idx} is out of range for {rows} rows")
+        raise error(f"{op}: padding_idx {padding_idx} is out of range for {rows} rows")
     return padding_idx % rows
 
 
@@ -130,6 +130,8 @@ def embedding_bag(
         raise ValueError(
             f"{op}: per_sample_weights must have shape {tuple(input.shape)}, got {tuple(per_sample_weights.shape)}"
         )
+    if padding_idx is not None:
+        padding_idx = padding_row(op, padding_idx, len(as_tensor_operand(op, weight)), RuntimeError)
     rows = widened(_look_up(op, input, weight, None, max_norm, norm_type, scale_grad_by_freq))
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.unsqueeze(-1)
@@ -137,7 +139,7 @@ def embedding_bag(
         return (rows.max(1).values if mode == "max" else rows.mean(1) if mode == "mean" else rows.sum(1)).to(weight)
     bags, count = _bags(op, input, offsets, include_last_offset)
     if padding_idx is not None:
-        bags = bags.masked_fill(input.reshape(-1).eq(padding_row(op, padding_idx, len(weight))), count)
+        bags = bags.masked_fill(input.reshape(-1).eq(padding_idx), count)
     return _pooled(op, mode, rows.flatten(0, -2), bags, count).to(weight)
 
 

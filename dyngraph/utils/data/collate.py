@@ -67,9 +67,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
         if first.dtype.kind in "OSU":
             raise TypeError(f"default_collate: an array of dtype {first.dtype} cannot become a tensor")
         _require_equal("shapes", [np.shape(sample) for sample in batch])
-        return as_tensor(np.array(batch))
+        return as_tensor(np.array(batch), device="cpu")
     if isinstance(first, int | float):
-        return tensor(batch, "float64" if isinstance(first, float) else None)
+        return tensor(batch, "float64" if isinstance(first, float) else None, "cpu")
     if isinstance(first, Mapping):
         return _rebuilt(first, {key: default_collate([sample[key] for sample in batch]) for key in first})
     if isinstance(first, Sequence):
@@ -84,7 +84,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
 def default_convert(data: Any) -> Any:
     """One sample with tensors in place of its NumPy arrays and numbers: what a loader gives without batching."""
     if isinstance(data, np.ndarray | np.generic) and data.dtype.kind not in "OSU":
-        return as_tensor(data)
+        return as_tensor(data, device="cpu")
     return _mapped(default_convert, data)
 
 
