@@ -17,10 +17,10 @@ CORE = f"{PACKAGE}._core"
 LAYERS = (
     ("__main__", "compat"),
     ("__init__",),
-    ("nn", "optim", "utils", "distributed", "distributions", "special"),
+    ("nn", "optim", "utils", "distributed", "distributions", "special", "vision", "profiler", "viz"),
     ("linalg",),
     ("exchange",),
-    ("cuda", "configuration"),
+    ("cuda", "configuration", "amp"),
     ("autograd", "serialization", "random"),
     ("_core.__init__",),
     ("_core.engine", "_core.caller"),
