@@ -38,3 +38,18 @@ def test_requiring_torch_fails_every_skip_for_lack_of_it_and_no_other(tmp_path):
     status, summary = run_without_torch(tmp_path, NEED_TORCH | OTHERS, "--require-torch")
     assert status == pytest.ExitCode.TESTS_FAILED
     assert summary.startswith("2 failed, 1 passed, 1 skipped, 1 xfailed, 2 errors in")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("option", "reasons"),
+    [
+        ("--require-mpi", ["could not import 'mpi4py'", "needs MPI", "mpirun is not installed"]),
+        ("--require-models", ["could not import 'transformers'", "Hugging Face is unreachable", "no pretrained model"]),
+    ],
+)
+def test_an_option_fails_the_skips_for_lack_of_what_it_requires(tmp_path, option, reasons):
+    sources = {index: f"def test_it(): pytest.skip({reason!r})" for index, reason in enumerate(reasons)}
+    status, summary = run_without_torch(tmp_path, sources | OTHERS, option)
+    assert status == pytest.ExitCode.TESTS_FAILED
+    assert summary.startswith("3 failed, 1 passed, 1 skipped, 1 xfailed in")
