@@ -298,7 +298,7 @@ row_stack = vstack
 
 
 # Subpackages that most programs never use are imported when they are first named.
-_LAZY: tuple[str, ...] = ("distributions", "linalg", "special", "utils")
+_LAZY: tuple[str, ...] = ("distributions", "linalg", "special", "utils", "vision")
 
 
 # And so are the subpackages that these names come from.

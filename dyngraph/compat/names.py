@@ -8,7 +8,6 @@ from .amp import AMP
 from .hints import HINTS, QUERIES
 
 PACKAGE = __name__.partition(".")[0]
-# The real torchvision needs PyTorch's compiled core. All of its names are missing.
 ROOTS = ("torch", "torchvision")
 # Programs compare versions to choose an API, so this is the release whose API dyngraph follows.
 VERSION = f"2.13.0+{PACKAGE}"
@@ -16,6 +15,8 @@ VERSION = f"2.13.0+{PACKAGE}"
 EXTRAS = {f"torch.{name}": value for name, value in (HINTS | QUERIES | AMP | {"__version__": VERSION}).items()}
 NAMESPACES = {name.rsplit(".", depth)[0] for name in EXTRAS for depth in range(1, name.count("."))}
 MODULES = {"torch": PACKAGE, "torch.multiprocessing": "multiprocessing"}
+if find_spec("PIL"):
+    MODULES["torchvision"] = f"{PACKAGE}.vision"
 # These packages are split into files differently from PyTorch's, so any file of theirs offers all their names.
 FLAT = ("torch.distributions", "torch.nn.modules", "torch.optim", "torch.utils.data")
 

@@ -1,0 +1,105 @@
+"""Files sorted into one folder a class."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from PIL import Image
+
+from .dataset import Root, Transform, VisionDataset
+
+IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+
+
+def pil_loader(path: Root) -> Image.Image:
+    """The picture in a file, as RGB."""
+    with Image.open(path) as picture:
+        try:
+            return picture.convert("RGB")
+        except OSError as error:
+            error.add_note(f"while reading {path}")
+            raise
+
+
+default_loader = pil_loader
+
+
+class DatasetFolder(VisionDataset):
+    """`loader(path)` of each file below `root/<class>/`, and its class' number. Classes and files are sorted by name.
+
+    Either `extensions` or `is_valid_file` picks the files. A class without any is an error unless `allow_empty`.
+    """
+
+    def __init__(
+        self,
+        root: Root,
+        loader: Callable[[str], Any],
+        extensions: str | tuple[str, ...] | None = None,
+        transform: Transform = None,
+        target_transform: Transform = None,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+    ) -> None:
+        super().__init__(root, transform=transform, target_transform=target_transform)
+        self.loader, self.extensions = loader, extensions
+        self.classes, self.class_to_idx = self.find_classes(self.root)
+        self.samples = self.make_dataset(
+            self.root, self.class_to_idx, extensions=extensions, is_valid_file=is_valid_file, allow_empty=allow_empty
+        )
+        self.targets = [label for _, label in self.samples]
+
+    def find_classes(self, directory: Root) -> tuple[list[str], dict[str, int]]:
+        """The names of the classes, and the number of each."""
+        names = sorted(entry.name for entry in os.scandir(directory) if entry.is_dir())
+        if not names:
+            raise FileNotFoundError(f"{type(self).__name__}: {directory} has no folders, and needs one for each class")
+        return names, {name: label for label, name in enumerate(names)}
+
+    @staticmethod
+    def make_dataset(
+        directory: Root,
+        class_to_idx: dict[str, int],
+        extensions: str | tuple[str, ...] | None = None,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+    ) -> list[tuple[str, int]]:
+        """The path and the label of each sample."""
+        if (extensions is None) == (is_valid_file is None):
+            raise ValueError("DatasetFolder: give either extensions or is_valid_file")
+        endings = extensions if isinstance(extensions, str) else tuple(extensions or ())
+        is_wanted = is_valid_file or (lambda path: path.lower().endswith(endings))
+        samples: list[tuple[str, int]] = []
+        for name, label in sorted(class_to_idx.items()):
+            top = os.path.join(os.path.expanduser(directory), name)
+            tree = sorted(os.walk(top, followlinks=True))
+            paths = (os.path.join(folder, file) for folder, _, files in tree for file in sorted(files))
+            found = [(path, label) for path in paths if is_wanted(path)]
+            if not found and not allow_empty:
+                wanted = f"ends in {extensions}" if extensions else "is_valid_file accepts"
+                raise FileNotFoundError(f"DatasetFolder: {top} has no file that {wanted}; allow_empty=True permits it")
+            samples += found
+        return samples
+
+    def __getitem__(self, index: Any) -> tuple[Any, Any]:
+        path, label = self.samples[index]
+        return self._transformed(self.loader(path), label)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+
+class ImageFolder(DatasetFolder):
+    """The pictures below `root/<class>/`, as RGB, each with its class' number."""
+
+    def __init__(
+        self,
+        root: Root,
+        transform: Transform = None,
+        target_transform: Transform = None,
+        loader: Callable[[str], Any] = default_loader,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+    ) -> None:
+        extensions = None if is_valid_file else IMG_EXTENSIONS
+        super().__init__(root, loader, extensions, transform, target_transform, is_valid_file, allow_empty)
+        self.imgs = self.samples
