@@ -173,6 +173,10 @@ class Program(random.Random):
         x.memory.saved |= saves
 
 
+def engine_of(tensor):
+    return dg if isinstance(tensor, dg.Tensor) else torch
+
+
 def broadcasts(shape, to):
     return len(shape) <= len(to) and all(a in (1, b) for a, b in zip(shape[::-1], to[::-1], strict=False))
 
@@ -322,6 +326,8 @@ def reduced(p):
         lambda t: t.var(dim, correction=0, keepdim=True),
         lambda t: t.exp().norm(dim=dim),
         lambda t: t.cumsum(dim),
+        lambda t: t.cos().exp().cumprod(dim),
+        lambda t: t.exp().norm(3, dim),
         lambda t: t.softmax(dim),
         lambda t: t.log_softmax(dim),
         lambda t: t @ t.transpose(-1, max(t.ndim - 2, 0)),
@@ -335,7 +341,7 @@ def joined(p):
     name = p.choice(["cat", "stack"])
 
     def join(a, b):
-        return getattr(dg if isinstance(a, dg.Tensor) else torch, name)([a, b.expand(a.shape), a], dim)
+        return getattr(engine_of(a), name)([a, b.expand(a.shape), a], dim)
 
     p.add(join, x, p.operand(x.ours.shape))
 
@@ -363,6 +369,69 @@ def gathered(p):
         p.add(lambda t, index: t.gather(dim, index), x, p.positions(shape, size))
     else:
         p.add(lambda t, index: t.index_select(dim, index), x, p.positions([shape[dim]], size))
+
+
+@step
+def rearranged(p):
+    x, dim = p.pick_with_dim()
+    count = p.randint(1, 2)
+    functions = [
+        lambda t: t.flip(dim),
+        lambda t: t.roll(count, dim),
+        lambda t: t.repeat_interleave(count, dim),
+        lambda t: t.repeat(count, *(1,) * (t.ndim - 1)),
+        lambda t: t.unsqueeze(dim).tril(count - 1),
+        lambda t: t.diag_embed(count - 1),
+        lambda t: t.diff(count, dim),
+    ]
+    p.add(p.choice(functions), x)
+
+
+@step
+def padded(p):
+    x = p.pick(lambda each: each.ours.ndim and each.ours.numel())
+    mode, widths = p.choice(["constant", "replicate", "circular"]), (p.randint(0, 1), 1)
+
+    def pad(t):
+        return engine_of(t).nn.functional.pad(t.reshape(1, -1, t.size(-1)), widths, mode)
+
+    p.add(pad, x)
+
+
+@step
+def contracted(p):
+    x = p.pick(lambda each: each.ours.ndim)
+    equation = p.choice(["...i,...i->...", "...i,...j->...ji", "...i,...i->...i"])
+
+    def contract(a, b):
+        return engine_of(a).einsum(equation, a, b.expand(a.shape))
+
+    p.add(contract, x, p.operand(x.ours.shape), saves=True)
+
+
+@step
+def ranked(p):
+    x, dim = p.pick_with_dim()
+    require(x.ours.numel() and same_bits(x) and x.theirs().unique().numel() == x.ours.numel())
+    k = p.randint(1, x.ours.size(dim))
+    functions = [
+        lambda t: t.topk(k, dim).values,
+        lambda t: t.kthvalue(k, dim).values,
+        lambda t: t.median(dim).values,
+        lambda t: t.quantile(0.3, dim),
+        lambda t: t.cummax(dim).values,
+        lambda t: t.clamp(-0.4, 0.6),
+    ]
+    p.add(p.choice(functions), x, saves=True)
+
+
+@step
+def chosen(p):
+    x = p.pick()
+    if p.random() < 0.5:
+        p.add(lambda t, mask: t.masked_select(mask), x, p.mask(x.ours.shape))
+    else:
+        p.add(lambda t, index: t.take(index), x, p.positions([2, 2], x.ours.numel(), True))
 
 
 # In-place changes
@@ -430,6 +499,30 @@ def scattered(p):
     require(x.ours.numel())
     index, source = p.positions(form, size), p.operand(shape)
     p.change(x, lambda t, index, source: getattr(t, name)(dim, index, source.expand(shape)), index, source)
+
+
+@step
+def overwritten(p):
+    x, dim = p.pick_with_dim(p.target())
+    require(x.ours.numel())
+    shape, size = tuple(x.ours.shape), x.ours.size(dim)
+    order, along = np.array(p.sample(range(size), size)), [1] * len(shape)
+    along[dim] = size
+    functions = [
+        lambda t, index, b: t.index_copy_(dim, index, b.expand(shape)),
+        lambda t, index, b: t.index_fill_(dim, index[:1], 0.5),
+        lambda t, index, b: t.scatter_(dim, index.view(along).expand(shape), b.expand(shape)),
+        lambda t, index, b: t.masked_scatter_(index.view(along) > 0, b.expand(shape)),
+        lambda t, index, b: t.cumsum_(dim),
+    ]
+    p.change(x, p.choice(functions), order, p.operand(shape))
+
+
+@step
+def accumulated(p):
+    x = p.pick(lambda each: each.ours.ndim and not each.memory.leaf and without_overlap(each))
+    index, values = p.positions([3], len(x.ours), True), p.operand((3, *x.ours.shape[1:]))
+    p.change(x, lambda t, index, values: t.index_put_((index,), values, accumulate=True), index, values)
 
 
 @step
