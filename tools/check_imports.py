@@ -18,6 +18,7 @@ LAYERS = (
     ("__main__", "compat"),
     ("__init__",),
     ("nn", "optim", "utils", "distributed", "distributions", "special", "vision", "profiler", "viz"),
+    ("testing", "matrices"),
     ("linalg",),
     ("exchange",),
     ("cuda", "configuration", "amp"),

@@ -19,6 +19,10 @@ cdef enum Reduction:
 cdef enum Distribution:
     UNIFORM, NORMAL, EXPONENTIAL, TRUNCATED_NORMAL, INTEGER
 
+# Which factor of a product is a gradient, whose zeros must add nothing even against an infinity or a NaN.
+cdef enum Chained:
+    NEITHER, LEFT, RIGHT
+
 
 cdef struct View:
     char* data
@@ -45,6 +49,7 @@ cdef struct Sliding:
     int64_t stride[3]
     int64_t padding[3]  # before the first element; negative skips elements. The output's size settles the far end.
     int64_t dilation[3]
+    Chained chained  # for a back end with `mend_product`; the image is the right factor
 
 
 cdef struct Pooling:
@@ -92,6 +97,10 @@ cdef struct Backend:
     int (*reduce)(Reduction kind, const View* out, const View* source, int mask, double divisor, bint root) except -1
     # out (+)= a @ b + bias. Leading dimensions broadcast to those of `out`, which is dense, as is a bias.
     int (*multiply)(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1
+    # A back end has one of these two. It tells at once whether contiguous float32 or float64 elements are all finite;
+    # or, if that would mean waiting, it recomputes the NaNs of `out = a @ b` as `Chained` says.
+    bint (*all_finite)(const View* view) except -1
+    int (*mend_product)(const View* out, const View* a, const View* b, Chained chained) except -1
 
     # Images are (batch, channels, three axes); weights are (groups, out, in, three axes). `x` and `grad` are dense.
     int (*convolve)(

@@ -8,6 +8,7 @@ cdef Tensor copied(Tensor source, int dtype)
 cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1
 cdef Tensor moved(Tensor source, int dtype, Backend* backend, bint non_blocking)
 cdef int add_into(const View* out, const View* a, const View* b) except -1
+cdef bint surely_finite(Tensor tensor) except -1
 cdef int overlapping_dim(const Layout* layout) noexcept
 cdef int check_writable(str op, Tensor target) except -1
 cdef Tensor apart_from(Tensor source, Tensor target)

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 
 from .backend cimport Map, cpu
 from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, real_scalar
-from .layout cimport as_tuple, extent, same_shape
+from .layout cimport as_tuple, extent, same_shape, vector_shape
 from .tensor cimport new_tensor
 
 from .formulas import ROWS
@@ -72,6 +72,16 @@ cdef int add_into(const View* out, const View* a, const View* b) except -1:
     job.inputs[0] = a
     job.inputs[1] = b
     return out.backend.map(&job)
+
+
+cdef bint surely_finite(Tensor tensor) except -1:
+    """For a back end with `all_finite`. The answer may be no because of memory between the elements."""
+    low, high = extent(&tensor.view.layout)
+    if high - low != tensor.view.layout.count or tensor.view.dtype != compute_dtype(tensor.view.dtype):
+        return surely_finite(copied(tensor, compute_dtype(tensor.view.dtype)))
+    cdef View memory = reshaped(&tensor.view, vector_shape(high - low))
+    memory.data += low * itemsize(memory.dtype)
+    return memory.backend.all_finite(&memory)
 
 
 cdef int overlapping_dim(const Layout* layout) noexcept:

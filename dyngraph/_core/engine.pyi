@@ -1,7 +1,7 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .tensor import Tensor
+from .tensor import Node, Tensor
 
 def run_backward(
     op: str,
@@ -12,3 +12,6 @@ def run_backward(
     create_graph: bool,
     capture: bool,
 ) -> Any: ...
+def queue_callback(callback: Callable[[], object]) -> None: ...
+def watch_rules(watcher: Callable[[Node, Callable[[], object]], object] | None) -> None: ...
+def is_accumulating() -> bool: ...

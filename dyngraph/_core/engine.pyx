@@ -11,17 +11,20 @@ from libcpp.vector cimport vector
 from .buffers cimport add_into, apart_from, check_writable, copied, filled, mark_changed
 from .dtypes cimport DTYPES
 from .layout cimport as_tuple, same_shape
+from .ops cimport autocasting
 from .ops.copying cimport cast, transferred
 from .ops.reductions cimport sum_to
 from .tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_like, references, set_recording
 
 import os
-from threading import RLock
+from threading import RLock, local
 
 cdef uint64_t walks_begun = 0
 # Kernels release the GIL, and walks on several threads may add to one `.grad`.
 cdef object depositing = RLock()
 os.register_at_fork(after_in_child=depositing._at_fork_reinit)
+cdef object threads_own = local()  # `walk` is the innermost one that is running
+cdef object rule_watcher = None
 
 
 # What one walk knows of one node.
@@ -58,6 +61,7 @@ cdef class Walk(Gradients):
     cdef int current_edges
     cdef PyObject* current_storage
     cdef dict captured  # the targets' gradients by node; None when they go to `.grad`
+    cdef list callbacks
 
     def __dealloc__(self):
         for place in range(self.visits.size()):
@@ -117,6 +121,8 @@ cdef class Walk(Gradients):
                     self.visits[place].awaited += 1
                 else:
                     self.edges[edge] = -1
+            # `retain_grad` keeps what passes through anyway.
+            visit.target |= visit.passes_on and self.captured is None and (<Node>visit.node).keeps_grad
 
     cdef int run(self, bint retain_graph) except -1:
         cdef Visit* visit
@@ -133,7 +139,10 @@ cdef class Walk(Gradients):
                 self.spare = not self.recording and is_spare(visit.grad)
                 self.current_edges = visit.edges
                 self.current_storage = <PyObject*>(<Tensor>visit.grad).storage
-                node.rule(node, <Tensor>visit.grad, self)
+                if rule_watcher is None:
+                    node.rule(node, <Tensor>visit.grad, self)
+                else:
+                    self.run_watched(node, <Tensor>visit.grad)
                 self.hold(visit, None)
             if not retain_graph:
                 node.release()
@@ -145,6 +154,10 @@ cdef class Walk(Gradients):
                     if below.awaited == 0 and (<Node>below.node).rule == NULL:
                         self.complete(below)
             PyErr_CheckSignals()
+        return 0
+
+    cdef int run_watched(self, Node node, Tensor grad) except -1:
+        rule_watcher(node, lambda: node.rule(node, grad, self))
         return 0
 
     cdef inline void hold(self, Visit* visit, Tensor grad) noexcept:
@@ -169,6 +182,9 @@ cdef class Walk(Gradients):
             else:
                 with depositing:
                     self.deposit(node, visit)
+                if node.later_hooks:
+                    for hook in list(node.later_hooks.values()):
+                        hook()
         if not visit.passes_on:
             self.hold(visit, None)
         return 0
@@ -291,6 +307,9 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
     cdef int index
     walk.prune()
     cdef bint was_recording = set_recording(create_graph)
+    # A gradient is computed in the dtype that its forward operation ran in.
+    cdef dict casts = autocasting.swap_targets({}) if autocasting.threads_casting else None
+    outer, threads_own.walk = threads_own.__dict__.get("walk"), walk
     try:
         for index in range(len(roots)):
             walk.accumulate(&walk.visits[places[index]], first_gradient(op, outputs[index], gradients[index]))
@@ -298,6 +317,31 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
         # An output that is a leaf has had no turn yet.
         for index in places:
             walk.complete(&walk.visits[index])
+        while walk.callbacks:
+            walk.callbacks.pop(0)()
     finally:
+        threads_own.walk = outer
         set_recording(was_recording)
+        if casts is not None:
+            autocasting.swap_targets(casts)
     return [walk.captured.get(node) for node in targets] if capture else None
+
+
+def queue_callback(callback):
+    """From a hook: have `callback()` run when this backward has finished."""
+    cdef Walk walk = threads_own.__dict__.get("walk")
+    if walk is None:
+        raise RuntimeError("queue_callback: no backward is running on this thread")
+    walk.callbacks = [*(walk.callbacks or ()), callback]
+
+
+def watch_rules(watcher):
+    """Have every gradient rule run through `watcher(node, run)`, which calls `run()` once. None ends that."""
+    global rule_watcher
+    rule_watcher = watcher
+
+
+def is_accumulating():
+    """Whether a backward is running on this thread, and the innermost one adds to `.grad`."""
+    cdef Walk walk = threads_own.__dict__.get("walk")
+    return walk is not None and walk.captured is None

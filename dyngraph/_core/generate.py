@@ -91,7 +91,7 @@ def stubs() -> dict[str, str]:
     """The text of each generated stub, by its path within `_core`."""
     public = [row for row in ROWS.values() if row.scope in (Scope.TENSOR, Scope.BOTH)]
     activations = [row for row in ROWS.values() if row.scope in (Scope.ACTIVATION, Scope.BOTH)]
-    methods = [f"    {stub(row, row.name + suffix, 'self', OUT)}" for row in public for suffix in ("", "_")]
+    methods = [f"    {stub(row, row.name + suffix, 'input', OUT)}" for row in public for suffix in ("", "_")]
     bodies = {
         "table_methods.pyi": ["class TableMethods:", *methods],
         "ops/table_functions.pyi": [stub(row, row.name, "input: Tensor", OUT) for row in public],

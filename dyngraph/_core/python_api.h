@@ -28,7 +28,10 @@ static inline int dg_set_type_attribute(PyObject* type, PyObject* name, PyObject
     ((PyTypeObject*)type)->tp_flags &= ~Py_TPFLAGS_IMMUTABLETYPE;
     // Cython's shortcut for calling the type would skip an `__init__` that is installed here.
     ((PyTypeObject*)type)->tp_vectorcall = nullptr;
+    // A `__new__` that is installed here serves subclasses only: every operation makes a tensor.
+    newfunc plain_new = ((PyTypeObject*)type)->tp_new;
     int status = PyObject_SetAttr(type, name, value);
+    ((PyTypeObject*)type)->tp_new = plain_new;
     ((PyTypeObject*)type)->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
     return status;
 }

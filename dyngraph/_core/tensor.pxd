@@ -60,6 +60,7 @@ cdef class Node:
     cdef bint keeps_grad
     cdef Tensor grad
     cdef dict hooks
+    cdef dict later_hooks  # of a leaf: they run once its `.grad` is up to date
     # Valid while one backward call explores the graph, which no other code interrupts.
     cdef uint64_t walk
     cdef int place

@@ -126,8 +126,11 @@ cdef class Tensor:
         """The size of one element in bytes."""
         return itemsize(self.view.dtype)
 
-    def is_contiguous(self):
-        """Whether the elements lie in row-major order without gaps."""
+    def is_contiguous(self, memory_format=None):
+        """Whether the elements lie without gaps, in row-major order or in that of a `memory_format`."""
+        if getattr(memory_format, "name", "").startswith("channels_last"):
+            ndim = 4 if memory_format.name == "channels_last" else 5
+            return self.ndim == ndim and self.movedim(1, -1).is_contiguous()
         return self.view.layout.contiguous
 
     def is_floating_point(self):
@@ -212,6 +215,10 @@ cdef class Tensor:
             raise RuntimeError("retain_grad: the tensor does not require a gradient")
         self.node.keeps_grad = True
 
+    @property
+    def retains_grad(self):
+        return not self.is_leaf and self.node.keeps_grad
+
     def detach(self):
         """A tensor on the same memory, outside the graph."""
         return alias(self)
@@ -232,13 +239,16 @@ cdef class Tensor:
         """Like assigning to `.data`, but the two tensors count their changes together."""
         rebind(self, source, as_operand("data", source).storage)
 
-    def _hooks(self):
-        """The functions that see this tensor's gradient during backward, by any key."""
+    def _hooks(self, after=False):
+        """The functions that see this tensor's gradient during backward, by any key.
+
+        With `after`, those that are called without arguments once backward has added to this leaf's `.grad`.
+        """
         if not needs_grad(self):
             raise RuntimeError("register_hook: the tensor does not require a gradient")
         if self.node.hooks is None:
-            self.node.hooks = {}
-        return self.node.hooks
+            self.node.hooks, self.node.later_hooks = {}, {}
+        return self.node.later_hooks if after else self.node.hooks
 
     def __len__(self):
         if self.view.layout.shape.ndim == 0:
@@ -368,6 +378,7 @@ cdef int rebind(Tensor tensor, Tensor source, Storage storage) except -1:
         # Graphs that exist keep the old node, whose shape and dtype they were built for.
         tensor.node = None
         gradient_keeper(tensor).hooks = old.hooks
+        tensor.node.later_hooks = old.later_hooks
         tensor.node.grad = old.grad
     return 0
 

@@ -48,6 +48,7 @@ cdef extern from "cpu/simd/table.h" nogil:
         DrawLoop* draw
         int64_t tile_rows, tile_columns, vector_lanes
         void copy_matrix(char*, int64_t, int64_t, const char*, int64_t, int64_t, int64_t, int64_t)
+        bool all_finite(const char*, int64_t)
         void tile(const Tile*)
         void dots(const Tile*)
         void softmax(char*, const char*, int64_t, bool)

@@ -14,6 +14,13 @@ from ..backend import OutOfMemoryError
 cdef extern from *:
     """
     #include <sys/mman.h>
+    // The pool would hide overruns and uses after free from AddressSanitizer.
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #else
+    #define ASAN_POISON_MEMORY_REGION(data, size)
+    #define ASAN_UNPOISON_MEMORY_REGION(data, size)
+    #endif
     static void dg_prefer_huge_pages(char* data, size_t size) {
     #ifdef MADV_HUGEPAGE
         size_t skipped = -(size_t)data % 4096;
@@ -22,6 +29,8 @@ cdef extern from *:
     }
     """
     void dg_prefer_huge_pages(char* data, size_t size)
+    void forbid "ASAN_POISON_MEMORY_REGION"(char* data, size_t size)
+    void allow "ASAN_UNPOISON_MEMORY_REGION"(char* data, size_t size)
     int leading_zeros "__builtin_clzll"(unsigned long long)
 
 cdef enum:
@@ -53,6 +62,7 @@ cdef inline int64_t size_of(int size_class) noexcept:
 cdef inline char* pop(int size_class) noexcept:
     global cached
     cdef char* block = idle[size_class]
+    allow(block, sizeof(char*))
     idle[size_class] = (<char**>block)[0]
     cached -= size_of(size_class)
     return block
@@ -86,6 +96,8 @@ cdef char* take(int64_t size) except NULL:
     cdef char* block = grow(size_of(size_class)) if idle[size_class] == NULL else pop(size_class)
     live += size_of(size_class)
     peak = max(peak, live)
+    forbid(block, size_of(size_class))
+    allow(block, size)
     return block
 
 
@@ -94,7 +106,9 @@ cdef void give_back(char* data, int64_t size) noexcept:
     cdef int size_class = class_of(size)
     live -= size_of(size_class)
     cached += size_of(size_class)
+    allow(data, sizeof(char*))
     (<char**>data)[0] = idle[size_class]
+    forbid(data, size_of(size_class))
     idle[size_class] = data
     if cached > MAX_CACHED:
         trim(MAX_CACHED)

@@ -121,4 +121,9 @@ cdef int reduce(Reduction kind, const View* out, const View* source, int mask, d
     return fold_all(job)
 
 
+cdef bint all_finite(const View* view) except -1:
+    return LOOPS[view.dtype].all_finite(view.data, view.layout.count)
+
+
 cpu.reduce = reduce
+cpu.all_finite = all_finite

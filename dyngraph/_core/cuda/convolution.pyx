@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ..backend cimport Pooling, Sliding, View
+from ..buffers cimport add_into
 from ..dtypes cimport itemsize
 from ..layout cimport Shape, product, set_dense, swap_dims
 from ..streams cimport Stream, add_outer_dim, begin_stream
@@ -52,7 +53,8 @@ cdef int run_chunks(
     cdef int64_t most = max(1, CHUNK_BYTES // (groups * (taps + outputs) * itemsize(x.dtype)))
     cdef View filters = weight[0]
     cdef Shape shape = batch_shape(groups, outputs, taps)
-    cdef Temporary unfolded, matrix
+    cdef Temporary unfolded, matrix, share
+    cdef View* target
     cdef Stream pixels
     cdef tuple sources, places, counts
     set_dense(&filters.layout, &shape)
@@ -72,9 +74,16 @@ cdef int run_chunks(
         if to_weight:
             launch_each(x, "convolution", "read_columns", matrix.view.layout.count, (*places, *counts))
             swap_dims(&unfolded.view.layout, 1, 2)
-            table.multiply(&filters, &matrix.view, &unfolded.view, NULL, first > 0)
+            # Each chunk's share is mended before it is added to the others.
+            share = temporary(x.backend, x.dtype, shape) if first else None
+            target = &share.view if first else &filters
+            table.multiply(target, &matrix.view, &unfolded.view, NULL, False)
+            table.mend_product(target, &matrix.view, &unfolded.view, window.chained)
+            if first:
+                add_into(&filters, &filters, target)
         else:
             table.multiply(&matrix.view, &filters, &unfolded.view, NULL, False)
+            table.mend_product(&matrix.view, &filters, &unfolded.view, window.chained)
             launch_each(x, "convolution", "write_columns", matrix.view.layout.count, (*places, at(bias), *counts))
         first += columns
     return 0

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from ..backend cimport View
+from ..backend cimport LEFT, Chained, View
 from ..dtypes cimport DTYPES, FLOAT64, is_float
 from ..layout cimport Shape, broadcast_stride
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
@@ -66,6 +66,23 @@ cdef tuple readable(const View* view, const Shape* out, list copies):
     return readable(&dense.view, out, copies)
 
 
+cdef int launch_own(str kernel, const View* out, const View* a, const View* b, bint flag) except -1:
+    cdef Matrices left = describe(a, &out.layout.shape), right = describe(b, &out.layout.shape)
+    cdef Stream target
+    open_stream(&target, out, &out.layout.shape)
+    return launch_each(
+        out, "product", kernel, out.layout.count,
+        (
+            by_value(&target), by_value(&left.batch), by_value(&right.batch), out.layout.count, left.rows,
+            right.columns, left.columns, left.row_step, left.column_step, right.row_step, right.column_step, flag,
+        ),
+    )
+
+
+cdef int mend_product(const View* out, const View* a, const View* b, Chained chained) except -1:
+    return launch_own("mend", out, a, b, chained == LEFT) if chained and out.layout.count else 0
+
+
 cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
     if out.layout.count == 0:
         return 0
@@ -75,16 +92,8 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     cdef const Shape* shape = &out.layout.shape
     cdef Matrices left = describe(a, shape), right = describe(b, shape)
     cdef int64_t m = left.rows, n = right.columns, k = left.columns, batch = out.layout.count // (m * n)
-    cdef Stream target
     if not is_float(out.dtype) or k == 0 or max(m, n, k, batch) > LARGEST:
-        open_stream(&target, out, shape)
-        return launch_each(
-            out, "product", "multiply", out.layout.count,
-            (
-                by_value(&target), by_value(&left.batch), by_value(&right.batch), out.layout.count, m, n, k,
-                left.row_step, left.column_step, right.row_step, right.column_step, accumulate,
-            ),
-        )
+        return launch_own("multiply", out, a, b, accumulate)
 
     # cuBLAS is column-major, where the same memory reads as out.T = b.T @ a.T.
     cdef float[2] narrow = [1, accumulate]
@@ -102,4 +111,5 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
 
 
 table.multiply = multiply
+table.mend_product = mend_product
 table.multiplies_halves = True

@@ -7,16 +7,19 @@ gradients of each are the other two.
 cimport cython
 from libc.stdint cimport int64_t
 
-from ..backend cimport Sliding, View
-from ..buffers cimport converted, dense, filled
+from ..backend cimport LEFT, NEITHER, RIGHT, Sliding, View
+from ..buffers cimport converted, dense, filled, surely_finite
 from ..dtypes cimport compute_dtype, itemsize
 from ..layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, parse_int, settle, swap_dims
 from ..tensor cimport (
     Gradients, Node, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, records, view_or_null,
 )
+from .autocasting cimport cast_input
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 
 from math import gcd
+
+from .chaining import mended
 
 cdef enum Face:
     IMAGE, WEIGHT, OUTPUT
@@ -41,10 +44,9 @@ cdef class Convolution:
             append_dim(&result.layout, flat.layout.shape.sizes[d] if d else outputs, flat.layout.strides[d])
         return result
 
-    cdef int transpose(self, const View* image, const View* output, const View* weight) except -1:
+    cdef int transpose(self, const View* image, const View* output, const View* weight, Sliding window) except -1:
         """The pixels of each phase of the stride meet only some taps: a plain convolution with those, flipped."""
         cdef View pixels, taps
-        cdef Sliding window
         cdef int64_t phase[3]
         cdef int64_t d, h, w
         for d in range(min(self.window.stride[0], image.layout.shape.sizes[2])):
@@ -78,8 +80,10 @@ cdef class Convolution:
         window.padding[axis] = (last * dilation - shifted) // stride
         return 0
 
-    cdef Tensor compute(self, Face face, Tensor a, Tensor b, Tensor bias):
-        """One face from the other two, which come in the order of `Face`."""
+    cdef Tensor compute(self, Face face, Tensor a, Tensor b, Tensor bias, Tensor grad=None):
+        """One face from the other two, which come in the order of `Face`. `grad` says if one of them is a gradient."""
+        cdef Sliding window = self.window
+        window.chained = NEITHER if grad is None else RIGHT if grad is (b if face == IMAGE else a) else LEFT
         cdef int dtype = compute_dtype(a.view.dtype)
         cdef Tensor first = dense(a, dtype), second = dense(b, dtype), shift = dense(bias, dtype), result
         cdef bint strided = self.window.stride[0] * self.window.stride[1] * self.window.stride[2] != 1
@@ -92,11 +96,11 @@ cdef class Convolution:
         cdef View weight = self.filters(result if face == WEIGHT else first if face == IMAGE else second)
         cdef View output = on_three_axes(&(result if face == OUTPUT else second).view, self.rank)
         if face == OUTPUT:
-            a.view.backend.convolve(&output, &image, &weight, view_or_null(shift), &self.window)
+            a.view.backend.convolve(&output, &image, &weight, view_or_null(shift), &window)
         elif face == WEIGHT and not empty:
-            a.view.backend.convolve_weight_gradient(&weight, &image, &output, &self.window)
+            a.view.backend.convolve_weight_gradient(&weight, &image, &output, &window)
         elif not empty:
-            self.transpose(&image, &output, &weight)
+            self.transpose(&image, &output, &weight, window)
         result = converted(result, a.view.dtype)
 
         cdef Node node
@@ -111,6 +115,15 @@ cdef class Convolution:
             node.attach(result)
         return result
 
+    cdef Tensor gradient(self, Face face, Tensor grad, Tensor saved, bint grad_first):
+        def product(g, factor):
+            return self.compute(face, g, factor, None, g) if grad_first else self.compute(face, factor, g, None, g)
+
+        cdef Tensor result = product(grad, saved)
+        if result.view.backend.all_finite == NULL or surely_finite(min(saved, result, key=Tensor.numel)):
+            return result
+        return mended(product, result, grad, saved)
+
 
 cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Convolution form = node.constants
@@ -119,15 +132,9 @@ cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.wants(2):
         inputs.add(2, grad.sum([0, *range(2, 2 + form.rank)]))
     if inputs.wants(1):
-        other = node.saved(0)
-        inputs.add(
-            1, form.compute(second, other, grad, None) if first < face else form.compute(second, grad, other, None)
-        )
+        inputs.add(1, form.gradient(second, grad, node.saved(0), face < first))
     if inputs.wants(0):
-        other = node.saved(1)
-        inputs.add(
-            0, form.compute(first, other, grad, None) if second < face else form.compute(first, grad, other, None)
-        )
+        inputs.add(0, form.gradient(first, grad, node.saved(1), face < second))
     return 0
 
 
@@ -167,6 +174,7 @@ cdef Convolution new_convolution(
 
 cdef Tensor convolve(str op, int rank, input, weight, bias, stride, padding, dilation, groups):
     cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
+    x, w, b = cast_input(op, x), cast_input(op, w), cast_input(op, b)
     check_images(op, x, rank)
     if x.view.layout.shape.ndim == rank + 1:
         return convolve(op, rank, x.unsqueeze(0), w, b, stride, padding, dilation, groups).squeeze(0)
@@ -214,6 +222,7 @@ cdef Tensor convolve_transposed(
 ):
     """The input's gradient of the convolution that has this input as its output."""
     cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
+    x, w, b = cast_input(op, x), cast_input(op, w), cast_input(op, b)
     check_images(op, x, rank)
     if x.view.layout.shape.ndim == rank + 1:
         return convolve_transposed(op, rank, x.unsqueeze(0), w, b, stride, padding, output_padding, groups, dilation)[0]

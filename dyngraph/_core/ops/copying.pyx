@@ -24,22 +24,22 @@ cdef Tensor transferred(Tensor input, int dtype, Backend* backend, bint non_bloc
 
 
 @method
-def clone(input):
-    """A contiguous copy, through which gradients flow."""
+def clone(input, *, memory_format=None):
+    """A contiguous copy, through which gradients flow. `memory_format` is a hint without effect."""
     return duplicate(input, as_operand("clone", input).view.dtype)
 
 
 @method
-def contiguous(Tensor self not None):
-    """The tensor itself if it is contiguous, else a contiguous copy."""
+def contiguous(Tensor self not None, memory_format=None):
+    """The tensor itself if it is contiguous, else a contiguous copy. `memory_format` is a hint without effect."""
     return packed(self, self.view.dtype)
 
 
 @method
-def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=False, copy=False):
+def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=False, copy=False, memory_format=None):
     """The tensor on a device, in a dtype, both, or like another tensor.
 
-    With `non_blocking`, a copy from pinned memory returns before it is done.
+    With `non_blocking`, a copy from pinned memory returns before it is done. `memory_format` is a hint without effect.
     """
     flags = [target for target in targets if type(target) is bool]
     for target in targets:

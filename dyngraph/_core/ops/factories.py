@@ -244,4 +244,14 @@ def new(self: Tensor, *arguments: Any, device: DeviceLike = None) -> Tensor:
     return legacy_tensor("new", arguments, self.dtype, self.device if device is None else device)
 
 
+def _make_instance(cls: type[Tensor], *arguments: Any, **named: Any) -> Tensor:
+    """`__new__` for subclasses. One that overrides it passes the data here, and not to `__init__`."""
+    instance = _make_empty(cls)
+    if arguments and cls.__new__ is not _make_instance:
+        _initialize(instance, *arguments, **named)
+    return instance
+
+
+_make_empty = Tensor.__new__
 install("__init__", _initialize)
+install("__new__", staticmethod(_make_instance))

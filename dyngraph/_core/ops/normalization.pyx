@@ -6,8 +6,11 @@ from ..layout cimport Shape, matrix_shape, vector_shape
 from ..tensor cimport (
     Gradients, Node, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, optional_operand, records,
 )
+from .autocasting cimport cast_input
 from .copying cimport cast, packed
 from .slicing cimport narrowed
+
+from .pointwise import chain
 
 
 cdef Tensor per_feature(str op, object given, Tensor x, double default):
@@ -33,7 +36,7 @@ def standardize(str op, input, weight, bias, double eps):
 
     Also returns, unrecorded and in float64, a (mean, biased variance) pair for each row or channel.
     """
-    cdef Tensor x = as_operand(op, input)
+    cdef Tensor x = cast_input(op, as_operand(op, input))
     cdef int dtype = x.view.dtype, ndim = x.view.layout.shape.ndim
     if not is_float(dtype) or not 2 <= ndim <= 3:
         raise RuntimeError(f"{op}: expected a floating-point input, got {x.dtype.name} of shape {tuple(x.shape)}")
@@ -79,7 +82,8 @@ cdef int send_composed(Gradients inputs, grad, x, weight, double eps) except -1:
     centred = x - x.mean(within, True)
     scale = (centred.square().mean(within, True) + eps).rsqrt()
     z = centred * scale
-    inputs.add(1, (grad * z).sum(across))
+    inputs.add(1, chain(grad, z).sum(across))
     inputs.add(2, grad.sum(across))
-    dz = grad * (weight if x.ndim == 2 else weight.unsqueeze(1))
-    return inputs.add(0, (dz - dz.mean(within, True) - z * (dz * z).mean(within, True)) * scale)
+    dz = chain(grad, weight if x.ndim == 2 else weight.unsqueeze(1))
+    tilt = chain(dz, z).mean(within, True)
+    return inputs.add(0, chain(dz - dz.mean(within, True) - chain(tilt, z), scale))

@@ -16,6 +16,7 @@ from ..tensor cimport (
     RESULT, Gradients, Node, Operator, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor,
     node_of, recording, refuse_argument, upward,
 )
+from . cimport autocasting
 from .copying cimport deliver
 from .creation cimport from_data
 from .history cimport begin_write, end_write
@@ -25,6 +26,8 @@ from numpy import ndarray
 from ..formulas import ROWS
 from ..rows import Kind
 from ..symbols import Symbol, variables_in
+from .autocasting import autocast
+from .cast_policy import FULL_PRECISION
 
 cdef int FLOAT = Kind.FLOAT, SIGNED = Kind.SIGNED, INTEGER = Kind.INTEGER
 cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE
@@ -39,7 +42,7 @@ cdef class Operation:
     cdef tuple params
     cdef Operation for_bools  # a twin that gives the same results on bools, in faster loops
     cdef int kernel, arity, kind
-    cdef bint differentiable
+    cdef bint differentiable, autocasts
     cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
     cdef bint passes[3]  # its slope is 1
     cdef tuple flat  # the slots that it reads only to choose between constants
@@ -54,6 +57,7 @@ cdef class Operation:
         self.arity = len(row.operands)
         self.kind = row.kind
         self.differentiable = len(row.gradients) > 0
+        self.autocasts = any([self.name in names for names in FULL_PRECISION.values()])
         for index, gradient in enumerate(row.gradients):
             self.reads[index] = sum([1 << slot_of(row, variable) for variable in gradient.reads])
             self.passes[index] = isinstance(gradient.expression, Symbol) and gradient.expression.name == "g"
@@ -130,6 +134,8 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
     cdef int index, dimensioned = NO_DTYPE, zero_dim = NO_DTYPE, scalar = NO_DTYPE
     cdef bint wanted = False, too_large = False
     cdef const View* view
+    if autocasting.threads_casting and op.autocasts and not in_place:
+        a, b = autocast(op.name, a), autocast(op.name, b)
     operands[0], operands[1], operands[2] = <PyObject*>a, <PyObject*>b, <PyObject*>c
     shape.ndim = 0
     for index in range(op.arity):
@@ -369,6 +375,8 @@ cdef dict operations = {name: Operation(row) for name, row in ROWS.items()}
 for connective in ("and", "or", "xor"):
     (<Operation>operations[f"bitwise_{connective}"]).for_bools = operations[f"logical_{connective}"]
 OPERATIONS = operations
+# g * slope, but zero where g is zero.
+chain = operations["chain"].function(False)
 # In the order of `Operator`.
 cdef tuple OPERATORS = tuple([operations[name] for name in ("add", "sub", "mul", "div", "neg")])
 

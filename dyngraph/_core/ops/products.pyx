@@ -1,19 +1,21 @@
 """Matrix products, and the linear layer's product with its bias."""
 
-from ..backend cimport View
-from ..buffers cimport converted, dense, reshaped
+from ..backend cimport LEFT, NEITHER, RIGHT, Chained, View
+from ..buffers cimport converted, dense, reshaped, surely_finite
 from ..dtypes cimport BOOL, compute_dtype, is_float
 from ..layout cimport Shape, as_tuple, broadcast_into, check_shape, matrix_shape, product, swap_dims
 from ..tensor cimport (
     Gradients, Node, Rule, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, records, upward,
     view_or_null,
 )
+from .autocasting cimport cast_input
 from .copying cimport deliver
 from .views cimport transposed, with_shape
 
 from numpy import ndarray
 
 from ..tensor import method
+from .chaining import mended
 from .creation import tensor as from_array
 
 
@@ -53,7 +55,7 @@ cdef Node saving_both(str op, Rule rule, Tensor a, Tensor b):
     return node
 
 
-cdef Tensor multiplied(str op, Tensor a, Tensor b):
+cdef Tensor multiplied(str op, Tensor a, Tensor b, Chained chained=NEITHER):
     """The product of matrices, or of batches of them, whose inner sizes agree."""
     cdef Shape shape = a.view.layout.shape, batch = b.view.layout.shape
     shape.ndim -= 2
@@ -68,34 +70,55 @@ cdef Tensor multiplied(str op, Tensor a, Tensor b):
     cdef Tensor left = converted(a, dtype), right = converted(b, dtype)
     cdef Tensor result = new_tensor(&shape, dtype, a.view.backend)
     a.view.backend.multiply(&result.view, &left.view, &right.view, NULL, False)
+    if chained and a.view.backend.mend_product != NULL:
+        a.view.backend.mend_product(&result.view, &left.view, &right.view, chained)
     result = converted(result, a.view.dtype)
     if records(a, b, None):
         saving_both(op, product_rule, a, b).attach(result)
     return result
 
 
-cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b) except -1:
-    """Add a @ b to an input's gradient: in the kernel's epilogue, if a gradient is there already."""
-    cdef Tensor total = None
+cdef Tensor chained_product(str op, Tensor a, Tensor b, Chained chained):
+    cdef Tensor result = multiplied(op, a, b, chained), saved = b if chained == LEFT else a
+    # A bad value shows in both, so the smaller is checked.
+    cdef Tensor witness = saved if saved.view.layout.count < result.view.layout.count else result
+    if result.view.backend.all_finite == NULL or surely_finite(witness):
+        return result
+    return mended(multiply_plainly, result, a, b) if chained == LEFT else mended(multiply_swapped, result, b, a)
+
+
+cdef Tensor multiply_plainly(Tensor a, Tensor b):
+    return multiplied("matmul", a, b)
+
+
+cdef Tensor multiply_swapped(Tensor b, Tensor a):
+    return multiplied("matmul", a, b)
+
+
+cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b, Chained chained) except -1:
+    """Add a @ b to an input's gradient: in the kernel's epilogue, if that is there already and the larger to read."""
+    cdef Tensor total = None, saved = b if chained == LEFT else a
     if not inputs.recording and rank(a) == rank(b) == node.input(index).shape.ndim == 2:
-        if a.view.dtype == product_dtype(a):
+        if a.view.dtype == product_dtype(a) and a.view.backend.all_finite != NULL:
             total = inputs.buffer(index, False)
-    if total is None:
-        return inputs.add(index, multiplied(node.name, a, b))
+    if total is None or total.view.layout.count < saved.view.layout.count or not surely_finite(saved):
+        total = None
+        return inputs.add(index, chained_product(node.name, a, b, chained))
     return total.view.backend.multiply(&total.view, &a.view, &b.view, NULL, True)
 
 
 cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.wants(0):
-        send_product(node, inputs, 0, grad, transposed(node.saved(1)))
+        send_product(node, inputs, 0, grad, transposed(node.saved(1)), LEFT)
     if inputs.wants(1):
-        send_product(node, inputs, 1, transposed(node.saved(0)), grad)
+        send_product(node, inputs, 1, transposed(node.saved(0)), grad, RIGHT)
     return 0
 
 
 cdef Tensor general_product(str op, Tensor a, Tensor b):
     if rank(a) == 0 or rank(b) == 0:
         raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}: one is a scalar")
+    a, b = cast_input(op, a), cast_input(op, b)
     check_factors(op, a, b)
     inner = a.view.layout.shape.sizes[rank(a) - 1]
     other = b.view.layout.shape.sizes[max(rank(b) - 2, 0)]
@@ -169,6 +192,7 @@ def linear(input, weight, bias=None):
         raise RuntimeError(
             f"linear: an input of shape {as_tuple(&shape)} does not fit a weight of shape {tuple(w.shape)}"
         )
+    x, w, b = cast_input("linear", x), cast_input("linear", w), cast_input("linear", b)
     check_factors("linear", x, w)
     if b is not None:
         check_factors("linear", x, b)
@@ -198,11 +222,11 @@ def linear(input, weight, bias=None):
 cdef int linear_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor rows = stacked_rows(grad)
     if inputs.wants(0) and rows is grad:
-        send_product(node, inputs, 0, rows, node.saved(1))
+        send_product(node, inputs, 0, rows, node.saved(1), LEFT)
     elif inputs.wants(0):
-        inputs.add(0, with_shape(multiplied("linear", rows, node.saved(1)), &node.first.shape))
+        inputs.add(0, with_shape(chained_product("linear", rows, node.saved(1), LEFT), &node.first.shape))
     if inputs.wants(1):
-        send_product(node, inputs, 1, transposed(rows), stacked_rows(node.saved(0)))
+        send_product(node, inputs, 1, transposed(rows), stacked_rows(node.saved(0)), LEFT)
     return inputs.add(2, rows)
 
 

@@ -29,6 +29,6 @@ def reduce(
     dim: Dims,
     keepdim: bool,
     dtype: DTypeLike = None,
-    divisor: float = 1,
+    divisor: float = 1.0,
     root: bool = False,
 ) -> Tensor: ...

@@ -8,6 +8,7 @@ from ..buffers cimport filled
 from ..dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
 from ..layout cimport either, parse_dims, set_dense, swap_dims
 from ..tensor cimport Gradients, Node, as_operand, new_tensor, node_of, records
+from .autocasting cimport cast_input
 from .copying cimport cast, deliver
 from .views cimport expanded, with_shape
 
@@ -95,7 +96,7 @@ cdef Tensor sum_to(Tensor input, const Shape* shape):
 cdef Tensor sum_or_mean(str op, object input, object dim, object axis, object keepdim, object dtype, bint average):
     if type(keepdim) is not bool:
         raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}; several dimensions go in one tuple")
-    cdef Tensor x = as_operand(op, input)
+    cdef Tensor x = cast_input(op, as_operand(op, input)) if dtype is None else as_operand(op, input)
     cdef int mask = parse_dims(op, either(op, "dim", dim, "axis", axis), x.view.layout.shape.ndim)
     cdef int code = parse_dtype(op, dtype, x.view.dtype if is_float(x.view.dtype) or average else INT64)
     if average and not is_float(code):

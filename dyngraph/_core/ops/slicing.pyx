@@ -4,7 +4,7 @@ from cpython.number cimport PyIndex_Check
 
 from ..dtypes cimport category, itemsize
 from ..layout cimport (
-    MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, parse_dim, parse_int, set_dense, settle,
+    MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, either, parse_dim, parse_int, set_dense, settle,
 )
 from ..tensor cimport as_operand, records, upward
 from .copying cimport assign
@@ -177,30 +177,30 @@ def narrow(input, dim, start, length):
 
 
 @method
-def unbind(input, dim=0):
+def unbind(input, dim=0, *, axis=None):
     """All slices along a dimension, without that dimension."""
-    cdef int axis = parse_axis("unbind", input, dim)
-    return tuple([narrowed(input, axis, index, 1, False) for index in range(size_along(input, axis))])
+    cdef int along = parse_axis("unbind", input, dim if axis is None else either("unbind", "dim", dim or None, "axis", axis))
+    return tuple([narrowed(input, along, index, 1, False) for index in range(size_along(input, along))])
 
 
-cdef tuple pieces(Tensor input, int axis, int64_t length, int64_t count):
-    cdef int64_t index, size = size_along(input, axis)
+cdef tuple pieces(Tensor input, int along, int64_t length, int64_t count):
+    cdef int64_t index, size = size_along(input, along)
     return tuple([
-        narrowed(input, axis, index * length, min(length, size - index * length), True) for index in range(count)
+        narrowed(input, along, index * length, min(length, size - index * length), True) for index in range(count)
     ])
 
 
 @method
-def chunk(input, chunks, dim=0):
+def chunk(input, chunks, dim=0, *, axis=None):
     """At most `chunks` views along a dimension, all of one size but the last."""
-    cdef int axis = parse_axis("chunk", input, dim)
-    cdef int64_t size = size_along(input, axis), count = parse_int("chunk", "chunks", chunks)
+    cdef int along = parse_axis("chunk", input, dim if axis is None else either("chunk", "dim", dim or None, "axis", axis))
+    cdef int64_t size = size_along(input, along), count = parse_int("chunk", "chunks", chunks)
     if count <= 0:
         raise RuntimeError(f"chunk: chunks must be positive, got {chunks}")
     if size == 0:
-        return tuple([narrowed(input, axis, 0, 0, True)] * count)
+        return tuple([narrowed(input, along, 0, 0, True)] * count)
     cdef int64_t length = ceil_div(size, min(count, size))
-    return pieces(input, axis, length, ceil_div(size, length))
+    return pieces(input, along, length, ceil_div(size, length))
 
 
 def split(tensor, split_size_or_sections, dim=0):

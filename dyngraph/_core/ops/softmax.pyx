@@ -2,20 +2,21 @@
 
 from ..buffers cimport converted, dense
 from ..dtypes cimport FLOAT64, INT64, UINT8, compute_dtype, is_float, parse_dtype
-from ..layout cimport Shape, matrix_shape, parse_dim, parse_int, same_shape
+from ..layout cimport Shape, either, matrix_shape, parse_dim, parse_int, same_shape
 from ..tensor cimport RESULT, Gradients, Node, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, records
+from .autocasting cimport cast_input
 from .copying cimport cast, packed
 from .views cimport swapped_last
 
 from ..tensor import method
 from .creation import count_up
-from .pointwise import OPERATIONS
-
-cdef object chain = OPERATIONS["chain"].function(False)
+from .pointwise import chain
 
 
 cdef Tensor normalized(str op, object input, object dim, object dtype, bint logarithm):
     cdef Tensor x = as_operand(op, input)
+    if dtype is None:
+        x = cast_input(op, x)
     cdef int axis = parse_dim(op, dim, x.view.layout.shape.ndim)
     x = swapped_last(cast(x, parse_dtype(op, dtype, x.view.dtype)), axis)
     if not is_float(x.view.dtype):
@@ -48,15 +49,15 @@ cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 @method
-def softmax(input, dim, dtype=None):
+def softmax(input, dim=None, dtype=None, *, axis=None):
     """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
-    return normalized("softmax", input, dim, dtype, False)
+    return normalized("softmax", input, either("softmax", "dim", dim, "axis", axis), dtype, False)
 
 
 @method
-def log_softmax(input, dim, dtype=None):
+def log_softmax(input, dim=None, dtype=None, *, axis=None):
     """log(softmax(input)), computed without overflow or underflow."""
-    return normalized("log_softmax", input, dim, dtype, True)
+    return normalized("log_softmax", input, either("log_softmax", "dim", dim, "axis", axis), dtype, True)
 
 
 def cross_entropy_rows(input, target, ignore_index):

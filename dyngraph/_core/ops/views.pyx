@@ -2,11 +2,12 @@
 
 from libc.stdint cimport int64_t
 
+from ..dtypes cimport BOOL, DType, itemsize
 from ..layout cimport (
     MAX_DIMS, Layout, append_dim, as_tuple, broadcast_stride, broadcasts_to, check_rank, check_shape, copy_shape,
-    parse_dim, parse_dims, parse_ints, product, restride, settle,
+    either, parse_dim, parse_dims, parse_ints, product, restride, settle,
 )
-from ..tensor cimport Gradients, Node, as_operand, node_of, records
+from ..tensor cimport Gradients, Node, alias, as_operand, node_of, records
 from .copying cimport duplicate
 from .history cimport pass_through, view_of
 
@@ -61,9 +62,36 @@ def reshape(input, *sizes, shape=None):
     return with_shape(input, &wanted)
 
 
+cdef Tensor reinterpreted(Tensor input, int dtype):
+    """Outside the graph. If the item size differs, so does the last dimension."""
+    cdef Tensor result = alias(input)
+    cdef Layout* layout = &result.view.layout
+    cdef int64_t old = itemsize(input.view.dtype), new = itemsize(dtype)
+    cdef int last = layout.shape.ndim - 1
+    result.view.dtype = dtype
+    if dtype == BOOL and input.view.dtype != BOOL:
+        raise RuntimeError(f"view: {input.dtype.name} cannot be read as bool, whose bytes are 0 or 1; compare with 0")
+    if old == new:
+        return result
+    cdef bint fits = last >= 0 and layout.strides[last] == 1 and <size_t>input.view.data % new == 0
+    for d in range(last + 1):
+        length = &layout.shape.sizes[d] if d == last else &layout.strides[d]
+        fits &= length[0] * old % new == 0
+        length[0] = length[0] * old // new
+    if not fits:
+        raise RuntimeError(
+            f"view: {input.dtype.name} of shape {tuple(input.shape)}, strides {input.stride()} and offset "
+            f"{input.storage_offset()} does not divide into whole {result.dtype.name} elements"
+        )
+    settle(layout)
+    return result
+
+
 @method
 def view(Tensor self not None, *sizes, size=None):
-    """The same memory in another shape. One size may be -1."""
+    """The same memory in another shape. One size may be -1. Given a dtype, the same bytes read as that."""
+    if len(sizes) == 1 and isinstance(sizes[0], DType):
+        return reinterpreted(self, (<DType>sizes[0]).code)
     cdef Shape wanted
     parse_ints("view", sizes if size is None else (*sizes, size), &wanted)
     resolve_sizes("view", &wanted, self.view.layout.count)
@@ -105,9 +133,10 @@ def unflatten(input, dim, sizes):
 
 
 @method
-def squeeze(input, dim=None):
+def squeeze(input, dim=None, *, axis=None):
     """Drop the dimensions of size 1: all of them, or those among `dim`."""
     cdef const Shape* old = &as_operand("squeeze", input).view.layout.shape
+    dim = either("squeeze", "dim", dim, "axis", axis)
     cdef int mask = 0 if isinstance(dim, (tuple, list)) and not dim else parse_dims("squeeze", dim, old.ndim)
     cdef Shape shape = old[0]
     shape.ndim = 0
@@ -119,17 +148,17 @@ def squeeze(input, dim=None):
 
 
 @method
-def unsqueeze(input, dim):
+def unsqueeze(input, dim=None, *, axis=None):
     """Insert a dimension of size 1."""
     cdef const Shape* old = &as_operand("unsqueeze", input).view.layout.shape
     cdef Shape shape
     shape.ndim = old.ndim + 1
     if shape.ndim > MAX_DIMS:
         check_rank("unsqueeze", shape.ndim)
-    cdef int axis = parse_dim("unsqueeze", dim, shape.ndim)
+    cdef int new = parse_dim("unsqueeze", either("unsqueeze", "dim", dim, "axis", axis), shape.ndim)
     for d in range(old.ndim):
-        shape.sizes[d + (d >= axis)] = old.sizes[d]
-    shape.sizes[axis] = 1
+        shape.sizes[d + (d >= new)] = old.sizes[d]
+    shape.sizes[new] = 1
     return reshaped_view("unsqueeze", input, &shape)
 
 

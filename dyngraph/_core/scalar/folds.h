@@ -38,6 +38,12 @@ struct Peak {
     template <class A> static DG_INLINE A join(A a, A b) { return math::at_least(a, b); }
 };
 
+// A gradient times a slope that may be infinite or NaN.
+template <class T>
+DG_INLINE T chained(T g, T slope) {
+    return g == 0 ? T(0) : g * slope;
+}
+
 // A NaN sorts after every number.
 template <class T>
 DG_INLINE bool before(T a, T b) {
@@ -69,7 +75,9 @@ struct Standardize {
     DG_INLINE T operator()(T x) const { return (x - mean - rest) * scale; }
     // The sum of g times the standardised x, from the sums of g (x - mean) and of g. Adding up standardised values
     // would add up the same rounding of `rest` each time.
-    DG_INLINE double moment(double centred, double total) const { return (centred - rest * total) * scale; }
+    DG_INLINE double moment(double centred, double total) const {
+        return chained(centred - chained(total, double(rest)), double(scale));
+    }
 };
 
 }  // namespace

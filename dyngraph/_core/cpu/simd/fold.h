@@ -70,6 +70,14 @@ void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, in
         for (int64_t j = 0; j < columns; j++) total[j] = Rule::join(total[j], Rule::term(A(x[row * row_step + j])));
 }
 
+template <class T>
+bool all_finite(const char* data, int64_t n) {
+    const T* x = (const T*)data;
+    int bad = 0;
+    for (int64_t i = 0; i < n; i++) bad |= x[i] - x[i] != 0;
+    return !bad;
+}
+
 template <class T, class... Rules>
 void install_folds(Loops* loops) {
     int reduction = 0;

@@ -42,6 +42,7 @@ template <class T>
 void install_floats(Loops* loops) {
     install_numbers<T>(loops);
     loops->map = FLOAT_MAPS<T>;
+    loops->all_finite = all_finite<T>;
     loops->update = UPDATES<T>;
     loops->softmax = softmax_row<T>;
     loops->softmax_gradient = softmax_gradient_row<T>;

@@ -49,6 +49,17 @@ void layer_norm_gradient_row(char* out, char* sums, const char* grad, const char
     Standardize<T> standard(stats, eps);
     T shift = T(sum_rows(1, 0, n, [&](int64_t i) { return g[i] * w[i]; }) / n);
     T tilt = T(sum_rows(1, 0, n, [&](int64_t i) { return g[i] * w[i] * standard(x[i]); }) / n);
+    if (tilt != tilt) {
+        // The same, but an infinity or a NaN that meets a zero gradient adds nothing.
+        shift = T(sum_rows(1, 0, n, [&](int64_t i) { return chained(g[i], w[i]); }) / n);
+        tilt = T(sum_rows(1, 0, n, [&](int64_t i) { return chained(chained(g[i], w[i]), standard(x[i])); }) / n);
+        for (int64_t i = 0; i < n; i++) {
+            total[i] += chained(g[i], standard(x[i]));
+            total[n + i] += g[i];
+            dx[i] = chained(chained(g[i], w[i]) - shift - chained(tilt, standard(x[i])), standard.scale);
+        }
+        return;
+    }
     DG_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
         T z = standard(x[i]);
@@ -79,6 +90,9 @@ void batch_norm_gradient_channel(char* out, char* dweight, char* dbias, const ch
     Standardize<T> standard(stats, eps);
     double total = sum_rows(rows, row_step, n, [&](int64_t i) { return g[i]; });
     double centred = sum_rows(rows, row_step, n, [&](int64_t i) { return g[i] * (x[i] - standard.mean); });
+    // An infinity or a NaN that meets a zero gradient adds nothing.
+    if (centred != centred)
+        centred = sum_rows(rows, row_step, n, [&](int64_t i) { return chained(g[i], x[i] - standard.mean); });
     double moment = standard.moment(centred, total);
     *(T*)dbias = T(total);
     *(T*)dweight = T(moment);
@@ -87,7 +101,8 @@ void batch_norm_gradient_channel(char* out, char* dweight, char* dbias, const ch
     T scale = standard.scale * *(const T*)weight;
     for (int64_t row = 0; row < rows; row++) {
         DG_INDEPENDENT
-        for (int64_t i = row * row_step; i < row * row_step + n; i++) dx[i] = (g[i] - shift - standard(x[i]) * tilt) * scale;
+        for (int64_t i = row * row_step; i < row * row_step + n; i++)
+            dx[i] = chained(g[i] - shift - chained(tilt, standard(x[i])), scale);
     }
 }
 

@@ -48,6 +48,7 @@ struct Loops {
     void (*copy_matrix)(char* out, int64_t out_row, int64_t out_column, const char* source, int64_t row, int64_t column,
                         int64_t rows, int64_t columns);
     FoldLoop fold[DG_REDUCTIONS];
+    bool (*all_finite)(const char* x, int64_t n);
 
     int64_t tile_rows, tile_columns, vector_lanes;
     void (*tile)(const Tile*);

@@ -38,14 +38,17 @@ DG_KERNEL normalize_gradient(T* out, T* affine, const T* g, const double* stats,
     DG_EACH_BLOCK(index, groups) {
         const Group group = {index, groups, n, per_element != 0};
         const Standardize<T> standard(stats + 2 * index, eps);
-        auto weighted = [&](i64 i) { return per_element ? g[group.at(i)] * weight[i] : g[group.at(i)]; };
+        auto weighted = [&](i64 i) { return per_element ? chained(g[group.at(i)], weight[i]) : g[group.at(i)]; };
         const double total = block_sum(count, weighted);
-        const double centred = block_sum(count, [&](i64 i) { return weighted(i) * (x[group.at(i)] - standard.mean); });
+        const double centred = block_sum(count, [&](i64 i) {
+            return chained(weighted(i), x[group.at(i)] - standard.mean);
+        });
         const double moment = standard.moment(centred, total);
         if (!per_element && threadIdx.x < 2) affine[threadIdx.x * groups + index] = T(threadIdx.x ? total : moment);
         const T shift = T(total / count), tilt = T(moment / count);
         const T scale = per_element ? standard.scale : standard.scale * weight[index];
-        DG_EACH_THREAD(i, count) out[group.at(i)] = (weighted(i) - shift - standard(x[group.at(i)]) * tilt) * scale;
+        DG_EACH_THREAD(i, count)
+            out[group.at(i)] = chained(weighted(i) - shift - chained(tilt, standard(x[group.at(i)])), scale);
     }
 }
 
@@ -55,7 +58,7 @@ DG_KERNEL affine_partials(T* out, const T* g, const double* stats, const T* x, i
         const i64 chunk = i / n, column = i % n;
         T moment = 0, total = 0;
         for (i64 row = chunk * chunk_rows; row < math::at_most((chunk + 1) * chunk_rows, rows); row++) {
-            moment += g[row * n + column] * Standardize<T>(stats + 2 * row, eps)(x[row * n + column]);
+            moment += chained(g[row * n + column], Standardize<T>(stats + 2 * row, eps)(x[row * n + column]));
             total += g[row * n + column];
         }
         out[2 * chunk * n + column] = moment;

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+import dyngraph as dg
+
+
+def test_axis_stands_for_dim():
+    x = dg.arange(6.0).view(2, 1, 3)
+    for name, arguments in dict(squeeze=(), unsqueeze=(), softmax=(), log_softmax=(), unbind=(), chunk=(2,)).items():
+        method = getattr(x, name)
+        assert repr(method(*arguments, axis=-2)) == repr(method(*arguments, dim=-2))
+        with pytest.raises(TypeError, match=name):
+            method(*arguments, dim=1, axis=2)
+
+
+@pytest.mark.parametrize("name", ["int32", "uint8", "float16", "float64"])
+def test_a_view_in_another_dtype_shows_the_same_bytes(name):
+    array = np.arange(24, dtype="float32").reshape(3, 8)
+    seen = dg.from_numpy(array)[::2, 2:6].view(getattr(dg, name)).numpy()
+    assert np.array_equal(seen, array[::2, 2:6].view(name))
+    assert np.shares_memory(seen, array)
+
+
+@pytest.mark.parametrize("cut", [np.s_[:, :3], np.s_[:, ::2], np.s_[:, 1:3], np.s_[0, 0]])
+def test_a_view_in_a_wider_dtype_needs_whole_aligned_elements(cut):
+    with pytest.raises(RuntimeError, match="does not divide into whole float64"):
+        dg.zeros(2, 4)[cut].view(dg.float64)
