@@ -4,15 +4,18 @@ PYTHON ?= python3
 VENV ?= .venv
 PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-RUN := $(VENV)/bin/python
+RUN := $(abspath $(VENV))/bin/python
+INSTALL := $(RUN) -m pip install --quiet --disable-pip-version-check
 # cython-lint looks for pycodestyle there.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd')
 NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
 TABLES := $(wildcard dyngraph/_core/*.py)
+# table_methods.pyi is a part of Tensor's stub, and has no module of its own.
+STUBBED = $(subst /,.,$(basename $(shell find dyngraph -name '*.pyi' ! -name table_methods.pyi)))
 
-.PHONY: demo test test-emulated test-gpu bench-gpu build-offline lint bench build torch cupy clean
+.PHONY: demo test test-emulated test-gpu bench-gpu build-offline lint docs bench build torch cupy mpi transformers clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/has-examples
@@ -42,7 +45,14 @@ lint: build $(VENV)/has-lint
 	$(RUN) -m ruff format --check .
 	@echo cython-lint && cython-lint $(CYTHON)
 	$(RUN) -m mypy
+	@echo stubtest && $(RUN) -m mypy.stubtest --mypy-config-file pyproject.toml --concise \
+		--ignore-missing-stub --ignore-disjoint-bases $(STUBBED)
 	$(RUN) tools/check_imports.py
+	$(RUN) tools/reference.py --check
+
+docs: build $(VENV)/has-lint
+	$(RUN) tools/reference.py
+	$(RUN) tools/promises.py
 
 bench: build torch
 	$(RUN) benchmarks/compare.py $(WORKLOADS) $(ARGS)
@@ -51,12 +61,18 @@ build: build/up-to-date
 
 # The oracle of the tests and the peer of the benchmarks.
 torch: $(VENV)/ready
-	$(RUN) -m pip install --quiet --disable-pip-version-check torch==2.13.0
+	$(INSTALL) torch==2.13.0
 
 # Enough to compile the CUDA kernels and to check the calls into CuPy, with no GPU.
 cupy: $(VENV)/ready
-	$(RUN) -m pip install --quiet --disable-pip-version-check \
-		'cupy-cuda13x>=14.2,<15' 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cublas==13.*'
+	$(INSTALL) 'cupy-cuda13x>=14.2,<15' 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cublas==13.*' 'nvidia-nccl-cu13>=2.27.7,<3'
+
+# The system must have an MPI library, such as Open MPI.
+mpi: $(VENV)/has-mpi
+
+# The oracle of the GPT-2 example.
+transformers: torch
+	$(INSTALL) transformers
 
 clean:
 	rm -rf build dist *.egg-info .*_cache dyngraph/_core/table_methods.pyi dyngraph/_core/ops/table_*.pyi
@@ -71,7 +87,7 @@ $(VENV)/ready:
 
 $(VENV)/has-%: pyproject.toml $(VENV)/ready
 	$(RUN) tools/requirements.py $* > $@.txt
-	$(RUN) -m pip install --quiet --disable-pip-version-check -r $@.txt
+	$(INSTALL) -r $@.txt
 	@touch $@
 
 # setuptools does not notice changed compiler flags. The stamp dates from the start, so an edit meanwhile counts.
@@ -81,3 +97,5 @@ build/up-to-date: setup.py $(CYTHON) $(NATIVE) $(TABLES) $(VENV)/has-build
 	@$(RUN) setup.py build_ext --inplace $(if $(filter setup.py,$?),--force) > build/log 2>&1 || { cat build/log; exit 1; }
 	@$(RUN) -m compileall -q dyngraph
 	@mv $@.new $@
+
+include tools/variants.mk

@@ -1,4 +1,4 @@
-"""Print what pyproject.toml requires for one purpose: `build`, or the name of an extra.
+"""Print what pyproject.toml requires for each purpose: `build`, `oldest`, or the name of an extra.
 
 `pip install -e ".[extra]"` would compile the whole core again for each extra.
 """
@@ -17,6 +17,9 @@ def requirements(purpose: str) -> Iterator[str]:
         yield from SETTINGS["build-system"]["requires"]
         yield from SETTINGS["project"]["dependencies"]
         return
+    if purpose == "oldest":
+        yield from (requirement.replace(">=", "==") for requirement in SETTINGS["project"]["dependencies"])
+        return
     for requirement in SETTINGS["project"]["optional-dependencies"][purpose]:
         if own := re.fullmatch(r"dyngraph\[(.+)\]", requirement):
             for extra in own[1].split(","):
@@ -26,4 +29,4 @@ def requirements(purpose: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    print(*requirements(sys.argv[1]), sep="\n")
+    print(*(each for purpose in sys.argv[1:] for each in requirements(purpose)), sep="\n")
