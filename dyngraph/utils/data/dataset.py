@@ -52,6 +52,25 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         return len(self.tensors[0])
 
 
+class StackDataset(Dataset[Any]):
+    """Sample i is the tuple of sample i of each data set, or their dict if they are given by keyword."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        lengths = list(map(len, args or kwargs.values()))
+        if bool(args) == bool(kwargs) or len(set(lengths)) > 1:
+            raise ValueError(f"StackDataset: expected data sets of one length, all or none by keyword, got {lengths}")
+        self.datasets = args or kwargs
+        self._length = lengths[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(self.datasets, dict):
+            return {name: dataset[index] for name, dataset in self.datasets.items()}
+        return tuple([dataset[index] for dataset in self.datasets])
+
+    def __len__(self) -> int:
+        return self._length
+
+
 class Subset(Dataset[T_co]):
     """Sample i is `dataset[indices[i]]`."""
 

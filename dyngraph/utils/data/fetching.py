@@ -34,6 +34,14 @@ def _reads_like(dataset: Any, kind: type[Any]) -> bool:
     return getattr(type(dataset), "__getitem__", None) is kind.__getitem__ and not hasattr(dataset, "__getitems__")
 
 
+def _batch_reader(dataset: Any) -> Any:
+    """Its own `__getitems__`. One that a wrapper's `__getattr__` finds inside would bypass the wrapper."""
+    try:
+        return object.__getattribute__(dataset, "__getitems__")
+    except AttributeError:
+        return None
+
+
 def _picked(indices: Any, positions: Iterable[Any]) -> Any:
     if isinstance(indices, Tensor):
         return indices.numpy(force=True)[list(positions)].tolist()
@@ -74,7 +82,7 @@ class Fetcher(NamedTuple):
         if self.collate is default_collate and _reads_like(dataset, TensorDataset):
             if batch := _gathered(dataset, indices):
                 return batch
-        elif read_all := getattr(dataset, "__getitems__", None):
+        elif read_all := _batch_reader(dataset):
             return self.collate(read_all(indices))
         return self.collate([dataset[index] for index in indices])
 

@@ -2,12 +2,13 @@
 
 import multiprocessing
 import os
+import pickle
+import select
 import signal
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from multiprocessing.connection import wait
 from typing import Any
 
 from . import pipes
@@ -18,38 +19,46 @@ from .worker import GRACE, Exhausted, Failure, Request, serve
 class _Worker:
     def __init__(self, context: Any, id: int, *job: Any) -> None:
         self.id = id
-        # Replies not yet read, and how many of those are for an epoch that was left early.
-        self.owed = self.stale = 0
+        # The slots of the replies not yet read, and how many of those are for an epoch that was left early.
+        self.owed: deque[int] = deque()
+        self.stale = 0
+        self.spool = pipes.new_spool()
         their_requests, self.requests = context.Pipe(duplex=False)
         self.replies, their_replies = context.Pipe(duplex=False)
         their_lifeline, self.lifeline = context.Pipe(duplex=False)
         pipes.keep_private(self.requests, self.replies, self.lifeline)
         pipes.widen(self.replies)
         with their_requests, their_replies, their_lifeline:
-            arguments = (their_requests, their_replies, their_lifeline, id, *job)
+            arguments = (their_requests, their_replies, their_lifeline, self.spool, id, *job)
             self.process = context.Process(target=serve, args=arguments, daemon=True)
             self.process.start()
+        # Only now, or the worker would close its own.
+        pipes.keep_private(*filter(None, [self.spool]))
+        self.events = select.poll()
+        for descriptor in (self.replies, self.process.sentinel):
+            self.events.register(descriptor, select.POLLIN)
 
     def ask(self, request: Request) -> None:
-        message = pipes.encode(request)
-        self.owed += 1
+        slot = min({*range(len(self.owed) + 1)}.difference(self.owed))
+        letter = slot, pickle.dumps(request, 5)
+        self.owed.append(slot)
         try:
-            pipes.send(self.requests, message)
+            self.requests.send(letter)
         except OSError:
             raise self.death() from None
 
     def answer(self, timeout: float) -> list[Any]:
         while True:
-            ready = wait([self.replies, self.process.sentinel], timeout or None)
+            ready = dict(self.events.poll(timeout * 1000 or None))
             if not ready:
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds of waiting for worker {self.id}")
-            if self.replies not in ready:
+            if self.replies.fileno() not in ready:
                 raise self.death()
             try:
-                reply = pipes.receive(self.replies)
+                reply = pipes.receive(self.replies, self.spool)
             except (EOFError, OSError):
                 raise self.death() from None
-            self.owed -= 1
+            self.owed.popleft()
             if not self.stale:
                 return reply
             self.stale -= 1
@@ -68,13 +77,15 @@ def _stop(workers: list[_Worker], owner: int) -> None:
         return
     for worker in workers:
         worker.requests.close()
+        worker.replies.close()
     deadline = time.monotonic() + GRACE
     for worker in workers:
         worker.process.join(max(deadline - time.monotonic(), 0))
         worker.process.kill()
         worker.process.join()
-        worker.replies.close()
         worker.lifeline.close()
+        if worker.spool is not None:
+            worker.spool.close()
 
 
 class Pool:
@@ -87,8 +98,14 @@ class Pool:
             for id in range(count):
                 self.workers.append(_Worker(context or multiprocessing, id, count, fetcher, setup))
         except BaseException:
-            self.stop()
+            self.kill()
             raise
+
+    def kill(self) -> None:
+        """Stop without waiting for the batches that are under way."""
+        for worker in self.workers:
+            worker.process.kill()
+        self.stop()
 
 
 class Prefetcher(Iterator[Any]):
@@ -102,13 +119,13 @@ class Prefetcher(Iterator[Any]):
         # A resumed epoch gives each batch to the worker that would have had it.
         workers.rotate(-first)
         for worker in workers:
-            worker.stale = worker.owed
+            worker.stale = len(worker.owed)
         try:
             for ahead in range(depth):
                 for worker in workers:
                     self.ask(worker, starts_epoch=ahead == 0)
         except BaseException:
-            pool.stop()
+            pool.kill()
             raise
 
     def ask(self, worker: _Worker, starts_epoch: bool = False) -> None:
@@ -128,7 +145,7 @@ class Prefetcher(Iterator[Any]):
                 self.ask(worker)
             except BaseException:
                 # Even Ctrl-C may have left half a message in a pipe.
-                self.pool.stop()
+                self.pool.kill()
                 raise
             if isinstance(batch, Failure):
                 raise batch.exception()

@@ -43,6 +43,10 @@ class Request(NamedTuple):
     starts_epoch: bool
 
 
+# Each pickled request, with the slot of the spool that its reply may use.
+Inbox = SimpleQueue[tuple[int, bytes] | None]
+
+
 class Exhausted:
     """The reply of a worker whose stream has ended."""
 
@@ -72,9 +76,9 @@ class _Job:
         self.seeders = [seeder for seeder, _ in _GENERATORS]
         self.stream: Iterator[Any] | None = None
 
-    def reply(self, request: list[Any]) -> pipes.Message:
+    def reply(self, request: bytes) -> pipes.Message:
         try:
-            return pipes.encode(self.batch(pipes.decode(request)))
+            return pipes.encode(self.batch(pickle.loads(request)))
         except Exception as error:
             text = f"Caught {type(error).__name__} in DataLoader worker process {self.id}.\n"
             text += f"Original {traceback.format_exc()}"
@@ -112,35 +116,29 @@ class _Job:
         self.setup = None
 
 
-def _listen(requests: Connection, inbox: "SimpleQueue[list[Any] | None]", dismissed: threading.Event) -> None:
+def _listen(requests: Connection, inbox: Inbox, dismissed: threading.Event) -> None:
     with contextlib.suppress(EOFError, OSError):
         while True:
-            inbox.put(pipes.receive(requests))
+            inbox.put(requests.recv())
     dismissed.set()
     inbox.put(None)
     time.sleep(GRACE)
     os._exit(0)
 
 
-def _speak(replies: Connection, outbox: "SimpleQueue[pipes.Message]") -> None:
-    with contextlib.suppress(OSError):
-        while True:
-            pipes.send(replies, outbox.get())
-
-
-def serve(requests: Connection, replies: Connection, lifeline: Connection, *job: Any) -> None:
-    """A worker's main function. Threads tend the pipes, so a full one holds up neither the work nor the parent."""
+def serve(requests: Connection, replies: Connection, lifeline: Connection, spool: Connection | None, *job: Any) -> None:
+    """A worker's main function. A thread takes in the requests, so the parent never waits for a worker that is busy."""
     pipes.die_with(lifeline)
     pipes.keep_private(requests, replies, lifeline)
     # Ctrl-C is the parent's to handle, and a handler that saves a checkpoint must not run here too.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     set_num_threads(1)
-    inbox: SimpleQueue[list[Any] | None] = SimpleQueue()
-    outbox: SimpleQueue[pipes.Message] = SimpleQueue()
+    inbox = Inbox()
     dismissed = threading.Event()
     threading.Thread(target=_listen, args=(requests, inbox, dismissed), daemon=True).start()
-    threading.Thread(target=_speak, args=(replies, outbox), daemon=True).start()
     reply = _Job(*job).reply
-    while (request := inbox.get()) is not None and not dismissed.is_set():
-        outbox.put(reply(request))
+    with contextlib.suppress(BrokenPipeError):
+        while (letter := inbox.get()) is not None and not dismissed.is_set():
+            slot, request = letter
+            pipes.send(replies, reply(request), spool, slot)
