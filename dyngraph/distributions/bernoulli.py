@@ -8,7 +8,7 @@ from .._core.tensor import Tensor
 from ..nn.functional.activation import logsigmoid
 from . import constraints
 from .distribution import Distribution
-from .utils import broadcast_all, clamp_probs, lazy_property, the_one_given, weighted
+from .utils import broadcast_all, lazy_property, probs_to_logits, the_one_given, weighted
 
 
 def enumerated(values: Tensor, batch_shape: Sequence[int], expand: bool) -> Tensor:
@@ -16,11 +16,10 @@ def enumerated(values: Tensor, batch_shape: Sequence[int], expand: bool) -> Tens
     return column.expand(-1, *batch_shape) if expand else column
 
 
-class Bernoulli(Distribution):
-    """1 with probability `probs`, which is `sigmoid(logits)`, and otherwise 0."""
+class Trials(Distribution):
+    """Built on trials that succeed with probability `probs`, which is `sigmoid(logits)`. One of the two is given."""
 
     arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
-    support = constraints.boolean
 
     def __init__(
         self,
@@ -28,7 +27,7 @@ class Bernoulli(Distribution):
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        name, given = the_one_given("Bernoulli", probs=probs, logits=logits)
+        name, given = the_one_given(type(self).__name__, probs=probs, logits=logits)
         (given,) = broadcast_all(given)
         self._given = name
         setattr(self, name, given)
@@ -40,8 +39,18 @@ class Bernoulli(Distribution):
 
     @lazy_property
     def logits(self) -> Tensor:
-        probs = clamp_probs(self.probs)
-        return probs.log() - (-probs).log1p()
+        return probs_to_logits(self.probs, is_binary=True)
+
+    def _expected_log_prob(self, ones: Tensor) -> Tensor:
+        """The mean log-probability of values of which this share is 1."""
+        return weighted(ones, logsigmoid(self.logits)) + weighted(1 - ones, logsigmoid(-self.logits))
+
+
+class Bernoulli(Trials):
+    """1 with probability `probs`, which is `sigmoid(logits)`, and otherwise 0."""
+
+    support = constraints.boolean
+    has_enumerate_support = True
 
     @property
     def mean(self) -> Tensor:
@@ -57,10 +66,6 @@ class Bernoulli(Distribution):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.probs.detach().expand(self._extended_shape(sample_shape)).bernoulli()
-
-    def _expected_log_prob(self, ones: Tensor) -> Tensor:
-        """The mean log-probability of values of which this share is 1."""
-        return weighted(ones, logsigmoid(self.logits)) + weighted(1 - ones, logsigmoid(-self.logits))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

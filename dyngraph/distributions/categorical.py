@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .._core.layout import broadcast_shapes
+from .._core.layout import Size, broadcast_shapes
 from .._core.ops.factories import arange
 from .._core.tensor import Tensor
 from . import constraints
@@ -16,6 +16,7 @@ class Categorical(Distribution):
     """An index into the last dimension, in proportion to `probs` or to `exp(logits)`. Both are kept normalised."""
 
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
+    has_enumerate_support = True
 
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
@@ -38,6 +39,10 @@ class Categorical(Distribution):
     @lazy_property
     def logits(self) -> Tensor:
         return clamp_probs(self.probs).log()
+
+    @property
+    def param_shape(self) -> Size:
+        return Size((*self._batch_shape, self._num_events))
 
     @property
     def support(self) -> constraints.Constraint:

@@ -30,6 +30,28 @@ def interval(lower_bound: Tensor | float, upper_bound: Tensor | float) -> Constr
     return Constraint("within the bounds", lambda x: (x >= lower_bound) & (x <= upper_bound))
 
 
+def half_open_interval(lower_bound: Tensor | float, upper_bound: Tensor | float) -> Constraint:
+    """Numbers from the lower bound up to, but without, the upper one."""
+    return Constraint(
+        f"at least {lower_bound} and below {upper_bound}", lambda x: (x >= lower_bound) & (x < upper_bound)
+    )
+
+
+def greater_than(lower_bound: Tensor | float) -> Constraint:
+    """Numbers above the bound."""
+    return Constraint("above the bound", lambda x: x > lower_bound)
+
+
+def greater_than_eq(lower_bound: Tensor | float) -> Constraint:
+    """Numbers from the bound up."""
+    return Constraint("at least the bound", lambda x: x >= lower_bound)
+
+
+def less_than(upper_bound: Tensor | float) -> Constraint:
+    """Numbers below the bound."""
+    return Constraint("below the bound", lambda x: x < upper_bound)
+
+
 def integer_interval(lower_bound: int, upper_bound: int) -> Constraint:
     """Whole numbers between the bounds, both included."""
     inside = interval(lower_bound, upper_bound).check
@@ -41,6 +63,9 @@ real = Constraint("a number", lambda x: x == x)
 positive = Constraint("positive", lambda x: x > 0)
 nonnegative = Constraint("at least 0", lambda x: x >= 0)
 boolean = Constraint("0 or 1", lambda x: (x == 0) | (x == 1))
+nonnegative_integer = Constraint("a whole number of at least 0", lambda x: (x >= 0) & (x % 1 == 0))
+positive_integer = Constraint("a whole number of at least 1", lambda x: (x >= 1) & (x % 1 == 0))
+one_hot = Constraint("a single 1 among zeros", lambda x: boolean.check(x).all(-1) & (x.sum(-1) == 1), 1)
 unit_interval = interval(0, 1)._replace(description="between 0 and 1")
 real_vector = independent(real, 1)
 simplex = Constraint(

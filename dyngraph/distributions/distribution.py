@@ -19,6 +19,7 @@ class Distribution:
     """
 
     has_rsample = False
+    has_enumerate_support = False
     arg_constraints: Mapping[str, Constraint] = {}
     _validate_args = True
 
@@ -71,6 +72,10 @@ class Distribution:
         """Draws that carry no gradient."""
         with no_grad():
             return self.rsample(sample_shape)
+
+    def sample_n(self, n: int) -> Tensor:
+        """`sample((n,))`."""
+        return self.sample((n,))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draws that are differentiable in the parameters."""

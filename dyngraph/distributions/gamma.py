@@ -47,3 +47,14 @@ class Gamma(Distribution):
     def entropy(self) -> Tensor:
         alpha = self.concentration
         return alpha + alpha.lgamma() - (alpha - 1) * alpha.digamma() - self.rate.log()
+
+
+class Chi2(Gamma):
+    """The sum of the squares of `df` standard normal draws."""
+
+    def __init__(self, df: Tensor | float, validate_args: bool | None = None) -> None:
+        super().__init__(df / 2, 0.5, validate_args)
+
+    @property
+    def df(self) -> Tensor:
+        return self.concentration * 2

@@ -10,11 +10,18 @@ from ..linalg import solve_triangular
 from .bernoulli import Bernoulli
 from .beta import Beta
 from .categorical import Categorical
+from .counts import Geometric, Poisson
+from .dirichlet import Dirichlet
 from .distribution import Distribution
+from .exponential import Exponential
 from .gamma import Gamma
+from .half_normal import HalfNormal
 from .independent import Independent
+from .location_scale import EULER, Cauchy, Gumbel, Laplace
 from .multivariate_normal import MultivariateNormal
 from .normal import HALF_LOG_TAU, Normal
+from .one_hot_categorical import OneHotCategorical
+from .transformed_distribution import TransformedDistribution
 from .uniform import Uniform
 from .utils import sum_last
 
@@ -55,7 +62,10 @@ def _normals(p: Normal, q: Normal) -> Tensor:
 
 
 @register_kl(Beta, Normal)
+@register_kl(Exponential, Normal)
 @register_kl(Gamma, Normal)
+@register_kl(Gumbel, Normal)
+@register_kl(Laplace, Normal)
 @register_kl(Uniform, Normal)
 def _to_normal(p: Distribution, q: Normal) -> Tensor:
     return (p.variance + (p.mean - q.loc).square()) / (2 * q.variance) + q.scale.log() + HALF_LOG_TAU - p.entropy()
@@ -93,8 +103,11 @@ def _categoricals(p: Categorical, q: Categorical) -> Tensor:
 
 
 @register_kl(Beta, Beta)
-def _betas(p: Beta, q: Beta) -> Tensor:
-    return p._cross_entropy(q) - p.entropy()
+@register_kl(Dirichlet, Dirichlet)
+def _by_cross_entropy(p: Any, q: Any) -> Tensor:
+    _require_same("event shape", p.event_shape, q.event_shape)
+    divergence: Tensor = p._cross_entropy(q) - p.entropy()
+    return divergence
 
 
 @register_kl(Gamma, Gamma)
@@ -109,3 +122,53 @@ def _independents(p: Independent, q: Independent) -> Tensor:
     if dims != other:
         raise NotImplementedError(f"kl_divergence: the events have {dims} and {other} independent dimensions")
     return sum_last(kl_divergence(p.base_dist, q.base_dist), dims)
+
+
+@register_kl(Exponential, Exponential)
+def _exponentials(p: Exponential, q: Exponential) -> Tensor:
+    ratio = q.rate / p.rate
+    return ratio - ratio.log() - 1
+
+
+@register_kl(Laplace, Laplace)
+def _laplaces(p: Laplace, q: Laplace) -> Tensor:
+    ratio, gap = p.scale / q.scale, (p.loc - q.loc).abs()
+    return ratio * (-gap / p.scale).exp() + gap / q.scale - ratio.log() - 1
+
+
+@register_kl(Cauchy, Cauchy)
+def _cauchys(p: Cauchy, q: Cauchy) -> Tensor:
+    return (((p.scale + q.scale).square() + (p.loc - q.loc).square()) / (4 * p.scale * q.scale)).log()
+
+
+@register_kl(Gumbel, Gumbel)
+def _gumbels(p: Gumbel, q: Gumbel) -> Tensor:
+    ratio, gap = p.scale / q.scale, (p.loc - q.loc) / q.scale
+    return gap + EULER * (ratio - 1) + ((1 + ratio).lgamma() - gap).exp() - ratio.log() - 1
+
+
+@register_kl(HalfNormal, HalfNormal)
+def _half_normals(p: HalfNormal, q: HalfNormal) -> Tensor:
+    return _normals(p.base_dist, q.base_dist)
+
+
+@register_kl(Poisson, Poisson)
+def _poissons(p: Poisson, q: Poisson) -> Tensor:
+    return p.rate.xlogy(p.rate) - p.rate.xlogy(q.rate) + q.rate - p.rate
+
+
+@register_kl(Geometric, Geometric)
+def _geometrics(p: Geometric, q: Geometric) -> Tensor:
+    return -q._expected_log_prob(p.probs) / p.probs - p.entropy()
+
+
+@register_kl(OneHotCategorical, OneHotCategorical)
+def _one_hots(p: OneHotCategorical, q: OneHotCategorical) -> Tensor:
+    return _categoricals(p._categorical, q._categorical)
+
+
+@register_kl(TransformedDistribution, TransformedDistribution)
+def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tensor:
+    if p.transforms != q.transforms or p.event_shape != q.event_shape:
+        raise NotImplementedError(f"kl_divergence: the transforms or events differ: {p.transforms} and {q.transforms}")
+    return kl_divergence(p.base_dist, q.base_dist)

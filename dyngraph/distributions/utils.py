@@ -1,15 +1,16 @@
 """Parameters: broadcasting them, deriving one from another, and keeping them off the ends of their range."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from .._core.dtypes import get_default_dtype
+from .._core.dtypes import get_default_dtype, promote_types
 from .._core.layout import broadcast_shapes
 from .._core.ops.arithmetic import where
 from .._core.ops.checks import NUMBERS
-from .._core.ops.factories import full
+from .._core.ops.factories import DeviceLike, DTypeLike, full
 from .._core.tensor import Tensor
 from ..autograd import enable_grad
+from ..random import rand, randn
 
 T = TypeVar("T")
 
@@ -75,3 +76,25 @@ def the_one_given(op: str, **choices: Any) -> tuple[str, Any]:
     if len(given) != 1:
         raise ValueError(f"{op}: expected exactly one of {', '.join(choices)}; got {' and '.join(given) or 'none'}")
     return given[0], choices[given[0]]
+
+
+def open_uniform(shape: Sequence[int], like: Tensor) -> Tensor:
+    """Uniform draws strictly between 0 and 1, on that tensor's device and in at least its precision and float32."""
+    dtype = promote_types(like.dtype, "float32")
+    return clamp_probs(rand(shape, dtype=dtype, device=like.device))
+
+
+def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
+    """The sigmoid of log-odds, or the softmax along the last dimension."""
+    return logits.sigmoid() if is_binary else logits.softmax(-1)
+
+
+def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
+    """Finite log-odds, or finite logarithms."""
+    probs = clamp_probs(probs)
+    return probs.log() - (-probs).log1p() if is_binary else probs.log()
+
+
+def _standard_normal(shape: Sequence[int], dtype: DTypeLike, device: DeviceLike) -> Tensor:
+    """Programs that write a distribution of their own import this name."""
+    return randn(shape, dtype=dtype, device=device)
