@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from . import lr_scheduler
+from . import lr_scheduler, swa_utils
 from .adam import Adam, Adamax, AdamW, NAdam, RAdam
 from .adaptive import Adadelta, AdaGrad, Adagrad, RMSProp, RMSprop
 from .lbfgs import LBFGS
@@ -10,11 +10,12 @@ from .muon import Muon
 from .optimizer import Optimizer
 from .regularizers import Constraint, L1Regularizer, L2Constraint, L2Regularizer, Regularizer
 from .sgd import SGD, Nesterov
+from .unfused import ASGD, Rprop
 
 __all__ = [
-    "LBFGS", "SGD", "AdaGrad", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Constraint", "L1Regularizer",
+    "ASGD", "LBFGS", "SGD", "AdaGrad", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Constraint", "L1Regularizer",
     "L2Constraint", "L2Regularizer", "Muon", "NAdam", "Nesterov", "Optimizer", "RAdam", "RMSProp", "RMSprop",
-    "Regularizer", "create", "lr_scheduler",
+    "Regularizer", "Rprop", "create", "lr_scheduler", "swa_utils",
 ]  # fmt: skip
 
 _BY_NAME: dict[str, _Any] = {
@@ -26,6 +27,7 @@ _BY_NAME: dict[str, _Any] = {
         Adam,
         Adamax,
         AdamW,
+        ASGD,
         LBFGS,
         Muon,
         NAdam,
@@ -33,6 +35,7 @@ _BY_NAME: dict[str, _Any] = {
         RAdam,
         RMSProp,
         RMSprop,
+        Rprop,
         SGD,
     )
 }

@@ -66,14 +66,14 @@ class FirstOrderOptimizer(Optimizer):
 
     def _start(self, rule: Rule, options: Options, param: Tensor, state: State) -> None:
         """Fill in what is missing: all on the first step, and some if an option was switched on since."""
-        state.setdefault("step", 0)
+        state.setdefault("step", StepCount(0))
         for key in rule.keys:
             if key not in state:
                 state[key] = full_like(param, options.get("initial_accumulator_value", 0))
 
     def _update(self, rule: Rule, options: Options, pairs: Pairs, states: States) -> None:
         """One native call for all parameters that have taken the same number of steps: nearly always, one call."""
-        batches: dict[int, list[tuple[Tensor, ...]]] = {}
+        batches: dict[int, tuple[list[tuple[Tensor, ...]], list[State]]] = {}
         fetch, previous = rule.fetch, None
         for pair in pairs:
             state = states[pair[0]]
@@ -84,12 +84,14 @@ class FirstOrderOptimizer(Optimizer):
                 found = fetch(state)
             if found[0] is not previous:
                 previous = found[0]
-                step = StepCount(previous + 1)
-                rows = batches.setdefault(step, [])
-            state["step"] = step
+                rows, counted = batches.setdefault(StepCount(previous + 1), ([], []))
             rows.append(pair + found[1:])
-        for count, rows in batches.items():
-            apply_update(type(self).__name__, rule.name, rows, self._coefficients(options, count))
+            counted.append(state)
+        for step, (rows, counted) in batches.items():
+            apply_update(type(self).__name__, rule.name, rows, self._coefficients(options, step))
+            # Only now, since an update that is refused is no step.
+            for state in counted:
+                state["step"] = step
 
     # Stepping
 
@@ -254,7 +256,7 @@ def _adjusted(options: Options, settings: Options, step: int, value: Tensor, gra
     decay_mult = float(settings.get("decay_mult", 1))
     own = {
         "lr": float(options["lr"]) * float(settings.get("lr_mult", 1)),
-        "weight_decay": float(options["weight_decay"]) * decay_mult if regularizer is None else 0.0,
+        "weight_decay": float(options.get("weight_decay", 0)) * decay_mult if regularizer is None else 0.0,
     }
     if constraint is None and regularizer is None:
         return own, grad

@@ -58,8 +58,7 @@ class SGD(FirstOrderOptimizer):
         for param, grad in pairs:
             velocity = states[param].get("momentum_buffer")
             if velocity is None:
-                velocity = states[param]["momentum_buffer"] = zeros_like(param)
-                first.append((param, grad, velocity))
+                first.append((param, grad, zeros_like(param)))
             else:
                 later.append((param, grad, velocity))
         mu, gain = options["momentum"], 1.0
@@ -69,6 +68,8 @@ class SGD(FirstOrderOptimizer):
         coefficients["ahead"], coefficients["look"] = (gain, mu) if options["nesterov"] else (0.0, 1.0)
         if first:
             apply_update(op, "momentum", first, coefficients | {"gain": gain})
+            for param, _, velocity in first:
+                states[param]["momentum_buffer"] = velocity
         coefficients["gain"] = gain * (1 - options["dampening"])
         apply_update(op, "momentum", later, coefficients)
 

@@ -1,0 +1,155 @@
+"""Averaging a model's weights over training: evenly (SWA), or with exponential decay (EMA)."""
+
+import copy
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+from .._core.ops.factories import DeviceLike, zeros
+from .._core.tensor import Tensor
+from ..autograd.grad_mode import no_grad
+from ..nn.modules.batchnorm import _BatchNorm
+from ..nn.modules.module import Module
+from .lr_scheduler import LRScheduler
+from .optimizer import Optimizer
+
+__all__ = [
+    "SWALR", "AveragedModel", "get_ema_avg_fn", "get_ema_multi_avg_fn", "get_swa_avg_fn", "get_swa_multi_avg_fn",
+    "update_bn",
+]  # fmt: skip
+
+# Of the average so far, the new value, and how many values the average holds.
+Average: TypeAlias = Callable[[Tensor, Tensor, Any], Tensor]
+AverageInPlace: TypeAlias = Callable[[list[Tensor], list[Tensor], Any], None]
+
+
+def _blend(share: float | None, average: Tensor, value: Tensor, count: Any) -> Tensor:
+    weight = 1 / (int(count) + 1) if share is None else share
+    return average.lerp(value, weight) if average.is_floating_point() else average + (value - average) * weight
+
+
+@no_grad()
+def _each(function: Average, averages: list[Tensor], values: list[Tensor], count: Any) -> None:
+    for average, value in zip(averages, values, strict=True):
+        average.copy_(function(average, value, count))
+
+
+def get_swa_avg_fn() -> Average:
+    """The `avg_fn` that gives all values the same weight."""
+    return functools.partial(_blend, None)
+
+
+def get_ema_avg_fn(decay: float = 0.999) -> Average:
+    """The `avg_fn` that keeps `decay` of the average so far."""
+    if not 0 <= decay <= 1:
+        raise ValueError(f"get_ema_avg_fn: decay must be between 0 and 1, got {decay}")
+    return functools.partial(_blend, 1 - decay)
+
+
+def get_swa_multi_avg_fn() -> AverageInPlace:
+    """`get_swa_avg_fn` as a `multi_avg_fn`."""
+    return functools.partial(_each, get_swa_avg_fn())
+
+
+def get_ema_multi_avg_fn(decay: float = 0.999) -> AverageInPlace:
+    """`get_ema_avg_fn` as a `multi_avg_fn`."""
+    return functools.partial(_each, get_ema_avg_fn(decay))
+
+
+class AveragedModel(Module):
+    """A copy of a model, as `module`, whose parameters are the average of those given to `update_parameters`.
+
+    `avg_fn(average, value, count)` returns the next average; `multi_avg_fn` updates lists of them in place. Buffers are
+    averaged too with `use_buffers`, and otherwise copied.
+    """
+
+    def __init__(
+        self,
+        model: Module,
+        device: DeviceLike = None,
+        avg_fn: Average | None = None,
+        multi_avg_fn: AverageInPlace | None = None,
+        use_buffers: bool = False,
+    ) -> None:
+        super().__init__()
+        if avg_fn is not None and multi_avg_fn is not None:
+            raise AssertionError("AveragedModel: give avg_fn or multi_avg_fn, not both")
+        self.module = copy.deepcopy(model) if device is None else copy.deepcopy(model).to(device=device)
+        self.register_buffer("n_averaged", zeros((), dtype="int64", device=device))
+        self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module(*args, **kwargs)
+
+    @no_grad()
+    def update_parameters(self, model: Module) -> None:
+        """Take the model's present values into the average."""
+        own, given = ([*each.parameters(), *each.buffers()] for each in (self.module, model))
+        given = [value.detach().to(average.device) for average, value in zip(own, given, strict=True)]
+        averaged = len(own) if self.use_buffers else len(list(model.parameters()))
+        if (count := self.n_averaged.cpu()) == 0:
+            averaged = 0
+        elif self.multi_avg_fn is not None:
+            self.multi_avg_fn(own[:averaged], given[:averaged], count)
+        else:
+            _each(self.avg_fn or get_swa_avg_fn(), own[:averaged], given[:averaged], count)
+        for average, value in zip(own[averaged:], given[averaged:], strict=True):
+            average.copy_(value)
+        self.n_averaged += 1
+
+
+@no_grad()
+def update_bn(loader: Iterable[Any], model: Module, device: DeviceLike = None) -> None:
+    """Measure the batch norms' statistics afresh over one pass. Of a list or tuple, the first item goes in."""
+    momenta = {norm: norm.momentum for norm in model.modules() if isinstance(norm, _BatchNorm)}
+    if not momenta:
+        return
+    training = model.training
+    try:
+        for norm in momenta:
+            norm.reset_running_stats()
+            norm.momentum = None
+        model.train()
+        for batch in loader:
+            input = batch[0] if isinstance(batch, list | tuple) else batch
+            model(input if device is None else input.to(device=device))
+    finally:
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
+        model.train(training)
+
+
+class SWALR(LRScheduler):
+    """Moves each rate to `swa_lr` over `anneal_epochs` steps, along a line ("linear") or a cosine ("cos")."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        swa_lr: float | Sequence[float],
+        anneal_epochs: int = 10,
+        anneal_strategy: str = "cos",
+        last_epoch: int = -1,
+    ) -> None:
+        groups = optimizer.param_groups
+        rates = swa_lr if isinstance(swa_lr, Sequence) else [swa_lr] * len(groups)
+        if len(rates) != len(groups):
+            raise ValueError(f"SWALR: {len(groups)} groups need one swa_lr each, got {swa_lr}")
+        if anneal_strategy not in ("cos", "linear"):
+            raise ValueError(f"SWALR: anneal_strategy must be 'cos' or 'linear', got {anneal_strategy!r}")
+        if not isinstance(anneal_epochs, int) or anneal_epochs < 0:
+            raise ValueError(f"SWALR: anneal_epochs must be an integer of at least 0, got {anneal_epochs!r}")
+        for group, rate in zip(groups, rates, strict=True):
+            group["swa_lr"] = rate
+        self.anneal_epochs, self.anneal_strategy = anneal_epochs, anneal_strategy
+        super().__init__(optimizer, last_epoch)
+
+    def _remaining(self, step: int) -> float:
+        """The share of the way that is left."""
+        done = min(1, max(step, 0) / self.anneal_epochs) if self.anneal_epochs else 1
+        return (1 + math.cos(math.pi * done)) / 2 if self.anneal_strategy == "cos" else 1 - done
+
+    def get_lr(self) -> list[Any]:
+        now, before = self._remaining(self._step_count - 1), self._remaining(self._step_count - 2)
+        kept = now / before if before else 0
+        return [group["swa_lr"] + (group["lr"] - group["swa_lr"]) * kept for group in self.optimizer.param_groups]
