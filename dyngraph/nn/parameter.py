@@ -1,10 +1,11 @@
 """The tensors that a module trains."""
 
+from collections.abc import Sequence
 from typing import Any, Self, cast
 
 from .._core.ops.checks import as_tensor_operand
 from .._core.ops.conversions import wrap
-from .._core.ops.factories import empty
+from .._core.ops.factories import DeviceLike, DTypeLike, empty
 from .._core.tensor import Tensor
 
 
@@ -28,3 +29,29 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+class Buffer(Tensor):
+    """A tensor on the memory of `data`. Assigned to a module, it is registered as by `register_buffer`."""
+
+    persistent = True
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
+        values = empty(0) if data is None else as_tensor_operand("Buffer", data)
+        result = cast(Self, wrap(cls, values, values.requires_grad))
+        result.persistent = persistent
+        return result
+
+    __init__ = Parameter.__init__  # type: ignore[assignment]
+
+
+class UninitializedParameter(Parameter):
+    """A lazy layer's parameter before the first input: it has no elements yet."""
+
+    def materialize(self, shape: Sequence[int], device: DeviceLike = None, dtype: DTypeLike = None) -> None:
+        """Become a `Parameter` of that shape, and stay the same object."""
+        self.data = self.new_empty(shape, device=device, dtype=dtype)
+        self.__class__ = Parameter  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return "<UninitializedParameter>"

@@ -291,13 +291,6 @@ def test_extra_state_is_saved_loaded_and_missed():
     assert target.load_state_dict({}, strict=False).missing_keys == ["0._extra_state"]
 
 
-@pytest.mark.parametrize("name", ["_save_to_state_dict", "_load_from_state_dict"])
-def test_an_override_that_is_never_called_is_reported(name):
-    module = type("Custom", (nn.Module,), {name: print})()
-    with pytest.warns(UserWarning, match=f"Custom.{name} is never called"):
-        nn.Sequential(module).load_state_dict({})
-
-
 def test_conversion_goes_through_the_apply_of_each_child():
     class Cached(nn.Module):
         def _apply(self, convert):

@@ -8,10 +8,12 @@ from ..._core.ops.convolution import conv_transpose2d as conv_transpose2d
 from ..._core.ops.convolution import conv_transpose3d as conv_transpose3d
 from ..._core.ops.products import linear as linear
 from .activation import *
+from .alignment_loss import *
 from .attention import *
 from .bilinear_form import *
 from .distance import *
 from .dropout import *
+from .grid import *
 from .loss import *
 from .margin_loss import *
 from .normalization import *

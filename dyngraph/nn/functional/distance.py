@@ -6,9 +6,10 @@ from ..._core.dtypes import promote_types
 from ..._core.layout import broadcast_shapes
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.copying import deliver
+from ..._core.ops.factories import arange
 from ..._core.tensor import Tensor
 
-__all__ = ["cosine_similarity", "normalize", "pairwise_distance"]
+__all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 
 
 def _unit(x: Tensor, p: float, dim: int | Sequence[int] | None, eps: float) -> Tensor:
@@ -47,3 +48,12 @@ def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6,
     lengths = (widened(as_tensor_operand(op, x1)) - widened(as_tensor_operand(op, x2)) + eps).norm(p, -1, keepdim)
     dtype = promote_types(x1.dtype, x2.dtype)
     return lengths.to(dtype) if dtype.is_floating_point else lengths
+
+
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """The p-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    if as_float_operand("pdist", input).ndim != 2 or not p >= 0:
+        raise RuntimeError(f"pdist: expected a matrix and a p of at least 0, got shape {tuple(input.shape)} and {p}")
+    rows, x = arange(len(input), device=input.device), widened(input)
+    first, second = (rows.unsqueeze(1) < rows).nonzero().unbind(1)
+    return (x[first] - x[second]).norm(p, -1).to(input.dtype)

@@ -10,7 +10,7 @@ from .operands import per_axis
 from .padding import pad
 from .pooling import PerAxis
 
-__all__ = ["fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
+__all__ = ["channel_shuffle", "fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
 
 def _image_sizes(op: str, input: Tensor, factor: int) -> tuple[tuple[int, ...], int, int, int]:
@@ -105,3 +105,11 @@ def fold(
     elements = input.reshape(math.prod(planes), patches.area * patches.count)
     image = scatter_sum("fold", elements, 1, patches.places(input), math.prod(patches.padded))
     return pad(image.view(*planes, *patches.padded), [-width for width in patches.borders])
+
+
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Interleave `groups` equal runs of the channels of (N, C, ...)."""
+    shape = as_tensor_operand("channel_shuffle", input).shape
+    if len(shape) < 3 or groups < 1 or shape[1] % groups:
+        raise RuntimeError(f"channel_shuffle: cannot make {groups} groups of the channels of shape {tuple(shape)}")
+    return input.unflatten(1, (groups, shape[1] // groups)).transpose(1, 2).clone().reshape(shape)

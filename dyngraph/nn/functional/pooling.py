@@ -1,16 +1,22 @@
 """Max and average pooling over the last one to three dimensions."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
+from ..._core.ops.custom import with_gradient
 from ..._core.ops.pooling import adaptive, sliding
 from ..._core.tensor import Tensor
+from .operands import per_axis
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d",
     "adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d",
     "avg_pool1d", "avg_pool2d", "avg_pool3d",
+    "lp_pool1d", "lp_pool2d", "lp_pool3d",
     "max_pool1d", "max_pool2d", "max_pool3d",
+    "max_unpool1d", "max_unpool2d", "max_unpool3d",
 ]  # fmt: skip
 
 PerAxis: TypeAlias = int | Sequence[int]
@@ -80,6 +86,67 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
     return _named(op, pool)
 
 
+def _lp_pool(rank: int) -> Callable[..., Tensor]:
+    op = f"lp_pool{rank}d"
+
+    def pool(
+        input: Tensor, norm_type: float, kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool = False
+    ) -> Tensor:
+        """Each window's sum of input ** norm_type, to the power 1 / norm_type. The stride defaults to the window."""
+        x, window = widened(as_float_operand(op, input)), (kernel_size, stride, 0, 1, ceil_mode)
+        if norm_type == 0:
+            raise ValueError(f"{op}: norm_type must not be 0")
+        if math.isinf(norm_type):
+            sign = math.copysign(1, norm_type)
+            largest: Tensor = sliding(op, rank, input.abs() * sign, *window).maximum(False)
+            return largest * sign
+        means = sliding(op, rank, x.pow(norm_type), *window).average(True, None)
+        sums = means * math.prod(per_axis(op, "kernel_size", kernel_size, rank, 1))
+        # The root's slope is infinite at zero.
+        return sums.masked_fill(sums == 0, 0).pow(1 / norm_type).to(input.dtype)
+
+    return _named(op, pool)
+
+
+def _max_unpool(rank: int) -> Callable[..., Tensor]:
+    op = f"max_unpool{rank}d"
+
+    def unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PerAxis = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Zeros, with the values of a max pooling back at its `indices`. `output_size` picks a size that fits."""
+        shape = as_tensor_operand(op, input).shape
+        if len(shape) - rank not in (1, 2) or as_tensor_operand(op, indices).shape != shape:
+            raise RuntimeError(
+                f"{op}: expected {rank + 1}-d or {rank + 2}-d values and indices of one shape, "
+                f"got {tuple(shape)} and {tuple(indices.shape)}"
+            )
+        window, borders = per_axis(op, "kernel_size", kernel_size, rank, 1), per_axis(op, "padding", padding, rank, 0)
+        steps = window if stride is None else per_axis(op, "stride", stride, rank, 1)
+        axes = zip(shape[-rank:], steps, window, borders, strict=True)
+        sizes = [(n - 1) * step + size - 2 * border for n, step, size, border in axes]
+        if output_size is not None:
+            wanted = list(output_size[-rank:])
+            gaps = zip(wanted, sizes, steps, strict=False)
+            if len(output_size) not in (rank, len(shape), rank + 2) or any(abs(a - b) >= step for a, b, step in gaps):
+                raise ValueError(f"{op}: output_size must be within a stride of {sizes}, got {output_size}")
+            sizes = wanted
+        planes = input.new_zeros(*shape[:-rank], math.prod(sizes))
+        places, values = indices.flatten(-rank), input.flatten(-rank)
+        # Overlapping windows may share a place, and then each of them gets its gradient.
+        planes = with_gradient(op, planes.scatter(-1, places, values.detach()), values, lambda g: g.gather(-1, places))
+        return planes.view(*shape[:-rank], *sizes)
+
+    return _named(op, unpool)
+
+
+lp_pool1d, lp_pool2d, lp_pool3d = map(_lp_pool, (1, 2, 3))
+max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, (1, 2, 3))
 max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
 avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))
 adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max_pool, (1, 2, 3))

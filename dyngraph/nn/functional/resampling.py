@@ -11,7 +11,7 @@ from ..._core.ops.pooling import adaptive
 from ..._core.tensor import Tensor
 from .operands import per_axis
 
-__all__ = ["interpolate", "upsample"]
+__all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
 
 
 class _Filter(NamedTuple):
@@ -19,7 +19,7 @@ class _Filter(NamedTuple):
     weights: Callable[[Tensor], Tensor]  # of the distance
 
 
-def _cubic(a: float) -> _Filter:
+def cubic(a: float) -> _Filter:
     """Keys' cubic convolution kernel, whose slope at distance 1 is `a`."""
 
     def weights(d: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ _FILTERS = {
     "linear": (1, _TENT, None),
     "bilinear": (2, _TENT, _TENT),
     "trilinear": (3, _TENT, None),
-    "bicubic": (2, _cubic(-0.75), _cubic(-0.5)),
+    "bicubic": (2, cubic(-0.75), cubic(-0.5)),
 }
 _MODES = (*_OFFSETS, *_FILTERS, "area")
 
@@ -156,3 +156,17 @@ def upsample(
 ) -> Tensor:
     """The older name of `interpolate`."""
     return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+def upsample_nearest(
+    input: Tensor, size: int | Sequence[int] | None = None, scale_factor: float | Sequence[float] | None = None
+) -> Tensor:
+    """An older name of `interpolate`."""
+    return interpolate(input, size, scale_factor)
+
+
+def upsample_bilinear(
+    input: Tensor, size: int | Sequence[int] | None = None, scale_factor: float | Sequence[float] | None = None
+) -> Tensor:
+    """An older name of `interpolate` with mode 'bilinear' and `align_corners`."""
+    return interpolate(input, size, scale_factor, "bilinear", True)

@@ -1,6 +1,7 @@
 """The layers, a family a file. Pickled models name these files, so a class never moves."""
 
 from .activation import *
+from .adaptive import *
 from .attention import *
 from .batchnorm import *
 from .container import *
@@ -9,6 +10,7 @@ from .distance import *
 from .dropout import *
 from .flatten import *
 from .instancenorm import *
+from .lazy import *
 from .linear import *
 from .loss import *
 from .module import Module as Module

@@ -15,6 +15,8 @@ __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 class ChannelNorm(Affine):
     """A norm with a weight, a bias and running statistics for each channel, all of them optional."""
 
+    _version = 2
+
     def __init__(
         self,
         num_features: int,
@@ -46,6 +48,10 @@ class ChannelNorm(Affine):
         self.reset_running_stats()
         self.reset_parameters()
 
+    def _may_be_missing(self, name: str, version: int | None) -> bool:
+        # Many published weights are older than the counter.
+        return name == "num_batches_tracked" and (version or 1) < 2
+
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
         if self.track_running_stats:
@@ -61,16 +67,22 @@ class ChannelNorm(Affine):
         return f"{self.num_features}, {self._repr_keywords('eps', 'momentum', 'affine', 'track_running_stats')}"
 
 
+_NormBase = ChannelNorm
+
+
 class _BatchNorm(ChannelNorm):
     """With `momentum=None`, the running statistics are the plain average over all batches."""
 
     _ranks: ClassVar[tuple[int, ...]]
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _check_input_dim(self, input: Tensor) -> None:
         op = type(self).__name__
         if as_tensor_operand(op, input).ndim not in self._ranks:
             wanted = " or ".join(f"{rank}-d" for rank in self._ranks)
             raise ValueError(f"{op}: expected a {wanted} input, got shape {tuple(input.shape)}")
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
         mean, variance, seen = self.running_mean, self.running_var, self.num_batches_tracked
         if not self.training:
             return batch_norm(input, mean, variance, self.weight, self.bias, mean is None, 0, self.eps)

@@ -1,5 +1,6 @@
 """Modules that hold other modules, or parameters, in a list or a dictionary."""
 
+import itertools
 import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
@@ -177,6 +178,13 @@ class Sequential(_List):
     def __add__(self, other: Iterable[Any]) -> "Sequential":
         return Sequential(*self).extend(other)
 
+    def __mul__(self, count: int) -> "Sequential":
+        if operator.index(count) <= 0:
+            raise ValueError(f"Sequential: can only be repeated a positive number of times, got {count}")
+        return Sequential(*list(self) * count)
+
+    __rmul__ = __mul__
+
     def forward(self, input: Any) -> Any:
         attributes = self.__dict__
         for name in self._module_names:
@@ -193,6 +201,15 @@ class ModuleList(_List):
 
     def _like(self, items: list[tuple[str, Any]]) -> "ModuleList":
         return ModuleList(value for _, value in items)
+
+    def _repr_children(self) -> list[str]:
+        """Neighbours that read the same share an entry."""
+        lines, start = [], 0
+        for text, run in itertools.groupby(map(repr, self)):
+            count = len(list(run))
+            lines.append(f"({start}): {text}" if count == 1 else f"({start}-{start + count - 1}): {count} x {text}")
+            start += count
+        return lines
 
 
 class ParameterList(_OfParameters, _List):
@@ -230,3 +247,23 @@ class ParameterDict(_OfParameters, _Dict):
     def get(self, key: str, default: Any = None) -> Any:
         """The parameter of that name, or the default."""
         return self._held.get(key, default)
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """The parameter of that name, which is `default` if there was none."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def popitem(self) -> tuple[str, Any]:
+        """Remove the newest parameter, and return it with its name."""
+        if not len(self):
+            raise KeyError("popitem: the ParameterDict is empty")
+        key = next(reversed(self))
+        return key, self.pop(key)
+
+    def copy(self) -> "ParameterDict":
+        """Another dictionary of the same parameters."""
+        return ParameterDict(self.items())
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._held)

@@ -82,11 +82,15 @@ class _ConvNd(Weighted):
             totals = [2 * width for width in self.padding]
         return [width for total in reversed(totals) for width in (total // 2, total - total // 2)]
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """`forward` with other weights, which subclasses derive from their own."""
         padding = self.padding
         if self.padding_mode != "zeros":
             input, padding = pad(input, self._borders(), self.padding_mode), "valid"
-        return _CONVOLVE[self._rank](input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return _CONVOLVE[self._rank](input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         none = (0,) * self._rank

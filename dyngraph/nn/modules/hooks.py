@@ -1,27 +1,36 @@
-"""Hooks around `forward`. While no module has any, calling a module runs no code of this file."""
+"""Hooks around a module's calls and state. While no module has a call hook, a call runs no code of this file."""
 
+import warnings
 import weakref
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import Any, Self, TypeAlias
 
 from ..._core.caller import Caller
+from .backward_hooks import BackwardHooks
+
+Function: TypeAlias = Callable[..., Any]
+
+CALL_KINDS = ("forward_pre", "forward", "backward_pre", "backward")
 
 _in_use: set[weakref.ref["Hook"]] = set()
 
 
 class Hook:
-    """A registered function. Calls of modules look for hooks only for as long as one of these exists."""
+    """A registered function. Calls of modules look for hooks only for as long as one of `CALL_KINDS` exists."""
 
-    def __init__(self, function: Callable[..., Any], before: bool, with_kwargs: bool) -> None:
+    def __init__(self, function: Function, kind: str, with_kwargs: bool = False, always_call: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"a hook must be callable, got {function!r}")
-        self.function, self.before, self.with_kwargs = function, before, with_kwargs
-        _in_use.add(weakref.ref(self, _retire))
-        Hookable.__call__ = _call_with_hooks  # type: ignore[method-assign, assignment]
+        if isinstance(kind, bool):  # older pickles say only whether the hook comes before `forward`
+            kind = "forward_pre" if kind else "forward"
+        self.function, self.kind, self.with_kwargs, self.always_call = function, kind, with_kwargs, always_call
+        if kind in CALL_KINDS:
+            _in_use.add(weakref.ref(self, _retire))
+            Hookable.__call__ = _call_with_hooks  # type: ignore[method-assign, assignment]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The function comes as state, since it may lead back to the module.
-        return Hook, (print, self.before, self.with_kwargs), vars(self)
+        return Hook, (print, self.kind), vars(self)
 
 
 def _retire(reference: weakref.ref[Hook]) -> None:
@@ -34,7 +43,7 @@ class RemovableHandle:
     """Takes a hook off its module, by `remove()` or at the end of a `with` block."""
 
     def __init__(self, module: "Hookable", hook: Hook) -> None:
-        self._module, self._hook = weakref.ref(module), weakref.ref(hook)
+        self._module, self._hook, self.id = weakref.ref(module), weakref.ref(hook), id(hook)
 
     def remove(self) -> None:
         """Take the hook off. A second call does nothing."""
@@ -50,50 +59,165 @@ class RemovableHandle:
     def __reduce__(self) -> tuple[Any, ...]:
         module, hook = self._module(), self._hook()
         if module is None or hook is None:
-            module, hook = Hookable(), Hook(print, True, False)
+            module, hook = Hookable(), Hook(print, "removed")
         return RemovableHandle, (module, hook)
+
+
+class HookView(MutableMapping[int, Function]):
+    """A module's hooks of one kind, by their handles' ids. Programs list, replace and clear hooks through it."""
+
+    def __init__(self, module: "Hookable", kind: str) -> None:
+        self._module, self._kind = module, kind
+
+    def _hooks(self) -> dict[int, Hook]:
+        return {id(hook): hook for hook in self._module._call_hooks if hook.kind == self._kind}
+
+    def __getitem__(self, key: int) -> Function:
+        return self._hooks()[key].function
+
+    def __setitem__(self, key: int, function: Function) -> None:
+        if key in self:
+            self._hooks()[key].function = function
+        else:
+            self._module._add_hook(Hook(function, self._kind))
+
+    def __delitem__(self, key: int) -> None:
+        RemovableHandle(self._module, self._hooks()[key]).remove()
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._hooks())
+
+    def __len__(self) -> int:
+        return len(self._hooks())
+
+    def copy(self) -> dict[int, Function]:
+        """The hooks as they are now."""
+        return dict(self)
+
+
+def _view(kind: str) -> Any:
+    def replace(module: "Hookable", given: Mapping[int, Function]) -> None:
+        view, wanted = HookView(module, kind), dict(given)
+        for key in view.keys() - wanted.keys():
+            del view[key]
+        view.update(wanted)
+
+    return property(lambda module: HookView(module, kind), replace)
 
 
 class Hookable(Caller):
     """The part of `Module` that keeps hooks."""
 
-    forward: Callable[..., Any]
-    _call_hooks: tuple[Hook, ...] = ()
+    forward: Function
+    _call_hooks: tuple[Hook, ...] = ()  # of all kinds; pickles store this name
+
+    _forward_pre_hooks, _forward_hooks, _backward_pre_hooks, _backward_hooks = map(_view, CALL_KINDS)
 
     def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+        self, hook: Function, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args)` before `forward`. A result other than None replaces the arguments.
 
         With `with_kwargs` it is `hook(module, args, kwargs)`, and a result is the pair of them.
         """
-        return self._add_hook(Hook(hook, True, with_kwargs), prepend)
+        return self._add_hook(Hook(hook, "forward_pre", with_kwargs), prepend)
 
     def register_forward_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+        self, hook: Function, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args, output)` after `forward`. A result other than None replaces the output.
 
-        With `with_kwargs` it is `hook(module, args, kwargs, output)`.
+        With `with_kwargs` it is `hook(module, args, kwargs, output)`. With `always_call` it runs after an error too.
         """
-        return self._add_hook(Hook(hook, False, with_kwargs), prepend)
+        return self._add_hook(Hook(hook, "forward", with_kwargs, always_call), prepend)
 
-    def _add_hook(self, hook: Hook, prepend: bool) -> RemovableHandle:
+    def register_full_backward_pre_hook(self, hook: Function, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_output)` with the tuple of the outputs' gradients. A result replaces that tuple."""
+        return self._add_hook(Hook(hook, "backward_pre"), prepend)
+
+    def register_full_backward_hook(self, hook: Function, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` once the positional arguments have their gradients.
+
+        A result replaces `grad_input`. Each tuple has None for whatever has no gradient.
+        """
+        return self._add_hook(Hook(hook, "backward"), prepend)
+
+    def register_backward_hook(self, hook: Function) -> RemovableHandle:
+        """The older name of `register_full_backward_hook`."""
+        return self.register_full_backward_hook(hook)
+
+    def register_state_dict_pre_hook(self, hook: Function) -> RemovableHandle:
+        """Call `hook(module, prefix, keep_vars)` before `state_dict` reads this module."""
+        return self._add_hook(Hook(hook, "state_pre"))
+
+    def register_state_dict_post_hook(self, hook: Function) -> RemovableHandle:
+        """Call `hook(module, state_dict, prefix, local_metadata)` after `state_dict`. It may change the state."""
+        return self._add_hook(Hook(hook, "state"))
+
+    _register_state_dict_hook = register_state_dict_post_hook
+
+    def register_load_state_dict_pre_hook(self, hook: Function) -> RemovableHandle:
+        """Call `hook(module, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)`.
+
+        It runs before this module loads, and may change the state, which is a copy of the caller's, and the lists.
+        """
+        return self._add_hook(Hook(hook, "load_pre"))
+
+    def _register_load_state_dict_pre_hook(self, hook: Function, with_module: bool = False) -> RemovableHandle:
+        return self._add_hook(Hook(hook, "load_pre" if with_module else "load_pre_without_module"))
+
+    def register_load_state_dict_post_hook(self, hook: Function) -> RemovableHandle:
+        """Call `hook(module, incompatible_keys)` once this module and its children are loaded. It may edit the keys."""
+        return self._add_hook(Hook(hook, "load"))
+
+    def _add_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         self._call_hooks = (hook, *self._call_hooks) if prepend else (*self._call_hooks, hook)
         return RemovableHandle(self, hook)
 
+    def _hooked(self, kind: str) -> list[Function]:
+        return [hook.function for hook in self._call_hooks if hook.kind == kind]
+
+
+# Its hooks run for every module, before the module's own.
+EVERY_MODULE = Hookable()
+
+
+def _before(hooks: tuple[Hook, ...], module: Hookable, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    for hook in hooks:
+        if hook.kind == "forward_pre" and not hook.with_kwargs:
+            if (result := hook.function(module, args)) is not None:
+                args = result if isinstance(result, tuple) else (result,)
+        elif hook.kind == "forward_pre" and (result := hook.function(module, args, kwargs)) is not None:
+            if not isinstance(result, tuple) or len(result) != 2:
+                raise RuntimeError(f"a forward pre-hook with kwargs must return None or (args, kwargs), got {result!r}")
+            args, kwargs = result
+    return args, kwargs
+
+
+def _after(hook: Hook, module: Hookable, args: Any, kwargs: Any, output: Any) -> Any:
+    result = hook.function(module, args, kwargs, output) if hook.with_kwargs else hook.function(module, args, output)
+    return output if result is None else result
+
 
 def _call_with_hooks(module: Hookable, /, *args: Any, **kwargs: Any) -> Any:
-    hooks = module._call_hooks
-    for hook in hooks:
-        if hook.before and hook.with_kwargs:
-            args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
-        elif hook.before and (result := hook.function(module, args)) is not None:
-            args = result if isinstance(result, tuple) else (result,)
-    output = module.forward(*args, **kwargs)
-    for hook in hooks:
-        if not hook.before:
-            given = (args, kwargs) if hook.with_kwargs else (args,)
-            if (result := hook.function(module, *given, output)) is not None:
-                output = result
-    return output
+    hooks = EVERY_MODULE._call_hooks + module._call_hooks
+    if not hooks:
+        return module.forward(*args, **kwargs)
+    waiting, output = [hook for hook in hooks if hook.kind == "forward"], None
+    early, late = ([hook.function for hook in hooks if hook.kind == kind] for kind in ("backward_pre", "backward"))
+    backward = BackwardHooks(module, early, late) if early or late else None
+    try:
+        args, kwargs = _before(hooks, module, args, kwargs)
+        if backward is not None:
+            args = backward.inputs(args)
+        output = module.forward(*args, **kwargs)
+        while waiting:
+            output = _after(waiting.pop(0), module, args, kwargs, output)
+    except Exception:
+        for hook in waiting:
+            try:
+                output = _after(hook, module, args, kwargs, output) if hook.always_call else output
+            except Exception as error:
+                warnings.warn(f"a forward hook raised {error!r} while another error was on its way", stacklevel=2)
+        raise
+    return output if backward is None else backward.outputs(output)

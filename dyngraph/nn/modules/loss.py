@@ -1,8 +1,9 @@
 """The loss functions as modules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..._core.tensor import Tensor
+from ..functional.alignment_loss import ctc_loss
 from ..functional.loss import chosen_reduction, cross_entropy, l1_loss, mse_loss, nll_loss
 from ..functional.margin_loss import (
     cosine_embedding_loss,
@@ -29,6 +30,7 @@ from .module import Module
 __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
+    "CTCLoss",
     "CosineEmbeddingLoss",
     "CrossEntropyLoss",
     "GaussianNLLLoss",
@@ -56,9 +58,21 @@ class _Loss(Module):
         self.reduction = chosen_reduction(size_average, reduce, reduction)
 
 
-class _ClassLoss(_Loss):
+class _WeightedLoss(_Loss):
     weight: Tensor | None
 
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(size_average, reduce, reduction)
+        self.register_buffer("weight", weight)
+
+
+class _ClassLoss(_WeightedLoss):
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -67,8 +81,7 @@ class _ClassLoss(_Loss):
         reduce: bool | None = None,
         reduction: str = "mean",
     ) -> None:
-        super().__init__(size_average, reduce, reduction)
-        self.register_buffer("weight", weight)
+        super().__init__(weight, size_average, reduce, reduction)
         self.ignore_index = ignore_index
 
 
@@ -114,18 +127,8 @@ class CrossEntropyLoss(_ClassLoss):
         )
 
 
-class BCELoss(_Loss):
+class BCELoss(_WeightedLoss):
     """`binary_cross_entropy` as a module. The weight is a buffer."""
-
-    def __init__(
-        self,
-        weight: Tensor | None = None,
-        size_average: bool | None = None,
-        reduce: bool | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(size_average, reduce, reduction)
-        self.register_buffer("weight", weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
@@ -152,18 +155,8 @@ class BCEWithLogitsLoss(_Loss):
         )
 
 
-class MultiLabelSoftMarginLoss(_Loss):
+class MultiLabelSoftMarginLoss(_WeightedLoss):
     """`multilabel_soft_margin_loss` as a module. The weight is a buffer."""
-
-    def __init__(
-        self,
-        weight: Tensor | None = None,
-        size_average: bool | None = None,
-        reduce: bool | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(size_average, reduce, reduction)
-        self.register_buffer("weight", weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return multilabel_soft_margin_loss(input, target, self.weight, reduction=self.reduction)
@@ -368,3 +361,22 @@ class MultiLabelMarginLoss(_Loss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return multilabel_margin_loss(input, target, reduction=self.reduction)
+
+
+class CTCLoss(_Loss):
+    """`ctc_loss` as a module."""
+
+    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
+        super().__init__(reduction=reduction)
+        self.blank = blank
+        self.zero_infinity = zero_infinity
+
+    def forward(
+        self,
+        log_probs: Tensor,
+        targets: Tensor,
+        input_lengths: Tensor | Sequence[int],
+        target_lengths: Tensor | Sequence[int],
+    ) -> Tensor:
+        options = self.blank, self.reduction, self.zero_infinity
+        return ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)

@@ -1,26 +1,21 @@
 """The base class of layers and models."""
 
+import builtins
 import copyreg
-import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
 
-from ..._core.ops.factories import DeviceLike, empty
+from ..._core.dtypes import DType
+from ..._core.ops.factories import DeviceLike, empty, empty_like
 from ..._core.tensor import Tensor
 from ...autograd.grad_mode import no_grad
-from ..parameter import Parameter
-from .hooks import Hookable
+from ..parameter import Buffer, Parameter
+from .hooks import EVERY_MODULE, Function, Hook, RemovableHandle
 from .members import BUFFERS, KINDS, MODULES, PARAMETERS, Members, members_property, unregister
+from .state import IncompatibleKeys as IncompatibleKeys
+from .state import Stateful
 
-EXTRA_STATE = "_extra_state"
-
-
-class IncompatibleKeys(NamedTuple):
-    """What `load_state_dict` did not find, and what it had no place for."""
-
-    missing_keys: list[str]
-    unexpected_keys: list[str]
+_IncompatibleKeys = IncompatibleKeys
 
 
 def _not_implemented(self: "Module", *args: Any, **kwargs: Any) -> Any:
@@ -32,21 +27,26 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Module(Hookable):
+class Module(Stateful):
     """A layer or a model: a `forward` method, and the parameters, buffers and modules assigned to its attributes."""
 
     training: bool
     forward: Callable[..., Any] = _not_implemented
 
     _parameter_names: dict[str, bool]
-    _buffer_names: dict[str, bool]
     _module_names: dict[str, bool]
     _parameters: Members = members_property(PARAMETERS)
     _buffers: Members = members_property(BUFFERS)
     _modules: Members = members_property(MODULES)
 
-    def __init__(self) -> None:
+    call_super_init = False  # whether `__init__` goes on to the classes after Module
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         vars(self).update({kind: {} for kind in KINDS}, training=True)
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+        elif args or kwargs:
+            raise TypeError(f"{type(self).__name__}: Module.__init__ takes no arguments, got {[*args, *kwargs]}")
 
     # Members
 
@@ -57,11 +57,14 @@ class Module(Hookable):
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = vars(self)
         if isinstance(value, Parameter) or name in attributes.get(PARAMETERS, ()):
-            self._parameters[name] = self._checked_member(name, value, Parameter)
+            self._parameters[name] = self._admitted(name, value, Parameter)
         elif isinstance(value, Module) or name in attributes.get(MODULES, ()):
-            self._modules[name] = self._checked_member(name, value, Module)
+            self._modules[name] = self._admitted(name, value, Module)
+        elif isinstance(value, Buffer):
+            self._buffers[name] = self._admitted(name, value, Tensor)
+            self._buffer_names[name] = value.persistent
         elif name in attributes.get(BUFFERS, ()):
-            attributes[name] = self._checked_member(name, value, Tensor)
+            attributes[name] = self._admitted(name, value, Tensor)
         else:
             super().__setattr__(name, value)
 
@@ -69,21 +72,30 @@ class Module(Hookable):
         super().__delattr__(name)
         unregister(vars(self), name)
 
-    def _checked_member(self, name: str, value: Any, kind: type) -> Any:
+    def _checked_member(self, name: str, value: Any, kind: "builtins.type") -> Any:
         if value is not None and not isinstance(value, kind):
             raise TypeError(
                 f"{type(self).__name__}: {name!r} must be a {kind.__name__} or None, got {type(value).__name__}"
             )
         return value
 
-    def _register_member(self, op: str, members: Members, name: str, value: Any, kind: type) -> None:
+    def _admitted(self, name: str, value: Any, kind: "builtins.type") -> Any:
+        """A new member, checked, and as the registration hooks leave it."""
+        self._checked_member(name, value, kind)
+        if EVERY_MODULE._call_hooks:
+            for hook in EVERY_MODULE._hooked({Parameter: PARAMETERS, Tensor: BUFFERS, Module: MODULES}[kind]):
+                if (result := hook(self, name, value)) is not None:
+                    value = result
+        return value
+
+    def _register_member(self, op: str, members: Members, name: str, value: Any, kind: "builtins.type") -> None:
         if not isinstance(name, str):
             raise TypeError(f"{op}: the name must be a string, got {name!r}")
         if not name or "." in name:
             raise KeyError(f"{op}: the name must not be empty or contain a dot, got {name!r}")
         if name not in members and hasattr(self, name):
             raise KeyError(f"{op}: {type(self).__name__} already has an attribute {name!r}")
-        members[name] = self._checked_member(name, value, kind)
+        members[name] = self._admitted(name, value, kind)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter, or with None keep its place."""
@@ -100,10 +112,9 @@ class Module(Hookable):
 
     register_module = add_module
 
-    def _members_of(self, kind: str) -> list[tuple[str, Any]]:
-        """The members of one kind that are not None."""
-        attributes = vars(self)
-        return [(name, attributes[name]) for name in getattr(self, kind) if attributes[name] is not None]
+    @property
+    def _non_persistent_buffers_set(self) -> frozenset[str]:
+        return frozenset(name for name, persistent in self._buffer_names.items() if not persistent)
 
     def _member_at(self, op: str, target: str, kind: str) -> Any:
         path, _, name = target.rpartition(".")
@@ -115,6 +126,16 @@ class Module(Hookable):
     def get_submodule(self, target: str) -> Any:
         """The module at a dotted path."""
         return self._member_at("get_submodule", target, MODULES) if target else self
+
+    def set_submodule(self, target: str, module: "Module", strict: bool = False) -> None:
+        """Put a module at a dotted path, whose parent must exist. With `strict`, it must replace another."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(f"set_submodule: expected a path and a module, got {target!r} and {type(module).__name__}")
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            self._member_at("set_submodule", target, MODULES)
+        setattr(parent, name, module)
 
     def get_parameter(self, target: str) -> Any:
         """The parameter at a dotted path."""
@@ -141,9 +162,9 @@ class Module(Hookable):
                 if module._module_names:
                     pending += [(_joined(path, name), child) for name, child in reversed(module._members_of(MODULES))]
 
-    def modules(self) -> Iterator["Module"]:
+    def modules(self, remove_duplicate: bool = True) -> Iterator["Module"]:
         """This module and all below it, each once."""
-        return (module for _, module in self.named_modules())
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """The modules directly below this one, each once, with their names."""
@@ -156,10 +177,19 @@ class Module(Hookable):
     def _members_below(
         self, kind: str, prefix: str, recurse: bool, remove_duplicate: bool
     ) -> Iterator[tuple[str, Any]]:
+        return self._named_members(lambda module: module._members_of(kind), prefix, recurse, remove_duplicate)
+
+    def _named_members(
+        self,
+        get_members_fn: Callable[["Module"], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, Any]]:
         seen = set()
         for path, module in self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]:
-            for name, member in module._members_of(kind):
-                if not remove_duplicate or id(member) not in seen:
+            for name, member in get_members_fn(module):
+                if member is not None and (not remove_duplicate or id(member) not in seen):
                     seen.add(id(member))
                     yield _joined(path, name), member
 
@@ -228,9 +258,9 @@ class Module(Hookable):
 
     # Devices and dtypes
 
-    def _apply(self, convert: Callable[[Tensor], Tensor]) -> Self:
+    def _apply(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Parameters stay the same objects, so optimizers hold. A subclass extends this for tensors of its own."""
-        for child in self.children():
+        for child in self.children() if recurse else ():
             child._apply(convert)
         with no_grad():
             for parameter in self.parameters(recurse=False):
@@ -282,77 +312,22 @@ class Module(Hookable):
         """Cast the floating-point tensors to float64."""
         return self.to(dtype="float64")
 
-    # State
+    def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
+        """Give the parameters and buffers fresh memory on a device, without copying their values."""
 
-    def get_extra_state(self) -> Any:
-        """What else `state_dict` is to hold of this module. Subclasses define it together with `set_extra_state`."""
-        raise NotImplementedError(f"{type(self).__name__} has no get_extra_state method")
+        def fresh(tensor: Tensor) -> Tensor:
+            return empty_like(tensor, device=device)
 
-    def set_extra_state(self, state: Any) -> None:
-        """Take back, in `load_state_dict`, what `get_extra_state` gave."""
-        raise NotImplementedError(f"{type(self).__name__} has no set_extra_state method")
+        return self._apply(fresh) if recurse else self._apply(fresh, False)
 
-    def _own_state(self) -> list[tuple[str, Tensor]]:
-        for name in ("_save_to_state_dict", "_load_from_state_dict"):
-            if hasattr(type(self), name):
-                warnings.warn(
-                    f"{type(self).__name__}.{name} is never called; use get_extra_state and set_extra_state",
-                    stacklevel=3,
-                )
-        return self._members_of(PARAMETERS) + [
-            item for item in self._members_of(BUFFERS) if self._buffer_names[item[0]]
-        ]
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """A hint: a module always runs eagerly."""
 
-    def state_dict(
-        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
-    ) -> dict[str, Any]:
-        """The parameters and persistent buffers by dotted name. They share the module's memory."""
-        state = OrderedDict() if destination is None else destination
-        for name, tensor in self._own_state():
-            state[prefix + name] = tensor if keep_vars else tensor.detach()
-        if type(self).get_extra_state is not Module.get_extra_state:
-            state[prefix + EXTRA_STATE] = self.get_extra_state()
-        for name, child in self._members_of(MODULES):
-            child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        return state
+    def type(self, dst_type: DType | str) -> Self:
+        """Cast all parameters and buffers, the integer ones too, by `Tensor.type`."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
 
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> IncompatibleKeys:
-        """Copy a state in; with `assign`, take over its tensors' memory, dtype and device.
-
-        Every mismatch is reported in one error, before anything changes. Unless `strict`, keys may be missing or extra.
-        """
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
-        own: dict[str, Tensor] = {}
-        takers = {}
-        for path, module in self.named_modules(remove_duplicate=False):
-            own |= {_joined(path, name): tensor for name, tensor in module._own_state()}
-            if type(module).set_extra_state is not Module.set_extra_state:
-                takers[_joined(path, EXTRA_STATE)] = module
-        wanted = own | takers
-        keys = IncompatibleKeys([k for k in wanted if k not in state_dict], [k for k in state_dict if k not in wanted])
-        pairs = {key: (tensor, state_dict[key]) for key, tensor in own.items() if key in state_dict}
-        problems = [f"{key!r} {problem}" for key, pair in pairs.items() if (problem := _mismatch(*pair, assign))]
-        if strict:
-            labelled = zip(("Missing", "Unexpected"), keys, strict=True)
-            problems += [f"{label} key(s): {', '.join(map(repr, names))}" for label, names in labelled if names]
-        if problems:
-            raise RuntimeError(
-                "\n  ".join([f"load_state_dict: the state does not fit {type(self).__name__}:", *problems])
-            )
-        with no_grad():
-            for tensor, value in pairs.values():
-                if assign:
-                    tensor.grad = None
-                    tensor._share(value)
-                else:
-                    tensor.copy_(value)
-        for key, module in takers.items():
-            if key in state_dict:
-                module.set_extra_state(state_dict[key])
-        return keys
+    # Copying
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         # A plain object's pickle, which names nothing of the native base class.
@@ -367,6 +342,9 @@ class Module(Hookable):
 
     # Printing
 
+    def _get_name(self) -> str:
+        return type(self).__name__
+
     def extra_repr(self) -> str:
         """The settings that `repr` shows."""
         return ""
@@ -376,19 +354,51 @@ class Module(Hookable):
         shown = [*names, *(name for name, default in defaults.items() if getattr(self, name) != default)]
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
 
+    def _repr_children(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+
     def __repr__(self) -> str:
         lines = self.extra_repr().splitlines()
         if len(lines) <= 1 and not self._modules:
-            return f"{type(self).__name__}({''.join(lines)})"
-        lines += [f"({name}): {child!r}" for name, child in self._modules.items()]
-        return "\n".join([f"{type(self).__name__}(", *lines]).replace("\n", "\n  ") + "\n)"
+            return f"{self._get_name()}({''.join(lines)})"
+        return "\n".join([f"{self._get_name()}(", *lines, *self._repr_children()]).replace("\n", "\n  ") + "\n)"
 
 
-def _mismatch(tensor: Tensor, value: object, assign: bool) -> str | None:
-    if not isinstance(value, Tensor):
-        return f"must be a tensor, got {type(value).__name__}"
-    if value.shape != tensor.shape:
-        return f"has a size mismatch: shape {tuple(value.shape)} in the state, {tuple(tensor.shape)} in the module"
-    if assign and tensor.requires_grad and not value.is_floating_point():
-        return f"needs a gradient, so it cannot become {value.dtype.name}"
-    return None
+def register_module_forward_pre_hook(hook: Function) -> RemovableHandle:
+    """`Module.register_forward_pre_hook` for every module. Global hooks run before a module's own."""
+    return EVERY_MODULE.register_forward_pre_hook(hook)
+
+
+def register_module_forward_hook(
+    hook: Function, *, with_kwargs: bool = False, always_call: bool = False
+) -> RemovableHandle:
+    """`Module.register_forward_hook` for every module."""
+    return EVERY_MODULE.register_forward_hook(hook, with_kwargs=with_kwargs, always_call=always_call)
+
+
+def register_module_full_backward_pre_hook(hook: Function) -> RemovableHandle:
+    """`Module.register_full_backward_pre_hook` for every module."""
+    return EVERY_MODULE.register_full_backward_pre_hook(hook)
+
+
+def register_module_full_backward_hook(hook: Function) -> RemovableHandle:
+    """`Module.register_full_backward_hook` for every module."""
+    return EVERY_MODULE.register_full_backward_hook(hook)
+
+
+register_module_backward_hook = register_module_full_backward_hook
+
+
+def register_module_parameter_registration_hook(hook: Function) -> RemovableHandle:
+    """Call `hook(module, name, parameter)` whenever a module is given a parameter. A result takes its place."""
+    return EVERY_MODULE._add_hook(Hook(hook, PARAMETERS))
+
+
+def register_module_buffer_registration_hook(hook: Function) -> RemovableHandle:
+    """Call `hook(module, name, buffer)` whenever a module is given a buffer. A result takes its place."""
+    return EVERY_MODULE._add_hook(Hook(hook, BUFFERS))
+
+
+def register_module_module_registration_hook(hook: Function) -> RemovableHandle:
+    """Call `hook(module, name, child)` whenever a module is given a child. A result takes its place."""
+    return EVERY_MODULE._add_hook(Hook(hook, MODULES))

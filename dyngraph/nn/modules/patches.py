@@ -1,11 +1,11 @@
 """Layers that move an image's patches into its channels, and back."""
 
 from ..._core.tensor import Tensor
-from ..functional.patches import fold, pixel_shuffle, pixel_unshuffle, unfold
+from ..functional.patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, unfold
 from ..functional.pooling import PerAxis
 from .module import Module
 
-__all__ = ["Fold", "PixelShuffle", "PixelUnshuffle", "Unfold"]
+__all__ = ["ChannelShuffle", "Fold", "PixelShuffle", "PixelUnshuffle", "Unfold"]
 
 
 class PixelShuffle(Module):
@@ -74,3 +74,17 @@ class Fold(_Windows):
 
     def extra_repr(self) -> str:
         return f"{self._repr_keywords('output_size')}, {super().extra_repr()}"
+
+
+class ChannelShuffle(Module):
+    """`channel_shuffle` as a layer."""
+
+    def __init__(self, groups: int) -> None:
+        super().__init__()
+        self.groups = groups
+
+    def forward(self, input: Tensor) -> Tensor:
+        return channel_shuffle(input, self.groups)
+
+    def extra_repr(self) -> str:
+        return self._repr_keywords("groups")

@@ -1,6 +1,6 @@
 """Pooling layers in one to three dimensions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._core.tensor import Tensor
@@ -12,7 +12,9 @@ __all__ = [
     "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d",
     "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AdaptiveMaxPool3d",
     "AvgPool1d", "AvgPool2d", "AvgPool3d",
+    "LPPool1d", "LPPool2d", "LPPool3d",
     "MaxPool1d", "MaxPool2d", "MaxPool3d",
+    "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d",
 ]  # fmt: skip
 
 
@@ -104,6 +106,41 @@ class _AdaptiveAvgPoolNd(Module):
         return self._repr_keywords("output_size")
 
 
+class _LPPoolNd(Module):
+    _pool: Callable[..., Tensor]
+
+    def __init__(
+        self, norm_type: float, kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool = False
+    ) -> None:
+        super().__init__()
+        self.norm_type = norm_type
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.ceil_mode = ceil_mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._pool(input, float(self.norm_type), self.kernel_size, self.stride, self.ceil_mode)
+
+    def extra_repr(self) -> str:
+        return self._repr_keywords("norm_type", "kernel_size", "stride", "ceil_mode")
+
+
+class _MaxUnpoolNd(Module):
+    _pool: Callable[..., Tensor]
+
+    def __init__(self, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.stride = kernel_size if stride is None else stride
+        self.padding = padding
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        return self._pool(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+
+    def extra_repr(self) -> str:
+        return self._repr_keywords("kernel_size", "stride", "padding")
+
+
 class MaxPool1d(_MaxPoolNd):
     """`max_pool1d` as a layer."""
 
@@ -174,3 +211,39 @@ class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """`adaptive_avg_pool3d` as a layer."""
 
     _pool = staticmethod(pooling.adaptive_avg_pool3d)
+
+
+class LPPool1d(_LPPoolNd):
+    """`lp_pool1d` as a layer."""
+
+    _pool = staticmethod(pooling.lp_pool1d)
+
+
+class LPPool2d(_LPPoolNd):
+    """`lp_pool2d` as a layer."""
+
+    _pool = staticmethod(pooling.lp_pool2d)
+
+
+class LPPool3d(_LPPoolNd):
+    """`lp_pool3d` as a layer."""
+
+    _pool = staticmethod(pooling.lp_pool3d)
+
+
+class MaxUnpool1d(_MaxUnpoolNd):
+    """`max_unpool1d` as a layer."""
+
+    _pool = staticmethod(pooling.max_unpool1d)
+
+
+class MaxUnpool2d(_MaxUnpoolNd):
+    """`max_unpool2d` as a layer."""
+
+    _pool = staticmethod(pooling.max_unpool2d)
+
+
+class MaxUnpool3d(_MaxUnpoolNd):
+    """`max_unpool3d` as a layer."""
+
+    _pool = staticmethod(pooling.max_unpool3d)

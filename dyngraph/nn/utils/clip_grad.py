@@ -9,7 +9,7 @@ from ..._core.ops.joining import stack
 from ..._core.ops.reductions import reduce
 from ..._core.tensor import Tensor
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
 
 def _gradients(op: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -28,6 +28,26 @@ def _norm(values: Tensor, order: float) -> Tensor:
     return values.norm(order, dtype=dtype)
 
 
+def _total(op: str, tensors: list[Tensor], order: float, error_if_nonfinite: bool) -> Tensor:
+    tensors = [each for each in tensors if each.numel()]
+    if not tensors:
+        return tensor(0.0)
+    device = tensors[0].device
+    total = _norm(stack([_norm(each, order).to(device) for each in tensors]), order)
+    if error_if_nonfinite and not total.isfinite():
+        raise RuntimeError(f"{op}: the gradients' norm of order {order} is non-finite: {total.item()}")
+    return total
+
+
+def _shrink(op: str, grads: list[Tensor], max_norm: float, total: Tensor) -> None:
+    if not max_norm >= 0:
+        raise ValueError(f"{op}: max_norm must be at least 0, got {max_norm}")
+    # Multiplying even by 1 is quicker than asking a device whether there is anything to clip.
+    scale = (max_norm / (total + 1e-6)).clamp_(max=1.0)
+    for grad in grads:
+        grad *= scale.to(grad.device)
+
+
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -39,21 +59,34 @@ def clip_grad_norm_(
 
     The norm of half-precision gradients is float32, since it may not fit their type. `foreach` is a hint.
     """
-    if not max_norm >= 0:
-        raise ValueError(f"clip_grad_norm_: max_norm must be at least 0, got {max_norm}")
-    order = float(norm_type)
-    grads = [grad for grad in _gradients("clip_grad_norm_", parameters) if grad.numel()]
-    if not grads:
-        return tensor(0.0)
-    device = grads[0].device
-    total = _norm(stack([_norm(grad, order).to(device) for grad in grads]), order)
-    if error_if_nonfinite and not total.isfinite():
-        raise RuntimeError(f"clip_grad_norm_: the gradients' norm of order {order} is non-finite: {total.item()}")
-    # Multiplying even by 1 is quicker than asking a device whether there is anything to clip.
-    scale = (max_norm / (total + 1e-6)).clamp_(max=1.0)
-    for grad in grads:
-        grad *= scale.to(grad.device)
+    op = "clip_grad_norm_"
+    grads = _gradients(op, parameters)
+    total = _total(op, grads, float(norm_type), error_if_nonfinite)
+    _shrink(op, grads, max_norm, total)
     return total
+
+
+clip_grad_norm = clip_grad_norm_
+
+
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of the tensors as one vector: the first half of `clip_grad_norm_`. `foreach` is a hint."""
+    op = "get_total_norm"
+    given = [as_tensor_operand(op, each).detach() for each in ([tensors] if isinstance(tensors, Tensor) else tensors)]
+    return _total(op, given, float(norm_type), error_if_nonfinite)
+
+
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """Scale the gradients by `max_norm / total_norm` if that is below 1: the second half of `clip_grad_norm_`."""
+    op = "clip_grads_with_norm_"
+    _shrink(op, _gradients(op, parameters), max_norm, as_tensor_operand(op, total_norm).detach())
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:

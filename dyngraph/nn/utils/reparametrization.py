@@ -1,7 +1,7 @@
 """Weight norm and spectral norm: a forward pre-hook computes a module's weight from other tensors before each call."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from ..._core.layout import normalize_dim
 from ..._core.ops.checks import widened
@@ -46,6 +46,10 @@ class WeightNorm(_Derivation):
         super().__init__(name)
         self.dim = dim
 
+    @classmethod
+    def of(cls, weight: Tensor, name: str, dim: int | None) -> Self:
+        return cls(name, None if dim in (None, -1) else normalize_dim("weight_norm", dim, weight.ndim))
+
     def lengths(self, v: Tensor) -> Tensor:
         if self.dim is None:
             return v.norm()
@@ -53,7 +57,9 @@ class WeightNorm(_Derivation):
         return v.norm(2, others, True) if others else v.abs()
 
     def weight(self, module: Module, training: bool) -> Tensor:
-        g, v = self.sources(module)
+        return self.scaled(*self.sources(module))
+
+    def scaled(self, g: Tensor, v: Tensor) -> Tensor:
         wide = widened(v)
         return (wide * (g / self.lengths(wide))).to(v.dtype)
 
@@ -67,16 +73,31 @@ class SpectralNorm(_Derivation):
         super().__init__(name)
         self.n_power_iterations, self.dim, self.eps = n_power_iterations, dim, eps
 
+    @classmethod
+    def of(cls, module: Module, weight: Tensor, name: str, iterations: int, dim: int | None, eps: float) -> Self:
+        if iterations <= 0:
+            raise ValueError(f"spectral_norm: n_power_iterations must be positive, got {iterations}")
+        if dim is None:
+            dim = int(isinstance(module, ConvTranspose1d | ConvTranspose2d | ConvTranspose3d) and weight.ndim > 1)
+        return cls(name, iterations, normalize_dim("spectral_norm", dim, weight.ndim), eps)
+
+    def random_vectors(self, weight: Tensor) -> list[Tensor]:
+        sizes = self.matrix(weight.detach()).shape
+        return [normalize(weight.new_empty(size).normal_(), 2, 0, self.eps) for size in sizes]
+
     def matrix(self, weight: Tensor) -> Tensor:
         return weight.movedim(self.dim, 0).reshape(weight.size(self.dim), -1)
 
     def weight(self, module: Module, training: bool) -> Tensor:
         original, u, v = self.sources(module)
+        return self.divided(original, u, v, self.n_power_iterations if training else 0)
+
+    def divided(self, original: Tensor, u: Tensor, v: Tensor, iterations: int, left_first: bool = False) -> Tensor:
         matrix = self.matrix(original)
+        halves = [(matrix.T, u, v), (matrix, v, u)]
         with no_grad():
-            for _ in range(self.n_power_iterations if training else 0):
-                normalize(u @ matrix, 2, 0, self.eps, v)
-                normalize(matrix @ v, 2, 0, self.eps, u)
+            for factor, source, target in halves[:: -1 if left_first else 1] * iterations:
+                target.copy_(normalize((factor @ source).to(target.dtype), 2, 0, self.eps))
         # Copies, since a second call may move the vectors before this one's backward reads them.
         return original / u.clone().dot(matrix @ v.clone())
 
@@ -117,7 +138,7 @@ def weight_norm(module: AnyModule, name: str = "weight", dim: int | None = 0) ->
     A `dim` of None or -1 gives the whole tensor one length.
     """
     weight = _parameter("weight_norm", module, name)
-    norm = WeightNorm(name, None if dim in (None, -1) else normalize_dim("weight_norm", dim, weight.ndim))
+    norm = WeightNorm.of(weight, name, dim)
     sources = [Parameter(each, weight.requires_grad) for each in (norm.lengths(weight.detach()), weight.detach())]
     _install(module, norm, sources, weight.detach().clone())
     return module
@@ -131,12 +152,8 @@ def spectral_norm(
     `dim` is the dimension of the outputs: by default 1 for transposed convolutions and 0 for all else.
     """
     weight = _parameter("spectral_norm", module, name)
-    if n_power_iterations <= 0:
-        raise ValueError(f"spectral_norm: n_power_iterations must be positive, got {n_power_iterations}")
-    if dim is None:
-        dim = 1 if isinstance(module, ConvTranspose1d | ConvTranspose2d | ConvTranspose3d) and weight.ndim > 1 else 0
-    norm = SpectralNorm(name, n_power_iterations, normalize_dim("spectral_norm", dim, weight.ndim), eps)
-    vectors = [normalize(weight.new_empty(size).normal_(), 2, 0, eps) for size in norm.matrix(weight.detach()).shape]
+    norm = SpectralNorm.of(module, weight, name, n_power_iterations, dim, eps)
+    vectors = norm.random_vectors(weight)
     # Until the first call the attribute is the original's memory, so that an initializer reaches it.
     _install(module, norm, [weight, *vectors], weight.detach())
     return module

@@ -1,0 +1,90 @@
+"""Connectionist temporal classification: the likelihood of a label sequence, summed over all its alignments."""
+
+import math
+from collections.abc import Sequence
+
+from ..._core.ops.arithmetic import where
+from ..._core.ops.checks import as_float_operand, as_tensor_operand, require, widened
+from ..._core.ops.creation import tensor
+from ..._core.ops.factories import arange
+from ..._core.ops.joining import cat, stack
+from ..._core.tensor import Tensor
+from .loss import finished
+from .padding import pad
+
+__all__ = ["ctc_loss"]
+
+OP = "ctc_loss"
+# Stands for the logarithm of zero, whose gradient would be NaN.
+NEVER = -1e30
+
+
+def _lengths(name: str, given: Tensor | Sequence[int], batch: int, most: int) -> list[int]:
+    lengths = given.reshape(-1).tolist() if isinstance(given, Tensor) else list(given)
+    if len(lengths) != batch or not all(hasattr(n, "__index__") and 0 <= n <= most for n in lengths):
+        raise RuntimeError(f"{OP}: {name} must be {batch} integers from 0 to {most}, got {lengths}")
+    return [int(n) for n in lengths]
+
+
+def _label_rows(targets: Tensor, lengths: list[int], counts: Tensor, blank: int) -> Tensor:
+    """One row of labels for each sample, filled up with blanks."""
+    columns = arange(max(lengths), device=counts.device)
+    used = columns < counts
+    if targets.ndim == 2 and len(targets) == len(lengths):
+        return where(used, targets[:, : len(columns)], blank)
+    if targets.shape != (sum(lengths),):
+        raise RuntimeError(f"{OP}: targets of shape {tuple(targets.shape)} do not fit the target_lengths {lengths}")
+    return where(used, targets[(counts.cumsum(0) - counts + columns) * used], blank)
+
+
+def _log_likelihoods(scores: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, blank: int) -> Tensor:
+    """The forward algorithm. A path's states are the labels with a blank before, between and after them."""
+    batch = len(labels)
+    states = pad(stack([labels.new_full(labels.shape, blank), labels], 2).flatten(1), (0, 1), value=blank)
+    # A path may jump over a blank, unless that would merge two equal labels.
+    jumps = (states != pad(states, (2, 0), value=blank)[:, :-2]) & (states != blank)
+    emitted = scores.gather(2, states.expand(len(scores), *states.shape)).clamp_min(NEVER)
+    running = (arange(len(scores), device=scores.device).view(-1, 1, 1) < frames).unbind()
+    edge = scores.new_full((batch, 2), NEVER)
+    paths = pad(scores.new_zeros(batch, 1), (0, states.size(1) - 1), value=NEVER)
+    for emission, active in zip(emitted.unbind(), running, strict=True):
+        shifted = cat([edge, paths], 1)
+        arrivals = paths.logaddexp(shifted[:, 1:-1]).logaddexp(where(jumps, shifted[:, :-2], NEVER))
+        paths = where(active, arrivals + emission, paths)
+    return cat([edge, paths], 1).gather(1, cat([2 * counts + 1, 2 * counts + 2], 1)).logsumexp(1)
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Sequence[int],
+    target_lengths: Tensor | Sequence[int],
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """Minus the log-likelihood of labels, padded (N, S) or joined, under log-probabilities (T, N, C) or (T, C).
+
+    'mean' first divides each loss by its number of labels. A target that cannot be aligned has an infinite loss, or
+    with `zero_infinity` none.
+    """
+    scores = widened(as_float_operand(OP, log_probs))
+    if scores.ndim not in (2, 3) or not scores.numel() or not 0 <= blank < scores.size(-1):
+        raise RuntimeError(
+            f"{OP}: expected shape (T, N, C) or (T, C) with blank={blank} below C, got {tuple(scores.shape)}"
+        )
+    if as_tensor_operand(OP, targets).ndim not in (1, 2):
+        raise RuntimeError(f"{OP}: expected 1-d or 2-d targets, got shape {tuple(targets.shape)}")
+    if scores.ndim == 2:
+        scores, targets = scores.unsqueeze(1), targets.reshape(1, targets.numel())
+    steps, batch, classes = scores.shape
+    frame_counts = _lengths("input_lengths", input_lengths, batch, steps)
+    lengths = _lengths("target_lengths", target_lengths, batch, targets.size(-1))
+    frames, counts = (tensor(each, device=scores.device).unsqueeze(1) for each in (frame_counts, lengths))
+    labels = _label_rows(targets.to(scores.device).long(), lengths, counts, blank)
+    require((labels >= 0) & (labels < classes), RuntimeError, f"{OP}: a target is not in [0, {classes})")
+    losses = -_log_likelihoods(scores, labels, frames, counts, blank)
+    losses = where(losses > -NEVER / 2, 0.0 if zero_infinity else math.inf, losses)
+    if reduction == "mean":
+        losses = losses / counts.squeeze(1).clamp_min(1)
+    return finished(OP, losses if log_probs.ndim == 3 else losses[0], reduction, log_probs, log_probs)

@@ -1,0 +1,100 @@
+"""Reading an image at arbitrary places, which run from -1 to 1 along each axis."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from ..._core.ops.arithmetic import where
+from ..._core.ops.checks import as_float_operand, widened
+from ..._core.ops.factories import arange
+from ..._core.ops.joining import stack
+from ..._core.tensor import Tensor
+from .loss import weighted
+from .resampling import cubic
+
+__all__ = ["affine_grid", "grid_sample"]
+
+Taps: TypeAlias = list[tuple[Tensor, Tensor]]  # whole places along one axis, each with its weight
+
+_CUBIC = cubic(-0.75).weights
+
+
+def _folded(places: Tensor, size: int, padding_mode: str, align_corners: bool) -> Tensor:
+    """Places outside the image, moved to where the padding takes its values from."""
+    if padding_mode == "zeros":
+        return places
+    low, span = (0, size - 1) if align_corners else (-0.5, size)
+    if padding_mode == "reflection" and span:
+        turn = (places - low).remainder(2 * span)
+        places = where(turn > span, 2 * span - turn, turn) + low
+    return where(places <= 0, 0, where(places >= size - 1, size - 1, places))
+
+
+def _taps(coordinates: Tensor, size: int, mode: str, padding_mode: str, align_corners: bool) -> Taps:
+    places = (coordinates + 1) / 2 * (size - 1) if align_corners else ((coordinates + 1) * size - 1) / 2
+    fold = functools.partial(_folded, size=size, padding_mode=padding_mode, align_corners=align_corners)
+    if mode != "bicubic":
+        places = fold(places)
+    below = places.detach().floor()
+    share = places - below
+    if mode == "nearest":
+        taps = [(places.detach().round(), share * 0 + 1)]
+    elif mode == "bilinear":
+        taps = [(below, 1 - share), (below + 1, share)]
+    else:
+        distances = {-1: 1 + share, 0: share, 1: 1 - share, 2: 2 - share}
+        taps = [(fold(below + step), _CUBIC(distance)) for step, distance in distances.items()]
+    inside = [(place >= 0) & (place < size) for place, _ in taps]
+    return [
+        (where(ok, place, 0).long(), where(ok, weight, 0)) for ok, (place, weight) in zip(inside, taps, strict=True)
+    ]
+
+
+def grid_sample(
+    input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
+) -> Tensor:
+    """The values of (N, C, H, W) at the (x, y) pairs of a grid (N, H', W', 2), or of a volume at (x, y, z) triples.
+
+    `mode` is 'bilinear', 'nearest' or, for images, 'bicubic'. Outside lie 'zeros', the 'border' or a 'reflection'.
+    With `align_corners`, -1 and 1 are the centres of the corner elements instead of their outer edges.
+    """
+    op = "grid_sample"
+    shape, points = as_float_operand(op, input).shape, as_float_operand(op, grid).shape
+    if mode not in ("bilinear", "nearest", "bicubic"):
+        raise ValueError(f"{op}: mode must be 'bilinear', 'nearest' or 'bicubic', got {mode!r}")
+    if padding_mode not in ("zeros", "border", "reflection"):
+        raise ValueError(f"{op}: padding_mode must be 'zeros', 'border' or 'reflection', got {padding_mode!r}")
+    sizes, ranks = shape[2:], (2,) if mode == "bicubic" else (2, 3)
+    if (
+        len(sizes) not in ranks
+        or 0 in sizes
+        or (len(points), points[:1], points[-1:]) != (len(shape), shape[:1], (len(sizes),))
+    ):
+        raise RuntimeError(f"{op}: mode {mode!r} cannot sample shape {tuple(shape)} by a grid of shape {tuple(points)}")
+    values, count = widened(input).flatten(2), math.prod(points[1:-1])
+    coordinates = widened(grid).reshape(shape[0], 1, count, len(sizes)).unbind(-1)[::-1]
+    axes = [_taps(*axis, mode, padding_mode, bool(align_corners)) for axis in zip(coordinates, sizes, strict=True)]
+    terms = []
+    for (index, weight), *others in itertools.product(*axes):
+        for size, (place, share) in zip(sizes[1:], others, strict=True):
+            index, weight = index * size + place, weight * share
+        # A tap outside reads the first element, which may be infinite.
+        terms.append(weighted(weight, values.gather(2, index.expand(*shape[:2], count))))
+    return functools.reduce(operator.add, terms).view(*shape[:2], *points[1:-1]).to(input.dtype)
+
+
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+    """The grid for `grid_sample` that maps a result of `size` through matrices (N, 2, 3), or (N, 3, 4) for volumes."""
+    op, rank = "affine_grid", len(size) - 2
+    if as_float_operand(op, theta).shape != (*size[:1], rank, rank + 1) or rank not in (2, 3) or min(size) <= 0:
+        raise ValueError(f"{op}: matrices of shape {tuple(theta.shape)} do not fit a result of size {tuple(size)}")
+    matrices, ticks = widened(theta), []
+    for axis, n in enumerate(size[2:]):
+        steps = arange(1 - n, n, 2, dtype=matrices.dtype, device=theta.device) / (max(n - 1, 1) if align_corners else n)
+        ticks.append(steps.view(n, *[1] * (rank - 1 - axis)).expand(*size[2:]))
+    points = stack([*ticks[::-1], ticks[0].new_ones(size[2:])], -1).view(-1, 1, rank + 1)
+    # Not a matrix product, which autocast would round.
+    return (points * matrices.unsqueeze(1)).sum(-1).view(size[0], *size[2:], rank).to(theta.dtype)

@@ -1,0 +1,194 @@
+"""A module's state as a flat dictionary, and the way back."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..._core.tensor import Tensor
+from ...autograd.grad_mode import no_grad
+from .hooks import Hookable
+from .members import BUFFERS, MODULES, PARAMETERS
+
+EXTRA_STATE = "_extra_state"
+# Entries of a module's `local_metadata` that say how to load.
+ASSIGN, CHECK_ONLY = "assign_to_params_buffers", "check_only"
+
+
+class IncompatibleKeys(NamedTuple):
+    """What `load_state_dict` did not find, and what it had no place for."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+    def __repr__(self) -> str:
+        if not any(self):
+            return "<All keys matched successfully>"
+        return f"IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
+
+
+class Stateful(Hookable):
+    """The part of `Module` that stores and loads."""
+
+    _version = 1  # of the state's layout; `_load_from_state_dict` finds the saved one in `local_metadata`
+    _buffer_names: dict[str, bool]
+
+    def _members_of(self, kind: str) -> list[tuple[str, Any]]:
+        """The members of one kind that are not None."""
+        attributes = vars(self)
+        return [(name, attributes[name]) for name in getattr(self, kind) if attributes[name] is not None]
+
+    def _own_state(self) -> list[tuple[str, Tensor]]:
+        persistent = [item for item in self._members_of(BUFFERS) if self._buffer_names[item[0]]]
+        return self._members_of(PARAMETERS) + persistent
+
+    def _overrides(self, method: str) -> bool:
+        return method in vars(self) or getattr(type(self), method) is not getattr(Stateful, method)
+
+    def get_extra_state(self) -> Any:
+        """What else `state_dict` is to hold of this module. Subclasses define it together with `set_extra_state`."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_extra_state method")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Take back, in `load_state_dict`, what `get_extra_state` gave."""
+        raise NotImplementedError(f"{type(self).__name__} has no set_extra_state method")
+
+    # Storing
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        """Add this module's own entries, without its children's. A subclass may extend it."""
+        for name, tensor in self._own_state():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if self._overrides("get_extra_state"):
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """The parameters and persistent buffers by dotted name. They share the module's memory."""
+        if destination is None:
+            destination = OrderedDict()
+            vars(destination)["_metadata"] = {}
+        metadata = getattr(destination, "_metadata", {})[prefix[:-1]] = {"version": self._version}
+        for hook in self._hooked("state_pre"):
+            hook(self, prefix, keep_vars)
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        for name, child in self._members_of(MODULES):
+            child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        for hook in self._hooked("state"):
+            if (result := hook(self, destination, prefix, metadata)) is not None:
+                destination = result
+        return destination
+
+    # Loading
+
+    def _may_be_missing(self, name: str, version: int | None) -> bool:
+        """Whether states of that version were written without one of this module's tensors."""
+        return False
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Load this module's own entries, and add what is wrong to the three lists. A subclass may extend it."""
+        for hook in self._call_hooks:
+            if hook.kind.startswith("load_pre"):
+                first = (self,) if hook.kind == "load_pre" else ()
+                lists = missing_keys, unexpected_keys, error_msgs
+                hook.function(*first, state_dict, prefix, local_metadata, strict, *lists)
+        assign, writes = local_metadata.get(ASSIGN, False), not local_metadata.get(CHECK_ONLY)
+        own: dict[str, Tensor | None] = dict(self._own_state())
+        if self._overrides("set_extra_state"):
+            own[EXTRA_STATE] = None
+        for name, tensor in own.items():
+            if (key := prefix + name) not in state_dict:
+                if strict and not self._may_be_missing(name, local_metadata.get("version")):
+                    missing_keys.append(key)
+            elif tensor is None:
+                if writes:
+                    self.set_extra_state(state_dict[key])
+            elif problem := _mismatch(key, tensor, state_dict[key], assign):
+                error_msgs.append(problem)
+            elif writes:
+                _write(tensor, state_dict[key], assign)
+        if strict:
+            children = {name for name, _ in self._members_of(MODULES)}
+            for key in state_dict:
+                if not isinstance(key, str):
+                    unexpected_keys.append(key)
+                elif key.startswith(prefix) and (name := key[len(prefix) :]) not in own:
+                    child, dot, _ = name.partition(".")
+                    if not (dot and child in children):
+                        unexpected_keys.append(key)
+
+    def _loads_plainly(self) -> bool:
+        """Whether none of the program's code takes part, so that a state can be tried out without loading it."""
+        own = self._overrides("_load_from_state_dict") or any(hook.kind.startswith("load") for hook in self._call_hooks)
+        return not own and all(child._loads_plainly() for _, child in self._members_of(MODULES))
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copy a state in; with `assign`, take over its tensors' memory, dtype and device.
+
+        Every mismatch is reported in one error. Nothing has changed by then, unless a load hook or a module's own
+        `_load_from_state_dict` took part. Unless `strict`, keys may be missing or extra.
+        """
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
+        for check_only in (True, False) if self._loads_plainly() else (False,):
+            load = _Load(getattr(state_dict, "_metadata", None) or {}, {ASSIGN: assign, CHECK_ONLY: check_only})
+            load.visit(self, OrderedDict(state_dict), "")
+            if strict:
+                labelled = zip(("Missing", "Unexpected"), load.keys, strict=True)
+                load.errors += [f"{label} key(s): {', '.join(map(repr, names))}" for label, names in labelled if names]
+            if load.errors:
+                title = f"load_state_dict: the state does not fit {type(self).__name__}:"
+                raise RuntimeError("\n  ".join([title, *load.errors]))
+        return load.keys
+
+
+class _Load:
+    """One walk over a tree of modules, parents first, and what it found."""
+
+    def __init__(self, metadata: Mapping[str, dict[str, Any]], mode: dict[str, bool]) -> None:
+        self.metadata, self.mode = metadata, mode
+        self.keys = IncompatibleKeys([], [])
+        self.errors: list[str] = []
+
+    def visit(self, module: Stateful, state: dict[str, Any], prefix: str) -> None:
+        metadata = self.metadata.get(prefix[:-1], {}) | self.mode
+        module._load_from_state_dict(state, prefix, metadata, True, *self.keys, self.errors)
+        shares: dict[str, dict[str, Any]] = {}
+        for key, value in state.items():
+            if isinstance(key, str) and key.startswith(prefix) and "." in key[len(prefix) :]:
+                shares.setdefault(key[len(prefix) :].partition(".")[0], {})[key] = value
+        for name, child in module._members_of(MODULES):
+            self.visit(child, shares.get(name, {}), f"{prefix}{name}.")
+        for hook in module._hooked("load"):
+            hook(module, self.keys)
+
+
+def _mismatch(key: str, tensor: Tensor, value: object, assign: bool) -> str | None:
+    if not isinstance(value, Tensor):
+        return f"{key!r} must be a tensor, got {type(value).__name__}"
+    if value.shape != tensor.shape:
+        shapes = f"shape {tuple(value.shape)} in the state, {tuple(tensor.shape)} in the module"
+        return f"{key!r} has a size mismatch: {shapes}"
+    if assign and tensor.requires_grad and not value.is_floating_point():
+        return f"{key!r} needs a gradient, so it cannot become {value.dtype.name}"
+    return None
+
+
+def _write(tensor: Tensor, value: Tensor, assign: bool) -> None:
+    with no_grad():
+        if assign:
+            tensor.grad = None
+            tensor._share(value)
+        else:
+            tensor.copy_(value)

@@ -1,0 +1,48 @@
+"""Calling a module with other tensors than its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..._core.ops.checks import as_tensor_operand
+from ..._core.tensor import Tensor
+from ..modules.module import Module
+
+__all__ = ["functional_call"]
+
+
+def functional_call(
+    module: Module,
+    parameters_and_buffers: Mapping[str, Tensor] | tuple[Mapping[str, Tensor], ...],
+    args: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    tie_weights: bool = True,
+    strict: bool = False,
+) -> Any:
+    """`module(*args, **kwargs)` while the given tensors, by dotted name, stand in for its parameters and buffers.
+
+    With `tie_weights`, a tensor stands in under all names of the one it replaces. With `strict`, all must be given.
+    """
+    op = "functional_call"
+    tables = [parameters_and_buffers] if isinstance(parameters_and_buffers, Mapping) else parameters_and_buffers
+    given = {name: as_tensor_operand(op, value) for table in tables for name, value in table.items()}
+    own: dict[str, Tensor] = dict(module.named_parameters(remove_duplicate=False))
+    own.update(module.named_buffers(remove_duplicate=False))
+    if tie_weights:
+        stand_ins: dict[Tensor, Tensor] = {}
+        for name, value in given.items():
+            if name in own and stand_ins.setdefault(own[name], value) is not value:
+                raise ValueError(f"{op}: {name!r} is tied to another name, which was given a different tensor")
+        given |= {name: stand_ins[tensor] for name, tensor in own.items() if tensor in stand_ins}
+    if strict and given.keys() != own.keys():
+        raise RuntimeError(f"{op}: missing {sorted(own.keys() - given)}, unexpected {sorted(given.keys() - own)}")
+    places = [(vars(module.get_submodule(name.rpartition(".")[0])), name.rpartition(".")[2]) for name in given]
+    before = [(attributes, name, attributes[name]) for attributes, name in places if name in attributes]
+    try:
+        for (attributes, name), value in zip(places, given.values(), strict=True):
+            if name in attributes:
+                attributes[name] = value
+        return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
+    finally:
+        for attributes, name, value in before:
+            attributes[name] = value
