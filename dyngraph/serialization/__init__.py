@@ -1,6 +1,7 @@
 """Checkpoints and files of named tensors, in the safetensors format."""
 
+from .allowlist import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from .checkpoint import load, save
 from .snapshot import Snapshot
 
-__all__ = ["Snapshot", "load", "save"]
+__all__ = ["Snapshot", "add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]

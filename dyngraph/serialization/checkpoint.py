@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._core.tensor import Tensor
-from .container import Reader, from_json, is_zip, to_json, write
+from .allowlist import get_safe_globals
+from .container import Reader, from_json, to_json, write
 from .locations import MapLocation, Mover, mover
-from .storages import LAYOUT, pack, read_layout, view
+from .recognition import is_json, is_pytorch
+from .shards import Index
+from .storages import LAYOUT, check_rank, pack, read_layout, view
 from .streams import FileLike, Source
 
 CONTENT = "dyngraph.content"
@@ -42,41 +45,62 @@ def save(obj: object, f: FileLike) -> None:
 def load(f: FileLike, map_location: MapLocation = None, *, weights_only: bool | None = True) -> Any:
     """Read what `save` wrote, any safetensors file as a dict of tensors, or the tensors and data of `torch.save`.
 
+    The index of a sharded model, such as `model.safetensors.index.json`, gives one dict of all its shards' tensors.
+
     Tensors return to the device that they were saved from, or to the CPU if it is missing. `map_location` overrides
     that: a device, a dict from saved to wanted devices, or a function `(storage, saved_device)` that gets a flat tensor
     on the CPU and returns it moved, or None for the default.
 
-    No code from the file runs unless `weights_only` is False. A damaged file raises a RuntimeError that names it.
+    Unless `weights_only` is False, the file can run no code but that of `safe_globals`. A damaged file raises a
+    RuntimeError that names it.
     """
-    from .pickling import loads
-    from .structure import Decoder
-
     if weights_only is not None and not isinstance(weights_only, bool):
         raise TypeError(f"load: weights_only must be True or False, got {weights_only!r}")
-    move = mover(map_location)
+    move, trusted = mover(map_location), weights_only is False
     with closing(Source("load", f)) as source:
         opening = source.read(8)
-        if is_zip(opening):
-            from .pytorch import load_archive
+        if is_json(opening):
+            return _load_shards(Index(source, opening), move, trusted)
+        return _load_file(source, opening, move, trusted)
 
-            return load_archive(source, opening, move, trusted=weights_only is False)
-        reader = Reader(source, opening)
-        if not reader.is_ours or CONTENT not in reader.metadata:
-            return _read_entries(reader, move)[0]
-        with source.parsing("structure"):
-            content = dict(from_json(reader.metadata[CONTENT]))
-            if "pickle" in content and weights_only is not False:
-                raise UnpicklingError(
-                    f"load: {source.name} holds pickled objects ({', '.join(content['classes'])}), and unpickling can "
-                    "run any code; pass weights_only=False if you trust the file"
-                )
-        tensors, data = _read_entries(reader, move)
+
+def _load_shards(index: Index, move: Mover, trusted: bool) -> dict[str, Tensor]:
+    tensors = {}
+    for path, names in index.by_shard().items():
+        with closing(Source("load", path)) as source:
+            shard = _load_file(source, source.read(8), move, trusted)
+        for name in names:
+            if not isinstance(shard, dict) or name not in shard:
+                raise index.lacking(name)
+            tensors[name] = shard[name]
+    return {name: tensors[name] for name in index.paths}
+
+
+def _load_file(source: Source, opening: bytes, move: Mover, trusted: bool) -> Any:
+    from .pickling import loads, loads_listed
+    from .structure import Decoder
+
+    if is_pytorch(opening):
+        from .pytorch import load_pytorch
+
+        return load_pytorch(source, opening, move, trusted)
+    reader = Reader(source, opening)
+    if not reader.is_ours or CONTENT not in reader.metadata:
+        return _read_entries(reader, move)[0]
     with source.parsing("structure"):
+        content = dict(from_json(reader.metadata[CONTENT]))
+        if "pickle" in content and not trusted and not get_safe_globals():
+            raise UnpicklingError(
+                f"load: {source.name} holds pickled objects ({', '.join(content['classes'])}), and unpickling can "
+                "run any code; pass weights_only=False if you trust the file"
+            )
+    tensors, data = _read_entries(reader, move)
+    with source.parsing("structure", RuntimeError):
         if "pickle" not in content:
             tree = content["tree"] if "tree" in content else from_json(data.pop(content["tree_entry"]).tobytes())
             return Decoder(tensors, data).decode(tree)
         pickled = data.pop(content["pickle"]).tobytes()
-    return loads(pickled, tensors)
+    return loads(pickled, tensors) if trusted else loads_listed(source, pickled, tensors)
 
 
 def _read_entries(reader: Reader, move: Mover) -> tuple[dict[str, Tensor], dict[str, np.ndarray]]:
@@ -84,6 +108,8 @@ def _read_entries(reader: Reader, move: Mover) -> tuple[dict[str, Tensor], dict[
     storages, windows = read_layout(reader)
     for name in reader.entries:
         reader.dtype(name)  # Refuse now, rather than after gigabytes.
+    for name, (_, window) in windows.items():
+        check_rank(reader, name, window)
     owners = {name: index for index, storage in enumerate(storages) for name in storage.pieces}
     missing = [len(storage.pieces) for storage in storages]
     memories, data = {}, {}

@@ -3,19 +3,22 @@
 The bytes are the header's length, the header in JSON, and the data of each entry without gaps.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.backend import OutOfMemoryError
 from .._core.dtypes import DType, as_dtype
 from .atomic import is_replaceable, replacing
+from .limits import MAX_BYTES, MAX_HEADER, MAX_RANK
+from .recognition import declares_header, refusal
 from .streams import FileLike, Source, blamed_on, name_of, path_of, write_all
 
 VERSION = 1
-MAX_HEADER = 100_000_000  # the safetensors library's own limit
-MAX_BYTES = 1 << 60
 # A block stays in the cache between being copied and being hashed.
 BLOCK = 1 << 19
 
@@ -39,6 +42,8 @@ WIDENED = {
     "U64": (8, "uint64", as_dtype("int64")),
     "F8_E4M3": (1, "float8_e4m3fn", as_dtype("float16")),
     "F8_E5M2": (1, "float8_e5m2", as_dtype("float16")),
+    "F8_E4M3FNUZ": (1, "float8_e4m3fnuz", as_dtype("float16")),
+    "F8_E5M2FNUZ": (1, "float8_e5m2fnuz", as_dtype("float16")),
     "F8_E8M0": (1, "float8_e8m0fnu", as_dtype("float32")),
 }
 WIDTHS = {code: dtype.itemsize for code, dtype in DTYPES.items()} | {code: row[0] for code, row in WIDENED.items()}
@@ -79,10 +84,18 @@ def to_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
-def from_json(text: str | bytes | bytearray) -> Any:
+def from_json(text: str | bytes) -> Any:
     import json
 
-    return json.loads(text if isinstance(text, str) else text.decode())
+    return json.loads(text if isinstance(text, str) else text.decode(), object_pairs_hook=_without_repeats)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The format forbids a key to come twice, since readers would disagree on its value."""
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} comes twice")
+    return fields
 
 
 def new_hash() -> Any:
@@ -91,7 +104,7 @@ def new_hash() -> Any:
     return xxhash.xxh3_64()
 
 
-def checksum(blocks: Iterable[bytes | bytearray]) -> str:
+def checksum(blocks: Iterable[bytes]) -> str:
     digest = new_hash()
     for block in blocks:
         digest.update(block)
@@ -176,22 +189,21 @@ def _header(op: str, payloads: dict[str, Payload], metadata: Mapping[str, str], 
     return header[:SUM_START] + _header_sum(header) + header[SUM_END:]
 
 
-def _header_sum(header: bytes | bytearray) -> bytes:
+def _header_sum(header: bytes) -> bytes:
     return checksum((header[:SUM_START], header[SUM_END:])).encode()
-
-
-def is_zip(opening: bytearray) -> bool:
-    """A header's length can start with the same four bytes, but then four zeros follow."""
-    return opening.startswith(b"PK\x03\x04") and any(opening[4:])
 
 
 class Reader:
     """A container whose header has been read and checked. `entries` is in the order of the data."""
 
-    def __init__(self, source: Source, opening: bytearray | None = None) -> None:
-        """`opening` is the first 8 bytes, if they have been read."""
+    def __init__(self, source: Source, opening: bytes) -> None:
+        """`opening` is the first 8 bytes, which have been read."""
         self.source = source
-        header = self._read_header(opening or source.read(8))
+        if not declares_header(opening):
+            raise refusal(source, opening)
+        length = int.from_bytes(opening, "little")
+        source.require(8 + length)
+        header = opening + source.read(length)
         with source.parsing("header"):
             fields = from_json(header[8:])
             self.metadata: dict[str, str] = dict(fields.pop(METADATA, None) or {})
@@ -203,21 +215,7 @@ class Reader:
             self.sums = dict(zip(fields, self.metadata[DATA_SUMS].split(), strict=True)) if self.is_ours else {}
         self._check_extent(len(header))
 
-    def _read_header(self, header: bytearray) -> bytearray:
-        length = int.from_bytes(header, "little")
-        if length > MAX_HEADER:
-            if is_zip(header):
-                raise self.source.error("is a zip archive or a PyTorch checkpoint, which only load() reads")
-            if header.startswith(b"\x80\x02\x8a\x0a"):
-                raise self.source.error("is a PyTorch checkpoint in the format before 1.6; save it again with PyTorch")
-            raise self.source.error(
-                f"is damaged, or is not a safetensors file: it declares a header of {length:,} bytes, "
-                f"and the limit is {MAX_HEADER:,}"
-            )
-        self.source.require(8 + length)
-        return header + self.source.read(length)
-
-    def _check_header(self, header: bytearray) -> None:
+    def _check_header(self, header: bytes) -> None:
         intact = header[SUM_START:SUM_END] == _header_sum(header)
         version = self.metadata.get(FORMAT, "")
         if version.isdecimal() and int(version) > VERSION:
@@ -245,40 +243,68 @@ class Reader:
 
     def dtype(self, name: str) -> DType:
         code = self.entries[name].code
-        if code in WIDENED:
-            return WIDENED[code][2]
-        if code not in DTYPES:
+        if code not in WIDTHS:
             raise self.source.error(
                 f"holds {name!r} as {code}, a dtype that dyngraph lacks; it has {', '.join(DTYPES)}"
             )
-        return DTYPES[code]
+        return dtype_of(code)
 
     def read_into(self, name: str, target: np.ndarray) -> None:
         """Fill an array of the entry's size, whatever its strides, and check the data."""
         entry, digest = self.entries[name], new_hash()
-        stored = _foreign_dtype(entry.code) if entry.code in WIDENED else target.dtype
-        self.source.seek(entry.start)
-        for block in blocks_of(target, target.itemsize):
-            as_stored = block.flags.c_contiguous and block.dtype == stored
-            dense = block if as_stored else np.empty(block.shape, stored)
-            data = dense.reshape(-1).view(np.uint8)
-            self.source.read_into(data.data)
+
+        def read_into(buffer: memoryview) -> None:
+            self.source.read_into(buffer)
             if self.sums:
-                digest.update(data)
-            if entry.code == "BOOL":
-                np.minimum(data, 1, out=data)  # Kernels count on a true being 1.
-            if entry.code == "U64" and dense.max() >= 2**63:
-                raise self.source.error(f"holds {name!r} as U64, with the value {dense.max()}, which overflows int64")
-            if dense is not block:
-                block[...] = dense
+                digest.update(buffer)
+
+        self.source.seek(entry.start)
+        read_elements(self.source, read_into, name, entry.code, target)
         if self.sums and digest.hexdigest() != self.sums[name]:
             raise self.source.error(f"is damaged: the data of {name!r} does not match its checksum")
 
     def read_bytes(self, name: str) -> np.ndarray:
         entry = self.entries[name]
-        data = np.empty(entry.end - entry.start, np.uint8)
+        if entry.code not in DTYPES:
+            raise self.source.error(f"is damaged: it holds the bytes of {name!r} as {entry.code}")
+        with allocating(self.source, name, entry.end - entry.start):
+            data = np.empty(entry.end - entry.start, np.uint8)
         self.read_into(name, data)
         return data
+
+
+@contextmanager
+def allocating(source: Source, name: str, size: int) -> Iterator[None]:
+    """The block sets aside memory whose size the file declares."""
+    try:
+        yield
+    except (MemoryError, OverflowError, RuntimeError, ValueError):
+        raise OutOfMemoryError(
+            f"{source.op}: {source.name} declares {size:,} bytes for {name!r}, too many to allocate"
+        ) from None
+
+
+def dtype_of(code: str) -> DType:
+    """The dtype that elements of this type load as."""
+    return WIDENED[code][2] if code in WIDENED else DTYPES[code]
+
+
+def read_elements(
+    source: Source, read_into: Callable[[memoryview], None], name: str, code: str, target: np.ndarray
+) -> None:
+    """Fill an array, whatever its strides, with stored elements of the type `code`, a block at a time."""
+    stored = _foreign_dtype(code) if code in WIDENED else target.dtype
+    for block in blocks_of(target, target.itemsize):
+        as_stored = block.flags.c_contiguous and block.dtype == stored
+        dense = block if as_stored else np.empty(block.shape, stored)
+        data = dense.reshape(-1).view(np.uint8)
+        read_into(data.data)
+        if code == "BOOL":
+            np.minimum(data, 1, out=data)  # Kernels count on a true being 1.
+        if code == "U64" and dense.max() >= 2**63:
+            raise source.error(f"holds {name!r} as U64, with the value {dense.max()}, which overflows int64")
+        if dense is not block:
+            block[...] = dense
 
 
 def _foreign_dtype(code: str) -> np.dtype[Any]:
@@ -289,7 +315,11 @@ def _foreign_dtype(code: str) -> np.dtype[Any]:
 
 
 def parse_sizes(values: object) -> tuple[int, ...]:
-    if not isinstance(values, list | tuple) or not all(type(size) is int and 0 <= size <= MAX_BYTES for size in values):
+    if not isinstance(values, list | tuple) or not all(type(size) is int for size in values):
+        raise ValueError("a shape or a position is not a list of sizes")
+    if len(values) > MAX_RANK:
+        raise ValueError(f"a shape has {len(values):,} dimensions, and the limit is {MAX_RANK}")
+    if not all(0 <= size <= MAX_BYTES for size in values):
         raise ValueError(f"{values!r} is not a list of sizes")
     return tuple(values)
 
@@ -297,8 +327,6 @@ def parse_sizes(values: object) -> tuple[int, ...]:
 def _parse_entry(name: str, field: dict[str, Any], data_start: int) -> Entry:
     code, shape = field["dtype"], parse_sizes(field["shape"])
     start, end = parse_sizes(field["data_offsets"])
-    if len(shape) > 64:
-        raise ValueError(f"{name!r} has {len(shape)} dimensions")
     if type(code) is not str or start > end or (code in WIDTHS and end - start != prod(shape) * WIDTHS[code]):
         raise ValueError(f"{name!r}, {code} of shape {shape}, cannot take {end - start:,} bytes")
     return Entry(code, shape, data_start + start, data_start + end)

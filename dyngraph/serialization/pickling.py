@@ -5,16 +5,31 @@ An object with anything in it that is not plain data is pickled whole, so whatev
 
 import io
 import pickle
+from argparse import Namespace
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping
+from importlib import import_module
+from operator import index
 from typing import Any, NamedTuple
 
+from .._core.backend import Device
+from .._core.dtypes import as_dtype
+from .._core.layout import Size
 from .._core.ops.conversions import wrap
 from .._core.tensor import Tensor
-from .structure import Encoder
+from .guarded import GuardedUnpickler, unpickling
+from .streams import Source
+from .structure import Encoder, tensor_classes
 
 PROTOCOL = 5
 # Stands for the function that makes a tensor, so that no file depends on where that is defined.
 MAKE_TENSOR = 0
+# What a listed layer or model may hold without the user's knowing: plain data, and anything that these modules define.
+PLAIN: tuple[Any, ...] = (
+    bool, int, float, complex, str, tuple, list, set, frozenset, dict, range, slice, Counter, OrderedDict, defaultdict,
+    deque, Namespace, Device, Size, as_dtype,
+)  # fmt: skip
+HELPERS = ("dyngraph.nn.init", "dyngraph.nn.initializer", "dyngraph.nn.modules.hooks", "dyngraph.nn.modules.weights")
 
 
 class _Values(NamedTuple):
@@ -39,13 +54,30 @@ class _Pickler(pickle.Pickler):
         return wrap, (kind, _Values(name), value.requires_grad), value.__getstate__()
 
 
+def _persistent(tensors: Mapping[str, Tensor], key: Any) -> Any:
+    return tensors[key] if type(key) is str else {MAKE_TENSOR: wrap}[index(key)]
+
+
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, tensors: Mapping[str, Tensor]) -> None:
-        super().__init__(stream)
-        self.tensors = tensors
+    tensors: Mapping[str, Tensor]
 
     def persistent_load(self, key: Any) -> Any:
-        return wrap if key == MAKE_TENSOR else self.tensors[key]
+        return _persistent(self.tensors, key)
+
+
+class _ListedUnpickler(GuardedUnpickler):
+    def __init__(self, data: bytes, name: str, tensors: Mapping[str, Tensor]) -> None:
+        super().__init__(io.BytesIO(data), len(data), name)
+        self.tensors = tensors
+        self.allowed |= {f"{each.__module__}.{each.__name__}": each for each in (*PLAIN, *tensor_classes().values())}
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module in HELPERS and getattr(helper := vars(import_module(module)).get(name), "__module__", "") == module:
+            return helper
+        return super().find_class(module, name)
+
+    def persistent_load(self, key: Any) -> Any:
+        return _persistent(self.tensors, key)
 
 
 def dumps(value: object, encoder: Encoder) -> bytes:
@@ -57,4 +89,12 @@ def dumps(value: object, encoder: Encoder) -> bytes:
 
 def loads(data: bytes, tensors: Mapping[str, Tensor]) -> Any:
     """Runs whatever code the pickle names."""
-    return _Unpickler(io.BytesIO(data), tensors).load()
+    unpickler = _Unpickler(io.BytesIO(data))
+    unpickler.tensors = tensors
+    return unpickler.load()
+
+
+def loads_listed(source: Source, data: bytes, tensors: Mapping[str, Tensor]) -> Any:
+    """Runs only what the program has listed as safe."""
+    with unpickling(source, "pickle"):
+        return _ListedUnpickler(data, source.name, tensors).load()

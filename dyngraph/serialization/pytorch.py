@@ -1,135 +1,96 @@
-"""Reads the zip files of `torch.save`: a pickle, `data.pkl`, whose tensors are views of the entries in `data/`.
+"""Reads the files of `torch.save`: a pickle whose tensors are views of storages, and the bytes of those storages.
 
-The pickle gets no real class or function, only the makers of plain data that are listed here.
+Since PyTorch 1.6 they are the entries of a zip archive. Before, they followed one another.
 """
 
 import io
-import pickle
-import pickletools
 import zipfile
-from argparse import Namespace
-from collections import Counter, OrderedDict
-from collections.abc import Callable
-from typing import IO, Any, NamedTuple
+from functools import partial
+from typing import IO, Any
 
-import numpy as np
-
-from .._core.backend import Device
-from .._core.dtypes import DType, as_dtype
-from .._core.layout import Size
-from .._core.ops.conversions import wrap
 from .._core.ops.factories import empty
-from .._core.ops.interop import strided_view
 from .._core.tensor import Tensor
-from .container import BLOCK
+from .container import BLOCK, WIDTHS, allocating, dtype_of, parse_sizes, read_elements
+from .guarded import not_damage, unpickling
 from .locations import Mover
-from .storages import parse_window
+from .pytorch_pickle import Storage, Unpickler
+from .recognition import is_zip
 from .streams import Source
-from .structure import tensor_classes
 
-STORAGES = {
-    "BoolStorage": "bool",
-    "ByteStorage": "uint8",
-    "CharStorage": "int8",
-    "ShortStorage": "int16",
-    "IntStorage": "int32",
-    "LongStorage": "int64",
-    "HalfStorage": "float16",
-    "BFloat16Storage": "bfloat16",
-    "FloatStorage": "float32",
-    "DoubleStorage": "float64",
-}
-DTYPES = {f"torch.{name}": as_dtype(dtype) for storage, dtype in STORAGES.items() for name in (storage, dtype)}
+MAGIC, LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
 
 
-class _Refusal(pickle.UnpicklingError):
-    """The file may be sound, but holds something that is not read."""
+def load_pytorch(source: Source, opening: bytes, move: Mover, trusted: bool) -> Any:
+    """The object in a file whose first bytes have been read."""
+    with unpickling(source, "PyTorch checkpoint", zipfile.BadZipFile, NotImplementedError):
+        return (_Archive if is_zip(opening) else _Sequence)(source, move, trusted).load(opening)
 
 
-class _Storage(NamedTuple):
-    memory: Tensor
+class _File:
+    """The storages of a file, each made once, so that tensors that shared one share it again."""
+
+    def __init__(self, source: Source, move: Mover, trusted: bool) -> None:
+        self.source, self.move, self.trusted = source, move, trusted
+        self.memories: dict[str, tuple[Tensor, str, int]] = {}
+
+    def unpickle(self, stream: object, size: int) -> Any:
+        return Unpickler(stream, size, self.source.name, self.trusted, self.storage).load()
+
+    def storage(self, code: str, key: str, device: str, size: int, part: Any = None) -> Storage:
+        """Early files can name a `part` of a storage: its own key, its offset and its size."""
+        whole = partial(self.memory, key, device, size * WIDTHS[code])
+        start, count = parse_sizes([0, size] if part is None else tuple.__getitem__(part, slice(1, 3)))
+        if start + count > size:
+            raise ValueError(f"storage {key} has a part outside it")
+        return Storage(code, whole if part is None else lambda code: whole(code)[start : start + count])
+
+    def memory(self, key: str, device: str, length: int, code: str) -> Tensor:
+        """A flat tensor for the `length` bytes of a storage, on its device."""
+        if not length:
+            return self.moved(empty(0, dtype=dtype_of(code), device="cpu"), device)
+        if length % WIDTHS[code]:
+            raise ValueError(f"{length:,} bytes are not a whole number of {code}")
+        if key not in self.memories:
+            self.memories[key] = self.make(key, device, length, code), code, length
+        if self.memories[key][1:] != (code, length):
+            raise ValueError(f"storage {key} has two dtypes or two sizes")
+        return self.memories[key][0]
+
+    def make(self, key: str, device: str, length: int, code: str) -> Tensor:
+        raise NotImplementedError
+
+    def allocate(self, key: str, length: int, code: str) -> Tensor:
+        with allocating(self.source, key, length):
+            return empty(length // WIDTHS[code], dtype=dtype_of(code), device="cpu")
+
+    def moved(self, memory: Tensor, device: str) -> Tensor:
+        with not_damage():
+            return self.move(memory, device)
 
 
-def _tensor(
-    storage: _Storage, offset: int, shape: Any, strides: Any, requires_grad: bool, hooks: object, flags: object = None
-) -> Tensor:
-    if flags:
-        raise ValueError(f"a tensor has the flags {flags}")
-    if type(storage) is not _Storage:
-        raise TypeError(f"a tensor's storage is a {type(storage).__name__}")
-    # An empty view may start beyond the end of its storage.
-    window = parse_window(len(storage.memory), 0 if 0 in shape else offset, list(shape), strides)
-    return wrap(Tensor, strided_view(storage.memory, *window), requires_grad)
+class _Archive(_File):
+    """A zip archive with the pickle as `data.pkl` and the storages in `data/`. It is all the rest of its stream."""
 
+    def load(self, opening: bytes) -> Any:
+        stream: IO[bytes] = self.source.stream
+        if self.source.size is None:
+            stream = io.BytesIO()
+            stream.write(opening)
+            while block := self.source.read_up_to(BLOCK):
+                stream.write(block)
+        size = self.source.size or stream.tell()
+        end = stream.seek(0, io.SEEK_END)
+        try:
+            with zipfile.ZipFile(stream) as self.file:
+                self.entries = {entry.filename.partition("/")[2]: entry for entry in self.file.infolist()}
+                self.check(end - size, size)
+                data = self.read("data.pkl")
+                return self.unpickle(io.BytesIO(data), len(data))
+        finally:
+            stream.seek(end)
 
-def _with_attributes(tensor: Tensor, attributes: Any) -> Tensor:
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"expected a tensor, got {type(tensor).__name__}")
-    if attributes:
-        vars(tensor).update(attributes)
-    return tensor
-
-
-def _parameter(data: Tensor, requires_grad: bool, hooks: object, attributes: object = None) -> Tensor:
-    return _with_attributes(wrap(tensor_classes()["Parameter"], data, requires_grad), attributes)
-
-
-MAKERS: dict[str, Callable[..., object]] = {
-    "torch._utils._rebuild_tensor_v2": _tensor,
-    "torch._utils._rebuild_parameter": _parameter,
-    "torch._utils._rebuild_parameter_with_state": _parameter,
-    "torch._tensor._rebuild_from_type_v2": lambda make, cls, args, state: _with_attributes(make(*args), state),
-    "torch.Tensor": lambda: empty(0),
-    "torch.Size": Size,
-    "torch.device": Device,
-    "argparse.Namespace": Namespace,
-    "collections.Counter": Counter,
-    "collections.OrderedDict": OrderedDict,
-    "builtins.complex": complex,
-    "builtins.frozenset": frozenset,
-    "builtins.set": set,
-    "builtins.bytes": lambda: b"",
-    "builtins.bytearray": lambda data=b"": bytearray(memoryview(data)),
-    "_codecs.encode": lambda text, encoding: text.encode({"latin1": "latin1"}[encoding]),
-}
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, archive: "_Archive", trusted: bool) -> None:
-        # The unpickler would set memory aside for any length or memo index that the data declares.
-        for opcode, argument, _ in pickletools.genops(data):
-            if opcode.name.endswith("PUT") and (argument or 0) > len(data):
-                raise ValueError(f"the memo index {argument} is out of range")
-        super().__init__(io.BytesIO(data))
-        self.archive, self.trusted = archive, trusted
-
-    def find_class(self, module: str, name: str) -> Any:
-        path = f"{'builtins' if module == '__builtin__' else module}.{name}"
-        if path in DTYPES:
-            return DTYPES[path]
-        if path in MAKERS:
-            # A pickle can set attributes on whatever it is given, so it gets a class that nobody else has.
-            return type(name, (), {"__new__": lambda cls, *args: MAKERS[path](*args)})
-        holds = f"load: {self.archive.source.name} holds {path}"
-        if module.partition(".")[0] == "torch":
-            raise _Refusal(f"{holds}, which dyngraph cannot read; save a state_dict of dense tensors of its dtypes")
-        if not self.trusted:
-            raise _Refusal(f"{holds}, and unpickling can run any code; pass weights_only=False if you trust the file")
-        return super().find_class(module, name)
-
-    def persistent_load(self, pid: Any) -> _Storage:
-        kind, dtype, key, device, size = pid
-        if (kind, *map(type, (dtype, key, device, size))) != ("storage", DType, str, str, int):
-            raise ValueError("a persistent id is not that of a storage")
-        return _Storage(self.archive.memory(key, dtype, device, size))
-
-
-class _Archive:
-    def __init__(self, source: Source, file: zipfile.ZipFile, start: int, size: int, move: Mover) -> None:
-        self.source, self.file, self.move = source, file, move
-        self.memories: dict[str, Tensor] = {}
-        entries = file.infolist()
-        self.entries = {entry.filename.partition("/")[2]: entry for entry in entries}
+    def check(self, start: int, size: int) -> None:
+        source, entries = self.source, self.file.infolist()
         if "data.pkl" not in self.entries:
             raise source.error("is a zip archive, but not a PyTorch checkpoint")
         if "constants.pkl" in self.entries:
@@ -139,52 +100,82 @@ class _Archive:
         if sum(max(entry.file_size, entry.compress_size) for entry in entries) > size:
             raise source.error(f"is truncated or damaged: it declares more than its {size:,} bytes")
         # A zip file is read from its end.
-        if min(entry.header_offset for entry in entries) != start:
+        offsets = [entry.header_offset for entry in entries]
+        if min(offsets) != start or max(offsets) > start + size:
             raise source.error("is damaged, or has another archive after the first")
+        # torch.save can be told to skip the checksums.
+        if not any(entry.CRC for entry in entries):
+            for entry in entries:
+                del entry.CRC
         if "byteorder" in self.entries and self.read("byteorder") != b"little":
             raise source.error("is not little-endian")
 
     def read(self, name: str) -> bytes:
         return self.file.read(self.entries[name])
 
-    def memory(self, key: str, dtype: DType, device: str, size: int) -> Tensor:
-        """A flat tensor that holds the entry, on its device. Tensors that shared it share it again."""
+    def make(self, key: str, device: str, length: int, code: str) -> Tensor:
         entry = self.entries[f"data/{key}"]
-        if entry.file_size != size * dtype.itemsize:
-            raise ValueError(f"{size:,} elements of {dtype.name} cannot take {entry.file_size:,} bytes")
-        if not size:
-            return self.move(empty(0, dtype=dtype, device="cpu"), device)
-        if key not in self.memories:
-            memory = empty(size, dtype=dtype, device="cpu")
-            data = memory.numpy().view(np.uint8)
-            with self.file.open(entry) as stream:
-                for start in range(0, len(data), BLOCK):
-                    data.data[start : start + BLOCK] = stream.read(BLOCK)
-            if dtype.name == "bool":
-                np.minimum(data, 1, out=data)
-            self.memories[key] = self.move(memory, device)
-        if self.memories[key].dtype is not dtype:
-            raise ValueError(f"storage {key} has two dtypes")
-        return self.memories[key]
+        if entry.file_size != length:
+            raise ValueError(f"{length // WIDTHS[code]:,} elements of {code} cannot take {entry.file_size:,} bytes")
+        memory = self.allocate(key, length, code)
+        with self.file.open(entry) as stream:
+
+            def read_into(buffer: memoryview) -> None:
+                buffer[:] = stream.read(len(buffer))
+
+            read_elements(self.source, read_into, key, code, memory.numpy())
+        return self.moved(memory, device)
 
 
-def load_archive(source: Source, opening: bytearray, move: Mover, trusted: bool) -> Any:
-    """The object in a file whose first bytes have been read. The archive is all the rest of the stream."""
-    stream: IO[bytes] = source.stream
-    if source.size is None:
-        stream = io.BytesIO()
-        stream.write(opening)
-        while block := source.stream.read(BLOCK):
-            stream.write(block)
-    size = source.size or stream.tell()
-    end = stream.seek(0, io.SEEK_END)
-    try:
-        with source.parsing("PyTorch checkpoint"), zipfile.ZipFile(stream) as file:
-            archive = _Archive(source, file, end - size, size, move)
-            return _Unpickler(archive.read("data.pkl"), archive, trusted).load()
-    except _Refusal as error:
-        raise pickle.UnpicklingError(*error.args) from None
-    except (zipfile.BadZipFile, pickle.UnpicklingError, EOFError, NotImplementedError) as error:
-        raise source.error(f"is damaged: its PyTorch checkpoint cannot be read ({error})") from error
-    finally:
-        stream.seek(end)
+class _Sequence(_File):
+    """Five pickles (a magic number, a version, the system, the object, the storages' keys), and then each storage.
+
+    So tensors are made before their values are known. A storage starts with its number of elements.
+    """
+
+    def load(self, opening: bytes) -> Any:
+        self.unread, self.declared = opening, 0
+        self.sizes: dict[str, tuple[int, int]] = {}
+        size = self.source.size or 0
+        for expected in (MAGIC, LEGACY_VERSION):
+            if type(found := self.unpickle(self, size)) is not int or found != expected:
+                raise self.source.error("is a pickle, but not a PyTorch checkpoint")
+        if dict.get(self.unpickle(self, size), "little_endian") is not True:
+            raise self.source.error("is not little-endian")
+        value, keys = self.unpickle(self, size), self.unpickle(self, size)
+        if type(keys) is not list or any(type(key) is not str for key in keys) or sorted(keys) != sorted(self.sizes):
+            raise ValueError("its storages are not those of its tensors")
+        for key in keys:
+            self.fill(key, *self.sizes[key])
+        return value
+
+    def read(self, size: int) -> bytes:
+        data, self.unread = self.unread[:size], self.unread[size:]
+        return data + self.source.read(size - len(data))
+
+    def readline(self) -> bytes:
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            line += self.read(1)
+        return bytes(line)
+
+    def storage(self, code: str, key: str, device: str, size: int, part: Any = None) -> Storage:
+        storage = super().storage(code, key, device, size, part)
+        if key not in self.sizes:
+            self.declared += size * WIDTHS[code]
+            self.source.require(self.source.position + self.declared)
+        if self.sizes.setdefault(key, (size, size * WIDTHS[code])) != (size, size * WIDTHS[code]):
+            raise ValueError(f"storage {key} has two dtypes or two sizes")
+        return storage
+
+    def make(self, key: str, device: str, length: int, code: str) -> Tensor:
+        return self.moved(self.allocate(key, length, code), device)
+
+    def fill(self, key: str, size: int, length: int) -> None:
+        if (found := int.from_bytes(self.read(8), "little")) != size:
+            raise ValueError(f"storage {key} has {found:,} elements, not {size:,}")
+        memory, code, _ = self.memories.get(key) or (self.allocate(key, length, "U8"), "U8", length)
+        values = self.allocate(key, length, code) if memory.is_cuda else memory
+        read_elements(self.source, self.source.read_into, key, code, values.numpy())
+        if values is not memory:
+            memory.copy_(values)

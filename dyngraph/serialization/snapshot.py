@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 from types import TracebackType
 from typing import Self, overload
@@ -13,15 +13,18 @@ from .._core.ops.checks import as_tensor_operand
 from .._core.tensor import Tensor
 from .atomic import is_replaceable, writable_status
 from .container import BLOCK, METADATA, Payload, Reader, write
-from .storages import Storage, read_layout, tensor_payload, view
+from .recognition import is_json
+from .shards import Index
+from .storages import Storage, check_rank, read_layout, tensor_payload, view
 from .streams import FileLike, Source, blamed_on, name_of, path_of, write_all
 
 
 class Snapshot:
     """A safetensors file of named tensors, opened with mode "r" or "w".
 
-    Reading takes only the bytes that are asked for, gives tensors on the CPU, and works on checkpoints and on any other
-    safetensors file. A written file appears, atomically, on `close` or when the `with` block ends without an error.
+    Reading takes only the bytes that are asked for, gives tensors on the CPU, and works on checkpoints, on any other
+    safetensors file, and on the index of a sharded model. A written file appears, atomically, on `close` or when the
+    `with` block ends without an error.
     """
 
     def __init__(self, f: FileLike, mode: str = "r") -> None:
@@ -46,7 +49,7 @@ class Snapshot:
         """One tensor, or all of them by name."""
         with self._lock:
             file = self._reading("read", name)
-            return file.read(list(file.windows)) if name is None else file.read([name])[name]
+            return file.read(list(file.shapes)) if name is None else file.read([name])[name]
 
     @overload
     def read_shape(self, name: str) -> tuple[int, ...]: ...
@@ -54,8 +57,8 @@ class Snapshot:
     def read_shape(self, name: None = None) -> dict[str, tuple[int, ...]]: ...
     def read_shape(self, name: str | None = None) -> tuple[int, ...] | dict[str, tuple[int, ...]]:
         """One tensor's shape, or all shapes by name, from the header alone."""
-        windows = self._reading("read_shape", name).windows
-        return {key: window.shape for key, (_, window) in windows.items()} if name is None else windows[name][1].shape
+        shapes = self._reading("read_shape", name).shapes
+        return dict(shapes) if name is None else shapes[name]
 
     def close(self) -> None:
         """Finish the file. Closing again does nothing."""
@@ -85,8 +88,8 @@ class Snapshot:
         file = self._file
         if not isinstance(file, _Reading):
             raise self._misuse(op)
-        if name is not None and name not in file.windows:
-            raise KeyError(f"Snapshot.{op}: {file.source.name} has no tensor named {name!r}")
+        if name is not None and name not in file.shapes:
+            raise KeyError(f"Snapshot.{op}: {file.name} has no tensor named {name!r}")
         return file
 
     def _misuse(self, op: str) -> ValueError:
@@ -95,15 +98,46 @@ class Snapshot:
 
 
 class _Reading:
+    """One file, or the shards that an index names."""
+
     def __init__(self, file: FileLike) -> None:
-        self.source = Source("Snapshot", file)
-        try:
-            self.source.allow_seeking()
-            self.reader = Reader(self.source)
-            self.storages, self.windows = read_layout(self.reader)
-        except BaseException:
-            self.source.close()
-            raise
+        with ExitStack() as stack:
+
+            def opened(file: FileLike) -> tuple[Source, bytes]:
+                source = stack.enter_context(closing(Source("Snapshot", file)))
+                source.allow_seeking()
+                return source, source.read(8)
+
+            source, opening = opened(file)
+            if is_json(opening):
+                index = Index(source, opening)
+                shards = {path: _Shard(*opened(path)) for path in index.by_shard()}
+                self.shards = {name: shards[path] for name, path in index.paths.items()}
+                for name, shard in self.shards.items():
+                    if name not in shard.windows:
+                        raise index.lacking(name)
+            else:
+                shard = _Shard(source, opening)
+                self.shards = dict.fromkeys(shard.windows, shard)
+            self.name = source.name
+            self.shapes = {name: shard.windows[name][1].shape for name, shard in self.shards.items()}
+            self.sources = stack.pop_all()
+
+    def read(self, names: list[str]) -> dict[str, Tensor]:
+        groups: dict[_Shard, list[str]] = {}
+        for name in names:
+            groups.setdefault(self.shards[name], []).append(name)
+        tensors = {name: tensor for shard, group in groups.items() for name, tensor in shard.read(group).items()}
+        return {name: tensors[name] for name in names}
+
+    def close(self, keep: bool) -> None:
+        self.sources.close()
+
+
+class _Shard:
+    def __init__(self, source: Source, opening: bytes) -> None:
+        self.reader = Reader(source, opening)
+        self.storages, self.windows = read_layout(self.reader)
 
     def read(self, names: list[str]) -> dict[str, Tensor]:
         """Tensors that are read together stay tied."""
@@ -111,6 +145,7 @@ class _Reading:
         tensors = {}
         for name in names:
             index, window = self.windows[name]
+            check_rank(self.reader, name, window)
             storage = self.storages[index]
             if len(names) == 1 and name in storage.pieces:
                 storage = Storage.of_entry(name, storage.pieces[name].shape)
@@ -121,9 +156,6 @@ class _Reading:
                     storage.fill(self.reader, memories[index], piece)
             tensors[name] = view(self.reader, memories[index], window)
         return tensors
-
-    def close(self, keep: bool) -> None:
-        self.source.close()
 
 
 class _Writing:

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.backend import Device, OutOfMemoryError
+from .._core.backend import Device
 from .._core.dtypes import DType
 from .._core.ops.factories import empty
 from .._core.ops.interop import from_numpy, strided_view
 from .._core.tensor import Tensor
-from .container import CODES, MAX_BYTES, Payload, Reader, blocks_of, from_json, parse_sizes, to_json
+from .container import CODES, Payload, Reader, allocating, blocks_of, from_json, parse_sizes, to_json
+from .limits import MAX_BYTES, MAX_TENSOR_RANK
 
 LAYOUT = "dyngraph.layout"
 
@@ -186,20 +187,24 @@ class Storage(NamedTuple):
         """Flat memory on the CPU."""
         name, window = next(iter(self.pieces.items()))
         dtype = reader.dtype(name)
-        try:
+        with allocating(reader.source, name, self.size * dtype.itemsize):
             if prod(window.unexpanded().shape) == self.size and window.never_repeats():
                 return empty(self.size, dtype=dtype, device="cpu")
             # The system lends zeroed pages only as they are touched.
             return from_numpy(np.zeros(self.size, empty(0, dtype=dtype).numpy().dtype))
-        except (MemoryError, RuntimeError, ValueError):
-            size = self.size * dtype.itemsize
-            raise OutOfMemoryError(
-                f"{reader.source.op}: {reader.source.name} declares {size:,} bytes for {name!r}, too many to allocate"
-            ) from None
 
     def fill(self, reader: Reader, memory: Tensor, name: str) -> None:
         """Read one piece into place."""
         reader.read_into(name, view(reader, memory, self.pieces[name]).numpy())
+
+
+def check_rank(reader: Reader, name: str, window: Window) -> None:
+    """Refuse now what `view` would after reading the data."""
+    if len(window.shape) > MAX_TENSOR_RANK:
+        raise reader.source.error(
+            f"holds a tensor that dyngraph cannot make: {name!r} has {len(window.shape)} dimensions, "
+            f"and the limit is {MAX_TENSOR_RANK}"
+        )
 
 
 def view(reader: Reader, memory: Tensor, window: Window) -> Tensor:
@@ -247,7 +252,7 @@ def _parse_storage(reader: Reader, device: str, size: int, pieces: dict[str, Any
 def parse_window(size: int, offset: int, shape: list[int], strides: list[int]) -> Window:
     window = Window(offset, parse_sizes(shape), tuple(strides))
     if len(shape) != len(strides) or not all(type(n) is int and abs(n) <= MAX_BYTES for n in (offset, *strides)):
-        raise ValueError(f"{window} is not a layout")
+        raise ValueError(f"the offset and strides do not suit the shape {window.shape}")
     low, high = window.extent()
     if low < 0 or high > size:
         raise ValueError(f"{window} lies outside a storage of {size:,} elements")

@@ -11,10 +11,16 @@ FileLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[b
 
 # Other streams may claim to seek, and then decompress or download everything to find their end.
 MEASURABLE = (io.BytesIO, io.FileIO, io.BufferedReader, io.BufferedRandom)
-MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+# NumPy parses some descriptions of dtypes as Python.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, SyntaxError, TypeError, ValueError)
+CHUNK = 1 << 20
 
 
-class EmptyFileError(RuntimeError, EOFError):
+class FileError(RuntimeError):
+    """The file cannot be read, for a reason that the message gives with its name."""
+
+
+class EmptyFileError(FileError, EOFError):
     """There is nothing to read: the file was cut to nothing, or a stream has given its last checkpoint."""
 
 
@@ -30,10 +36,13 @@ def path_of(op: str, file: FileLike, method: str) -> str | None:
 
 
 def name_of(stream: object) -> str:
+    path = _path_behind(stream)
+    return f"the {type(stream).__name__} stream" if path is None else f"'{path}'"
+
+
+def _path_behind(stream: object) -> str | None:
     name = getattr(stream, "name", None)
-    if isinstance(name, str | bytes | os.PathLike) and name:
-        return f"'{os.fsdecode(name)}'"
-    return f"the {type(stream).__name__} stream"
+    return os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) and name else None
 
 
 @contextmanager
@@ -68,6 +77,7 @@ class Source:
         if path is not None:
             self.stream = open(path, "rb", buffering=0)  # noqa: SIM115
         self.name = name_of(self.stream)
+        self.path = _path_behind(self.stream)
         self.position = 0
         self.origin: int | None = None
         self.size: int | None = None
@@ -81,14 +91,14 @@ class Source:
             self.stream.close()
 
     def error(self, problem: str) -> RuntimeError:
-        return RuntimeError(f"{self.op}: {self.name} {problem}")
+        return FileError(f"{self.op}: {self.name} {problem}")
 
     @contextmanager
-    def parsing(self, part: str) -> Iterator[None]:
+    def parsing(self, part: str, *others: type[Exception]) -> Iterator[None]:
         """Whatever goes wrong in the block is the fault of that part of the file."""
         try:
             yield
-        except MALFORMED as error:
+        except (*MALFORMED, *others) as error:
             reason = f"{type(error).__name__}: {error}"[:300]
             raise self.error(f"is damaged: its {part} cannot be read ({reason})") from error
 
@@ -108,26 +118,47 @@ class Source:
             self.stream.seek(self.origin + position)
             self.position = position
 
-    def read(self, size: int) -> bytearray:
-        data = bytearray(size)
-        self.read_into(memoryview(data))
+    def read(self, size: int) -> bytes:
+        data = self.read_up_to(size)
+        if len(data) < size:
+            raise self._ended()
         return data
 
+    def read_up_to(self, size: int) -> bytes:
+        """Less only at the end. Memory grows with what arrives, not with what was declared."""
+        chunks = []
+        while size:
+            chunk = memoryview(bytearray(min(size, CHUNK)))
+            count = self._fill(chunk)
+            chunks.append(chunk[:count])
+            size = size - count if count == len(chunk) else 0
+        return b"".join(chunks)
+
     def read_into(self, buffer: memoryview) -> None:
-        while len(buffer):
+        if self._fill(buffer) < len(buffer):
+            raise self._ended()
+
+    def _ended(self) -> RuntimeError:
+        if self.position == 0:
+            return EmptyFileError(f"{self.op}: {self.name} is empty, or is at its end")
+        return self.error(f"is truncated or damaged: it ends after {self.position:,} bytes")
+
+    def _fill(self, buffer: memoryview) -> int:
+        """The number of bytes read, which is less than the buffer holds only at the end."""
+        filled = 0
+        while filled < len(buffer):
             try:
-                count = self._read_some(buffer)
+                count = self._read_some(buffer[filled:])
             except EOFError as error:
                 # A decompressor's. To our callers, an EOFError means that the stream had no further checkpoint.
                 raise self.error(f"is truncated or damaged: {error}") from None
             if count is None:
                 raise BlockingIOError(errno.EAGAIN, f"{self.op}: {self.name} has no data ready; it must block")
-            if count == 0 and self.position == 0:
-                raise EmptyFileError(f"{self.op}: {self.name} is empty, or is at its end")
             if count == 0:
-                raise self.error(f"is truncated or damaged: it ends after {self.position:,} bytes")
+                break
             self.position += count
-            buffer = buffer[count:]
+            filled += count
+        return filled
 
     def _read_some(self, buffer: memoryview) -> int | None:
         try:

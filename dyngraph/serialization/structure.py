@@ -21,8 +21,7 @@ from .._core.layout import Size
 from .._core.ops.conversions import wrap
 from .._core.tensor import Tensor
 from .container import METADATA, Payload, array_payload
-
-MAX_DEPTH = 100
+from .limits import CONTAINERS, MAX_DEPTH, Allowance
 
 # Classes that may appear as values: a defaultdict's factory, or a NumPy dtype given as its scalar type.
 TYPES: dict[str, type] = {
@@ -112,7 +111,7 @@ def _numpy_dtype(description: Any) -> np.dtype:
 
 def _array(dtype: np.dtype, shape: tuple[int, ...], data: Any) -> np.ndarray:
     if not isinstance(dtype, np.dtype) or dtype.hasobject:
-        raise ValueError(f"{dtype!r} is not a plain dtype")
+        raise ValueError(f"a {type(dtype).__name__} is not a plain dtype")
     return np.ndarray(shape, dtype, memoryview(data))
 
 
@@ -158,6 +157,16 @@ KINDS: dict[type, Kind] = {
 KINDS_BY_TAG = {kind.tag: kind for kind in KINDS.values()}
 
 
+def _pay(allowance: Allowance, kind: Kind, parts: list[Any], items: list[Any]) -> None:
+    """For the hashing and parsing that it takes to put a value together. Saving pays too, so its files always load."""
+    if kind.tag in ("frozenset", "set"):
+        allowance.visit(parts + items)
+    elif kind.fill is _set_pairs:
+        allowance.visit(items[::2])
+    elif kind.tag not in ("tuple", "Size", "slice"):
+        allowance.visit(parts, CONTAINERS)
+
+
 def class_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 
@@ -189,6 +198,7 @@ class Encoder:
         self.payloads: dict[str, Payload] = {}
         self.other_classes: dict[str, None] = {}
         self._uses = {METADATA: 1}
+        self._allowance = Allowance()
         # Holding each object keeps its id from passing to another.
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -231,11 +241,16 @@ class Encoder:
         if kind is None:
             self.other_classes[class_name(value if isinstance(value, type) else type(value))] = None
             return None
+        parts, items = list(kind.parts(value)), list(kind.items(value)) if kind.fill else []
+        try:
+            _pay(self._allowance, kind, parts, [item for _, item in items])
+        except ValueError as error:
+            raise ValueError(f"save: in the keys of {_name(path)}, {error}") from None
         # A tuple that holds itself through a list is met again below, and both copies then get one number.
-        parts = self._encode_all(enumerate(kind.parts(value)), path)
-        node = [kind.tag, self._number(value), *parts]
+        nodes = self._encode_all(enumerate(parts), path)
+        node = [kind.tag, self._number(value), *nodes]
         if kind.fill is not None:
-            node += self._encode_all(kind.items(value), path), self._encode_attributes(value, path)
+            node += self._encode_all(items, path), self._encode_attributes(value, path)
         return node
 
     def _number(self, value: object) -> int:
@@ -267,6 +282,7 @@ class Decoder:
         self._data = data
         self._made: dict[int, Any] = {}
         self._classes = tensor_classes()
+        self._allowance = Allowance()
 
     def decode(self, node: Any, depth: int = 0) -> Any:
         if type(node) is dict:
@@ -286,14 +302,23 @@ class Decoder:
         elif tag in ("bytes", "bytearray", "numpy.ndarray"):
             return self._made.setdefault(number, self._decode_data(tag, depth, *parts))
         elif (kind := KINDS_BY_TAG[tag]).fill is None:
-            return self._made.setdefault(number, kind.make(*self._decode_all(parts, depth)))
+            return self._made.setdefault(number, self._make(kind, parts, depth))
         else:
             *parts, items, attributes = parts
-            value = self._made[number] = kind.make(*self._decode_all(parts, depth))
-            kind.fill(value, self._decode_all(items, depth))
+            value = self._made[number] = self._make(kind, parts, depth)
+            items = self._decode_all(items, depth)
+            _pay(self._allowance, kind, [], items)
+            kind.fill(value, items)
         if attributes:
-            _set_pairs(vars(value), self._decode_all(attributes, depth))
+            attributes = self._decode_all(attributes, depth)
+            self._allowance.visit(attributes[::2])
+            _set_pairs(vars(value), attributes)
         return value
+
+    def _make(self, kind: Kind, nodes: list[Any], depth: int) -> Any:
+        parts = self._decode_all(nodes, depth)
+        _pay(self._allowance, kind, parts, [])
+        return kind.make(*parts)
 
     def _decode_all(self, nodes: list[Any], depth: int) -> list[Any]:
         return [self.decode(node, depth + 1) for node in nodes]

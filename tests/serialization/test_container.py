@@ -142,6 +142,13 @@ NOT_FILES = {
     "huge header": ((2**40).to_bytes(8, "little") + b"{}", "limit is 100,000,000"),
     "zip": (b"PK\x03\x04\0\0\x08\x08" + bytes(20), "PyTorch checkpoint"),
     "pickle": (pickle.dumps(list(range(10))), "not a safetensors file"),
+    "LFS": (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n", "Git LFS pointer.*lfs pull"),
+    "HTML": (b"<!doctype html>\n<html>Sign in</html>", "an HTML page"),
+    "HTML after blanks": (b"\xef\xbb\xbf" + b"\r\n" * 9 + b"<!-- x --><HTML lang=en>", "an HTML page"),
+    "text": (b"Entry not found", "is text.*'Entry not found'"),
+    "JSON": (b'{"error": "Unauthorized"}', "is JSON, but not an index.*Unauthorized"),
+    "gzip": (b"\x1f\x8b\x08" + bytes(range(1, 20)), "gzip.open"),
+    "repeated key": (safetensors_file(b'{"__metadata__":{},"__metadata__":{}}'), "comes twice"),
     "not an object": (safetensors_file([1]), "header cannot be read"),
     "deep": (safetensors_file(b"[" * 100_000), "header cannot be read"),
     "huge data": (safetensors_file({"w": entry([2**55], 2**57)}), "declares"),
@@ -236,6 +243,7 @@ def test_unsigned_and_8_bit_floats_open_in_a_wider_dtype(tmp_path):
     from safetensors.torch import save_file as save_tensors
 
     values = {"uint16": 65535, "uint32": 2**32 - 1, "uint64": 2**63 - 1, "float8_e4m3fn": -448, "float8_e5m2": 2**-16}
+    values |= {"float8_e4m3fnuz": 240, "float8_e5m2fnuz": 2**-17}
     save_tensors(
         {name: torch.tensor([value, 2]).to(getattr(torch, name)) for name, value in values.items()}, tmp_path / "f"
     )
