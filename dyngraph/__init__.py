@@ -25,8 +25,9 @@ from ._core.dtypes import promote_types as promote_types
 from ._core.dtypes import set_default_dtype as set_default_dtype
 from ._core.layout import Size as Size
 from ._core.layout import broadcast_shapes as broadcast_shapes
-from ._core.ops import advanced_indexing, conversions, printing
+from ._core.ops import advanced_indexing, conversions
 from ._core.ops.aliases import absolute as absolute
+from ._core.ops.aliases import adjoint as adjoint
 from ._core.ops.aliases import arccos as arccos
 from ._core.ops.aliases import arccosh as arccosh
 from ._core.ops.aliases import arcsin as arcsin
@@ -34,24 +35,32 @@ from ._core.ops.aliases import arcsinh as arcsinh
 from ._core.ops.aliases import arctan as arctan
 from ._core.ops.aliases import arctan2 as arctan2
 from ._core.ops.aliases import arctanh as arctanh
+from ._core.ops.aliases import conj as conj
+from ._core.ops.aliases import detach as detach
 from ._core.ops.aliases import divide as divide
 from ._core.ops.aliases import fix as fix
+from ._core.ops.aliases import ger as ger
 from ._core.ops.aliases import greater as greater
 from ._core.ops.aliases import greater_equal as greater_equal
 from ._core.ops.aliases import less as less
 from ._core.ops.aliases import less_equal as less_equal
+from ._core.ops.aliases import moveaxis as moveaxis
 from ._core.ops.aliases import multiply as multiply
 from ._core.ops.aliases import negative as negative
 from ._core.ops.aliases import not_equal as not_equal
+from ._core.ops.aliases import positive as positive
+from ._core.ops.aliases import real as real
 from ._core.ops.aliases import sgn as sgn
 from ._core.ops.aliases import subtract as subtract
 from ._core.ops.aliases import true_divide as true_divide
+from ._core.ops.aliases import vdot as vdot
 from ._core.ops.arithmetic import add as add
 from ._core.ops.arithmetic import addcdiv as addcdiv
 from ._core.ops.arithmetic import addcmul as addcmul
 from ._core.ops.arithmetic import allclose as allclose
 from ._core.ops.arithmetic import bitwise_not as bitwise_not
 from ._core.ops.arithmetic import clamp as clamp
+from ._core.ops.arithmetic import clamp_ as clamp_
 from ._core.ops.arithmetic import div as div
 from ._core.ops.arithmetic import equal as equal
 from ._core.ops.arithmetic import floor_divide as floor_divide
@@ -62,11 +71,26 @@ from ._core.ops.arithmetic import masked_fill as masked_fill
 from ._core.ops.arithmetic import pow as pow
 from ._core.ops.arithmetic import remainder as remainder
 from ._core.ops.arithmetic import round as round
+from ._core.ops.arithmetic import rsub as rsub
 from ._core.ops.arithmetic import sub as sub
 from ._core.ops.arithmetic import where as where
+from ._core.ops.assembling import block_diag as block_diag
+from ._core.ops.assembling import cartesian_prod as cartesian_prod
+from ._core.ops.assembling import combinations as combinations
+from ._core.ops.assembling import diagflat as diagflat
+from ._core.ops.assembling import diagonal_scatter as diagonal_scatter
+from ._core.ops.assembling import put as put
+from ._core.ops.assembling import select_scatter as select_scatter
+from ._core.ops.assembling import slice_scatter as slice_scatter
+from ._core.ops.assembling import tril_indices as tril_indices
+from ._core.ops.assembling import triu_indices as triu_indices
+from ._core.ops.assembling import unravel_index as unravel_index
+from ._core.ops.assembling import vander as vander
 from ._core.ops.checks import is_tensor as is_tensor
+from ._core.ops.contractions import addbmm as addbmm
 from ._core.ops.contractions import addmm as addmm
 from ._core.ops.contractions import addmv as addmv
+from ._core.ops.contractions import addr as addr
 from ._core.ops.contractions import baddbmm as baddbmm
 from ._core.ops.contractions import cross as cross
 from ._core.ops.contractions import inner as inner
@@ -82,17 +106,24 @@ from ._core.ops.diagonals import diagonal as diagonal
 from ._core.ops.diagonals import trace as trace
 from ._core.ops.distances import cdist as cdist
 from ._core.ops.distances import dist as dist
+from ._core.ops.distances import pdist as pdist
+from ._core.ops.distances import renorm as renorm
 from ._core.ops.einsum import einsum as einsum
+from ._core.ops.factories import MemoryFormat as _MemoryFormat
 from ._core.ops.factories import arange as arange
 from ._core.ops.factories import as_tensor as as_tensor
+from ._core.ops.factories import asarray as asarray
 from ._core.ops.factories import empty as empty
 from ._core.ops.factories import empty_like as empty_like
 from ._core.ops.factories import eye as eye
+from ._core.ops.factories import frombuffer as frombuffer
 from ._core.ops.factories import full as full
 from ._core.ops.factories import full_like as full_like
 from ._core.ops.factories import linspace as linspace
+from ._core.ops.factories import logspace as logspace
 from ._core.ops.factories import ones as ones
 from ._core.ops.factories import ones_like as ones_like
+from ._core.ops.factories import scalar_tensor as scalar_tensor
 from ._core.ops.factories import zeros as zeros
 from ._core.ops.factories import zeros_like as zeros_like
 from ._core.ops.interop import from_numpy as from_numpy
@@ -103,16 +134,25 @@ from ._core.ops.moments import nansum as nansum
 from ._core.ops.moments import std_mean as std_mean
 from ._core.ops.moments import var_mean as var_mean
 from ._core.ops.numerics import deg2rad as deg2rad
+from ._core.ops.numerics import float_power as float_power
+from ._core.ops.numerics import gcd as gcd
+from ._core.ops.numerics import heaviside as heaviside
 from ._core.ops.numerics import isneginf as isneginf
 from ._core.ops.numerics import isposinf as isposinf
+from ._core.ops.numerics import lcm as lcm
+from ._core.ops.numerics import ldexp as ldexp
+from ._core.ops.numerics import logaddexp2 as logaddexp2
 from ._core.ops.numerics import logit as logit
+from ._core.ops.numerics import mvlgamma as mvlgamma
 from ._core.ops.numerics import nan_to_num as nan_to_num
+from ._core.ops.numerics import nan_to_num_ as nan_to_num_
 from ._core.ops.numerics import nextafter as nextafter
 from ._core.ops.numerics import polygamma as polygamma
 from ._core.ops.numerics import rad2deg as rad2deg
 from ._core.ops.output import add_out as _add_out
 from ._core.ops.picking import gather as gather
 from ._core.ops.picking import index_select as index_select
+from ._core.ops.printing import set_printoptions as set_printoptions
 from ._core.ops.products import bmm as bmm
 from ._core.ops.products import dot as dot
 from ._core.ops.products import matmul as matmul
@@ -132,6 +172,11 @@ from ._core.ops.rearranging import tril as tril
 from ._core.ops.rearranging import triu as triu
 from ._core.ops.reductions import mean as mean
 from ._core.ops.reductions import sum as sum
+from ._core.ops.samples import corrcoef as corrcoef
+from ._core.ops.samples import cov as cov
+from ._core.ops.samples import cumulative_trapezoid as cumulative_trapezoid
+from ._core.ops.samples import histc as histc
+from ._core.ops.samples import trapezoid as trapezoid
 from ._core.ops.scans import cummax as cummax
 from ._core.ops.scans import cummin as cummin
 from ._core.ops.scans import cumprod as cumprod
@@ -162,9 +207,11 @@ from ._core.ops.shaping import atleast_2d as atleast_2d
 from ._core.ops.shaping import atleast_3d as atleast_3d
 from ._core.ops.shaping import broadcast_tensors as broadcast_tensors
 from ._core.ops.shaping import column_stack as column_stack
+from ._core.ops.shaping import dsplit as dsplit
 from ._core.ops.shaping import dstack as dstack
 from ._core.ops.shaping import fliplr as fliplr
 from ._core.ops.shaping import flipud as flipud
+from ._core.ops.shaping import hsplit as hsplit
 from ._core.ops.shaping import hstack as hstack
 from ._core.ops.shaping import meshgrid as meshgrid
 from ._core.ops.shaping import ravel as ravel
@@ -172,8 +219,10 @@ from ._core.ops.shaping import repeat_interleave as repeat_interleave
 from ._core.ops.shaping import roll as roll
 from ._core.ops.shaping import rot90 as rot90
 from ._core.ops.shaping import swapaxes as swapaxes
+from ._core.ops.shaping import swapdims as swapdims
 from ._core.ops.shaping import tensor_split as tensor_split
 from ._core.ops.shaping import tile as tile
+from ._core.ops.shaping import vsplit as vsplit
 from ._core.ops.shaping import vstack as vstack
 from ._core.ops.slicing import chunk as chunk
 from ._core.ops.slicing import narrow as narrow
@@ -183,12 +232,14 @@ from ._core.ops.slicing import unbind as unbind
 from ._core.ops.softmax import log_softmax as log_softmax
 from ._core.ops.softmax import softmax as softmax
 from ._core.ops.sorting import argsort as argsort
+from ._core.ops.sorting import msort as msort
 from ._core.ops.sorting import nonzero as nonzero
 from ._core.ops.sorting import sort as sort
 from ._core.ops.sorting import topk as topk
 from ._core.ops.statistics import all as all
 from ._core.ops.statistics import amax as amax
 from ._core.ops.statistics import amin as amin
+from ._core.ops.statistics import aminmax as aminmax
 from ._core.ops.statistics import any as any
 from ._core.ops.statistics import argmax as argmax
 from ._core.ops.statistics import argmin as argmin
@@ -202,12 +253,31 @@ from ._core.ops.statistics import std as std
 from ._core.ops.statistics import var as var
 from ._core.ops.striding import as_strided as as_strided
 from ._core.ops.table_functions import *
+from ._core.ops.table_functions import abs_ as abs_
+from ._core.ops.table_functions import clamp_max_ as clamp_max_
+from ._core.ops.table_functions import clamp_min_ as clamp_min_
+from ._core.ops.table_functions import exp_ as exp_
+from ._core.ops.table_functions import log_ as log_
+from ._core.ops.table_functions import neg_ as neg_
+from ._core.ops.table_functions import reciprocal_ as reciprocal_
+from ._core.ops.table_functions import relu_ as relu_
+from ._core.ops.table_functions import rsqrt_ as rsqrt_
+from ._core.ops.table_functions import sigmoid_ as sigmoid_
+from ._core.ops.table_functions import sqrt_ as sqrt_
+from ._core.ops.table_functions import square_ as square_
+from ._core.ops.table_functions import tanh_ as tanh_
 from ._core.ops.tensor_types import TYPES as _TYPES
+from ._core.ops.tensor_types import can_cast as can_cast
 from ._core.ops.tensor_types import finfo as finfo
+from ._core.ops.tensor_types import get_device as get_device
 from ._core.ops.tensor_types import iinfo as iinfo
 from ._core.ops.tensor_types import is_complex as is_complex
 from ._core.ops.tensor_types import is_floating_point as is_floating_point
+from ._core.ops.tensor_types import is_nonzero as is_nonzero
+from ._core.ops.tensor_types import is_same_size as is_same_size
+from ._core.ops.tensor_types import is_signed as is_signed
 from ._core.ops.tensor_types import numel as numel
+from ._core.ops.tensor_types import result_type as result_type
 from ._core.ops.views import flatten as flatten
 from ._core.ops.views import permute as permute
 from ._core.ops.views import reshape as reshape
@@ -216,6 +286,10 @@ from ._core.ops.views import t as t
 from ._core.ops.views import transpose as transpose
 from ._core.ops.views import unflatten as unflatten
 from ._core.ops.views import unsqueeze as unsqueeze
+from ._core.ops.windows import bartlett_window as bartlett_window
+from ._core.ops.windows import blackman_window as blackman_window
+from ._core.ops.windows import hamming_window as hamming_window
+from ._core.ops.windows import hann_window as hann_window
 from ._core.tensor import Tensor as Tensor
 from .autograd import enable_grad as enable_grad
 from .autograd import inference_mode as inference_mode
@@ -224,8 +298,39 @@ from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
 from .configuration import config as config
 from .exchange import from_dlpack as from_dlpack
+from .matrices import cholesky as cholesky
+from .matrices import cholesky_inverse as cholesky_inverse
+from .matrices import cholesky_solve as cholesky_solve
+from .matrices import det as det
+from .matrices import inverse as inverse
+from .matrices import logdet as logdet
+from .matrices import matrix_exp as matrix_exp
+from .matrices import matrix_power as matrix_power
+from .matrices import pinverse as pinverse
+from .matrices import qr as qr
+from .matrices import slogdet as slogdet
+from .matrices import svd as svd
+from .nn.functional import celu as celu
+from .nn.functional import celu_ as celu_
+from .nn.functional import conv1d as conv1d
+from .nn.functional import conv2d as conv2d
+from .nn.functional import conv3d as conv3d
+from .nn.functional import conv_transpose1d as conv_transpose1d
+from .nn.functional import conv_transpose2d as conv_transpose2d
+from .nn.functional import conv_transpose3d as conv_transpose3d
 from .nn.functional import cosine_similarity as cosine_similarity
+from .nn.functional import group_norm as group_norm
+from .nn.functional import hardshrink as hardshrink
+from .nn.functional import layer_norm as layer_norm
 from .nn.functional import pairwise_distance as pairwise_distance
+from .nn.functional import prelu as prelu
+from .nn.functional import rms_norm as rms_norm
+from .nn.functional import rrelu as rrelu
+from .nn.functional import rrelu_ as rrelu_
+from .nn.functional import selu as selu
+from .nn.functional import selu_ as selu_
+from .nn.functional import threshold as threshold
+from .nn.functional import threshold_ as threshold_
 from .random import Generator as Generator
 from .random import bernoulli as bernoulli
 from .random import default_generator as default_generator
@@ -255,7 +360,7 @@ if _TYPE_CHECKING:
     from .serialization import save as save
 
 # Imported only for the methods that they install.
-del advanced_indexing, conversions, printing
+del advanced_indexing, conversions
 
 __version__ = "0.1.0"
 
@@ -284,7 +389,11 @@ BFloat16Tensor = _TYPES["BFloat16Tensor"]
 FloatTensor = _TYPES["FloatTensor"]
 DoubleTensor = _TYPES["DoubleTensor"]
 
+memory_format = _MemoryFormat
+contiguous_format, preserve_format, channels_last, channels_last_3d = _MemoryFormat
+
 newaxis = None
+trapz = trapezoid
 clip = clamp
 concat = concatenate = cat
 
@@ -292,13 +401,13 @@ _add_out(globals(), "all amax amin any argmax argmin cumsum logsumexp max min no
 _add_out(globals(), "bernoulli multinomial nonzero normal outer sort topk tril triu")
 _add_out(globals(), "bucketize cummax cummin cumprod diff kthvalue logcumsumexp median mode nanmedian nanquantile")
 _add_out(globals(), "quantile searchsorted column_stack diag dstack hstack vstack masked_select take take_along_dim")
-_add_out(globals(), "index_add index_copy index_reduce scatter scatter_add scatter_reduce")
-_add_out(globals(), "arange eye full linspace rand randint randn randperm", "dtype", "device")
+_add_out(globals(), "aminmax msort index_add index_copy index_reduce scatter scatter_add scatter_reduce")
+_add_out(globals(), "arange eye full linspace logspace rand randint randn randperm", "dtype", "device")
 row_stack = vstack
 
 
 # Subpackages that most programs never use are imported when they are first named.
-_LAZY: tuple[str, ...] = ("distributions", "linalg", "special", "utils", "vision")
+_LAZY: tuple[str, ...] = ("distributions", "linalg", "special", "testing", "utils", "vision")
 
 
 # And so are the subpackages that these names come from.

@@ -1,25 +1,32 @@
 """Special functions under SciPy's names."""
 
+import math
+
 from ._core.formulas import ROWS
-from ._core.ops.arithmetic import Operand, where
-from ._core.ops.checks import as_tensor_operand
+from ._core.ops.arithmetic import Operand, round, where
+from ._core.ops.checks import as_tensor_operand, floated
 from ._core.ops.copying import deliver
-from ._core.ops.numerics import logit, polygamma
+from ._core.ops.custom import with_gradient
+from ._core.ops.numerics import logit, mvlgamma, polygamma
 from ._core.ops.pointwise import OPERATIONS, Operation
 from ._core.ops.softmax import log_softmax, softmax
-from ._core.ops.statistics import logsumexp
+from ._core.ops.statistics import chain, logsumexp
 from ._core.ops.table_functions import digamma, erf, erfc, erfinv, exp2, expm1, lgamma, log1p, sigmoid, sinc, xlogy
 from ._core.tensor import Tensor
 
 __all__ = [
-    "digamma", "entr", "erf", "erfc", "erfinv", "exp2", "expit", "expm1", "gammaln", "log1p", "log_softmax", "logit",
-    "logsumexp", "ndtr", "polygamma", "psi", "sinc", "softmax", "xlog1py", "xlogy",
+    "digamma", "entr", "erf", "erfc", "erfcx", "erfinv", "exp2", "expit", "expm1", "gammaln", "log1p", "log_ndtr",
+    "log_softmax", "logit", "logsumexp", "multigammaln", "ndtr", "ndtri", "polygamma", "psi", "round", "sinc",
+    "softmax", "xlog1py", "xlogy",
 ]  # fmt: skip
 
 _NDTR = Operation(ROWS["normal_cdf"], "ndtr")
+# From here on erfc nears underflow, and its asymptotic series is exact.
+_FAR = 25.0
 
 expit = sigmoid
 gammaln = lgamma
+multigammaln = mvlgamma
 psi = digamma
 
 
@@ -36,3 +43,43 @@ def ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def xlog1py(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """input * log1p(other), and 0 where the input is 0."""
     return deliver("xlog1py", OPERATIONS["xlog1py"].run(input, other), out)
+
+
+def _erfcx(x: Tensor) -> Tensor:
+    near, far = x.clamp_max(_FAR), x.clamp_min(_FAR)
+    step, series = 0.5 / far / far, x.new_ones(())
+    for odd in range(15, 0, -2):
+        series = 1 - odd * step * series
+    return where(x > _FAR, series / far / math.sqrt(math.pi), near.square().exp() * near.erfc())
+
+
+def erfcx(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """exp(input^2) * erfc(input), also where erfc underflows."""
+    values = floated("erfcx", input)
+    return deliver("erfcx", _erfcx(values.double()).to(values.dtype), out)
+
+
+def _log_ndtr(x: Tensor) -> Tensor:
+    t = x * math.sqrt(0.5)
+    return where(x < 0, (_erfcx(-t) / 2).log() - t.square(), (t.erfc() / -2).log1p())
+
+
+def log_ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """log(ndtr(input)), accurate in both tails."""
+    values = floated("log_ndtr", input)
+    return deliver("log_ndtr", _log_ndtr(values.double()).to(values.dtype), out)
+
+
+def ndtri(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of `ndtr`."""
+    values = floated("ndtri", input)
+    p = values.detach().double()
+    # In a tail, 2 p - 1 loses the digits of p. There Newton's method solves log_ndtr(x) = log(p).
+    tail = p.minimum(1 - p)
+    target = tail.log()
+    x = -(-2 * target).sqrt()
+    for _ in range(5):
+        x = x - (_log_ndtr(x) - target) * _erfcx(x * -math.sqrt(0.5)) * math.sqrt(math.pi / 2)
+    x = where((tail > 0) & (tail < 0.1), x.copysign(p - 0.5), (2 * p - 1).erfinv() * math.sqrt(2))
+    x = with_gradient("ndtri", x, values, lambda g, y: chain(g, (y.square() / 2).exp() * math.sqrt(math.tau)))
+    return deliver("ndtri", x.to(values.dtype), out)

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeAlias
 
 from .._core.engine import run_backward
+from .._core.ops.checks import as_tensor_operand
 from .._core.ops.factories import zeros_like
+from .._core.ops.joining import stack
 from .._core.tensor import Tensor, install, method
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
@@ -29,6 +31,22 @@ def _run(
     roots = _listed(op, "the list of outputs", outputs)
     seeds = [None] * len(roots) if gradients is None else _listed(op, "the list of gradients", gradients)
     return run_backward(op, roots, seeds, inputs, create if retain is None else retain, create, op == "grad")
+
+
+def _run_batch(
+    op: str, outputs: Tensors, gradients: OptionalTensors, inputs: list[Tensor], retain: bool | None, create: bool
+) -> list[Tensor | None]:
+    """One walk for each case."""
+    roots, batches = _listed(op, "the list of outputs", outputs), _listed(op, "the list of gradients", gradients)
+    sizes = {as_tensor_operand(op, batch).shape[:1] for batch in batches}
+    if len(sizes) != 1 or sizes & {(), (0,)}:
+        raise RuntimeError(f"{op}: expected batches of one size above 0, got {[tuple(b.shape) for b in batches]}")
+    count = len(batches[0])
+    cases = [
+        _run(op, roots, [batch[case] for batch in batches], inputs, case < count - 1 or retain, create)
+        for case in range(count)
+    ]
+    return [None if found[0] is None else stack(found) for found in zip(*cases, strict=True)]
 
 
 def backward(
@@ -56,20 +74,21 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
-    *,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of the outputs with respect to the inputs. No `.grad` changes.
 
     An input that the outputs do not depend on is an error; `allow_unused` gives None for it, and `materialize_grads`
-    zeros.
+    zeros. With `is_grads_batched`, the `grad_outputs` and the results have a first dimension of separate cases.
     """
     if not only_inputs:
         raise RuntimeError("grad: only_inputs=False is not supported; use backward() to fill .grad")
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: materialize_grads=True contradicts allow_unused=False")
     targets = _listed("grad", "inputs", inputs)
-    gradients = _run("grad", outputs, grad_outputs, targets, retain_graph, create_graph)
+    run = _run_batch if is_grads_batched else _run
+    gradients = run("grad", outputs, grad_outputs, targets, retain_graph, create_graph)
     for index, gradient in enumerate(gradients):
         if gradient is None and materialize_grads:
             gradients[index] = zeros_like(targets[index], requires_grad=create_graph)

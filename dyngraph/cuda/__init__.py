@@ -1,5 +1,6 @@
 """CUDA devices: finding them, waiting for them, and their memory. CuPy is imported on first use."""
 
+from .._core.backend import OutOfMemoryError
 from .._core.cuda.launching import device_ids, synchronize
 from .._core.cuda.memory import max_memory_allocated, memory_allocated, reset_peak_memory_stats
 from .._core.ops.tensor_types import TYPES as _TYPES
@@ -9,17 +10,28 @@ from .devices import (
     device,
     device_count,
     device_query,
+    get_device_capability,
     get_device_name,
     get_device_properties,
     is_available,
     is_bf16_supported,
-    manual_seed,
-    manual_seed_all,
+    is_initialized,
     set_allow_tf32,
     set_device,
 )
 from .event import Event
 from .memory import empty_cache, mem_get_info, memory_reserved, set_memory_limit
+from .random import (
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
 
 BoolTensor = _TYPES["cuda.BoolTensor"]
 ByteTensor = _TYPES["cuda.ByteTensor"]
@@ -44,6 +56,7 @@ __all__ = [
     "HalfTensor",
     "IntTensor",
     "LongTensor",
+    "OutOfMemoryError",
     "ShortTensor",
     "current_device",
     "device",
@@ -51,10 +64,15 @@ __all__ = [
     "device_ids",
     "device_query",
     "empty_cache",
+    "get_device_capability",
     "get_device_name",
     "get_device_properties",
+    "get_rng_state",
+    "get_rng_state_all",
+    "initial_seed",
     "is_available",
     "is_bf16_supported",
+    "is_initialized",
     "manual_seed",
     "manual_seed_all",
     "max_memory_allocated",
@@ -62,8 +80,12 @@ __all__ = [
     "memory_allocated",
     "memory_reserved",
     "reset_peak_memory_stats",
+    "seed",
+    "seed_all",
     "set_allow_tf32",
     "set_device",
     "set_memory_limit",
+    "set_rng_state",
+    "set_rng_state_all",
     "synchronize",
 ]

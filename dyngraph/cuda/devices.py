@@ -6,10 +6,9 @@ from types import ModuleType
 from typing import NamedTuple
 
 from .._core.cuda.availability import require_driver
-from .._core.cuda.launching import device_ids, device_index
+from .._core.cuda.launching import device_ids, device_index, opened_devices
 from .._core.cuda.products import settings
 from .._core.ops.factories import DeviceLike
-from ..random.generators import default_generator_of, seed_cuda_devices
 
 
 class DeviceProperties(NamedTuple):
@@ -81,6 +80,17 @@ def device_query(device: DeviceLike = None) -> str:
     )
 
 
+def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
+    """A device's compute capability, as (major, minor)."""
+    found = get_device_properties(device)
+    return found.major, found.minor
+
+
+def is_initialized() -> bool:
+    """Whether this process has used a CUDA device."""
+    return bool(opened_devices())
+
+
 def is_bf16_supported() -> bool:
     """Whether the current device multiplies bfloat16 matrices in hardware."""
     return get_device_properties().major >= 8
@@ -91,14 +101,3 @@ def set_allow_tf32(allowed: bool) -> None:
     if not isinstance(allowed, bool):
         raise TypeError(f"set_allow_tf32: expected True or False, got {allowed!r}")
     settings.allow_tf32 = allowed
-
-
-def manual_seed(seed: int) -> None:
-    """Seed the current device's generator. Without a device it does nothing, as in PyTorch."""
-    if is_available():
-        default_generator_of("cuda").manual_seed(seed)
-
-
-def manual_seed_all(seed: int) -> None:
-    """Seed every CUDA device's generator, without initialising CUDA."""
-    seed_cuda_devices(seed)

@@ -4,10 +4,12 @@ from .decompositions import cholesky, eigh, eigvalsh, qr, svd, svdvals
 from .determinants import det, slogdet
 from .lapack import LinAlgError
 from .least_squares import lstsq, matrix_rank, pinv
-from .norms import matrix_norm, norm, vecdot, vector_norm
+from .norms import cond, matrix_norm, norm, vecdot, vector_norm
+from .products import cross, diagonal, matmul, matrix_exp, matrix_power, multi_dot, vander
 from .systems import inv, solve, solve_triangular
 
 __all__ = [
-    "LinAlgError", "cholesky", "det", "eigh", "eigvalsh", "inv", "lstsq", "matrix_norm", "matrix_rank", "norm", "pinv",
-    "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "vecdot", "vector_norm",
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eigh", "eigvalsh", "inv", "lstsq", "matmul",
+    "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm", "pinv", "qr", "slogdet", "solve",
+    "solve_triangular", "svd", "svdvals", "vander", "vecdot", "vector_norm",
 ]  # fmt: skip

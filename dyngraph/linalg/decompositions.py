@@ -184,8 +184,8 @@ class SVD(Function):
 
 
 @with_out
-def svd(A: Tensor, full_matrices: bool = True) -> SVDResult:
-    """A = U diag(S) Vh, with S falling. U and Vh are square if `full_matrices`, else as narrow as can be."""
+def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVDResult:
+    """A = U diag(S) Vh, with S falling. U and Vh are square if `full_matrices`. `driver` is a hint."""
     return SVDResult(*SVD.apply(as_matrices("svd", A), bool(full_matrices), False))
 
 

@@ -51,9 +51,18 @@ def _read(op: str, A: Tensor, hermitian: bool) -> Tensor:
 
 @with_out
 def matrix_rank(
-    A: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None, hermitian: bool = False
+    A: Tensor,
+    tol: Operand | None = None,
+    hermitian: bool = False,
+    *,
+    atol: Operand | None = None,
+    rtol: Operand | None = None,
 ) -> Tensor:
-    """How many singular values exceed `atol`, and `rtol` times the largest."""
+    """How many singular values exceed `atol`, and `rtol` times the largest. `tol` is `atol` alone."""
+    if tol is not None:
+        if atol is not None or rtol is not None:
+            raise TypeError(f"matrix_rank: give either tol={tol}, or atol={atol} and rtol={rtol}")
+        atol, rtol = tol, 0
     return _kept(A, svdvals(_read("matrix_rank", A, hermitian).detach()), atol, rtol).sum(-1)
 
 

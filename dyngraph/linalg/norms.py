@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from .._core.layout import normalize_dims
 from .._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from .._core.ops.factories import DTypeLike
+from .._core.ops.indices import with_axis
 from .._core.ops.output import with_out
 from .._core.ops.statistics import Dims, either
 from .._core.tensor import Tensor
 from .decompositions import svdvals
+from .lapack import as_matrices
+from .systems import inv
 
 MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
@@ -86,8 +89,20 @@ def norm(
 
 
 @with_out
+@with_axis
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The dot products along a dimension, after broadcasting."""
     if as_float_operand("vecdot", x).dtype is not as_tensor_operand("vecdot", y).dtype:
         raise RuntimeError(f"vecdot: the dtypes must be the same, got {x.dtype.name} and {y.dtype.name}")
     return (widened(x) * widened(y)).sum(dim).to(x.dtype)
+
+
+@with_out
+def cond(A: Tensor, p: float | str | None = None) -> Tensor:
+    """The condition number: the `matrix_norm` of A times that of its inverse. By default in the 2-norm."""
+    if p is not None and p not in (2, -2):
+        return matrix_norm(as_matrices("cond", A, square=True), p) * matrix_norm(inv(A), p)
+    S = svdvals(as_matrices("cond", A))
+    if S.size(-1) == 0:
+        return S.sum(-1)
+    return S[..., -1] / S[..., 0] if p == -2 else S[..., 0] / S[..., -1]

@@ -6,10 +6,13 @@ from typing import Any
 from .._core.layout import broadcast_shapes
 from .._core.ops.checks import as_tensor_operand
 from .._core.ops.custom import with_gradient
+from .._core.ops.joining import cat
 from .._core.ops.output import with_out
 from .._core.tensor import Tensor
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
+
+BLOCK = 64
 
 
 class Solve(Function):
@@ -61,6 +64,16 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return X.squeeze(-1) if vectors else X
 
 
+def _by_halves(A: Tensor, B: Tensor, upper: bool, unitriangular: bool) -> Tensor:
+    """Solve for the half that depends on no other, and substitute. Only the smallest blocks are factorised."""
+    halves = slice(A.size(-1) // 2), slice(A.size(-1) // 2, None)
+    first, second = halves[::-1] if upper else halves
+    known = solve_triangular(A[..., first, first], B[..., first, :], upper=upper, unitriangular=unitriangular)
+    rest = B[..., second, :] - A[..., second, first] @ known
+    found = solve_triangular(A[..., second, second], rest, upper=upper, unitriangular=unitriangular)
+    return cat([found, known] if upper else [known, found], -2)
+
+
 @with_out
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """`solve`, reading only one triangle of A; with `unitriangular`, its diagonal counts as ones."""
@@ -68,6 +81,8 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     check_system(op, as_matrices(op, A, square=True), B, -2 if left else -1)
     if not left:
         return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
+    if A.size(-1) > BLOCK:
+        return _by_halves(A, B, upper, unitriangular)
     if not upper:
         # LU leaves an upper triangle as it is, but would pivot a lower one. So that is solved in reverse order.
         return solve_triangular(A.flip(-2, -1), B.flip(-2), upper=True, unitriangular=unitriangular).flip(-2)

@@ -9,7 +9,7 @@ from .._core.ops.arithmetic import where
 from .._core.ops.checks import as_float_operand, as_tensor_operand, require
 from .._core.ops.creation import make
 from .._core.ops.drawing import draw_floats
-from .._core.ops.factories import DeviceLike, DTypeLike, Shape, sizes_from
+from .._core.ops.factories import DeviceLike, DTypeLike, MemoryFormat, Shape, sizes_from
 from .._core.ops.ordering import searchsorted
 from .._core.tensor import Tensor, method
 from .fills import fill_bernoulli, fill_integers, fill_normal, fill_uniform, permutations, unit_draws
@@ -59,6 +59,7 @@ def rand_like(
     dtype: DTypeLike = None,
     device: DeviceLike = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """Uniform draws from [0, 1), with the input's shape, dtype and device."""
     return _standard("rand_like", "uniform", _empty_like("rand_like", input, dtype, device), generator, requires_grad)
@@ -84,6 +85,7 @@ def randn_like(
     dtype: DTypeLike = None,
     device: DeviceLike = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """Draws from the standard normal distribution, with the input's shape, dtype and device."""
     return _standard("randn_like", "normal", _empty_like("randn_like", input, dtype, device), generator, requires_grad)
@@ -195,6 +197,7 @@ def randint_like(
     dtype: DTypeLike = None,
     device: DeviceLike = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """Like `randint`, with the input's shape, dtype and device."""
     target = _empty_like("randint_like", input, dtype, device)

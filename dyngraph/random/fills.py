@@ -1,5 +1,7 @@
 """Filling a tensor from a distribution, and the in-place methods that do so. Each fill is exactly one draw."""
 
+import math
+
 from .._core.dtypes import as_dtype
 from .._core.ops.checks import require
 from .._core.ops.creation import make
@@ -109,6 +111,32 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     draw_floats(op, self, "exponential", stream_for(op, self, generator), rate)
     # float16 would round one draw in 2**25 to zero, whose logarithm callers take.
     return self.clamp_min_(2.0**-24) if dtype is _FLOAT16 else self
+
+
+@method
+def log_normal_(self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill the tensor with the exponentials of normal draws of that mean and standard deviation."""
+    mean, std = mean_and_std("log_normal_", mean, std, self.dtype)
+    return self.copy_((unit_draws("log_normal_", "normal", self.shape, self, generator) * std + mean).exp())
+
+
+@method
+def cauchy_(self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill the tensor from a Cauchy distribution, half of which lies within `sigma` of the median."""
+    largest = largest_float("cauchy_", self.dtype)
+    if not (math.isfinite(real("cauchy_", "median", median)) and 0 < real("cauchy_", "sigma", sigma) < math.inf):
+        raise ParameterError(f"cauchy_: expected a finite median and sigma > 0, got {median} and {sigma}")
+    angles = (unit_draws("cauchy_", "uniform", self.shape, self, generator) - 0.5) * math.pi
+    return self.copy_((angles.tan() * sigma + median).clamp(-largest, largest))
+
+
+@method
+def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Fill the tensor with the number of trials up to the first success, if each succeeds with probability `p`."""
+    if not 0 < real("geometric_", "p", p) < 1:
+        raise ParameterError(f"geometric_: p must lie strictly between 0 and 1, got {p}")
+    waits = unit_draws("geometric_", "exponential", self.shape, self, generator) / -math.log1p(-p)
+    return self.copy_(waits.floor() + 1)
 
 
 @method

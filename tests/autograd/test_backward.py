@@ -239,3 +239,10 @@ def test_threads_that_share_a_leaf_lose_no_gradient():
     for worker in workers:
         worker.join()
     assert x.grad.min().item() == x.grad.max().item() == 160
+
+
+def test_batched_gradients_are_those_of_each_case(device):
+    x, unused = (dg.tensor([1.0, 2], device=device, requires_grad=True) for _ in range(2))
+    cases = dg.eye(2, device=device)
+    jacobian, nothing = dg.autograd.grad(x * x, [x, unused], cases, allow_unused=True, is_grads_batched=True)
+    assert jacobian.tolist() == [[2, 0], [0, 4]] and nothing is None

@@ -60,6 +60,17 @@ CASES = {
     "matrix_rank": (lambda L, A, B: [L.matrix_rank(A @ B), L.matrix_rank(A, atol=2.0)], TALL, (2, 3)),
     "vecdot": (lambda L, A, B: L.vecdot(A, B, dim=-2), TALL, (4, 1)),
     "norm": (lambda L, A: [L.norm(A), L.norm(A[0], 1), L.norm(A, 3, 1), L.norm(A, "nuc", (2, 0), True)], TALL),
+    "multi_dot": (lambda L, v, A, B: L.multi_dot([v, A, B, B.mT, A.mT]), (2,), WIDE, (4, 3)),
+    "matrix_power": (lambda L, A: [L.matrix_power(A, n) for n in (1, 5, -2)] + [L.matrix_power(A.detach(), 0)], SQUARE),
+    "matrix_exp": (lambda L, A: L.matrix_exp(A), SQUARE),
+    "cond, by norms": (
+        lambda L, A: [L.cond(A), L.cond(A, -2), L.cond(A.detach(), 1), L.cond(A.detach(), "fro")],
+        SQUARE,
+    ),
+    "cross": (lambda L, A: L.cross(A[:, 1:, :3], A[:, :-1, 1:]), (2, 4, 4)),
+    "diagonal": (lambda L, A: L.diagonal(A, offset=1), SQUARE),
+    "matmul": (lambda L, A: L.matmul(A, A), SQUARE),
+    "vander": (lambda L, A: L.vander(A, N=3), WIDE),
 }
 for shape in (TALL, WIDE):
     CASES[f"qr, {shape}"] = (lambda L, A: L.qr(A), shape)
@@ -129,6 +140,16 @@ def test_the_real_cupy_takes_the_options_that_it_is_given():
         pytest.skip("the emulator hides the real CuPy")
     inspect.signature(cupy.linalg.svd).bind(None, full_matrices=False, compute_uv=False)
     inspect.signature(cupy.linalg.qr).bind(None, mode="reduced")
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_a_large_triangle_is_solved_in_blocks_that_read_no_other_element(torch, upper):
+    def solved(library):
+        A, B = (library.tensor(each, requires_grad=True) for each in (normal(131, 131) / 20, normal(2, 131, 2)))
+        X = library.linalg.solve_triangular(A, B, upper=upper, unitriangular=True)
+        return [X, *gradients(library, [X], [A, B])]
+
+    assert_same(solved(dg), solved(torch))
 
 
 def leibniz(A):

@@ -6,6 +6,7 @@ from ops.samples import DTYPES, FLOATS, Constant, Index, Mask, Positive, Row, X
 
 ROWS = []
 WHOLE = ("int64", *DTYPES[:5])
+REAL = FLOATS[::-1]
 ALL = slice(None)
 
 
@@ -20,6 +21,12 @@ def functional(names, *args, **kwargs):
 def weighted_counts(input, weights):
     """Of no elements, PyTorch's are integers."""
     return input.bincount(weights).to(weights.dtype)
+
+
+def pair_distances(input):
+    """The gradient of PyTorch's `pdist` crashes on empty inputs."""
+    count, _ = input.shape
+    return (input.unsqueeze(1) - input)[input.new_ones(count, count).triu(1).bool()].norm(dim=-1)
 
 
 def like_method(name):
@@ -260,6 +267,37 @@ rows("broadcast_tensors atleast_1d atleast_2d atleast_3d", X(2, 1), X(3), X())
 rows("hstack vstack row_stack dstack column_stack", [X(3), X(3)])
 rows("hstack vstack dstack column_stack", [X(2, 3), X(2, 3)])
 
+rows("swapdims moveaxis", X(2, 3, 4), 0, -1)
+rows("hsplit vsplit dsplit", X(2, 4, 6), 2, only=REAL)
+rows("adjoint conj real positive msort diagflat aminmax", X(2, 3), only=REAL)
+rows("sum_to_size", X(2, 3, 4), (3, 1))
+rows("block_diag", X(2, 3), X(4), X(), only=REAL)
+rows("vander", Constant(3), 4)
+rows("cartesian_prod", X(2), X(3), only=REAL)
+rows("combinations", X(4), 3, only=REAL)
+rows("select_scatter", X(2, 3), X(2), 1, -1, only=REAL)
+rows("slice_scatter", X(2, 5), X(2, 2), 1, 1, None, 2, only=REAL)
+rows("diagonal_scatter", X(3, 4), X(3), 1, only=REAL)
+rows("put", X(2, 3), Index(4, below=3), X(4), True)
+
+# Samples, and rarer arithmetic
+
+rows("cov corrcoef", X(3, 5))
+rows("histc", Constant(2, 5), 3, only=REAL[:2])
+rows("trapezoid cumulative_trapezoid", X(4, 2), X(4), dim=0, only=REAL)
+rows("trapz", X(2, 3), dx=0.5, only=REAL)
+rows("pdist", X(4, 3), only=REAL[:2], oracle=pair_distances)
+rows("renorm", X(2, 3), 2, 1, 1.5, only=REAL)
+rows("addr", X(2, 3), X(2), X(3), beta=2, alpha=3, only=REAL)
+rows("addbmm", X(2, 4), X(5, 2, 3), X(5, 3, 4), beta=2, only=REAL)
+rows("ger vdot", X(3), X(3), only=REAL)
+rows("rsub", X(2, 3), X(3), alpha=2, only=REAL)
+rows("logaddexp2 ldexp", X(2, 3), X(2, 3), only=REAL)
+rows("float_power", Positive(2, 3), X(3), only=REAL[:2])
+rows("heaviside", Constant(2, 3, low=-1, high=1), Constant(3))
+rows("mvlgamma", X(2, 3, low=9, high=12), 3, only=REAL)
+rows("gcd lcm", X(2, 3), X(3), only=WHOLE[:1] + WHOLE[2:])
+
 # nn.functional
 
 functional("one_hot", Index(2, 4, below=3))
@@ -370,6 +408,14 @@ ELSEWHERE = {
     "ops/test_tensor_types.py": """BoolTensor ByteTensor CharTensor ShortTensor IntTensor LongTensor HalfTensor
         BFloat16Tensor FloatTensor DoubleTensor type finfo iinfo is_complex is_cpu is_xpu is_mps is_meta
         e pi inf nan""",
+    "ops/test_everyday.py": """asarray frombuffer scalar_tensor logspace tril_indices triu_indices unravel_index
+        hann_window hamming_window blackman_window bartlett_window result_type can_cast is_signed is_nonzero
+        is_same_size get_device itemsize nbytes is_sparse is_quantized is_nested H mH set_printoptions memory_format
+        contiguous_format preserve_format channels_last channels_last_3d log_normal_ cauchy_ geometric_ celu conv1d
+        conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d group_norm hardshrink layer_norm prelu
+        rms_norm rrelu selu threshold""",
+    "test_matrices.py": """det slogdet logdet inverse pinverse matrix_power matrix_exp cholesky cholesky_solve
+        cholesky_inverse qr svd""",
     "ops/test_errors.py": "OutOfMemoryError",
     "ops/test_objects.py": """from_numpy numpy item tolist is_tensor Size broadcast_shapes device cpu cuda is_cuda
         shape size ndim dim ndimension numel nelement stride storage_offset data_ptr element_size is_contiguous

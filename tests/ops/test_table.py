@@ -30,7 +30,7 @@ ROUNDING = ("half", "bfloat16", "float")
 OTHER_DTYPE = {"any": ["uint8"], "all": ["uint8"], "square": ["bool"], "F.square": ["bool"]}
 OTHER_DTYPE |= dict.fromkeys(["F.hardtanh", "F.relu6", "F.threshold"], DTYPES[:6])
 # Their in-place forms change no element.
-RESHAPING = ("squeeze", "unsqueeze", "t", "transpose", "swapaxes")
+RESHAPING = ("squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims")
 FLOATS_ONLY = ("F.conv", "F.max_pool", "F.avg_pool")
 
 

@@ -149,3 +149,16 @@ def test_thread_count_changes_no_bit():
 if __name__ == "__main__":
     dg.set_num_threads(int(sys.argv[1]))
     print(train("cpu", 4))
+
+
+def test_cuda_has_pytorchs_names_for_its_generators(cuda):
+    dg.cuda.seed_all()
+    dg.cuda.seed()
+    one, every = dg.cuda.get_rng_state(), dg.cuda.get_rng_state_all()
+    expected = dg.rand(3, device="cuda").tolist()
+    for restore, state in ((dg.cuda.set_rng_state, one), (dg.cuda.set_rng_state_all, every)):
+        restore(state)
+        assert dg.rand(3, device="cuda").tolist() == expected
+    dg.cuda.manual_seed(5)
+    assert dg.cuda.initial_seed() == 5 and dg.cuda.is_initialized()
+    assert dg.cuda.get_device_capability() == dg.cuda.get_device_properties()[1:3]

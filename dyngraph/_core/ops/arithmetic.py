@@ -5,16 +5,14 @@ from numbers import Integral
 from operator import index
 from typing import Any, TypeAlias, overload
 
-from ..dtypes import as_dtype
 from ..formulas import ROWS
 from ..tensor import Tensor, install, method
 from . import table_functions as table
-from .checks import NUMBERS, as_tensor_operand, is_floating, require, widened
+from .checks import BOOL, NUMBERS, as_mask, as_tensor_operand, is_floating, require, widened
 from .copying import deliver
 from .pointwise import OPERATIONS, Operation, accepts
 
 Operand: TypeAlias = Tensor | float
-BOOL = as_dtype("bool")
 
 _ADD_SCALED = Operation(ROWS["add_scaled"], "add")
 _SUB_SCALED = Operation(ROWS["add_scaled"], "sub")
@@ -37,6 +35,12 @@ def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool
     return _ADD_SCALED.run(input, other, None, (alpha,), in_place)
 
 
+def _leading_factor(op: str, factor: Any, keyword: float) -> Any:
+    if keyword != 1 or not (isinstance(factor, NUMBERS) or getattr(factor, "ndim", None) == 0):
+        raise TypeError(f"{op}: only one number may scale the operands; pass it as a keyword")
+    return factor
+
+
 @method
 def add(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """input + alpha * other."""
@@ -44,8 +48,10 @@ def add(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None 
 
 
 @method
-def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    """`add`, in place."""
+def add_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1) -> Tensor:
+    """`add`, in place. Older programs write `add_(alpha, other)`."""
+    if scaled is not None:
+        return _add("add", input, scaled, _leading_factor("add_", other, alpha), True)
     return _add("add", input, other, alpha, True)
 
 
@@ -56,8 +62,10 @@ def sub(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None 
 
 
 @method
-def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    """`sub`, in place."""
+def sub_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1) -> Tensor:
+    """`sub`, in place. Older programs write `sub_(alpha, other)`."""
+    if scaled is not None:
+        return _add("sub", input, scaled, _leading_factor("sub_", other, alpha), True)
     return _add("sub", input, other, alpha, True)
 
 
@@ -160,11 +168,11 @@ def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Ten
         return deliver("round", OPERATIONS["round"].run(input), out)
     if not as_tensor_operand("round", input).is_floating_point():
         raise RuntimeError(f"round: decimals={decimals} needs a floating-point tensor, got {input.dtype.name}")
-    scale = 10.0 ** abs(index(decimals))
+    scale = 10.0 ** min(abs(index(decimals)), 308 if input.element_size() == 8 else 38)
     wide = widened(input)
-    return deliver(
-        "round", (round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale).to(input.dtype), out
-    )
+    rounded = round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale
+    # A number that overflows when it is scaled has no digits at that place.
+    return deliver("round", where(rounded.isinf() & (decimals > 0), wide.detach(), rounded).to(input.dtype), out)
 
 
 @method
@@ -186,8 +194,12 @@ def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1
 
 
 @method
-def addcmul_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
-    """`addcmul`, in place."""
+def addcmul_(
+    input: Tensor, tensor1: Operand, tensor2: Tensor, last: Tensor | None = None, *, value: float = 1
+) -> Tensor:
+    """`addcmul`, in place. Older programs write `addcmul_(value, tensor1, tensor2)`."""
+    if last is not None:
+        return _fused("addcmul", input, tensor2, last, _leading_factor("addcmul_", tensor1, value), True)
     return _fused("addcmul", input, tensor1, tensor2, value, True)
 
 
@@ -198,8 +210,12 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1
 
 
 @method
-def addcdiv_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
-    """`addcdiv`, in place."""
+def addcdiv_(
+    input: Tensor, tensor1: Operand, tensor2: Tensor, last: Tensor | None = None, *, value: float = 1
+) -> Tensor:
+    """`addcdiv`, in place. Older programs write `addcdiv_(value, tensor1, tensor2)`."""
+    if last is not None:
+        return _fused("addcdiv", input, tensor2, last, _leading_factor("addcdiv_", tensor1, value), True)
     return _fused("addcdiv", input, tensor1, tensor2, value, True)
 
 
@@ -213,13 +229,6 @@ def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = No
 def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """`lerp`, in place."""
     return OPERATIONS["lerp"].run(input, end, weight, (), True)
-
-
-def _as_mask(op: str, mask: object) -> Tensor:
-    mask = as_tensor_operand(op, mask)
-    if mask.dtype is not BOOL:
-        raise RuntimeError(f"{op}: expected a bool condition, got {mask.dtype.name}")
-    return mask
 
 
 @overload
@@ -237,7 +246,7 @@ def where(
         return as_tensor_operand("where", condition).nonzero(as_tuple=True)
     if input is None or other is None:
         raise TypeError("where: expected both branches or neither, got None for one")
-    return deliver("where", OPERATIONS["where"].run(_as_mask("where", condition), input, other), out)
+    return deliver("where", OPERATIONS["where"].run(as_mask("where", condition), input, other), out)
 
 
 @method
@@ -252,7 +261,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
         raise TypeError(f"masked_fill: the value must be a number or a 0-d tensor, got {type(value).__name__}")
     elif not input.is_floating_point():
         value = input.new_full((), value)
-    return _FILL.run(_as_mask("masked_fill", mask), value, input)
+    return _FILL.run(as_mask("masked_fill", mask), value, input)
 
 
 @method
@@ -269,6 +278,17 @@ def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """~input."""
     name = "logical_not" if as_tensor_operand("bitwise_not", input).dtype is BOOL else "bitwise_not"
     return deliver("bitwise_not", OPERATIONS[name].run(input), out)
+
+
+@method
+def bitwise_not_(input: Tensor) -> Tensor:
+    """`bitwise_not`, in place."""
+    return input.copy_(bitwise_not(input))
+
+
+def rsub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """other - alpha * input."""
+    return sub(other, as_tensor_operand("rsub", input), alpha=alpha)
 
 
 @method

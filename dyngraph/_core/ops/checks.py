@@ -5,8 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..backend import cuda_calls
+from ..dtypes import as_dtype, get_default_dtype
 from ..tensor import Tensor
 
+BOOL = as_dtype("bool")
 NUMBERS = (int, float, np.number, np.bool_)
 
 
@@ -26,6 +28,19 @@ def as_float_operand(op: str, value: object) -> Tensor:
     if not tensor.is_floating_point():
         raise RuntimeError(f"{op}: expected a floating-point tensor, got {tensor.dtype.name}")
     return tensor
+
+
+def as_mask(op: str, value: object) -> Tensor:
+    mask = as_tensor_operand(op, value)
+    if mask.dtype is not BOOL:
+        raise RuntimeError(f"{op}: expected a bool mask or condition, got {mask.dtype.name}")
+    return mask
+
+
+def floated(op: str, value: object) -> Tensor:
+    """A tensor of integers or bools in the default dtype. Any other as it is."""
+    tensor = as_tensor_operand(op, value)
+    return tensor if tensor.is_floating_point() else tensor.to(get_default_dtype())
 
 
 def is_floating(value: object) -> bool:

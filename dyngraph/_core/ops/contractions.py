@@ -8,6 +8,7 @@ from typing import Any
 from ..layout import broadcast_shapes, normalize_dim
 from ..tensor import Tensor, method
 from .checks import as_tensor_operand, is_floating, widened
+from .indices import with_axis
 from .joining import stack
 from .output import with_out
 
@@ -72,6 +73,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
 
 @method
 @with_out
+@with_axis
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """The cross product along a dimension of size 3. `dim` may be left out if there is only one such."""
     _check_alike("cross", input, other)
@@ -125,6 +127,26 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, a
     return _added("baddbmm", (3, 3), input, batch1, batch2, beta, alpha)
 
 
+@method
+@with_out
+def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * outer(vec1, vec2)."""
+    _check_alike("addr", input, vec1, vec2)
+    if vec1.ndim != 1 or vec2.ndim != 1:
+        raise RuntimeError(f"addr: expected two vectors, got shapes {tuple(vec1.shape)} and {tuple(vec2.shape)}")
+    return _added("addr", (2, 2), input, vec1.unsqueeze(1), vec2.unsqueeze(0), beta, alpha)
+
+
+@method
+@with_out
+def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * bmm(batch1, batch2).sum(0)."""
+    _check_alike("addbmm", input, batch1, batch2)
+    if (batch1.ndim, batch2.ndim) != (3, 3) or batch1.shape[::2] != batch2.shape[:2]:
+        raise RuntimeError(f"addbmm: shapes {tuple(batch1.shape)} and {tuple(batch2.shape)} are no batches that fit")
+    return _added("addbmm", (2, 2), input, batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta, alpha)
+
+
 def _in_place(name: str, function: Any) -> None:
     def in_place(input: Tensor, *factors: Tensor, **options: Any) -> Tensor:
         # A factor that is saved for the gradient must survive the write.
@@ -138,5 +160,5 @@ def _in_place(name: str, function: Any) -> None:
     method(in_place)
 
 
-for _function in (addmm, addmv, baddbmm):
+for _function in (addmm, addmv, addr, addbmm, baddbmm):
     _in_place(_function.__name__, _function)

@@ -96,6 +96,11 @@ def __iter__(self: Tensor) -> Iterator[Tensor]:
 
 
 @method
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0)
+
+
+@method
 def __contains__(self: Tensor, value: Tensor | float) -> bool:
     return bool(self.eq(value).any())
 

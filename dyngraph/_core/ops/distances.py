@@ -2,11 +2,13 @@
 
 import math
 
-from ..layout import broadcast_shapes
+from ..layout import broadcast_shapes, normalize_dim
 from ..tensor import Tensor, method
 from .arithmetic import where
 from .checks import as_float_operand, as_tensor_operand, widened
+from .indices import install_in_place, with_axis
 from .joining import cat
+from .output import with_out
 
 IF_NECESSARY, ALWAYS, NEVER = MODES = (
     "use_mm_for_euclid_dist_if_necessary",
@@ -52,3 +54,26 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSA
     others = widened(b).unsqueeze(-3)
     blocks = widened(a).split(max(MOST_DIFFERENCES // max(per_row, 1), 1), -2)
     return cat([(rows.unsqueeze(-2) - others).norm(p, -1) for rows in blocks], -2).to(a.dtype)
+
+
+def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance of each pair of a matrix's rows: the upper triangle of `cdist`, row by row."""
+    if as_float_operand("pdist", input).ndim != 2:
+        raise RuntimeError(f"pdist: expected a matrix, got shape {tuple(input.shape)}")
+    return cdist(input, input, p)[input.new_ones(len(input), len(input), dtype="bool").triu(1)]
+
+
+@method
+@with_out
+@with_axis
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """The slices along a dimension, each scaled down if its p-norm exceeds `maxnorm`."""
+    if as_float_operand("renorm", input).ndim < 2 or not (p > 0 and maxnorm >= 0):
+        found = f"shape {tuple(input.shape)}, p={p} and maxnorm={maxnorm}"
+        raise RuntimeError(f"renorm: expected two or more dimensions, p > 0 and maxnorm >= 0, got {found}")
+    axis, values = normalize_dim("renorm", dim, input.ndim), widened(input)
+    norms = values.norm(p, [each for each in range(input.ndim) if each != axis], True)
+    return (values * where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)).to(input.dtype)
+
+
+install_in_place(renorm, saving=True)

@@ -1,5 +1,6 @@
 """The public ways to make a tensor."""
 
+import enum
 import math
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
@@ -22,6 +23,15 @@ DTypeLike: TypeAlias = DType | str | type | None
 DeviceLike: TypeAlias = Device | str | int | None
 
 
+class MemoryFormat(enum.Enum):
+    """A hint without effect: new tensors are always contiguous."""
+
+    contiguous_format = enum.auto()
+    preserve_format = enum.auto()
+    channels_last = enum.auto()
+    channels_last_3d = enum.auto()
+
+
 def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
     """A shape that comes as separate integers, as one sequence, or as `size=`."""
     if bool(sizes) == (size is not None):
@@ -38,12 +48,19 @@ class _Create(Protocol):
         device: DeviceLike = None,
         requires_grad: bool = False,
         out: Tensor | None = None,
+        pin_memory: bool = False,
     ) -> Tensor: ...
 
 
 class _CreateLike(Protocol):
     def __call__(
-        self, input: Tensor, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+        self,
+        input: Tensor,
+        *,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+        memory_format: MemoryFormat | None = None,
     ) -> Tensor: ...
 
 
@@ -57,13 +74,22 @@ def _filling(name: str, value: float | None, doc: str) -> tuple[_Create, _Create
         device: DeviceLike = None,
         requires_grad: bool = False,
         out: Tensor | None = None,
+        pin_memory: bool = False,
     ) -> Tensor:
+        if pin_memory:
+            pinned = create(*sizes, size=size, dtype=dtype, device=device).pin_memory()
+            return deliver(name, pinned.requires_grad_(requires_grad), out)
         if out is not None:
             dtype, device = dtype or as_tensor_operand(name, out).dtype, out.device if device is None else device
         return deliver(name, make(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad), out)
 
     def like(
-        input: Tensor, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+        input: Tensor,
+        *,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+        memory_format: MemoryFormat | None = None,
     ) -> Tensor:
         shape = as_tensor_operand(like.__name__, input).shape
         return _like(like.__name__, input, shape, value, dtype, device, requires_grad)
@@ -117,7 +143,13 @@ def full(
 
 
 def full_like(
-    input: Tensor, fill_value: float, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+    input: Tensor,
+    fill_value: float,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """A tensor full of one value, with the input's shape, dtype and device."""
     shape = as_tensor_operand("full_like", input).shape
@@ -156,6 +188,39 @@ def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> 
     elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
         data = from_capsule(data.__dlpack__(stream=1))
     return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`as_tensor`; with `copy`, always a copy (True) or never one (False)."""
+    shareable = isinstance(obj, Tensor | np.ndarray)
+    source = as_tensor(obj, device=getattr(obj, "device", "cpu")) if shareable else as_tensor(obj, dtype, device)
+    result = source.to(device=device, dtype=dtype, copy=bool(copy))
+    address = obj.ctypes.data if isinstance(obj, np.ndarray) else source.data_ptr()
+    if copy is False and not (shareable and result is source and result.data_ptr() == address):
+        raise ValueError(f"asarray: a {result.dtype.name} tensor on {result.device} cannot share this memory")
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.detach().requires_grad_(requires_grad)
+
+
+def frombuffer(
+    buffer: Any, *, dtype: DTypeLike, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A vector on the memory of a buffer, from `offset` bytes in. It is read-only if the buffer is."""
+    layout = empty(0, dtype=dtype, device="cpu").numpy().dtype
+    return from_numpy(np.frombuffer(buffer, layout, count, offset)).requires_grad_(requires_grad)
+
+
+def scalar_tensor(s: float, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
+    """A 0-d tensor, in the default dtype whatever the number's type."""
+    return full((), s, dtype=get_default_dtype() if dtype is None else dtype, device=device)
 
 
 def _check_ends(op: str, first: float, last: float, dtype: DTypeLike) -> None:
@@ -210,6 +275,23 @@ def linspace(
     step = (end - start) / max(steps - 1, 1)
     # Each half counts from its own end, so both ends are exact.
     values = where(index < max(steps // 2, 1), start + index * step, end - (steps - 1 - index) * step)
+    return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
+
+
+def logspace(
+    start: float,
+    end: float,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the power of each value of `linspace`."""
+    values = base ** linspace(start, end, steps, dtype="float64", device=device)
+    if len(values) and dtype is not None and not as_dtype(dtype).is_floating_point:
+        _check_ends("logspace", values[0].item(), values[-1].item(), dtype)
     return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
 
 

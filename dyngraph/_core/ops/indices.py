@@ -19,13 +19,6 @@ def as_index(op: str, value: object) -> Tensor:
     return index.long()
 
 
-def as_mask(op: str, value: object) -> Tensor:
-    mask = as_tensor_operand(op, value)
-    if mask.dtype.name != "bool":
-        raise RuntimeError(f"{op}: the mask must be of bools, got {mask.dtype.name}")
-    return mask
-
-
 def as_source(op: str, value: object, target: Tensor) -> Tensor:
     source = as_tensor_operand(op, value)
     if source.dtype is not target.dtype:
@@ -61,6 +54,8 @@ def with_axis(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def accepting(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs:
+            return function(*args)
         for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
             if alias in kwargs:
                 if name in kwargs:
@@ -71,13 +66,20 @@ def with_axis(function: _Function) -> _Function:
     return cast(_Function, accepting)
 
 
-def install_in_place(*functions: Callable[..., Tensor]) -> None:
-    """Give `Tensor` the methods `name_`. The result is complete before it is written, so operands may overlap."""
+def install_in_place(*functions: Callable[..., Tensor], saving: bool = False) -> None:
+    """Give `Tensor` the methods `name_`. The result is complete before it is written, so operands may overlap.
+
+    Functions that are `saving` their input for the gradient get a copy, which survives the write.
+    """
 
     def install_one(function: Callable[..., Tensor]) -> None:
         @functools.wraps(function)
         def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-            return self.copy_(function(self, *args, **kwargs))
+            result = function(self.clone() if saving else self, *args, **kwargs)
+            if result.shape != self.shape:
+                shapes = f"{tuple(result.shape)} does not fit {tuple(self.shape)}"
+                raise RuntimeError(f"{in_place.__name__}: a result of shape {shapes}")
+            return self.copy_(result)
 
         in_place.__name__ = in_place.__qualname__ = f"{function.__name__}_"
         in_place.__doc__ = f"`{function.__name__}`, in place."

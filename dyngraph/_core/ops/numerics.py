@@ -3,10 +3,13 @@
 import math
 import operator
 
-from ..tensor import Tensor, method
-from .arithmetic import Operand, where
-from .checks import as_tensor_operand
+from ..tensor import Tensor, install, method
+from .arithmetic import Operand, pow, where
+from .checks import as_tensor_operand, floated, widened
 from .copying import deliver
+from .creation import count_up
+from .indices import install_in_place
+from .output import with_out
 from .pointwise import OPERATIONS
 
 # The gap above 1, the smallest positive number and the largest finite one.
@@ -113,3 +116,79 @@ def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Radians as degrees."""
     return deliver("rad2deg", as_tensor_operand("rad2deg", input) * (180 / math.pi), out)
+
+
+@method
+@with_out
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """0 below zero, 1 above it, and `values` at it."""
+    if as_tensor_operand("heaviside", input).dtype is not as_tensor_operand("heaviside", values).dtype:
+        raise RuntimeError(f"heaviside: the dtypes must be the same, got {input.dtype.name} and {values.dtype.name}")
+    return where(input.eq(0), values, (input > 0).to(input.dtype))
+
+
+@method
+@with_out
+def float_power(input: Operand, exponent: Operand) -> Tensor:
+    """input ** exponent in float64."""
+    base, power = (each.double() if isinstance(each, Tensor) else each for each in (input, exponent))
+    return pow(base, power)
+
+
+@method
+@with_out
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """input * 2 ** other. The power by itself may be out of range."""
+    exponent = as_tensor_operand("ldexp", other).double()
+    half = (exponent.detach() / 2).floor().clamp(-1000, 1000)
+    dtype = floated("ldexp", as_tensor_operand("ldexp", input).detach() * other.detach()).dtype
+    return (input.double() * half.exp2() * (exponent - half).exp2()).to(dtype)
+
+
+@method
+@with_out
+def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
+    """log2(2 ** input + 2 ** other), without overflow."""
+    a, b = (floated("logaddexp2", each) for each in (input, other))
+    natural = (a.double() * math.log(2)).logaddexp(b.double() * math.log(2))
+    return (natural / math.log(2)).to((a.detach() + b.detach()).dtype)
+
+
+@method
+@with_out
+def mvlgamma(input: Tensor, p: int) -> Tensor:
+    """The logarithm of the multivariate gamma function of dimension `p`."""
+    if operator.index(p) < 1:
+        raise RuntimeError(f"mvlgamma: p must be at least 1, got {p}")
+    values = floated("mvlgamma", input)
+    terms = (widened(values).unsqueeze(-1) - count_up("mvlgamma", p, input.device) / 2).lgamma()
+    return (terms.sum(-1) + p * (p - 1) / 4 * math.log(math.pi)).to(values.dtype)
+
+
+def _common_divisor(op: str, input: Tensor, other: Tensor) -> Tensor:
+    if as_tensor_operand(op, input).is_floating_point() or as_tensor_operand(op, other).is_floating_point():
+        raise RuntimeError(f"{op}: expected integers, got {input.dtype.name} and {other.dtype.name}")
+    a, b = input.abs().maximum(other.abs()), input.abs().minimum(other.abs())
+    while b.any():
+        a, b = where(b.eq(0), a, b), a % where(b.eq(0), 1, b)
+    return a
+
+
+@method
+@with_out
+def gcd(input: Tensor, other: Tensor) -> Tensor:
+    """The greatest common divisor of integers."""
+    return _common_divisor("gcd", input, other)
+
+
+@method
+@with_out
+def lcm(input: Tensor, other: Tensor) -> Tensor:
+    """The least common multiple of integers."""
+    divisor = _common_divisor("lcm", input, other)
+    return (input // divisor.clamp_min(1) * other).abs().to(divisor.dtype)
+
+
+install("polygamma", lambda self, n: polygamma(n, self))
+install_in_place(deg2rad, rad2deg, heaviside, gcd, lcm)
+install_in_place(ldexp, mvlgamma, saving=True)

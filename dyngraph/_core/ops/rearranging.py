@@ -9,6 +9,7 @@ from .arithmetic import where
 from .checks import as_tensor_operand
 from .creation import count_up
 from .factories import Shape
+from .indices import with_axis
 from .slicing import split
 
 
@@ -63,9 +64,9 @@ def flip(input: Tensor, *axes: Shape, dims: Shape | None = None) -> Tensor:
 
 
 @method
-def repeat(self: Tensor, *repeats: Shape) -> Tensor:
+def repeat(self: Tensor, *sizes: Shape, repeats: Shape | None = None) -> Tensor:
     """A copy, tiled so many times along each dimension. Extra counts add leading dimensions."""
-    counts = normalize_shape("repeat", repeats)
+    counts = normalize_shape("repeat", sizes if repeats is None else (*sizes, repeats))
     if len(counts) < self.ndim:
         raise RuntimeError(f"repeat: {counts} has fewer counts than shape {tuple(self.shape)} has dimensions")
     result = self.reshape((1,) * (len(counts) - self.ndim) + self.shape)
@@ -103,6 +104,18 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
+@method
+def sum_to_size(self: Tensor, *size: Shape) -> Tensor:
+    """Add up along the dimensions that a tensor of this size would be broadcast along."""
+    shape = normalize_shape("sum_to_size", size)
+    padded = (1,) * (self.ndim - len(shape)) + shape
+    if len(shape) > self.ndim or any(new not in (1, old) for new, old in zip(padded, self.shape, strict=True)):
+        raise RuntimeError(f"sum_to_size: size {shape} does not broadcast to {tuple(self.shape)}")
+    dims = [dim for dim in range(self.ndim) if padded[dim] != self.size(dim) or dim < self.ndim - len(shape)]
+    return self.sum(dims).view(shape) if dims else self
+
+
+@with_axis
 def _split(self: Tensor, split_size: Shape, dim: int = 0) -> tuple[Tensor, ...]:
     """Views along a dimension: all of one size but the last, or of the listed sizes."""
     return split(self, split_size, dim)

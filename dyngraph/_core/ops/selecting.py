@@ -3,8 +3,8 @@
 from ..layout import broadcast_shapes, normalize_dim
 from ..tensor import Tensor, method
 from .arithmetic import where
-from .checks import as_tensor_operand
-from .indices import as_index, as_mask, as_source, install_in_place, watching, with_axis
+from .checks import as_mask, as_tensor_operand
+from .indices import as_index, as_source, install_in_place, watching, with_axis
 from .joining import cat
 from .picking import take_slices, wrap_indices
 from .sorting import flat_nonzero

@@ -46,6 +46,12 @@ def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
 
 
 @method
+def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """`transpose`, by another name."""
+    return as_tensor_operand("swapdims", input).transpose(dim0, dim1)
+
+
+@method
 def ravel(input: Tensor) -> Tensor:
     """The elements as a contiguous vector; a view if the input is contiguous."""
     return as_tensor_operand("ravel", input).contiguous().view(-1)
@@ -224,6 +230,23 @@ def tensor_split(
     return tuple(input[(*before, slice(*ends))] for ends in itertools.pairwise([0, *_listed(cuts), None]))
 
 
+def _splitting(name: str, dim: int, least: int, doc: str) -> Callable[..., tuple[Tensor, ...]]:
+    def split(input: Tensor, indices_or_sections: Shape) -> tuple[Tensor, ...]:
+        axis = min(dim, _of_rank(name, input, least).ndim - 1)
+        if not isinstance(indices_or_sections, Sequence) and input.size(axis) % max(indices_or_sections, 1):
+            raise RuntimeError(f"{name}: size {input.size(axis)} does not divide into {indices_or_sections} sections")
+        return tensor_split(input, indices_or_sections, axis)
+
+    split.__name__ = split.__qualname__ = name
+    split.__doc__ = f"`tensor_split` along {doc}. A number of sections must divide it."
+    return method(split)
+
+
+vsplit = _splitting("vsplit", 0, 2, "the first dimension")
+hsplit = _splitting("hsplit", 1, 1, "the second dimension, or a vector's only one")
+dsplit = _splitting("dsplit", 2, 3, "the third dimension")
+
+
 def _install_in_place(name: str) -> None:
     function = getattr(Tensor, name)
 
@@ -246,5 +269,5 @@ def _install_in_place(name: str) -> None:
     install(in_place.__name__, in_place)
 
 
-for _name in ("squeeze", "unsqueeze", "t", "transpose", "swapaxes"):
+for _name in ("squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims"):
     _install_in_place(_name)

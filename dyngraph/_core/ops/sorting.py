@@ -6,18 +6,21 @@ from ..layout import normalize_dim
 from ..tensor import Tensor, method
 from .checks import as_tensor_operand
 from .creation import count_up
+from .indices import with_axis
 from .joining import stack
 from .ordering import searchsorted, sorted_positions
 from .statistics import ValuesAndIndices
 
 
 @method
+@with_axis
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """The indices that sort along a dimension. The order is always stable, and NaN is the largest value."""
     return sorted_positions("argsort", input, dim, descending)
 
 
 @method
+@with_axis
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> ValuesAndIndices:
     """The sorted values along a dimension, and their indices. The order is always stable."""
     order = sorted_positions("sort", input, dim, descending)
@@ -25,6 +28,7 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = 
 
 
 @method
+@with_axis
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The k largest or smallest values along a dimension, and their indices. They always come sorted."""
     order = sorted_positions("topk", input, dim, largest)
@@ -34,6 +38,12 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if order.ndim:
         order = order.narrow(normalize_dim("topk", dim, order.ndim), 0, k).contiguous()
     return ValuesAndIndices(input.gather(dim, order), order)
+
+
+@method
+def msort(input: Tensor) -> Tensor:
+    """The values sorted along the first dimension."""
+    return sort(input, 0).values
 
 
 def flat_nonzero(input: Tensor) -> Tensor:

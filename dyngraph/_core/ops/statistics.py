@@ -2,21 +2,32 @@
 
 import builtins
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..layout import normalize_dim, normalize_dims
 from ..tensor import Tensor, method
 from .arithmetic import where
-from .checks import as_float_operand, as_tensor_operand, widened
+from .checks import as_float_operand, as_tensor_operand, floated, widened
 from .custom import with_gradient
 from .factories import DTypeLike
+from .indices import with_axis
 from .ordering import extreme_positions, running_sums
 from .pointwise import OPERATIONS
 from .reductions import reduce
 
 Dims: TypeAlias = int | Sequence[int] | None
 chain = OPERATIONS["chain"].function(False)
+
+# Filled from above, where the singular values are.
+matrix_norms: dict[str, Callable[..., Tensor]] = {}
+# A float64 total of squares below this may have lost digits to underflow, and the power of two that brings it back.
+_FAINT, _RESCUE = 1e-280, 2.0**600
+
+
+class MinAndMax(NamedTuple):
+    min: Tensor
+    max: Tensor
 
 
 class ValuesAndIndices(NamedTuple):
@@ -69,6 +80,13 @@ def amin(
     return _extreme("amin", "minimum", input, either("amin", dim, axis), keepdims or keepdim)
 
 
+@method
+@with_axis
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
+    """`amin` and `amax`."""
+    return MinAndMax(*(_extreme("aminmax", kind, input, dim, keepdim) for kind in ("minimum", "maximum")))
+
+
 def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     if dim is None:
         flat = extreme_positions(op, as_tensor_operand(op, input).detach().reshape(-1), 0, op == "argmax")
@@ -92,7 +110,13 @@ def argmin(
     return _position("argmin", input, either("argmin", dim, axis), keepdims or keepdim)
 
 
-def _max_or_min(op: str, kind: str, input: Tensor, dim: Tensor | int | None, keepdim: bool) -> Any:
+def _max_or_min(
+    op: str, kind: str, input: Tensor, dim: Tensor | int | None, keepdim: bool, other: Tensor | None
+) -> Any:
+    if other is not None:
+        if dim is not None:
+            raise TypeError(f"{op}: give either dim={dim} or other")
+        dim = as_tensor_operand(op, other)
     if isinstance(dim, Tensor):
         return OPERATIONS[kind].run(input, dim)
     if dim is None:
@@ -111,9 +135,10 @@ def max(
     *,
     axis: int | None = None,
     keepdims: bool = False,
+    other: Tensor | None = None,
 ) -> Any:
     """The maximum of all elements; (values, indices) along a dimension; or, given a tensor, `maximum`."""
-    return _max_or_min("max", "maximum", input, either("max", dim, axis), keepdims or keepdim)
+    return _max_or_min("max", "maximum", input, either("max", dim, axis), keepdims or keepdim, other)
 
 
 @method
@@ -124,9 +149,10 @@ def min(
     *,
     axis: int | None = None,
     keepdims: bool = False,
+    other: Tensor | None = None,
 ) -> Any:
     """The minimum of all elements; (values, indices) along a dimension; or, given a tensor, `minimum`."""
-    return _max_or_min("min", "minimum", input, either("min", dim, axis), keepdims or keepdim)
+    return _max_or_min("min", "minimum", input, either("min", dim, axis), keepdims or keepdim, other)
 
 
 def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -199,13 +225,27 @@ def cumsum(input: Tensor, dim: int | None = None, *, dtype: DTypeLike = None, ax
     return with_gradient("cumsum", sums, input, lambda g: cumsum(g.flip(along), along).flip(along))
 
 
+def _squares(op: str, input: Tensor, dims: Dims, divisor: float, root: bool) -> Tensor:
+    """The divided sum of squares or its root, unrecorded. It overflows or vanishes only if the true value does."""
+    # The squares are added in float64, which has room for those of any other dtype.
+    rough = reduce(op, "sum_of_squares", input, dims, True, None, divisor, root)
+    if input.element_size() < 8:
+        return rough
+    faint = math.sqrt(_FAINT) if root else _FAINT
+    if not input.is_cuda and rough.clamp(faint, 1e308).eq(rough).all():
+        return rough
+    scale = where(rough.isinf(), 1 / _RESCUE, where(rough < faint, _RESCUE, rough.new_ones(())))
+    scaled = reduce(op, "sum_of_squares", input.detach() * scale, dims, True, None, divisor, root)
+    return scaled / scale if root else scaled / scale / scale
+
+
 def _root_of_squares(op: str, input: Tensor, dims: Dims, divisor: float) -> Tensor:
-    """The squares are added in float64, so a float32 result overflows only if it has to. At zero the gradient is 0."""
+    """At zero the gradient is 0."""
 
     def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return chain(where(y.eq(0), 0, g / divisor), x / where(y.eq(0), 1, y))
 
-    return with_gradient(op, reduce(op, "sum_of_squares", input, dims, True, None, divisor, True), input, gradient)
+    return with_gradient(op, _squares(op, input, dims, divisor, True), input, gradient)
 
 
 @method
@@ -219,20 +259,24 @@ def norm(
     axis: Dims = None,
     keepdims: bool = False,
 ) -> Tensor:
-    """The vector p-norm over some dimensions, or all."""
+    """The vector p-norm over some dimensions, or all; with "nuc", the sum of the singular values over two."""
     keepdim = keepdims or keepdim
     dims = _frozen("norm", input, either("norm", dim, axis))
     input = as_float_operand("norm", input.to(dtype=dtype))
     if p is None or p in ("fro", 2):
         return _dropped("norm", _root_of_squares("norm", input, dims, 1), dims, keepdim)
     if isinstance(p, str):
-        raise RuntimeError(f"norm: p must be a number or 'fro', got {p!r}")
+        if p not in matrix_norms:
+            raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', got {p!r}")
+        return matrix_norms[p](input, p, range(input.ndim) if dims is None else dims, keepdim)
     if p == 0:
         return input.ne(0).sum(dims, keepdim).to(input.dtype)
     if p == 1:
         total = reduce("norm", "sum_of_magnitudes", input, dims, True)
         return _dropped("norm", with_gradient("norm", total, input, lambda g, x: chain(x.sign(), g)), dims, keepdim)
     if input.numel() == 0:
+        if p < 0 and not builtins.all(map(input.size, normalize_dims("norm", dims, input.ndim))):
+            raise RuntimeError(f"norm: p={p} needs elements, and shape {tuple(input.shape)} has none at dim={dims}")
         return input.sum(dims, keepdim)
     sizes = widened(input).abs()
     peak = _extreme("norm", "maximum" if p > 0 else "minimum", sizes, dims, True)
@@ -254,9 +298,10 @@ def _centred(op: str, input: Tensor, dim: Dims, unbiased: bool | None, correctio
     dims = _frozen(op, as_float_operand(op, input), dim)
     count = math.prod(input.size(axis) for axis in normalize_dims(op, dims, input.ndim))
     wide = widened(input)
-    centred = wide - wide.mean(dims, True)
+    # Halved, since a distance from the mean can be twice the largest float. A quarter of the divisor makes up for it.
+    centred = (wide.mean(dims, True) * -0.5).add(wide, alpha=0.5)
     # The mean was rounded, which matters when the spread is of that size: a constant must give exactly zero.
-    return centred - centred.detach().mean(dims, True), dims, builtins.max(count - correction, 0)
+    return centred - centred.detach().mean(dims, True), dims, builtins.max(count - correction, 0) / 4
 
 
 @method
@@ -272,7 +317,7 @@ def var(
 ) -> Tensor:
     """The variance over some dimensions, or all. The divisor is their size less `correction`, which is 1 by default."""
     centred, dims, divisor = _centred("var", input, either("var", dim, axis), unbiased, correction)
-    spread = reduce("var", "sum_of_squares", centred, dims, True, None, divisor)
+    spread = _squares("var", centred, dims, divisor, False)
     spread = with_gradient("var", spread, centred, lambda g, x: chain(g * 2 / divisor, x))
     return _dropped("var", spread, dims, keepdims or keepdim).to(input.dtype)
 
@@ -299,13 +344,16 @@ def logsumexp(
 ) -> Tensor:
     """log(sum(exp(input))) over some dimensions, without overflow. A row of -inf gives -inf and a zero gradient."""
     dims = _frozen("logsumexp", input, either("logsumexp", dim, axis))
-    input = input if input.is_floating_point() else input * 1.0
+    input = floated("logsumexp", input)
     values = widened(input.detach())
     peak = amax(values, dims, True) if input.numel() else values.new_zeros(())
     peak = where(peak.isinf(), 0, peak)
     result = ((values - peak).exp().sum(dims, True).log() + peak).to(input.dtype)
 
     def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        return chain(g, (x - where(y.eq(-math.inf), 0, y)).exp())
+        # Beside a large mask such as -1e9 the logarithm is rounded away in y, so the shares are normalised again.
+        shares = (widened(x) - where(y.eq(-math.inf), 0, y.detach())).exp()
+        total = shares.sum(dims, True)
+        return chain(g / where(total > 0, total, 1), shares)
 
     return _dropped("logsumexp", with_gradient("logsumexp", result, input, gradient), dims, keepdims or keepdim)

@@ -4,8 +4,9 @@ from typing import Any
 
 from ..dtypes import DType, as_dtype, get_default_dtype
 from ..tensor import Tensor, install, method
-from .checks import as_tensor_operand
-from .factories import DeviceLike, DTypeLike, legacy_tensor
+from .arithmetic import Operand, add
+from .checks import BOOL, as_tensor_operand
+from .factories import DeviceLike, DTypeLike, empty, legacy_tensor
 
 # The bits after the point, and the largest exponent.
 _FORMATS = {"float16": (10, 15), "bfloat16": (7, 127), "float32": (23, 127), "float64": (52, 1023)}
@@ -124,10 +125,53 @@ def numel(input: Tensor) -> int:
     return as_tensor_operand("numel", input).numel()
 
 
+@method
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative values."""
+    return as_tensor_operand("is_signed", input).dtype.is_signed
+
+
+@method
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
+    return bool(as_tensor_operand("is_nonzero", input))
+
+
+@method
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether the shapes are equal."""
+    return as_tensor_operand("is_same_size", input).shape == as_tensor_operand("is_same_size", other).shape
+
+
+@method
+def get_device(input: Tensor) -> int:
+    """The index of the CUDA device, or -1 on the CPU."""
+    return (input.device.index or 0) if as_tensor_operand("get_device", input).is_cuda else -1
+
+
+def result_type(tensor: Operand, other: Operand) -> DType:
+    """The dtype of `tensor + other`."""
+    a, b = (
+        empty((0,) if each.ndim else (), dtype=each.dtype, device="cpu") if isinstance(each, Tensor) else each
+        for each in (tensor, other)
+    )
+    return add(a, b).dtype
+
+
+def can_cast(from_: DTypeLike, to: DTypeLike) -> bool:
+    """Whether arithmetic may store such a result in place: no float in an integer, and only a bool in a bool."""
+    source, target = (as_dtype(each, "can_cast") for each in (from_, to))
+    return target.is_floating_point or source is BOOL or not (source.is_floating_point or target is BOOL)
+
+
 def _is_on(kind: str) -> property:
     return property(lambda self: self.device.type == kind, doc=f"Whether the device's type is {kind!r}.")
 
 
 install("type", _type)
+install("itemsize", property(Tensor.element_size, doc="The size of one element in bytes."))
+install("nbytes", property(lambda self: self.numel() * self.element_size(), doc="The size of the elements in bytes."))
+for _kind in ("sparse", "quantized", "nested"):
+    install(f"is_{_kind}", property(lambda self: False, doc=f"Whether the tensor is {_kind}, which none is."))
 for _kind in ("cpu", "xpu", "mps", "meta"):
     install(f"is_{_kind}", _is_on(_kind))

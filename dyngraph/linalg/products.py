@@ -1,0 +1,92 @@
+"""Products of many matrices: chains, powers and the exponential. And operations with other defaults in `linalg`."""
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+
+from .._core.ops import assembling, contractions
+from .._core.ops.arithmetic import where
+from .._core.ops.checks import as_tensor_operand
+from .._core.ops.indices import with_axis
+from .._core.ops.output import with_out
+from .._core.ops.products import matmul as matmul
+from .._core.tensor import Tensor
+from .lapack import as_matrices, identity
+from .systems import inv
+
+# For a matrix of norm 1, the rest of the exponential's series is below a float64's rounding.
+TERMS = 18
+
+
+@with_out
+def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
+    """The product of a chain of matrices, in the cheapest order. The first and the last may be vectors."""
+    factors = [as_tensor_operand("multi_dot", each) for each in tensors]
+    shapes, count = [tuple(each.shape) for each in factors], len(factors)
+    ranks = all(len(shape) == 2 or (len(shape) == 1 and at in (0, count - 1)) for at, shape in enumerate(shapes))
+    if count < 2 or not ranks or any(a[-1] != b[0] for a, b in itertools.pairwise(shapes)):
+        raise RuntimeError(f"multi_dot: expected two or more matrices that fit, got shapes {shapes}")
+    sizes = [math.prod(shapes[0][:-1]), *(shape[0] for shape in shapes[1:]), math.prod(shapes[-1][1:])]
+    # For the factors from `start` to before `end`: the fewest multiplications, and where the last product cuts them.
+    best = {(start, start + 1): (0, 0) for start in range(count)}
+    for length in range(2, count + 1):
+        for start, end in enumerate(range(length, count + 1)):
+            best[start, end] = min(
+                (best[start, cut][0] + best[cut, end][0] + sizes[start] * sizes[cut] * sizes[end], cut)
+                for cut in range(start + 1, end)
+            )
+
+    def product(start: int, end: int) -> Tensor:
+        cut = best[start, end][1]
+        return product(start, cut) @ product(cut, end) if cut else factors[start]
+
+    return product(0, count)
+
+
+@with_out
+def matrix_power(A: Tensor, n: int) -> Tensor:
+    """A square matrix multiplied by itself `n` times; for a negative `n`, its inverse."""
+    if as_tensor_operand("matrix_power", A).ndim < 2 or A.size(-1) != A.size(-2):
+        raise RuntimeError(f"matrix_power: expected a square matrix or a batch of them, got shape {tuple(A.shape)}")
+    if operator.index(n) == 0:
+        return where(A.new_zeros((), dtype="bool"), A, identity(A.size(-1), A))
+    base = inv(A) if n < 0 else A
+    result = base.clone()
+    for bit in f"{abs(operator.index(n)):b}"[1:]:
+        result = result @ result @ base if bit == "1" else result @ result
+    return result
+
+
+def matrix_exp(A: Tensor) -> Tensor:
+    """The exponential of a square matrix: the series of A / 2^k in float64, squared k times."""
+    wide = as_matrices("matrix_exp", A, square=True).double()
+    if A.numel() == 0:
+        return A.clone()
+    norms = wide.detach().abs().sum(-1, True).amax(-2, True)
+    halvings = norms.log2().ceil().nan_to_num(0, 0, 0).clamp(0)
+    scaled = wide * (-halvings).exp2()
+    result = unit = identity(A.size(-1), wide)
+    for term in range(TERMS, 0, -1):
+        result = unit + scaled @ result / term
+    for done in range(int(halvings.max())):
+        result = where(halvings > done, result @ result, result)
+    return result.to(A.dtype)
+
+
+@with_out
+@with_axis
+def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    """The cross product along a dimension of size 3."""
+    return contractions.cross(input, other, dim)
+
+
+def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """A view of a diagonal of each matrix."""
+    return as_tensor_operand("diagonal", A).diagonal(offset, dim1, dim2)
+
+
+def vander(x: Tensor, *, N: int | None = None) -> Tensor:
+    """A row of the first `N` powers of each element of a vector, or of a batch of them."""
+    powers = assembling.vander(as_tensor_operand("vander", x).reshape(-1), x.size(-1) if N is None else N, True)
+    return powers.view(*x.shape, powers.size(1))
