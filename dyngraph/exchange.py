@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._core.ops.dlpack import from_capsule, to_capsule
+from ._core.ops.factories import DeviceLike
 from ._core.ops.interop import is_read_only
 from ._core.tensor import Tensor, install, method
 from .cuda.devices import driver_on
@@ -31,6 +32,10 @@ def __dlpack__(
 ) -> object:
     if self.requires_grad:
         raise BufferError("__dlpack__: the tensor requires a gradient; use detach()")
+    if stream is not None and not isinstance(stream, int):
+        raise TypeError(f"__dlpack__: stream must be an integer or None, got {stream!r}")
+    if stream is not None and stream != NO_ORDERING and not (stream > 0 and (self.is_cuda or dl_device is not None)):
+        raise ValueError(f"__dlpack__: a tensor on {self.device} has no stream {stream}")
     if dl_device is not None and tuple(dl_device) != __dlpack_device__(self):
         if copy is False or dl_device[0] not in (DL_CPU, DL_CUDA):
             raise BufferError(f"__dlpack__: a tensor on {self.device} cannot be shared with device {dl_device}")
@@ -43,8 +48,19 @@ def __dlpack__(
     return to_capsule(self, max_version is not None and max_version[0] >= 1)
 
 
-def from_dlpack(ext_tensor: Any) -> Tensor:
-    """A tensor on the memory of an array of another library, on the CPU or a GPU, or of a DLPack capsule."""
+def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
+    """A tensor on the memory of an array of another library, on the CPU or a GPU, or of a DLPack capsule.
+
+    It is a copy if `copy` is True or `device` is another one, which `copy=False` refuses.
+    """
+    shared = _shared(ext_tensor)
+    result = shared.to(device=device, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise ValueError(f"from_dlpack: memory on {shared.device} cannot be shared with {result.device}")
+    return result
+
+
+def _shared(ext_tensor: Any) -> Tensor:
     if not hasattr(ext_tensor, "__dlpack__"):
         return from_capsule(ext_tensor)
     on_cuda = ext_tensor.__dlpack_device__()[0] in (DL_CUDA, DL_CUDA_MANAGED)

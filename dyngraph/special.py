@@ -8,9 +8,9 @@ from ._core.ops.checks import as_tensor_operand, floated
 from ._core.ops.copying import deliver
 from ._core.ops.custom import with_gradient
 from ._core.ops.numerics import logit, mvlgamma, polygamma
-from ._core.ops.pointwise import OPERATIONS, Operation
+from ._core.ops.pointwise import OPERATIONS, Operation, chain
 from ._core.ops.softmax import log_softmax, softmax
-from ._core.ops.statistics import chain, logsumexp
+from ._core.ops.statistics import logsumexp
 from ._core.ops.table_functions import digamma, erf, erfc, erfinv, exp2, expm1, lgamma, log1p, sigmoid, sinc, xlogy
 from ._core.tensor import Tensor
 

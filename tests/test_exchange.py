@@ -54,3 +54,11 @@ def test_mistakes_are_named():
         dg.ones(2, requires_grad=True).__dlpack__()
     with pytest.raises(BufferError, match="no dtype"):
         dg.from_dlpack(np.ones(2, "complex64"))
+
+
+def test_from_dlpack_copies_on_request_and_a_cpu_tensor_has_no_stream():
+    x = dg.ones(2)
+    assert dg.from_dlpack(x, device="cpu", copy=False).data_ptr() == x.data_ptr()
+    assert dg.from_dlpack(x, copy=True).data_ptr() != x.data_ptr()
+    with pytest.raises(ValueError, match="no stream 5"):
+        x.__dlpack__(stream=5)

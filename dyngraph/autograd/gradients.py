@@ -1,5 +1,6 @@
 """Asking for gradients, and watching them pass."""
 
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeAlias
 
@@ -134,6 +135,25 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
     if not callable(hook):
         raise TypeError(f"register_hook: expected a function, got {hook!r}")
     return RemovableHandle(self._hooks(), hook)
+
+
+@method
+def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
+    """Call `hook` with this leaf whenever `backward` has added to its `.grad`."""
+    op = "register_post_accumulate_grad_hook"
+    if not callable(hook):
+        raise TypeError(f"{op}: expected a function, got {hook!r}")
+    if not (self.is_leaf and self.requires_grad):
+        raise RuntimeError(f"{op}: expected a leaf that requires a gradient; use register_hook for other tensors")
+    # The leaf's node holds the hook, so a strong reference would make a cycle.
+    reference = weakref.ref(self)
+
+    def call() -> None:
+        leaf = reference()
+        if leaf is not None and hook(leaf) is not None:
+            raise RuntimeError(f"{op}: the hook must return None; it may change .grad itself")
+
+    return RemovableHandle(self._hooks(after=True), call)
 
 
 install("backward", _backward)

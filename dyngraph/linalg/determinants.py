@@ -6,7 +6,8 @@ from typing import NamedTuple
 from .._core.ops.arithmetic import where
 from .._core.ops.custom import with_gradient
 from .._core.ops.output import with_out
-from .._core.ops.statistics import chain, others_products
+from .._core.ops.pointwise import chain
+from .._core.ops.statistics import others_products
 from .._core.tensor import Tensor, is_grad_enabled
 from .decompositions import SVD
 from .lapack import as_matrices, call, identity

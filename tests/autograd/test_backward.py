@@ -246,3 +246,15 @@ def test_batched_gradients_are_those_of_each_case(device):
     cases = dg.eye(2, device=device)
     jacobian, nothing = dg.autograd.grad(x * x, [x, unused], cases, allow_unused=True, is_grads_batched=True)
     assert jacobian.tolist() == [[2, 0], [0, 4]] and nothing is None
+
+
+def test_a_hook_after_accumulation_sees_the_leaf_with_its_total(device):
+    x, seen = dg.ones(1, device=device, requires_grad=True), []
+    with x.register_post_accumulate_grad_hook(lambda leaf: seen.append(leaf is x and leaf.grad.item())):
+        for _ in range(2):
+            (x + 2 * x).backward()
+        dg.autograd.grad(x * 2, x)
+    (x * 2).backward()
+    assert seen == [3, 6] and not x.retains_grad
+    with pytest.raises(RuntimeError, match="leaf"):
+        (x * 2).register_post_accumulate_grad_hook(print)

@@ -271,7 +271,7 @@ rows("swapdims moveaxis", X(2, 3, 4), 0, -1)
 rows("hsplit vsplit dsplit", X(2, 4, 6), 2, only=REAL)
 rows("adjoint conj real positive msort diagflat aminmax", X(2, 3), only=REAL)
 rows("sum_to_size", X(2, 3, 4), (3, 1))
-rows("block_diag", X(2, 3), X(4), X(), only=REAL)
+rows("block_diag", X(), X(2, 3), only=REAL)  # after an empty block, PyTorch misplaces the gradient
 rows("vander", Constant(3), 4)
 rows("cartesian_prod", X(2), X(3), only=REAL)
 rows("combinations", X(4), 3, only=REAL)
@@ -284,7 +284,7 @@ rows("put", X(2, 3), Index(4, below=3), X(4), True)
 
 rows("cov corrcoef", X(3, 5))
 rows("histc", Constant(2, 5), 3, only=REAL[:2])
-rows("trapezoid cumulative_trapezoid", X(4, 2), X(4), dim=0, only=REAL)
+rows("trapezoid cumulative_trapezoid", X(4, 2), x=X(4), dim=0, only=REAL)
 rows("trapz", X(2, 3), dx=0.5, only=REAL)
 rows("pdist", X(4, 3), only=REAL[:2], oracle=pair_distances)
 rows("renorm", X(2, 3), 2, 1, 1.5, only=REAL)
@@ -420,7 +420,8 @@ ELSEWHERE = {
     "ops/test_objects.py": """from_numpy numpy item tolist is_tensor Size broadcast_shapes device cpu cuda is_cuda
         shape size ndim dim ndimension numel nelement stride storage_offset data_ptr element_size is_contiguous
         is_floating_point T mT""",
-    "autograd/test_backward.py": "backward grad grad_fn is_leaf requires_grad retain_grad register_hook detach",
+    "autograd/test_backward.py": """backward grad grad_fn is_leaf requires_grad retain_grad retains_grad register_hook
+        register_post_accumulate_grad_hook detach""",
     "autograd/test_in_place.py": "data",
     "autograd/test_grad_mode.py": "no_grad enable_grad set_grad_enabled inference_mode is_grad_enabled",
     "ops/test_large.py": "set_num_threads get_num_threads",

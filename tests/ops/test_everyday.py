@@ -167,6 +167,7 @@ def test_scaling_on_the_way_does_not_overflow():
     [
         (lambda x: x[:0].norm(-1, 0), RuntimeError),
         (lambda x: x.add_(x, x), TypeError),
+        (lambda x: x.tensor_split(2**32 + 1), RuntimeError),
         (lambda x: x.hsplit(2), RuntimeError),
         (lambda x: x.sum_to_size(2), RuntimeError),
         (lambda x: x.select_scatter(x[0, :1], 0, 0), RuntimeError),

@@ -46,7 +46,7 @@ def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 @method
 def adjoint(input: Tensor) -> Tensor:
     """A view with the last two dimensions swapped."""
-    return as_tensor_operand("adjoint", input).mT
+    return input.mT if as_tensor_operand("adjoint", input).ndim else input
 
 
 @method

@@ -186,6 +186,8 @@ def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> 
         # There are no tensors of the wider unsigned types, so those have to be converted.
         data = data if data.dtype.kind == "u" and data.itemsize > 1 else from_numpy(data)
     elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        if not hasattr(data, "__dlpack__"):
+            raise TypeError(f"as_tensor: a {type(data).__name__} on a GPU has no __dlpack__; pass cupy.asarray(data)")
         data = from_capsule(data.__dlpack__(stream=1))
     return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
 

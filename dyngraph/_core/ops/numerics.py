@@ -189,6 +189,11 @@ def lcm(input: Tensor, other: Tensor) -> Tensor:
     return (input // divisor.clamp_min(1) * other).abs().to(divisor.dtype)
 
 
-install("polygamma", lambda self, n: polygamma(n, self))
+def _polygamma(self: Tensor, n: int) -> Tensor:
+    """The n-th derivative of `digamma`."""
+    return polygamma(n, self)
+
+
+install("polygamma", _polygamma)
 install_in_place(deg2rad, rad2deg, heaviside, gcd, lcm)
 install_in_place(ldexp, mvlgamma, saving=True)

@@ -12,7 +12,8 @@ from .creation import count_up
 from .factories import DTypeLike
 from .indices import install_in_place, with_a_dimension, with_axis
 from .joining import cat, stack
-from .statistics import ValuesAndIndices, chain, cumsum
+from .pointwise import chain
+from .statistics import ValuesAndIndices, cumsum
 
 
 def scan(combine: Callable[..., tuple[Tensor, ...]], *items: Tensor) -> tuple[Tensor, ...]:

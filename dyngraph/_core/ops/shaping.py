@@ -17,6 +17,8 @@ from .joining import cat
 from .ordering import searchsorted
 from .picking import take_slices, wrap_indices
 
+MOST_EMPTY_SECTIONS = 2**20
+
 
 def _listed(values: Shape) -> list[int]:
     return [operator.index(value) for value in (values if isinstance(values, Sequence) else [values])]
@@ -225,6 +227,8 @@ def tensor_split(
         if operator.index(cuts) <= 0:
             raise RuntimeError(f"{op}: the number of sections must be positive, got {cuts}")
         size, longer = divmod(input.size(axis), cuts)
+        if cuts > max(input.size(axis), MOST_EMPTY_SECTIONS):
+            raise RuntimeError(f"{op}: {cuts} sections are too many for a dimension of size {input.size(axis)}")
         cuts = [section * size + min(section, longer) for section in range(1, cuts)]
     before = (slice(None),) * axis
     return tuple(input[(*before, slice(*ends))] for ends in itertools.pairwise([0, *_listed(cuts), None]))

@@ -13,11 +13,10 @@ from .custom import with_gradient
 from .factories import DTypeLike
 from .indices import with_axis
 from .ordering import extreme_positions, running_sums
-from .pointwise import OPERATIONS
+from .pointwise import OPERATIONS, chain
 from .reductions import reduce
 
 Dims: TypeAlias = int | Sequence[int] | None
-chain = OPERATIONS["chain"].function(False)
 
 # Filled from above, where the singular values are.
 matrix_norms: dict[str, Callable[..., Tensor]] = {}
