@@ -89,6 +89,8 @@ class Row:
         found = [getattr(owner, name + suffix, None) for owner in owners]
         if name == "where" and found[-1] is not None:
             found[-1] = lambda condition, input, other: library.Tensor.where(input, condition, other)
+        if name == "polygamma" and found[-1] is not None:
+            found[-1] = lambda n, input: library.Tensor.polygamma(input, n)
         return [form for form in found if callable(form) and not isinstance(form, type)]
 
     def arrays(self, dtype=None, shapes=None):

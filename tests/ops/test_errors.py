@@ -73,7 +73,7 @@ ERRORS = [
     ("x.clamp()", RuntimeError, "clamp", "min", "max"),
     ("x.div(x, rounding_mode='up')", RuntimeError, "div", "'up'"),
     ("x.isclose(x, rtol=-1)", RuntimeError, "isclose", "-1"),
-    ("x.norm('nuc')", RuntimeError, "norm", "'nuc'"),
+    ("x.norm('max')", RuntimeError, "norm", "'max'"),
     ("dg.tensor('12')", TypeError, "tensor", "str"),
     ("dg.zeros(2, device='tpu')", RuntimeError, "device", "'tpu'"),
     ("dg.arange(0, 5, -1)", RuntimeError, "arange", "-1"),
