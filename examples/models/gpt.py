@@ -121,7 +121,7 @@ class GPT(nn.Module):
                 cache, used, unseen = {}, 0, tokens[-max(context // 2, 1) :]
             used += len(unseen)
             logits = F.linear(self.features(dg.tensor([unseen], device=table.device), cache)[0, -1], table)
-            if temperature == 0:
+            if temperature < 1e-6:
                 token = logits.argmax()
             else:
                 best, candidates = logits.topk(min(top_k, len(logits)))

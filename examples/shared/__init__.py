@@ -1,0 +1,1 @@
+"""What the examples need besides their models: arguments, data and files."""
