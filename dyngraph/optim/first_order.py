@@ -9,8 +9,8 @@ from .._core.ops.factories import full_like
 from .._core.ops.stepping import apply_update
 from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
-from .optimizer import Closure, Optimizer, Params, State, StepCount, evaluate, exported, imported
-from .options import Options, at_step, check_options
+from .optimizer import Closure, Optimizer, Params, State, StepCount, evaluate, exported, imported, loading
+from .options import Options, at_step, check_options, count_of
 from .regularizers import Constraint, Regularizer
 
 Pairs: TypeAlias = list[tuple[Tensor, Tensor]]  # parameters with their gradients
@@ -211,6 +211,11 @@ class FirstOrderOptimizer(Optimizer):
         # Fewer tensors mean that an option was off, and more that a subclass keeps its own. Both at once cannot.
         if set(rule.keys) - tensors and tensors - set(rule.keys):
             raise ValueError(f"{op}: expected {list(rule.keys)}, got another optimizer's state, {sorted(tensors)}")
+        for key in set(rule.keys) - tensors:
+            # PyTorch's SGD can have None for a buffer.
+            if state.get(key) is not None:
+                raise TypeError(f"{op}: {key!r} must be a tensor, got {type(state[key]).__name__}")
+        count_of(op, "step", state.get("step", 0))
         _check_shapes(op, rule, param, state)
 
     def state_dict(self) -> dict[str, Any]:
@@ -229,16 +234,24 @@ class FirstOrderOptimizer(Optimizer):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take a copy of what `state_dict` gave. Functions, regularizers and constraints stay as they are."""
-        super().load_state_dict(state_dict)
         params = self._all_params()
-        if "step" in state_dict:
-            self._steps_taken = int(state_dict["step"])
-        else:
+        with loading(self, state_dict) as op:
+            steps = count_of(op, "step", state_dict["step"]) if "step" in state_dict else None
+            histories = {name: imported(history) for name, history in state_dict.get("histories", {}).items()}
+            for history in histories.values():
+                count_of(op, "step", history.get("step", 0))
+            settings: dict[Tensor | str, Options] = {}
+            for key, saved in state_dict.get("multipliers", {}).items():
+                multipliers = {name: value for name, value in saved.items() if name in MULTIPLIERS}
+                check_options(op, multipliers)
+                settings[key if isinstance(key, str) else params[key]] = multipliers
+        super().load_state_dict(state_dict)
+        if steps is None:
             # PyTorch's layout counts steps only for each parameter.
-            self._steps_taken = max((int(self.state.get(param, {}).get("step", 0)) for param in params), default=0)
-        self._histories = {name: imported(history) for name, history in state_dict.get("histories", {}).items()}
-        for key, multipliers in state_dict.get("multipliers", {}).items():
-            self._own_settings.setdefault(key if isinstance(key, str) else params[key], {}).update(multipliers)
+            steps = max((int(self.state.get(param, {}).get("step", 0)) for param in params), default=0)
+        self._steps_taken, self._histories = steps, histories
+        for key, multipliers in settings.items():
+            self._own_settings.setdefault(key, {}).update(multipliers)
 
 
 def _check_shapes(op: str, rule: Rule, param: Tensor, state: State) -> None:

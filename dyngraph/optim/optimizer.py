@@ -3,9 +3,11 @@
 import copy
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+from .._core.backend import OutOfMemoryError
 from .._core.ops.creation import tensor
 from .._core.tensor import Tensor, set_grad_mode
 from .nesting import map_leaves
@@ -52,6 +54,21 @@ def imported(state: State, param: Tensor | None = None) -> State:
         return value.detach().to(device=param.device, dtype=param.dtype if follows else None, copy=True)
 
     return {key: copy.deepcopy(value) if key == "step" else map_leaves(fitted, value) for key, value in state.items()}
+
+
+@contextmanager
+def loading(optimizer: "Optimizer", state_dict: object) -> Iterator[str]:
+    """The block reads saved state, which can be anything. It gets the operation's name, which its errors then have."""
+    op = f"{type(optimizer).__name__}.load_state_dict"
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"{op}: expected a dict, got {type(state_dict).__name__}")
+    try:
+        yield op
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        if type(optimizer).__name__ in str(error) or isinstance(error, OutOfMemoryError):
+            raise
+        kind = next((each for each in (KeyError, RuntimeError, TypeError) if isinstance(error, each)), ValueError)
+        raise kind(f"{op}: the saved state does not fit ({type(error).__name__}: {error})") from error
 
 
 def _is_data(name: str, value: Any) -> bool:
@@ -174,9 +191,15 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take a copy of saved options and state. Functions, regularizers and constraints stay as they are."""
-        op = f"{type(self).__name__}.load_state_dict"
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"{op}: expected a dict, got {type(state_dict).__name__}")
+        with loading(self, state_dict) as op:
+            groups, state = self._fitted(op, state_dict)
+        # Nothing has changed until here. The groups keep their identity, as wrappers share them.
+        for group, merged in zip(self.param_groups, groups, strict=True):
+            group.update(merged)
+        self.__setstate__({"state": state, "param_groups": self.param_groups})
+
+    def _fitted(self, op: str, state_dict: Mapping[str, Any]) -> tuple[list[Options], defaultdict[Any, Any]]:
+        """The groups and the state that a saved state gives this optimizer, checked."""
         if "state" not in state_dict or "param_groups" not in state_dict:
             raise KeyError(f"{op}: expected the keys 'state' and 'param_groups', got {list(state_dict)}")
         saved_groups, unclaimed = state_dict["param_groups"], dict(state_dict["state"])
@@ -197,7 +220,4 @@ class Optimizer:
                     state[param] = imported(unclaimed.pop(position), param)
                     self._check_state(groups[-1], param, state[param])
         state.update(copy.deepcopy(unclaimed))
-        # Nothing has changed until here. The groups keep their identity, as wrappers share them.
-        for group, merged in zip(self.param_groups, groups, strict=True):
-            group.update(merged)
-        self.__setstate__({"state": state, "param_groups": self.param_groups})
+        return groups, state

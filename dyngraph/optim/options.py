@@ -47,6 +47,13 @@ def _non_negative(op: str, name: str, value: Any) -> float:
     return number
 
 
+def count_of(op: str, name: str, value: Any) -> int:
+    """A saved count, which PyTorch keeps as a float tensor."""
+    if not 0 <= _number(op, name, value) < 2**63:
+        raise ValueError(f"{op}: {name} must be a count, got {float(value)}")
+    return int(value)
+
+
 def check_options(op: str, options: Options) -> None:
     """Refuse invalid values. An option means the same in every optimizer that has it."""
     for name, value in options.items():

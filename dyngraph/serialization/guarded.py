@@ -29,7 +29,7 @@ def not_damage() -> Iterator[None]:
 
 
 def _before(opcode: bytes, check: Callable[["GuardedUnpickler"], None]) -> dict[int, Callable[[Any], None]]:
-    load = pickle._Unpickler.dispatch[opcode[0]]
+    load: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode[0]]
 
     def checked(self: "GuardedUnpickler") -> None:
         if not self.trusted:

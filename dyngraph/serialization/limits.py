@@ -28,7 +28,8 @@ def _too_deep() -> ValueError:
 
 def check_nesting(value: object) -> None:
     """Refuse containers that are nested too deeply. They may be shared, or hold themselves."""
-    level, seen = [value], set()
+    level = [value]
+    seen: set[int] = set()
     for _ in range(MAX_LINKED_DEPTH + 1):
         fresh = {id(each): each for each in level if isinstance(each, CONTAINERS) and id(each) not in seen}
         if not fresh:

@@ -96,9 +96,10 @@ class Source:
     @contextmanager
     def parsing(self, part: str, *others: type[Exception]) -> Iterator[None]:
         """Whatever goes wrong in the block is the fault of that part of the file."""
+        malformed: tuple[type[Exception], ...] = (*MALFORMED, *others)
         try:
             yield
-        except (*MALFORMED, *others) as error:
+        except malformed as error:
             reason = f"{type(error).__name__}: {error}"[:300]
             raise self.error(f"is damaged: its {part} cannot be read ({reason})") from error
 

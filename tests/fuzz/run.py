@@ -6,25 +6,39 @@ Other arguments go to libFuzzer. FOLDER gets the corpus and, for each distinct e
 `finding-*.txt` with the traceback; the run goes on. A crash, a hang or a huge allocation ends it, and leaves its input.
 """
 
+import gc
 import json
 import sys
+import time
 import traceback
 import warnings
+from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 
 import atheris
+from targets import TARGETS
 
-with atheris.instrument_imports(include=["dyngraph"]):
-    from targets import TARGETS
-
-    import dyngraph.optim
-    import dyngraph.serialization.pytorch  # noqa: F401
-
+READERS = {
+    "checkpoint": ("dyngraph.serialization", "dyngraph.serialization.structure"),
+    "pytorch": ("dyngraph.serialization", "dyngraph.serialization.pytorch", "pickle"),
+    "generator": ("dyngraph.random.generators",),
+    "optimizer": ("dyngraph.optim",),
+}
 # What mutation would take long to find, and the instrumentation cannot see, since it is in tables or in C.
 WORDS = [
     "-1", "4294967296", "1152921504606846976", "null", "true", "1e999", "[]", "{}", '["ref",0]', '["tuple",0,',
     '"cuda:0"', '"U64"', '"BF16"', '"|O"', '"V0"', '"tree_entry"', "\n--\n", "ctorch\nSize\n", "c__builtin__\nset\n",
 ]  # fmt: skip
+
+
+def instrument(modules):
+    """Only the reader, since the rest of the package would cost time and reward nothing of interest."""
+    for name in modules:
+        import_module(name)
+    for function in gc.get_objects():
+        if type(function) is FunctionType and (function.__module__ or "").startswith(modules):
+            atheris.instrument_func(function)
 
 
 def record(folder, data, error):
@@ -39,6 +53,7 @@ def record(folder, data, error):
 
 def main(name, folder, *options):
     target, seeds = TARGETS[name]
+    instrument(READERS[name])
     folder = Path(folder)
     (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
     for index, seed in enumerate(seeds()):
@@ -46,8 +61,11 @@ def main(name, folder, *options):
     (words := folder / "words").write_text("\n".join(json.dumps(word).replace("\\n", "\\x0a") for word in WORDS))
 
     def run(data):
+        start = time.process_time()
         try:
             target(data)
+            if time.process_time() - start > 5:
+                raise TimeoutError("the input took over 5 s of CPU time")
         except Exception as error:
             record(folder, data, error)
 

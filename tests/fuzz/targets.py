@@ -147,7 +147,7 @@ def sequence(pickled, storage, keys=("0",)):
 
 
 # Pieces of pickles, in protocol 0 where it has the instruction.
-STORAGE = b"(Vstorage\nctorch\nFloatStorage\nV0\nVcuda:0\nI6\ntQ"
+STORAGE = b"(Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nI6\ntQ"
 LAYOUT = STORAGE + b"I0\n(I2\nI3\nt(I3\nI1\ntI00\nN"
 TENSOR = b"ctorch._utils\n_rebuild_tensor_v2\n(" + LAYOUT + b"tR"
 PICKLES = [
@@ -198,7 +198,7 @@ def generator_seeds():
 OPTIMIZERS = [
     ("SGD", {"lr": 0.1, "momentum": 0.9}), ("Adam", {"amsgrad": True}), ("AdamW", {}), ("Adamax", {}), ("NAdam", {}),
     ("RAdam", {}), ("Adagrad", {}), ("Adadelta", {}), ("RMSprop", {"centered": True, "momentum": 0.5}), ("Muon", {}),
-    ("LBFGS", {"max_iter": 2, "line_search_fn": "strong_wolfe"}),
+    ("ASGD", {}), ("Rprop", {}), ("LBFGS", {"max_iter": 2, "line_search_fn": "strong_wolfe"}),
 ]  # fmt: skip
 REPLACEMENTS = [
     "None", "True", "0", "1", "-1", "2", "2**63", "10**400", "0.5", "-0.5", "1e308", "float('nan')", "float('inf')",

@@ -8,7 +8,8 @@ from fuzz.targets import SEPARATOR, TARGETS, checkpoint_seeds, opened, put_toget
 import dyngraph as dg
 
 
-@pytest.mark.parametrize("name", ["checkpoint", "pytorch", "generator"])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TARGETS)
 def test_a_reader_loads_or_refuses_each_damaged_seed(name):
     target, seeds = TARGETS[name]
     choices = random.Random(0)

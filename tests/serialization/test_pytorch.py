@@ -87,7 +87,8 @@ def test_plain_data_is_kept(torch, protocol, zipped):
 
 def test_a_state_dict_gives_the_same_model(torch):
     theirs, ours = (nn.Sequential(nn.Linear(3, 2), nn.BatchNorm1d(2)).eval() for nn in (torch.nn, dg.nn))
-    ours.load_state_dict(reloaded(torch, theirs.state_dict()))
+    ours.load_state_dict(state := reloaded(torch, theirs.state_dict()))
+    assert state._metadata == theirs.state_dict()._metadata
     np.testing.assert_allclose(ours(dg.ones(1, 3)).tolist(), theirs(torch.ones(1, 3)).tolist(), atol=1e-6)
 
 
