@@ -354,7 +354,14 @@ from .random import uniform as uniform
 from .random import uniform_like as uniform_like
 
 if _TYPE_CHECKING:
+    from . import amp as amp
     from . import serialization as serialization
+    from .amp import GradScaler as GradScaler
+    from .amp import autocast as autocast
+    from .amp import get_autocast_dtype as get_autocast_dtype
+    from .amp import is_autocast_enabled as is_autocast_enabled
+    from .amp import set_autocast_dtype as set_autocast_dtype
+    from .amp import set_autocast_enabled as set_autocast_enabled
     from .serialization import Snapshot as Snapshot
     from .serialization import load as load
     from .serialization import save as save
@@ -412,6 +419,8 @@ _LAZY: tuple[str, ...] = ("distributions", "linalg", "special", "testing", "util
 
 # And so are the subpackages that these names come from.
 _LAZY_MEMBERS = dict.fromkeys(("Snapshot", "load", "save"), "serialization")
+_LAZY_MEMBERS |= dict.fromkeys(("GradScaler", "autocast", "get_autocast_dtype", "is_autocast_enabled"), "amp")
+_LAZY_MEMBERS |= dict.fromkeys(("set_autocast_dtype", "set_autocast_enabled"), "amp")
 
 
 def __dir__() -> list[str]:

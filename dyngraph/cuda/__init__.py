@@ -1,5 +1,7 @@
 """CUDA devices: finding them, waiting for them, and their memory. CuPy is imported on first use."""
 
+from importlib import import_module as _import_module
+
 from .._core.backend import OutOfMemoryError
 from .._core.cuda.launching import device_ids, synchronize
 from .._core.cuda.memory import max_memory_allocated, memory_allocated, reset_peak_memory_stats
@@ -89,3 +91,9 @@ __all__ = [
     "set_rng_state_all",
     "synchronize",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name != "amp":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _import_module(f"{__name__}.amp")

@@ -401,6 +401,8 @@ real("multilabel_margin_loss", X(2, 3), Index(2, 3, below=2), reduction="sum")
 
 # Public names that take no tensor, draw random numbers or are not operations, by the file that tests them.
 ELSEWHERE = {
+    "amp/test_autocast.py": "autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled",
+    "amp/test_grad_scaler.py": "GradScaler",
     "ops/test_creation.py": """tensor as_tensor empty zeros ones full eye arange linspace empty_like new_empty Tensor
         get_default_dtype set_default_dtype""",
     "ops/test_dtypes.py": "promote_types dtype",

@@ -9,6 +9,7 @@ from ..._core.formulas import ROWS
 from ..._core.ops import softmax as kernels
 from ..._core.ops import table_activations
 from ..._core.ops.arithmetic import pow, round
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand
 from ..._core.ops.factories import arange
 from ..._core.ops.pointwise import OPERATIONS, Operation
@@ -105,6 +106,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """The input where it is positive, else input * weight: one weight for all, or one a channel (dimension 1)."""
+    input, weight = autocast("prelu", input), autocast("prelu", weight)
     ndim = as_float_operand("prelu", input).ndim
     channels = input.size(1) if ndim > 1 else 1
     if as_tensor_operand("prelu", weight).ndim > 1 or weight.numel() not in (1, channels):
@@ -216,7 +218,7 @@ def gumbel_softmax(
     precise = promote_types(logits.dtype, "float32")
     draws = logits.new_empty(logits.shape, dtype=precise).exponential_(generator=generator)
     scores = logits - draws.clamp_(min=eps).log_()
-    soft = kernels.softmax(scores / tau, dim).to(logits.dtype)
+    soft = kernels.softmax(scores / tau, dim).to(autocast("softmax", logits).dtype)
     if not hard or classes <= 1:
         return soft
     later_dims = logits.ndim - 1 - dim % logits.ndim

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..._core.dtypes import promote_types
 from ..._core.layout import broadcast_shapes
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.copying import deliver
 from ..._core.ops.factories import arange
@@ -20,6 +21,7 @@ def normalize(
     input: Tensor, p: float = 2.0, dim: int | Sequence[int] | None = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """The input over its p-norm along `dim`, or over `eps` where the norm is smaller."""
+    input = autocast("normalize", input)
     result = _unit(widened(as_float_operand("normalize", input)), p, dim, eps).to(input.dtype)
     return deliver("normalize", result, out)
 
@@ -27,6 +29,7 @@ def normalize(
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`, after broadcasting. A length counts as at least `eps`."""
     op = "cosine_similarity"
+    x1 = autocast(op, x1)
     dtype = promote_types(as_tensor_operand(op, x1).dtype, as_tensor_operand(op, x2).dtype)
     if not dtype.is_floating_point or not eps >= 0:
         raise RuntimeError(f"{op}: expected floating-point vectors and an eps of at least 0, got {dtype.name}, {eps}")
@@ -45,6 +48,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last dimension."""
     op = "pairwise_distance"
+    x1 = autocast(op, x1)
     lengths = (widened(as_tensor_operand(op, x1)) - widened(as_tensor_operand(op, x2)) + eps).norm(p, -1, keepdim)
     dtype = promote_types(x1.dtype, x2.dtype)
     return lengths.to(dtype) if dtype.is_floating_point else lengths
@@ -54,6 +58,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The p-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
     if as_float_operand("pdist", input).ndim != 2 or not p >= 0:
         raise RuntimeError(f"pdist: expected a matrix and a p of at least 0, got shape {tuple(input.shape)} and {p}")
+    input = autocast("pdist", input)
     rows, x = arange(len(input), device=input.device), widened(input)
     first, second = (rows.unsqueeze(1) < rows).nonzero().unbind(1)
     return (x[first] - x[second]).norm(p, -1).to(input.dtype)

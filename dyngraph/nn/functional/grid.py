@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from ..._core.ops.arithmetic import where
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, widened
 from ..._core.ops.factories import arange
 from ..._core.ops.joining import stack
@@ -74,6 +75,7 @@ def grid_sample(
         or (len(points), points[:1], points[-1:]) != (len(shape), shape[:1], (len(sizes),))
     ):
         raise RuntimeError(f"{op}: mode {mode!r} cannot sample shape {tuple(shape)} by a grid of shape {tuple(points)}")
+    input = autocast(op, input)
     values, count = widened(input).flatten(2), math.prod(points[1:-1])
     coordinates = widened(grid).reshape(shape[0], 1, count, len(sizes)).unbind(-1)[::-1]
     axes = [_taps(*axis, mode, padding_mode, bool(align_corners)) for axis in zip(coordinates, sizes, strict=True)]

@@ -5,16 +5,17 @@ from collections.abc import Callable
 
 from ..._core.dtypes import promote_types
 from ..._core.ops.arithmetic import where
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.picking import take_slices
-from ..._core.ops.pointwise import OPERATIONS
+from ..._core.ops.pointwise import chain
 from ..._core.ops.softmax import cross_entropy_rows
 from ..._core.tensor import Tensor
 
 __all__ = ["cross_entropy", "l1_loss", "mse_loss", "nll_loss"]
 
 # a * b, but zero wherever a is, even if b is infinite.
-weighted: Callable[[Tensor | float, Tensor], Tensor] = OPERATIONS["chain"].function(False)
+weighted: Callable[[Tensor | float, Tensor], Tensor] = chain
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -40,7 +41,7 @@ def _reduced(op: str, losses: Tensor, reduction: str, weights: Tensor | None) ->
 def finished(op: str, losses: Tensor, reduction: str, input: Tensor, other: Tensor) -> Tensor:
     """Reduce losses that were computed from two widened tensors, and round them to those tensors' common dtype."""
     loss = _reduced(op, losses, reduction, None)
-    return loss.to(promote_types(input.dtype, other.dtype)) if input.element_size() == 2 else loss
+    return loss.to(promote_types(autocast(op, input).dtype, other.dtype)) if input.element_size() == 2 else loss
 
 
 def warn_of_broadcast(op: str, input: Tensor, target: Tensor, stacklevel: int) -> None:
@@ -125,6 +126,7 @@ def cross_entropy(
     `label_smoothing` mixes that much of the uniform distribution into the target.
     """
     weights: Tensor | None
+    input = autocast("cross_entropy", input)
     plain = weight is None and label_smoothing == 0 and isinstance(input, Tensor) and isinstance(target, Tensor)
     if plain and input.ndim == 2 and target.ndim == 1 and target.element_size() == 8:
         losses, weights = cross_entropy_rows(input, target, ignore_index), target.ne(ignore_index)
@@ -145,6 +147,7 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability that `input` gives each target class. The options are those of `cross_entropy`."""
     op = "nll_loss"
+    input = autocast(op, input)
     scores = _classes_last(op, input, weight)
     labels = _labels(op, input, scores, as_tensor_operand(op, target))
     counted = labels.ne(ignore_index)
@@ -159,7 +162,7 @@ def nll_loss(
 def _distance(op: str, squared: bool, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
     if as_tensor_operand(op, input).shape != as_tensor_operand(op, target).shape:
         warn_of_broadcast(op, input, target, 4)
-    errors = input - target
+    errors = autocast(op, input) - target
     if errors.element_size() == 2 and errors.is_floating_point():
         input, target = (tensor.float().expand_as(errors) for tensor in (input, target))
         return _distance(op, squared, input, target, reduction, weight).to(errors.dtype)

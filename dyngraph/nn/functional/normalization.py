@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.normalization import standardize
 from ..._core.tensor import Tensor
@@ -154,6 +155,7 @@ def group_norm(
     batch, channels, extent = _checked_sizes(op, input, eps, weight, bias)
     if num_groups <= 0 or channels % num_groups:
         raise RuntimeError(f"{op}: num_groups={num_groups} must divide the channels of shape {tuple(input.shape)}")
+    input = autocast(op, input)
     groups = widened(input).reshape(batch * num_groups, channels // num_groups * extent)
     result = standardize(op, groups, None, None, eps)[0].view(batch, channels, extent)
     scale, shift = (None if tensor is None else tensor.to(result.dtype).unsqueeze(1) for tensor in (weight, bias))
@@ -173,6 +175,7 @@ def rms_norm(
     """
     if isinstance(normalized_shape, int):
         raise TypeError(f"rms_norm: normalized_shape must be a sequence of sizes, got {normalized_shape}")
+    input = autocast("rms_norm", input)
     x, features = widened(as_float_operand("rms_norm", input)), tuple(normalized_shape)
     if not features or x.shape[-len(features) :] != features:
         raise RuntimeError(f"rms_norm: an input of shape {tuple(x.shape)} does not end in the shape {features}")

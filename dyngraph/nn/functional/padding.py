@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_tensor_operand
 from ..._core.ops.factories import arange
 from ..._core.ops.joining import cat
@@ -47,6 +48,8 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         raise NotImplementedError(f"pad: mode must be 'constant', 'reflect', 'replicate' or 'circular', got {mode!r}")
     if value and mode != "constant":
         raise RuntimeError(f"pad: mode {mode!r} takes no value, got {value}")
+    if mode != "constant":
+        result = autocast(f"pad_{mode}", result)
     for dim, before, after in zip(reversed(range(input.ndim)), pad[::2], pad[1::2], strict=False):
         if (before or after) and mode == "constant":
             result = _with_constant(result, dim, before, after, 0 if value is None else value)

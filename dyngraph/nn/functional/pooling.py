@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.custom import with_gradient
 from ..._core.ops.pooling import adaptive, sliding
@@ -42,7 +43,9 @@ def _max_pool(rank: int) -> Callable[..., Any]:
         return_indices: bool = False,
     ) -> Any:
         """Each window's largest element and, if asked for, its flat position. The stride defaults to the window."""
-        return sliding(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode).maximum(return_indices)
+        return sliding(op, rank, autocast(op, input), kernel_size, stride, padding, dilation, ceil_mode).maximum(
+            return_indices
+        )
 
     return _named(op, pool)
 
@@ -60,7 +63,7 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
         divisor_override: int | None = None,
     ) -> Tensor:
         """Each window's mean. The stride defaults to the window."""
-        windows = sliding(op, rank, input, kernel_size, stride, padding, 1, ceil_mode)
+        windows = sliding(op, rank, autocast(op, input), kernel_size, stride, padding, 1, ceil_mode)
         return windows.average(count_include_pad, divisor_override)
 
     return _named(op, pool)
@@ -71,7 +74,7 @@ def _adaptive_max_pool(rank: int) -> Callable[..., Any]:
 
     def pool(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
         """Max pooling, with the windows that give `output_size`. A size of None keeps the input's."""
-        return adaptive(op, rank, input, output_size).maximum(return_indices)
+        return adaptive(op, rank, autocast(op, input), output_size).maximum(return_indices)
 
     return _named(op, pool)
 
@@ -81,7 +84,7 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
 
     def pool(input: Tensor, output_size: OutputSize) -> Tensor:
         """Average pooling, with the windows that give `output_size`. A size of None keeps the input's."""
-        return adaptive(op, rank, input, output_size).average()
+        return adaptive(op, rank, autocast(op, input), output_size).average()
 
     return _named(op, pool)
 
@@ -136,6 +139,7 @@ def _max_unpool(rank: int) -> Callable[..., Tensor]:
             if len(output_size) not in (rank, len(shape), rank + 2) or any(abs(a - b) >= step for a, b, step in gaps):
                 raise ValueError(f"{op}: output_size must be within a stride of {sizes}, got {output_size}")
             sizes = wanted
+        input = autocast(op, input)
         planes = input.new_zeros(*shape[:-rank], math.prod(sizes))
         places, values = indices.flatten(-rank), input.flatten(-rank)
         # Overlapping windows may share a place, and then each of them gets its gradient.

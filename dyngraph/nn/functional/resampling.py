@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..._core.ops.arithmetic import where
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.factories import arange
 from ..._core.ops.pooling import adaptive
@@ -133,6 +134,7 @@ def interpolate(
     sizes, steps = _sizes_and_steps(input.shape[2:], size, scale_factor, recompute_scale_factor)
     if mode == "area":
         return adaptive(op, len(sizes), input, tuple(sizes)).average()
+    input = autocast(op, input)
     x = input if kernel is None else widened(as_float_operand(op, input))
     # Picking single elements costs the most, so the last axis has its turn while the image is smallest.
     axes = list(zip(range(2, x.ndim), sizes, steps, strict=True))

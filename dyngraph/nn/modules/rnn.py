@@ -12,7 +12,7 @@ from ..._core.tensor import Tensor
 from ..functional.dropout import dropout
 from ..functional.recurrence import CELLS, State, scan
 from ..utils.rnn import PackedSequence, step_sizes
-from .weights import Fill, Weighted, as_size
+from .weights import Fill, Weighted, as_depth, as_size
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
@@ -109,7 +109,7 @@ class RNNBase(_Recurrent):
             warnings.warn(f"{op}: dropout={dropout} acts between layers, so not with num_layers=1", stacklevel=3)
         super().__init__(input_size, hidden_size, bias)
         self.mode = mode
-        self.num_layers = as_size(op, "num_layers", num_layers)
+        self.num_layers = as_depth(op, num_layers)
         self.batch_first = batch_first
         self.dropout = float(dropout)
         self.bidirectional = bidirectional

@@ -16,7 +16,7 @@ from .dropout import Dropout
 from .linear import Linear
 from .module import Module
 from .normalization import LayerNorm
-from .weights import Fill, GivenFill, as_size
+from .weights import Fill, GivenFill, as_depth
 
 __all__ = [
     "Transformer",
@@ -142,7 +142,9 @@ class TransformerDecoderLayer(_Layer):
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
-        self.num_layers = as_size(type(self).__name__, "num_layers", num_layers)
+        if not isinstance(layer, Module):
+            raise TypeError(f"{type(self).__name__}: expected a layer to repeat, got {layer!r}")
+        self.num_layers = as_depth(type(self).__name__, num_layers)
         self.layers = ModuleList([copy.deepcopy(layer) for _ in range(num_layers)])
         self.norm = norm
 

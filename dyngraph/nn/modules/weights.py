@@ -25,6 +25,13 @@ def as_size(op: str, name: str, value: Any) -> int:
     return operator.index(value)
 
 
+def as_depth(op: str, num_layers: Any) -> int:
+    """A number of layers. One that no machine could hold is refused before the building starts."""
+    if (depth := as_size(op, "num_layers", num_layers)) >= 1 << 20:
+        raise ValueError(f"{op}: num_layers must be below {1 << 20}, got {depth}")
+    return depth
+
+
 class GivenFill:
     """A caller's `weight_init` or `bias_init`. One that cannot be pickled must not keep a model from being saved."""
 

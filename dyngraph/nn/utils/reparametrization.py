@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 from ..._core.layout import normalize_dim
 from ..._core.ops.checks import widened
 from ..._core.tensor import Tensor
+from ...amp import autocast
 from ...autograd.grad_mode import no_grad
 from ..functional.distance import normalize
 from ..modules.conv import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
@@ -95,11 +96,12 @@ class SpectralNorm(_Derivation):
     def divided(self, original: Tensor, u: Tensor, v: Tensor, iterations: int, left_first: bool = False) -> Tensor:
         matrix = self.matrix(original)
         halves = [(matrix.T, u, v), (matrix, v, u)]
-        with no_grad():
-            for factor, source, target in halves[:: -1 if left_first else 1] * iterations:
-                target.copy_(normalize((factor @ source).to(target.dtype), 2, 0, self.eps))
-        # Copies, since a second call may move the vectors before this one's backward reads them.
-        return original / u.clone().dot(matrix @ v.clone())
+        with autocast(original.device.type, enabled=False):
+            with no_grad():
+                for factor, source, target in halves[:: -1 if left_first else 1] * iterations:
+                    normalize(factor @ source, 2, 0, self.eps, target)
+            # Copies, since a second call may move the vectors before this one's backward reads them.
+            return original / u.clone().dot(matrix @ v.clone())
 
 
 def _parameter(op: str, module: Module, name: str) -> Parameter:

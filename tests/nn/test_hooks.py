@@ -1,0 +1,147 @@
+"""Backward, global and state hooks, and the methods that subclasses override to store and load."""
+
+import copy
+import gc
+import pickle
+
+import pytest
+
+import dyngraph as dg
+from dyngraph import nn
+
+
+def both(scenario):
+    torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+    assert scenario(dg) == scenario(torch)
+
+
+def listed(gradients):
+    return [None if each is None else each.tolist() for each in gradients]
+
+
+@pytest.mark.filterwarnings("ignore:Full backward hook is firing")
+@pytest.mark.parametrize("trained", [True, False])
+def test_backward_hooks_see_and_replace_gradients_as_in_pytorch(trained):
+    def scenario(lib):
+        weight, seen = lib.tensor([3.0], requires_grad=True), []
+
+        class Pair(lib.nn.Module):
+            def forward(self, x, factor, y):
+                return x * weight * factor, "text", y * weight
+
+        def late(module, grad_input, grad_output):
+            seen.append((listed(grad_input), listed(grad_output)))
+            return tuple(None if each is None else each + 1 for each in grad_input)
+
+        module, x = Pair(), lib.tensor([2.0], requires_grad=trained)
+        module.register_full_backward_hook(late)
+        module.register_full_backward_hook(late)
+        module.register_full_backward_pre_hook(lambda module, grads: (grads[0] * 10, *grads[1:]))
+        first, _, second = module(x, 5, lib.ones(1))
+        for _ in range(2):
+            (first + second).backward(retain_graph=True)
+        return seen, listed([x.grad, weight.grad])
+
+    both(scenario)
+
+
+def test_backward_hooks_allow_in_place_layers_and_refuse_wrong_results():
+    layer, x = nn.ReLU(inplace=True), dg.tensor([-1.0, 1.0, 2.0], requires_grad=True)
+    with layer.register_backward_hook(lambda module, grads, _: (grads[0].clamp(min=0),)):
+        layer(x * 1).backward(dg.tensor([1.0, -1.0, 1.0]))
+    assert x.grad.tolist() == [0, 0, 1]
+    layer.register_full_backward_hook(lambda module, grads, _: grads * 2)
+    with pytest.raises(RuntimeError, match="tuple of 1 gradients, got 2"):
+        layer(x * 1).sum().backward()
+
+
+def test_global_hooks_run_first_and_always_call_survives_an_error():
+    def scenario(lib):
+        seen, layer, hub = [], lib.nn.Linear(1, 1), lib.nn.modules.module
+        layer.register_forward_hook(lambda *_: seen.append("own"))
+        layer.register_forward_hook(lambda *given: seen.append(given[2] is None), always_call=True)
+        with (
+            hub.register_module_forward_pre_hook(lambda *_: seen.append("before")),
+            hub.register_module_forward_hook(lambda *_: seen.append("after")),
+            hub.register_module_full_backward_hook(lambda *_: seen.append("backward")),
+            hub.register_module_buffer_registration_hook(lambda module, name, value: value + 1),
+        ):
+            layer(lib.ones(1, requires_grad=True)).backward()
+            layer.register_buffer("count", lib.ones(()))
+            with pytest.raises(RuntimeError):
+                layer(lib.ones(2))
+        layer(lib.ones(1))
+        hub._global_is_full_backward_hook = None
+        return seen, layer.count.item()
+
+    both(scenario)
+
+
+def test_hooks_can_be_listed_and_cleared_and_then_cost_nothing():
+    layer = nn.Identity()
+    handle = layer.register_forward_hook(print)
+    layer.register_state_dict_pre_hook(print)
+    assert dict(layer._forward_hooks) == {handle.id: print}
+    layer._forward_hooks = {}
+    gc.collect()
+    assert not layer._forward_hooks
+    assert type(layer).__call__ is dg._core.caller.Caller.__call__
+
+
+def test_a_hook_pickled_by_an_older_release_still_runs():
+    class Older:
+        def __reduce__(self):
+            return nn.modules.hooks.Hook, (print, True, False), {"function": max, "before": True, "with_kwargs": False}
+
+    hook = pickle.loads(pickle.dumps(Older()))
+    assert (hook.kind, hook.function) == ("forward_pre", max)
+
+
+def test_state_hooks_and_overrides_act_as_in_pytorch():
+    def scenario(lib):
+        seen = []
+
+        class Renamed(lib.nn.Linear):
+            _version = 3
+
+            def _save_to_state_dict(self, destination, prefix, keep_vars):
+                super()._save_to_state_dict(destination, prefix, keep_vars)
+                destination[prefix + "gamma"] = destination.pop(prefix + "weight")
+
+            def _load_from_state_dict(self, state, prefix, metadata, *rest):
+                state[prefix + "weight"] = state.pop(prefix + "gamma") * 0 + metadata["version"]
+                super()._load_from_state_dict(state, prefix, metadata, *rest)
+                seen.append(self.weight.item())
+
+        model = lib.nn.Sequential(Renamed(1, 1), lib.nn.Linear(1, 1))
+        model[0].register_state_dict_pre_hook(lambda module, *given: seen.append(given))
+        model.register_state_dict_post_hook(lambda module, state, *_: state.update(extra=1))
+        model.register_load_state_dict_pre_hook(lambda module, state, *_: state.__delitem__("1.bias"))
+        model[1]._register_load_state_dict_pre_hook(lambda state, prefix, *_: seen.append((list(state), prefix)))
+        model.register_load_state_dict_post_hook(lambda module, keys: keys.missing_keys.append("more"))
+        state = model.state_dict()
+        return tuple(model.load_state_dict(state, strict=False)), list(state), seen
+
+    both(scenario)
+
+
+def test_a_state_without_versions_may_lack_the_batch_counter():
+    norm = nn.BatchNorm1d(2)
+    state = norm.state_dict()
+    del state["num_batches_tracked"]
+    assert repr(norm.load_state_dict(dict(state))) == "<All keys matched successfully>"
+    with pytest.raises(RuntimeError, match="num_batches_tracked"):
+        norm.load_state_dict(state)
+
+
+def test_the_smaller_methods_act_as_in_pytorch():
+    def scenario(lib):
+        model = lib.nn.Sequential(lib.nn.ModuleList([lib.nn.Tanh(), lib.nn.Tanh(), lib.nn.Linear(1, 2)])) * 2
+        model.kept, model.scratch = lib.nn.Buffer(lib.ones(1)), lib.nn.Buffer(lib.ones(1), persistent=False)
+        model.set_submodule("0.2", lib.nn.Linear(2, 3))
+        with pytest.raises(AttributeError):
+            model.set_submodule("0.9", lib.nn.Tanh(), strict=True)
+        model = copy.deepcopy(model).to_empty(device="cpu").type(lib.float64)
+        return repr(model), list(model.state_dict()), model.scratch.element_size(), model._non_persistent_buffers_set
+
+    both(scenario)
