@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from ..._core.ops.factories import zeros
 from ..._core.tensor import Tensor, is_grad_enabled
 from ...autograd.function import Function
 
@@ -45,12 +46,14 @@ class BackwardHooks:
 
     def __init__(self, module: object, early: list[Callable[..., Any]], late: list[Callable[..., Any]]) -> None:
         self._module, self._early, self._late = module, early, late
-        self._input_count, self._inputs_watched = 0, False
+        self._input_forms: list[Any] = []
+        self._inputs_watched = False
         self._grad_output: Gradients | None = None
 
     def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         watched = _watched(args, self._at_inputs) if self._late else None
-        self._input_count, self._inputs_watched = len(args), watched is not None
+        self._inputs_watched = watched is not None
+        self._input_forms = [(x.shape, x.dtype, x.device) if watched and isinstance(x, Tensor) else None for x in args]
         return watched or args
 
     def outputs(self, output: Any) -> Any:
@@ -80,11 +83,18 @@ class BackwardHooks:
 
     def _at_outputs(self, gradients: Gradients) -> Gradients:
         self._grad_output = gradients = self._through(self._early, gradients)
-        if not self._inputs_watched and any(each is not None for each in self._at_inputs((None,) * self._input_count)):
+        nothing = (None,) * len(self._input_forms)
+        if not self._inputs_watched and any(each is not None for each in self._at_inputs(nothing)):
             raise RuntimeError(f"{type(self._module).__name__}: a backward hook gave a gradient that no input needs")
         return gradients
 
     def _at_inputs(self, gradients: Gradients) -> Gradients:
         # A second derivative comes this way without passing the outputs.
         grad_output, self._grad_output = self._grad_output, None
-        return gradients if grad_output is None else self._through(self._late, gradients, grad_output)
+        if grad_output is None:
+            return gradients
+        complete = tuple(
+            zeros(form[0], dtype=form[1], device=form[2]) if grad is None and form else grad
+            for grad, form in zip(gradients, self._input_forms, strict=True)
+        )
+        return self._through(self._late, complete, grad_output)

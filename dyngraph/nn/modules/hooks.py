@@ -138,7 +138,7 @@ class Hookable(Caller):
     def register_full_backward_hook(self, hook: Function, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_input, grad_output)` once the positional arguments have their gradients.
 
-        A result replaces `grad_input`. Each tuple has None for whatever has no gradient.
+        A result replaces `grad_input`. It has None for what is no tensor, and throughout if no argument needs one.
         """
         return self._add_hook(Hook(hook, "backward"), prepend)
 
