@@ -138,7 +138,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
 
 
 @method
-def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
+def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], object]) -> RemovableHandle:
     """Call `hook` with this leaf whenever `backward` has added to its `.grad`."""
     op = "register_post_accumulate_grad_hook"
     if not callable(hook):

@@ -221,3 +221,12 @@ def test_no_operation_needs_the_collector_to_free_its_operands_after_create_grap
         assert not {row.name for row in rows if any(alive() is not None for alive in use(row))}
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("index", [[2, 0], [True, False, True]])
+def test_an_index_that_changes_before_backward_leaves_the_gradient_as_it_was(index, device):
+    x, index = dg.ones(3, device=device, requires_grad=True), dg.tensor(index, device=device)
+    picked = x[index]
+    index.zero_()
+    picked.sum().backward()
+    assert x.grad.tolist() == [1, 0, 1]

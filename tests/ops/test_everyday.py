@@ -25,6 +25,8 @@ IDIOMS = {
     ],
     "hamming_window": lambda T, x: [T.hamming_window(4, True, 0.6, 0.4, dtype=T.float64)],
     "asarray": lambda T, x: [T.asarray([1, 2.5]), T.asarray(np.ones(2), dtype=T.int8), T.asarray(x, copy=True)],
+    "buffers": lambda T, x: [T.asarray(bytearray(8), dtype=T.float32)],
+    "out of range": lambda T, x: [x.double().var(1, correction=5), T.ldexp(x, T.tensor(5000))],
     "frombuffer": lambda T, x: [T.frombuffer(bytearray(range(8)), dtype=T.int16, count=2, offset=2)],
     "sizes": lambda T, x: [x.itemsize, x.nbytes, x.get_device(), x.is_same_size(x.T), x[0, 0].is_nonzero()],
     "kinds": lambda T, x: [x.is_signed(), x.byte().is_signed(), x.is_sparse, x.is_quantized, x.is_nested],

@@ -200,7 +200,9 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
-    """`as_tensor`; with `copy`, always a copy (True) or never one (False)."""
+    """`as_tensor`; with `copy`, always a copy (True) or never one (False). A plain buffer is read as `dtype`."""
+    if isinstance(obj, bytes | bytearray | memoryview):
+        obj = frombuffer(obj, dtype=dtype)
     shareable = isinstance(obj, Tensor | np.ndarray)
     source = as_tensor(obj, device=getattr(obj, "device", "cpu")) if shareable else as_tensor(obj, dtype, device)
     result = source.to(device=device, dtype=dtype, copy=bool(copy))

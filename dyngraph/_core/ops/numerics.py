@@ -139,10 +139,10 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
 @with_out
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other. The power by itself may be out of range."""
-    exponent = as_tensor_operand("ldexp", other).double()
-    half = (exponent.detach() / 2).floor().clamp(-1000, 1000)
+    exponent = as_tensor_operand("ldexp", other).double().clamp(-3000, 3000)
+    third = (exponent.detach() / 3).floor()
     dtype = floated("ldexp", as_tensor_operand("ldexp", input).detach() * other.detach()).dtype
-    return (input.double() * half.exp2() * (exponent - half).exp2()).to(dtype)
+    return (input.double() * third.exp2() * third.exp2() * (exponent - 2 * third).exp2()).to(dtype)
 
 
 @method

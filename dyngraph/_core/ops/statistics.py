@@ -228,7 +228,7 @@ def _squares(op: str, input: Tensor, dims: Dims, divisor: float, root: bool) -> 
     """The divided sum of squares or its root, unrecorded. It overflows or vanishes only if the true value does."""
     # The squares are added in float64, which has room for those of any other dtype.
     rough = reduce(op, "sum_of_squares", input, dims, True, None, divisor, root)
-    if input.element_size() < 8:
+    if input.element_size() < 8 or divisor == 0:
         return rough
     faint = math.sqrt(_FAINT) if root else _FAINT
     if not input.is_cuda and rough.clamp(faint, 1e308).eq(rough).all():
