@@ -1,1 +1,1 @@
-"""Running programs that were written for PyTorch: `python -m dyngraph run` and `check`."""
+"""The command line: `run` and `check` for programs that were written for PyTorch, and `info`."""

@@ -12,7 +12,8 @@ from .importer import install
 USAGE = """\
 usage: python -m dyngraph run SCRIPT [ARGS...]      run a program with `torch` standing for dyngraph
        python -m dyngraph run -m MODULE [ARGS...]
-       python -m dyngraph check PATH...             list the names in its sources that dyngraph lacks"""
+       python -m dyngraph check PATH...             list the names in its sources that dyngraph lacks
+       python -m dyngraph info                      print what a bug report needs"""
 
 
 def run_script(path: str, arguments: list[str]) -> None:
@@ -37,7 +38,7 @@ def run_module(name: str, arguments: list[str]) -> None:
 def main(words: list[str]) -> int:
     """Carry out a command, and return its exit status."""
     match words:
-        case ["-h" | "--help"] | ["run" | "check", "-h" | "--help"]:
+        case ["-h" | "--help"] | ["run" | "check" | "info", "-h" | "--help"]:
             print(USAGE)
         case ["run", "-m", name, *arguments]:
             run_module(name, arguments)
@@ -52,6 +53,10 @@ def main(words: list[str]) -> int:
             from .check import check
 
             return check([Path(path) for path in paths])
+        case ["info"]:
+            from .info import info
+
+            info()
         case _:
             print(USAGE, file=sys.stderr)
             return 2

@@ -12,10 +12,12 @@ from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .names import MISSING, NAMESPACE, ROOTS, lookup, public_members
+from .names import MISSING, MODULES, NAMESPACE, ROOTS, lookup, public_members
 
 
 def _lack(name: str) -> str:
+    if name.partition(".")[0] not in MODULES:
+        return f"dyngraph has no {name}: its stand-in for torchvision needs Pillow; pip install 'dyngraph[vision]'"
     return f"dyngraph has no {name}; `python -m dyngraph check PATH` lists all that a program would miss"
 
 

@@ -13,12 +13,30 @@ ROOTS = ("torch", "torchvision")
 VERSION = f"2.13.0+{PACKAGE}"
 
 EXTRAS = {f"torch.{name}": value for name, value in (HINTS | QUERIES | AMP | {"__version__": VERSION}).items()}
-NAMESPACES = {name.rsplit(".", depth)[0] for name in EXTRAS for depth in range(1, name.count("."))}
-MODULES = {"torch": PACKAGE, "torch.multiprocessing": "multiprocessing"}
+EXTRAS["torchvision.__version__"] = f"0.28.0+{PACKAGE}"
+# Inner names of PyTorch's that programs have come to use, and the public ones that serve for them.
+ALIASES = {
+    "torch._C._LinAlgError": "torch.linalg.LinAlgError",
+    "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": "torch.nn.Linear",
+    "torch.utils.data._utils.collate.default_collate": "torch.utils.data.default_collate",
+    "torch.utils.data._utils.collate.default_convert": "torch.utils.data.default_convert",
+    "torch.utils.tensorboard.writer.SummaryWriter": "torch.utils.tensorboard.SummaryWriter",
+}
+NAMESPACES = {name.rsplit(".", depth)[0] for name in EXTRAS | ALIASES for depth in range(1, name.count("."))}
+MODULES = {"torch": PACKAGE, "torch.multiprocessing": f"{PACKAGE}.compat.processes"}
+# Without Pillow, torchvision still imports, and all its names are missing.
 if find_spec("PIL"):
     MODULES["torchvision"] = f"{PACKAGE}.vision"
+    MODULES["torchvision.transforms.transforms"] = f"{PACKAGE}.vision.transforms"
 # These packages are split into files differently from PyTorch's, so any file of theirs offers all their names.
-FLAT = ("torch.distributions", "torch.nn.modules", "torch.optim", "torch.utils.data")
+FLAT = (
+    "torchvision.datasets",
+    "torch.multiprocessing",
+    "torch.distributions",
+    "torch.nn.modules",
+    "torch.optim",
+    "torch.utils.data",
+)
 
 MISSING = object()
 NAMESPACE = object()  # A module: its members are looked up by name in turn.
@@ -44,6 +62,8 @@ def lookup(name: str) -> object:
     """The object of that name, NAMESPACE or MISSING."""
     if name in EXTRAS:
         return EXTRAS[name]
+    if name in ALIASES:
+        return lookup(ALIASES[name])
     parent, _, last = name.rpartition(".")
     if last.startswith("__"):
         return MISSING

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-_LAZY = ("checkpoint", "data")
+_LAZY = ("checkpoint", "data", "tensorboard")
 
 
 def __getattr__(name: str) -> ModuleType:
