@@ -1,11 +1,15 @@
 import os
+import re
 import subprocess
 import sys
 from textwrap import dedent
 
 import pytest
 
+import dyngraph as dg
 from dyngraph.compat.command import main
+from dyngraph.compat.info import FACTS
+from dyngraph.compat.names import ALIASES, lookup
 
 
 def command(folder, *words, **files):
@@ -142,3 +146,43 @@ def test_check_passes_only_what_it_could_read(tmp_path, text, status):
     if text:
         (tmp_path / "a.py").write_text(text)
     assert main(["check", str(tmp_path / "a.py")]) == status
+
+
+@pytest.mark.slow
+def test_spawned_processes_get_torch_and_torchvision(tmp_path):
+    program = """
+        import torch, torch.multiprocessing as mp
+        from torch.multiprocessing.spawn import ProcessRaisedException
+        from torchvision import datasets, transforms
+
+        def child(index, x):
+            print(index, x.tolist(), datasets.FakeData(1, (1, 2, 3), transform=transforms.ToTensor())[0][0].numel())
+
+        if __name__ == "__main__":
+            mp.spawn(child, args=(torch.arange(2),))"""
+    done = command(tmp_path, "run", "program.py", program=program)
+    assert (done.returncode, done.stdout) == (0, "0 [0, 1] 6\n"), done.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *ALIASES,
+        "torchvision.datasets.folder.default_loader",
+        "torchvision.datasets.vision.VisionDataset",
+        "torchvision.transforms.functional.InterpolationMode",
+        "torchvision.transforms.transforms.Compose",
+        "torchvision.utils.save_image",
+    ],
+)
+def test_inner_paths_that_programs_use_lead_somewhere(name):
+    assert callable(lookup(name))
+
+
+def test_info_reports_the_machine_and_survives_a_broken_part(capsys, monkeypatch):
+    monkeypatch.setitem(FACTS, "MPI", lambda: 1 / 0)
+    monkeypatch.setenv("DYNGRAPH_ANYTHING", "1")
+    assert main(["info"]) == 0
+    facts = dict(re.split(r":\s+", line, maxsplit=1) for line in capsys.readouterr().out.splitlines())
+    assert facts["Instruction set"].startswith(dg.config()["isa"]) and facts["dyngraph"].startswith(dg.__version__)
+    assert "DYNGRAPH_ANYTHING=1" in facts["Environment"] and facts["MPI"] == "unavailable: division by zero"

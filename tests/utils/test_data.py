@@ -268,3 +268,10 @@ def test_a_loader_refuses_to_resume_on_other_batches():
 def test_bad_arguments_are_refused(action, error, text):
     with pytest.raises(error, match=text):
         action()
+
+
+def test_stacked_data_sets_give_tuples_or_dicts():
+    assert dg.utils.data.StackDataset("ab", [1, 2])[1] == ("b", 2)
+    assert list(dg.utils.data.StackDataset(x="ab", y=[1, 2])) == [{"x": "a", "y": 1}, {"x": "b", "y": 2}]
+    with pytest.raises(ValueError, match=r"one length.*\[2, 1\]"):
+        dg.utils.data.StackDataset("ab", [1])

@@ -174,3 +174,42 @@ def test_busy_workers_die_with_a_parent_that_is_killed():
         # The output ends only when every process that holds it has gone.
         assert select.select([parent.stdout], [], [], 15)[0]
         assert parent.stdout.read() == b""
+
+
+def refuse(*args):
+    raise OSError("no room")
+
+
+@pytest.mark.parametrize("broken", [None, "memfd_create", "pwrite"])
+def test_large_batches_stay_intact_across_epochs_with_or_without_a_spool(broken, monkeypatch):
+    if broken:
+        monkeypatch.setattr(os, broken, refuse, raising=False)
+    dataset = Calls(lambda index: (dg.full((100_000 * (1 + index % 3),), index), bytes([index]) * 70_000))
+    loader = DataLoader(dataset, None, persistent_workers=True, **FORKED)
+    kept = [next(iter(loader)) for _ in range(3)] + list(loader)
+    for (tensor, text), index in zip(kept, [0, 0, 0, *range(8)], strict=True):
+        assert tensor.equal(dataset[index][0]) and text == dataset[index][1]
+
+
+def test_ctrl_c_kills_busy_workers_without_waiting_for_them(monkeypatch):
+    def busy(index):
+        if index == 1:
+            time.sleep(0.1)
+            os.kill(os.getppid(), signal.SIGUSR1)
+        time.sleep(600)
+
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    loader = DataLoader(Calls(busy), None, **FORKED)
+    waits = []
+    join = multiprocessing.process.BaseProcess.join
+    monkeypatch.setattr(
+        multiprocessing.process.BaseProcess,
+        "join",
+        lambda self, *args: (join(self, *args), waits.append(self.exitcode)),
+    )
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            list(loader)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert set(waits) == {-signal.SIGKILL}
