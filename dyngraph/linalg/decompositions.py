@@ -6,6 +6,7 @@ from .._core.ops.arithmetic import where
 from .._core.ops.custom import with_gradient
 from .._core.ops.joining import cat
 from .._core.ops.output import with_out
+from .._core.ops.precision import cast_as_a_whole
 from .._core.tensor import Tensor, is_grad_enabled
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
@@ -39,6 +40,7 @@ def _cholesky_gradient(g: Tensor, y: Tensor) -> Tensor:
 
 
 @with_out
+@cast_as_a_whole
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangle L with L L^T = A, or L^T if `upper`. Only that triangle of A is read."""
     if upper:
@@ -74,6 +76,7 @@ class QR(Function):
 
 
 @with_out
+@cast_as_a_whole
 def qr(A: Tensor, mode: str = "reduced") -> QRResult:
     """A = Q R, with orthonormal columns in Q and an upper triangle R. 'complete' makes Q square, and 'r' empty."""
     if mode not in ("reduced", "complete", "r"):
@@ -131,6 +134,7 @@ def _lower(op: str, A: Tensor, UPLO: str) -> Tensor:
 
 
 @with_out
+@cast_as_a_whole
 def eigh(A: Tensor, UPLO: str = "L") -> EighResult:
     """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns. Only one triangle is read."""
     return EighResult(*Eigh.apply(_lower("eigh", A, UPLO), False))
@@ -142,6 +146,7 @@ def _eigenvalue_gradient(g: Tensor, x: Tensor) -> Tensor:
 
 
 @with_out
+@cast_as_a_whole
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
     A = _lower("eigvalsh", A, UPLO)
@@ -184,6 +189,7 @@ class SVD(Function):
 
 
 @with_out
+@cast_as_a_whole
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVDResult:
     """A = U diag(S) Vh, with S falling. U and Vh are square if `full_matrices`. `driver` is a hint."""
     return SVDResult(*SVD.apply(as_matrices("svd", A), bool(full_matrices), False))
@@ -195,6 +201,7 @@ def _singular_value_gradient(g: Tensor, x: Tensor) -> Tensor:
 
 
 @with_out
+@cast_as_a_whole
 def svdvals(A: Tensor) -> Tensor:
     """The singular values of `svd`."""
     (S,) = call("svdvals", "svd", as_matrices("svdvals", A), compute_uv=False)

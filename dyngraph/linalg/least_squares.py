@@ -6,6 +6,7 @@ from .._core.ops.arithmetic import Operand, where
 from .._core.ops.custom import with_gradient
 from .._core.ops.numerics import FORMATS
 from .._core.ops.output import with_out
+from .._core.ops.precision import cast_as_a_whole
 from .._core.tensor import Tensor
 from .decompositions import mirrored, svdvals
 from .lapack import as_matrices, call
@@ -50,6 +51,7 @@ def _read(op: str, A: Tensor, hermitian: bool) -> Tensor:
 
 
 @with_out
+@cast_as_a_whole
 def matrix_rank(
     A: Tensor,
     tol: Operand | None = None,
@@ -67,6 +69,7 @@ def matrix_rank(
 
 
 @with_out
+@cast_as_a_whole
 def pinv(
     A: Tensor,
     rcond: Operand | None = None,
@@ -84,6 +87,7 @@ def pinv(
 
 
 @with_out
+@cast_as_a_whole
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LstsqResult:
     """The X of least norm among those that minimise |A X - B|. `driver` is a hint: the method is always the SVD."""
     if driver not in DRIVERS:

@@ -8,6 +8,7 @@ from .._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from .._core.ops.factories import DTypeLike
 from .._core.ops.indices import with_axis
 from .._core.ops.output import with_out
+from .._core.ops.precision import cast_as_a_whole
 from .._core.ops.statistics import Dims, either
 from .._core.tensor import Tensor
 from .decompositions import svdvals
@@ -18,6 +19,7 @@ MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
 @with_out
+@cast_as_a_whole
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -39,6 +41,7 @@ def vector_norm(
 
 
 @with_out
+@cast_as_a_whole
 def matrix_norm(
     A: Tensor,
     ord: float | str = "fro",
@@ -90,6 +93,7 @@ def norm(
 
 @with_out
 @with_axis
+@cast_as_a_whole
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The dot products along a dimension, after broadcasting."""
     if as_float_operand("vecdot", x).dtype is not as_tensor_operand("vecdot", y).dtype:

@@ -10,6 +10,7 @@ from .._core.ops.arithmetic import where
 from .._core.ops.checks import as_tensor_operand
 from .._core.ops.indices import with_axis
 from .._core.ops.output import with_out
+from .._core.ops.precision import cast_as_a_whole
 from .._core.ops.products import matmul as matmul
 from .._core.tensor import Tensor
 from .lapack import as_matrices, identity
@@ -45,6 +46,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
 
 
 @with_out
+@cast_as_a_whole
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """A square matrix multiplied by itself `n` times; for a negative `n`, its inverse."""
     if as_tensor_operand("matrix_power", A).ndim < 2 or A.size(-1) != A.size(-2):

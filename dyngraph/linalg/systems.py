@@ -8,6 +8,7 @@ from .._core.ops.checks import as_tensor_operand
 from .._core.ops.custom import with_gradient
 from .._core.ops.joining import cat
 from .._core.ops.output import with_out
+from .._core.ops.precision import cast_as_a_whole
 from .._core.tensor import Tensor
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
@@ -55,6 +56,7 @@ def check_system(op: str, A: Tensor, B: Tensor, dim: int = -2) -> None:
 
 
 @with_out
+@cast_as_a_whole
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X with A X = B, or X A = B unless `left`. B holds vectors if it is 1-d or has the shape `A.shape[:-1]`."""
     vectors = left and holds_vectors("solve", as_matrices("solve", A, square=True), B)
@@ -75,6 +77,7 @@ def _by_halves(A: Tensor, B: Tensor, upper: bool, unitriangular: bool) -> Tensor
 
 
 @with_out
+@cast_as_a_whole
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """`solve`, reading only one triangle of A; with `unitriangular`, its diagonal counts as ones."""
     op = "solve_triangular"
@@ -90,6 +93,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
 
 
 @with_out
+@cast_as_a_whole
 def inv(A: Tensor) -> Tensor:
     """The inverse. To multiply by it, `solve` is quicker and more accurate."""
     (inverse,) = call("inv", "inv", as_matrices("inv", A, square=True))

@@ -182,3 +182,15 @@ def test_scaling_on_the_way_does_not_overflow():
 def test_what_does_not_fit_is_refused(call, error):
     with pytest.raises(error, match=r"^\w+: "):
         call(dg.ones(2, 3))
+
+
+def test_autocast_treats_a_composed_operation_as_one(torch):
+    def dtypes(T):
+        x = T.eye(3) + 0.1
+        half = x.bfloat16()
+        with T.autocast("cpu", dtype=T.bfloat16):
+            low = [T.addmm(x, x, x), T.einsum("ij,jk", [x, half]), T.linalg.vecdot(x, x)]
+            full = [T.cdist(half, x), half.prod(), half.trace(), T.linalg.inv(half), T.linalg.solve(half, x)]
+            return [str(each.dtype).split(".")[1] for each in (*low, *full, x @ x)]
+
+    assert dtypes(dg) == dtypes(torch)

@@ -11,6 +11,7 @@ from .checks import as_tensor_operand, is_floating, widened
 from .indices import with_axis
 from .joining import stack
 from .output import with_out
+from .precision import cast_as_a_whole
 
 
 def _check_alike(op: str, *operands: Tensor) -> None:
@@ -39,6 +40,7 @@ def _contracted(op: str, a: Tensor, b: Tensor, a_dims: Sequence[int], b_dims: Se
 
 
 @with_out
+@cast_as_a_whole
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Any] | Tensor = 2) -> Tensor:
     """Sum products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of dimensions."""
     given: Any = dims.tolist() if isinstance(dims, Tensor) else dims
@@ -53,6 +55,7 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Any] | Tensor = 2) -> T
 
 @method
 @with_out
+@cast_as_a_whole
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sum products over the last dimension of both. A 0-d operand just multiplies."""
     if 0 in (as_tensor_operand("inner", input).ndim, as_tensor_operand("inner", other).ndim):
@@ -108,6 +111,7 @@ def _added(op: str, ranks: tuple[int, int], input: Tensor, a: Tensor, b: Tensor,
 
 @method
 @with_out
+@cast_as_a_whole
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2)."""
     return _added("addmm", (2, 2), input, mat1, mat2, beta, alpha)
@@ -115,6 +119,7 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: 
 
 @method
 @with_out
+@cast_as_a_whole
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mv(mat, vec)."""
     return _added("addmv", (2, 1), input, mat, vec, beta, alpha)
@@ -122,6 +127,7 @@ def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: fl
 
 @method
 @with_out
+@cast_as_a_whole
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2)."""
     return _added("baddbmm", (3, 3), input, batch1, batch2, beta, alpha)
@@ -129,6 +135,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, a
 
 @method
 @with_out
+@cast_as_a_whole
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * outer(vec1, vec2)."""
     _check_alike("addr", input, vec1, vec2)
@@ -139,6 +146,7 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: f
 
 @method
 @with_out
+@cast_as_a_whole
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2).sum(0)."""
     _check_alike("addbmm", input, batch1, batch2)

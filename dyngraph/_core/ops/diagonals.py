@@ -11,6 +11,7 @@ from .custom import with_gradient
 from .history import adopt_layout
 from .indices import install_in_place
 from .picking import scatter_sum
+from .precision import cast_as_a_whole
 from .rearranging import tril, triu
 from .striding import as_strided
 
@@ -69,6 +70,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 
 
 @method
+@cast_as_a_whole
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if as_tensor_operand("trace", input).ndim != 2:

@@ -9,6 +9,7 @@ from .checks import as_float_operand, as_tensor_operand, widened
 from .indices import install_in_place, with_axis
 from .joining import cat
 from .output import with_out
+from .precision import cast_as_a_whole
 
 IF_NECESSARY, ALWAYS, NEVER = MODES = (
     "use_mm_for_euclid_dist_if_necessary",
@@ -20,6 +21,7 @@ MOST_DIFFERENCES = 2**24
 
 
 @method
+@cast_as_a_whole
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The p-norm of input - other."""
     return as_float_operand("dist", as_tensor_operand("dist", input) - as_tensor_operand("dist", other)).norm(p)
@@ -34,6 +36,7 @@ def _by_products(a: Tensor, b: Tensor) -> Tensor:
     return where(coincide, 0, where(coincide, 1, squares).sqrt())
 
 
+@cast_as_a_whole
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSARY) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`. A zero distance has a zero gradient."""
     a, b = as_float_operand("cdist", x1), as_float_operand("cdist", x2)
@@ -56,6 +59,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSA
     return cat([(rows.unsqueeze(-2) - others).norm(p, -1) for rows in blocks], -2).to(a.dtype)
 
 
+@cast_as_a_whole
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance of each pair of a matrix's rows: the upper triangle of `cdist`, row by row."""
     if as_float_operand("pdist", input).ndim != 2:
@@ -66,6 +70,7 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
 @method
 @with_out
 @with_axis
+@cast_as_a_whole
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """The slices along a dimension, each scaled down if its p-norm exceeds `maxnorm`."""
     if as_float_operand("renorm", input).ndim < 2 or not (p > 0 and maxnorm >= 0):

@@ -12,6 +12,7 @@ from .checks import as_float_operand, as_tensor_operand
 from .custom import with_gradient
 from .indices import run_starts, with_a_dimension, with_axis
 from .picking import scatter_sum
+from .precision import cast_as_a_whole
 from .statistics import ValuesAndIndices
 
 ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}
@@ -145,6 +146,7 @@ def _quantile(
 
 @method
 @with_axis
+@cast_as_a_whole
 def quantile(
     input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
@@ -154,6 +156,7 @@ def quantile(
 
 @method
 @with_axis
+@cast_as_a_whole
 def nanquantile(
     input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:

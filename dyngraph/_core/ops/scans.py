@@ -13,6 +13,7 @@ from .factories import DTypeLike
 from .indices import install_in_place, with_a_dimension, with_axis
 from .joining import cat, stack
 from .pointwise import chain
+from .precision import cast_as_a_whole
 from .statistics import ValuesAndIndices, cumsum
 
 
@@ -48,6 +49,7 @@ def _running_products(x: Tensor) -> Tensor:
 
 @method
 @with_axis
+@cast_as_a_whole
 def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
     """The running products along a dimension. Gradients involve no division, so they are exact at zeros."""
     if not as_tensor_operand("cumprod", input).is_floating_point() and dtype is None:

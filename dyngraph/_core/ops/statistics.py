@@ -14,6 +14,7 @@ from .factories import DTypeLike
 from .indices import with_axis
 from .ordering import extreme_positions, running_sums
 from .pointwise import OPERATIONS, chain
+from .precision import cast_as_a_whole
 from .reductions import reduce
 
 Dims: TypeAlias = int | Sequence[int] | None
@@ -192,6 +193,7 @@ def others_products(x: Tensor) -> Tensor:
 
 
 @method
+@cast_as_a_whole
 def prod(
     input: Tensor,
     dim: int | None = None,
@@ -216,6 +218,7 @@ def prod(
 
 
 @method
+@cast_as_a_whole
 def cumsum(input: Tensor, dim: int | None = None, *, dtype: DTypeLike = None, axis: int | None = None) -> Tensor:
     """The running sums along a dimension."""
     input = _accumulating("cumsum", input, dtype)
@@ -248,6 +251,7 @@ def _root_of_squares(op: str, input: Tensor, dims: Dims, divisor: float) -> Tens
 
 
 @method
+@cast_as_a_whole
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -338,6 +342,7 @@ def std(
 
 
 @method
+@cast_as_a_whole
 def logsumexp(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
 ) -> Tensor:
