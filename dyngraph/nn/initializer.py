@@ -14,6 +14,7 @@ from ..autograd.grad_mode import no_grad
 from ..random.fills import fill_normal, fill_truncated_normal, fill_uniform, unit_draws
 from ..random.generators import Generator
 from ..random.parameters import ParameterError, largest_float, mean_and_std, real, truncation, uniform_bounds
+from .parameter import UninitializedParameter
 
 __all__ = [
     "Constant",
@@ -60,6 +61,8 @@ def fans_of(tensor: Tensor) -> tuple[float, float]:
 
 def fill_in_place(op: str, fill: Callable[[Tensor], object], tensor: Tensor) -> Tensor:
     """Run a user's function, unrecorded. One that only returns new values would leave the tensor as it was."""
+    if isinstance(tensor, UninitializedParameter):
+        raise ValueError(f"{op}: a lazy layer's parameter has no shape yet; call the layer once first")
     version = as_tensor_operand(op, tensor)._version
     with no_grad():
         result = fill(tensor)

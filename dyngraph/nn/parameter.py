@@ -42,7 +42,7 @@ class Buffer(Tensor):
         result.persistent = persistent
         return result
 
-    __init__ = Parameter.__init__  # type: ignore[assignment]
+    __init__ = Parameter.__init__
 
 
 class UninitializedParameter(Parameter):

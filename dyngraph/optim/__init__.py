@@ -10,12 +10,12 @@ from .muon import Muon
 from .optimizer import Optimizer
 from .regularizers import Constraint, L1Regularizer, L2Constraint, L2Regularizer, Regularizer
 from .sgd import SGD, Nesterov
-from .unfused import ASGD, Rprop
+from .unfused import ASGD, Rprop, SparseAdam
 
 __all__ = [
     "ASGD", "LBFGS", "SGD", "AdaGrad", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Constraint", "L1Regularizer",
     "L2Constraint", "L2Regularizer", "Muon", "NAdam", "Nesterov", "Optimizer", "RAdam", "RMSProp", "RMSprop",
-    "Regularizer", "Rprop", "create", "lr_scheduler", "swa_utils",
+    "Regularizer", "Rprop", "SparseAdam", "create", "lr_scheduler", "swa_utils",
 ]  # fmt: skip
 
 _BY_NAME: dict[str, _Any] = {
@@ -37,6 +37,7 @@ _BY_NAME: dict[str, _Any] = {
         RMSprop,
         Rprop,
         SGD,
+        SparseAdam,
     )
 }
 

@@ -10,6 +10,7 @@ from .regularizers import Constraint, Regularizer
 
 AVERAGED = Rule("asgd", "ax")
 RESILIENT = Rule("rprop", "prev", "step_size")
+LAZY_ADAM = Rule("sparse_adam", "exp_avg", "exp_avg_sq")
 
 
 class ASGD(FirstOrderOptimizer):
@@ -97,3 +98,37 @@ class Rprop(FirstOrderOptimizer):
             size, slope = size.clamp(*options["step_sizes"]), slope.masked_fill(agreement < 0, 0)
             param.sub_(slope.sign() * size)
             state.update(step=StepCount(state["step"] + 1), prev=slope, step_size=size)
+
+
+class SparseAdam(FirstOrderOptimizer):
+    """Adam for embedding tables: a row whose gradient is all zero keeps its values and its running means."""
+
+    def __init__(
+        self,
+        params: Params | None = None,
+        lr: Scheduled = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        maximize: bool = False,
+        *,
+        regularizer: Regularizer | None = None,
+        constraint: Constraint | None = None,
+    ) -> None:
+        super().__init__(params, arguments(locals()))
+
+    def _rule(self, group: Options) -> Rule:
+        return LAZY_ADAM
+
+    @no_grad()
+    def _update(self, rule: Rule, options: Options, pairs: Pairs, states: States) -> None:
+        beta1, beta2 = options["betas"]
+        for param, grad in pairs:
+            state = states[param]
+            self._start(rule, options, param, state)
+            step, slope = StepCount(state["step"] + 1), -grad if options["maximize"] else grad
+            used = grad.ne(0) if grad.ndim < 2 else grad.ne(0).any(tuple(range(1, grad.ndim)), True)
+            mean = where(used, state["exp_avg"].lerp(slope, 1 - beta1), state["exp_avg"])
+            square = where(used, state["exp_avg_sq"].lerp(slope.square(), 1 - beta2), state["exp_avg_sq"])
+            rate = float(options["lr"]) * (1 - beta2**step) ** 0.5 / (1 - beta1**step)
+            param.sub_(where(used, mean / (square.sqrt() + options["eps"]), 0), alpha=rate)
+            state.update(step=step, exp_avg=mean, exp_avg_sq=square)

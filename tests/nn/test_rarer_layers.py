@@ -35,6 +35,11 @@ CASES = {
     "ctc joined": ctc([0, 1, 1, 2, 2, 2], (2, 1, 3), blank=3, reduction="none", zero_infinity=True),
     "unpool": lambda t, F, new: F.max_unpool2d(*F.max_pool2d(new(2, 6, 6), 3, 2, return_indices=True), 3, 2, 0, (6, 6)),
     "lp_pool": lambda t, F, new: F.lp_pool2d(new(1, 2, 5, 5).relu(), 3, 2, ceil_mode=True),
+    "unpool1d": lambda t, F, new: F.max_unpool1d(*F.max_pool1d(new(1, 2, 7), 3, 2, 1, return_indices=True), 3, 2, 1),
+    "unpool3d": lambda t, F, new: F.max_unpool3d(*F.max_pool3d(new(1, 2, 4, 4), 2, return_indices=True), 2),
+    "lp_pool1d": lambda t, F, new: F.lp_pool1d(new(2, 5), 2, 3, 1),
+    "lp_pool3d": lambda t, F, new: F.lp_pool3d(new(1, 2, 4, 4), 4, (1, 2, 2)),
+    "older names": lambda t, F, new: F.upsample_bilinear(F.upsample_nearest(new(1, 1, 2, 3), 4), scale_factor=2),
     "channel_shuffle": lambda t, F, new: F.channel_shuffle(new(2, 6, 2), 3),
     "pdist": lambda t, F, new: F.pdist(new(4, 3), 3),
     "total norm": lambda t, F, new: t.nn.utils.get_total_norm([new(2), new(3)]) * new(1),
@@ -47,6 +52,7 @@ def same(got, want):
         np.testing.assert_allclose(ours.detach().cpu().numpy(), theirs.detach().numpy(), rtol=1e-6, atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:.*upsample.*deprecated")
 @pytest.mark.parametrize("case", CASES)
 def test_functions_are_those_of_pytorch(case, device):
     torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
@@ -108,7 +114,8 @@ def test_layers_load_the_states_of_pytorch_and_agree(layer, device):
 def test_a_lazy_layer_becomes_the_ordinary_one_with_the_same_parameters():
     layer = pickle.loads(pickle.dumps(nn.LazyLinear(2))).double()
     weight = layer.weight
-    assert isinstance(weight, nn.UninitializedParameter)
+    with pytest.raises(ValueError, match="no shape yet"):
+        nn.init.normal_(weight)
     layer(dg.ones(9, dtype=dg.float64)).sum().backward()
     assert (type(layer), type(weight), layer.in_features) == (nn.Linear, nn.Parameter, 9)
     assert weight.grad.shape == (2, 9)

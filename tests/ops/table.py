@@ -402,6 +402,8 @@ real("multilabel_margin_loss", X(2, 3), Index(2, 3, below=2), reduction="sum")
 # Public names that take no tensor, draw random numbers or are not operations, by the file that tests them.
 ELSEWHERE = {
     "amp/test_autocast.py": "autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled",
+    "nn/test_rarer_layers.py": """F.affine_grid F.grid_sample F.ctc_loss F.channel_shuffle F.pdist F.lp_pool1d
+        F.lp_pool2d F.lp_pool3d F.max_unpool1d F.max_unpool2d F.max_unpool3d F.upsample_bilinear F.upsample_nearest""",
     "amp/test_grad_scaler.py": "GradScaler",
     "ops/test_creation.py": """tensor as_tensor empty zeros ones full eye arange linspace empty_like new_empty Tensor
         get_default_dtype set_default_dtype""",

@@ -1,4 +1,4 @@
-"""ASGD, Rprop and weight averaging; and what a refused step leaves behind."""
+"""ASGD, Rprop, SparseAdam and weight averaging; and what a refused step leaves behind."""
 
 import pytest
 
@@ -32,6 +32,21 @@ def test_steps_and_averages_are_those_of_pytorch(name, decay):
         swa.update_bn([(x, None), [x * 2]], average)
         kept = [state["ax"] for state in optimizer.state.values() if "ax" in state]
         return lib.cat([each.flatten().float() for each in (*average.state_dict().values(), *kept)]).tolist()
+
+    assert run(dg) == pytest.approx(run(torch), abs=1e-5)
+
+
+def test_sparse_adam_moves_only_the_rows_that_were_looked_up():
+    torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+
+    def run(lib):
+        table = lib.nn.Embedding.from_pretrained(lib.arange(1.0, 9).view(4, 2), freeze=False, sparse=True)
+        optimizer = lib.optim.SparseAdam(table.parameters(), 0.1)
+        for rows in ([0, 1, 1], [2], [0, 2]):
+            optimizer.zero_grad()
+            table(lib.tensor(rows)).square().sum().backward()
+            optimizer.step()
+        return table.weight.flatten().tolist()
 
     assert run(dg) == pytest.approx(run(torch), abs=1e-5)
 

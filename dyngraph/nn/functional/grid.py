@@ -50,7 +50,8 @@ def _taps(coordinates: Tensor, size: int, mode: str, padding_mode: str, align_co
         taps = [(fold(below + step), _CUBIC(distance)) for step, distance in distances.items()]
     inside = [(place >= 0) & (place < size) for place, _ in taps]
     return [
-        (where(ok, place, 0).long(), where(ok, weight, 0)) for ok, (place, weight) in zip(inside, taps, strict=True)
+        (where(ok, place, 0).long(), where(ok | coordinates.isnan(), weight, 0))
+        for ok, (place, weight) in zip(inside, taps, strict=True)
     ]
 
 

@@ -15,7 +15,7 @@ from ..._core.tensor import Tensor
 __all__ = ["cross_entropy", "l1_loss", "mse_loss", "nll_loss"]
 
 # a * b, but zero wherever a is, even if b is infinite.
-weighted: Callable[[Tensor | float, Tensor], Tensor] = chain
+weighted: Callable[[Tensor | float, Tensor], Tensor] = chain  # type: ignore[assignment]
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

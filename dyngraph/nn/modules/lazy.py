@@ -25,7 +25,7 @@ class _Lazy(Weighted):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._arguments: Any = args, kwargs
-        super().__init__(0, *args, **kwargs)
+        self.cls_to_become.__init__(self, 0, *args, **kwargs)
         for parameter in self.parameters(recurse=False):
             parameter.__class__ = UninitializedParameter
 
@@ -60,7 +60,7 @@ class _Lazy(Weighted):
             self._take_width(shape[self._width_dim])
         return become.forward(self, input, *args, **kwargs)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         become = self.cls_to_become
         saved = state_dict.get(f"{prefix}weight", state_dict.get(f"{prefix}running_mean"))
         if self.has_uninitialized_params() and isinstance(saved, Tensor) and saved.ndim and saved.numel():

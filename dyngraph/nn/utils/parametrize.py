@@ -92,14 +92,14 @@ def _attribute(name: str) -> property:
 
 
 @functools.cache
-def _class_for(base: type[Module], names: tuple[str, ...]) -> type[Any]:
+def _class_for(base: type, names: tuple[str, ...]) -> type[Any]:
     """The subclass in which these attributes are computed, so that other modules pay nothing."""
     members: dict[str, object] = {name: _attribute(name) for name in names}
     members["__reduce_ex__"] = lambda module, protocol: (_blank, (base, names), module.__getstate__())
     return type(f"Parametrized{base.__name__}", (base,), members) if names else base
 
 
-def _blank(base: type[Module], names: tuple[str, ...]) -> Module:
+def _blank(base: type, names: tuple[str, ...]) -> Any:
     return Module.__new__(_class_for(base, names))
 
 
@@ -109,7 +109,7 @@ def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:
     return isinstance(table, ModuleDict) and (len(table) > 0 if tensor_name is None else tensor_name in table)
 
 
-def type_before_parametrizations(module: Module) -> type[Module]:
+def type_before_parametrizations(module: Module) -> type:
     """The module's class as the program made it."""
     return type(module).__bases__[0] if is_parametrized(module) else type(module)
 
