@@ -253,19 +253,6 @@ from ._core.ops.statistics import std as std
 from ._core.ops.statistics import var as var
 from ._core.ops.striding import as_strided as as_strided
 from ._core.ops.table_functions import *
-from ._core.ops.table_functions import abs_ as abs_
-from ._core.ops.table_functions import clamp_max_ as clamp_max_
-from ._core.ops.table_functions import clamp_min_ as clamp_min_
-from ._core.ops.table_functions import exp_ as exp_
-from ._core.ops.table_functions import log_ as log_
-from ._core.ops.table_functions import neg_ as neg_
-from ._core.ops.table_functions import reciprocal_ as reciprocal_
-from ._core.ops.table_functions import relu_ as relu_
-from ._core.ops.table_functions import rsqrt_ as rsqrt_
-from ._core.ops.table_functions import sigmoid_ as sigmoid_
-from ._core.ops.table_functions import sqrt_ as sqrt_
-from ._core.ops.table_functions import square_ as square_
-from ._core.ops.table_functions import tanh_ as tanh_
 from ._core.ops.tensor_types import TYPES as _TYPES
 from ._core.ops.tensor_types import can_cast as can_cast
 from ._core.ops.tensor_types import finfo as finfo
@@ -401,6 +388,19 @@ contiguous_format, preserve_format, channels_last, channels_last_3d = _MemoryFor
 
 newaxis = None
 trapz = trapezoid
+abs_ = Tensor.abs_
+clamp_max_ = Tensor.clamp_max_
+clamp_min_ = Tensor.clamp_min_
+exp_ = Tensor.exp_
+log_ = Tensor.log_
+neg_ = Tensor.neg_
+reciprocal_ = Tensor.reciprocal_
+relu_ = Tensor.relu_
+rsqrt_ = Tensor.rsqrt_
+sigmoid_ = Tensor.sigmoid_
+sqrt_ = Tensor.sqrt_
+square_ = Tensor.square_
+tanh_ = Tensor.tanh_
 clip = clamp
 concat = concatenate = cat
 
