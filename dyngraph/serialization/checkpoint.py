@@ -95,7 +95,8 @@ def _load_file(source: Source, opening: bytes, move: Mover, trusted: bool) -> An
                 "run any code; pass weights_only=False if you trust the file"
             )
     tensors, data = _read_entries(reader, move)
-    with source.parsing("structure", RuntimeError):
+    # NumPy raises a SystemError for a character beyond Unicode.
+    with source.parsing("structure", RuntimeError, SystemError):
         if "pickle" not in content:
             tree = content["tree"] if "tree" in content else from_json(data.pop(content["tree_entry"]).tobytes())
             return Decoder(tensors, data).decode(tree)

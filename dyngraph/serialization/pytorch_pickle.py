@@ -143,6 +143,17 @@ class Unpickler(GuardedUnpickler):
         super().__init__(file, size, name, trusted)
         self.storage = storage
         self.classes: dict[str, type] = {}
+        self.unused: set[Storage] = set()
+
+    def load(self) -> Any:
+        value = super().load()
+        if self.unused:
+            raise self._lacking("a storage without a tensor")
+        return value
+
+    def _lacking(self, what: str) -> Elsewhere:
+        advice = "which dyngraph cannot read; save a state_dict of dense tensors of its dtypes"
+        return Elsewhere(pickle.UnpicklingError(f"load: {self.name} holds {what}, {advice}"))
 
     def find_class(self, module: str, name: str) -> Any:
         path = f"{'builtins' if module == '__builtin__' else module}.{name}"
@@ -154,12 +165,7 @@ class Unpickler(GuardedUnpickler):
                 self.classes[path] = type(name, (), {"__new__": lambda cls, *args: self._make(path, args)})
             return self.classes[path]
         if module.partition(".")[0] == "torch":
-            raise Elsewhere(
-                pickle.UnpicklingError(
-                    f"load: {self.name} holds {path}, which dyngraph cannot read; "
-                    "save a state_dict of dense tensors of its dtypes"
-                )
-            )
+            raise self._lacking(path)
         return self.allowed[path] if path in self.allowed else super().find_class(module, name)
 
     def may_change(self, target: object) -> bool:
@@ -172,6 +178,8 @@ class Unpickler(GuardedUnpickler):
             raise TypeError(f"{path} is given {', '.join(type(each).__name__ for each in arguments[:9])}")
         for argument in arguments:
             self.pay_for_copy(argument)
+            if isinstance(argument, Storage):
+                self.unused.discard(argument)
         try:
             return make(*arguments)
         except RuntimeError as error:
@@ -181,4 +189,6 @@ class Unpickler(GuardedUnpickler):
     def persistent_load(self, pid: Any) -> Storage:
         if type(pid) is not tuple or tuple(map(type, pid[:5])) != (str, Element, str, str, int) or pid[0] != "storage":
             raise ValueError("a persistent id is not that of a storage")
-        return self.storage(pid[1].code, *pid[2:])
+        storage = self.storage(pid[1].code, *pid[2:])
+        self.unused.add(storage)
+        return storage

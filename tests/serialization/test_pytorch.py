@@ -174,6 +174,11 @@ def test_what_dyngraph_lacks_is_named(torch):
             reloaded(torch, obj, weights_only=False)
 
 
+def test_a_bare_storage_is_refused(torch):
+    with pytest.raises(pickle.UnpicklingError, match="a storage without a tensor"):
+        reloaded(torch, torch.ones(2).untyped_storage())
+
+
 def test_code_runs_only_if_the_file_is_trusted(tmp_path):
     class Call:
         def __reduce__(self):
