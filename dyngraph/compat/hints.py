@@ -74,7 +74,6 @@ QUERIES: dict[str, object] = {
             "compiler.is_compiling",
             "distributed.is_available",
             "distributed.is_initialized",
-            "is_autocast_enabled",
             "jit.is_scripting",
             "jit.is_tracing",
             "mps.is_available",

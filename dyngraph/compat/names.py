@@ -4,7 +4,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
-from .amp import AMP
 from .hints import HINTS, QUERIES
 
 PACKAGE = __name__.partition(".")[0]
@@ -12,11 +11,12 @@ ROOTS = ("torch", "torchvision")
 # Programs compare versions to choose an API, so this is the release whose API dyngraph follows.
 VERSION = f"2.13.0+{PACKAGE}"
 
-EXTRAS = {f"torch.{name}": value for name, value in (HINTS | QUERIES | AMP | {"__version__": VERSION}).items()}
+EXTRAS = {f"torch.{name}": value for name, value in (HINTS | QUERIES | {"__version__": VERSION}).items()}
 EXTRAS["torchvision.__version__"] = f"0.28.0+{PACKAGE}"
-# Inner names of PyTorch's that programs have come to use, and the public ones that serve for them.
+# Other names of PyTorch's for what dyngraph has in one place.
 ALIASES = {
     "torch._C._LinAlgError": "torch.linalg.LinAlgError",
+    "torch.func.functional_call": "torch.nn.utils.stateless.functional_call",
     "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": "torch.nn.Linear",
     "torch.utils.data._utils.collate.default_collate": "torch.utils.data.default_collate",
     "torch.utils.data._utils.collate.default_convert": "torch.utils.data.default_convert",
@@ -29,14 +29,15 @@ if find_spec("PIL"):
     MODULES["torchvision"] = f"{PACKAGE}.vision"
     MODULES["torchvision.transforms.transforms"] = f"{PACKAGE}.vision.transforms"
 # These packages are split into files differently from PyTorch's, so any file of theirs offers all their names.
-FLAT = (
-    "torchvision.datasets",
-    "torch.multiprocessing",
-    "torch.distributions",
-    "torch.nn.modules",
-    "torch.optim",
-    "torch.utils.data",
-)
+# Each lists the files that only PyTorch has, which programs also reach as attributes.
+FLAT = {
+    "torch.distributions": "cauchy exp_family geometric gumbel half_cauchy laplace log_normal multinomial poisson",
+    "torch.multiprocessing": "",
+    "torch.nn.modules": "channelshuffle fold pixelshuffle",
+    "torch.optim": "adadelta adagrad adamax adamw asgd nadam radam rmsprop rprop",
+    "torch.utils.data": "",
+    "torchvision.datasets": "vision",
+}
 
 MISSING = object()
 NAMESPACE = object()  # A module: its members are looked up by name in turn.
@@ -73,7 +74,8 @@ def lookup(name: str) -> object:
         value = getattr(module, last, MISSING) if module else MISSING
         if value is not MISSING and not isinstance(value, ModuleType):
             return value
-    return NAMESPACE if name in NAMESPACES or module_behind(name) else MISSING
+    is_module = name in NAMESPACES or last in FLAT.get(parent, "").split() or module_behind(name)
+    return NAMESPACE if is_module else MISSING
 
 
 def public_members(name: str) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from .._core.ops.recomputation import forget_saved, has_saved
 from .._core.tensor import Node, Tensor, is_grad_enabled, newest_node_number
+from ..amp import autocast, get_autocast_dtype, is_autocast_enabled
 from ..autograd.grad_mode import enable_grad
 from ..random.generators import Replay
 
@@ -79,8 +80,9 @@ def checkpoint(
 ) -> Result:
     """`function(*args, **kwargs)`, which keeps only its arguments for backward and then runs a second time.
 
-    The second run draws the same random numbers, unless `preserve_rng_state` is False. `context_fn()` gives a context
-    manager for each of the two runs. `use_reentrant` is a hint: the one method serves the uses of both.
+    The second run has the same autocast state and, unless `preserve_rng_state` is False, the same random numbers.
+    `context_fn()` gives a context manager for each of the two runs. `use_reentrant` is a hint: the one method serves
+    the uses of both.
     """
     first, second = (nullcontext(), nullcontext()) if context_fn is None else context_fn()
     if not is_grad_enabled():
@@ -88,9 +90,10 @@ def checkpoint(
             return function(*args, **kwargs)
     draws = Replay() if preserve_rng_state else nullcontext()
     versions = [(tensor, tensor._version) for tensor in _tensors_in((args, kwargs))]
+    precisions = [(kind, get_autocast_dtype(kind), is_autocast_enabled(kind)) for kind in ("cpu", "cuda")]
 
     def run_again() -> Result:
-        with enable_grad(), draws, second:
+        with enable_grad(), draws, autocast(*precisions[0]), autocast(*precisions[1]), second:
             return function(*args, **kwargs)
 
     # The graph stays, so hooks, captured tensors and higher derivatives need no care. Only what it saved goes.

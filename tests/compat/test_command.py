@@ -57,6 +57,7 @@ def test_import_paths_lead_to_dyngraph(tmp_path):
         assert (Linear, AdamW, F.dropout) == (dg.nn.Linear, dg.optim.AdamW, dg.nn.functional.dropout)
         assert (vjp, torch.autograd.gradcheck) == (dg.autograd.functional.vjp, dg.autograd.gradcheck)
         assert default_collate is dg.utils.data.default_collate and mp.Process is multiprocessing.Process
+        assert torch.nn.modules.pixelshuffle.PixelShuffle is dg.nn.PixelShuffle
         assert "compile" in dir(torch) and not hasattr(dg, "compile")"""
     passes(tmp_path, program)
 
@@ -168,6 +169,9 @@ def test_spawned_processes_get_torch_and_torchvision(tmp_path):
     "name",
     [
         *ALIASES,
+        "torch.amp.GradScaler",
+        "torch.cuda.amp.autocast",
+        "torch.nn.modules.pixelshuffle.PixelShuffle",
         "torchvision.datasets.folder.default_loader",
         "torchvision.datasets.vision.VisionDataset",
         "torchvision.transforms.functional.InterpolationMode",

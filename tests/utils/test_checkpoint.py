@@ -178,3 +178,12 @@ def test_all_segments_but_the_last_run_twice(segments, calls):
     assert len(seen) == calls
     with pytest.raises(ValueError, match="5 functions into 6 segments"):
         checkpoint_sequential(net, 6, x)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_second_run_has_the_autocast_state_of_the_first():
+    model, x = dg.nn.Sequential(dg.nn.Linear(4, 4), dg.nn.Tanh(), dg.nn.Linear(4, 2)), dg.randn(3, 4)
+    with dg.autocast("cpu", dg.bfloat16):
+        losses = model(x).sum(), checkpoint(model, x).sum()
+    plain, recomputed = (dg.autograd.grad(loss, model[0].weight)[0] for loss in losses)
+    assert plain.equal(recomputed)

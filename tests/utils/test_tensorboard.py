@@ -1,3 +1,9 @@
+import io
+import struct
+
+import numpy as np
+from PIL import Image
+
 import dyngraph as dg
 from dyngraph.utils.tensorboard import SummaryWriter
 
@@ -21,3 +27,26 @@ def test_writers_in_one_folder_do_not_share_a_file(tmp_path):
     SummaryWriter(tmp_path)
     SummaryWriter(tmp_path)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def events(folder):
+    (file,) = folder.glob("events.out.tfevents.*")
+    return file.read_bytes()
+
+
+def test_a_histogram_has_its_totals_edges_and_counts(tmp_path):
+    SummaryWriter(tmp_path).add_histogram("w", dg.tensor([1.0, 1.0, 3.0], requires_grad=True), bins=2)
+    totals = struct.pack("<" + "Bd" * 5, 9, 1, 17, 3, 25, 3, 33, 5, 41, 11)
+    assert totals + struct.pack("<2B3d2B3d", 50, 24, 1, 2, 3, 58, 24, 0, 2, 1) in events(tmp_path)
+
+
+def test_a_batch_of_images_becomes_one_png(tmp_path):
+    SummaryWriter(tmp_path).add_images("x", dg.arange(9, dtype=dg.uint8).view(9, 1, 1, 1))
+    content = events(tmp_path)
+    pixels = np.asarray(Image.open(io.BytesIO(content[content.index(b"\x89PNG") :])))
+    assert pixels[..., 2].tolist() == [list(range(8)), [8] + [0] * 7]
+
+
+def test_each_of_several_scalars_is_a_run_of_its_own(tmp_path):
+    SummaryWriter(tmp_path).add_scalars("loss/all", {"train": 1.0, "test": 2.0})
+    assert b"loss/all\x15" + struct.pack("<f", 2) in events(tmp_path / "loss_all_test")
