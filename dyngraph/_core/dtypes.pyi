@@ -1,4 +1,7 @@
+from typing import Never
+
 class DType:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     @property
     def code(self) -> int: ...
     @property

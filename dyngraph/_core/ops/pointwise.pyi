@@ -1,8 +1,10 @@
 from collections.abc import Callable
+from typing import final
 
 from ..rows import Row
 from ..tensor import Tensor
 
+@final
 class Operation:
     def __init__(self, row: Row, name: str | None = None) -> None: ...
     @property

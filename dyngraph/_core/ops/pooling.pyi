@@ -1,9 +1,11 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Never, final
 
 from ..tensor import Tensor
 
+@final
 class Windows:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def maximum(self, return_indices: bool) -> Any: ...
     def average(self, count_include_pad: bool = True, divisor_override: int | None = None) -> Tensor: ...
 

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
+from ..dtypes import DType
 from ..tensor import Tensor
 from .factories import Shape
 from .statistics import Dims
