@@ -342,6 +342,7 @@ from .random import uniform_like as uniform_like
 
 if _TYPE_CHECKING:
     from . import amp as amp
+    from . import distributed as distributed
     from . import serialization as serialization
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
@@ -414,7 +415,7 @@ row_stack = vstack
 
 
 # Subpackages that most programs never use are imported when they are first named.
-_LAZY: tuple[str, ...] = ("distributions", "linalg", "special", "testing", "utils", "vision")
+_LAZY: tuple[str, ...] = ("distributed", "distributions", "linalg", "special", "testing", "utils", "vision")
 
 
 # And so are the subpackages that these names come from.

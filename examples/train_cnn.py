@@ -2,25 +2,26 @@
 
 python examples/train_cnn.py
 python examples/train_cnn.py --data /usr/share/datasets/fashion-mnist --epochs 3 --checkpoint run.ckpt
+mpiexec -n 2 python examples/train_cnn.py
 """
 
 import argparse
-import gzip
 import math
 import pickle
-import struct
+import random
 import sys
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 import dyngraph as dg
-from dyngraph import nn
+from dyngraph import distributed, nn
+from dyngraph.vision.datasets import MNIST
 
-BATCH = 64
+BATCH = 64  # for all ranks together
 PEAK_RATE = 3e-3
 SAVE_EVERY = 200  # steps; the end of an epoch is saved too
 
@@ -48,52 +49,26 @@ def load_digits() -> tuple[Split, Split]:
     return Split(images[~held_out], digits.target[~held_out]), Split(images[held_out], digits.target[held_out])
 
 
-def read_idx(folder: Path, kind: str, rank: int) -> tuple[Path, np.ndarray]:
-    """Find and read an IDX file of bytes, gzipped or not."""
-    paths = [folder / f"{kind}{joint}idx{rank}-ubyte{ending}" for joint in "-." for ending in ("", ".gz")]
-    path = next(filter(Path.is_file, paths), None)
-    if path is None:
-        raise BadFile(f"{paths[0]} is missing, and so is {paths[1].name}")
-    try:
-        content = path.read_bytes()
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.decompress(content)
-    except EOFError:
-        raise BadFile(f"{path} is truncated: its gzip stream ends early") from None
-    except (OSError, zlib.error) as error:
-        raise BadFile(f"{path} cannot be read: {error}") from None
+class IdxFolder(MNIST):
+    """MNIST's four files, lying in the folder itself."""
 
-    start = 4 + 4 * rank
-    if len(content) < start:
-        raise BadFile(f"{path} is truncated: {len(content)} bytes are less than a header")
-    magic, *shape = struct.unpack_from(f">{1 + rank}I", content)
-    if magic != 0x800 + rank:
-        raise BadFile(f"{path} is not an IDX file of {rank}-d bytes: it starts with {magic:#010x}")
-    found, promised = len(content) - start, math.prod(shape)
-    if found != promised:
-        fault = "truncated" if found < promised else "too long"
-        raise BadFile(f"{path} is {fault}: its header promises {promised} bytes of data, and it has {found}")
-    if not promised:
-        raise BadFile(f"{path} is empty")
-    return path, np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+    @property
+    def raw_folder(self) -> str:
+        return str(self.root)
 
 
 def load_idx(folder: Path) -> tuple[Split, Split]:
-    splits: list[Split] = []
-    for part in ("train", "t10k"):
-        images_path, images = read_idx(folder, f"{part}-images", 3)
-        labels_path, labels = read_idx(folder, f"{part}-labels", 1)
-        size = images.shape[1:]
-        if len(images) != len(labels):
-            raise BadFile(f"{images_path} has {len(images)} images, but {labels_path} has {len(labels)} labels")
-        if min(size) < 4:
-            raise BadFile(f"{images_path} has images of {size}, and the network needs at least (4, 4)")
-        if splits and size != splits[0].images.shape[1:]:
-            raise BadFile(
-                f"{images_path} has images of {size}, but those for training are {splits[0].images.shape[1:]}"
-            )
-        splits.append(Split(images, labels))
-    return splits[0], splits[1]
+    try:
+        parts = IdxFolder(folder, train=True), IdxFolder(folder, train=False)
+    except RuntimeError as error:
+        raise BadFile(str(error).removesuffix("; download=True fetches it")) from None
+    train, test = (Split(part.data.numpy(), part.targets.byte().numpy()) for part in parts)
+    size, test_size = train.images.shape[1:], test.images.shape[1:]
+    if min(size) < 4:
+        raise BadFile(f"{folder}/train-images-idx3-ubyte has images of {size}, and the network needs at least (4, 4)")
+    if test_size != size:
+        raise BadFile(f"{folder}/t10k-images-idx3-ubyte has images of {test_size}, but those for training are {size}")
+    return train, test
 
 
 def make_model(height: int, width: int, classes: int) -> nn.Module:
@@ -115,9 +90,17 @@ class Training:
         # Batches of nearly equal size leave no image out, and batch norm never sees a lone one.
         self.batches = math.ceil(len(data.labels) / BATCH)
         self.steps = epochs * self.batches
+        self.rank, self.ranks = distributed.get_rank(), distributed.get_world_size()
+        if self.ranks > len(data.labels) // self.batches:
+            raise BadFile(f"the data has batches of {len(data.labels) // self.batches}, too few for {self.ranks} ranks")
 
-        dg.manual_seed(seed)
-        self.model = make_model(*data.images.shape[1:], classes=int(data.labels.max()) + 1).to(device)
+        # Each rank has dropout masks of its own. A checkpoint holds Python's and NumPy's generators too.
+        dg.manual_seed((seed + self.rank) % 2**64)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        model = make_model(*data.images.shape[1:], classes=int(data.labels.max()) + 1).to(device)
+        self.model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        self.parallel = nn.parallel.DistributedDataParallel(self.model, broadcast_buffers=False)
         self.optimizer = dg.optim.AdamW(self.model.parameters())
         self.order = dg.arange(len(data.labels))
         self.losses: list[float] = []  # one for each step taken
@@ -127,15 +110,19 @@ class Training:
         position = done % self.batches
         if position == 0:
             self.order = dg.randperm(len(self.order))
-        images, labels = self.data.batch(self.order.numpy()[position :: self.batches], self.device)
+            distributed.broadcast(self.order, src=0)
+        rows = self.order.numpy()[position :: self.batches]
+        images, labels = self.data.batch(rows[self.rank :: self.ranks], self.device)
         # The rate rises for a fifth of the run and then falls to zero.
         progress = (done + 0.5) / self.steps
         self.optimizer.param_groups[0]["lr"] = PEAK_RATE * min(progress / 0.2, (1 - progress) / 0.8)
 
         self.optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(self.model(images), labels)
+        # Gradients are averaged over the ranks, whose parts of the batch may differ by an image.
+        loss = nn.functional.cross_entropy(self.parallel(images), labels) * (len(labels) * self.ranks / len(rows))
         loss.backward()
         self.optimizer.step()
+        distributed.all_reduce(loss, distributed.ReduceOp.AVG)
         self.losses.append(loss.item())
 
     def save(self, path: Path) -> None:
@@ -145,17 +132,15 @@ class Training:
             "optimizer": self.optimizer.state_dict(),
             "order": self.order,
             "losses": dg.tensor(self.losses),
-            "rng": dg.get_rng_state(),
-            "cuda_rng": [] if self.device == "cpu" else dg.get_cuda_rng_state(),
         }
-        dg.save(state, path)  # all or nothing, so a kill leaves the previous checkpoint
+        distributed.save_checkpoint(state, path)  # all or nothing, so a kill leaves the previous checkpoint
 
     def resume(self, path: Path) -> None:
         try:
-            state: Any = dg.load(path, map_location="cpu")
+            state = distributed.load_checkpoint(path)
         except (OSError, RuntimeError, pickle.UnpicklingError) as error:
             raise BadFile(f"cannot resume from {path}: {error}") from None
-        if not isinstance(state, dict) or not isinstance(state.get("settings"), dict):
+        if not isinstance(state.get("settings"), dict):
             raise BadFile(f"{path} is not a checkpoint of this program")
         changes = [
             f"{name} was {state['settings'].get(name)} and is now {value}"
@@ -167,16 +152,21 @@ class Training:
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.order, self.losses = state["order"], state["losses"].tolist()
-        dg.set_rng_state(state["rng"])
-        if self.device != "cpu":
-            dg.set_cuda_rng_state(state["cuda_rng"])
+        if "rng" in state and self.rank == 0:  # an older checkpoint, of one process
+            dg.set_rng_state(state["rng"])
+            if self.device != "cpu":
+                dg.set_cuda_rng_state(state["cuda_rng"])
 
     def run(self, checkpoint: Path | None) -> None:
-        if checkpoint and checkpoint.exists():
+        # Only rank 0 reads and writes the file, so other hosts need not see it.
+        resumes = [checkpoint is not None and checkpoint.exists()]
+        distributed.broadcast_object_list(resumes)
+        if checkpoint and resumes[0]:
             self.resume(checkpoint)
-            print(f"resuming after step {len(self.losses)} of {self.steps}")
+            report(f"resuming after step {len(self.losses)} of {self.steps}")
         done = len(self.losses)
-        with tqdm(range(done + 1, self.steps + 1), initial=done, total=self.steps, unit="step") as bar:
+        steps = range(done + 1, self.steps + 1)
+        with tqdm(steps, initial=done, total=self.steps, unit="step", disable=self.rank > 0) as bar:
             for step in bar:
                 self.step()
                 epoch = math.ceil(step / self.batches)
@@ -188,11 +178,17 @@ class Training:
 @dg.no_grad()
 def accuracy(model: nn.Module, data: Split, device: str) -> float:
     model.eval()
-    correct = 0
-    for start in range(0, len(data.labels), BATCH):
+    correct = dg.tensor(0)
+    for start in range(0, len(data.labels), BATCH)[distributed.get_rank() :: distributed.get_world_size()]:
         images, labels = data.batch(slice(start, start + BATCH), device)
         correct += int((model(images).argmax(1) == labels).sum())
-    return correct / len(data.labels)
+    distributed.all_reduce(correct)
+    return int(correct) / len(data.labels)
+
+
+def report(line: str) -> None:
+    if distributed.get_rank() == 0:
+        print(line)
 
 
 def plot(losses: list[float], path: Path) -> None:
@@ -226,6 +222,8 @@ def parse_arguments() -> argparse.Namespace:
     if args.plot.suffix.lower() not in (".png", ".jpg", ".svg", ".pdf"):
         parser.error(f"--plot must end in .png, .jpg, .svg or .pdf, got {args.plot}")
     try:
+        if args.device == "cuda" and dg.cuda.is_available():
+            dg.cuda.set_device(distributed.get_node_local_rank(0) % dg.cuda.device_count())  # a GPU for each rank
         dg.empty(0, device=args.device)
     except RuntimeError as error:
         parser.error(f"--device: {error}")
@@ -234,15 +232,20 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
+    distributed.init_process_group()  # without mpiexec, a job of one
     try:
         train, test = load_idx(args.data) if args.data else load_digits()
         training = Training(train, args.epochs, args.seed, args.device)
         training.run(args.checkpoint)
-        plot(training.losses, args.plot)
+        score = accuracy(training.model, test, args.device)
+        if distributed.get_rank() == 0:
+            plot(training.losses, args.plot)
+        report(f"loss plotted in {args.plot}")
+        report(f"test accuracy {score:.4f}")
     except (BadFile, OSError) as error:
         sys.exit(f"error: {error}")
-    print(f"loss plotted in {args.plot}")
-    print(f"test accuracy {accuracy(training.model, test, args.device):.4f}")
+    finally:
+        distributed.destroy_process_group()
 
 
 if __name__ == "__main__":

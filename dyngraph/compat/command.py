@@ -16,11 +16,22 @@ usage: python -m dyngraph run SCRIPT [ARGS...]      run a program with `torch` s
        python -m dyngraph info                      print what a bug report needs"""
 
 
+def export_ranks() -> None:
+    """Under `mpiexec` or `srun`, set the variables that `torchrun` would."""
+    # Importing `distributed` would slow every other program's start.
+    if any(name.startswith(("OMPI_", "PMI_", "SLURM_")) for name in os.environ):
+        from ..distributed.launcher import placement
+
+        if place := placement():
+            place.export()
+
+
 def run_script(path: str, arguments: list[str]) -> None:
     """As `python path` would. Unlike with `runpy`, the script stays `__main__` for its threads and exit handlers."""
     sys.argv[:] = [path, *arguments]
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(path))
+    export_ranks()
     install()
     loader = SourceFileLoader("__main__", os.path.abspath(path))
     module = sys.modules["__main__"] = ModuleType("__main__")
@@ -31,6 +42,7 @@ def run_script(path: str, arguments: list[str]) -> None:
 def run_module(name: str, arguments: list[str]) -> None:
     """As `python -m name` would."""
     sys.argv[:] = [name, *arguments]
+    export_ranks()
     install()
     runpy.run_module(name, run_name="__main__", alter_sys=True)
 

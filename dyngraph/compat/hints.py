@@ -72,8 +72,6 @@ QUERIES: dict[str, object] = {
             "backends.mps.is_available",
             "backends.mps.is_built",
             "compiler.is_compiling",
-            "distributed.is_available",
-            "distributed.is_initialized",
             "jit.is_scripting",
             "jit.is_tracing",
             "mps.is_available",

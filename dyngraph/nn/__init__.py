@@ -1,5 +1,8 @@
 """Layers, losses and the means to build models from them."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from . import common_types as common_types
 from . import functional as functional
 from . import init as init
@@ -10,3 +13,15 @@ from .modules import *
 from .parameter import Buffer as Buffer
 from .parameter import Parameter as Parameter
 from .parameter import UninitializedParameter as UninitializedParameter
+
+if _TYPE_CHECKING:
+    from . import parallel as parallel
+    from .parallel import DataParallel as DataParallel
+else:
+
+    def __getattr__(name: str) -> object:
+        """`parallel` is imported when it is first named."""
+        if name not in ("parallel", "DataParallel"):
+            raise AttributeError(f"module 'dyngraph.nn' has no attribute {name!r}")
+        parallel = _import_module(f"{__name__}.parallel")
+        return parallel if name == "parallel" else parallel.DataParallel

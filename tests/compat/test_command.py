@@ -67,14 +67,14 @@ def test_a_missing_name_fails_on_use_and_is_denied_to_probes(tmp_path):
         import pytest, torch, torch.onnx, torchvision.models
         import torch.distributed.rpc as rpc
         from torch.nn import NoSuchLayer
-        from torch.nn.parallel import DistributedDataParallel as DDP
+        from torch.nn.parallel import NoSuchWrapper as Wrapper
 
         class Mine(NoSuchLayer):
-            def forward(self, x: torch.Tensor | DDP, y: DDP | None): ...
+            def forward(self, x: torch.Tensor | Wrapper, y: Wrapper | None): ...
 
         assert not (hasattr(torch, "onnx") or hasattr(torch.nn, "NoSuchLayer") or hasattr(rpc, "init_rpc"))
-        assert not isinstance(torch.nn.ReLU(), DDP) and not torch.distributed.is_initialized()
-        for use, name in [(DDP, "parallel.Distributed"), (Mine, "NoSuchLayer"), (NoSuchLayer.__bool__, "No")]:
+        assert not isinstance(torch.nn.ReLU(), Wrapper) and not torch.distributed.is_initialized()
+        for use, name in [(Wrapper, "parallel.NoSuchWrapper"), (Mine, "NoSuchLayer"), (NoSuchLayer.__bool__, "No")]:
             with pytest.raises(NotImplementedError, match=f"dyngraph has no torch.nn.{name}"):
                 use()
         with pytest.raises(AttributeError, match="dyngraph has no torch.onnx"):

@@ -89,7 +89,7 @@ def outline(function):
 def test_only_the_seam_imports_cupy():
     files = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx")]
     importers = [path.name for path in files if re.search(r"^\s*(import|from) cupy", path.read_text(), re.MULTILINE)]
-    assert importers == ["driver.py"]
+    assert sorted(importers) == ["driver.py", "nccl.py"]
 
 
 def test_the_scan_finds_the_calls():

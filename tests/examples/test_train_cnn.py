@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mpi_jobs import mpiexec
 
 import dyngraph as dg
 
@@ -153,3 +154,25 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(run, data):
     dg.save([1], path)
     with pytest.raises(SystemExit, match="not a checkpoint"):
         run(*options)
+
+
+def test_a_checkpoint_from_before_there_were_ranks_is_continued(run, data, example, monkeypatch):
+    def save_as_then(self, path):
+        if len(self.losses) == 3:
+            state = {"settings": self.settings, "order": self.order, "losses": dg.tensor(self.losses)}
+            state |= {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
+            dg.save(state | {"rng": dg.get_rng_state(), "cuda_rng": []}, path)
+
+    options = ["--data", data, "--epochs", 2, "--checkpoint"]
+    with monkeypatch.context() as patch:
+        patch.setattr(example.Training, "save", save_as_then)
+        run(*options, "old")
+    assert run(*options, "old") == run(*options, "new")
+    assert (data / "old").read_bytes() == (data / "new").read_bytes()
+
+
+@pytest.mark.slow
+def test_two_ranks_learn_and_print_one_report(data):
+    job = mpiexec(2, SCRIPT, "--data", data, "--epochs", 12, "--checkpoint", "run.ckpt", cwd=data)
+    assert (job.returncode, job.stdout) == (0, "loss plotted in loss.png\ntest accuracy 1.0000\n"), job.stderr
+    assert len(dg.load(data / "run.ckpt")["dyngraph.ranks"]) == 2

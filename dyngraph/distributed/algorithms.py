@@ -1,0 +1,142 @@
+"""Collectives on flat tensors. The network only moves bytes; our own kernels combine them, in the order of the ranks.
+
+So a result depends on the ranks' values alone: not on the MPI library, the hosts, the sizes of buckets or the timing.
+"""
+
+import enum
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.ops.checks import widened
+from .._core.tensor import Tensor
+from .lane import Lane
+from .work import Steps
+
+# Up to this many bytes in all, a rank sends its whole tensor to each of the others, which saves a round.
+SMALL = 1 << 16
+# A long tensor is reduced in segments, which bounds the scratch memory.
+SEGMENT = 1 << 26
+
+
+class ReduceOp(enum.Enum):
+    """How the ranks' values combine. Each is named by the method that does it."""
+
+    SUM = "add"
+    AVG = "add, then divide"
+    PRODUCT = "mul"
+    MIN = "minimum"
+    MAX = "maximum"
+    BAND = "bitwise_and"
+    BOR = "bitwise_or"
+    BXOR = "bitwise_xor"
+
+
+def size_in_bytes(tensor: Tensor) -> int:
+    return tensor.numel() * tensor.element_size()
+
+
+def shards(flat: Tensor, count: int) -> list[Tensor]:
+    length = len(flat)
+    return [flat[length * index // count : length * (index + 1) // count] for index in range(count)]
+
+
+def _segments(flat: Tensor) -> list[Tensor]:
+    return shards(flat, size_in_bytes(flat) // SEGMENT + 1)
+
+
+def _combine(result: Tensor, parts: Sequence[Tensor], how: ReduceOp) -> None:
+    """Half-precision values are combined in float32, and rounded once."""
+    total = parts[0]
+    if len(parts) > 1:
+        method = "add" if how is ReduceOp.AVG else how.value
+        total = getattr(widened(total), method)(parts[1])
+        for part in parts[2:]:
+            getattr(total, f"{method}_")(part)
+        if how is ReduceOp.AVG:
+            total /= len(parts)
+    result.copy_(total)
+
+
+def all_to_all(lane: Lane, op: str, results: Sequence[Tensor], sources: Sequence[Tensor]) -> Steps[None]:
+    sends, receives = ([(peer, each[peer]) for peer in lane.peers] for each in (sources, results))
+    yield from lane.exchange(op, sends, receives)
+    if results[lane.rank] is not sources[lane.rank]:
+        results[lane.rank].copy_(sources[lane.rank])
+
+
+def all_gather(lane: Lane, op: str, results: Sequence[Tensor], source: Tensor) -> Steps[None]:
+    return all_to_all(lane, op, results, [source] * lane.size)
+
+
+def gather(lane: Lane, op: str, results: Sequence[Tensor], source: Tensor, root: int) -> Steps[None]:
+    if lane.rank != root:
+        yield from lane.exchange(op, [(root, source)], [])
+        return
+    yield from lane.exchange(op, [], [(peer, results[peer]) for peer in lane.peers])
+    if results[root] is not source:
+        results[root].copy_(source)
+
+
+def scatter(lane: Lane, op: str, result: Tensor, sources: Sequence[Tensor], root: int) -> Steps[None]:
+    if lane.rank != root:
+        yield from lane.exchange(op, [], [(root, result)])
+        return
+    yield from lane.exchange(op, [(peer, sources[peer]) for peer in lane.peers], [])
+    if result is not sources[root]:
+        result.copy_(sources[root])
+
+
+def broadcast(lane: Lane, op: str, flat: Tensor, root: int) -> Steps[None]:
+    """A long tensor leaves the root only once: each rank gets a shard, and passes it on."""
+    if lane.size <= 2 or size_in_bytes(flat) * lane.size <= SMALL:
+        yield from scatter(lane, op, flat, [flat] * lane.size, root)
+        return
+    parts = shards(flat, lane.size)
+    yield from scatter(lane, op, parts[lane.rank], parts, root)
+    sends = [(peer, parts[lane.rank]) for peer in lane.peers if peer != root]
+    yield from lane.exchange(op, sends, [(peer, parts[peer]) for peer in lane.peers if lane.rank != root])
+
+
+def reduce_scatter(lane: Lane, op: str, result: Tensor, sources: Sequence[Tensor], how: ReduceOp) -> Steps[None]:
+    own = sources[lane.rank]
+    parts = [own if rank == lane.rank else own.new_empty(len(own)) for rank in range(lane.size)]
+    yield from all_to_all(lane, op, parts, sources)
+    _combine(result, parts, how)
+
+
+def reduce(lane: Lane, op: str, result: Tensor, source: Tensor, how: ReduceOp, root: int | None = None) -> Steps[None]:
+    """Each rank combines one shard, and hands that to the root, or without one to all. `result` may be `source`."""
+    if root is None and size_in_bytes(source) * lane.size <= SMALL:
+        yield from reduce_scatter(lane, op, result, [source] * lane.size, how)
+        return
+    for to, segment in zip(_segments(result), _segments(source), strict=True):
+        parts = shards(to, lane.size)
+        own = parts[lane.rank] if root in (None, lane.rank) else to.new_empty(len(parts[lane.rank]))
+        yield from reduce_scatter(lane, op, own, shards(segment, lane.size), how)
+        yield from all_gather(lane, op, parts, own) if root is None else gather(lane, op, parts, own, root)
+
+
+def pickled(value: object) -> np.ndarray:
+    return np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8)
+
+
+def gather_pickles(lane: Lane, op: str, own: np.ndarray, root: int | None = None, about: str = "") -> Steps[list[Any]]:
+    """Every rank's bytes at the root, or without one at all ranks. The others get an empty list."""
+    sizes = yield from lane.agree(op, about, len(own))
+    if root not in (None, lane.rank):
+        yield from lane.exchange_bytes(op, [(root or 0, own)], [])
+        return []
+    found = [own if rank == lane.rank else np.empty(size, np.uint8) for rank, size in enumerate(sizes)]
+    sends = [(peer, own) for peer in lane.peers if root is None]
+    yield from lane.exchange_bytes(op, sends, [(peer, found[peer]) for peer in lane.peers])
+    return found
+
+
+def gather_objects(lane: Lane, op: str, value: object, root: int | None = None, about: str = "") -> list[Any]:
+    """`gather_pickles` from start to end. Unpickling runs the user's code, so it is not one of the steps."""
+    return [
+        pickle.loads(data) for data in lane.start(op, gather_pickles(lane, op, pickled(value), root, about)).result()
+    ]

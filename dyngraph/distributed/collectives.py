@@ -1,0 +1,365 @@
+"""Collectives on tensors. They write in place, unrecorded. With `async_op` each returns a `Work`, and else None."""
+
+import functools
+import itertools
+import pickle
+import warnings
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from .._core.ops.checks import as_tensor_operand
+from .._core.tensor import Tensor
+from . import algorithms
+from .algorithms import ReduceOp, shards
+from .groups import Group, member_of, rank_in
+from .lane import Lane
+from .work import DistError, Steps, Work, seconds
+
+_BITWISE = (ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR)
+
+# Given the flat results and the flat sources.
+Body = Callable[[list[Tensor], list[Tensor]], Steps[None]]
+
+
+def lane_of(op: str, group: Group) -> Lane | None:
+    """None, with a warning as in PyTorch, for a rank that is not in the group."""
+    found = member_of(op, group)
+    if found is None:
+        warnings.warn(f"{op}: this rank is not in the group, so it does nothing", stacklevel=3)
+    return found.lane if found else None
+
+
+def form(*tensors: Tensor) -> str:
+    """What the ranks' tensors must have in common. Dimensions of size 1 do not count."""
+    shapes = [tuple(size for size in tensor.shape if size != 1) for tensor in tensors]
+    shown = shapes[0] if len(set(shapes)) == 1 else shapes
+    return f"{tensors[0].dtype.name} of shape {shown} on {tensors[0].device.type}"
+
+
+def _operands(op: str, *values: object) -> list[Tensor]:
+    tensors = [as_tensor_operand(op, value) for value in values]
+    for tensor in tensors[1:]:
+        if (tensor.dtype, tensor.device) != (tensors[0].dtype, tensors[0].device):
+            raise ValueError(
+                f"{op}: the tensors must have one dtype and device, got {tensors[0].dtype.name} on "
+                f"{tensors[0].device} and {tensor.dtype.name} on {tensor.device}"
+            )
+    return tensors
+
+
+def _one_each(op: str, lane: Lane, name: str, tensors: object, own: Tensor | None = None) -> list[Tensor]:
+    """A list with a tensor for each rank, where this rank's is as long as `own`."""
+    if not isinstance(tensors, list | tuple):
+        raise TypeError(f"{op}: {name} must be a list of tensors, got {type(tensors).__name__}")
+    if len(tensors) != lane.size:
+        raise ValueError(f"{op}: {name} must have a tensor for each of {lane.size} ranks, got {len(tensors)}")
+    checked = _operands(op, *tensors, *([] if own is None else [own]))[: lane.size]
+    if own is not None and checked[lane.rank].numel() != own.numel():
+        raise ValueError(
+            f"{op}: {name}[{lane.rank}] has shape {tuple(checked[lane.rank].shape)}, "
+            f"but this rank's tensor has shape {tuple(own.shape)}"
+        )
+    return checked
+
+
+def _at_root(op: str, lane: Lane, name: str, tensors: object, own: Tensor, root: int) -> list[Tensor]:
+    """A list that only the root gives, of tensors like `own`."""
+    _operands(op, own)
+    if (lane.rank == root) != bool(tensors):
+        raise ValueError(f"{op}: {name} must be given on rank {lane.members[root]}, and only there")
+    checked = _one_each(op, lane, name, tensors, own) if tensors else []
+    if any(each.numel() != own.numel() for each in checked):
+        shapes = [tuple(each.shape) for each in checked]
+        raise ValueError(f"{op}: {name} must hold tensors of shape {tuple(own.shape)}, got {shapes}")
+    return checked
+
+
+def _check_joined(op: str, lane: Lane, whole: Tensor, part: Tensor) -> None:
+    _operands(op, whole, part)
+    if whole.numel() != lane.size * part.numel():
+        raise ValueError(f"{op}: shape {tuple(whole.shape)} is not {lane.size} tensors of shape {tuple(part.shape)}")
+
+
+def _reduction(op: str, how: ReduceOp, tensor: Tensor) -> str:
+    if not isinstance(how, ReduceOp):
+        raise TypeError(f"{op}: op must be a ReduceOp, got {how!r}")
+    is_float = as_tensor_operand(op, tensor).is_floating_point()
+    if (how in _BITWISE and is_float) or (how is ReduceOp.AVG and not is_float):
+        raise RuntimeError(f"{op}: ReduceOp.{how.name} is not defined for {tensor.dtype.name}")
+    return how.name
+
+
+def flat_source(lane: Lane, tensor: Tensor) -> Tensor:
+    """The values in one contiguous dimension, where the lane can send them from."""
+    return tensor.detach().to(lane.carrier(tensor.device)).contiguous().view(-1)
+
+
+class Target:
+    """A tensor to be written through `flat`, which is its own memory if that is fit to receive into."""
+
+    def __init__(self, tensor: Tensor, lane: Lane, on_host: bool = False) -> None:
+        self._tensor = tensor.detach()
+        device = "cpu" if on_host else lane.carrier(tensor.device)
+        self._is_direct = tensor.is_contiguous() and str(device) == str(tensor.device)
+        self.flat = self._tensor.view(-1) if self._is_direct else self._tensor.new_empty(tensor.numel(), device=device)
+        # The network's writes are not seen by autograd, nor refused for read-only memory. This one is.
+        self.flat[:0].zero_()
+
+    def commit(self) -> None:
+        if not self._is_direct:
+            self._tensor.copy_(self.flat.view(self._tensor.shape))
+
+
+def _overlap(first: Tensor, second: Tensor) -> bool:
+    a, b = first.data_ptr(), second.data_ptr()
+    return a < b + algorithms.size_in_bytes(second) and b < a + algorithms.size_in_bytes(first)
+
+
+def _run(
+    op: str, lane: Lane, about: str, results: list[Tensor], sources: list[Tensor], body: Body, async_op: bool
+) -> Work | None:
+    targets = [Target(tensor, lane) for tensor in results]
+    flats = [target.flat for target in targets]
+
+    def steps() -> Steps[list[Tensor]]:
+        yield from lane.agree(op, about)
+        # Read only now, after what the lane's earlier collectives wrote.
+        values = [flat_source(lane, tensor) for tensor in sources]
+        if sources is not results:
+            values = [each.clone() if any(_overlap(each, flat) for flat in flats) else each for each in values]
+        yield from body(flats, values)
+        for target in targets:
+            target.commit()
+        return results
+
+    work = lane.start(op, steps())
+    # NCCL's transfers must queue in the program's order, and the host does not wait for them anyway.
+    if not async_op or lane.carrier((results or sources)[0].device).type == "cuda":
+        work.wait()
+    return lane.attend(work) if async_op else None
+
+
+def barrier(
+    group: Group = None,
+    async_op: bool = False,
+    device_ids: Sequence[int] | None = None,
+    timeout: timedelta | float | None = None,
+) -> Work | None:
+    """Wait until every rank has called this. `device_ids` is a hint."""
+    if (lane := lane_of("barrier", group)) is None:
+        return None
+
+    def steps() -> Steps[list[Tensor]]:
+        yield from lane.agree("barrier", "")
+        return []
+
+    work = lane.start("barrier", steps(), seconds("barrier", timeout, lane.timeout))
+    if async_op:
+        return lane.attend(work)
+    work.wait()
+    return None
+
+
+def monitored_barrier(
+    group: Group = None, timeout: timedelta | float | None = None, wait_all_ranks: bool = False
+) -> None:
+    """`barrier`, whose error names all missing ranks anyway."""
+    barrier(group, timeout=timeout)
+
+
+def broadcast(
+    tensor: Tensor, src: int | None = None, group: Group = None, async_op: bool = False, group_src: int | None = None
+) -> Work | None:
+    """Give every rank the values that `src` has."""
+    name = "broadcast"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    root, tensors = rank_in(name, lane, "src", src, group_src), _operands(name, tensor)
+    results, sources = ([], tensors) if lane.rank == root else (tensors, [])
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.broadcast(lane, name, (to or values)[0], root)
+
+    return _run(name, lane, f"{form(tensor)}, src={lane.members[root]}", results, sources, body, async_op)
+
+
+def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False) -> Work | None:
+    """Give every rank the same combination of all ranks' values, taken in the order of the ranks."""
+    name = "all_reduce"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    about, tensors = f"{_reduction(name, op, tensor)} of {form(tensor)}", [tensor]
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.reduce(lane, name, to[0], values[0], op)
+
+    return _run(name, lane, about, tensors, tensors, body, async_op)
+
+
+def reduce(
+    tensor: Tensor,
+    dst: int | None = None,
+    op: ReduceOp = ReduceOp.SUM,
+    group: Group = None,
+    async_op: bool = False,
+    group_dst: int | None = None,
+) -> Work | None:
+    """`all_reduce` for `dst` alone. The other ranks' tensors stay as they are."""
+    name = "reduce"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    root, tensors = rank_in(name, lane, "dst", dst, group_dst), [tensor]
+    about = f"{_reduction(name, op, tensor)} of {form(tensor)}, dst={lane.members[root]}"
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.reduce(lane, name, (to or values)[0], values[0], op, root)
+
+    return _run(name, lane, about, tensors if lane.rank == root else [], tensors, body, async_op)
+
+
+def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, async_op: bool = False) -> Work | None:
+    """Fill the list with every rank's tensor. Their shapes may differ."""
+    name = "all_gather"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    results = _one_each(name, lane, "tensor_list", tensor_list, as_tensor_operand(name, tensor))
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.all_gather(lane, name, to, values[0])
+
+    return _run(name, lane, form(*results), results, [tensor], body, async_op)
+
+
+def all_gather_into_tensor(
+    output_tensor: Tensor, input_tensor: Tensor, group: Group = None, async_op: bool = False
+) -> Work | None:
+    """Fill one tensor with every rank's, one after the other."""
+    name = "all_gather_into_tensor"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    _check_joined(name, lane, output_tensor, input_tensor)
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.all_gather(lane, name, shards(to[0], lane.size), values[0])
+
+    return _run(name, lane, form(input_tensor), [output_tensor], [input_tensor], body, async_op)
+
+
+def gather(
+    tensor: Tensor,
+    gather_list: list[Tensor] | None = None,
+    dst: int | None = None,
+    group: Group = None,
+    async_op: bool = False,
+    group_dst: int | None = None,
+) -> Work | None:
+    """Fill the list of `dst`, by default rank 0, with every rank's tensor."""
+    name = "gather"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    root = rank_in(name, lane, "dst", 0 if dst is group_dst is None else dst, group_dst)
+    results = _at_root(name, lane, "gather_list", gather_list, tensor, root)
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.gather(lane, name, to, values[0], root)
+
+    return _run(name, lane, f"{form(tensor)}, dst={lane.members[root]}", results, [tensor], body, async_op)
+
+
+def scatter(
+    tensor: Tensor,
+    scatter_list: list[Tensor] | None = None,
+    src: int | None = None,
+    group: Group = None,
+    async_op: bool = False,
+    group_src: int | None = None,
+) -> Work | None:
+    """Give each rank its tensor from the list of `src`, by default rank 0."""
+    name = "scatter"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    root = rank_in(name, lane, "src", 0 if src is group_src is None else src, group_src)
+    sources = _at_root(name, lane, "scatter_list", scatter_list, tensor, root)
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.scatter(lane, name, to[0], values, root)
+
+    return _run(name, lane, f"{form(tensor)}, src={lane.members[root]}", [tensor], sources, body, async_op)
+
+
+def reduce_scatter(
+    output: Tensor, input_list: list[Tensor], op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False
+) -> Work | None:
+    """Give rank `i` the combination of every rank's `input_list[i]`."""
+    name = "reduce_scatter"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    how = _reduction(name, op, output)
+    sources = _one_each(name, lane, "input_list", input_list, output)
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.reduce_scatter(lane, name, to[0], values, op)
+
+    return _run(name, lane, f"{how} of {form(*sources)}", [output], sources, body, async_op)
+
+
+def reduce_scatter_tensor(
+    output: Tensor, input: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False
+) -> Work | None:
+    """`reduce_scatter` of a tensor's equal parts."""
+    name = "reduce_scatter_tensor"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    _check_joined(name, lane, input, output)
+
+    def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
+        return algorithms.reduce_scatter(lane, name, to[0], shards(values[0], lane.size), op)
+
+    return _run(name, lane, f"{_reduction(name, op, output)} of {form(output)}", [output], [input], body, async_op)
+
+
+def _swap(op: str, lane: Lane, results: Sequence[Tensor], sources: Sequence[Tensor]) -> Steps[None]:
+    """`all_to_all`, once every rank has seen that all sizes fit."""
+    own = algorithms.pickled([[len(flat) for flat in each] for each in (sources, results)])
+    sizes = [pickle.loads(data) for data in (yield from algorithms.gather_pickles(lane, op, own))]
+    for sender, receiver in itertools.product(range(lane.size), repeat=2):
+        if (sent := sizes[sender][0][receiver]) != (expected := sizes[receiver][1][sender]):
+            raise DistError(
+                f"{op}: rank {lane.members[sender]} sends {sent} elements to rank {lane.members[receiver]}, "
+                f"which expects {expected}"
+            )
+    yield from algorithms.all_to_all(lane, op, results, sources)
+
+
+def all_to_all(
+    output_tensor_list: list[Tensor], input_tensor_list: list[Tensor], group: Group = None, async_op: bool = False
+) -> Work | None:
+    """Send `input_tensor_list[i]` to rank `i`, and receive `output_tensor_list[i]` from it."""
+    name = "all_to_all"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    sources = _one_each(name, lane, "input_tensor_list", input_tensor_list)
+    results = _one_each(name, lane, "output_tensor_list", output_tensor_list, sources[lane.rank])
+    about = f"{sources[0].dtype.name} on {sources[0].device.type}"
+    return _run(name, lane, about, results, sources, functools.partial(_swap, name, lane), async_op)
+
+
+def all_to_all_single(
+    output: Tensor,
+    input: Tensor,
+    output_split_sizes: Sequence[int] | None = None,
+    input_split_sizes: Sequence[int] | None = None,
+    group: Group = None,
+    async_op: bool = False,
+) -> Work | None:
+    """`all_to_all` of two tensors' parts along the first dimension, which are equal unless sizes are given."""
+    name = "all_to_all_single"
+    if (lane := lane_of(name, group)) is None:
+        return None
+    parts = []
+    for tensor, sizes in zip(_operands(name, output, input), (output_split_sizes, input_split_sizes), strict=True):
+        rows = list(sizes or [len(tensor) // lane.size] * lane.size)
+        if len(rows) != lane.size or sum(rows) != len(tensor):
+            raise ValueError(f"{name}: cannot split {len(tensor)} rows among {lane.size} ranks as {rows}")
+        parts.append(list(tensor.detach().split(rows)))
+    return all_to_all(parts[0], parts[1], group, async_op)

@@ -1,0 +1,161 @@
+"""The job as MPI sees it: messages between ranks, and how all of them end together. Only this file imports mpi4py."""
+
+import atexit
+import contextlib
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from types import TracebackType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from . import work
+
+# MPI counts in 32 bits, so a longer buffer travels as several messages.
+MAX_MESSAGE = 1 << 30
+# The tags that no lane has.
+_GOODBYE, FORMING = 0, 1
+# A rank's last messages may arrive after its goodbye, but not by this much.
+_GRACE_SECONDS = 2.0
+
+# A rank in the communicator, and flat bytes.
+Message = tuple[int, np.ndarray]
+
+
+def named(ranks: Iterable[int]) -> str:
+    """For example, "rank 1" or "ranks 0, 2"."""
+    numbers = sorted(set(ranks))
+    shown = ", ".join(map(str, numbers[:8])) + (f" and {len(numbers) - 8} more" if len(numbers) > 8 else "")
+    return f"rank{'s' * (len(numbers) > 1)} {shown}"
+
+
+class Messages:
+    """Sends and receives under way."""
+
+    def __init__(self, job: "Job", requests: list[Any], ranks: list[int]) -> None:
+        self._job, self._requests, self._ranks = job, requests, ranks
+
+    def is_done(self) -> bool:
+        return bool(self._job.MPI.Request.Testall(self._requests))
+
+    def failure(self, waited: float, timeout: float) -> str | None:
+        if waited < min(timeout, _GRACE_SECONDS):
+            return None
+        missing = {rank for rank, request in zip(self._ranks, self._requests, strict=True) if not request.Test()}
+        reason = self._job.failure(missing, missing & self._job.departed(), waited, timeout)
+        if reason:
+            # MPI may still use the buffers.
+            self._job.abandoned.append(self._requests)
+        return reason
+
+
+class Job:
+    """This process's connection to the others. It lasts until the process exits, since MPI starts only once."""
+
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:
+            raise RuntimeError(
+                "init_process_group: a job of several processes needs an MPI library and mpi4py "
+                f"(pip install 'dyngraph[mpi]'): {error}"
+            ) from error
+        if not MPI.Is_initialized():
+            MPI.Init_thread()
+        self.MPI: Any = MPI
+        # Copies, so that the program's own use of MPI never meets our messages.
+        self.collectives: Any = MPI.COMM_WORLD.Dup()
+        self.payloads: Any = MPI.COMM_WORLD.Dup()
+        self.rank: int = self.collectives.rank
+        self.size: int = self.collectives.size
+        self.max_tag: int = self.MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
+        self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+        self.pid = os.getpid()
+        self.lanes_made = self.payloads_sent = 0
+        self.abandoned: list[object] = []
+        # Called at exit, once every rank has come that far.
+        self.closers: list[Callable[[], object]] = []
+        self._others = [rank for rank in range(self.size) if rank != self.rank]
+        self._goodbyes = {rank: self.collectives.Irecv(bytearray(), rank, _GOODBYE) for rank in self._others}
+        self._departures: dict[int, float] = {}
+        sys.excepthook = functools.partial(self._on_exception, sys.excepthook)
+        atexit.register(self._leave)
+
+    def post(self, comm: Any, tag: int, sends: Iterable[Message], receives: Iterable[Message]) -> Messages:
+        """Start messages. Those between two ranks match in order."""
+        requests, ranks = [], []
+        for start, messages in ((comm.Irecv, receives), (comm.Isend, sends)):
+            for rank, data in messages:
+                for offset in range(0, len(data), MAX_MESSAGE):
+                    requests.append(start(data[offset : offset + MAX_MESSAGE], rank, tag))
+                    ranks.append(rank)
+        return Messages(self, requests, ranks)
+
+    def on_this_host(self, value: Any) -> list[Any]:
+        """The values of the ranks that share this one's memory. Every rank of the job calls this."""
+        with work.lock:
+            host = self.collectives.Split_type(self.MPI.COMM_TYPE_SHARED)
+            values: list[Any] = host.allgather(value)
+            host.Free()
+        return values
+
+    def communicator(self, ranks: Sequence[int]) -> Any:
+        """A space of tags for these ranks, all of which call this."""
+        with work.lock:
+            # No payload has the tag 0.
+            return self.payloads.Create_group(self.payloads.Get_group().Incl(ranks), 0)
+
+    def departed(self) -> set[int]:
+        """The ranks whose programs ended long enough ago that nothing more can come from them."""
+        now = time.monotonic()
+        for rank, request in self._goodbyes.items():
+            if rank not in self._departures and request.Test():
+                self._departures[rank] = now
+        return {rank for rank, then in self._departures.items() if now - then > _GRACE_SECONDS}
+
+    def failure(self, missing: set[int], gone: set[int], waited: float, timeout: float) -> str | None:
+        if gone:
+            return f"{named(gone)} exited, while rank {self.rank} was waiting for it"
+        if missing and waited > timeout:
+            return f"timed out after {timeout:g} s: rank {self.rank} was waiting for {named(missing)}"
+        return None
+
+    def abort(self, reason: str) -> NoReturn:
+        """End every process of the job, now."""
+        with contextlib.suppress(OSError, ValueError):
+            sys.stderr.write(f"dyngraph: rank {self.rank} of {self.size} ends the job: {reason}\n")
+            sys.stderr.flush()
+            sys.stdout.flush()
+        self.MPI.COMM_WORLD.Abort(1)
+        os._exit(1)
+
+    def _is_live(self) -> bool:
+        return os.getpid() == self.pid and not self.MPI.Is_finalized()
+
+    def _on_exception(
+        self, previous: Callable[..., object], kind: type, error: BaseException, traceback: TracebackType | None
+    ) -> None:
+        try:
+            previous(kind, error, traceback)
+        finally:
+            if self._is_live():
+                self.abort(f"{kind.__name__}: {error}")
+
+    def _leave(self) -> None:
+        """Say goodbye, so that nobody waits for this rank in vain; then sleep, where MPI's own ending would spin."""
+        if not self._is_live():
+            return
+        with work.lock:
+            requests = [self.collectives.Isend(b"", rank, _GOODBYE) for rank in self._others]
+            while not self.MPI.Request.Testall([*requests, *self._goodbyes.values()]):
+                work.advance()
+                time.sleep(0.005)
+            work.abandon_all()
+        for close in self.closers:
+            close()
+
+
+connect = functools.cache(Job)

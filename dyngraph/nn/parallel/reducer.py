@@ -1,0 +1,196 @@
+"""Averaging gradients over the ranks, a bucket at a time, while backward goes on.
+
+Buckets start in one order on every rank, each as soon as it and those before it are complete. Those with a parameter
+that this rank did not use start when backward ends. So the ranks' graphs may differ in any way.
+"""
+
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from ..._core import engine
+from ..._core.ops.factories import zeros_like
+from ..._core.tensor import Tensor
+from ...distributed import buckets
+from ...distributed.algorithms import gather_objects
+from ...distributed.groups import ProcessGroup, spans_hosts
+from ...distributed.work import Work, advance
+from ..modules.module import Module
+
+OP = "DistributedDataParallel"
+
+_numbers = itertools.count()
+
+
+def _tensors_in(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors_in(item)
+    elif hasattr(value, "__dataclass_fields__"):
+        yield from _tensors_in([getattr(value, name, None) for name in value.__dataclass_fields__])
+
+
+class _Ending:
+    """The end of one backward, for all the models that it goes through. Only the engine holds it."""
+
+    current: Callable[[], "_Ending | None"] = staticmethod(lambda: None)
+
+    def __init__(self) -> None:
+        self.reducers: list[Reducer] = []
+        _Ending.current = weakref.ref(self)
+        engine.queue_callback(self)
+
+    def __call__(self) -> None:
+        _Ending.current = lambda: None
+        # Ranks may meet the models in different orders, and models may share parameters.
+        reducers = sorted(self.reducers, key=attrgetter("number"))
+        try:
+            averages = [reducer.collect() for reducer in reducers]
+            for reducer, found in zip(reducers, averages, strict=True):
+                reducer.deliver(found)
+        finally:
+            for reducer in reducers:
+                reducer.reset()
+
+
+class Reducer:
+    """The gradients of one model."""
+
+    def __init__(self, module: Module, group: ProcessGroup, cap: int, shares_buffers: bool, always_views: bool) -> None:
+        self._hooked: dict[int, dict[Any, Any]] = {}
+        self.number = next(_numbers)
+        self._module, self._group, self._cap = module, group, cap
+        self._shares_buffers, self._always_views = shares_buffers, always_views
+        # A lane of its own, since buckets fall between other collectives at places that differ by rank.
+        self._lane = group.lane.fork(OP, "")
+        self._steps = 0
+        self._parameters: Sequence[Tensor] = []
+        self._layout: list[tuple[int, object, object]] | None = None
+        self._is_armed = False
+        self._plan()
+
+    def _plan(self) -> None:
+        """Follow the model, whose parameters may have been thawed, replaced or cast. One that is frozen again stays."""
+        known = set(map(id, self._parameters))
+        parameters = [each for each in self._module.parameters() if each.requires_grad or id(each) in known]
+        layout: list[tuple[int, object, object]] = [(id(each), each.dtype, each.device) for each in parameters]
+        if layout == self._layout:
+            return
+        self._unhook()
+        self._parameters, self._layout = parameters, layout
+        self.buckets = buckets.plan(parameters, self._cap)
+        self._bucket_of = {index: number for number, bucket in enumerate(self.buckets) for index in bucket}
+        # NCCL shares the device's one stream, so an early start would hide nothing, and could block SyncBatchNorm.
+        self._starts_early = all(self._lane.carrier(each.device).type == "cpu" for each in parameters)
+        self.reset()
+
+    def _hook(self) -> None:
+        """The hooks do not keep this object alive, and go with it."""
+        this = weakref.proxy(self)
+        for index, parameter in enumerate(self._parameters):
+            if parameter.requires_grad:
+                for hooks, method in ((parameter._hooks(), Reducer._before), (parameter._hooks(True), Reducer._after)):
+                    hooks[OP, self.number] = functools.partial(method, this, index)
+                    self._hooked[id(hooks)] = hooks
+
+    def _unhook(self) -> None:
+        while self._hooked:
+            self._hooked.popitem()[1].pop((OP, self.number), None)
+
+    __del__ = _unhook
+
+    def reset(self) -> None:
+        """Forget the backward that was under way."""
+        self._ending: Callable[[], _Ending | None] = lambda: None
+        self._awaited = [set(bucket) for bucket in self.buckets]
+        self._fresh: set[int] = set()
+        self._works: list[Work] = []
+
+    def expect(self, output: object, synchronize: bool) -> None:
+        """After a forward: whether the backward that follows, or any that goes through its output, is to average."""
+        if self._ending() is not None:
+            return  # A checkpoint is running the model again.
+        self._is_armed = synchronize
+        if synchronize:
+            self._plan()
+            self._hook()
+            # Even a rank that used no parameter at all has to take part.
+            for tensor in _tensors_in(output):
+                if not tensor.is_leaf:
+                    tensor._hooks()[OP, self.number] = self._reached
+
+    def _reached(self, grad: Tensor | None = None) -> None:
+        if self._ending() is None and engine.is_accumulating():
+            # The last backward may have raised.
+            self.reset()
+            ending = _Ending.current() or _Ending()
+            ending.reducers.append(self)
+            self._ending = weakref.ref(ending)
+
+    def _before(self, index: int, grad: Tensor) -> None:
+        if self._is_armed:
+            self._reached()
+        if self._ending() is None or not engine.is_accumulating():
+            return
+        if self._bucket_of[index] < len(self._works):
+            name = next(name for name, each in self._module.named_parameters() if each is self._parameters[index])
+            raise RuntimeError(
+                f"{OP}: {name} got a second gradient, from a backward inside backward, after its first had been sent; "
+                "use dyngraph.utils.checkpoint, which needs no inner backward"
+            )
+        if self._parameters[index].grad is None:
+            self._fresh.add(index)
+
+    def _after(self, index: int) -> None:
+        if self._starts_early and self._ending() is not None:
+            self._awaited[self._bucket_of[index]].discard(index)
+            while len(self._works) < len(self.buckets) and not self._awaited[len(self._works)]:
+                self._start_next()
+            advance()
+
+    def _start_next(self) -> None:
+        number = len(self._works)
+        members = [self._parameters[index] for index in self.buckets[number]]
+        grads = [zeros_like(each) if each.grad is None else each.grad for each in members]
+        about = f"backward {self._steps + 1}, bucket {number + 1} of {len(self.buckets)}"
+        self._works.append(self._lane.start(OP, buckets.average(self._lane, OP, about, grads)))
+        # Within a host, this rank's own core does the copying, so a thread for it would only be in the way.
+        if spans_hosts():
+            self._lane.attend(self._works[-1])
+
+    def collect(self) -> dict[int, Tensor]:
+        """Finish all buckets, and return the averages of the gradients that any rank has."""
+        lane, self._is_armed = self._group.lane, False
+        lacking = {index for index, each in enumerate(self._parameters) if each.grad is None}
+        # On the group's own lane, this meets whatever a rank that has left the training loop calls next.
+        about = f"backward {self._steps + 1}, of {len(self._parameters)} parameters"
+        meeting = lane.start(OP, lane.agree(OP, about, len(lacking)))
+        if not self._starts_early:
+            meeting.wait()
+        while len(self._works) < len(self.buckets):
+            self._start_next()
+        unused = set.intersection(*gather_objects(lane, OP, lacking)) if all(meeting.result()) else set()
+        self._steps += 1
+        return {
+            index: average
+            for bucket, work in zip(self.buckets, self._works, strict=True)
+            for index, average in zip(bucket, work.result(), strict=True)
+            if index not in unused
+        }
+
+    def deliver(self, averages: dict[int, Tensor]) -> None:
+        """A `.grad` that this backward made is replaced, at no cost. An older one may be held by others, and stays."""
+        for index, average in averages.items():
+            parameter = self._parameters[index]
+            grad = parameter.grad
+            if index in self._fresh or self._always_views or grad is None or grad.requires_grad:
+                parameter.grad = average
+            else:
+                grad.copy_(average)
+        if self._shares_buffers:
+            buckets.copy_from_first(self._group.lane, OP, list(self._module.buffers()), self._cap)
