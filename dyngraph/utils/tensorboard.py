@@ -144,7 +144,7 @@ class SummaryWriter:
         if not len(used := counts.nonzero()[0]):
             raise ValueError(f"add_histogram: none of the {data.size} values of {tag!r} falls into a bucket")
         # A bucket is known by its right edge, so an empty one comes first to give the left.
-        counts, edges = [0, *counts[used[0] : used[-1] + 1]], edges[used[0] : used[-1] + 2]
+        counts, edges = np.append(0, counts[used[0] : used[-1] + 1]), edges[used[0] : used[-1] + 2]
         totals = (data.min(), data.max(), data.size, data.sum(), data @ data)
         fields = b"".join(_varint(number << 3 | 1) + _doubles(total) for number, total in enumerate(totals, 1))
         self._add(

@@ -22,7 +22,7 @@ class Transform(Module):
 
 
 def uniform(low: float = 0.0, high: float = 1.0) -> float:
-    return low + (high - low) * rand((), dtype="float64", device="cpu").item()
+    return low + (high - low) * float(rand((), dtype="float64", device="cpu"))
 
 
 def below(count: int) -> int:

@@ -70,7 +70,7 @@ def get_image_num_channels(img: AnyImage) -> int:
 
 def as_pair(op: str, size: Any) -> tuple[int, int]:
     """A height and a width, from both or from one number."""
-    sides = [size] if isinstance(size, Number) else list(size)
+    sides: list[Any] = [size] if isinstance(size, Number) else list(size)
     if len(sides) not in (1, 2) or min(sides) < 1:
         raise ValueError(f"{op}: expected one or two positive sizes, got {size!r}")
     return int(sides[0]), int(sides[-1])
