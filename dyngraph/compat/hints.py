@@ -1,7 +1,9 @@
 """PyTorch's names that only advise on speed, or that ask about the machine. No result depends on a hint."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import Enum
+from typing import Any, Final
 
 from .. import cuda
 from .._core.backend import Device
@@ -15,6 +17,18 @@ def unchanged(obj: Any = None, *args: Any, **options: Any) -> Any:
 
 def answer(value: object) -> Callable[..., object]:
     return lambda *args, **options: value
+
+
+@contextmanager
+def any_kernel(*args: Any, **options: Any) -> Iterator[None]:
+    """A block that asks for certain kernels. There is one for each job."""
+    yield
+
+
+class SDPBackend(Enum):
+    """The attention kernels that a program may ask for."""
+
+    MATH, FLASH_ATTENTION, EFFICIENT_ATTENTION, CUDNN_ATTENTION = range(4)
 
 
 def set_float32_matmul_precision(precision: str) -> None:
@@ -33,6 +47,8 @@ HINTS: dict[str, object] = {
     "compiler.disable": unchanged,
     "jit.script": unchanged,
     "jit.script_if_tracing": unchanged,
+    "jit.Final": Final,
+    "jit.annotate": lambda the_type, the_value: the_value,
     "jit.export": unchanged,
     "jit.ignore": unchanged,
     "jit.unused": unchanged,
@@ -43,11 +59,20 @@ HINTS: dict[str, object] = {
     "set_num_interop_threads": answer(None),
     "get_num_interop_threads": answer(1),
     "multiprocessing.set_sharing_strategy": answer(None),
+    "compiler.allow_in_graph": unchanged,
+    "_dynamo.allow_in_graph": unchanged,
     "_dynamo.disable": unchanged,
     "_dynamo.reset": answer(None),
     "_dynamo.config.suppress_errors": False,
     "_inductor.config.coordinate_descent_tuning": False,
     **{f"backends.cuda.enable_{kernel}_sdp": answer(None) for kernel in ("cudnn", "flash", "math", "mem_efficient")},
+    "compiler.cudagraph_mark_step_begin": answer(None),
+    "mps.empty_cache": answer(None),
+    "mps.manual_seed": answer(None),
+    "nn.attention.SDPBackend": SDPBackend,
+    "nn.attention.sdpa_kernel": any_kernel,
+    "backends.cuda.sdp_kernel": any_kernel,
+    "backends.cudnn.flags": any_kernel,
     "backends.mkldnn.enabled": False,
     "backends.cuda.matmul.allow_tf32": False,
     "backends.cudnn.allow_tf32": False,
@@ -64,7 +89,7 @@ QUERIES: dict[str, object] = {
     "accelerator.set_device_index": cuda.set_device,
     "accelerator.synchronize": cuda.synchronize,
     "backends.cudnn.version": answer(None),
-    "version.hip": None,
+    "backends.cuda.is_built": cuda.is_available,
     **dict.fromkeys(
         (
             "backends.cudnn.is_available",

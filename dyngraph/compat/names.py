@@ -23,7 +23,11 @@ ALIASES = {
     "torch.utils.tensorboard.writer.SummaryWriter": "torch.utils.tensorboard.SummaryWriter",
 }
 NAMESPACES = {name.rsplit(".", depth)[0] for name in EXTRAS | ALIASES for depth in range(1, name.count("."))}
-MODULES = {"torch": PACKAGE, "torch.multiprocessing": f"{PACKAGE}.compat.processes"}
+MODULES = {
+    "torch": PACKAGE,
+    "torch.multiprocessing": f"{PACKAGE}.compat.processes",
+    "torch.version": f"{PACKAGE}.compat.version",
+}
 # Without Pillow, torchvision still imports, and all its names are missing.
 if find_spec("PIL"):
     MODULES["torchvision"] = f"{PACKAGE}.vision"

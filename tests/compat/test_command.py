@@ -94,6 +94,12 @@ def test_hints_change_nothing(tmp_path):
         assert torch.compile(model, mode="max-autotune") is torch.compile(dynamic=True)(model) is model
         assert torch.jit.script(model) is torch.compile(model=model) is model
         assert torch.accelerator.is_available() == torch.cuda.is_available()
+        from torch._dynamo import allow_in_graph  # einops calls it on first use.
+        assert allow_in_graph(len) is len
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION), torch.backends.cudnn.flags(enabled=False):
+            assert torch.jit.annotate(list[int], [1]) == [1]
+        assert torch.cuda.is_available() or torch.version.cuda is None
         assert not torch.backends.mps.is_available()"""
     passes(tmp_path, program)
 
