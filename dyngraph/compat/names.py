@@ -5,11 +5,12 @@ from importlib.util import find_spec
 from types import ModuleType
 
 from .hints import HINTS, QUERIES
+from .release import Release
 
 PACKAGE = __name__.partition(".")[0]
 ROOTS = ("torch", "torchvision")
 # Programs compare versions to choose an API, so this is the release whose API dyngraph follows.
-VERSION = f"2.13.0+{PACKAGE}"
+VERSION = Release(f"2.13.0+{PACKAGE}")
 
 EXTRAS = {f"torch.{name}": value for name, value in (HINTS | QUERIES | {"__version__": VERSION}).items()}
 EXTRAS["torchvision.__version__"] = f"0.28.0+{PACKAGE}"

@@ -224,6 +224,8 @@ class Encoder:
     def encode(self, value: Any, path: tuple[Any, ...] = ()) -> Any:
         if _is_literal(value):
             return value
+        if isinstance(value, str) and getattr(value, "_saves_as_text", False):
+            return self.encode(str(value), path)
         if len(path) > MAX_DEPTH:
             raise ValueError(f"save: the data is nested more than {MAX_DEPTH} deep, at {_name(path[:5])}...")
         # A tensor gets a name for each place that it is in.

@@ -94,7 +94,7 @@ def test_hints_change_nothing(tmp_path):
         assert torch.compile(model, mode="max-autotune") is torch.compile(dynamic=True)(model) is model
         assert torch.jit.script(model) is torch.compile(model=model) is model
         assert torch.accelerator.is_available() == torch.cuda.is_available()
-        from torch._dynamo import allow_in_graph  # einops calls it on first use.
+        from torch._dynamo import allow_in_graph
         assert allow_in_graph(len) is len
         from torch.nn.attention import SDPBackend, sdpa_kernel
         with sdpa_kernel(SDPBackend.FLASH_ATTENTION), torch.backends.cudnn.flags(enabled=False):
@@ -196,3 +196,10 @@ def test_info_reports_the_machine_and_survives_a_broken_part(capsys, monkeypatch
     facts = dict(re.split(r":\s+", line, maxsplit=1) for line in capsys.readouterr().out.splitlines())
     assert facts["Instruction set"].startswith(dg.config()["isa"]) and facts["dyngraph"].startswith(dg.__version__)
     assert "DYNGRAPH_ANYTHING=1" in facts["Environment"] and facts["MPI"] == "unavailable: division by zero"
+
+
+def test_the_version_is_ordered_by_its_numbers_and_saved_as_text(tmp_path):
+    version = lookup("torch.__version__")
+    assert "2.8" < version < "2.100" and (2, 8) < version <= (2, 13) and version >= "2.13.0" and version > "1.9.0a0+git"
+    dg.save({"version": version}, tmp_path / "file")
+    assert dg.load(tmp_path / "file") == {"version": "2.13.0+dyngraph"}
