@@ -13,7 +13,7 @@ from mpi_jobs import PROGRAMS
 import dyngraph as dg
 from dyngraph import distributed as dist
 from dyngraph import nn
-from dyngraph.distributed import buckets
+from dyngraph.distributed import buckets, mpi
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +36,13 @@ def test_every_collective_works_without_mpi4py(tmp_path):
 def test_a_launcher_without_mpi4py_is_told_what_to_install():
     os.environ |= {"PMI_RANK": "1", "PMI_SIZE": "2"}
     with mock.patch.dict(sys.modules, mpi4py=None), pytest.raises(RuntimeError, match=r"dyngraph\[mpi\]"):
+        dist.init_process_group()
+
+
+def test_a_launcher_of_another_mpi_does_not_make_many_jobs_of_one(monkeypatch):
+    os.environ |= {"PMI_RANK": "1", "PMI_SIZE": "2", "MPI_LOCALRANKID": "1", "MPI_LOCALNRANKS": "2"}
+    monkeypatch.setattr(mpi, "connect", lambda: mock.Mock(rank=0, size=1))
+    with pytest.raises(RuntimeError, match="rank 1 of 2, but MPI sees rank 0 of 1"):
         dist.init_process_group()
 
 

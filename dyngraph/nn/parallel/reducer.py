@@ -91,11 +91,11 @@ class Reducer:
 
     def _hook(self) -> None:
         """The hooks do not keep this object alive, and go with it."""
-        this = weakref.proxy(self)
+        this, key = weakref.proxy(self), (OP, self.number)
         for index, parameter in enumerate(self._parameters):
-            if parameter.requires_grad:
+            if parameter.requires_grad and key not in parameter._hooks():
                 for hooks, method in ((parameter._hooks(), Reducer._before), (parameter._hooks(True), Reducer._after)):
-                    hooks[OP, self.number] = functools.partial(method, this, index)
+                    hooks[key] = functools.partial(method, this, index)
                     self._hooked[id(hooks)] = hooks
 
     def _unhook(self) -> None:

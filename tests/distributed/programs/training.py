@@ -14,6 +14,7 @@ from dyngraph import distributed as dist
 from dyngraph import nn
 from dyngraph.distributed import buckets
 from dyngraph.nn.parallel import DistributedDataParallel as DDP
+from dyngraph.nn.parallel import reducer
 from dyngraph.utils.checkpoint import checkpoint
 from dyngraph.utils.data import DataLoader, DistributedSampler
 
@@ -102,6 +103,20 @@ def check_ranks_may_use_different_parameters_in_different_orders_or_none(rank, s
             model = Experts()
             assert_averages(model, loss, size, bucket_cap_mb=cap)
             assert model.experts[4].weight.grad is None
+
+
+def check_buckets_may_be_moved_on_by_a_thread_as_between_hosts(rank, size):
+    with mock.patch.object(reducer, "spans_hosts", lambda: True):
+        assert_averages(mlp(), lambda model, rank: model(normal(rank, 3, 4)).square().sum(), size, bucket_cap_mb=0)
+
+
+def check_a_gradient_that_comes_after_its_bucket_has_left_is_an_error(rank, size):
+    model, x = DDP(mlp(), bucket_cap_mb=0), normal(rank, 3, 4).requires_grad_()
+    early, inner = x * 1, model.module[4].bias.sum()
+    early.register_hook(lambda grad: inner.backward())
+    if not (x.is_cuda and "nccl" in dist.get_backend()):
+        with raises(RuntimeError, "4.bias got a second gradient"):
+            model(early).sum().backward()
 
 
 def check_no_sync_adds_up_locally_until_the_next_backward(rank, size):
