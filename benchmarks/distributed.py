@@ -113,7 +113,7 @@ def report(results, ranks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", default=["cnn", "gpt"], help="of cnn, gpt, mlp and resnet")
-    parser.add_argument("--rounds", type=int, default=13)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--steps", type=int, default=4, help="in each turn")
     parser.add_argument("--no-torch", action="store_true")
     args = parser.parse_args()

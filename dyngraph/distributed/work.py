@@ -10,8 +10,9 @@ from typing import Any, Protocol, TypeVar
 
 Result = TypeVar("Result")
 
-# A waiting rank polls for this long, and then naps for up to the other, so that it does not hold a core.
-_SPIN_SECONDS, _NAP_SECONDS = 0.005, 0.001
+# A waiting rank keeps its core for about a round's time, since to yield it may cost a whole time slice. Then it polls
+# whenever the core is free, and at last between naps.
+_SPIN_SECONDS, _POLL_SECONDS, _NAP_SECONDS = 0.0005, 0.005, 0.001
 
 
 class DistError(RuntimeError):
@@ -107,10 +108,10 @@ class Work:
             if now - start > limit:
                 raise DistError(f"{self._op}: not complete after waiting {limit:g} s")
             idle = now - max(start, self._since)
-            if idle < _SPIN_SECONDS:
-                os.sched_yield()
-            else:
+            if idle > _POLL_SECONDS:
                 time.sleep(min(idle / 200, _NAP_SECONDS))
+            elif idle > _SPIN_SECONDS:
+                os.sched_yield()
         if self._error is not None:
             raise self._error
         return True
