@@ -103,6 +103,7 @@ def train_for_long():
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the resident size from /proc")
+@pytest.mark.measures_memory
 def test_a_million_steps_hold_constant_memory_without_the_collector():
     subprocess.run([sys.executable, __file__], check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
 
