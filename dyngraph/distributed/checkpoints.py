@@ -111,9 +111,9 @@ def load_checkpoint(
         if lane.rank == 0 and (size or setters or lane.size > 1):
             origin = f"was saved by {size} rank{'s' * (size > 1)}" if size else "holds no rank's own state"
             warnings.warn(
-                f"{op}: {f!s} {origin}, and this job has {lane.size}. The shared state is restored, but not each rank's "
-                f"{', '.join(['random generators', *map(repr, setters)])}: from here on, draws and batches differ "
-                "from those of the saved run",
+                f"{op}: {f!s} {origin}, and this job has {lane.size}. The shared state is restored, but not each "
+                f"rank's {', '.join(['random generators', *map(repr, setters)])}: from here on, draws and batches "
+                "differ from those of the saved run",
                 stacklevel=2,
             )
         return state
