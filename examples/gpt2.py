@@ -71,7 +71,7 @@ def main() -> None:
     )
     parser.add_argument("--save", type=new_folder, metavar="DIR", help="write the model here, for --model")
     parser.option("--window", 64, "tokens in a window of training text", type=bounded(1))
-    language.add_options(parser, steps=30, batch=4, rate=1e-4, prompt="In Python, a class is", length=60)
+    language.add_options(parser, steps=10, batch=4, rate=1e-4, prompt="In Python, a class is", length=60)
     args = parser.start()
 
     text = args.train and (python_reference() if args.train is True else read_text(args.train))
