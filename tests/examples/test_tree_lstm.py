@@ -54,7 +54,7 @@ def test_the_deepest_tree_that_is_accepted_can_be_trained_on(load, launch, folde
 def test_real_source_is_learned_better_than_by_guessing_the_majority(launch, folder):
     for path in sorted(Path(logging.__file__).parents[1].glob("[a-o]*.py")):
         shutil.copy(path, folder)
-    accuracy, majority = scores(launch("tree_lstm", "--data", folder))
+    accuracy, majority = scores(launch("tree_lstm", "--data", folder, "--epochs", 3))
     assert accuracy > majority + 0.2
 
 
