@@ -28,7 +28,10 @@ images, labels = dg.randn(10, 4), dg.arange(10)
 loader = dg.utils.data.DataLoader(range(10), batch_size=2, shuffle=True)""",
     "distributions.md": MODEL
     + "state, reward, mean, std, decoder, error = x, 1.0, dg.zeros(4), dg.ones(4), model, dg.sum",
-    "files.md": "model = nn.Sequential(nn.Conv2d(3, 16, 3))\noptimizer, step = optim.Adam(model.parameters()), 0",
+    "files.md": """
+model = nn.Sequential(nn.Conv2d(3, 16, 3))
+optimizer, step = optim.Adam(model.parameters()), 0
+dg.save(nn.Sequential(nn.Linear(2, 2), nn.ReLU()), 'model.ckpt')""",
     "optimizers.md": """
 model = nn.Sequential()
 model.head = nn.Linear(4, 3)
