@@ -24,7 +24,7 @@ LAYERS = (
     ("cuda", "configuration", "amp"),
     ("autograd", "serialization", "random"),
     ("_core.__init__",),
-    ("_core.engine", "_core.caller"),
+    ("_core.engine", "_core.caller", "_core.watching"),
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers",),
     ("_core.tensor",),
