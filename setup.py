@@ -19,7 +19,7 @@ JOBS = os.cpu_count() or 1
 # Contraction would fuse a * b + c on some instruction sets only, and so change bits.
 FLAGS = ["-std=c++17", "-g0", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fvisibility=hidden"]
 LOOP_FLAGS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi", "-Wno-unused-variable"]
-AVX2 = ["-mavx2", "-mfma", "-mtune=skylake"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mtune=skylake"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
 X86 = platform.machine() in ("x86_64", "AMD64")
 INSTRUCTION_SETS = {"portable": [], "avx512": AVX512, "avx2": AVX2} if X86 else {"portable": []}

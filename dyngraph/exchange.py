@@ -36,6 +36,7 @@ def __dlpack__(
         raise TypeError(f"__dlpack__: stream must be an integer or None, got {stream!r}")
     if stream is not None and stream != NO_ORDERING and not (stream > 0 and (self.is_cuda or dl_device is not None)):
         raise ValueError(f"__dlpack__: a tensor on {self.device} has no stream {stream}")
+    given = self
     if dl_device is not None and tuple(dl_device) != __dlpack_device__(self):
         if copy is False or dl_device[0] not in (DL_CPU, DL_CUDA):
             raise BufferError(f"__dlpack__: a tensor on {self.device} cannot be shared with device {dl_device}")
@@ -45,7 +46,7 @@ def __dlpack__(
     if self.is_cuda and stream not in (None, DEFAULT_STREAM, NO_ORDERING):
         with driver_on("__dlpack__", self.device) as driver:
             driver.order_before(stream)
-    return to_capsule(self, max_version is not None and max_version[0] >= 1)
+    return to_capsule(self, max_version is not None and max_version[0] >= 1, self is not given)
 
 
 def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:

@@ -140,6 +140,6 @@ def test_importing_loads_no_package_but_numpy():
 
 @pytest.mark.parametrize("package", [dg.random, dg.serialization], ids=lambda package: package.__name__)
 def test_the_top_level_offers_the_public_names_of_random_and_serialization(package):
-    # The top level wraps some functions to give them out=.
-    offered = {name: inspect.unwrap(getattr(dg, name, None)) for name in package.__all__}
+    # The top level wraps some functions to give them out=. As in PyTorch, it leaves out the allow-list of pickles.
+    offered = {name: inspect.unwrap(getattr(dg, name, None)) for name in package.__all__ if "safe_" not in name}
     assert [name for name in offered if offered[name] is not inspect.unwrap(getattr(package, name))] == []

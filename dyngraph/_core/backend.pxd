@@ -74,6 +74,42 @@ cdef struct Step:
     int dtype
 
 
+# softmax(scale * query @ key.T + bias) @ value, in one compute dtype. Leading dimensions broadcast to the result's.
+cdef struct Attention:
+    const View* query
+    const View* key
+    const View* value
+    const View* bias  # may be NULL; its rows are contiguous
+    bint causal
+    double scale
+    Draw dropout  # of the weights, as if they were one dense tensor
+
+
+cdef enum CellKind:
+    TANH_CELL, RELU_CELL, GRU_CELL, LSTM_CELL
+
+
+# A recurrent cell's run over packed rows, `sizes[t]` of them at step t. Arrays are dense, and as wide as `weight`
+# unless they have gates.
+cdef struct Recurrence:
+    CellKind kind
+    bint reverse
+    int64_t steps
+    const int64_t* sizes
+    const View* weight  # (gates * width, width)
+    const char* bias  # of a GRU's last hidden product; may be NULL
+    char* gates  # the input's products, which become the gates' values
+    char* previous  # each row's hidden state before its step
+    char* memory  # each row's cell state before its step, or a GRU's last hidden product
+    # Backward holds the gradients of these three in their places.
+    char* outputs
+    char* hidden  # the first state, which becomes the last
+    char* cell
+    # Backward only.
+    char* gates_gradient
+    char* memory_gradient  # of a GRU
+
+
 cdef struct Backend:
     PyObject* device
     PyObject* state  # the back end's own
@@ -137,7 +173,7 @@ cdef struct Backend:
     int (*scatter_add)(str op, const View* table, const View* picked, const View* index) except -1
     # Dense int64. Negative indices count from the end; one that is out of range is an error too, and becomes -1.
     int (*wrap_indices)(str op, const View* out, const View* index, int64_t length) except -1
-    # Along the last dimension of dense views.
+    # Along the last dimension of dense views. A shorter `out` gets the first part of the order.
     int (*find_extreme)(const View* out, const View* x, bint largest) except -1
     int (*argsort)(const View* out, const View* x, bint descending) except -1
     int (*cumsum)(const View* out, const View* x) except -1
@@ -146,6 +182,16 @@ cdef struct Backend:
     int (*draw)(Distribution kind, const View* out, const Draw* draw) except -1
     int (*dropout)(const View* out, const View* x, const Draw* draw) except -1
     int (*update)(Backend* backend, int kernel, const Step* steps, int64_t count, const double* coefficients) except -1
+
+    # Shortcuts for compositions, which may be NULL. No operand is empty.
+    int (*attend)(const View* out, const Attention* job) except -1
+    # `out` points at three dense gradients, with the batch dimensions of `grad`.
+    int (*attend_gradient)(const View** out, const View* grad, const Attention* job) except -1
+    int (*recur)(const Recurrence* job, bint backward) except -1
+    # Along the middle of dense (outer, length, inner). With `grad`, the gradient, and `x` is the result.
+    int (*softmax_across)(const View* out, const View* grad, const View* x, bint logarithm) except -1
+    # Counts the true elements of contiguous bools, and lists their positions if there is an `out`.
+    int64_t (*list_true)(const View* out, const View* mask) except -1
 
 
 # Each module of the CPU back end enters its kernels here.

@@ -1,5 +1,5 @@
 from .backend cimport Backend, View
-from .layout cimport Layout, Shape, set_dense
+from .layout cimport Layout, Shape, product, set_dense
 from .tensor cimport Tensor
 
 
@@ -36,3 +36,14 @@ cdef inline View reshaped(const View* view, Shape shape) noexcept:
     cdef View result = view[0]
     set_dense(&result.layout, &shape)
     return result
+
+
+cdef inline View around(Tensor tensor, int dim) noexcept:
+    """A contiguous tensor as (before, dim, after)."""
+    cdef const Shape* full = &tensor.view.layout.shape
+    cdef Shape shape
+    shape.ndim = 3
+    shape.sizes[0] = product(full, 0, dim)
+    shape.sizes[1] = full.sizes[dim]
+    shape.sizes[2] = product(full, dim + 1, full.ndim)
+    return reshaped(&tensor.view, shape)

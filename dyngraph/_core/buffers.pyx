@@ -2,6 +2,7 @@
 
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
+from libc.stdlib cimport llabs
 
 from .backend cimport Map, cpu
 from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, real_scalar
@@ -94,11 +95,11 @@ cdef int overlapping_dim(const Layout* layout) noexcept:
     if layout.contiguous:
         return -1
     for d in range(layout.shape.ndim):
-        stride = abs(layout.strides[d])
+        stride = llabs(layout.strides[d])
         reach = 0
         smallest = d
         for e in range(layout.shape.ndim):
-            other = abs(layout.strides[e])
+            other = llabs(layout.strides[e])
             if (other < stride or (other == stride and e < d)) and layout.shape.sizes[e] > 1:
                 reach += other * (layout.shape.sizes[e] - 1)
                 smallest = e if layout.shape.sizes[e] < layout.shape.sizes[smallest] else smallest

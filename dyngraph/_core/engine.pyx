@@ -14,7 +14,9 @@ from .layout cimport as_tuple, same_shape
 from .ops cimport autocasting
 from .ops.copying cimport cast, transferred
 from .ops.reductions cimport sum_to
-from .tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_like, references, set_recording
+from .tensor cimport (
+    Gradients, Node, Tensor, as_operand, check_devices, expect_cycles, needs_grad, new_like, references, set_recording,
+)
 
 import os
 from threading import RLock, local
@@ -192,6 +194,8 @@ cdef class Walk(Gradients):
     cdef int deposit(self, Node node, Visit* visit) except -1:
         cdef bint spare = not visit.passes_on and is_spare(visit.grad)
         cdef Tensor grad = <Tensor>visit.grad, kept = node.grad
+        if self.recording:
+            expect_cycles()
         if kept is None:
             node.grad = grad if spare else grad.clone()
         elif not matches(kept, node):

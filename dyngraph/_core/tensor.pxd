@@ -64,6 +64,9 @@ cdef class Node:
     # Valid while one backward call explores the graph, which no other code interrupts.
     cdef uint64_t walk
     cdef int place
+    # Links among the nodes that the cycle collector has not been told of.
+    cdef PyObject* next_hidden
+    cdef PyObject** link_to_self
     # The result's, which its gradient must match.
     cdef int dtype
     cdef Backend* backend
@@ -111,6 +114,7 @@ cdef Tensor new_tensor(const Shape* shape, int dtype, Backend* backend)
 cdef Tensor alias(Tensor source)
 cdef Storage borrow_storage(char* data, int64_t size, Backend* backend, object owner)
 cdef Node new_node(str name, Rule rule)
+cdef void expect_cycles() noexcept
 cdef int refuse_argument(str op, object value) except -1
 cdef int refuse_devices(str op, const Backend* first, const Backend* second) except -1
 

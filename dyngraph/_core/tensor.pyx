@@ -9,6 +9,12 @@ from .backend cimport cpu
 from .dtypes cimport DTYPES, FLOAT32, is_float, itemsize
 from .layout cimport as_size, as_tuple, copy_shape, parse_dim, same_shape, set_dense
 
+import gc
+
+cdef extern from "Python.h":
+    void track "PyObject_GC_Track"(void*)
+    void untrack "PyObject_GC_UnTrack"(void*)
+
 cdef extern from "python_api.h":
     int dg_use_lazy_dict(object instance, PyObject** slot) except -1
     int dg_set_type_attribute(object owner, object name, object value) except -1
@@ -22,6 +28,10 @@ cdef extern from *:
 cdef uint64_t nodes_made = 0
 # Memory that a tensor gave up while a kernel on another thread may have been reading it.
 cdef list retired = []
+# Going through a long tape again and again costs the collector several times what recording it did. So nodes start
+# hidden from it, and are shown before a full collection, or before any once a cycle has become likely.
+cdef PyObject* hidden_nodes = NULL
+cdef bint cycles_expected = False
 
 
 cdef bint recording() noexcept:
@@ -66,6 +76,10 @@ cdef Storage with_own_version(Storage source):
 cdef Storage NO_MEMORY = borrow_storage(NULL, 0, &cpu, None)
 
 
+# Unlike Cython's own functions, plain method descriptors check what they are called on.
+@cython.binding(False)
+@cython.embedsignature(True)
+@cython.embedsignature.format("clinic")
 @cython.freelist(4096)
 cdef class Tensor:
     """An n-dimensional strided array that records the operations on it, so that they can be differentiated."""
@@ -203,6 +217,8 @@ cdef class Tensor:
             raise RuntimeError("grad: a tensor cannot be its own gradient")
         if not same_form(&grad.view, &self.view):
             raise RuntimeError(f"grad: a {form(self)} cannot have a {form(grad)} as its gradient")
+        if grad.tracked:
+            expect_cycles()
         gradient_keeper(self).grad = grad
 
     @grad.deleter
@@ -222,6 +238,14 @@ cdef class Tensor:
     def detach(self):
         """A tensor on the same memory, outside the graph."""
         return alias(self)
+
+    def as_subclass(self, cls):
+        """A view of the whole tensor, in the graph like any other, that is an instance of `cls`."""
+        cdef Tensor whole = self[...], result = Tensor.__new__(cls)
+        result.storage, result.view, result.base, result.node = whole.storage, whole.view, whole.base, whole.node
+        result.seen_version, result.tracked = whole.seen_version, whole.tracked
+        result.unrecorded_view = whole.unrecorded_view
+        return result
 
     @property
     def data(self):
@@ -246,6 +270,7 @@ cdef class Tensor:
         """
         if not needs_grad(self):
             raise RuntimeError("register_hook: the tensor does not require a gradient")
+        expect_cycles()
         if self.node.hooks is None:
             self.node.hooks, self.node.later_hooks = {}, {}
         return self.node.later_hooks if after else self.node.hooks
@@ -383,6 +408,7 @@ cdef int rebind(Tensor tensor, Tensor source, Storage storage) except -1:
     return 0
 
 
+@cython.binding(False)
 @cython.final
 @cython.freelist(4096)
 @cython.trashcan(True)
@@ -391,6 +417,9 @@ cdef class Node:
 
     def __init__(self):
         raise TypeError("nodes are made by operations")
+
+    def __dealloc__(self):
+        unlink(self)
 
     def __repr__(self):
         return f"<{self.name} backward>"
@@ -439,6 +468,8 @@ cdef class Node:
     cdef int save(self, int slot, Tensor tensor) except -1:
         # An alias has no node, so no cycle can form, and a later `.data =` cannot change its shape.
         cdef Tensor kept = None if tensor is None else alias(tensor)
+        if kept is not None:
+            untrack(<void*>kept)
         if slot == 0:
             self.saved_first = kept
         elif slot == 1:
@@ -506,10 +537,42 @@ cdef class Node:
 
 
 cdef Node new_node(str name, Rule rule):
+    global hidden_nodes
     cdef Node node = Node.__new__(Node)
     node.name = name
     node.rule = rule
+    untrack(<void*>node)
+    node.next_hidden, node.link_to_self = hidden_nodes, &hidden_nodes
+    if hidden_nodes != NULL:
+        (<Node>hidden_nodes).link_to_self = &node.next_hidden
+    hidden_nodes = <PyObject*>node
     return node
+
+
+cdef inline void unlink(Node node) noexcept:
+    if node.link_to_self != NULL:
+        node.link_to_self[0] = node.next_hidden
+        if node.next_hidden != NULL:
+            (<Node>node.next_hidden).link_to_self = node.link_to_self
+        node.link_to_self = NULL
+
+
+cdef void expect_cycles() noexcept:
+    global cycles_expected
+    cycles_expected = True
+
+
+cdef object before_collection(str phase, dict details):
+    global cycles_expected
+    cdef PyObject* node
+    if phase == "start" and (cycles_expected or details["generation"] == 2):
+        cycles_expected = False
+        while hidden_nodes != NULL:
+            node = hidden_nodes
+            unlink(<Node>node)
+            # One with no references is waiting to be freed.
+            if references(node):
+                track(node)
 
 
 cdef class Gradients:
@@ -558,5 +621,6 @@ def method(function):
 cdef Tensor probe = Tensor.__new__(Tensor)
 dg_use_lazy_dict(probe, &probe.attributes)
 dg_set_type_attribute(Node, "name", Node._name)
+gc.callbacks.append(before_collection)
 install("ndimension", Tensor.dim)
 install("nelement", Tensor.numel)

@@ -35,3 +35,15 @@ def test_a_subclass_may_pass_its_data_to_new():
 
     tensor = Tagged([1, 2], "a")
     assert (type(tensor), tensor.tolist(), tensor.tag) == (Tagged, [1, 2], "a")
+
+
+def test_as_subclass_is_a_view_in_the_graph():
+    class Marked(dg.Tensor):
+        pass
+
+    x = dg.ones(2, requires_grad=True)
+    y = x * 2
+    marked = y.as_subclass(Marked)
+    marked.mul_(3)
+    y.sum().backward()
+    assert (type(marked), x.grad.tolist()) == (Marked, [6, 6])

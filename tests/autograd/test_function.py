@@ -254,3 +254,23 @@ def test_threads_in_one_backward_each_keep_their_saved_tensors():
 def test_a_malformed_function_is_named(methods, error, words):
     with pytest.raises(error, match=words):
         type("Custom", (Function,), methods).apply(leaf(), 2).sum().backward()
+
+
+def test_backward_may_differentiate_with_respect_to_what_was_saved():
+    class Cube(dg.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(x, w)
+            return x * w**3
+
+        @staticmethod
+        def backward(ctx, g):
+            x, saved = ctx.saved_tensors
+            assert saved is w and x.requires_grad
+            with dg.enable_grad():
+                return dg.autograd.grad(x * saved**3, (x, w), g)
+
+    w = dg.tensor(2.0, requires_grad=True)
+    start = dg.tensor(1.0, requires_grad=True)
+    Cube.apply(start * 5, w).backward()
+    assert (start.grad.item(), w.grad.item()) == (40, 60)

@@ -27,14 +27,22 @@ def allowed(*shape):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
+def composed(monkeypatch):
+    """As on a back end without the kernel."""
+    monkeypatch.setattr(attention_blocks, "has_fused_kernels", lambda tensor: False)
+
+
+@pytest.fixture
+def small_blocks(composed, monkeypatch):
     monkeypatch.setattr(attention_blocks, "BLOCK_ROWS", 2)
     monkeypatch.setattr(attention_blocks, "BLOCK_SCORES", {"cpu": 8, "cuda": 8})
 
 
-@pytest.fixture(params=["whole", "rows", "heads"])
+@pytest.fixture(params=["kernel", "whole", "rows", "heads"])
 def any_blocks(request, monkeypatch):
-    if request.param != "whole":
+    if request.param != "kernel":
+        request.getfixturevalue("composed")
+    if request.param in ("rows", "heads"):
         monkeypatch.setattr(attention_blocks, "BLOCK_ROWS", 3)
         monkeypatch.setattr(attention_blocks, "BLOCK_SCORES", {"cpu": 8 if request.param == "rows" else 48})
 
@@ -129,7 +137,7 @@ def test_backward_drops_the_weights_that_forward_dropped(any_blocks):
         np.testing.assert_allclose(host(ours), host(theirs), atol=1e-12)
 
 
-def test_long_sequences_never_hold_all_their_scores(monkeypatch):
+def test_long_sequences_never_hold_all_their_scores(composed, monkeypatch):
     sizes, weights = [], attention_blocks.attention_weights
 
     def watched(*arguments):

@@ -1,9 +1,17 @@
 """The CPU back end. Importing a module enters its kernels in the back end's table."""
 
 # Most of them have no Python names, and so no stub.
-from . import convolution, elementwise, indexing, memory, pooling, products, random, reduction, rowwise, update  # type: ignore[attr-defined]
-
-__all__ = [
-    "convolution", "elementwise", "indexing", "memory", "pooling", "products", "random", "reduction", "rowwise",
-    "update",
-]  # fmt: skip
+from . import (  # type: ignore[attr-defined]  # noqa: F401
+    attention,
+    convolution,
+    elementwise,
+    indexing,
+    memory,
+    pooling,
+    products,
+    random,
+    recurrence,
+    reduction,
+    rowwise,
+    update,
+)

@@ -1,16 +1,20 @@
-"""Gather and its adjoint. Threads split the dimensions that an index cannot cross, so sums keep their order."""
+"""Gather and its adjoint. No two threads add to one place, so sums keep their order."""
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
+from libcpp.vector cimport vector
 
 from ..backend cimport View, cpu
-from ..dtypes cimport itemsize
-from ..layout cimport ceil_div
-from .loops cimport LOOPS, Loops
-from .threads cimport parallel
+from ..dtypes cimport FLOAT32, itemsize
+from ..layout cimport ceil_div, extent
+from .loops cimport LOOPS, Loops, Scatter
+from .threads cimport parallel, threads_for
 
 cdef enum:
     STRIP = 256  # columns of whole rows that one thread scatters
+    # Terms are added one by one. From so many a place, that is done in float64; they are counted from so many in all.
+    CROWDED = 256
+    LONG_SUM = 1 << 15
 
 
 cdef struct Picking:
@@ -22,7 +26,7 @@ cdef struct Picking:
     int64_t outer, length, count, inner, width
     bint whole_rows  # the index does not vary along the inner dimension
     bint back
-    int64_t strip
+    int64_t strip, ranges
     bint failed
     int64_t culprit
 
@@ -70,57 +74,114 @@ cdef inline void move(char* out, const char* source, int64_t size) noexcept nogi
         memcpy(out, source, size)
 
 
-cdef void gather_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef Picking* shared = <Picking*>data
+cdef inline void gather_pieces(Picking* shared, int64_t begin, int64_t end, int64_t piece, bint back) noexcept nogil:
+    """Each caller passes constants, and so gets a loop of its own."""
     cdef Picking job = shared[0]
-    cdef int64_t row, column, index, outer = begin // job.count, place = begin % job.count
-    cdef int64_t row_bytes = job.inner * job.width, piece = row_bytes if job.whole_rows else job.width
-    for row in range(begin, end):
-        for column in range(1 if job.whole_rows else job.inner):
-            index = job.index[outer * job.steps[0] + place * job.steps[1] + column * job.steps[2]]
-            if not in_range(shared, index):
+    cdef int64_t index, column, place, row_bytes = job.inner * job.width
+    # A line is what the innermost loop covers: the places of one outer index, or the columns of one place.
+    cdef int64_t line = job.count if job.whole_rows else job.inner
+    cdef int64_t step = job.steps[1] if job.whole_rows else job.steps[2], drift = 0 if job.whole_rows else piece
+    while begin < end:
+        number, first = begin // line, begin % line
+        outer = number if job.whole_rows else number // job.count
+        place = 0 if job.whole_rows else number % job.count
+        indices = job.index + outer * job.steps[0] + place * job.steps[1]
+        table = job.table + outer * job.length * row_bytes
+        picked = job.picked + number * line * piece
+        for column in range(first, min(line, first + end - begin)):
+            index = indices[column * step]
+            if <uint64_t>index >= <uint64_t>job.length:
+                in_range(shared, index)
                 return
-            picked = job.picked + row * row_bytes + column * piece
-            entry = job.table + (outer * job.length + index) * row_bytes + column * piece
-            move(entry if job.back else picked, picked if job.back else entry, piece)
-        place += 1
-        if place == job.count:
-            place = 0
-            outer += 1
+            entry = table + index * row_bytes + column * drift
+            move(entry if back else picked + column * piece, picked + column * piece if back else entry, piece)
+        begin += line - first
+
+
+cdef void gather_any(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Picking* job = <Picking*>data
+    cdef int64_t piece = job.inner * job.width if job.whole_rows else job.width
+    if piece == 4 and not job.back:
+        gather_pieces(job, begin, end, 4, False)
+    else:
+        gather_pieces(job, begin, end, piece, job.back)
 
 
 cdef int gather(str op, const View* picked, const View* table, const View* index, bint back) except -1:
     cdef Picking job = describe(table, picked, index)
     job.back = back
-    cdef int64_t rows = job.outer * job.count
-    parallel(gather_rows, &job, rows, 2.0 * rows + picked.layout.count * (0.15 if job.whole_rows else 1.0), 0)
+    cdef int64_t pieces = job.outer * job.count * (1 if job.whole_rows else job.inner) if job.inner else 0
+    parallel(gather_any, &job, pieces, pieces + 0.15 * picked.layout.count, 0)
     return report(op, &job)
 
 
 cdef void scatter_strips(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef Picking* job = <Picking*>data
-    cdef int64_t unit, outer, column, place, step = job.steps[1], strips = ceil_div(job.inner, job.strip)
-    cdef const int64_t* index
+    cdef const Picking* job = <Picking*>data
+    cdef Scatter part
+    cdef int64_t unit, strips = ceil_div(job.inner, job.strip)
+    part.step, part.index_step, part.count = job.inner, job.steps[1], job.count
+    part.totals = <double*>scratch
     for unit in range(begin, end):
-        outer = unit // strips
-        column = unit % strips * job.strip
-        index = job.index + outer * job.steps[0] + column * job.steps[2]
-        for place in range(job.count):
-            if not in_range(job, index[place * step]):
-                return
-        job.loops.scatter_add(
-            job.table + (outer * job.length * job.inner + column) * job.width, job.inner, index, step,
-            job.picked + (outer * job.count * job.inner + column) * job.width, job.inner,
-            job.count, min(job.strip, job.inner - column),
-        )
+        outer, column = unit // job.ranges // strips, unit // job.ranges % strips * job.strip
+        part.table = job.table + (outer * job.length * job.inner + column) * job.width
+        part.source = job.picked + (outer * job.count * job.inner + column) * job.width
+        part.index = job.index + outer * job.steps[0] + column * job.steps[2]
+        part.width = min(job.strip, job.inner - column)
+        part.low = unit % job.ranges * job.length // job.ranges
+        part.high = (unit % job.ranges + 1) * job.length // job.ranges
+        job.loops.scatter_add(&part)
+
+
+cdef bint is_crowded(const Picking* job) except -1:
+    """Whether a place may get so many terms that they must be added in float64."""
+    if job.count <= CROWDED or job.count // CROWDED > job.length:
+        return job.count > CROWDED
+    if job.count <= max(<int64_t>LONG_SUM, job.length) or job.steps[0] or job.steps[2] and job.inner > 1:
+        return job.count > max(<int64_t>LONG_SUM, job.length)
+    cdef vector[int64_t] terms = vector[int64_t](job.length)
+    for place in range(job.count):
+        index = min(<uint64_t>job.index[place], <uint64_t>job.length - 1)
+        terms[index] += 1
+        if terms[index] > CROWDED:
+            return True
+    return False
 
 
 cdef int scatter_add(str op, const View* table, const View* picked, const View* index) except -1:
+    if picked.layout.count == 0:
+        return 0
     cdef Picking job = describe(table, picked, index)
+    # All indices are checked first, so that a bad one leaves the table as it was.
+    for place in range(extent(&index.layout)[1]):
+        if not in_range(&job, job.index[place]):
+            return report(op, &job)
     job.strip = STRIP if job.whole_rows else 1
-    cdef double cost = 2.0 * job.outer * job.count + picked.layout.count * (0.25 if job.whole_rows else 2.0)
-    parallel(scatter_strips, &job, job.outer * ceil_div(job.inner, job.strip), cost, 0)
-    return report(op, &job)
+    cdef double cost = job.outer * job.count + picked.layout.count * (0.25 if job.whole_rows else 2.0)
+    cdef int64_t strips = job.outer * ceil_div(job.inner, job.strip), totals = 0
+    # Where there are too few strips, each thread takes the terms for a range of the table.
+    job.ranges = ceil_div(threads_for(cost), strips) if job.inner >= 16 else 1
+    if table.dtype == FLOAT32 and is_crowded(&job):
+        totals = ceil_div(job.length, job.ranges) * min(job.strip, job.inner)
+    return parallel(scatter_strips, &job, strips * job.ranges, cost, 8 * totals)
+
+
+cdef int64_t list_true(const View* out, const View* mask) except -1:
+    cdef const char* flags = mask.data
+    cdef int64_t position, found = 0, count = mask.layout.count
+    if out == NULL:
+        for position in range(count):
+            found += flags[position] != 0
+        return found
+    cdef int64_t* positions = <int64_t*>out.data
+    cdef int64_t wanted = out.layout.count
+    for position in range(count):
+        if found == wanted:
+            break
+        positions[found] = position
+        found += flags[position] != 0
+    # Shared memory can change behind our back.
+    memset(positions + found, 0, 8 * (wanted - found))
+    return found
 
 
 cdef int wrap_indices(str op, const View* out, const View* index, int64_t length) except -1:
@@ -139,5 +200,6 @@ cdef int wrap_indices(str op, const View* out, const View* index, int64_t length
 
 
 cpu.wrap_indices = wrap_indices
+cpu.list_true = list_true
 cpu.gather = gather
 cpu.scatter_add = scatter_add

@@ -2,18 +2,45 @@ from libc.stdint cimport int64_t, uint64_t
 from libcpp cimport bool
 
 cdef extern from "cpu/simd/table.h" nogil:
+    cdef enum:
+        CHAIN "DG_CHAIN"
+
     cdef struct Tile:
         const char* a
         const int64_t* row_offsets
         const int64_t* depth_offsets
         int64_t a_row, a_depth
         const char* b
-        int64_t b_step
+        int64_t b_step, b_panel
         char* c
         int64_t c_step
         const char* initial
         int64_t initial_step
         int64_t rows, columns, depth
+
+    cdef struct Transform:
+        char* points[36]
+        char* coefficients
+        int64_t step, lanes, repeats, points_step, coefficients_step
+        const char* bias
+
+    cdef struct CellRow:
+        char* gates
+        char* previous
+        char* memory
+        char* outputs
+        char* hidden
+        char* cell
+        char* gates_gradient
+        char* memory_gradient
+        int64_t width, columns
+
+    cdef struct Scatter:
+        char* table
+        const char* source
+        const int64_t* index
+        int64_t step, index_step, count, width, low, high
+        double* totals
 
     cdef struct Span:
         int64_t begin, end, counted
@@ -36,6 +63,8 @@ cdef extern from "cpu/simd/table.h" nogil:
     ctypedef void (*CastLoop)(char*, int64_t, const char*, int64_t, int64_t) noexcept
     ctypedef void (*FoldLoop)(char*, const char*, int64_t, int64_t, int64_t, bool) noexcept
     ctypedef void (*DrawLoop)(char*, const Drawing*, int64_t, int64_t) noexcept
+    ctypedef void (*TransformLoop)(const Transform*) noexcept
+    ctypedef void (*CellLoop)(const CellRow*) noexcept
 
     # table.h names the arguments.
     cdef cppclass Loops:
@@ -50,7 +79,15 @@ cdef extern from "cpu/simd/table.h" nogil:
         void copy_matrix(char*, int64_t, int64_t, const char*, int64_t, int64_t, int64_t, int64_t)
         bool all_finite(const char*, int64_t)
         void tile(const Tile*)
+        void lanewise_tile(const Tile*)
         void dots(const Tile*)
+        void sweep(const Tile*)
+        TransformLoop* transform
+        CellLoop* cell_forward
+        CellLoop* cell_backward
+        void attention_weights(char*, const char*, double, int64_t, int64_t)
+        void attention_gradient(char*, const char*, double, int64_t)
+        void softmax_columns(char*, const char*, const char*, int64_t, int64_t, int64_t, bool)
         void softmax(char*, const char*, int64_t, bool)
         void softmax_gradient(char*, const char*, const char*, int64_t, bool)
         void cross_entropy(char*, double*, const char*, int64_t, int64_t)
@@ -66,10 +103,10 @@ cdef extern from "cpu/simd/table.h" nogil:
         void average_pool(char*, char*, const Plane*, int64_t, bool)
         void dropout(char*, const char*, const Drawing*, int64_t, int64_t)
         int64_t extreme(const char*, int64_t, bool)
-        void argsort(int64_t*, const char*, int64_t, bool, char*)
+        void argsort(int64_t*, int64_t, const char*, int64_t, bool, char*)
         void cumsum(char*, const char*, int64_t)
         void search(int64_t*, const char*, int64_t, const char*, int64_t, bool)
-        void scatter_add(char*, int64_t, const int64_t*, int64_t, const char*, int64_t, int64_t, int64_t)
+        void scatter_add(const Scatter*)
 
     ctypedef void (*InstallLoops)(Loops*, Loops*, Loops*) noexcept
 

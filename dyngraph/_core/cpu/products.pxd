@@ -1,12 +1,67 @@
 from libc.stdint cimport int64_t
 
-from .loops cimport Loops
+from ..layout cimport round_up
+from .loops cimport Loops, Tile
 
-cdef enum:
-    # A product is summed in chains of this length, on every CPU. Changing it changes results.
-    DEPTH_BLOCK = 256
+
+# Steps count elements.
+cdef struct Matrix:
+    char* data
+    int64_t row_step, column_step
+
+
+# A matrix as consecutive (depth, tile_columns) panels, the last one padded with zeros.
+cdef struct Panels:
+    char* data
+    int64_t depth
 
 
 cdef void pack_panels(
     Loops* loops, char* panels, const char* b, int64_t depth_step, int64_t column_step, int64_t depth, int64_t columns
 ) noexcept nogil
+
+
+cdef inline int64_t panel_bytes(const Loops* loops, int64_t depth, int64_t columns) noexcept nogil:
+    return round_up(depth * round_up(columns, loops.tile_columns) * loops.itemsize, 64)
+
+
+cdef inline Matrix shifted(const Loops* loops, Matrix matrix, int64_t row, int64_t column) noexcept nogil:
+    matrix.data += (row * matrix.row_step + column * matrix.column_step) * loops.itemsize
+    return matrix
+
+
+cdef inline Matrix flipped(Matrix matrix) noexcept nogil:
+    return Matrix(matrix.data, matrix.column_step, matrix.row_step)
+
+
+cdef inline Panels panels_from(const Loops* loops, Panels panels, int64_t row, int64_t column) noexcept nogil:
+    """The column must be the first of a panel."""
+    panels.data += (column * panels.depth + row * loops.tile_columns) * loops.itemsize
+    return panels
+
+
+cdef inline Panels packed(Loops* loops, char* memory, Matrix matrix, int64_t rows, int64_t columns) noexcept nogil:
+    pack_panels(loops, memory, matrix.data, matrix.row_step, matrix.column_step, rows, columns)
+    return Panels(memory, rows)
+
+
+cdef inline Tile tile_of(
+    const Loops* loops, Matrix c, Matrix a, Panels b, int64_t rows, int64_t depth, int64_t columns, bint accumulate
+) noexcept nogil:
+    """c (+)= a @ b. The rows of c are contiguous."""
+    cdef Tile tile
+    tile.a, tile.a_row, tile.a_depth = a.data, a.row_step, a.column_step
+    tile.row_offsets = tile.depth_offsets = NULL
+    tile.b, tile.b_step, tile.b_panel = b.data, loops.tile_columns, loops.tile_columns * b.depth
+    tile.c = c.data
+    tile.initial = c.data if accumulate else <char*>NULL
+    tile.c_step = tile.initial_step = c.row_step
+    tile.rows, tile.depth, tile.columns = rows, depth, columns
+    return tile
+
+
+cdef inline void multiply_packed(
+    Loops* loops, Matrix c, Matrix a, Panels b, int64_t rows, int64_t depth, int64_t columns, bint accumulate
+) noexcept nogil:
+    cdef Tile tile = tile_of(loops, c, a, b, rows, depth, columns, accumulate)
+    loops.tile(&tile)

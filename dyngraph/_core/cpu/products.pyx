@@ -1,12 +1,15 @@
 """Matrix products: blocking, packing and threading around the register tile."""
 
+from libc.stdlib cimport llabs
 from libc.string cimport memset
 
 from ..backend cimport View, cpu
-from ..layout cimport broadcast_stride, ceil_div, round_up
+from ..buffers cimport add_into
+from ..layout cimport broadcast_stride, ceil_div, matrix_shape, set_dense, swap_dims
 from ..streams cimport Stream, add_outer_dim, begin_stream
 from .blocks cimport address
-from .loops cimport LOOPS, Tile
+from .loops cimport CHAIN, LOOPS
+from .memory cimport Scratch, new_scratch
 from .threads cimport parallel, threads_for
 
 cdef enum:
@@ -15,6 +18,12 @@ cdef enum:
     IN_CACHE = 1 << 15  # bytes; an operand this small is read where it lies
     FEW_ROWS = 4  # up to here, dot products replace the tile when both operands run along k
     DOT_BLOCK = 2048
+    SWEPT_ROWS = 8  # up to here, a large row-major b is swept and not packed
+    TURNED_ROWS = 96  # up to here, the transposed product is computed if that spares packing a large b
+    PACKED_ROWS = 16  # of a row-major b that are read together
+
+cdef enum Method:
+    TILES, DOTS, SWEEP
 
 
 cdef struct Product:
@@ -25,25 +34,30 @@ cdef struct Product:
     bint accumulate
     int64_t m, n, k
     int64_t a_row, a_depth, b_depth, b_column
-    bint dots, pack_a, pack_b
+    Method method
+    bint pack_a, pack_b
     int64_t part_rows, part_columns  # of the piece of c that makes one unit of work
-    int64_t block_columns
+    int64_t block_columns, block_depth
 
 
 cdef void pack_panels(
     Loops* loops, char* panels, const char* b, int64_t depth_step, int64_t column_step, int64_t depth, int64_t columns
 ) noexcept nogil:
-    """Lay b out as consecutive (depth, tile_columns) panels, the last one padded with zeros."""
-    cdef int64_t width = loops.tile_columns, size = loops.itemsize, column = 0
-    while column < columns:
-        if columns - column < width:
-            memset(panels, 0, depth * width * size)
-        loops.copy_matrix(
-            panels, width, 1, b + column * column_step * size, depth_step, column_step,
-            depth, min(width, columns - column)
-        )
-        panels += depth * width * size
-        column += width
+    cdef int64_t width = loops.tile_columns, size = loops.itemsize, start = 0, column
+    # Going down a whole panel of a wide row-major b would touch another page with every step.
+    cdef int64_t together = PACKED_ROWS if column_step == 1 and columns > 4 * width else depth
+    if columns % width:
+        memset(panels + columns // width * width * depth * size, 0, depth * width * size)
+    while start < depth:
+        column = 0
+        while column < columns:
+            loops.copy_matrix(
+                panels + (column * depth + start * width) * size, width, 1,
+                b + (start * depth_step + column * column_step) * size, depth_step, column_step,
+                min(together, depth - start), min(width, columns - column),
+            )
+            column += width
+        start += together
 
 
 cdef inline void aim(Tile* tile, const Product* job, char* c, int64_t row, int64_t column, bint first) noexcept nogil:
@@ -64,20 +78,23 @@ cdef struct Piece:
     int64_t row, row_end, column, column_end
 
 
-cdef void multiply_by_dots(const Product* job, Piece piece) noexcept nogil:
+cdef void multiply_few_rows(const Product* job, Piece piece) noexcept nogil:
     cdef Tile tile
     cdef int64_t size = job.loops.itemsize, start = 0
-    tile.a_row = job.a_row
-    tile.b_step = job.b_column
+    tile.a_row, tile.a_depth = job.a_row, job.a_depth
+    tile.b_step = job.b_column if job.method == DOTS else job.b_depth
     tile.c_step = job.n
     tile.rows = piece.row_end - piece.row
     tile.columns = piece.column_end - piece.column
     while start < job.k:
         tile.depth = min(<int64_t>DOT_BLOCK, job.k - start)
-        tile.a = piece.a + (piece.row * job.a_row + start) * size
-        tile.b = piece.b + (piece.column * job.b_column + start) * size
+        tile.a = piece.a + (piece.row * job.a_row + start * job.a_depth) * size
+        tile.b = piece.b + (piece.column * job.b_column + start * job.b_depth) * size
         aim(&tile, job, piece.c, piece.row, piece.column, start == 0)
-        job.loops.dots(&tile)
+        if job.method == DOTS:
+            job.loops.dots(&tile)
+        else:
+            job.loops.sweep(&tile)
         start += tile.depth
 
 
@@ -91,34 +108,30 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
     cdef int64_t unpacked = (
         0 if job.pack_b else columns if columns % loops.vector_lanes == 0 else columns // width * width
     )
-    pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
+    if unpacked < columns:
+        pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
     cdef char* packed_a = scratch + job.block_columns * depth * size
-    cdef int64_t column, offset, row = piece.row
+    cdef int64_t row = piece.row
     tile.row_offsets = tile.depth_offsets = NULL
     tile.a_row = 1 if job.pack_a else job.a_row
     tile.a_depth = ROW_BLOCK if job.pack_a else job.a_depth
     tile.c_step = job.n
     tile.depth = depth
     while row < piece.row_end:
-        tile.rows = min(loops.tile_rows, piece.row_end - row)
+        tile.rows = min(<int64_t>ROW_BLOCK, piece.row_end - row)
         tile.a = piece.a + (row * job.a_row + start * job.a_depth) * size
         if job.pack_a:
-            offset = (row - piece.row) % ROW_BLOCK
-            if offset == 0:
-                loops.copy_matrix(
-                    packed_a, ROW_BLOCK, 1, tile.a, job.a_depth, job.a_row, depth,
-                    min(<int64_t>ROW_BLOCK, piece.row_end - row)
-                )
-            tile.a = packed_a + offset * size
-        column = 0
-        while column < columns:
-            tile.columns = min(width, columns - column)
-            tile.b = b + column * size if column < unpacked else scratch + (column - unpacked) * depth * size
-            tile.b_step = job.b_depth if column < unpacked else width
-            aim(&tile, job, piece.c, row, piece.column + column, start == 0)
+            loops.copy_matrix(packed_a, ROW_BLOCK, 1, tile.a, job.a_depth, job.a_row, depth, tile.rows)
+            tile.a = packed_a
+        if unpacked:
+            tile.b, tile.b_step, tile.b_panel, tile.columns = b, job.b_depth, width, unpacked
+            aim(&tile, job, piece.c, row, piece.column, start == 0)
             loops.tile(&tile)
-            column += width
-        row += loops.tile_rows
+        if unpacked < columns:
+            tile.b, tile.b_step, tile.b_panel, tile.columns = scratch, width, width * depth, columns - unpacked
+            aim(&tile, job, piece.c, row, piece.column + unpacked, start == 0)
+            loops.tile(&tile)
+        row += ROW_BLOCK
 
 
 cdef void multiply_by_tiles(const Product* job, Piece piece, char* scratch) noexcept nogil:
@@ -127,8 +140,8 @@ cdef void multiply_by_tiles(const Product* job, Piece piece, char* scratch) noex
         piece.column_end = min(end, piece.column + job.block_columns)
         start = 0
         while start == 0 or start < job.k:
-            multiply_block(job, piece, start, min(<int64_t>DEPTH_BLOCK, job.k - start), scratch)
-            start += DEPTH_BLOCK
+            multiply_block(job, piece, start, min(job.block_depth, job.k - start), scratch)
+            start += job.block_depth
         piece.column = piece.column_end
 
 
@@ -145,10 +158,10 @@ cdef void multiply_pieces(void* data, int64_t begin, int64_t end, char* scratch)
         piece.row_end = min(job.m, piece.row + job.part_rows)
         piece.column = unit % across * job.part_columns
         piece.column_end = min(job.n, piece.column + job.part_columns)
-        if job.dots:
-            multiply_by_dots(job, piece)
-        else:
+        if job.method == TILES:
             multiply_by_tiles(job, piece, scratch)
+        else:
+            multiply_few_rows(job, piece)
 
 
 cdef void cut_into_parts(Product* job, int64_t parts) noexcept:
@@ -197,20 +210,47 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
         add_outer_dim(&job.a, out.layout.shape.sizes[d], broadcast_stride(&a.layout, d, ndim))
         add_outer_dim(&job.b, out.layout.shape.sizes[d], broadcast_stride(&b.layout, d, ndim))
 
-    cdef int64_t depth = min(<int64_t>DEPTH_BLOCK, job.k)
-    job.dots = job.m <= FEW_ROWS and job.a_depth == 1 and job.b_depth == 1 and job.k > 1
-    job.pack_b = job.b_column != 1 or (job.m > job.loops.tile_rows and depth * abs(job.b_depth) * size > IN_CACHE)
-    job.pack_a = job.a_row == 1 and job.n > job.loops.tile_columns and depth * abs(job.a_depth) * size > IN_CACHE
+    cdef bint large_b = job.k * job.n * size > IN_CACHE
+    job.method = TILES
+    if job.m <= FEW_ROWS and job.a_depth == 1 and job.b_depth == 1 and job.k > 1:
+        job.method = DOTS
+    elif job.m <= SWEPT_ROWS and job.b_column == 1 and large_b and job.n >= 64:
+        job.method = SWEEP
+    elif ndim == 2 and job.b_depth == 1 and large_b and 1 < job.m <= min(<int64_t>TURNED_ROWS, job.n // 4, job.k // 2):
+        return multiply_turned(out, a, b, bias, accumulate)
+
+    cdef int64_t depth = min(<int64_t>CHAIN, job.k)
+    job.pack_b = job.b_column != 1 or (job.m > job.loops.tile_rows and depth * llabs(job.b_depth) * size > IN_CACHE)
+    job.pack_a = job.a_row == 1 and job.n > job.loops.tile_columns and depth * llabs(job.a_depth) * size > IN_CACHE
     job.block_columns = round_up(min(job.n, PACKED_BYTES // (max(depth, 64) * size)), job.loops.tile_columns)
+    # A narrow b leaves room for longer runs along the rows of a.
+    job.block_depth = CHAIN * (max(1, PACKED_BYTES // (job.block_columns * CHAIN * size)) if job.a_depth == 1 else 1)
 
     cdef int64_t matrices = out.layout.count // (job.m * job.n)
     cdef double cost = matrices * (job.m + 8.0) * (job.n + 4.0) * (job.k + 4.0) * size / 160
     cdef int threads = threads_for(cost)
     cut_into_parts(&job, 1 if matrices % threads == 0 or matrices > 4 * threads else threads)
     cdef int64_t units = matrices * ceil_div(job.m, job.part_rows) * ceil_div(job.n, job.part_columns)
-    return parallel(
-        multiply_pieces, &job, units, cost, 0 if job.dots else (job.block_columns + ROW_BLOCK) * depth * size
-    )
+    cdef int64_t scratch = (job.block_columns + ROW_BLOCK * job.pack_a) * min(job.block_depth, job.k) * size
+    return parallel(multiply_pieces, &job, units, cost, scratch if job.method == TILES else 0)
+
+
+cdef int multiply_turned(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
+    """out.T = b.T @ a.T. Only the small a is packed, and the rows of b.T stream past as they lie."""
+    cdef Scratch memory = new_scratch(out.layout.count * LOOPS[out.dtype].itemsize)
+    cdef View turned = out[0], left = b[0], right = a[0], result
+    turned.layout.shape = matrix_shape(out.layout.shape.sizes[1], out.layout.shape.sizes[0])
+    turned.data = memory.data
+    set_dense(&turned.layout, &turned.layout.shape)
+    swap_dims(&left.layout, 0, 1)
+    swap_dims(&right.layout, 0, 1)
+    multiply(&turned, &left, &right, NULL, False)
+    result = turned
+    swap_dims(&result.layout, 0, 1)
+    if accumulate:
+        return add_into(out, out, &result)
+    cpu.copy(out, &result)
+    return 0 if bias == NULL else add_into(out, out, bias)
 
 
 cpu.multiply = multiply

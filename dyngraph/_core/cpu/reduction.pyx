@@ -15,6 +15,7 @@ from .threads cimport parallel
 cdef enum:
     CHUNK = 16384  # elements
     MIN_CHUNK_ROWS = 256
+    SHORT_LINE = 16
 
 
 # The source is read as (outer, rows, inner), and the rows are folded.
@@ -33,8 +34,7 @@ cdef void fold_rows(const Folding* job, char* totals, int64_t position, int64_t 
     cdef double buffer[BLOCK]
     cdef const char* block
     cdef int64_t taken, n, done = 0
-    if columns > 1 and in_place(&job.source, dtype, position, (rows - 1) * job.inner + columns):
-        # Columns are folded strictly in order, so taking all rows at once changes no bit.
+    if (columns > 1 or job.inner == 1) and in_place(&job.source, dtype, position, (rows - 1) * job.inner + columns):
         fold(totals, address(&job.source, position), rows, columns, job.inner, True)
         return
     while done < rows:
@@ -106,11 +106,14 @@ cdef int reduce(Reduction kind, const View* out, const View* source, int mask, d
     job.outer = job.rows = job.inner = 1
     open_stream(&job.out, out, &out.layout.shape)
     begin_stream(&job.source, source.data, source.dtype)
-    while last >= 0 and (sizes[last] == 1 or not mask >> last & 1):
-        add_outer_dim(&job.source, sizes[last], source.layout.strides[last])
-        job.inner *= sizes[last]
+    # Short lines are gathered side by side, and folded as columns.
+    cdef bint gathers = mask >> max(last, 0) & 1 and source.layout.count < SHORT_LINE * out.layout.count
+    while last >= 0 and (sizes[last] == 1 or not mask >> last & 1 or gathers):
+        if not mask >> last & 1:
+            add_outer_dim(&job.source, sizes[last], source.layout.strides[last])
+            job.inner *= sizes[last]
         last -= 1
-    for d in range(last, -1, -1):
+    for d in range(source.layout.shape.ndim - 1, -1, -1):
         if mask >> d & 1:
             add_outer_dim(&job.source, sizes[d], source.layout.strides[d])
             job.rows *= sizes[d]

@@ -11,6 +11,7 @@ from .threads cimport Task, parallel
 
 cdef enum:
     CHUNK_ROWS = 64  # rows that share one partial gradient of a layer norm's weight and bias
+    STRIP = 256  # columns that a softmax down a middle dimension takes at a time
 
 
 cdef struct Rows:
@@ -25,7 +26,7 @@ cdef struct Rows:
     double* stats
     const int64_t* target
     int64_t ignored
-    int64_t batch  # batch norm: how many rows make a channel
+    int64_t batch  # how many rows make a channel, or a softmax down the columns
     const char* sorted
     int64_t sorted_length
     double eps
@@ -75,6 +76,26 @@ cdef int softmax_gradient(const View* out, const View* grad, const View* y, bint
     job.grad = grad.data
     job.flag = logarithm
     return launch(softmax_gradient_rows, &job, 0.5)
+
+
+cdef void softmax_strips(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Rows* job = <Rows*>data
+    cdef int64_t unit, strips = ceil_div(job.length, STRIP)
+    for unit in range(begin, end):
+        column = unit % strips * STRIP
+        at = unit // strips * job.batch * job.row_bytes + column * job.loops.itemsize
+        job.loops.softmax_columns(
+            job.out + at, job.grad + at if job.grad else <char*>NULL, job.x + at, job.batch, job.length,
+            min(<int64_t>STRIP, job.length - column), job.flag,
+        )
+
+
+cdef int softmax_across(const View* out, const View* grad, const View* x, bint logarithm) except -1:
+    cdef Rows job = rows_of(out, x)
+    job.batch = x.layout.shape.sizes[1]
+    job.grad = <char*>NULL if grad == NULL else grad.data
+    job.flag = logarithm
+    return parallel(softmax_strips, &job, x.layout.shape.sizes[0] * ceil_div(job.length, STRIP), x.layout.count, 0)
 
 
 cdef void cross_entropy_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -216,14 +237,18 @@ cdef void argsort_rows(void* data, int64_t begin, int64_t end, char* scratch) no
     cdef const Rows* job = <Rows*>data
     for row in range(begin, end):
         job.loops.argsort(
-            <int64_t*>job.out + row * job.length, job.x + row * job.row_bytes, job.length, job.flag, scratch
+            <int64_t*>job.out + row * job.sorted_length, job.sorted_length, job.x + row * job.row_bytes, job.length,
+            job.flag, scratch,
         )
 
 
 cdef int argsort(const View* out, const View* x, bint descending) except -1:
     cdef Rows job = rows_of(out, x)
     job.flag = descending
-    return launch(argsort_rows, &job, 30, 32 * job.length)
+    if out.layout.count == 0:
+        return 0
+    job.sorted_length = out.layout.count // job.count
+    return launch(argsort_rows, &job, 1 + 10.0 * job.sorted_length / job.length, 32 * job.length)
 
 
 cdef void cumsum_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -256,6 +281,7 @@ cdef int search(const View* out, const View* sorted, const View* values, bint ri
 
 cpu.softmax = softmax
 cpu.softmax_gradient = softmax_gradient
+cpu.softmax_across = softmax_across
 cpu.cross_entropy = cross_entropy
 cpu.cross_entropy_gradient = cross_entropy_gradient
 cpu.normalize = normalize

@@ -1,4 +1,4 @@
-"""The seam: the only file that imports CuPy. All work goes to each device's default stream."""
+"""The seam: the only file of the core that imports CuPy. All work goes to each device's default stream."""
 
 import contextlib
 import threading

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from ..backend cimport SUM, View
 from ..dtypes cimport FLOAT64, INT64, is_float
-from ..layout cimport ceil_div, matrix_shape, product
+from ..layout cimport ceil_div, matrix_shape, product, settle
 from .launching cimport at, fault_arguments, launch, launch_each, table, threads_for_row
 from .memory cimport Temporary, temporary
 
@@ -88,6 +88,13 @@ cdef int argsort(const View* out, const View* x, bint descending) except -1:
         rounds += 1
     cdef Temporary spare = temporary(x.backend, INT64, x.layout.shape)
     order = 0
+    cdef Temporary whole
+    if out.layout.count < count:
+        whole = temporary(x.backend, INT64, x.layout.shape)
+        argsort(&whole.view, x, descending)
+        whole.view.layout.shape = out.layout.shape
+        settle(&whole.view.layout)
+        return table.copy(out, &whole.view)
     for done in range(rounds):
         # The two arrays take turns, so that the last round writes the result.
         merged = at(out if (rounds - done) % 2 else &spare.view)

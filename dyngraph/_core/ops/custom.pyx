@@ -4,7 +4,7 @@ from ..backend cimport cpu
 from ..buffers cimport filled
 from ..dtypes cimport FLOAT32, is_float
 from ..layout cimport Shape, as_tuple, broadcasts_to, vector_shape
-from ..tensor cimport RESULT, Gradients, Node, Tensor, alias, as_operand, new_node, node_of, recording, records
+from ..tensor cimport RESULT, Gradients, Node, Tensor, alias, as_operand, expect_cycles, new_node, node_of, records
 from .history cimport begin_write, end_write
 
 from ..symbols import argument_names
@@ -70,8 +70,16 @@ cdef Node holder(Node hub, object tensor, list outputs):
 cdef Tensor restored(Node hub, Node held):
     if held is None:
         return None
-    cdef Tensor tensor = alias(held.saved(0)) if not recording() else held.saved(0)
-    return new_tap(hub, held.ints[0]).attach(tensor) if held.ints[0] >= 0 and recording() else tensor
+    # It has its place in the graph in any grad mode, since a `backward` may differentiate with respect to it.
+    cdef Tensor tensor = alias(held.saved(0))
+    if held.ints[0] >= 0:
+        return new_tap(hub, held.ints[0]).attach(tensor)
+    leaf = held.first.variable if held.first is not None and held.first.rule == NULL else None
+    if leaf is not None and (<Tensor>leaf).storage is tensor.storage:
+        return leaf
+    tensor.node = held.first
+    tensor.tracked = held.first is not None
+    return tensor
 
 
 cdef int hub_rule(Node node, Tensor token, Gradients inputs) except -1:
@@ -101,6 +109,7 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
         begin_write(op, output, True)
     for argument in arguments:
         hub.connect(argument if isinstance(argument, Tensor) else None)
+    expect_cycles()
     hub.constants = backward
     hub.ints[0] = len(outputs)
     hub.ints[1] = len(saved)

@@ -22,6 +22,7 @@ cdef enum:
     DL_CUDA_HOST = 3
     DL_CUDA_MANAGED = 13
     READ_ONLY = 1
+    IS_COPIED = 2
 
 # DLPack's type code for each dtype: 0 signed, 1 unsigned, 2 float, 4 bfloat, 6 bool.
 cdef tuple TYPE_CODES = (6, 1, 0, 0, 0, 0, 2, 4, 2, 2)
@@ -79,13 +80,14 @@ cdef void delete_unused(PyObject* capsule) noexcept:
 ctypedef void (*Destructor)(object) noexcept
 
 
-def to_capsule(Tensor tensor not None, bint versioned):
+def to_capsule(Tensor tensor not None, bint versioned, bint copied=False):
     if tensor.storage.read_only and not versioned:
         raise BufferError("__dlpack__: the tensor is read-only, which only DLPack 1.0 and later can say")
     # The capsule points into this alias, whose layout nothing can change.
     cdef Tensor kept = alias(tensor)
+    cdef void* data = <void*>kept.view.data if kept.view.layout.count else NULL
     cdef DLTensor described = DLTensor(
-        kept.view.data, DL_CPU if kept.view.backend == &cpu else DL_CUDA, kept.device.index or 0,
+        data, DL_CPU if kept.view.backend == &cpu else DL_CUDA, kept.device.index or 0,
         kept.view.layout.shape.ndim, TYPE_CODES[kept.view.dtype], 8 * itemsize(kept.view.dtype), 1,
         &kept.view.layout.shape.sizes[0], &kept.view.layout.strides[0], 0,
     )
@@ -94,7 +96,7 @@ def to_capsule(Tensor tensor not None, bint versioned):
         raise MemoryError
     Py_INCREF(kept)
     if versioned:
-        flags = READ_ONLY if tensor.storage.read_only else 0
+        flags = READ_ONLY * tensor.storage.read_only + IS_COPIED * copied
         (<Versioned*>managed)[0] = Versioned(1, 0, <PyObject*>kept, delete_versioned, flags, described)
         return PyCapsule_New(managed, "dltensor_versioned", <Destructor>delete_unused)
     (<Plain*>managed)[0] = Plain(described, <PyObject*>kept, delete_plain)
@@ -121,6 +123,8 @@ cdef View view_of(const DLTensor* source) except *:
         raise BufferError(f"from_dlpack: no dtype has DLPack's (code, bits, lanes) of {element}")
     if source.device_type not in (DL_CPU, DL_CUDA_HOST, DL_CUDA, DL_CUDA_MANAGED):
         raise BufferError(f"from_dlpack: DLPack's device type {source.device_type} is neither the CPU nor CUDA")
+    if source.ndim < 0:
+        raise BufferError(f"from_dlpack: the tensor claims {source.ndim} dimensions")
     check_rank("from_dlpack", source.ndim)
     view.backend = &cpu
     if source.device_type in (DL_CUDA, DL_CUDA_MANAGED):

@@ -1,8 +1,8 @@
 """Unrecorded kernels that go along one dimension in order: positions of extremes, sorting, running sums, searching."""
 
 from ..buffers cimport dense
-from ..dtypes cimport INT64, compute_dtype, is_float, promote
-from ..layout cimport Shape, parse_dim
+from ..dtypes cimport BOOL, INT64, compute_dtype, is_float, promote
+from ..layout cimport Shape, parse_dim, vector_shape
 from ..tensor cimport Tensor, alias, as_operand, check_devices, new_like, new_tensor
 from .views cimport swapped_last
 
@@ -33,11 +33,14 @@ def extreme_positions(str op, input, dim, bint largest):
     return restored(result, axis, INT64)
 
 
-def sorted_positions(str op, input, dim, bint descending):
-    """The stable order along `dim`. NaN counts as the largest value."""
+def sorted_positions(str op, input, dim, bint descending, count=None):
+    """The stable order along `dim`, or its first `count` places. NaN counts as the largest value."""
     cdef int axis = axis_of(op, input, dim)
     cdef Tensor x = lines(input, axis)
-    cdef Tensor result = new_tensor(&x.view.layout.shape, INT64, x.view.backend)
+    cdef Shape shape = x.view.layout.shape
+    if count is not None and shape.ndim:
+        shape.sizes[shape.ndim - 1] = max(0, min(count, shape.sizes[shape.ndim - 1]))
+    cdef Tensor result = new_tensor(&shape, INT64, x.view.backend)
     x.view.backend.argsort(&result.view, &x.view, descending)
     return restored(result, axis, INT64)
 
@@ -48,6 +51,17 @@ def running_sums(str op, input, dim):
     cdef Tensor result = new_like(x)
     x.view.backend.cumsum(&result.view, &x.view)
     return restored(result, axis, (<Tensor>input).view.dtype)
+
+
+def true_positions(Tensor mask not None):
+    """Where a flattened mask is true; None if the back end has no kernel for that."""
+    if mask.view.backend.list_true == NULL:
+        return None
+    mask = dense(mask, BOOL)
+    cdef Shape shape = vector_shape(mask.view.backend.list_true(NULL, &mask.view))
+    cdef Tensor result = new_tensor(&shape, INT64, mask.view.backend)
+    mask.view.backend.list_true(&result.view, &mask.view)
+    return result
 
 
 def searchsorted(sorted_sequence, input, *, right=False, side=None):

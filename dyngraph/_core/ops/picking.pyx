@@ -4,29 +4,18 @@ Inside, an index is int64 and has either the picked tensor's shape, or one dimen
 """
 
 from ..backend cimport View
-from ..buffers cimport check_writable, converted, copied, dense, filled, mark_changed, reshaped
-from ..dtypes cimport FLOAT32, FLOAT64, INT32, INT64, compute_dtype
-from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, product, vector_shape
-from ..tensor cimport Gradients, Node, Rule, as_operand, check_devices, new_like, new_tensor, node_of, records
+from ..buffers cimport apart_from, around, check_writable, converted, copied, dense, filled, mark_changed
+from ..dtypes cimport INT32, INT64, compute_dtype
+from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, vector_shape
+from ..tensor cimport (
+    Gradients, Node, Rule, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, records,
+)
 from .copying cimport deliver
+from .history cimport begin_write, end_write
 from .slicing cimport narrowed
 from .views cimport with_shape
 
 from ..tensor import method
-
-# Terms are added one by one. From so many a place on average, or so many in all, that is done in float64.
-cdef int64_t CROWDED = 256, LONG_SUM = 1 << 15
-
-
-cdef View around(Tensor tensor, int dim) noexcept:
-    """A contiguous tensor as (before, dim, after)."""
-    cdef const Shape* full = &tensor.view.layout.shape
-    cdef Shape shape
-    shape.ndim = 3
-    shape.sizes[0] = product(full, 0, dim)
-    shape.sizes[1] = full.sizes[dim]
-    shape.sizes[2] = product(full, dim + 1, full.ndim)
-    return reshaped(&tensor.view, shape)
 
 
 cdef View spread_index(Tensor index, int dim) noexcept:
@@ -71,12 +60,6 @@ cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 cdef int add_scattered(str op, Tensor table, Tensor picked, int dim, Tensor index) except -1:
     check_devices(op, table, index)
-    cdef Tensor wide
-    cdef int64_t terms = picked.view.layout.shape.sizes[dim], length = table.view.layout.shape.sizes[dim]
-    if table.view.dtype == FLOAT32 and (terms // CROWDED > length or terms > max(LONG_SUM, length)):
-        wide = copied(table, FLOAT64)
-        add_scattered(op, wide, picked, dim, index)
-        return table.view.backend.copy(&table.view, &wide.view)
     cdef Tensor source = dense(picked, table.view.dtype), places = dense(index, INT64)
     cdef View whole = around(table, dim), parts = around(source, dim), where = spread_index(places, dim)
     return table.view.backend.scatter_add(op, &whole, &parts, &where)
@@ -168,6 +151,45 @@ def scatter_sum(str op, src, dim, index, length):
     shape.sizes[axis] = parse_int(op, "length", length)
     check_shape(op, &shape)
     return scattered(op, picked, axis, places, shape.sizes[axis])
+
+
+cdef int add_in_place_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Tensor index = node.saved(1)
+    if inputs.wants(2):
+        inputs.add(2, gathered(node.name, grad, node.ints[0], index))
+    return inputs.add(0, grad)
+
+
+def add_in_place(str op, Tensor target not None, int dim, Tensor index not None, Tensor source not None):
+    """`target += scatter_sum(source)` that touches only the named places. False if the operands do not suit that."""
+    cdef list expected = list(target.shape)
+    if not (0 <= dim < min(target.ndim, source.ndim) and target.view.layout.contiguous):
+        return False
+    expected[dim] = source.size(dim)
+    if (
+        not target.view.dtype == source.view.dtype == compute_dtype(target.view.dtype)
+        or index.view.dtype != INT64
+        or list(source.shape) != expected
+        or index.shape not in (source.shape, (source.size(dim),))
+        or source.view.layout.count == 0
+        or not (stays_apart(source, target) and stays_apart(index, target))
+    ):
+        return False
+    check_devices(op, target, source)
+    cdef Node node = None
+    if begin_write(op, target, needs_grad(source)):
+        node = node_of(op.rstrip("_"), add_in_place_rule, target)
+        node.connect(None)
+        node.connect(source)
+        node.save(1, index)
+        node.ints[0] = dim
+    add_scattered(op, target, source, dim, index)
+    end_write(op, target, node)
+    return True
+
+
+cdef bint stays_apart(Tensor operand, Tensor target) except -1:
+    return operand.view.data != target.view.data and apart_from(operand, target) is operand
 
 
 def put_slices(str op, Tensor target not None, index, Tensor values not None):

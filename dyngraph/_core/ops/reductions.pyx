@@ -2,6 +2,7 @@
 
 from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport llabs
 
 from ..backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
 from ..buffers cimport filled
@@ -33,7 +34,7 @@ cdef int64_t collapse(const Shape* shape, int mask, bint keepdim, Shape* result)
 
 cdef inline uint64_t spacing(const View* view, int dim) noexcept:
     """An expanded dimension counts as the widest."""
-    return <uint64_t>abs(view.layout.strides[dim]) - 1
+    return <uint64_t>llabs(view.layout.strides[dim]) - 1
 
 
 cdef int fold(Reduction kind, Tensor result, Tensor input, int mask, double divisor, bint root) except -1:

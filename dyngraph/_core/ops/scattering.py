@@ -4,19 +4,20 @@ Each sends the elements of a source to slots along one dimension. As in `picking
 shape, or one dimension: then it sends whole slices. Nothing here depends on the order in which a device works.
 """
 
+import functools
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..layout import normalize_dim
-from ..tensor import Tensor, method
+from ..tensor import Tensor, install, method
 from .arithmetic import where
 from .checks import as_tensor_operand
 from .creation import count_up
 from .custom import with_gradient
 from .indices import as_index, as_source, install_in_place, run_starts, watching, with_a_dimension, with_axis
 from .joining import cat
-from .picking import scatter_sum, wrap_indices
+from .picking import add_in_place, scatter_sum, wrap_indices
 from .scans import scan
 
 REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
@@ -268,3 +269,24 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
 
 
 install_in_place(scatter, scatter_add, scatter_reduce, index_add, index_copy, index_reduce, index_fill, index_put)
+
+
+def _add_directly(name: str, by_slices: bool) -> None:
+    """Let an in-place sum touch only the places that it names, where the kernel can take its operands as they are."""
+    general = getattr(Tensor, name)
+
+    @functools.wraps(general)
+    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 3 and not kwargs:
+            dim, index, source = args
+            plain = type(dim) is int and all(isinstance(each, Tensor) for each in (self, index, source))
+            suited = plain and -self.ndim <= dim < self.ndim and index.ndim == (1 if by_slices else self.ndim)
+            if suited and add_in_place(name, self, dim % self.ndim, index, source):
+                return self
+        return general(self, *args, **kwargs)
+
+    install(name, in_place)
+
+
+_add_directly("index_add_", by_slices=True)
+_add_directly("scatter_add_", by_slices=False)

@@ -1,9 +1,12 @@
 """Softmax, its logarithm, and cross-entropy against class indices."""
 
-from ..buffers cimport converted, dense
+from ..backend cimport View
+from ..buffers cimport around, converted, dense
 from ..dtypes cimport FLOAT64, INT64, UINT8, compute_dtype, is_float, parse_dtype
-from ..layout cimport Shape, either, matrix_shape, parse_dim, parse_int, same_shape
-from ..tensor cimport RESULT, Gradients, Node, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, records
+from ..layout cimport Shape, either, matrix_shape, parse_dim, parse_int, product, same_shape
+from ..tensor cimport (
+    RESULT, Gradients, Node, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, records, view_or_null,
+)
 from .autocasting cimport cast_input
 from .copying cimport cast, packed
 from .views cimport swapped_last
@@ -12,39 +15,60 @@ from ..tensor import method
 from .creation import count_up
 from .pointwise import chain
 
+cdef int MIN_COLUMNS = 8  # from here on, a middle dimension is not worth moving to the end
+
+
+cdef int run_across(Tensor result, Tensor grad, Tensor x, int axis, bint logarithm) except -1:
+    cdef View columns = around(x, axis)
+    return x.view.backend.softmax_across(&result.view, view_or_null(grad), &columns, logarithm)
+
 
 cdef Tensor normalized(str op, object input, object dim, object dtype, bint logarithm):
     cdef Tensor x = as_operand(op, input)
     if dtype is None:
         x = cast_input(op, x)
     cdef int axis = parse_dim(op, dim, x.view.layout.shape.ndim)
-    x = swapped_last(cast(x, parse_dtype(op, dtype, x.view.dtype)), axis)
+    x = cast(x, parse_dtype(op, dtype, x.view.dtype))
     if not is_float(x.view.dtype):
         raise RuntimeError(f"{op}: expected a floating-point input, got {x.dtype.name}")
+    cdef bint across = (
+        x.view.backend.softmax_across != NULL and x.view.layout.contiguous and x.view.layout.count > 0
+        and product(&x.view.layout.shape, axis + 1, x.view.layout.shape.ndim) >= MIN_COLUMNS
+    )
+    if not across:
+        x = swapped_last(x, axis)
     cdef Tensor rows = dense(x, compute_dtype(x.view.dtype))
     cdef Tensor result = new_like(rows)
     cdef Node node
-    x.view.backend.softmax(&result.view, &rows.view, logarithm)
+    if across:
+        run_across(result, None, rows, axis, logarithm)
+    else:
+        x.view.backend.softmax(&result.view, &rows.view, logarithm)
     result = converted(result, x.view.dtype)
     if records(x, None, None):
         node = node_of(op, softmax_rule, x)
         node.ints[0] = logarithm
+        node.ints[1] = axis if across else -1
         node.save(RESULT, result)
         node.attach(result)
-    return packed(swapped_last(result, axis), x.view.dtype)
+    return result if across else packed(swapped_last(result, axis), x.view.dtype)
 
 
 cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor y = node.saved(RESULT)
     cdef bint logarithm = node.ints[0]
+    cdef int axis = node.ints[1]
     if inputs.recording and logarithm:
-        return inputs.add(0, grad - chain(grad.sum(-1, True), y.exp()))
+        return inputs.add(0, grad - chain(grad.sum(axis, True), y.exp()))
     if inputs.recording:
-        return inputs.add(0, chain(grad - chain(grad, y).sum(-1, True), y))
+        return inputs.add(0, chain(grad - chain(grad, y).sum(axis, True), y))
     y = dense(y, compute_dtype(node.dtype))
     grad = dense(grad, y.view.dtype)
     cdef Tensor result = grad if inputs.spare else new_like(y)
-    y.view.backend.softmax_gradient(&result.view, &grad.view, &y.view, logarithm)
+    if axis >= 0:
+        run_across(result, grad, y, axis, logarithm)
+    else:
+        y.view.backend.softmax_gradient(&result.view, &grad.view, &y.view, logarithm)
     return inputs.add(0, result)
 
 

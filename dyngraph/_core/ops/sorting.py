@@ -2,13 +2,12 @@
 
 import operator
 
-from ..layout import normalize_dim
 from ..tensor import Tensor, method
 from .checks import as_tensor_operand
 from .creation import count_up
 from .indices import with_axis
 from .joining import stack
-from .ordering import searchsorted, sorted_positions
+from .ordering import searchsorted, sorted_positions, true_positions
 from .statistics import ValuesAndIndices
 
 
@@ -31,12 +30,10 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = 
 @with_axis
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The k largest or smallest values along a dimension, and their indices. They always come sorted."""
-    order = sorted_positions("topk", input, dim, largest)
-    size = order.size(dim) if order.ndim else 1
-    if not 0 <= operator.index(k) <= size:
+    order = sorted_positions("topk", input, dim, largest, operator.index(k))
+    size = input.size(dim) if order.ndim else 1
+    if not 0 <= k <= size:
         raise RuntimeError(f"topk: k={k} is out of range for a dimension of size {size}")
-    if order.ndim:
-        order = order.narrow(normalize_dim("topk", dim, order.ndim), 0, k).contiguous()
     return ValuesAndIndices(input.gather(dim, order), order)
 
 
@@ -48,7 +45,10 @@ def msort(input: Tensor) -> Tensor:
 
 def flat_nonzero(input: Tensor) -> Tensor:
     """The positions, in the flattened tensor, of the elements that are not zero."""
-    seen = input.detach().bool().reshape(-1).cumsum(0)
+    mask = input.detach().bool()
+    if (positions := true_positions(mask)) is not None:
+        return positions
+    seen = mask.reshape(-1).cumsum(0)
     return searchsorted(seen, count_up("nonzero", int(seen[-1]) if len(seen) else 0, input.device), right=True)
 
 

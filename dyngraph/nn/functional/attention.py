@@ -3,6 +3,7 @@
 import math
 
 from ..._core.layout import broadcast_shapes
+from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand
 from ..._core.ops.joining import cat
 from ..._core.ops.products import linear
@@ -53,6 +54,7 @@ def scaled_dot_product_attention(
     dimension -3, serves a group of the query's heads. Dropout acts whenever `dropout_p` is not 0.
     """
     op = "scaled_dot_product_attention"
+    query, key, value = autocast(op, query), autocast(op, key), autocast(op, value)
     if not as_float_operand(op, query).dtype == as_tensor_operand(op, key).dtype == as_tensor_operand(op, value).dtype:
         raise RuntimeError(f"{op}: the dtypes must be the same, got {query.dtype}, {key.dtype} and {value.dtype}")
     if (
@@ -74,6 +76,7 @@ def scaled_dot_product_attention(
     except RuntimeError:
         raise RuntimeError(f"{op}: the leading dimensions of {_shapes(query, key, value)} do not broadcast") from None
     if attn_mask is not None:
+        attn_mask = autocast(op, attn_mask)
         if as_tensor_operand(op, attn_mask).dtype.name not in ("bool", "float32", query.dtype.name):
             raise RuntimeError(
                 f"{op}: the mask must be bool, float32 or {query.dtype.name}, got {attn_mask.dtype.name}"

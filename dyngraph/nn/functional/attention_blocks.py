@@ -1,8 +1,8 @@
-"""Attention over checked arguments: in one piece, or block by block in memory linear in the length."""
+"""Attention over checked arguments: by a kernel, in one piece, or block by block in memory linear in the length."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..._core.layout import broadcast_shapes
@@ -10,11 +10,13 @@ from ..._core.ops.arithmetic import where
 from ..._core.ops.creation import count_up
 from ..._core.ops.drawing import Philox, drop_elements
 from ..._core.ops.factories import zeros_like
+from ..._core.ops.fused import attention_kernel, has_fused_kernels
 from ..._core.tensor import Tensor, is_grad_enabled
 from ...autograd.function import Function
 from ...autograd.grad_mode import enable_grad
 from ...autograd.gradients import grad
 from ...random.generators import stream_for
+from .fusion import full_precision, fused_or_composed
 
 # The number of scores in a block: a CPU wants them in its cache, and a GPU wants enough work for each launch.
 # The thread count plays no part, since the blocks decide the order of sums and what dropout draws.
@@ -23,6 +25,24 @@ BLOCK_SCORES = {"cpu": 1 << 17, "cuda": 1 << 26}
 BLOCK_ROWS = 64
 
 _ALL = slice(None)
+
+# A generator's key, and the number of a draw.
+Draw = Sequence[int]
+
+
+def _take_draws(like: Tensor, count: int) -> tuple[int, int]:
+    """The first of so many draws, which backward can then repeat."""
+    if not count:
+        return 0, 0
+    stream = stream_for("attention", like, None)
+    stream.counter += count
+    return stream.key, stream.counter - count
+
+
+def _stream_at(key: int, counter: int) -> Philox:
+    stream = Philox()
+    stream.key, stream.counter = key, counter
+    return stream
 
 
 def visible_keys(first: int, rows: int, columns: int, like: Tensor) -> Tensor:
@@ -44,7 +64,7 @@ def attention_weights(query: Tensor, keys: Tensor, mask: Tensor | None, causal: 
         if causal and first < columns:
             # The keys before the first query are seen by all.
             corner = scores[..., first:] if first else scores
-            corner.add_(as_bias(visible_keys(0, rows, columns - first, scores), scores))
+            corner.masked_fill_(~visible_keys(0, rows, columns - first, scores), -math.inf)
         return scores.softmax(-1)
     bias = as_bias(mask, scores)
     if causal:
@@ -96,18 +116,13 @@ class Plan:
             for first in range(0, length, rows)
         ]
         self.batch, self.causal, self.p = batch, causal, p
-        if p:
-            stream = stream_for("attention", query, None)
-            self.seed, self.first_draw = stream.key, stream.counter
-            stream.counter += len(self.blocks)
+        self.seed, self.first_draw = _take_draws(query, len(self.blocks) if p else 0)
 
     def weights(self, number: int, query: Tensor, keys: Tensor, mask: Tensor | None) -> Tensor:
         weights = attention_weights(query, keys, mask, self.causal, self.blocks[number].rows.start)
         if not self.p:
             return weights
-        stream = Philox()
-        stream.key, stream.counter = self.seed, self.first_draw + number
-        return drop_elements("attention", weights, self.p, stream)
+        return drop_elements("attention", weights, self.p, _stream_at(self.seed, self.first_draw + number))
 
 
 class BlockedAttention(Function):
@@ -152,23 +167,61 @@ def _summed_to(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
     return tensor.sum([dim for dim, size in enumerate(padded) if size == 1], keepdim=True).view(shape)
 
 
+def _composed(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, p: float, scale: float, draw: Draw
+) -> tuple[Tensor, Tensor]:
+    weights = attention_weights(query * scale, key.mT, mask, causal)
+    if p:
+        weights = drop_elements("attention", weights, p, _stream_at(*draw))
+    return weights @ value, weights
+
+
+class FusedAttention(Function):
+    """The back end's own kernel, for a mask that needs no gradient. It saves no weights either."""
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, options: Any) -> Any:
+        ctx.options = options
+        ctx.save_for_backward(query, key, value, bias)
+        return attention_kernel(query, key, value, bias, None, *options)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        query, key, value, bias = ctx.saved_tensors
+        _, causal, scale, p, *draw = ctx.options
+        found = fused_or_composed(
+            lambda: attention_kernel(query, key, value, bias, gradient, *ctx.options),
+            lambda q, k, v: _composed(q, k, v, bias, causal, p, scale, draw)[:1],
+            (query, key, value),
+            ctx.needs_input_grad[:3],
+            (gradient,),
+        )
+        return *found, None, None
+
+
 def attend(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, p: float, scale: float, keep: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The output and, with `keep`, the weights. Half-precision operands are computed in float32."""
     if query.element_size() == 2:
-        output, kept = attend(query.float(), key.float(), value.float(), mask, causal, p, scale, keep)
+        with full_precision(query):
+            output, kept = attend(query.float(), key.float(), value.float(), mask, causal, p, scale, keep)
         return output.to(query.dtype), None if kept is None else kept.to(query.dtype)
     batch, length = query.shape[:-2], query.size(-2)
-    query = query * scale
     if not batch == key.shape[:-2] == value.shape[:-2]:
         batch = broadcast_shapes(batch, key.shape[:-2], value.shape[:-2])
         query = query.expand(*batch, -1, -1)
+    recording = is_grad_enabled()
+    learned_mask = mask is not None and mask.requires_grad and recording
+    if has_fused_kernels(query) and not (keep or learned_mask) and query.numel() and value.numel():
+        bias = None if mask is None else as_bias(mask, query).to(query.dtype)
+        options = (tuple(batch), causal, scale, p, *_take_draws(query, 1 if p else 0))
+        if recording:
+            return FusedAttention.apply(query, key, value, bias, options), None
+        return attention_kernel(query, key, value, bias, None, *options), None
     scores = math.prod(batch) * length * key.size(-2)
     if not keep and length > BLOCK_ROWS and scores > 4 * BLOCK_SCORES[query.device.type]:
         plan = Plan(tuple(batch), query, key.mT, causal, p)
-        return BlockedAttention.apply(query, key.mT.contiguous(), value, mask, plan), None
-    weights = attention_weights(query, key.mT, mask, causal)
-    if p:
-        weights = drop_elements("attention", weights, p, stream_for("attention", weights, None))
-    return weights @ value, weights if keep else None
+        return BlockedAttention.apply(query * scale, key.mT.contiguous(), value, mask, plan), None
+    output, weights = _composed(query, key, value, mask, causal, p, scale, _take_draws(query, 1 if p else 0))
+    return output, weights if keep else None

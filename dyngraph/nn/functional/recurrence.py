@@ -1,12 +1,20 @@
 """The arithmetic of recurrent cells, and the loop that runs one over a sequence."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from ..._core.ops.autocasting import autocast
+from ..._core.ops.factories import empty_like
+from ..._core.ops.fused import has_fused_kernels, recurrence_kernel
 from ..._core.ops.joining import cat
 from ..._core.ops.pointwise import OPERATIONS
 from ..._core.ops.products import linear
 from ..._core.tensor import Tensor
+from ...autograd.function import Function
+from .fusion import full_precision, fused_or_composed
+
+# From here on, packing the recurrent weight pays.
+FUSED_STEPS = 3
 
 # The hidden state and, in an LSTM, the cell state.
 State: TypeAlias = tuple[Tensor, ...]
@@ -40,6 +48,7 @@ def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
 class Cell(NamedTuple):
     """A kind of cell. Its step takes the products of the input and of the hidden state, and the old state."""
 
+    kind: str
     step: Callable[[Tensor, Tensor, State], State]
     gates: int
     states: int
@@ -47,14 +56,14 @@ class Cell(NamedTuple):
 
 
 CELLS = {
-    "RNN_TANH": Cell(_tanh_step, 1, 1, True),
-    "RNN_RELU": Cell(_relu_step, 1, 1, True),
-    "GRU": Cell(_gru_step, 3, 1, False),
-    "LSTM": Cell(_lstm_step, 4, 2, True),
+    "RNN_TANH": Cell("RNN_TANH", _tanh_step, 1, 1, True),
+    "RNN_RELU": Cell("RNN_RELU", _relu_step, 1, 1, True),
+    "GRU": Cell("GRU", _gru_step, 3, 1, False),
+    "LSTM": Cell("LSTM", _lstm_step, 4, 2, True),
 }
 
 
-def scan(
+def _stepwise(
     cell: Cell,
     rows: Tensor,
     sizes: list[int],
@@ -66,7 +75,6 @@ def scan(
     bias_hh: Tensor | None = None,
     weight_hr: Tensor | None = None,
 ) -> tuple[Tensor, State]:
-    """Run a cell over packed rows, `sizes[t]` of them at step t. Returns packed outputs and the last state."""
     if cell.adds_products and bias_ih is not None and bias_hh is not None:
         bias_ih, bias_hh = bias_ih + bias_hh, None
     steps = linear(rows, weight_ih, bias_ih).split(sizes)
@@ -88,3 +96,95 @@ def scan(
     if finished:
         state = tuple(map(cat, zip(state, *reversed(finished), strict=True)))
     return cat(outputs[::-1] if reverse else outputs), state
+
+
+class FusedScan(Function):
+    """`_stepwise` by the back end's kernel. Each weight's gradient is one product over all steps."""
+
+    @staticmethod
+    def forward(ctx: Any, plan: tuple[Cell, list[int], bool], *inputs: Any) -> tuple[Tensor, ...]:
+        cell, sizes, reverse = ctx.plan = plan
+        rows, weight_ih, weight_hh, bias_ih, bias_hh, *initial = inputs
+        width, bias, late_bias = weight_hh.size(1), bias_ih, None
+        if bias_hh is not None:
+            bias = bias_ih + bias_hh
+            if not cell.adds_products:
+                late_bias = bias_hh[-width:].contiguous()
+                bias[-width:] = bias_ih[-width:]
+        gates = linear(rows, weight_ih, bias)
+        previous, outputs = gates.new_empty(len(gates), width), gates.new_empty(len(gates), width)
+        memory = empty_like(previous) if cell.gates > 1 else previous
+        state = [part.clone() for part in initial]
+        arrays = gates, previous, memory, outputs, state[0], state[-1]
+        recurrence_kernel(cell.kind, sizes, reverse, weight_hh, late_bias, *arrays)
+        ctx.save_for_backward(gates, previous, memory, *inputs)
+        return outputs, *state
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        cell, sizes, reverse = ctx.plan
+        gates, previous, memory, *inputs = ctx.saved_tensors
+        needed = ctx.needs_input_grad[1:]
+
+        def fused() -> list[Tensor | None]:
+            rows, weight_ih, weight_hh = inputs[:3]
+            d_state, d_gates = [part.clone() for part in gradients[1:]], empty_like(gates)
+            d_memory = memory if cell.adds_products else empty_like(memory)
+            arrays = gates, previous, memory, gradients[0].contiguous(), d_state[0], d_state[-1], d_gates, d_memory
+            recurrence_kernel(cell.kind, sizes, reverse, weight_hh, None, *arrays)
+            d_hidden = d_gates if cell.adds_products else cat([d_gates[:, : -memory.size(1)], d_memory], 1)
+            d_bias = d_gates.sum(0) if needed[3] or needed[4] else None
+            return [
+                d_gates @ weight_ih if needed[0] else None,
+                d_gates.T @ rows if needed[1] else None,
+                d_hidden.T @ previous if needed[2] else None,
+                d_bias,
+                d_hidden.sum(0) if needed[4] and d_hidden is not d_gates else d_bias,
+                *d_state,
+            ]
+
+        def composed(rows: Tensor, *others: Any) -> tuple[Tensor, ...]:
+            outputs, state = _stepwise(cell, rows, sizes, others[4:], reverse, *others[:4])
+            return outputs, *state
+
+        return None, *fused_or_composed(fused, composed, inputs, needed, gradients)
+
+
+def scan(
+    cell: Cell, rows: Tensor, sizes: list[int], initial: State, reverse: bool, **weights: Any
+) -> tuple[Tensor, State]:
+    """Run a cell over packed rows, `sizes[t]` of them at step t. Returns packed outputs and the last state."""
+    names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    inputs = [autocast("rnn", each) for each in (rows, *map(weights.get, names), *initial)]
+    rows, dtype = inputs[0], inputs[0].dtype
+    if (
+        not has_fused_kernels(rows)
+        or len(sizes) < FUSED_STEPS
+        or "weight_hr" in weights
+        or not (rows.is_floating_point() and len(rows))
+        or not _fit(cell, sizes, *inputs)
+    ):
+        return _stepwise(cell, rows, sizes, tuple(inputs[5:]), reverse, **weights)
+    if rows.element_size() == 2:
+        inputs = [each if each is None else each.float() for each in inputs]
+    with full_precision(rows):
+        results = FusedScan.apply((cell, sizes, reverse), *inputs)
+    return results[0].to(dtype), tuple(part.to(dtype) for part in results[1:])
+
+
+def _fit(cell: Cell, sizes: list[int], rows: Tensor, weight_ih: Tensor, weight_hh: Tensor, *others: Any) -> bool:
+    """Whether the kernel may trust the operands. A user can replace any of them; `_stepwise` then says what is off."""
+    width = weight_hh.size(-1)
+    gates, biases, state = cell.gates * width, others[:2], others[2:]
+    return (
+        weight_hh.shape == (gates, width)
+        and weight_ih.shape[:-1] == (gates,)
+        and (
+            all(each is None for each in biases) or all(each is not None and each.shape == (gates,) for each in biases)
+        )
+        and all(part.shape == (max(sizes), width) for part in state)
+        and all(each is None or each.dtype is rows.dtype for each in (weight_ih, weight_hh, *others))
+        and width > 0
+        and min(sizes) >= 0
+        and sum(sizes) == len(rows)
+    )

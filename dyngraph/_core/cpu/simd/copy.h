@@ -1,17 +1,36 @@
 // Casts and strided copies.
 #pragma once
+#include <type_traits>
+
 #include "../../scalar/casts.h"
 #include "table.h"
 #include "vector.h"
 
 namespace {
 
+// Returns how many elements an instruction has converted.
+template <class To, class From>
+DG_INLINE int64_t cast_vectors(To* to, const From* from, int64_t n) {
+    int64_t i = 0;
+#if defined(__F16C__)
+    if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half>)
+        for (; i + 8 <= n; i += 8) _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(from + i))));
+    if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>)
+        for (; i + 8 <= n; i += 8) _mm_storeu_si128((__m128i*)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps(from + i), 0));
+#endif
+    return i;
+}
+
 template <class To, class From>
 void cast_loop(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n) {
     To* __restrict to = (To*)out;
     const From* __restrict from = (const From*)source;
     if (out_step == 1 && source_step == 1) {
-        for (int64_t i = 0; i < n; i++) to[i] = cast<To>(from[i]);
+        for (int64_t i = cast_vectors(to, from, n); i < n; i++) to[i] = cast<To>(from[i]);
+    } else if (std::is_same_v<To, From> && out_step == 1 && source_step == -1) {
+        for (int64_t i = 0; i < n; i++) to[i] = cast<To>(from[-i]);
+    } else if (std::is_same_v<To, From> && out_step == 1 && source_step == 2) {
+        for (int64_t i = 0; i < n; i++) to[i] = cast<To>(from[2 * i]);
     } else if (out_step == 1 && source_step == 0) {
         To value = cast<To>(*from);
         for (int64_t i = 0; i < n; i++) to[i] = value;
@@ -82,6 +101,9 @@ void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* sou
                 transpose_square(to + i * out_row + j, out_row, from + j * column + i, column);
             }
         }
+    } else if (columns < 4 && rows > columns) {
+        for (int64_t j = 0; j < columns; j++)
+            for (int64_t i = 0; i < rows; i++) to[i * out_row + j * out_column] = from[i * row + j * column];
     } else {
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < columns; j++) to[i * out_row + j * out_column] = from[i * row + j * column];

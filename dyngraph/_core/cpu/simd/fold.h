@@ -1,5 +1,7 @@
 // Reductions. Floats accumulate in double over a fixed number of lanes, so no register width shows in a result.
 #pragma once
+#include <type_traits>
+
 #include "../../scalar/folds.h"
 #include "table.h"
 #include "vector.h"
@@ -9,7 +11,7 @@ namespace {
 constexpr int LANES = 16;
 
 // Joins term(0) to term(n - 1), for n > 0: whole groups lane by lane, the lanes in a tree, then the rest in order.
-template <class Rule, class Term>
+template <class Rule, int LANES = LANES, class Term>
 DG_INLINE auto fold_terms(int64_t n, Term term) {
     using A = decltype(term(0));
     A total = term(0);
@@ -19,7 +21,7 @@ DG_INLINE auto fold_terms(int64_t n, Term term) {
         for (int lane = 0; lane < LANES; lane++) lanes[lane] = term(lane);
         for (i = LANES; i + LANES <= n; i += LANES) {
             // Left as a loop, this vectorises; unrolled first, it often does not.
-            _Pragma("GCC unroll 4")
+            _Pragma("GCC unroll 8")
             for (int lane = 0; lane < LANES; lane++) lanes[lane] = Rule::join(lanes[lane], term(i + lane));
         }
         DG_UNROLL
@@ -48,7 +50,10 @@ void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, in
     A* __restrict total = (A*)totals;
     const T* __restrict x = (const T*)data;
     if (columns == 1) {
-        A part = fold_terms<Rule>(rows, [&](int64_t i) { return Rule::term(A(x[i])); });
+        // An extreme needs no wider type. Twice the lanes keep the adders busy on a long line.
+        using Term = std::conditional_t<std::is_same_v<Rule, Maximum> || std::is_same_v<Rule, Minimum>, T, A>;
+        auto term = [&](int64_t i) { return Rule::term(Term(x[i])); };
+        A part = rows < 16 * LANES ? fold_terms<Rule>(rows, term) : fold_terms<Rule, 2 * LANES>(rows, term);
         *total = first ? part : Rule::join(*total, part);
         return;
     }

@@ -3,12 +3,15 @@
 #include <Python.h>
 
 #include "../../scalar/functions.h"
+#include "cell.h"
 #include "draw.h"
 #include "norm.h"
 #include "order.h"
 #include "pool.h"
 #include "softmax.h"
+#include "sort.h"
 #include "tile.h"
+#include "winograd.h"
 // Generated from the tables in formulas.py and updates.py.
 #include "table_loops.h"
 
@@ -19,7 +22,9 @@ void install_products(Loops* loops) {
     loops->vector_lanes = VECTOR_BYTES / sizeof(T);
     loops->tile_rows = TILE_ROWS;
     loops->tile_columns = TILE_VECTORS * loops->vector_lanes;
-    loops->tile = multiply_any_tile<T>;
+    loops->tile = multiply_tiles<T>;
+    loops->lanewise_tile = multiply_rows<T, LANEWISE>;
+    loops->sweep = multiply_sweep<T>;
     loops->dots = multiply_dots<T>;
     loops->copy_matrix = copy_matrix<T>;
 }
@@ -46,6 +51,10 @@ void install_floats(Loops* loops) {
     loops->update = UPDATES<T>;
     loops->softmax = softmax_row<T>;
     loops->softmax_gradient = softmax_gradient_row<T>;
+    loops->softmax_columns = softmax_columns<T>;
+    loops->attention_weights = attention_weights<T>;
+    loops->attention_gradient = attention_gradient<T>;
+    install_cells<T, Tanh, Relu, Gru, Lstm>(loops);
     loops->cross_entropy = cross_entropy_row<T>;
     loops->cross_entropy_gradient = cross_entropy_gradient_row<T>;
     loops->moments = moments<T>;
@@ -64,6 +73,7 @@ void install_floats(Loops* loops) {
 
 void install(Loops* float32, Loops* float64, Loops* int64) {
     install_floats<float>(float32);
+    install_transforms(float32);
 #if defined(DG_PORTABLE)
     install_floats<double>(float64);
     install_numbers<i64>(int64);

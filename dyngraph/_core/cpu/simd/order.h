@@ -1,4 +1,4 @@
-// Loops that go through one line of elements in order: searching, sorting, running sums and scattered sums.
+// Loops that go through one line of elements in order: searching, running sums and scattered sums.
 #pragma once
 #include "fold.h"
 
@@ -11,44 +11,30 @@ int64_t find_extreme(const char* source, int64_t n, bool largest) {
     auto term = [&](int64_t i) { return x[i]; };
     T best = largest ? fold_terms<Maximum>(n, term) : fold_terms<Minimum>(n, term);
     int64_t i = 0;
+    for (; i + 2 * LANES < n; i += 2 * LANES) {
+        int found = 0;
+        for (int lane = 0; lane < 2 * LANES; lane++) found |= (x[i + lane] == best) | (x[i + lane] != x[i + lane]);
+        if (found) break;
+    }
     while (i < n - 1 && x[i] != best && x[i] == x[i]) i++;
     return i;
 }
 
-// A stable merge sort. The scratch holds 32 bytes an element.
-template <class T>
-void argsort(int64_t* order, const char* source, int64_t n, bool descending, char* scratch) {
-    struct Item {
-        T key;
-        int64_t position;
-    };
-    Item* from = (Item*)scratch;
-    Item* to = from + n;
-    for (int64_t i = 0; i < n; i++) from[i] = {((const T*)source)[i], i};
-    for (int64_t run = 1; run < n; run *= 2) {
-        for (int64_t begin = 0; begin < n; begin += 2 * run) {
-            const int64_t middle = math::at_most(begin + run, n), end = math::at_most(begin + 2 * run, n);
-            int64_t left = begin, right = middle, next = begin;
-            while (left < middle && right < end) {
-                bool overtakes = descending ? before(from[left].key, from[right].key) : before(from[right].key, from[left].key);
-                to[next++] = from[overtakes ? right : left];
-                right += overtakes;
-                left += !overtakes;
-            }
-            while (left < middle) to[next++] = from[left++];
-            while (right < end) to[next++] = from[right++];
-        }
-        Item* merged = to;
-        to = from;
-        from = merged;
-    }
-    for (int64_t i = 0; i < n; i++) order[i] = from[i].position;
-}
-
+// Four elements are added among themselves first, so only one addition in four waits for the running total.
 template <class T>
 void cumsum(char* out, const char* source, int64_t n) {
-    typename TotalOf<T>::type total = 0;
-    for (int64_t i = 0; i < n; i++) ((T*)out)[i] = T(total += ((const T*)source)[i]);
+    using A = typename TotalOf<T>::type;
+    T* y = (T*)out;
+    const T* x = (const T*)source;
+    A total = 0;
+    int64_t i = 0;
+    for (; sizeof(T) == 4 && i + 4 <= n; i += 4) {
+        const A one = x[i], two = one + x[i + 1], three = two + x[i + 2], four = three + x[i + 3];
+        const Vector<A, 32> sums = Vector<A, 32>{one, two, three, four} + total;
+        store(y + i, __builtin_convertvector(sums, Vector<T, 4 * sizeof(T)>));
+        total += four;
+    }
+    for (; i < n; i++) y[i] = T(total += x[i]);
 }
 
 template <class T>
@@ -56,18 +42,30 @@ void search(int64_t* out, const char* sorted, int64_t length, const char* values
     for (int64_t i = 0; i < n; i++) out[i] = insertion_point((const T*)sorted, length, ((const T*)values)[i], right);
 }
 
-// Adds n runs of `width` elements to the places that their indices name.
+template <class A, class T>
+DG_INLINE void scatter_into(A* __restrict rows, int64_t row_step, const T* __restrict x, const Scatter job) {
+    auto each = [&](auto add) {
+        for (int64_t i = 0; i < job.count; i++) {
+            const u64 row = job.index[i * job.index_step] - job.low;
+            if (row < u64(job.high - job.low)) add(rows + row * row_step, x + i * job.step);
+        }
+    };
+    if (job.width == 1) return each([](A* to, const T* from) { *to += *from; });
+    each([&](A* __restrict to, const T* __restrict from) {
+        for (int64_t j = 0; j < job.width; j++) to[j] += from[j];
+    });
+}
+
 template <class T>
-void scatter_add(char* out, int64_t out_step, const int64_t* index, int64_t index_step, const char* source,
-                 int64_t source_step, int64_t n, int64_t width) {
-    T* __restrict y = (T*)out;
-    const T* __restrict x = (const T*)source;
-    if (width == 1) {
-        for (int64_t i = 0; i < n; i++) y[index[i * index_step] * out_step] += x[i * source_step];
-        return;
-    }
-    for (int64_t i = 0; i < n; i++)
-        for (int64_t j = 0; j < width; j++) y[index[i * index_step] * out_step + j] += x[i * source_step + j];
+void scatter_add(const Scatter* job) {
+    T* table = (T*)job->table + job->low * job->step;
+    if (!job->totals) return scatter_into(table, job->step, (const T*)job->source, *job);
+    const int64_t rows = job->high - job->low, width = job->width;
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < width; j++) job->totals[i * width + j] = table[i * job->step + j];
+    scatter_into(job->totals, width, (const T*)job->source, *job);
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < width; j++) table[i * job->step + j] = T(job->totals[i * width + j]);
 }
 
 }  // namespace

@@ -4,16 +4,17 @@
 
 #include "../../scalar/spans.h"
 
-enum { DG_DTYPES = 10, DG_REDUCTIONS = 6, DG_DISTRIBUTIONS = 5 };
+// A product is summed in chains of DG_CHAIN terms, on every CPU. Changing that changes results.
+enum { DG_CHAIN = 256, DG_DTYPES = 10, DG_REDUCTIONS = 6, DG_DISTRIBUTIONS = 5 };
 
-// c = initial + a b for one register tile. Offsets and steps count elements.
+// c = initial + a b for a block of any size, a register tile at a time. Offsets and steps count elements.
 struct Tile {
     const char* a;
     const int64_t* row_offsets;    // where each row of a starts; null means row * a_row
     const int64_t* depth_offsets;  // where each k lies within a row; null means k * a_depth
     int64_t a_row, a_depth;
     const char* b;  // whole vectors must be readable
-    int64_t b_step;
+    int64_t b_step, b_panel;  // to the next k, and to the next tile_columns columns
     char* c;
     int64_t c_step;
     const char* initial;  // may be null, a bias with step 0, or c
@@ -21,10 +22,34 @@ struct Tile {
     int64_t rows, columns, depth;
 };
 
+// One of Winograd's transforms, between a square of points and 36 coefficients. Each is a run of `lanes` channels.
+struct Transform {
+    char* points[36];
+    char* coefficients;
+    int64_t step, lanes;
+    int64_t repeats, points_step, coefficients_step;
+    const char* bias;  // for the output only; may be null
+};
+
+// Some columns of one row of a `Recurrence`. The gates lie `width` apart.
+struct CellRow {
+    char *gates, *previous, *memory, *outputs, *hidden, *cell, *gates_gradient, *memory_gradient;
+    int64_t width, columns;
+};
+
 struct Plane {
     const Span* spans[3];
     int64_t input[3], output[3], dilation[3];
     double divisor;  // 0 means the product of the spans' shares
+};
+
+// Adds `count` runs of `width` elements to the rows that their indices name, if those lie in [low, high).
+struct Scatter {
+    char* table;
+    const char* source;
+    const int64_t* index;
+    int64_t step, index_step, count, width, low, high;
+    double* totals;  // null, or room to add up those rows in float64
 };
 
 struct Drawing {
@@ -52,10 +77,18 @@ struct Loops {
 
     int64_t tile_rows, tile_columns, vector_lanes;
     void (*tile)(const Tile*);
+    void (*lanewise_tile)(const Tile*);
     void (*dots)(const Tile*);
+    void (*sweep)(const Tile*);
+    void (*transform[5])(const Transform*);
+    void (*cell_forward[4])(const CellRow*);
+    void (*cell_backward[4])(const CellRow*);
+    void (*attention_weights)(char* scores, const char* bias, double scale, int64_t visible, int64_t n);
+    void (*attention_gradient)(char* g, const char* weights, double scale, int64_t n);
 
     void (*softmax)(char* y, const char* x, int64_t n, bool logarithm);
     void (*softmax_gradient)(char* dx, const char* g, const char* y, int64_t n, bool logarithm);
+    void (*softmax_columns)(char* out, const char* g, const char* x, int64_t rows, int64_t step, int64_t n, bool logarithm);
     void (*cross_entropy)(char* loss, double* stats, const char* x, int64_t target, int64_t n);
     void (*cross_entropy_gradient)(char* dx, const char* g, const double* stats, const char* x, int64_t target, int64_t n);
     void (*moments)(double* stats, const char* x, int64_t rows, int64_t row_step, int64_t n);
@@ -75,11 +108,10 @@ struct Loops {
     void (*dropout)(char* y, const char* x, const Drawing* drawing, int64_t begin, int64_t n);
 
     int64_t (*extreme)(const char* x, int64_t n, bool largest);
-    void (*argsort)(int64_t* order, const char* x, int64_t n, bool descending, char* scratch);
+    void (*argsort)(int64_t* order, int64_t wanted, const char* x, int64_t n, bool descending, char* scratch);
     void (*cumsum)(char* y, const char* x, int64_t n);
     void (*search)(int64_t* out, const char* sorted, int64_t length, const char* values, int64_t n, bool right);
-    void (*scatter_add)(char* out, int64_t out_step, const int64_t* index, int64_t index_step, const char* source,
-                        int64_t source_step, int64_t n, int64_t width);
+    void (*scatter_add)(const Scatter*);
 };
 
 // An instruction set's module overwrites the entries that it has loops for.

@@ -6,39 +6,48 @@
 
 namespace {
 
+// How a tile finds an element of a: by steps or by tables of offsets. Or each lane has an element of its own there.
+enum Access { STRIDED, INDEXED, LANEWISE };
+
+// Where one call of `multiply_tile` works, within the block.
+struct Place {
+    int64_t row, rows, column, columns, start, depth;
+};
+
 // Each element is one chain of multiply-adds in the order of k, so the tile's size does not show in the result.
-template <class T, int ROWS, int VECTORS, bool INDEXED>
-void multiply_tile(const Tile* tile) {
+template <class T, Access ACCESS, int ROWS, int VECTORS>
+DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* a, const T* b, int64_t column) {
     constexpr int WIDTH = VECTOR_BYTES / sizeof(T);
-    const T* a[ROWS];
+    T* c = (T*)tile->c + at.row * tile->c_step + column;
     Vector<T> sums[ROWS][VECTORS];
     DG_UNROLL
     for (int i = 0; i < ROWS; i++) {
-        a[i] = (const T*)tile->a + (INDEXED ? tile->row_offsets[i] : i * tile->a_row);
+        __builtin_prefetch(c + i * tile->c_step + VECTORS * WIDTH - 1, 1);
         DG_UNROLL
         for (int v = 0; v < VECTORS; v++) sums[i][v] = Vector<T>{};
     }
-    const T* b = (const T*)tile->b;
-    const int64_t* offsets = tile->depth_offsets;
-    const int64_t depth = tile->depth, b_step = tile->b_step, a_depth = tile->a_depth;
+    const int64_t* offsets = ACCESS == STRIDED ? nullptr : tile->depth_offsets + at.start;
+    const int64_t depth = at.depth, b_step = tile->b_step, a_depth = tile->a_depth;
     _Pragma("GCC unroll 2")
     for (int64_t k = 0; k < depth; k++, b += b_step) {
-        int64_t offset = INDEXED ? offsets[k] : k * a_depth;
+        int64_t offset = ACCESS == STRIDED ? k * a_depth : offsets[k];
         Vector<T> right[VECTORS];
         DG_UNROLL
         for (int v = 0; v < VECTORS; v++) right[v] = load(b + v * WIDTH);
         DG_UNROLL
         for (int i = 0; i < ROWS; i++) {
-            Vector<T> left = broadcast(a[i][offset]);
             DG_UNROLL
-            for (int v = 0; v < VECTORS; v++) sums[i][v] = multiply_add(left, right[v], sums[i][v]);
+            for (int v = 0; v < VECTORS; v++) {
+                Vector<T> left = ACCESS == LANEWISE ? load(a[i] + offset + v * WIDTH) : broadcast(a[i][offset]);
+                sums[i][v] = multiply_add(left, right[v], sums[i][v]);
+            }
         }
     }
 
-    T* c = (T*)tile->c;
-    const T* initial = (const T*)tile->initial;
-    const int64_t columns = tile->columns, c_step = tile->c_step, initial_step = tile->initial_step;
-    if (columns == VECTORS * WIDTH) {
+    const int64_t columns = tile->columns - column, c_step = tile->c_step;
+    const int64_t initial_step = at.start ? c_step : tile->initial_step;
+    const T* initial = at.start ? c : tile->initial ? (const T*)tile->initial + at.row * initial_step + column : nullptr;
+    if (columns >= VECTORS * WIDTH) {
         DG_UNROLL
         for (int i = 0; i < ROWS; i++) {
             DG_UNROLL
@@ -63,15 +72,99 @@ void multiply_tile(const Tile* tile) {
     }
 }
 
+template <class T, Access ACCESS, int ROWS, int VECTORS>
+__attribute__((noinline)) void multiply_panels(const Tile* tile, const Place& at) {
+    constexpr int PANEL = TILE_VECTORS * VECTOR_BYTES / sizeof(T);
+    const T* a[ROWS];
+    DG_UNROLL
+    for (int i = 0; i < ROWS; i++) {
+        int64_t row = at.row + i;
+        a[i] = (const T*)tile->a + (ACCESS == STRIDED ? row * tile->a_row + at.start * tile->a_depth : tile->row_offsets[row]);
+    }
+    const T* b = (const T*)tile->b + at.start * tile->b_step + at.column / PANEL * tile->b_panel;
+    for (int64_t column = at.column; column < at.column + at.columns; column += PANEL, b += tile->b_panel)
+        multiply_tile<T, ACCESS, ROWS, VECTORS>(tile, at, a, b, column);
+}
+
 // Picks the smallest tile that covers the rows and columns.
-template <class T, int ROWS = TILE_ROWS, int VECTORS = TILE_VECTORS>
-void multiply_any_tile(const Tile* tile) {
-    if constexpr (ROWS > 1)
-        if (tile->rows < ROWS) return multiply_any_tile<T, ROWS - 1, VECTORS>(tile);
+template <class T, Access ACCESS, int ROWS = TILE_ROWS, int VECTORS = TILE_VECTORS>
+DG_INLINE void multiply_any_tile(const Tile* tile, const Place& at) {
+    if constexpr (ROWS > 1 && VECTORS == TILE_VECTORS)
+        if (at.rows < ROWS) return multiply_any_tile<T, ACCESS, ROWS - 1, VECTORS>(tile, at);
     if constexpr (VECTORS > 1)
-        if (tile->columns * sizeof(T) <= (VECTORS - 1) * VECTOR_BYTES) return multiply_any_tile<T, ROWS, VECTORS - 1>(tile);
-    if (tile->depth_offsets) multiply_tile<T, ROWS, VECTORS, true>(tile);
-    else multiply_tile<T, ROWS, VECTORS, false>(tile);
+        if (at.columns * sizeof(T) <= (VECTORS - 1) * VECTOR_BYTES)
+            return multiply_any_tile<T, ACCESS, ROWS, VECTORS - 1>(tile, at);
+    multiply_panels<T, ACCESS, ROWS, VECTORS>(tile, at);
+}
+
+template <class T, Access ACCESS>
+void multiply_rows(const Tile* tile) {
+    constexpr int WIDTH = VECTOR_BYTES / sizeof(T), PANEL = TILE_VECTORS * WIDTH;
+    const int64_t wide = math::at_most(tile->columns, (tile->columns + WIDTH - 1) / PANEL * PANEL);
+    Place at;
+    for (at.row = 0; at.row < tile->rows; at.row += at.rows) {
+        // The last two tiles share their rows evenly, since a low tile waits for its own sums.
+        const int64_t left = tile->rows - at.row;
+        at.rows = left <= TILE_ROWS ? left : left < 2 * TILE_ROWS ? (left + 1) / 2 : TILE_ROWS;
+        for (at.start = 0; at.start == 0 || at.start < tile->depth; at.start += DG_CHAIN) {
+            at.depth = math::at_most<int64_t>(tile->depth - at.start, DG_CHAIN);
+            for (at.column = 0; at.column < tile->columns; at.column += at.columns) {
+                at.columns = at.column < wide ? wide : tile->columns - wide;
+                multiply_any_tile<T, ACCESS>(tile, at);
+            }
+        }
+    }
+}
+
+template <class T>
+void multiply_tiles(const Tile* tile) {
+    tile->depth_offsets ? multiply_rows<T, INDEXED>(tile) : multiply_rows<T, STRIDED>(tile);
+}
+
+// Goes on with the chains of one row of c, over DEPTH rows of b.
+template <class T, int DEPTH>
+DG_INLINE void sweep_rows(T* sums, const T* a, int64_t a_depth, const T* b, int64_t b_step, int64_t n) {
+    T left[DEPTH];
+    for (int k = 0; k < DEPTH; k++) left[k] = a[k * a_depth];
+    DG_INDEPENDENT
+    for (int64_t j = 0; j < n; j++) {
+        T sum = sums[j];
+        DG_UNROLL
+        for (int k = 0; k < DEPTH; k++) sum = multiply_add(left[k], b[k * b_step + j], sum);
+        sums[j] = sum;
+    }
+}
+
+// The tile's sums for a few rows against a large row-major b, which is read once and in the order of its memory.
+template <class T>
+void multiply_sweep(const Tile* tile) {
+    constexpr int64_t SUMS = 4096;
+    alignas(64) T sums[SUMS];
+    const int64_t strip = SUMS / tile->rows / 16 * 16;
+    for (int64_t column = 0; column < tile->columns; column += strip) {
+        const int64_t n = math::at_most(strip, tile->columns - column);
+        for (int64_t start = 0; start < tile->depth; start += DG_CHAIN) {
+            const int64_t end = math::at_most(start + DG_CHAIN, tile->depth);
+            for (int64_t i = 0; i < tile->rows; i++) __builtin_memset(sums + i * strip, 0, n * sizeof(T));
+            for (int64_t k = start; k < end; k += k + 8 <= end ? 8 : 1) {
+                const T* b = (const T*)tile->b + k * tile->b_step + column;
+                for (int64_t i = 0; i < tile->rows; i++) {
+                    const T* a = (const T*)tile->a + i * tile->a_row + k * tile->a_depth;
+                    // While the later rows work in the cache, the next rows of b are on their way.
+                    for (int64_t ahead = 8 + i; tile->rows > 1 && ahead < 16; ahead += tile->rows)
+                        for (int64_t j = 0; j < n; j += 64 / sizeof(T)) __builtin_prefetch(b + ahead * tile->b_step + j, 0, 2);
+                    if (k + 8 <= end) sweep_rows<T, 8>(sums + i * strip, a, tile->a_depth, b, tile->b_step, n);
+                    else sweep_rows<T, 1>(sums + i * strip, a, tile->a_depth, b, tile->b_step, n);
+                }
+            }
+            for (int64_t i = 0; i < tile->rows; i++) {
+                T* c = (T*)tile->c + i * tile->c_step + column;
+                const T* initial = start ? c : tile->initial ? (const T*)tile->initial + i * tile->initial_step + column : nullptr;
+                DG_INDEPENDENT
+                for (int64_t j = 0; j < n; j++) c[j] = initial ? sums[i * strip + j] + initial[j] : sums[i * strip + j];
+            }
+        }
+    }
 }
 
 // Dot products run over 32 bytes of lanes on every instruction set, then over the leftover elements in order.

@@ -13,6 +13,7 @@
 #else
 #define DG_INDEPENDENT _Pragma("GCC ivdep")
 #endif
+#define DG_LAMBDA __attribute__((always_inline))
 #define DG_UNROLL _Pragma("GCC unroll 32")
 
 namespace {

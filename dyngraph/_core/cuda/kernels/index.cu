@@ -1,4 +1,5 @@
 // Gather, and the scattered sum. Tensors are (outer, length or count, inner); `index` has the shape of `picked`.
+#include "folds.h"
 
 namespace {
 
@@ -45,9 +46,9 @@ DG_KERNEL add_sorted(T* table, const T* picked, const i64* all_keys, const i64* 
         const i64 key = keys[order[place]];
         if (key < 0 || (place > 0 && keys[order[place - 1]] == key)) continue;
         T* target = table + (slab * length + key) * inner + column;
-        T total = *target;
+        typename TotalOf<T>::type total = *target;
         for (; place < count && keys[order[place]] == key; place++) total += picked[(slab * count + order[place]) * inner + column];
-        *target = total;
+        *target = T(total);
     }
 }
 

@@ -1,0 +1,138 @@
+"""A recurrent cell over a whole sequence. The weight is packed once, and each thread keeps to its own hidden units."""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from ..backend cimport GRU_CELL, Recurrence, cpu
+from ..layout cimport ceil_div
+from .loops cimport LOOPS, CellRow, Loops, Tile
+from .memory cimport Scratch, new_scratch
+from .products cimport Matrix, Panels, multiply_packed, pack_panels, panel_bytes, panels_from, shifted, tile_of
+from .threads cimport parallel
+
+
+cdef struct Rows:
+    int64_t first, count
+
+
+cdef struct Job:
+    const Recurrence* run
+    Loops* loops
+    int64_t width, gates
+    char* panels  # for each panel of hidden units, its columns of every gate
+    bint backward
+    Rows step
+    Rows later  # backward: the step whose product is still to be sent back
+
+
+cdef inline Panels panel_of(const Job* job, int64_t panel) noexcept nogil:
+    cdef int64_t depth = job.gates * job.width
+    return Panels(job.panels + panel * panel_bytes(job.loops, depth, 1), depth)
+
+
+cdef inline Matrix part(const Job* job, char* array, int64_t gates, int64_t row, int64_t column) noexcept nogil:
+    return shifted(job.loops, Matrix(array, gates * job.width, 1), row, column)
+
+
+cdef void pack_weight(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>data
+    cdef int64_t panel, gate, lanes = job.loops.tile_columns
+    for panel in range(begin, end):
+        columns = min(lanes, job.width - panel * lanes)
+        for gate in range(job.gates):
+            to = panels_from(job.loops, panel_of(job, panel), gate * job.width, 0).data
+            if job.backward:
+                source = part(job, job.run.weight.data, 1, gate * job.width, panel * lanes).data
+                pack_panels(job.loops, to, source, job.width, 1, job.width, columns)
+            else:
+                source = part(job, job.run.weight.data, 1, gate * job.width + panel * lanes, 0).data
+                pack_panels(job.loops, to, source, 1, job.width, job.width, columns)
+
+
+cdef void run_cells(const Job* job, int64_t begin, int64_t end) noexcept nogil:
+    cdef const Recurrence* run = job.run
+    cdef CellRow cells
+    cdef int64_t row, column = begin * job.loops.tile_columns
+    cells.width = job.width
+    cells.columns = min(end * job.loops.tile_columns, job.width) - column
+    for row in range(job.step.count):
+        at = job.step.first + row
+        cells.gates = part(job, run.gates, job.gates, at, column).data
+        cells.gates_gradient = part(job, run.gates_gradient, job.gates, at, column).data
+        cells.previous = part(job, run.previous, 1, at, column).data
+        cells.memory = part(job, run.memory, 1, at, column).data
+        cells.memory_gradient = part(job, run.memory_gradient, 1, at, column).data
+        cells.outputs = part(job, run.outputs, 1, at, column).data
+        cells.hidden = part(job, run.hidden, 1, row, column).data
+        cells.cell = part(job, run.cell, 1, row, column).data
+        if job.backward:
+            job.loops.cell_backward[<int>run.kind](&cells)
+        else:
+            job.loops.cell_forward[<int>run.kind](&cells)
+
+
+cdef void step_forward(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>data
+    cdef const Recurrence* run = job.run
+    cdef Tile tile
+    cdef int64_t panel, gate, lanes = job.loops.tile_columns, row = job.step.first
+    for panel in range(begin, end):
+        for gate in range(job.gates):
+            tile = tile_of(
+                job.loops, part(job, run.gates, job.gates, row, gate * job.width + panel * lanes),
+                part(job, run.previous, 1, row, 0), panels_from(job.loops, panel_of(job, panel), gate * job.width, 0),
+                job.step.count, job.width, min(lanes, job.width - panel * lanes), True,
+            )
+            if run.kind == GRU_CELL and gate == 2:
+                tile.c, tile.c_step = part(job, run.memory, 1, row, panel * lanes).data, job.width
+                tile.initial = run.bias + panel * lanes * job.loops.itemsize if run.bias else <char*>NULL
+                tile.initial_step = 0
+            job.loops.tile(&tile)
+    run_cells(job, begin, end)
+
+
+cdef void step_backward(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>data
+    cdef const Recurrence* run = job.run
+    cdef int64_t panel, gate, lanes = job.loops.tile_columns
+    for panel in range(begin, end):
+        for gate in range(job.gates):
+            grad = part(job, run.gates_gradient, job.gates, job.later.first, gate * job.width)
+            if run.kind == GRU_CELL and gate == 2:
+                grad = part(job, run.memory_gradient, 1, job.later.first, 0)
+            multiply_packed(
+                job.loops, part(job, run.hidden, 1, 0, panel * lanes), grad,
+                panels_from(job.loops, panel_of(job, panel), gate * job.width, 0),
+                job.later.count, job.width, min(lanes, job.width - panel * lanes), True,
+            )
+    run_cells(job, begin, end)
+
+
+cdef int recur(const Recurrence* run, bint backward) except -1:
+    cdef Job job
+    job.run, job.loops, job.backward = run, LOOPS[run.weight.dtype], backward
+    job.width = run.weight.layout.shape.sizes[1]
+    job.gates = run.weight.layout.shape.sizes[0] // job.width
+    cdef int64_t step, rows = 0, panels = ceil_div(job.width, job.loops.tile_columns)
+    cdef Scratch memory = new_scratch(panels * panel_bytes(job.loops, job.gates * job.width, 1))
+    job.panels = memory.data
+    parallel(pack_weight, &job, panels, 0.3 * run.weight.layout.count, 0)
+
+    cdef bint downward = run.reverse != backward
+    cdef double row_cost = job.gates * job.width * (job.width * job.loops.itemsize / 160.0 + 1)
+    for step in range(run.steps):
+        rows += run.sizes[step]
+    job.step = Rows(rows if downward else 0, 0)
+    for step in range(run.steps + backward):
+        job.later = job.step
+        job.step.count = 0 if step == run.steps else run.sizes[run.steps - 1 - step if downward else step]
+        job.step.first += -job.step.count if downward else job.later.count
+        if not backward:
+            previous = part(&job, run.previous, 1, job.step.first, 0).data
+            memcpy(previous, run.hidden, job.step.count * job.width * job.loops.itemsize)
+        cost = (max(job.step.count, job.later.count) + 2) * row_cost
+        parallel(step_backward if backward else step_forward, &job, panels, cost, 0)
+    return 0
+
+
+cpu.recur = recur

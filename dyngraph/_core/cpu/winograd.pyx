@@ -1,0 +1,309 @@
+"""3x3 convolution in float32 by Winograd's F(4x4, 3x3): 36 matrix products, with a quarter of the multiplications.
+
+A tile is 4x4 output pixels, and a band is one row of an image's tiles. The input is transformed a slab of bands at a
+time. Each thread then takes a panel of output channels, whose weights it transforms in its own cache.
+"""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from ..dtypes cimport FLOAT32
+from ..layout cimport ceil_div, round_up
+from .loops cimport LOOPS, Loops, Transform
+from .memory cimport Scratch, new_scratch
+from .products cimport Matrix, Panels, multiply_packed, pack_panels
+from .threads cimport parallel
+
+cdef enum Kind:
+    IMAGE, FILTER, OUTPUT, OUTPUT_GRADIENT, FILTER_GRADIENT
+
+cdef enum:
+    MIN_CHANNELS = 16
+    SLAB_TILES = 256  # The weight's gradient is summed slab by slab, so changing this changes results.
+    BLOCK_TILES = 48  # that go through the products together
+    BLOCK_INPUTS = 48  # channels whose filters are transformed together
+    SKEW = 16  # elements between arrays, which would otherwise compete for the same sets of the cache
+
+
+cdef struct Job:
+    Loops* loops
+    const float* x
+    float* output  # or its gradient
+    int64_t inputs, outputs, height, width, output_height, output_width, top, left
+    int64_t across, down  # tiles
+    int64_t lanes  # output channels in a panel
+
+    int64_t first_band, bands, block_bands  # of the slab
+    float* slab  # (36, tiles, inputs)
+    int64_t tile_step, slab_step
+
+    const float* weight
+    int64_t output_step, input_step, tap_step
+    const float* bias
+    float* totals  # of the weight's gradient: (panels, inputs, 9, lanes)
+    bint finite
+
+
+cdef bint suits(const View* output, const View* weight, const Sliding* window) noexcept:
+    cdef const int64_t* sizes = &weight.layout.shape.sizes[0]
+    cdef int64_t height = output.layout.shape.sizes[3], width = output.layout.shape.sizes[4]
+    for axis in range(3):
+        if window.stride[axis] != 1 or window.dilation[axis] != 1 or window.size[axis] != (3 if axis else 1):
+            return False
+    return (
+        output.dtype == FLOAT32 and output.layout.contiguous
+        and output.layout.shape.sizes[2] == 1 and window.padding[0] == 0
+        and 0 <= window.padding[1] <= 2 and 0 <= window.padding[2] <= 2
+        and sizes[0] == 1 and min(sizes[1], sizes[2]) >= MIN_CHANNELS
+        and weight.layout.strides[4] == 3 * weight.layout.strides[5]
+        and round_up(height, 4) * round_up(width, 4) <= 2 * height * width
+    )
+
+
+cdef Scratch describe(Job* job, const View* output, const View* x, const Sliding* window):
+    """Returns the slab's memory."""
+    job.loops = LOOPS[<int>FLOAT32]
+    job.x, job.output = <float*>x.data, <float*>output.data
+    job.inputs, job.outputs = x.layout.shape.sizes[1], output.layout.shape.sizes[1]
+    job.height, job.width = x.layout.shape.sizes[3], x.layout.shape.sizes[4]
+    job.output_height, job.output_width = output.layout.shape.sizes[3], output.layout.shape.sizes[4]
+    job.top, job.left = window.padding[1], window.padding[2]
+    job.down, job.across = ceil_div(job.output_height, 4), ceil_div(job.output_width, 4)
+    job.lanes = job.loops.tile_columns
+    cdef int64_t all_bands = x.layout.shape.sizes[0] * job.down
+    job.first_band = 0
+    job.bands = ceil_div(all_bands, ceil_div(all_bands, max(1, SLAB_TILES // job.across)))
+    job.block_bands = max(1, BLOCK_TILES // job.across)
+    job.tile_step = round_up(job.inputs, SKEW) | SKEW
+    job.slab_step = job.bands * job.across * job.tile_step | SKEW
+    job.finite = True
+    cdef Scratch memory = new_scratch(4 * 36 * job.slab_step)
+    job.slab = <float*>memory.data
+    return memory
+
+
+cdef inline void aim(
+    Transform* transform, int side, float* pixels, int64_t rows, int64_t columns, int64_t step, int64_t top,
+    int64_t left, float* outside,
+) noexcept nogil:
+    """Point at a square of (rows, columns) pixels that lie `step` apart."""
+    cdef int64_t row, column
+    cdef bint inside
+    cdef char** point = &transform.points[0]
+    for row in range(top, top + side):
+        for column in range(left, left + side):
+            inside = 0 <= row < rows and 0 <= column < columns
+            point[0] = <char*>(pixels + (row * columns + column) * step if inside else outside)
+            point += 1
+
+
+cdef inline Transform new_transform(int64_t lanes, int64_t step) noexcept nogil:
+    cdef Transform transform
+    transform.lanes, transform.step = lanes, step
+    transform.bias = NULL
+    transform.repeats, transform.points_step, transform.coefficients_step = 1, 0, 0
+    return transform
+
+
+cdef void transform_input(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>data
+    cdef Transform transform = new_transform(job.inputs, job.slab_step)
+    cdef float* zeros = <float*>scratch
+    cdef float* pixels = zeros + job.tile_step
+    cdef int64_t band, tile, plane = job.height * job.width
+    memset(scratch, 0, 4 * job.tile_step * (1 + 6 * job.width if job.inputs % SKEW else 1))
+    for band in range(begin, end):
+        sample = (job.first_band + band) // job.down
+        top = (job.first_band + band) % job.down * 4 - job.top
+        first = max(top, 0)
+        rows = max(min(top + 6, job.height) - first, 0)
+        job.loops.copy_matrix(
+            <char*>pixels, job.tile_step, 1, <char*>(job.x + sample * job.inputs * plane + first * job.width), 1, plane,
+            rows * job.width, job.inputs,
+        )
+        for tile in range(job.across):
+            aim(&transform, 6, pixels, rows, job.width, job.tile_step, top - first, 4 * tile - job.left, zeros)
+            transform.coefficients = <char*>(job.slab + (band * job.across + tile) * job.tile_step)
+            job.loops.transform[<int>IMAGE](&transform)
+
+
+cdef int fill_slab(Job* job) except -1:
+    cdef double cost = 10.0 * job.bands * job.across * job.inputs
+    return parallel(transform_input, job, job.bands, cost, 4 * job.tile_step * (1 + 6 * job.width))
+
+
+cdef inline double product_cost(const Job* job) noexcept:
+    return 0.8 * (job.bands * job.across + 8) * job.inputs * job.outputs
+
+
+cdef bint move_band(
+    const Job* job, int64_t band, int64_t channel, float* coefficients, int64_t step, float* pixels, const float* bias,
+    Kind kind,
+) noexcept nogil:
+    """Write one panel of a band's OUTPUT, or read its OUTPUT_GRADIENT. Says whether what was written is finite."""
+    cdef Transform transform = new_transform(job.lanes, step)
+    cdef int64_t tile, plane = job.output_height * job.output_width, channels = min(job.lanes, job.outputs - channel)
+    cdef int64_t sample = (job.first_band + band) // job.down, top = (job.first_band + band) % job.down * 4
+    cdef int64_t rows = min(4, job.output_height - top), count = rows * job.output_width
+    cdef char* output = <char*>(job.output + (sample * job.outputs + channel) * plane + top * job.output_width)
+    cdef float* outside = pixels + 4 * job.output_width * job.lanes
+    transform.bias = <char*>bias
+    if kind == OUTPUT_GRADIENT:
+        pack_panels(job.loops, <char*>pixels, output, 1, plane, count, channels)
+        memset(outside, 0, 4 * job.lanes)
+    for tile in range(job.across):
+        aim(&transform, 4, pixels, rows, job.output_width, job.lanes, 0, 4 * tile, outside)
+        transform.coefficients = <char*>(coefficients + tile * job.lanes)
+        job.loops.transform[<int>kind](&transform)
+    if kind == OUTPUT:
+        job.loops.copy_matrix(output, plane, 1, <char*>pixels, 1, job.lanes, channels, count)
+    return kind != OUTPUT or job.loops.all_finite(<char*>pixels, count * job.lanes)
+
+
+cdef void move_filters(
+    const Job* job, float* filters, int64_t input_step, int64_t tap_step, float* coefficients, int64_t step,
+    int64_t inputs, Kind kind,
+) noexcept nogil:
+    cdef Transform transform = new_transform(job.lanes, step)
+    cdef int tap
+    for tap in range(9):
+        transform.points[tap] = <char*>(filters + tap * tap_step)
+    transform.coefficients = <char*>coefficients
+    transform.repeats, transform.points_step, transform.coefficients_step = inputs, input_step, job.lanes
+    job.loops.transform[<int>kind](&transform)
+
+
+cdef void transform_weights(
+    const Job* job, int64_t channel, float* coefficients, int64_t step, float* filters
+) noexcept nogil:
+    """One panel, as (36, inputs, lanes)."""
+    cdef int64_t first, index, channels = min(job.lanes, job.outputs - channel), size = 9 * job.lanes
+    # The input's gradient comes with the taps reversed, and the two channel dimensions swapped.
+    cdef int64_t last = 8 if job.tap_step < 0 else 0, tap_step = max(job.tap_step, -job.tap_step)
+    for block in range(ceil_div(job.inputs, BLOCK_INPUTS)):
+        first = block * BLOCK_INPUTS
+        inputs = min(<int64_t>BLOCK_INPUTS, job.inputs - first)
+        source = job.weight + channel * job.output_step + first * job.input_step + last * job.tap_step
+        run = inputs if job.input_step == 9 * tap_step else 1
+        for index in range(inputs // run):
+            pack_panels(
+                job.loops, <char*>(filters + index * size), <char*>(source + index * job.input_step),
+                tap_step, job.output_step, 9 * run, channels,
+            )
+        move_filters(
+            job, filters + last * job.lanes, size, -job.lanes if last else job.lanes, coefficients + first * job.lanes,
+            step, inputs, FILTER,
+        )
+
+
+cdef inline int64_t pixel_floats(const Job* job) noexcept nogil:
+    """Room for a band's pixels, or for a block of filters."""
+    return max(4 * job.output_width + 1, 9 * BLOCK_INPUTS) * job.lanes
+
+
+cdef inline int64_t step_for(const Job* job, int64_t rows) noexcept nogil:
+    """From one of 36 (rows, lanes) matrices to the next."""
+    return round_up(rows * job.lanes, SKEW) | SKEW
+
+
+cdef void convolve_blocks(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef int64_t unit, index, band, blocks = ceil_div(job.bands, job.block_bands)
+    cdef int64_t weight_step = step_for(job, job.inputs), product_step = step_for(job, job.block_bands * job.across)
+    cdef float* weights = <float*>scratch
+    cdef float* products = weights + 36 * weight_step
+    cdef float* pixels = products + 36 * product_step
+    cdef float* bias = pixels + pixel_floats(job) if job.bias else <float*>NULL
+    for unit in range(begin, end):
+        channel, first = unit // blocks * job.lanes, unit % blocks * job.block_bands
+        bands = min(job.block_bands, job.bands - first)
+        if unit == begin or first == 0:
+            transform_weights(job, channel, weights, weight_step, pixels)
+            if job.bias:
+                channels = min(job.lanes, job.outputs - channel)
+                pack_panels(job.loops, <char*>bias, <char*>(job.bias + channel), 0, 1, 1, channels)
+        for index in range(36):
+            multiply_packed(
+                job.loops, Matrix(<char*>(products + index * product_step), job.lanes, 1),
+                Matrix(<char*>(job.slab + index * job.slab_step + first * job.across * job.tile_step), job.tile_step, 1),
+                Panels(<char*>(weights + index * weight_step), job.inputs),
+                bands * job.across, job.inputs, job.lanes, False,
+            )
+        for band in range(bands):
+            tiles = products + band * job.across * job.lanes
+            if not move_band(job, first + band, channel, tiles, product_step, pixels, bias, OUTPUT):
+                job.finite = False
+
+
+cdef bint convolve(
+    const View* out, const View* x, const View* weight, const View* bias, const Sliding* window
+) except -1:
+    cdef Job job
+    _slab = describe(&job, out, x, window)
+    job.weight = <float*>weight.data
+    job.output_step, job.input_step = weight.layout.strides[1], weight.layout.strides[2]
+    job.tap_step = weight.layout.strides[5]
+    job.bias = <float*>NULL if bias == NULL else <float*>bias.data
+    cdef int64_t all_bands = out.layout.shape.sizes[0] * job.down, panels = ceil_div(job.outputs, job.lanes)
+    cdef int64_t floats = 36 * (step_for(&job, job.inputs) + step_for(&job, job.block_bands * job.across))
+    floats += pixel_floats(&job) + job.lanes
+    while job.bands and job.finite:
+        fill_slab(&job)
+        parallel(convolve_blocks, &job, panels * ceil_div(job.bands, job.block_bands), product_cost(&job), 4 * floats)
+        job.first_band += job.bands
+        job.bands = min(job.bands, all_bands - job.first_band)
+    return job.finite
+
+
+cdef void correlate_blocks(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>data
+    cdef int64_t unit, index, band, blocks = ceil_div(job.inputs, BLOCK_INPUTS), tiles = job.bands * job.across
+    cdef int64_t grad_step = step_for(job, tiles), product_step = step_for(job, BLOCK_INPUTS)
+    cdef float* grads = <float*>scratch
+    cdef float* products = grads + 36 * grad_step
+    cdef float* pixels = products + 36 * product_step
+    for unit in range(begin, end):
+        channel, first = unit // blocks * job.lanes, unit % blocks * BLOCK_INPUTS
+        inputs = min(<int64_t>BLOCK_INPUTS, job.inputs - first)
+        for band in range(job.bands if unit == begin or first == 0 else 0):
+            move_band(job, band, channel, grads + band * job.across * job.lanes, grad_step, pixels, NULL, OUTPUT_GRADIENT)
+        for index in range(36):
+            multiply_packed(
+                job.loops, Matrix(<char*>(products + index * product_step), job.lanes, 1),
+                Matrix(<char*>(job.slab + index * job.slab_step + first), 1, job.tile_step),
+                Panels(<char*>(grads + index * grad_step), tiles), inputs, tiles, job.lanes, False,
+            )
+        totals = job.totals + 9 * (channel * job.inputs + first * job.lanes)
+        if job.first_band == 0:
+            memset(totals, 0, 4 * 9 * inputs * job.lanes)
+        move_filters(job, totals, 9 * job.lanes, job.lanes, products, product_step, inputs, FILTER_GRADIENT)
+
+
+cdef void write_filters(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef int64_t panel, taps = 9 * job.inputs
+    for panel in range(begin, end):
+        first = panel * job.lanes * taps
+        job.loops.copy_matrix(
+            <char*>(job.weight + first), taps, 1, <char*>(job.totals + first), 1, job.lanes,
+            min(job.lanes, job.outputs - panel * job.lanes), taps,
+        )
+        if not job.loops.all_finite(<char*>(job.totals + first), job.lanes * taps):
+            job.finite = False
+
+
+cdef bint weight_gradient(const View* out, const View* x, const View* grad, const Sliding* window) except -1:
+    cdef Job job
+    _slab = describe(&job, grad, x, window)
+    cdef int64_t all_bands = grad.layout.shape.sizes[0] * job.down, panels = ceil_div(job.outputs, job.lanes)
+    cdef Scratch totals = new_scratch(4 * panels * job.lanes * 9 * job.inputs)
+    job.totals, job.weight = <float*>totals.data, <float*>out.data
+    cdef int64_t floats = 36 * (step_for(&job, job.bands * job.across) + step_for(&job, BLOCK_INPUTS))
+    floats += pixel_floats(&job)
+    while job.bands:
+        fill_slab(&job)
+        parallel(correlate_blocks, &job, panels * ceil_div(job.inputs, BLOCK_INPUTS), product_cost(&job), 4 * floats)
+        job.first_band += job.bands
+        job.bands = min(job.bands, all_bands - job.first_band)
+    parallel(write_filters, &job, panels, 0.4 * out.layout.count, 0)
+    return job.finite

@@ -1,0 +1,88 @@
+"""Unrecorded calls of the kernels that stand for attention and for a recurrent layer, where a back end has them.
+
+Callers have checked the shapes. All tensors are non-empty, and of one compute dtype.
+"""
+
+from libc.stdint cimport int64_t, uint64_t
+from libcpp.vector cimport vector
+
+from ..backend cimport Attention, CellKind, Recurrence, View
+from ..buffers cimport dense, surely_finite
+from ..layout cimport Shape, parse_shape
+from ..tensor cimport Tensor, check_devices, new_tensor, view_or_null
+
+# In the order of `CellKind`.
+cdef tuple CELL_KINDS = ("RNN_TANH", "RNN_RELU", "GRU", "LSTM")
+
+
+def has_fused_kernels(Tensor tensor not None):
+    return tensor.view.backend.attend != NULL and tensor.view.backend.recur != NULL
+
+
+def all_finite(Tensor tensor not None):
+    return surely_finite(tensor)
+
+
+cdef int check_operands(str op, Tensor first, tuple others) except -1:
+    cdef Tensor other
+    for other in others:
+        check_devices(op, first, other)
+        if other is not None and other.view.dtype != first.view.dtype:
+            raise RuntimeError(f"{op}: the dtypes must be the same, got {first.dtype.name} and {other.dtype.name}")
+    return 0
+
+
+cdef Tensor new_matrices(Tensor like, tuple batch, rows, columns):
+    cdef Shape shape
+    parse_shape("attention", (*batch, rows, columns), &shape)
+    return new_tensor(&shape, like.view.dtype, like.view.backend)
+
+
+def attention_kernel(
+    Tensor query not None, Tensor key not None, Tensor value not None, Tensor bias, Tensor grad, tuple batch,
+    bint causal, double scale, double p, uint64_t seed, uint64_t number,
+):
+    """The result or, given its gradient, those of the query, key and value, each with the whole batch."""
+    check_operands("attention", query, (key, value, bias, grad))
+    if bias is not None and (bias.size(-1) != key.size(-2) or bias.stride(-1) != 1):
+        bias = dense(bias.expand(*bias.shape[:-1], key.size(-2)), bias.view.dtype)
+    cdef Attention job
+    job.query, job.key, job.value, job.bias = &query.view, &key.view, &value.view, view_or_null(bias)
+    job.causal, job.scale = causal, scale
+    job.dropout.seed, job.dropout.number, job.dropout.reals[0] = seed, number, p
+    cdef Tensor result
+    if grad is None:
+        result = new_matrices(query, batch, query.size(-2), value.size(-1))
+        query.view.backend.attend(&result.view, &job)
+        return result
+    cdef list results = [new_matrices(query, batch, each.size(-2), each.size(-1)) for each in (query, key, value)]
+    cdef const View* views[3]
+    for index, result in enumerate(results):
+        views[index] = &result.view
+    query.view.backend.attend_gradient(views, &grad.view, &job)
+    return results
+
+
+cdef inline char* data_of(Tensor tensor) except? NULL:
+    if tensor is not None and not tensor.view.layout.contiguous:
+        raise RuntimeError(f"recurrence: expected a contiguous tensor, got strides {tensor.stride()}")
+    return <char*>NULL if tensor is None else tensor.view.data
+
+
+def recurrence_kernel(
+    str kind, vector[int64_t] sizes, bint reverse, Tensor weight not None, Tensor bias, Tensor gates not None,
+    Tensor previous not None, Tensor memory not None, Tensor outputs not None, Tensor hidden not None,
+    Tensor cell not None, Tensor gates_gradient=None, Tensor memory_gradient=None,
+):
+    """Run `Recurrence` of backend.pxd on these arrays: backward if it gets the last two."""
+    check_operands(kind, gates, (weight, bias, previous, memory, outputs, hidden, cell))
+    weight = dense(weight, weight.view.dtype)
+    cdef Recurrence job
+    job.kind, job.reverse = <CellKind><int>CELL_KINDS.index(kind), reverse
+    job.steps, job.sizes = sizes.size(), sizes.data()
+    job.weight, job.bias = &weight.view, data_of(bias)
+    job.gates, job.previous, job.memory = data_of(gates), data_of(previous), data_of(memory)
+    job.outputs, job.hidden, job.cell = data_of(outputs), data_of(hidden), data_of(cell)
+    job.gates_gradient = job.gates if gates_gradient is None else data_of(gates_gradient)
+    job.memory_gradient = job.memory if memory_gradient is None else data_of(memory_gradient)
+    gates.view.backend.recur(&job, gates_gradient is not None)

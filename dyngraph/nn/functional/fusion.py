@@ -1,0 +1,47 @@
+"""A kernel that stands for a composition of operations, which in turn gives the gradients that the kernel cannot."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ..._core.ops.autocasting import set_autocast
+from ..._core.ops.fused import all_finite
+from ..._core.tensor import Tensor, is_grad_enabled
+from ...autograd.grad_mode import enable_grad
+from ...autograd.gradients import grad
+
+
+@contextmanager
+def full_precision(like: Tensor) -> Iterator[None]:
+    """Autocast has had its say on the operands, and stays out of the parts."""
+    before = set_autocast(like.device.type, None)
+    try:
+        yield
+    finally:
+        set_autocast(like.device.type, before)
+
+
+def fused_or_composed(
+    fused: Callable[[], Sequence[Tensor | None]],
+    composed: Callable[..., Sequence[Tensor]],
+    inputs: Sequence[Tensor | None],
+    needed: Sequence[bool],
+    gradients: Sequence[Tensor],
+) -> Sequence[Tensor | None]:
+    """The inputs' gradients. The composition can be recorded, and keeps a NaN out of where its gradient is zero."""
+    recording = is_grad_enabled()
+    if not recording:
+        found = fused()
+        if all(each is None or all_finite(each) for each in found):
+            return found
+    with enable_grad():
+        # One tensor may be several inputs, and each must get only its own share.
+        sources: list[Any] = [
+            each if each is None or not need else each[...] if recording else each.detach().requires_grad_()
+            for each, need in zip(inputs, needed, strict=True)
+        ]
+        pairs = [pair for pair in zip(composed(*sources), gradients, strict=True) if pair[0].requires_grad]
+    wanted = [each for each, need in zip(sources, needed, strict=True) if need]
+    outputs, weights = zip(*pairs, strict=True)
+    results = iter(grad(outputs, wanted, weights, create_graph=recording, allow_unused=True))
+    return [next(results) if need else None for need in needed]
