@@ -421,9 +421,9 @@ ELSEWHERE = {
     "test_matrices.py": """det slogdet logdet inverse pinverse matrix_power matrix_exp cholesky cholesky_solve
         cholesky_inverse qr svd""",
     "ops/test_errors.py": "OutOfMemoryError",
-    "ops/test_objects.py": """as_subclass from_numpy numpy item tolist is_tensor Size broadcast_shapes device cpu cuda is_cuda
+    "ops/test_objects.py": """from_numpy numpy item tolist is_tensor Size broadcast_shapes device cpu cuda is_cuda
         shape size ndim dim ndimension numel nelement stride storage_offset data_ptr element_size is_contiguous
-        is_floating_point T mT""",
+        is_floating_point T mT as_subclass""",
     "autograd/test_backward.py": """backward grad grad_fn is_leaf requires_grad retain_grad retains_grad register_hook
         register_post_accumulate_grad_hook detach""",
     "autograd/test_in_place.py": "data",

@@ -72,15 +72,19 @@ def test_a_nan_reaches_only_the_pixels_whose_window_holds_it():
 @pytest.mark.parametrize(
     "image, filters, options",
     [
-        ((9, 37, 19, 21), (37, 1, 3, 3), dict(groups=37, padding=1)),
-        ((2, 5, 11, 9), (10, 1, 5, 3), dict(groups=5, stride=2, padding=(2, 0))),
-        ((2, 54, 10, 10), (72, 3, 3, 3), dict(groups=18, dilation=2, padding=3)),
-        ((3, 20, 300), (20, 1, 4), dict(groups=20, padding=3)),
-        ((1, 6, 5, 6, 7), (6, 1, 3, 2, 3), dict(groups=6, padding=1, stride=(1, 2, 3))),
-        ((1, 3, 20, 20), (3, 1, 17, 17), dict(groups=3, padding=8)),
+        ((9, 37, 19, 21), (37, 1, 3, 3), {"groups": 37, "padding": 1}),
+        ((2, 5, 11, 9), (10, 1, 5, 3), {"groups": 5, "stride": 2, "padding": (2, 0)}),
+        ((2, 54, 10, 10), (72, 3, 3, 3), {"groups": 18, "dilation": 2, "padding": 3}),
+        ((3, 20, 300), (20, 1, 4), {"groups": 20, "padding": 3}),
+        ((1, 6, 5, 6, 7), (6, 1, 3, 2, 3), {"groups": 6, "padding": 1, "stride": (1, 2, 3)}),
+        ((2, 9, 70, 23), (3, 9, 3, 5), {"padding": (0, 2), "dilation": (2, 1)}),
+        ((2, 66, 40, 9), (10, 33, 3, 3), {"groups": 2}),
+        ((2, 3, 41, 37), (20, 3, 7, 7), {"stride": 2, "padding": 3}),
+        ((3, 7, 1500), (1, 7, 1), {}),
+        ((1, 3, 20, 20), (3, 1, 17, 17), {"groups": 3, "padding": 8}),
     ],
 )
-def test_groups_of_few_channels(torch, image, filters, options):
+def test_convolutions_with_few_channels(torch, image, filters, options):
     def convolve(engine, *operands):
         return getattr(engine.nn.functional, f"conv{len(image) - 2}d")(*operands, **options)
 
@@ -157,3 +161,11 @@ def test_a_crowded_row_of_a_large_table_is_added_up_accurately():
     count = 200_000
     table = dg.zeros(1000, 16).index_add_(0, dg.zeros(count).long(), dg.full((count, 16), 0.1))
     assert table[0].tolist() == pytest.approx([count * 0.1] * 16, rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_long_rows_against_one_value_each(torch, dtype):
+    def combine(engine, x, row, channel):
+        return (engine.addcmul(channel, x[..., 1:], row) * 0.5).sum((0, 2))
+
+    check(torch, combine, normal(7, 5, 1014), normal(7, 5, 1), normal(5, 1), dtype=dtype)

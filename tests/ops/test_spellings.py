@@ -6,7 +6,14 @@ import dyngraph as dg
 
 def test_axis_stands_for_dim():
     x = dg.arange(6.0).view(2, 1, 3)
-    for name, arguments in dict(squeeze=(), unsqueeze=(), softmax=(), log_softmax=(), unbind=(), chunk=(2,)).items():
+    for name, arguments in {
+        "squeeze": (),
+        "unsqueeze": (),
+        "softmax": (),
+        "log_softmax": (),
+        "unbind": (),
+        "chunk": (2,),
+    }.items():
         method = getattr(x, name)
         assert repr(method(*arguments, axis=-2)) == repr(method(*arguments, dim=-2))
         with pytest.raises(TypeError, match=name):

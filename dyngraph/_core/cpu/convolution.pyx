@@ -6,7 +6,7 @@ from libc.string cimport memset
 from ..backend cimport SUM, Sliding, View, cpu
 from ..layout cimport append_dim, ceil_div, round_up, set_dense, settle
 from ..streams cimport Stream, add_outer_dim, begin_stream
-from . cimport depthwise, winograd
+from . cimport depthwise, narrow, winograd
 from .blocks cimport address
 from .loops cimport CHAIN, LOOPS
 from .memory cimport Scratch, new_scratch
@@ -98,10 +98,12 @@ cdef int convolve(
         cpu.copy(&dense_weight, weight)
     if depthwise.suits(weight):
         return depthwise.convolve(out, x, &dense_weight, bias, window)
+    if narrow.suits(out, weight, window):
+        return narrow.convolve(out, x, &dense_weight, bias, window)
 
     cdef Forward job
     cdef Geometry* g = &job.geometry
-    memory.append(lay_out(g, x, &weight.layout.shape, &out.layout.shape, window, 1))
+    memory.append(lay_out(g, x, &weight.layout.shape, &out.layout.shape, window, 1, False))
     cdef int64_t width = g.loops.itemsize, columns = round_up(g.outputs, g.loops.tile_columns)
     job.weight = dense_weight.data
     job.bias = <char*>NULL if bias == NULL else bias.data
@@ -169,7 +171,7 @@ cdef int convolve_weight_gradient(const View* out, const View* x, const View* gr
         return depthwise.weight_gradient(out, x, grad, window)
     cdef Backward job
     cdef Geometry* g = &job.geometry
-    cdef list memory = [lay_out(g, x, &out.layout.shape, &grad.layout.shape, window, 1)]
+    cdef list memory = [lay_out(g, x, &out.layout.shape, &grad.layout.shape, window, 1, False)]
     cdef int64_t width = g.loops.itemsize, columns = round_up(g.outputs, g.loops.vector_lanes)
     job.grad = grad.data
     # A chunk should be long enough to pay for adding up its partial result.

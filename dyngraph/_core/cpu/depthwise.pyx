@@ -38,7 +38,8 @@ cdef Scratch describe(Job* job, const View* images, const View* x, const View* w
     job.images = images.data
     job.sample_step, job.channel_step = images.layout.strides[0], images.layout.strides[1]
     job.pixels = pixel_stream(images)
-    return lay_out(&job.geometry, x, &weight.layout.shape, &images.layout.shape, window, LOOPS[x.dtype].tile_columns)
+    cdef int64_t lanes = LOOPS[x.dtype].tile_columns
+    return lay_out(&job.geometry, x, &weight.layout.shape, &images.layout.shape, window, lanes, True)
 
 
 cdef inline char* plane_of(const Job* job, int64_t sample, int64_t channel) noexcept nogil:

@@ -13,6 +13,7 @@ from .threads cimport parallel
 
 cdef enum:
     SQUARE = 64  # the side of the pieces in which a transposition goes through the cache
+    PART = 256  # elements of a row that meet one broadcast value at a time
 
 cdef double COST = 0.25  # of an element
 
@@ -23,13 +24,52 @@ cdef struct Pass:
     int dtype
     int result_dtype
     int count
-    int64_t elements
+    int64_t elements, row_length
     Stream out
     Stream inputs[MAX_INPUTS]
 
 
 cdef inline int64_t cut_at_row(const Stream* stream, int64_t position, int64_t n) noexcept nogil:
     return min(n, left_in_row(stream, position)) if stream.sizes[0] >= LONG_ROW else n
+
+
+cdef void run_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    """A pass in which each operand's row lies ready, or is one value. That fills only a short block, for all parts."""
+    cdef const Pass* job = <Pass*>data
+    cdef Loops* loops = LOOPS[job.dtype]
+    cdef double buffers[MAX_INPUTS][PART]
+    cdef const char* blocks[MAX_INPUTS]
+    cdef int64_t row, done, length = job.row_length, size = loops.itemsize
+    cdef int i
+    for row in range(begin, end):
+        result = address(&job.out, row * length)
+        for i in range(job.count):
+            blocks[i] = address(&job.inputs[i], row * length)
+            if job.inputs[i].strides[0] == 0:
+                loops.load[job.inputs[i].dtype](<char*>buffers[i], 1, blocks[i], 0, PART)
+                blocks[i] = <char*>buffers[i]
+        done = 0
+        while done < length:
+            # The first part ends where the result is aligned to the cache's lines.
+            n = min(PART - <int64_t>(<size_t>result % 64) // size, length - done)
+            job.loop(result, blocks, job.params, n)
+            for i in range(job.count):
+                blocks[i] += n * size * job.inputs[i].strides[0]
+            result += n * size
+            done += n
+
+
+cdef bint has_ready_rows(Pass* job) noexcept:
+    cdef const Stream* stream
+    cdef bint constant = False
+    job.row_length = job.out.sizes[0]
+    for i in range(job.count):
+        stream = &job.inputs[i]
+        job.row_length = min(job.row_length, stream.sizes[0])
+        constant |= stream.strides[0] == 0 and stream.ndim > 1
+        if stream.strides[0] != 0 and not in_place(stream, job.dtype, 0, 1):
+            return False
+    return constant and job.row_length >= 2 * PART and job.result_dtype == job.dtype and in_place(&job.out, job.dtype, 0, 1)
 
 
 cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexcept nogil:
@@ -75,6 +115,8 @@ cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexc
 cdef int launch(Pass* job, const View* out) except -1:
     job.elements = out.layout.count
     open_stream(&job.out, out, &out.layout.shape)
+    if job.loop != NULL and job.elements and has_ready_rows(job) and job.elements >= 16 * job.row_length:
+        return parallel(run_rows, job, job.elements // job.row_length, job.elements * COST, 0)
     return parallel(run_pass, job, ceil_div(job.elements, BLOCK), job.elements * COST, 0)
 
 

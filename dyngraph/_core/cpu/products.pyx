@@ -20,7 +20,8 @@ cdef enum:
     DOT_BLOCK = 2048
     SWEPT_ROWS = 8  # up to here, a large row-major b is swept and not packed
     TURNED_ROWS = 96  # up to here, the transposed product is computed if that spares packing a large b
-    PACKED_ROWS = 16  # of a row-major b that are read together
+    PACKED_ROWS = 16  # lines of memory that packing reads together
+    PACKED_ROW = 272  # elements from one row of a packed a to the next: a chain, and some to spread them over the cache
 
 cdef enum Method:
     TILES, DOTS, SWEEP
@@ -113,15 +114,20 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
     cdef char* packed_a = scratch + job.block_columns * depth * size
     cdef int64_t row = piece.row
     tile.row_offsets = tile.depth_offsets = NULL
-    tile.a_row = 1 if job.pack_a else job.a_row
-    tile.a_depth = ROW_BLOCK if job.pack_a else job.a_depth
+    tile.a_row = PACKED_ROW if job.pack_a else job.a_row
+    tile.a_depth = 1 if job.pack_a else job.a_depth
     tile.c_step = job.n
     tile.depth = depth
     while row < piece.row_end:
         tile.rows = min(<int64_t>ROW_BLOCK, piece.row_end - row)
         tile.a = piece.a + (row * job.a_row + start * job.a_depth) * size
         if job.pack_a:
-            loops.copy_matrix(packed_a, ROW_BLOCK, 1, tile.a, job.a_depth, job.a_row, depth, tile.rows)
+            for turn in range(ceil_div(depth, PACKED_ROWS)):
+                k = turn * PACKED_ROWS
+                loops.copy_matrix(
+                    packed_a + k * size, PACKED_ROW, 1, tile.a + k * job.a_depth * size, 1, job.a_depth, tile.rows,
+                    min(<int64_t>PACKED_ROWS, depth - k),
+                )
             tile.a = packed_a
         if unpacked:
             tile.b, tile.b_step, tile.b_panel, tile.columns = b, job.b_depth, width, unpacked
@@ -221,7 +227,7 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
 
     cdef int64_t depth = min(<int64_t>CHAIN, job.k)
     job.pack_b = job.b_column != 1 or (job.m > job.loops.tile_rows and depth * llabs(job.b_depth) * size > IN_CACHE)
-    job.pack_a = job.a_row == 1 and job.n > job.loops.tile_columns and depth * llabs(job.a_depth) * size > IN_CACHE
+    job.pack_a = job.a_row == 1 and job.n > 32 and depth * llabs(job.a_depth) * size > IN_CACHE
     job.block_columns = round_up(min(job.n, PACKED_BYTES // (max(depth, 64) * size)), job.loops.tile_columns)
     # A narrow b leaves room for longer runs along the rows of a.
     job.block_depth = CHAIN * (max(1, PACKED_BYTES // (job.block_columns * CHAIN * size)) if job.a_depth == 1 else 1)
@@ -231,7 +237,7 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     cdef int threads = threads_for(cost)
     cut_into_parts(&job, 1 if matrices % threads == 0 or matrices > 4 * threads else threads)
     cdef int64_t units = matrices * ceil_div(job.m, job.part_rows) * ceil_div(job.n, job.part_columns)
-    cdef int64_t scratch = (job.block_columns + ROW_BLOCK * job.pack_a) * min(job.block_depth, job.k) * size
+    cdef int64_t scratch = (job.block_columns * min(job.block_depth, job.k) + ROW_BLOCK * PACKED_ROW * job.pack_a) * size
     return parallel(multiply_pieces, &job, units, cost, scratch if job.method == TILES else 0)
 
 

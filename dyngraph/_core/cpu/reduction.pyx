@@ -72,8 +72,9 @@ cdef void fold_chunks(void* data, int64_t begin, int64_t end, char* scratch) noe
 
 
 cdef int fold_all(Folding job) except -1:
-    job.chunk_rows = max(CHUNK // job.inner, <int64_t>MIN_CHUNK_ROWS)
-    cdef int64_t chunks = ceil_div(job.rows, job.chunk_rows)
+    cdef int64_t chunks = max(1, job.rows // max(CHUNK // job.inner, <int64_t>MIN_CHUNK_ROWS))
+    job.chunk_rows = ceil_div(job.rows, chunks)
+    chunks = ceil_div(job.rows, job.chunk_rows)
     cdef int64_t units = job.outer * chunks * ceil_div(job.inner, BLOCK)
     cdef double cost = 0.15 * job.outer * job.rows * job.inner + 15.0 * units
     if chunks == 1:

@@ -23,14 +23,14 @@ cdef int64_t* enumerate_offsets(int64_t* offsets, int64_t count, const int64_t* 
 
 
 cdef Scratch lay_out(
-    Geometry* g, const View* x, const Shape* weight, const Shape* result, const Sliding* window, int64_t lanes
+    Geometry* g, const View* x, const Shape* weight, const Shape* result, const Sliding* window, int64_t lanes,
+    bint copies,
 ):
-    """Fill in the geometry, and return the memory of its tables."""
+    """Fill in the geometry, and return the memory of its tables. `copies` pads even an image that needs none."""
     cdef int64_t pixel_steps[3]
     cdef int64_t tap_steps[3]
     cdef int64_t channel, plane = lanes
     cdef double volume = 1
-    cdef bint copies = lanes > 1
     cdef int axis
     g.loops = LOOPS[x.dtype]
     g.x = x.data

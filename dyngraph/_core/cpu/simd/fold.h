@@ -43,12 +43,64 @@ DG_INLINE double sum_terms(int64_t n, Term term) {
     return total;
 }
 
+constexpr int DOUBLES = VECTOR_BYTES / 8;
+
+// Adds `rows` rows of COLUMNS floats to as many totals, in order.
+template <int COLUMNS>
+DG_INLINE void add_rows(double* totals, const float* x, int64_t rows, int64_t row_step) {
+    Vector<double> sums[COLUMNS / DOUBLES];
+    DG_UNROLL
+    for (int v = 0; v < COLUMNS / DOUBLES; v++) sums[v] = load(totals + v * DOUBLES);
+    for (int64_t row = 0; row < rows; row++, x += row_step) {
+        DG_UNROLL
+        for (int v = 0; v < COLUMNS / DOUBLES; v++) sums[v] = add_widened(sums[v], x + v * DOUBLES);
+    }
+    DG_UNROLL
+    for (int v = 0; v < COLUMNS / DOUBLES; v++) store(totals + v * DOUBLES, sums[v]);
+}
+
+// The commonest fold, with explicit vectors. A long line is folded as rows of 32.
+inline void add_floats(double* totals, const float* x, int64_t rows, int64_t columns, int64_t row_step) {
+    constexpr int WIDE = 2 * LANES;
+    if (columns == 1) {
+        double lanes[WIDE];
+        for (double& lane : lanes) lane = -0.0;
+        add_rows<WIDE>(lanes, x, rows / WIDE, WIDE);
+        *totals += fold_terms<Sum>(WIDE, [&](int64_t lane) { return lanes[lane]; });
+        for (int64_t i = rows / WIDE * WIDE; i < rows; i++) *totals += x[i];
+        return;
+    }
+    for (int64_t row = 0; row < rows; row += 8, x += 8 * row_step) {
+        const int64_t count = math::at_most<int64_t>(rows - row, 8);
+        int64_t j = 0;
+        for (; j + WIDE <= columns; j += WIDE) {
+            for (int64_t i = 0; row_step < 1024 && i < 8; i++) {
+                __builtin_prefetch(x + (8 + i) * row_step + j);
+                __builtin_prefetch(x + (8 + i) * row_step + j + LANES);
+            }
+            add_rows<WIDE>(totals + j, x + j, count, row_step);
+        }
+        for (; j + DOUBLES <= columns; j += DOUBLES) add_rows<DOUBLES>(totals + j, x + j, count, row_step);
+        for (; j < columns; j++) {
+            double total = totals[j];
+            for (int64_t i = 0; i < count; i++) total += x[i * row_step + j];
+            totals[j] = total;
+        }
+    }
+}
+
 // Folds the rows of a matrix into one total for each column. With `first`, the totals hold nothing yet.
 template <class T, class Rule>
 void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, int64_t row_step, bool first) {
     using A = typename TotalOf<T>::type;
     A* __restrict total = (A*)totals;
     const T* __restrict x = (const T*)data;
+    if constexpr (std::is_same_v<T, float> && std::is_same_v<Rule, Sum>) {
+        if (rows >= (columns == 1 ? 4 * LANES : 4)) {
+            for (int64_t j = 0; first && j < columns; j++) total[j] = -0.0;
+            return add_floats(total, x, rows, columns, row_step);
+        }
+    }
     if (columns == 1) {
         // An extreme needs no wider type. Twice the lanes keep the adders busy on a long line.
         using Term = std::conditional_t<std::is_same_v<Rule, Maximum> || std::is_same_v<Rule, Minimum>, T, A>;

@@ -23,7 +23,7 @@ void install_products(Loops* loops) {
     loops->tile_rows = TILE_ROWS;
     loops->tile_columns = TILE_VECTORS * loops->vector_lanes;
     loops->tile = multiply_tiles<T>;
-    loops->lanewise_tile = multiply_rows<T, LANEWISE>;
+    if constexpr (std::is_floating_point_v<T>) loops->lanewise_tile = multiply_rows<T, LANEWISE>;
     loops->sweep = multiply_sweep<T>;
     loops->dots = multiply_dots<T>;
     loops->copy_matrix = copy_matrix<T>;

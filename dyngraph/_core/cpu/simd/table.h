@@ -11,7 +11,8 @@ enum { DG_CHAIN = 256, DG_DTYPES = 10, DG_REDUCTIONS = 6, DG_DISTRIBUTIONS = 5 }
 struct Tile {
     const char* a;
     const int64_t* row_offsets;    // where each row of a starts; null means row * a_row
-    const int64_t* depth_offsets;  // where each k lies within a row; null means k * a_depth
+    const int64_t* depth_offsets;  // where each k lies within a row; null means k * a_depth. Without
+                                   // `row_offsets`, where each row of b lies, and b_step is 0.
     int64_t a_row, a_depth;
     const char* b;  // whole vectors must be readable
     int64_t b_step, b_panel;  // to the next k, and to the next tile_columns columns

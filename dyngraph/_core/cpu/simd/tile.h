@@ -7,7 +7,8 @@
 namespace {
 
 // How a tile finds an element of a: by steps or by tables of offsets. Or each lane has an element of its own there.
-enum Access { STRIDED, INDEXED, LANEWISE };
+// Or a has steps, and the table of depth offsets leads to the rows of b.
+enum Access { STRIDED, INDEXED, LANEWISE, SHIFTED };
 
 // Where one call of `multiply_tile` works, within the block.
 struct Place {
@@ -27,13 +28,13 @@ DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* 
         for (int v = 0; v < VECTORS; v++) sums[i][v] = Vector<T>{};
     }
     const int64_t* offsets = ACCESS == STRIDED ? nullptr : tile->depth_offsets + at.start;
-    const int64_t depth = at.depth, b_step = tile->b_step, a_depth = tile->a_depth;
+    const int64_t depth = at.depth, b_step = ACCESS == SHIFTED ? 0 : tile->b_step, a_depth = tile->a_depth;
     _Pragma("GCC unroll 2")
     for (int64_t k = 0; k < depth; k++, b += b_step) {
-        int64_t offset = ACCESS == STRIDED ? k * a_depth : offsets[k];
+        const int64_t offset = ACCESS == STRIDED || ACCESS == SHIFTED ? k * a_depth : offsets[k];
         Vector<T> right[VECTORS];
         DG_UNROLL
-        for (int v = 0; v < VECTORS; v++) right[v] = load(b + v * WIDTH);
+        for (int v = 0; v < VECTORS; v++) right[v] = load(b + (ACCESS == SHIFTED ? offsets[k] : 0) + v * WIDTH);
         DG_UNROLL
         for (int i = 0; i < ROWS; i++) {
             DG_UNROLL
@@ -78,8 +79,8 @@ __attribute__((noinline)) void multiply_panels(const Tile* tile, const Place& at
     const T* a[ROWS];
     DG_UNROLL
     for (int i = 0; i < ROWS; i++) {
-        int64_t row = at.row + i;
-        a[i] = (const T*)tile->a + (ACCESS == STRIDED ? row * tile->a_row + at.start * tile->a_depth : tile->row_offsets[row]);
+        const int64_t row = at.row + i, by_steps = row * tile->a_row + at.start * tile->a_depth;
+        a[i] = (const T*)tile->a + (ACCESS == STRIDED || ACCESS == SHIFTED ? by_steps : tile->row_offsets[row]);
     }
     const T* b = (const T*)tile->b + at.start * tile->b_step + at.column / PANEL * tile->b_panel;
     for (int64_t column = at.column; column < at.column + at.columns; column += PANEL, b += tile->b_panel)
@@ -118,7 +119,9 @@ void multiply_rows(const Tile* tile) {
 
 template <class T>
 void multiply_tiles(const Tile* tile) {
-    tile->depth_offsets ? multiply_rows<T, INDEXED>(tile) : multiply_rows<T, STRIDED>(tile);
+    if (!tile->depth_offsets) return multiply_rows<T, STRIDED>(tile);
+    if constexpr (std::is_floating_point_v<T>)
+        tile->row_offsets ? multiply_rows<T, INDEXED>(tile) : multiply_rows<T, SHIFTED>(tile);
 }
 
 // Goes on with the chains of one row of c, over DEPTH rows of b.

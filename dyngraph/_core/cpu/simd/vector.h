@@ -76,6 +76,20 @@ DG_MULTIPLY_ADD(float, 64, _mm512_fmadd_ps)
 DG_MULTIPLY_ADD(double, 64, _mm512_fmadd_pd)
 #endif
 
+// total + x in float64, for as many floats as that takes.
+DG_INLINE Vector<double> add_widened(Vector<double> total, const float* x) {
+#if defined(__AVX512F__)
+    return total + _mm512_cvtps_pd(_mm256_loadu_ps(x));
+#elif defined(__AVX2__)
+    // Conversions keep the adders busy, so the multipliers add. The compiler must not see that the factor is 1.
+    Vector<double> one = broadcast(1.0);
+    __asm__("" : "+x"(one));
+    return _mm256_fmadd_pd(_mm256_cvtps_pd(_mm_loadu_ps(x)), one, total);
+#else
+    return total + Vector<double>{x[0], x[1]};
+#endif
+}
+
 // The full products of the low halves of 64-bit lanes.
 DG_INLINE Vector<u64> widening_multiply(Vector<u64> a, Vector<u64> b) {
 #if defined(__AVX512F__)
