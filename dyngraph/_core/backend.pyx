@@ -3,6 +3,9 @@
 import re
 
 cdef object DEVICE_NAME = re.compile(r"(cpu|cuda)(?::([0-9]+))?")
+cdef list outer_defaults = []
+# The factories put their "get" and "set" here.
+default_device = {}
 
 
 class OutOfMemoryError(RuntimeError, MemoryError):
@@ -36,6 +39,15 @@ cdef class Device:
 
     def __hash__(self):
         return hash(str(self))
+
+    def __enter__(self):
+        """Within the block, this is the default device."""
+        outer_defaults.append(default_device["get"]())
+        default_device["set"](self)
+        return self
+
+    def __exit__(self, *error):
+        default_device["set"](outer_defaults.pop())
 
     def __reduce__(self):
         return Device, (str(self),)

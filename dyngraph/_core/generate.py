@@ -9,6 +9,8 @@ from .symbols import Expression, Symbol
 from .updates import UPDATES, Update
 
 OUT = "*, out: Tensor | None = None"
+# Kernels so cheap that spreading a broadcast second operand over a block would show. Each gets a second loop.
+BY_VALUE = [ROWS[name].kernel for name in ("add", "sub", "mul", "div")]
 
 
 def to_cpp(expression: str | Expression) -> str:
@@ -30,11 +32,12 @@ def scalar_function(row: Row) -> str:
     return f"template <class T> DG_INLINE {result} {row.name}_({arguments}) {{ return {to_cpp(row.value)}; }}"
 
 
-def loop(header: str, arrays: Iterable[str], scalars: Iterable[str], body: str) -> str:
-    """A loop over `n` elements, in which each array's name stands for its element `i`."""
+def loop(header: str, arrays: Iterable[str], scalars: Iterable[str], body: str, constant: str = "") -> str:
+    """A loop over `n` elements, in which each array's name stands for its element `i`, or `constant` for its first."""
     setup = [f"const T {name} = T(scalars[{i}]);" for i, name in enumerate(scalars)]
     setup += [f"T* {name}_array = (T*)arrays[{i}];" for i, name in enumerate(arrays)]
-    loads = [f"const T {name} = {name}_array[i];" for name in arrays]
+    setup += [f"const T {constant} = *{constant}_array;"] if constant else []
+    loads = [f"const T {name} = {name}_array[i];" for name in arrays if name != constant]
     lines = [*setup, "DG_INDEPENDENT", "for (int64_t i = 0; i < n; i++) {", *loads, body, "}"]
     return f"template <class T> void {header} {{\n    " + "\n    ".join(lines) + "\n}"
 
@@ -45,6 +48,8 @@ def map_loops(row: Row) -> Iterator[str]:
     for kernel, (inputs, expression) in enumerate(kernels, row.kernel):
         header = f"map_{kernel}(char* out, const char* const* arrays, const double* scalars, int64_t n)"
         yield loop(header, inputs, row.params, f"(({result}*)out)[i] = {to_cpp(expression)};")
+        if kernel in BY_VALUE:
+            yield loop(f"by_value_{header}", inputs, (), f"((T*)out)[i] = {to_cpp(expression)};", inputs[1])
 
 
 def update_loop(update: Update) -> str:
@@ -65,6 +70,7 @@ def cpu_loops() -> str:
         names = [f"map_{row.kernel + i}<T>" for i in range(1 + len(row.gradients))]
         floats += ["nullptr"] if row.kind == Kind.INTEGER else names
         integers += ["nullptr" if row.kind == Kind.FLOAT else names[0]] + ["nullptr"] * len(row.gradients)
+    by_value = [f"by_value_map_{kernel}<T>" if kernel in BY_VALUE else "nullptr" for kernel in range(len(floats))]
     parts = [
         "namespace {",
         "namespace op {",
@@ -75,6 +81,7 @@ def cpu_loops() -> str:
         f"constexpr long FINGERPRINT = {fingerprint()};",
         table("MapLoop", "FLOAT_MAPS", floats),
         table("MapLoop", "INTEGER_MAPS", integers),
+        table("MapLoop", "MAPS_BY_VALUE", by_value),
         table("UpdateLoop", "UPDATES", (f"update_{update.kernel}<T>" for update in UPDATES.values())),
         "}",
     ]

@@ -65,7 +65,11 @@ cdef int map_elements(const Map* job) except -1:
     for index in range(4):
         inputs[index] = job.inputs[index] if index < job.count else <View*>NULL
     run = lambda: plain(job.out.backend).map(job)
-    return report(KERNEL_NAMES[job.kernel], run, job.out, inputs[0], inputs[1], inputs[2], inputs[3])
+    name = KERNEL_NAMES[job.kernel]
+    for index in range(job.count):
+        if job.inputs[index] == NULL and job.scalars[index].real != job.scalars[index].real:
+            name = f"{KERNEL_NAMES[job.kernel]} of NaN"
+    return report(name, run, job.out, inputs[0], inputs[1], inputs[2], inputs[3])
 
 
 cdef int copy(const View* out, const View* x) except -1:

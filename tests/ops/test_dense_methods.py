@@ -166,6 +166,6 @@ def test_a_crowded_row_of_a_large_table_is_added_up_accurately():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_long_rows_against_one_value_each(torch, dtype):
     def combine(engine, x, row, channel):
-        return (engine.addcmul(channel, x[..., 1:], row) * 0.5).sum((0, 2))
+        return (engine.addcmul(channel, x[..., 1:], row) * row - x[..., :1]).sum((0, 2))
 
-    check(torch, combine, normal(7, 5, 1014), normal(7, 5, 1), normal(5, 1), dtype=dtype)
+    check(torch, combine, normal(7, 5, 1014), normal(7, 5, 1), normal(5, 1), dtype=dtype, error=1e-4)

@@ -32,3 +32,13 @@ def test_a_view_in_another_dtype_shows_the_same_bytes(name):
 def test_a_view_in_a_wider_dtype_needs_whole_aligned_elements(cut):
     with pytest.raises(RuntimeError, match="does not divide into whole float64"):
         dg.zeros(2, 4)[cut].view(dg.float64)
+
+
+def test_a_device_is_the_default_within_its_block(device):
+    with dg.device(device):
+        assert dg.zeros(1).device.type == dg.device(device).type
+    assert dg.get_default_device() == dg.device("cpu")
+
+
+def test_a_window_may_be_a_numpy_integer():
+    assert dg.nn.MaxPool2d(np.int64(2))(dg.ones(1, 4, 4)).shape == (1, 2, 2)

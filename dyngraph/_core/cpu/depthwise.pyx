@@ -15,6 +15,7 @@ from .windows cimport (
 )
 
 cdef enum:
+    MIN_GROUPS = 8  # fewer would leave most of the interleaved image empty
     MAX_CHUNKS = 8  # of the batch, each with a partial gradient
 
 
@@ -31,7 +32,7 @@ cdef struct Job:
 
 cdef bint suits(const View* weight) noexcept:
     cdef int64_t groups = weight.layout.shape.sizes[0], outputs = weight.layout.shape.sizes[1]
-    return outputs <= 4 and groups > outputs and weight.layout.count > 0
+    return outputs <= 4 and groups >= MIN_GROUPS and weight.layout.count > 0
 
 
 cdef Scratch describe(Job* job, const View* images, const View* x, const View* weight, const Sliding* window):

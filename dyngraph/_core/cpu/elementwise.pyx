@@ -20,6 +20,7 @@ cdef double COST = 0.25  # of an element
 
 cdef struct Pass:
     MapLoop loop  # NULL copies the one input
+    MapLoop by_value  # may be NULL
     const double* params
     int dtype
     int result_dtype
@@ -41,13 +42,18 @@ cdef void run_rows(void* data, int64_t begin, int64_t end, char* scratch) noexce
     cdef const char* blocks[MAX_INPUTS]
     cdef int64_t row, done, length = job.row_length, size = loops.itemsize
     cdef int i
+    cdef bint by_value = job.by_value != NULL and job.inputs[0].strides[0] != 0 and job.inputs[1].strides[0] == 0
     for row in range(begin, end):
         result = address(&job.out, row * length)
         for i in range(job.count):
             blocks[i] = address(&job.inputs[i], row * length)
             if job.inputs[i].strides[0] == 0:
-                loops.load[job.inputs[i].dtype](<char*>buffers[i], 1, blocks[i], 0, PART)
+                copies = 1 if by_value else min(<int64_t>PART, length)
+                loops.load[job.inputs[i].dtype](<char*>buffers[i], 1, blocks[i], 0, copies)
                 blocks[i] = <char*>buffers[i]
+        if by_value:
+            job.by_value(result, blocks, job.params, length)
+            continue
         done = 0
         while done < length:
             # The first part ends where the result is aligned to the cache's lines.
@@ -69,7 +75,8 @@ cdef bint has_ready_rows(Pass* job) noexcept:
         constant |= stream.strides[0] == 0 and stream.ndim > 1
         if stream.strides[0] != 0 and not in_place(stream, job.dtype, 0, 1):
             return False
-    return constant and job.row_length >= 2 * PART and job.result_dtype == job.dtype and in_place(&job.out, job.dtype, 0, 1)
+    cdef bint long_rows = job.row_length >= (32 if job.by_value else 2 * PART)
+    return constant and long_rows and job.result_dtype == job.dtype and in_place(&job.out, job.dtype, 0, 1)
 
 
 cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexcept nogil:
@@ -150,6 +157,9 @@ cdef int map_elements(const Map* job) except -1:
     cdef Pass general
     cdef int i
     general.loop = LOOPS[job.dtype].map[job.kernel]
+    general.by_value = NULL
+    if LOOPS[job.dtype].map_by_value != NULL:
+        general.by_value = LOOPS[job.dtype].map_by_value[job.kernel]
     general.params = &job.params[0]
     general.dtype = job.dtype
     general.result_dtype = BOOL if job.predicate else job.dtype

@@ -70,6 +70,7 @@ cdef extern from "cpu/simd/table.h" nogil:
     cdef cppclass Loops:
         int64_t itemsize
         const MapLoop* map
+        const MapLoop* map_by_value
         const UpdateLoop* update
         CastLoop* load
         CastLoop* store

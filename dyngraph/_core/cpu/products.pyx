@@ -13,8 +13,8 @@ from .memory cimport Scratch, new_scratch
 from .threads cimport parallel, threads_for
 
 cdef enum:
-    PACKED_BYTES = 1 << 18  # of b at a time: half of a small second-level cache
-    ROW_BLOCK = 48  # rows of a transposed a that are packed at a time; a multiple of every tile's height
+    STRIP_BYTES = 1 << 18  # of b at a time: half of a small second-level cache
+    ROW_BLOCK = 96  # rows of a that meet a strip together; a multiple of every tile's height
     IN_CACHE = 1 << 15  # bytes; an operand this small is read where it lies
     FEW_ROWS = 4  # up to here, dot products replace the tile when both operands run along k
     DOT_BLOCK = 2048
@@ -38,7 +38,7 @@ cdef struct Product:
     Method method
     bint pack_a, pack_b
     int64_t part_rows, part_columns  # of the piece of c that makes one unit of work
-    int64_t block_columns, block_depth
+    int64_t strip_columns, block_columns, block_depth
 
 
 cdef void pack_panels(
@@ -99,8 +99,18 @@ cdef void multiply_few_rows(const Product* job, Piece piece) noexcept nogil:
         start += tile.depth
 
 
+cdef void pack_rows(Loops* loops, char* packed, Matrix a, int64_t rows, int64_t depth) noexcept nogil:
+    cdef int64_t together = depth if a.column_step == 1 else PACKED_ROWS, k = 0
+    while k < depth:
+        loops.copy_matrix(
+            packed + k * loops.itemsize, PACKED_ROW, 1, shifted(loops, a, 0, k).data, a.row_step, a.column_step, rows,
+            min(together, depth - k),
+        )
+        k += together
+
+
 cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t depth, char* scratch) noexcept nogil:
-    """All rows of the piece against one block of b, which stays in the second-level cache."""
+    """All rows of the piece against one block of b, a strip at a time, which stays in the second-level cache."""
     cdef Loops* loops = job.loops
     cdef Tile tile
     cdef int64_t size = loops.itemsize, width = loops.tile_columns, columns = piece.column_end - piece.column
@@ -111,32 +121,28 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
     )
     if unpacked < columns:
         pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
-    cdef char* packed_a = scratch + job.block_columns * depth * size
-    cdef int64_t row = piece.row
+    cdef Matrix a
+    cdef int64_t column, row = piece.row
     tile.row_offsets = tile.depth_offsets = NULL
-    tile.a_row = PACKED_ROW if job.pack_a else job.a_row
-    tile.a_depth = 1 if job.pack_a else job.a_depth
     tile.c_step = job.n
     tile.depth = depth
     while row < piece.row_end:
         tile.rows = min(<int64_t>ROW_BLOCK, piece.row_end - row)
-        tile.a = piece.a + (row * job.a_row + start * job.a_depth) * size
+        a = shifted(loops, Matrix(<char*>piece.a, job.a_row, job.a_depth), row, start)
         if job.pack_a:
-            for turn in range(ceil_div(depth, PACKED_ROWS)):
-                k = turn * PACKED_ROWS
-                loops.copy_matrix(
-                    packed_a + k * size, PACKED_ROW, 1, tile.a + k * job.a_depth * size, 1, job.a_depth, tile.rows,
-                    min(<int64_t>PACKED_ROWS, depth - k),
-                )
-            tile.a = packed_a
-        if unpacked:
-            tile.b, tile.b_step, tile.b_panel, tile.columns = b, job.b_depth, width, unpacked
-            aim(&tile, job, piece.c, row, piece.column, start == 0)
+            pack_rows(loops, scratch + job.block_columns * depth * size, a, tile.rows, depth)
+            a = Matrix(scratch + job.block_columns * depth * size, PACKED_ROW, 1)
+        tile.a, tile.a_row, tile.a_depth = a.data, a.row_step, a.column_step
+        column = 0
+        while column < columns:
+            if column < unpacked:
+                tile.b, tile.b_step, tile.b_panel = b + column * size, job.b_depth, width
+            else:
+                tile.b, tile.b_step, tile.b_panel = scratch + (column - unpacked) * depth * size, width, width * depth
+            tile.columns = min(job.strip_columns, (unpacked if column < unpacked else columns) - column)
+            aim(&tile, job, piece.c, row, piece.column + column, start == 0)
             loops.tile(&tile)
-        if unpacked < columns:
-            tile.b, tile.b_step, tile.b_panel, tile.columns = scratch, width, width * depth, columns - unpacked
-            aim(&tile, job, piece.c, row, piece.column + unpacked, start == 0)
-            loops.tile(&tile)
+            column += tile.columns
         row += ROW_BLOCK
 
 
@@ -227,10 +233,18 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
 
     cdef int64_t depth = min(<int64_t>CHAIN, job.k)
     job.pack_b = job.b_column != 1 or (job.m > job.loops.tile_rows and depth * llabs(job.b_depth) * size > IN_CACHE)
-    job.pack_a = job.a_row == 1 and job.n > 32 and depth * llabs(job.a_depth) * size > IN_CACHE
-    job.block_columns = round_up(min(job.n, PACKED_BYTES // (max(depth, 64) * size)), job.loops.tile_columns)
+    job.strip_columns = round_up(min(job.n, STRIP_BYTES // (max(depth, 64) * size)), job.loops.tile_columns)
+    # Many rows pay for a block of several strips, against which each part of a is read or packed only once.
+    job.block_columns = job.strip_columns * (min(4, ceil_div(job.n, job.strip_columns)) if job.m > 2 * ROW_BLOCK else 1)
+    if job.a_depth == 1:
+        # Rows that lie whole pages apart compete for one set of the cache.
+        job.pack_a = job.a_row * size % 4096 == 0 and job.block_columns >= 512
+    else:
+        job.pack_a = job.a_row == 1 and job.n > 32 and depth * llabs(job.a_depth) * size > IN_CACHE
     # A narrow b leaves room for longer runs along the rows of a.
-    job.block_depth = CHAIN * (max(1, PACKED_BYTES // (job.block_columns * CHAIN * size)) if job.a_depth == 1 else 1)
+    job.block_depth = CHAIN
+    if job.a_depth == 1 and not job.pack_a:
+        job.block_depth *= max(1, STRIP_BYTES // (job.block_columns * CHAIN * size))
 
     cdef int64_t matrices = out.layout.count // (job.m * job.n)
     cdef double cost = matrices * (job.m + 8.0) * (job.n + 4.0) * (job.k + 4.0) * size / 160

@@ -14,6 +14,11 @@ from .memory cimport Scratch, new_scratch
 from .products cimport Matrix, Panels, multiply_packed, pack_panels
 from .threads cimport parallel
 
+import os
+
+# Its rounding errors reach across a tile, which a test of exact values or of a receptive field would notice.
+cdef bint ENABLED = os.environ.get("DYNGRAPH_WINOGRAD") != "0"
+
 cdef enum Kind:
     IMAGE, FILTER, OUTPUT, OUTPUT_GRADIENT, FILTER_GRADIENT
 
@@ -51,7 +56,7 @@ cdef bint suits(const View* output, const View* weight, const Sliding* window) n
         if window.stride[axis] != 1 or window.dilation[axis] != 1 or window.size[axis] != (3 if axis else 1):
             return False
     return (
-        output.dtype == FLOAT32 and output.layout.contiguous
+        ENABLED and output.dtype == FLOAT32 and output.layout.contiguous
         and output.layout.shape.sizes[2] == 1 and window.padding[0] == 0
         and 0 <= window.padding[1] <= 2 and 0 <= window.padding[2] <= 2
         and sizes[0] == 1 and min(sizes[1], sizes[2]) >= MIN_CHANNELS

@@ -13,6 +13,8 @@ from .interop cimport as_array, on_host, share_array
 
 import numpy
 
+from ..backend import default_device
+
 cdef Backend* default_backend = &cpu
 
 
@@ -108,3 +110,6 @@ def set_default_device(device):
 def get_default_device():
     """Where new tensors are made when no device is named."""
     return <object>default_backend.device
+
+
+default_device.update(get=get_default_device, set=set_default_device)

@@ -60,7 +60,9 @@ cdef Tensor total(str op, Tensor input, int mask, const Shape* shape, int64_t co
     cdef Tensor result
     cdef Node node
     if count == 0:
-        result = filled(shape, dtype, input.view.backend, NAN if average else 0)
+        result = filled(shape, dtype, input.view.backend, 0)
+        if average:
+            result /= 0
     else:
         result = new_tensor(shape, dtype, input.view.backend)
         fold(SUM, result, input, mask, count if average else 1, False)

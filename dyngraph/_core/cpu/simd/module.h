@@ -47,6 +47,7 @@ template <class T>
 void install_floats(Loops* loops) {
     install_numbers<T>(loops);
     loops->map = FLOAT_MAPS<T>;
+    loops->map_by_value = MAPS_BY_VALUE<T>;
     loops->all_finite = all_finite<T>;
     loops->update = UPDATES<T>;
     loops->softmax = softmax_row<T>;

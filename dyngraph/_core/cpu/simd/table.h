@@ -69,6 +69,7 @@ typedef void (*DrawLoop)(char* out, const Drawing* drawing, int64_t begin, int64
 struct Loops {
     int64_t itemsize;
     const MapLoop* map;
+    const MapLoop* map_by_value;  // reads one element of its second input; null for most kernels, and for integers
     const UpdateLoop* update;
     CastLoop load[DG_DTYPES], store[DG_DTYPES];
     void (*copy_matrix)(char* out, int64_t out_row, int64_t out_column, const char* source, int64_t row, int64_t column,
