@@ -164,6 +164,13 @@ def test_a_crowded_row_of_a_large_table_is_added_up_accurately():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_transposed_operands_of_pointwise_operations(torch, dtype):
+    check(
+        torch, lambda engine, a, b: a.permute(2, 0, 1).tanh() * b.mT, normal(9, 31, 40), normal(40, 31, 9), dtype=dtype
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_long_rows_against_one_value_each(torch, dtype):
     def combine(engine, x, row, channel):
         return (engine.addcmul(channel, x[..., 1:], row) * row - x[..., :1]).sum((0, 2))

@@ -5,10 +5,11 @@ from libc.string cimport memcpy
 
 from ..backend cimport MAX_INPUTS, Map, View, cpu
 from ..dtypes cimport BOOL, FLOAT32, FLOAT64, Scalar, compute_dtype, itemsize
-from ..layout cimport broadcast_stride, ceil_div
+from ..layout cimport broadcast_stride, ceil_div, set_dense
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream, scalar_source
 from .blocks cimport BLOCK, LONG_ROW, address, in_place, left_in_row, open_scalar, transfer
 from .loops cimport LOOPS, Loops, MapLoop
+from .memory cimport Scratch, new_scratch
 from .threads cimport parallel
 
 cdef enum:
@@ -151,10 +152,23 @@ cdef inline bint map_one_block(const Map* job) noexcept:
     return True
 
 
+cdef inline bint is_transposed(const View* view) noexcept:
+    """Whether copying it in squares first is cheaper than gathering its rows from far-apart elements."""
+    cdef int d, last = view.layout.shape.ndim - 1
+    if view.layout.count < 4 * BLOCK or view.layout.strides[last] < 8 or view.layout.shape.sizes[last] < 8:
+        return False
+    for d in range(last):
+        if view.layout.strides[d] == 1 and view.layout.shape.sizes[d] >= 8:
+            return view.dtype == compute_dtype(view.dtype)
+    return False
+
+
 cdef int map_elements(const Map* job) except -1:
     if map_one_block(job):
         return 0
     cdef Pass general
+    cdef View straightened
+    cdef list memory = None
     cdef int i
     general.loop = LOOPS[job.dtype].map[job.kernel]
     general.by_value = NULL
@@ -167,6 +181,13 @@ cdef int map_elements(const Map* job) except -1:
     for i in range(job.count):
         if job.inputs[i] == NULL:
             open_scalar(&general.inputs[i], &job.scalars[i], job.out.layout.count)
+        elif is_transposed(job.inputs[i]):
+            straightened = job.inputs[i][0]
+            memory = [new_scratch(straightened.layout.count * itemsize(straightened.dtype)), memory]
+            straightened.data = (<Scratch>memory[0]).data
+            set_dense(&straightened.layout, &straightened.layout.shape)
+            copy(&straightened, job.inputs[i])
+            open_stream(&general.inputs[i], &straightened, &job.out.layout.shape)
         else:
             open_stream(&general.inputs[i], job.inputs[i], &job.out.layout.shape)
     return launch(&general, job.out)

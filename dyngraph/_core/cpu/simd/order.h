@@ -45,9 +45,18 @@ void search(int64_t* out, const char* sorted, int64_t length, const char* values
 template <class A, class T>
 DG_INLINE void scatter_into(A* __restrict rows, int64_t row_step, const T* __restrict x, const Scatter job) {
     auto each = [&](auto add) {
-        for (int64_t i = 0; i < job.count; i++) {
-            const u64 row = job.index[i * job.index_step] - job.low;
-            if (row < u64(job.high - job.low)) add(rows + row * row_step, x + i * job.step);
+        // The terms in range are listed first, since a branch on that would often be mispredicted.
+        constexpr int64_t BLOCK = 256;
+        int64_t places[BLOCK], terms[BLOCK];
+        for (int64_t begin = 0; begin < job.count; begin += BLOCK) {
+            int64_t found = 0;
+            for (int64_t i = begin; i < math::at_most(begin + BLOCK, job.count); i++) {
+                const u64 row = job.index[i * job.index_step] - job.low;
+                places[found] = row;
+                terms[found] = i;
+                found += row < u64(job.high - job.low);
+            }
+            for (int64_t i = 0; i < found; i++) add(rows + places[i] * row_step, x + terms[i] * job.step);
         }
     };
     if (job.width == 1) return each([](A* to, const T* from) { *to += *from; });

@@ -86,7 +86,7 @@ DG_INLINE Vector<double> add_widened(Vector<double> total, const float* x) {
     __asm__("" : "+x"(one));
     return _mm256_fmadd_pd(_mm256_cvtps_pd(_mm_loadu_ps(x)), one, total);
 #else
-    return total + Vector<double>{x[0], x[1]};
+    return total + __builtin_convertvector(load<VECTOR_BYTES / 2>(x), Vector<double>);
 #endif
 }
 
