@@ -280,6 +280,8 @@ from ._core.ops.windows import hann_window as hann_window
 from ._core.tensor import Tensor as Tensor
 from .autograd import enable_grad as enable_grad
 from .autograd import inference_mode as inference_mode
+from .autograd import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled
+from .autograd import is_anomaly_enabled as is_anomaly_enabled
 from .autograd import is_grad_enabled as is_grad_enabled
 from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
@@ -343,7 +345,9 @@ from .random import uniform_like as uniform_like
 if _TYPE_CHECKING:
     from . import amp as amp
     from . import distributed as distributed
+    from . import profiler as profiler
     from . import serialization as serialization
+    from . import viz as viz
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
     from .amp import get_autocast_dtype as get_autocast_dtype
@@ -415,7 +419,17 @@ row_stack = vstack
 
 
 # Subpackages that most programs never use are imported when they are first named.
-_LAZY: tuple[str, ...] = ("distributed", "distributions", "linalg", "special", "testing", "utils", "vision")
+_LAZY: tuple[str, ...] = (
+    "distributed",
+    "distributions",
+    "linalg",
+    "profiler",
+    "special",
+    "testing",
+    "utils",
+    "vision",
+    "viz",
+)
 
 
 # And so are the subpackages that these names come from.

@@ -13,6 +13,7 @@ from .modules import *
 from .parameter import Buffer as Buffer
 from .parameter import Parameter as Parameter
 from .parameter import UninitializedParameter as UninitializedParameter
+from .summaries import summary as summary
 
 if _TYPE_CHECKING:
     from . import parallel as parallel

@@ -1,0 +1,252 @@
+"""What a profile holds: events, their totals, and the table and trace that show them. Times are in microseconds."""
+
+import gzip
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from .text import printable, tabulated
+
+_COSTS = ("cpu_time_total", "device_time_total", "cpu_memory_usage", "device_memory_usage")
+_SUMMED = ("count", "flops", *_COSTS, *(f"self_{name}" for name in _COSTS))
+_SORT_KEYS = (*_SUMMED, "cpu_time", "device_time")
+_TIME_UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0}
+_MEMORY_UNITS = {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
+
+
+@dataclass(eq=False)
+class FunctionEventAvg:
+    """The totals of the events with one key. What is called `self` leaves out the events inside them."""
+
+    key: str
+    count: int = 0
+    cpu_time_total: float = 0.0
+    self_cpu_time_total: float = 0.0
+    device_time_total: float = 0.0
+    self_device_time_total: float = 0.0
+    cpu_memory_usage: int = 0
+    self_cpu_memory_usage: int = 0
+    device_memory_usage: int = 0
+    self_device_memory_usage: int = 0
+    flops: int = 0
+    input_shapes: list[list[int]] = field(default_factory=list)
+    stack: list[str] = field(default_factory=list)
+    cpu_parent: "FunctionEvent | None" = field(default=None, repr=False)
+
+    @property
+    def cpu_time(self) -> float:
+        """The mean time of a call."""
+        return self.cpu_time_total / max(self.count, 1)
+
+    @property
+    def device_time(self) -> float:
+        """The mean time of a call on the GPU."""
+        return self.device_time_total / max(self.count, 1)
+
+    def add(self, other: "FunctionEventAvg") -> None:
+        """Count another event in."""
+        for name in _SUMMED:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+@dataclass(eq=False)
+class FunctionEvent(FunctionEventAvg):
+    """One call of a kernel, an operation or a gradient rule, or one pass through a region."""
+
+    count: int = 1
+    kind: str = "kernel"
+    thread: int = 0
+    start: float = 0.0
+    end: float = 0.0
+    device: str = "cpu"
+    device_start: float | None = None
+    live_bytes: int | None = None  # that all tensors on the device held as the kernel ended
+    args: str | None = None
+    cpu_children: list["FunctionEvent"] = field(default_factory=list, repr=False)
+
+    @property
+    def name(self) -> str:
+        """The same as `key`."""
+        return self.key
+
+
+def nested(events: Iterable[FunctionEvent]) -> list[FunctionEvent]:
+    """In order of their start, each linked to the one around it and with its totals filled in."""
+    ordered = []
+    open_events: dict[int, list[FunctionEvent]] = {}
+    for event in sorted(events, key=lambda each: (each.start, -each.end, each.kind != "operation")):
+        around = open_events.setdefault(event.thread, [])
+        while around and around[-1].end < event.end:
+            around.pop()
+        if around:
+            event.cpu_parent = around[-1]
+            around[-1].cpu_children.append(event)
+        around.append(event)
+        ordered.append(event)
+    for event in reversed(ordered):
+        inside = sum(child.end - child.start for child in event.cpu_children)
+        event.self_cpu_time_total = max(event.end - event.start - inside, 0.0)
+        for name in _COSTS:
+            below = sum(getattr(child, name) for child in event.cpu_children)
+            setattr(event, name, getattr(event, f"self_{name}") + below)
+    return ordered
+
+
+def _time(value: float, unit: str | None) -> str:
+    unit = unit or next((name for name, size in _TIME_UNITS.items() if value >= size), "us")
+    return f"{value / _TIME_UNITS[unit]:.3f}{unit}"
+
+
+def _memory(value: int) -> str:
+    return next((f"{value / size:.2f} {name}" for name, size in _MEMORY_UNITS.items() if value >= size), f"{value} B")
+
+
+def _clipped(text: str, width: int | None) -> str:
+    return text if width is None or len(text) <= width else text[: max(width - 3, 0)] + "..."
+
+
+def _attribute(op: str, name: str) -> str:
+    if (known := str(name).replace("cuda", "device")) not in _SORT_KEYS:
+        raise AttributeError(f"{op}: events have no {name!r}; choose from {', '.join(_SORT_KEYS)}")
+    return known
+
+
+def _trace_entries(event: FunctionEvent) -> Iterator[dict[str, Any]]:
+    details = {"Input Dims": event.input_shapes, "Call stack": event.stack, "flops": event.flops, "args": event.args}
+    details["Bytes"] = event.self_cpu_memory_usage + event.self_device_memory_usage
+    entry = {"ph": "X", "cat": event.kind, "name": event.key, "pid": os.getpid(), "tid": event.thread}
+    entry |= {"ts": event.start, "dur": round(event.end - event.start, 3)}
+    entry["args"] = {name: value for name, value in details.items() if value}
+    yield entry
+    if event.device_start is not None:
+        track = {"pid": 0, "tid": int(event.device.partition(":")[2]) + 1}
+        yield entry | track | {"cat": event.device, "ts": event.device_start, "dur": event.self_device_time_total}
+    if event.live_bytes is not None:
+        counter = {"ph": "C", "name": f"memory on {event.device}", "pid": os.getpid()}
+        yield counter | {"ts": event.end, "args": {"bytes": event.live_bytes}}
+
+
+_Event = TypeVar("_Event", bound=FunctionEventAvg)
+
+
+class EventList(list[_Event], Generic[_Event]):
+    """Events or their totals. It prints as its table."""
+
+    def __str__(self) -> str:
+        return self.table()
+
+    @property
+    def self_cpu_time_total(self) -> float:
+        """The time of all events, each moment counted once."""
+        return sum(event.self_cpu_time_total for event in self)
+
+    def total_average(self) -> FunctionEventAvg:
+        """The totals of all events."""
+        total = FunctionEventAvg("Total")
+        for event in self:
+            total.add(event)
+        return total
+
+    def key_averages(
+        self, group_by_input_shape: bool = False, group_by_stack_n: int = 0
+    ) -> "EventList[FunctionEventAvg]":
+        """Totals by name, and if asked by input shapes and by the innermost lines of the stack."""
+        groups: dict[object, FunctionEventAvg] = {}
+        for event in self:
+            shapes = event.input_shapes if group_by_input_shape else []
+            stack = event.stack[:group_by_stack_n]
+            key = event.key, str(shapes), *stack
+            if key not in groups:
+                groups[key] = FunctionEventAvg(event.key, input_shapes=shapes, stack=stack)
+            groups[key].add(event)
+        return EventList(groups.values())
+
+    def table(
+        self,
+        sort_by: str | None = None,
+        row_limit: int = 100,
+        max_src_column_width: int | None = 75,
+        max_name_column_width: int | None = 55,
+        max_shapes_column_width: int | None = 80,
+        header: str | None = None,
+        top_level_events_only: bool = False,
+        time_unit: str | None = None,
+    ) -> str:
+        """One row an event, largest `sort_by` first. A negative `row_limit` shows all; empty columns are left out."""
+        if time_unit is not None and time_unit not in _TIME_UNITS:
+            raise ValueError(f"table: time_unit must be 's', 'ms', 'us' or None, got {time_unit!r}")
+        events = [event for event in self if not (top_level_events_only and event.cpu_parent)]
+        if sort_by is not None:
+            attribute = _attribute("table", sort_by)
+            events.sort(key=lambda event: getattr(event, attribute), reverse=True)
+        total = self.total_average()
+
+        def time(value: float) -> str:
+            return _time(value, time_unit)
+
+        def share(value: float) -> str:
+            return f"{value / (total.self_cpu_time_total or 1):.2%}"
+
+        numbers: list[tuple[str, str, Callable[[Any], str]]] = [
+            ("Self CPU %", "self_cpu_time_total", share),
+            ("Self CPU", "self_cpu_time_total", time),
+            ("CPU total %", "cpu_time_total", share),
+            ("CPU total", "cpu_time_total", time),
+            ("CPU time avg", "cpu_time", time),
+            ("Self CUDA", "self_device_time_total", time),
+            ("CUDA total", "device_time_total", time),
+            ("CUDA time avg", "device_time", time),
+            ("CPU Mem", "cpu_memory_usage", _memory),
+            ("Self CPU Mem", "self_cpu_memory_usage", _memory),
+            ("CUDA Mem", "device_memory_usage", _memory),
+            ("Self CUDA Mem", "self_device_memory_usage", _memory),
+            ("# of Calls", "count", str),
+            ("Total FLOPs", "flops", "{:,}".format),
+        ]
+        texts: list[tuple[str, str, Callable[[Any], str]]] = [
+            ("Input Shapes", "input_shapes", lambda shapes: _clipped(str(shapes), max_shapes_column_width)),
+            ("Source Location", "stack", lambda stack: _clipped_path(stack, max_src_column_width)),
+        ]
+        numbers, texts = ([each for each in kind if self._any(each[1])] for kind in (numbers, texts))
+        rows = [["Name", *(title for title, _, _ in numbers + texts)]]
+        for event in events if row_limit < 0 else events[:row_limit]:
+            cells = (show(getattr(event, name)) for _, name, show in numbers + texts)
+            rows.append([_clipped(event.key, max_name_column_width), *cells])
+        lines = [] if header is None else [header]
+        lines += [
+            tabulated(rows, range(1, 1 + len(numbers))),
+            f"Self CPU time total: {time(total.self_cpu_time_total)}",
+        ]
+        if total.self_device_time_total:
+            lines.append(f"Self CUDA time total: {time(total.self_device_time_total)}")
+        return "\n".join(lines) + "\n"
+
+    def _any(self, attribute: str) -> bool:
+        return any(getattr(event, attribute) for event in self)
+
+    def export_chrome_trace(
+        self: "EventList[FunctionEvent]", path: str | os.PathLike[str], metadata: Mapping[str, object] | None = None
+    ) -> None:
+        """Write JSON that Perfetto opens, compressed if the name ends in `.gz`."""
+        entries = [entry for event in self for entry in _trace_entries(event)]
+        if any(event.device_start is not None for event in self):
+            entries.append({"ph": "M", "name": "process_name", "pid": 0, "args": {"name": "CUDA"}})
+        data = json.dumps({**(metadata or {}), "traceEvents": entries}).encode()
+        with (gzip.open if os.fspath(path).endswith(".gz") else open)(path, "wb") as file:
+            file.write(data)
+
+    def export_stacks(self, path: str | os.PathLike[str], metric: str = "self_cpu_time_total") -> None:
+        """Write a line for each event with a stack, in the folded form that flame graphs are drawn from."""
+        attribute = _attribute("export_stacks", metric)
+        with open(path, "w", encoding="utf-8") as file:
+            for event in self:
+                if event.stack and (value := round(getattr(event, attribute))):
+                    frames = (printable(each).replace(";", ",") for each in (*reversed(event.stack), event.key))
+                    file.write(f"{';'.join(frames)} {value}\n")
+
+
+def _clipped_path(stack: list[str], width: int | None) -> str:
+    """The end of a path says most."""
+    return " < ".join(_clipped(line[::-1], width)[::-1] for line in stack)

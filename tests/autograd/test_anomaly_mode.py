@@ -1,0 +1,195 @@
+import math
+import sys
+
+import pytest
+from ops.samples import outcome
+from ops.table import ROWS
+
+import dyngraph as dg
+import dyngraph.nn.functional as F
+from dyngraph import nn
+from dyngraph.autograd import detect_anomaly, set_detect_anomaly
+
+INF = math.inf
+
+
+def report(run):
+    with detect_anomaly(), pytest.raises(RuntimeError, match="detect_anomaly") as caught:
+        run()
+    assert not dg.is_anomaly_enabled()
+    assert sys.getprofile() is None
+    return str(caught.value)
+
+
+def test_a_forward_nan_stops_at_its_line(device):
+    def run():
+        x = dg.tensor([-1.0, 1.0], device=device)
+        y = x.log()
+        pytest.fail(f"went on with {y}")
+
+    text = report(run)
+    assert "log made a NaN" in text
+    assert text.endswith("y = x.log()")
+
+
+def test_an_in_place_operation_is_judged_by_what_it_held_before(device):
+    assert "sqrt" in report(lambda: dg.tensor([-1.0], device=device).sqrt_())
+
+
+def test_a_composed_operation_is_named_as_the_user_called_it(device):
+    assert "normalize made a NaN" in report(lambda: F.normalize(dg.zeros(2, 2, device=device), eps=0.0))
+
+
+def test_a_layer_inside_a_container_is_named():
+    model = nn.Sequential(nn.Identity(), nn.LayerNorm(2), nn.Tanh())
+    assert "LayerNorm.forward made a NaN" in report(lambda: model(dg.tensor([[INF, 1.0]])))
+
+
+def test_an_optimizer_step_is_checked():
+    weight = nn.Parameter(dg.ones(2))
+    weight.grad = dg.zeros(2)
+    assert "Adam.step made a NaN" in report(dg.optim.Adam([weight], eps=0.0).step)
+
+
+def test_a_backward_nan_shows_the_forward_line_and_reaches_no_grad(device):
+    x = dg.zeros(2, device=device, requires_grad=True)
+
+    def run():
+        scaled = x * dg.zeros(2, device=device)
+        root = scaled.sqrt()
+        root.sum().backward()
+
+    text = report(run)
+    assert "'MulBackward' returned nan values" in text
+    assert text.endswith("scaled = x * dg.zeros(2, device=device)")
+    assert x.grad is None
+    run()
+    assert x.grad.isnan().all()
+
+
+def test_a_forward_pass_outside_the_mode_is_not_given_a_wrong_line():
+    with detect_anomaly():
+        x = dg.zeros(2, requires_grad=True).exp() - 1
+    loss = (x * 0).sqrt().sum()
+    assert "run that under detect_anomaly too" in report(loss.backward)
+
+
+def test_a_nan_from_adding_to_grad_is_found():
+    x = dg.ones(1, requires_grad=True)
+    (x * INF).sum().backward()
+    assert "backward made a NaN" in report((x * -INF).sum().backward)
+
+
+class Broken(dg.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, fails):
+        ctx.fails = fails
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        if ctx.fails:
+            raise KeyError("mine")
+        return (grad - grad) / 0, None
+
+
+def test_the_backward_of_a_function_is_checked():
+    text = report(lambda: Broken.apply(dg.ones(2, requires_grad=True), False).sum().backward())
+    assert "BrokenBackward" in text
+
+
+def test_any_error_in_backward_gets_the_forward_line():
+    with detect_anomaly(check_nan=False):
+        assert dg.tensor(-1.0).log().isnan()
+        y = Broken.apply(dg.ones(2, requires_grad=True), True)
+        with pytest.raises(KeyError) as caught:
+            y.sum().backward()
+    assert "y = Broken.apply(" in caught.value.__notes__[0]
+
+
+def test_a_nan_that_the_user_supplied_is_no_anomaly(device):
+    with detect_anomaly():
+        x = dg.tensor([math.nan, 1.0], device=device, requires_grad=True)
+        (x * x).exp().sum().backward()
+        assert x[:1].nanmean().isnan()
+        ones = dg.ones(2, device=device, requires_grad=True)
+        assert ones.masked_fill(ones > 0, math.nan).isnan().all()
+        assert dg.where(ones > 0, math.nan, ones).isnan().all()
+        (ones * 2).backward(x.detach())
+
+
+def test_a_nan_that_an_operation_masks_again_is_no_anomaly(device):
+    with detect_anomaly():
+        q = dg.randn(1, 1, 2, 4, device=device, requires_grad=True)
+        mask = dg.tensor([[False, False], [True, True]], device=device)
+        F.scaled_dot_product_attention(q, q, q, mask).sum().backward()
+        infinite = dg.full((2, 2), -INF, device=device)
+        assert dg.allclose(infinite, infinite)
+        dg.testing.assert_close(infinite, infinite)
+        assert infinite.logsumexp(1).isinf().all()
+        weight = dg.ones(2, 2, device=device, requires_grad=True)
+        (infinite @ weight).backward(dg.zeros(2, 2, device=device))
+        assert weight.grad.eq(0).all()
+    assert sys.getprofile() is None
+
+
+def test_the_mode_nests_and_may_be_set_by_a_call_or_a_decorator():
+    decorated = set_detect_anomaly(True)(dg.is_anomaly_enabled)
+    assert not dg.is_anomaly_enabled()
+    assert decorated()
+    set_detect_anomaly(True)
+    try:
+        with set_detect_anomaly(False):
+            assert dg.tensor(-1.0).log().isnan()
+        assert dg.is_anomaly_enabled()
+    finally:
+        set_detect_anomaly(False)
+    with pytest.raises(TypeError, match="True or False"):
+        set_detect_anomaly("yes")
+
+
+def test_watching_changes_no_bit(device):
+    def trained():
+        dg.manual_seed(0)
+        model = nn.TransformerEncoderLayer(8, 2, 8).to(device)
+        optimizer = dg.optim.AdamW(model.parameters())
+        model(dg.randn(3, 2, 8, device=device)).square().mean().backward()
+        optimizer.step()
+        return [each.tolist() for each in model.parameters()]
+
+    plain = trained()
+    with detect_anomaly(), dg.profiler.profile(profile_memory=True) as recorded:
+        assert trained() == plain
+    assert "isnan" not in {event.name for event in recorded.events()}
+
+
+def has_nan(values):
+    return any(each.isnan().any() if isinstance(each, dg.Tensor) else each != each for each in values)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("special", [None, 0, INF, -INF])
+def test_no_operation_of_the_table_raises_a_false_alarm(special):
+    def inputs(row):
+        arrays = row.arrays()
+        for array, described in zip(arrays, row.inputs, strict=True):
+            if special is not None and described.differentiable and array.dtype.kind == "f":
+                array.flat[:3] = special
+        return row.tensors(dg, arrays, "cpu")
+
+    alarms, tried = [], 0
+    for row in ROWS:
+        try:
+            if has_nan(outcome(dg, row, inputs(row))):
+                continue
+        except (RuntimeError, ValueError):
+            continue
+        tried += 1
+        try:
+            with detect_anomaly():
+                outcome(dg, row, inputs(row))
+        except RuntimeError as error:
+            alarms.append((row.name, str(error)[16:90]))
+    assert tried > len(ROWS) / 3
+    assert alarms == []
