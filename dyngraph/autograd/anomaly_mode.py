@@ -17,7 +17,7 @@ from .._core.engine import is_accumulating, queue_callback
 from .._core.ops.inspection import gradient_hooks
 from .._core.tensor import Node, Tensor, newest_node_number
 from . import gradients, watchers
-from .callers import Line, running_operation, user_lines
+from .callers import Line, Operation, running_operation, user_lines
 from .watchers import Run
 
 _REMEMBERED_NODES = 500_000
@@ -83,6 +83,15 @@ def _outcome(frame: FrameType, result: object) -> object:
     return [result, *(values.get(name) for name in code.co_varnames[: code.co_argcount]), values.get("args")]
 
 
+def _is_final(operation: Operation, result: Tensor, inputs: list[Tensor]) -> bool:
+    """Whether a kernel changes the user's tensor, which the operation may not return: a `.grad`, for example."""
+    if is_accumulating() and operation.frame.f_globals is vars(gradients):
+        return True
+    name = operation.name or ""
+    in_place = any(each.data_ptr() == result.data_ptr() for each in inputs)
+    return in_place and name.endswith("_") and not name.endswith("__")
+
+
 def _listing(lines: tuple[Line, ...]) -> str:
     import traceback
 
@@ -125,8 +134,7 @@ class _Detector:
         step = "" if called == name else f" (in its step {name})"
         report = f"detect_anomaly: {called} made a NaN from inputs that had none{step}, at\n"
         suspicion = None if given else report + _listing(origin.lines)
-        # What `backward` itself computes, it adds to a `.grad`.
-        if operation is not None and not (is_accumulating() and operation.frame.f_globals is vars(gradients)):
+        if operation is not None and (given or not _is_final(operation, result, inputs)):
             self.scope_of(operation.frame).note(suspicion)
         elif suspicion is not None:
             raise RuntimeError(suspicion)

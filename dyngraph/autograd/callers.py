@@ -1,5 +1,6 @@
 """Tells a watcher, from Python's stack, which operation is running and which lines of the user's led to it."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -70,11 +71,11 @@ def _shared(lines: tuple[Line, ...]) -> tuple[Line, ...]:
 
 
 def user_lines() -> tuple[Line, ...]:
-    """The stack without dyngraph's own frames, innermost first."""
+    """The stack without dyngraph's own frames and those of contextlib, innermost first."""
     lines = []
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        if not _is_ours(frame):
+        if not _is_ours(frame) and frame.f_globals is not vars(contextlib):
             lines.append(Line(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
         frame = frame.f_back
     return _shared(tuple(lines))

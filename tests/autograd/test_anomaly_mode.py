@@ -40,6 +40,11 @@ def test_a_composed_operation_is_named_as_the_user_called_it(device):
     assert "normalize made a NaN" in report(lambda: F.normalize(dg.zeros(2, 2, device=device), eps=0.0))
 
 
+def test_the_mean_of_no_elements_is_found():
+    x = dg.ones(3)
+    assert "made a NaN" in report(lambda: x[x < 0].mean())
+
+
 def test_a_layer_inside_a_container_is_named():
     model = nn.Sequential(nn.Identity(), nn.LayerNorm(2), nn.Tanh())
     assert "LayerNorm.forward made a NaN" in report(lambda: model(dg.tensor([[INF, 1.0]])))
@@ -49,6 +54,22 @@ def test_an_optimizer_step_is_checked():
     weight = nn.Parameter(dg.ones(2))
     weight.grad = dg.zeros(2)
     assert "Adam.step made a NaN" in report(dg.optim.Adam([weight], eps=0.0).step)
+
+
+def test_clipping_an_infinite_gradient_is_checked():
+    weight = nn.Parameter(dg.ones(2))
+    weight.grad = dg.tensor([INF, 1.0])
+    assert "clip_grad_norm_ made a NaN" in report(lambda: nn.utils.clip_grad_norm_([weight], 1.0))
+
+
+def test_a_scaler_may_skip_a_step_that_overflowed():
+    weight = nn.Parameter(dg.ones(2))
+    scaler = dg.GradScaler("cpu")
+    with detect_anomaly():
+        scaler.scale((weight * 1e38).mean()).backward()
+        scaler.step(dg.optim.SGD([weight], lr=1.0))
+        scaler.update()
+    assert weight.tolist() == [1, 1]
 
 
 def test_a_backward_nan_shows_the_forward_line_and_reaches_no_grad(device):
@@ -100,6 +121,7 @@ def test_the_backward_of_a_function_is_checked():
 
 def test_any_error_in_backward_gets_the_forward_line():
     with detect_anomaly(check_nan=False):
+        assert not dg.is_anomaly_check_nan_enabled()
         assert dg.tensor(-1.0).log().isnan()
         y = Broken.apply(dg.ones(2, requires_grad=True), True)
         with pytest.raises(KeyError) as caught:
@@ -115,6 +137,7 @@ def test_a_nan_that_the_user_supplied_is_no_anomaly(device):
         ones = dg.ones(2, device=device, requires_grad=True)
         assert ones.masked_fill(ones > 0, math.nan).isnan().all()
         assert dg.where(ones > 0, math.nan, ones).isnan().all()
+        (ones * math.nan).sum().backward()
         (ones * 2).backward(x.detach())
 
 

@@ -427,6 +427,7 @@ ELSEWHERE = {
     "autograd/test_backward.py": """backward grad grad_fn is_leaf requires_grad retain_grad retains_grad register_hook
         register_post_accumulate_grad_hook detach""",
     "autograd/test_in_place.py": "data",
+    "autograd/test_anomaly_mode.py": "is_anomaly_enabled is_anomaly_check_nan_enabled",
     "autograd/test_grad_mode.py": "no_grad enable_grad set_grad_enabled inference_mode is_grad_enabled",
     "ops/test_large.py": "set_num_threads get_num_threads",
     "cuda/test_memory.py": "pin_memory is_pinned",
