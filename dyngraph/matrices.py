@@ -1,10 +1,8 @@
 """Linear algebra as top-level functions and as methods. `linalg` itself is imported by the first call."""
 
-import math
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from ._core.ops.arithmetic import where
 from ._core.ops.checks import as_tensor_operand
 from ._core.ops.output import with_out
 from ._core.ops.statistics import matrix_norms
@@ -42,7 +40,7 @@ def slogdet(input: Tensor) -> Any:
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant: NaN if that is negative."""
     sign, logarithm = slogdet(input)
-    return where(sign < 0, logarithm + math.nan, logarithm)
+    return logarithm + sign.detach().log()
 
 
 @method

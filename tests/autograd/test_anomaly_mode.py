@@ -45,6 +45,10 @@ def test_the_mean_of_no_elements_is_found():
     assert "made a NaN" in report(lambda: x[x < 0].mean())
 
 
+def test_the_logarithm_of_a_negative_determinant_is_found():
+    assert "logdet made a NaN" in report(lambda: dg.logdet(-dg.eye(1)))
+
+
 def test_a_layer_inside_a_container_is_named():
     model = nn.Sequential(nn.Identity(), nn.LayerNorm(2), nn.Tanh())
     assert "LayerNorm.forward made a NaN" in report(lambda: model(dg.tensor([[INF, 1.0]])))
