@@ -9,10 +9,12 @@ import pytest
 import dyngraph as dg
 
 # Each kernel of the first block has enough work to be shared among five threads. The odd sizes leave vector tails.
+# The later stages have the sizes at which the special kernels take over.
 TRAIN = """
 import hashlib, sys
 import dyngraph as dg
 from dyngraph import nn
+from dyngraph.nn import functional as F
 
 dg.set_num_threads(int(sys.argv[1]))
 dg.manual_seed(int(sys.argv[2]))
@@ -26,12 +28,44 @@ images, labels = dg.randn(23, 3, 30, 30), dg.randint(10, (23,))
 digest = hashlib.sha256()
 for _ in range(3):
     optimizer.zero_grad()
-    loss = nn.functional.cross_entropy(model(images), labels)
+    loss = F.cross_entropy(model(images), labels)
     loss.backward()
     optimizer.step()
     assert loss.isfinite()
 for tensor in (loss, model.eval()(images), *model.state_dict().values(), *(p.grad for p in model.parameters())):
     digest.update(tensor.detach().numpy().tobytes())
+
+
+def stage(function, *shapes, dtypes=(dg.float32, dg.float64)):
+    for dtype in dtypes:
+        inputs = [dg.randn(shape).to(dtype).requires_grad_() for shape in shapes]
+        if isinstance(function, nn.Module):
+            function.to(dtype)
+        result = function(*inputs)
+        result = result[0] if isinstance(result, tuple) else result
+        weights = function.parameters() if isinstance(function, nn.Module) else ()
+        for tensor in (result, *dg.autograd.grad(result, [*inputs, *weights], dg.randn(result.shape).to(dtype))):
+            assert tensor.isfinite().all()
+            digest.update(tensor.detach().numpy().tobytes())
+
+
+stage(nn.Conv2d(17, 51, 3, padding=1), (9, 17, 23, 18), dtypes=[dg.float32])  # Winograd, in two slabs
+stage(nn.Conv2d(51, 102, 3, padding=1, groups=51), (9, 51, 9, 11))  # depthwise
+stage(nn.Conv2d(5, 2, 3, padding=1), (3, 5, 37, 53))  # few output channels
+stage(dg.matmul, (5, 300), (300, 203))  # swept
+stage(F.linear, (3, 300), (203, 300), (203,))  # dot products
+stage(F.linear, (21, 300), (203, 300), (203,))  # turned
+attention = F.scaled_dot_product_attention
+stage(lambda *qkv: attention(*qkv, dropout_p=0.1, is_causal=True), *[(5, 101, 11)] * 3)
+stage(lambda *qkv: attention(*qkv, dg.rand(203) < 0.9), (7, 3, 19), (7, 203, 19), (7, 203, 27))  # few queries
+for kind in (nn.RNN, nn.GRU, nn.LSTM):
+    stage(kind(7, 101, bidirectional=True), (3, 19, 7))
+stage(lambda x: x.softmax(1) + x.log_softmax(1), (5, 7, 601))  # down the columns
+stage(lambda x: x.sum(1) + x.amax(1), (7001, 5))  # short lines
+stage(lambda x: x.sum(1, True) + x.sum(0) + x.cumsum(1), (37, 1001))
+stage(lambda x: dg.cat([x.sort()[0], x.topk(5)[0], x[:, :50].sort()[0]], 1), (21, 301))
+for rows in (3, 301):  # crowded places are summed in float64
+    stage(lambda table: F.embedding(dg.randint(rows, (2001,)), table), (rows, 37))
 print(dg.config()["isa"], dg.config()["threads"], digest.hexdigest())
 """
 BEST = dg.config()["isa"]
