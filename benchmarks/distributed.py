@@ -41,9 +41,9 @@ def build(engine, name, parallel):
         return workloads.WORKLOADS[name]["build"](engine, "cpu"), models[0]
 
 
-def turn(step, count, everyone):
-    """The slowest rank's seconds a step. Ranks that sit out sleep in the collective."""
-    takes_part = everyone or dist.get_rank() == 0
+def turn(step, count, only=None):
+    """The slowest rank's seconds a step. If `only` one rank runs, the others sleep in the collective."""
+    takes_part = only in (None, dist.get_rank())
     if takes_part:
         step()
     dist.barrier()
@@ -61,15 +61,20 @@ def measure(engines, name, rounds, count):
     for engine in engines:
         alone, together = (build(engine, name, parallel)[0] for parallel in (False, True))
         losses += [[step().item() for _ in range(3)][-1] for step in (alone, together)]
-        ways |= {(engine.__name__, "alone"): (alone, False), (engine.__name__, "together"): (together, True)}
+        # Neighbours in this order are compared, so little time passes between them.
         if engine is dg:
-            ways["dyngraph", "apart"] = (build(dg, name, False)[0], True)
+            ways["dyngraph", "apart"] = alone
+            ways |= {("dyngraph", "alone"): alone, ("dyngraph", "together"): together}
+        else:
+            ways |= {("torch", "together"): together, ("torch", "alone"): alone}
     if max(losses) - min(losses) > 1e-3 * max(losses):
         raise SystemExit(f"{name}: the losses differ: {losses}")
     times = {key: [] for key in ways}
-    for _ in range(rounds):
-        for key, (step, everyone) in ways.items():
-            times[key].append(turn(step, count, everyone))
+    for number in range(rounds):
+        # Every other round runs backwards, so that a drift favours no way. Cores differ too, so each gets to be alone.
+        for key in list(ways)[:: -1 if number % 2 else 1]:
+            only = number // 2 % dist.get_world_size() if key[1] == "alone" else None
+            times[key].append(turn(ways[key], count, only))
     parameters = list(build(dg, name, False)[1].parameters())
     plan = buckets.plan(parameters, dg.nn.parallel.distributed.DEFAULT_BUCKET_MB << 20)
     return times, [sum(algorithms.size_in_bytes(parameters[index]) for index in bucket) for bucket in plan]
@@ -113,8 +118,8 @@ def report(results, ranks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", default=["cnn", "gpt"], help="of cnn, gpt, mlp and resnet")
-    parser.add_argument("--rounds", type=int, default=11)
-    parser.add_argument("--steps", type=int, default=4, help="in each turn")
+    parser.add_argument("--rounds", type=int, default=24)
+    parser.add_argument("--steps", type=int, default=3, help="in each turn")
     parser.add_argument("--no-torch", action="store_true")
     args = parser.parse_args()
     if unknown := set(args.models) - {"cnn", "gpt", "mlp", "resnet"}:

@@ -16,7 +16,7 @@ from .lane import Lane
 from .work import Steps
 
 # Up to this many bytes in all, a rank sends its whole tensor to each of the others, which saves a round.
-SMALL = 1 << 16
+SMALL = 1 << 17
 # A long tensor is reduced in segments, which bounds the scratch memory.
 SEGMENT = 1 << 26
 
@@ -44,20 +44,20 @@ def shards(flat: Tensor, count: int) -> list[Tensor]:
 
 
 def _segments(flat: Tensor) -> list[Tensor]:
-    return shards(flat, size_in_bytes(flat) // SEGMENT + 1)
+    size = size_in_bytes(flat)
+    return [flat] if size < SEGMENT else shards(flat, size // SEGMENT + 1)
 
 
 def _combine(result: Tensor, parts: Sequence[Tensor], how: ReduceOp) -> None:
-    """Half-precision values are combined in float32, and rounded once."""
-    total = parts[0]
-    if len(parts) > 1:
-        method = "add" if how is ReduceOp.AVG else how.value
-        total = getattr(widened(total), method)(parts[1])
-        for part in parts[2:]:
-            getattr(total, f"{method}_")(part)
-        if how is ReduceOp.AVG:
-            total /= len(parts)
-    result.copy_(total)
+    """The first part is overwritten, and may be `result`. Half precision is combined in float32, and rounded once."""
+    total = widened(parts[0]) if len(parts) > 1 else parts[0]
+    step = getattr(total, "add_" if how is ReduceOp.AVG else f"{how.value}_")
+    for part in parts[1:]:
+        step(part)
+    if how is ReduceOp.AVG and len(parts) > 1:
+        total /= len(parts)
+    if total is not result:
+        result.copy_(total)
 
 
 def all_to_all(lane: Lane, op: str, results: Sequence[Tensor], sources: Sequence[Tensor]) -> Steps[None]:
@@ -91,7 +91,7 @@ def scatter(lane: Lane, op: str, result: Tensor, sources: Sequence[Tensor], root
 
 def broadcast(lane: Lane, op: str, flat: Tensor, root: int) -> Steps[None]:
     """A long tensor leaves the root only once: each rank gets a shard, and passes it on."""
-    if lane.size <= 2 or size_in_bytes(flat) * lane.size <= SMALL:
+    if lane.size <= 2 or size_in_bytes(flat) * len(lane.peers) <= SMALL:
         yield from scatter(lane, op, flat, [flat] * lane.size, root)
         return
     parts = shards(flat, lane.size)
@@ -101,15 +101,21 @@ def broadcast(lane: Lane, op: str, flat: Tensor, root: int) -> Steps[None]:
 
 
 def reduce_scatter(lane: Lane, op: str, result: Tensor, sources: Sequence[Tensor], how: ReduceOp) -> Steps[None]:
+    """`result` is the memory of this rank's own source, or apart from all of them."""
     own = sources[lane.rank]
-    parts = [own if rank == lane.rank else own.new_empty(len(own)) for rank in range(lane.size)]
+    # The total builds up in rank 0's part, so that goes where the result belongs, unless it would destroy our own.
+    is_in_place = result.data_ptr() == own.data_ptr()
+    parts = [own.new_empty(len(own)) if is_in_place and lane.rank else result]
+    parts += [own if rank == lane.rank else own.new_empty(len(own)) for rank in range(1, lane.size)]
+    if is_in_place:
+        parts[lane.rank] = result = own
     yield from all_to_all(lane, op, parts, sources)
     _combine(result, parts, how)
 
 
 def reduce(lane: Lane, op: str, result: Tensor, source: Tensor, how: ReduceOp, root: int | None = None) -> Steps[None]:
     """Each rank combines one shard, and hands that to the root, or without one to all. `result` may be `source`."""
-    if root is None and size_in_bytes(source) * lane.size <= SMALL:
+    if root is None and size_in_bytes(source) * len(lane.peers) <= SMALL:
         yield from reduce_scatter(lane, op, result, [source] * lane.size, how)
         return
     for to, segment in zip(_segments(result), _segments(source), strict=True):

@@ -20,6 +20,7 @@ def plan(tensors: Sequence[Tensor], cap: int) -> list[list[int]]:
     limit = min(FIRST_BUCKET, cap)
     buckets: list[list[int]] = []
     filling: dict[object, tuple[list[int], int]] = {}
+    filled: dict[object, list[int]] = {}
     for index, tensor in enumerate(tensors):
         size, kind = algorithms.size_in_bytes(tensor), (tensor.dtype, tensor.device)
         # A large tensor travels alone, from where it lies.
@@ -31,6 +32,13 @@ def plan(tensors: Sequence[Tensor], cap: int) -> list[list[int]]:
             filling[kind] = bucket, held + size
         else:
             limit = min(2 * limit, cap)
+            if held:
+                filled[kind] = bucket
+    # A small remainder is not worth a collective of its own.
+    for rest_kind, (rest, held) in filling.items():
+        if rest_kind in filled and held < min(FIRST_BUCKET, cap) // 4:
+            buckets.remove(rest)
+            filled[rest_kind] += rest
     return buckets[::-1]
 
 
@@ -49,7 +57,7 @@ def average(lane: Lane, op: str, about: str, tensors: Sequence[Tensor]) -> Steps
     source = _joined(lane, tensors)
     # The copy of several tensors is ours to overwrite.
     result = source.new_empty(len(source)) if len(tensors) == 1 else source
-    yield from lane.agree(op, f"{about}: {form(source)}")
+    yield from lane.agree(op, f"{about}: {len(source)} of {source.dtype.name} on {source.device.type}")
     yield from algorithms.reduce(lane, op, result, source, algorithms.ReduceOp.AVG)
     return _parted(result, tensors)
 

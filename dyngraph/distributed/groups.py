@@ -1,6 +1,7 @@
 """Joining the job, and groups of its ranks."""
 
 import enum
+import multiprocessing
 import os
 from collections.abc import Iterable
 from datetime import timedelta
@@ -125,6 +126,11 @@ def _join(op: str) -> tuple[mpi.Job | None, Placement]:
         cores.lift_default_binding(told.local_world_size)
     job, place, neighbours = None, Placement(), {0: cores.own_cores()}
     if is_one_of_several():
+        if multiprocessing.parent_process():
+            raise RuntimeError(
+                f"{op}: a process that `spawn` or `multiprocessing` started is not a rank. The launcher has started "
+                "the ranks already, so call the function directly, with int(os.environ['LOCAL_RANK']) as its index"
+            )
         job = mpi.connect()
         if told and told[:2] != (job.rank, job.size):
             raise RuntimeError(

@@ -70,7 +70,8 @@ class Lane:
         if not self._is_in_step:
             raise DistError(f"{op}: an earlier collective of this group was cut short, so its ranks are out of step")
         self._is_in_step = False
-        outgoing, incoming = ([(self.members[peer], data) for peer, data in each] for each in (sends, receives))
+        outgoing = [(self.members[peer], data) for peer, data in sends]
+        incoming = [(self.members[peer], data) for peer, data in receives]
         yield self.job.post(self.job.collectives, self._tag, outgoing, incoming)
         self._is_in_step = True
 
@@ -78,11 +79,14 @@ class Lane:
         """Check that every rank is making this call, and return the note of each. If not, all raise, in step."""
         text = f"{op}({description})".encode()
         own = _HEADER.pack(note, zlib.crc32(text), text)
-        headers = np.frombuffer(bytearray(own * self.size), np.uint8).reshape(self.size, -1)
-        sends = [(peer, headers[self.rank]) for peer in self.peers]
-        yield from self.exchange_bytes(op, sends, [(peer, headers[peer]) for peer in self.peers])
+        headers = [bytearray(own) for _ in self.members]
+        yield from self.exchange_bytes(
+            op, [(peer, own) for peer in self.peers], [(peer, headers[peer]) for peer in self.peers]
+        )
+        if headers.count(headers[self.rank]) == self.size:
+            return [note] * self.size
         notes, calls = [], dict[tuple[int, bytes], list[int]]()
-        for member, (number, checksum, call) in zip(self.members, _HEADER.iter_unpack(headers.data), strict=True):
+        for member, (number, checksum, call) in zip(self.members, map(_HEADER.unpack, headers), strict=True):
             notes.append(number)
             calls.setdefault((checksum, call), []).append(member)
         if len(calls) > 1:
@@ -98,8 +102,8 @@ class Lane:
             return
         device = (sends or receives)[0][1].device
         if device.type == "cpu":
-            outgoing, incoming = ([(peer, as_bytes(flat)) for peer, flat in each] for each in (sends, receives))
-            yield from self.exchange_bytes(op, outgoing, incoming)
+            outgoing = [(peer, as_bytes(flat)) for peer, flat in sends]
+            yield from self.exchange_bytes(op, outgoing, [(peer, as_bytes(flat)) for peer, flat in receives])
         else:
             communicator = yield from self._communicator(op, device)
             communicator.exchange(op, sends, receives, self.timeout)

@@ -22,7 +22,7 @@ _GOODBYE, FORMING = 0, 1
 _GRACE_SECONDS = 2.0
 
 # A rank in the communicator, and flat bytes.
-Message = tuple[int, np.ndarray]
+Message = tuple[int, np.ndarray | bytes | bytearray]
 
 
 def named(ranks: Iterable[int]) -> str:
@@ -90,7 +90,7 @@ class Job:
         for start, messages in ((comm.Irecv, receives), (comm.Isend, sends)):
             for rank, data in messages:
                 for offset in range(0, len(data), MAX_MESSAGE):
-                    requests.append(start(data[offset : offset + MAX_MESSAGE], rank, tag))
+                    requests.append(start(memoryview(data)[offset : offset + MAX_MESSAGE], rank, tag))
                     ranks.append(rank)
         return Messages(self, requests, ranks)
 

@@ -125,6 +125,7 @@ def test_buckets_grow_from_the_first_layers_and_hold_one_dtype():
 
     tensors = [of_mebibytes(0.6), of_mebibytes(0.1, dg.int8), *map(of_mebibytes, [0.6, 1, 9, 1, 1, 1, 1])]
     assert buckets.plan(tensors, 3 << 20) == [[7, 8], [4], [3, 5, 6], [1], [0, 2]]
+    assert buckets.plan([*map(of_mebibytes, [0.6, 0.6, 9, 0.1])], 3 << 20) == [[2], [0, 1, 3]]
 
 
 def test_a_plain_checkpoint_opens_and_says_what_it_lacks(tmp_path):

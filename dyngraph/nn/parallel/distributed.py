@@ -95,8 +95,12 @@ class DistributedDataParallel(Module):
             )
 
     def _connect(self) -> Reducer | None:
-        """None for a group of one. A copy of this object connects at its first forward that records."""
-        if self._reducer is None and (group := required(OP, self.process_group)).size() > 1:
+        """None for a group of one. A copy of this object connects at its first forward that has something to train."""
+        if (
+            self._reducer is None
+            and (group := required(OP, self.process_group)).size() > 1
+            and any(each.requires_grad for each in self.module.parameters())
+        ):
             options = self.bucket_bytes_cap, self.broadcast_buffers, self.gradient_as_bucket_view
             self._reducer = Reducer(self.module, group, *options)
         return self._reducer

@@ -6,9 +6,11 @@ that this rank did not use start when backward ends. So the ranks' graphs may di
 
 import functools
 import itertools
+import math
+import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any
 
 from ..._core import engine
@@ -18,21 +20,49 @@ from ...distributed import buckets
 from ...distributed.algorithms import gather_objects
 from ...distributed.groups import ProcessGroup, spans_hosts
 from ...distributed.work import Work, advance
+from ..modules.members import KINDS
 from ..modules.module import Module
 
 OP = "DistributedDataParallel"
 
+# How often backward stops to move the buckets on. Each stop finds the caches cold, and so costs more than it seems.
+_POLL_SECONDS = 0.005
+
 _numbers = itertools.count()
 
 
-def _tensors_in(value: object) -> Iterator[Tensor]:
+def _tensors_in(value: object, depth: int = 3) -> Iterator[Tensor]:
+    """Through containers, and through the attributes of objects, such as distributions, to some depth."""
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors_in(item)
+            yield from _tensors_in(item, depth)
     elif hasattr(value, "__dataclass_fields__"):
-        yield from _tensors_in([getattr(value, name, None) for name in value.__dataclass_fields__])
+        yield from _tensors_in([getattr(value, name, None) for name in value.__dataclass_fields__], depth)
+    elif depth and hasattr(value, "__dict__") and not callable(value):
+        yield from _tensors_in(vars(value), depth - 1)
+
+
+def _reach_if_armed(owner: Callable[[], "Reducer | None"], grad: Tensor) -> None:
+    if (reducer := owner()) and reducer._is_armed:
+        reducer._reached()
+
+
+class _Census:
+    """What a model held at one time. To see that nothing has changed is several times quicker than to walk it."""
+
+    def __init__(self, module: Module) -> None:
+        self.parameters, self.has_buffers = list(module.parameters()), bool(list(module.buffers()))
+        self._attributes = [vars(each) for each in module.modules()]
+        self._members = self._members_now()
+
+    def _members_now(self) -> list[object]:
+        return [each[name] for each in self._attributes for kind in KINDS for name in each[kind]]
+
+    def is_current(self) -> bool:
+        members = self._members_now()
+        return len(members) == len(self._members) and all(map(is_, members, self._members))
 
 
 class _Ending:
@@ -72,12 +102,15 @@ class Reducer:
         self._parameters: Sequence[Tensor] = []
         self._layout: list[tuple[int, object, object]] | None = None
         self._is_armed = False
+        self._census = _Census(module)
         self._plan()
 
     def _plan(self) -> None:
         """Follow the model, whose parameters may have been thawed, replaced or cast. One that is frozen again stays."""
+        if not self._census.is_current():
+            self._census = _Census(self._module)
         known = set(map(id, self._parameters))
-        parameters = [each for each in self._module.parameters() if each.requires_grad or id(each) in known]
+        parameters = [each for each in self._census.parameters if each.requires_grad or id(each) in known]
         layout: list[tuple[int, object, object]] = [(id(each), each.dtype, each.device) for each in parameters]
         if layout == self._layout:
             return
@@ -93,10 +126,9 @@ class Reducer:
         """The hooks do not keep this object alive, and go with it."""
         this, key = weakref.proxy(self), (OP, self.number)
         for index, parameter in enumerate(self._parameters):
-            if parameter.requires_grad and key not in parameter._hooks():
-                for hooks, method in ((parameter._hooks(), Reducer._before), (parameter._hooks(True), Reducer._after)):
-                    hooks[key] = functools.partial(method, this, index)
-                    self._hooked[id(hooks)] = hooks
+            if parameter.requires_grad and key not in (hooks := parameter._hooks(True)):
+                hooks[key] = functools.partial(Reducer._completed, this, index)
+                self._hooked[id(hooks)] = hooks
 
     def _unhook(self) -> None:
         while self._hooked:
@@ -108,8 +140,9 @@ class Reducer:
         """Forget the backward that was under way."""
         self._ending: Callable[[], _Ending | None] = lambda: None
         self._awaited = [set(bucket) for bucket in self.buckets]
-        self._fresh: set[int] = set()
+        self._fresh = [each.grad is None for each in self._parameters]
         self._works: list[Work] = []
+        self._next_poll = math.inf
 
     def expect(self, output: object, synchronize: bool) -> None:
         """After a forward: whether the backward that follows, or any that goes through its output, is to average."""
@@ -123,6 +156,9 @@ class Reducer:
             for tensor in _tensors_in(output):
                 if not tensor.is_leaf:
                     tensor._hooks()[OP, self.number] = self._reached
+                elif tensor.requires_grad:
+                    # A leaf outlives this graph, and may outlive the model.
+                    tensor._hooks()[OP, self.number] = functools.partial(_reach_if_armed, weakref.ref(self))
 
     def _reached(self, grad: Tensor | None = None) -> None:
         if self._ending() is None and engine.is_accumulating():
@@ -132,26 +168,25 @@ class Reducer:
             ending.reducers.append(self)
             self._ending = weakref.ref(ending)
 
-    def _before(self, index: int, grad: Tensor) -> None:
-        if self._is_armed:
+    def _completed(self, index: int) -> None:
+        """Backward has added to this parameter's gradient."""
+        if self._ending() is None:
+            if not self._is_armed:
+                return
             self._reached()
-        if self._ending() is None or not engine.is_accumulating():
-            return
-        if self._bucket_of[index] < len(self._works):
+        number, works = self._bucket_of[index], self._works
+        if number < len(works):
             name = next(name for name, each in self._module.named_parameters() if each is self._parameters[index])
             raise RuntimeError(
                 f"{OP}: {name} got a second gradient, from a backward inside backward, after its first had been sent; "
                 "use dyngraph.utils.checkpoint, which needs no inner backward"
             )
-        if self._parameters[index].grad is None:
-            self._fresh.add(index)
-
-    def _after(self, index: int) -> None:
-        if self._starts_early and self._ending() is not None:
-            self._awaited[self._bucket_of[index]].discard(index)
-            while len(self._works) < len(self.buckets) and not self._awaited[len(self._works)]:
-                self._start_next()
+        self._awaited[number].discard(index)
+        while self._starts_early and len(works) < len(self.buckets) and not self._awaited[len(works)]:
+            self._start_next()
+        if time.monotonic() > self._next_poll:
             advance()
+            self._next_poll = time.monotonic() + _POLL_SECONDS
 
     def _start_next(self) -> None:
         number = len(self._works)
@@ -159,6 +194,7 @@ class Reducer:
         grads = [zeros_like(each) if each.grad is None else each.grad for each in members]
         about = f"backward {self._steps + 1}, bucket {number + 1} of {len(self.buckets)}"
         self._works.append(self._lane.start(OP, buckets.average(self._lane, OP, about, grads)))
+        self._next_poll = time.monotonic() + _POLL_SECONDS
         # Within a host, this rank's own core does the copying, so a thread for it would only be in the way.
         if spans_hosts():
             self._lane.attend(self._works[-1])
@@ -188,9 +224,9 @@ class Reducer:
         for index, average in averages.items():
             parameter = self._parameters[index]
             grad = parameter.grad
-            if index in self._fresh or self._always_views or grad is None or grad.requires_grad:
+            if self._fresh[index] or self._always_views or grad is None or grad.requires_grad:
                 parameter.grad = average
             else:
                 grad.copy_(average)
-        if self._shares_buffers:
+        if self._shares_buffers and self._census.has_buffers:
             buckets.copy_from_first(self._group.lane, OP, list(self._module.buffers()), self._cap)

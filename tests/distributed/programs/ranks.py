@@ -9,6 +9,7 @@ from harness import everyones, raises
 
 import dyngraph as dg
 from dyngraph import distributed as dist
+from dyngraph.compat.processes import ProcessRaisedException, spawn
 
 
 def check_each_rank_knows_its_place(rank, size):
@@ -144,6 +145,15 @@ def check_loader_workers_may_fork_but_are_no_ranks(rank, size):
     loader.collate_fn = lambda batch: dist.barrier()
     with raises(RuntimeError, "forked process"):
         list(loader)
+
+
+def check_a_spawned_process_cannot_join(rank, size):
+    def join(index):
+        dist.GroupMember.WORLD = None
+        dist.init_process_group()
+
+    with raises(ProcessRaisedException, "is not a rank.*call the function directly"):
+        spawn(join, start_method="fork")
 
 
 def check_a_job_can_be_joined_again(rank, size):

@@ -3,6 +3,7 @@
 import copy
 import io
 import random
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -103,6 +104,47 @@ def check_ranks_may_use_different_parameters_in_different_orders_or_none(rank, s
             model = Experts()
             assert_averages(model, loss, size, bucket_cap_mb=cap)
             assert model.experts[4].weight.grad is None
+
+
+def check_a_rank_may_return_its_input_as_it_is(rank, size):
+    def loss(model, rank):
+        return model(normal(rank, 3, 4).requires_grad_(), range(rank))["result"][0].sum()
+
+    assert_averages(Experts(), loss, size)
+
+
+def check_a_bucket_is_averaged_before_a_long_backward_ends(rank, size):
+    def linger(grad):
+        time.sleep(0.01)
+        seen.append(bool(model._reducer._works and model._reducer._works[0]._done))
+        # Ranks keep pace by files, since a collective would move the buckets on.
+        Path(f"layer-{len(seen)}-{rank}").touch()
+        while not all(Path(f"layer-{len(seen)}-{each}").exists() for each in range(size)):
+            time.sleep(0.001)
+
+    def watch(module, inputs, output):
+        output.register_hook(linger)
+
+    # The unused parameter holds the second bucket back, whose start would move the first on.
+    layers, seen = nn.Sequential(*(nn.Linear(4, 4) for _ in range(15))).double(), []
+    layers[-1].register_parameter("unused", nn.Parameter(normal(0, 4)))
+    layers.append(nn.Linear(4, 4, bias=False).double())
+    for layer in layers:
+        layer.register_forward_hook(watch)
+    model = DDP(layers, bucket_cap_mb=0)
+    model(normal(rank, 3, 4)).sum().backward()
+    assert seen[-1] != (layers[0].weight.is_cuda and "nccl" in dist.get_backend())
+
+
+def check_each_backward_through_an_object_that_holds_the_output_is_averaged(rank, size):
+    class Policy(nn.Sequential):
+        def forward(self, x):
+            return dg.distributions.Independent(dg.distributions.Normal(super().forward(x), 1.0), 1)
+
+    model = DDP(Policy(mlp()))
+    for policy in [model(normal(rank + each, 3, 4)) for each in (0, 5)]:
+        policy.mean.square().sum().backward()
+        assert_same_everywhere(grads(model))
 
 
 def check_buckets_may_be_moved_on_by_a_thread_as_between_hosts(rank, size):
@@ -236,6 +278,21 @@ def check_a_copy_of_the_wrapper_trains(rank, size):
         twin(normal(rank, 3, 4)).sum().backward()
         assert_same_everywhere(grads(twin))
     assert grads(model) == [None] * 6 and next(iter(model.state_dict())) == "module.0.weight"
+
+
+def check_one_rank_alone_may_run_a_frozen_copy(rank, size):
+    twin = copy.deepcopy(DDP(mlp())).requires_grad_(False)
+    if rank == 0:
+        twin(normal(0, 3, 4))
+    dist.barrier()
+
+
+def check_a_buffer_that_is_added_later_is_shared_too(rank, size):
+    model = DDP(mlp())
+    model(normal(rank, 3, 4)).sum().backward()
+    model.module[1].register_buffer("late", dg.tensor(rank))
+    model(normal(rank, 3, 4)).sum().backward()
+    assert model.module[1].late == 0
 
 
 def check_models_that_differ_are_an_error_on_every_rank(rank, size):
