@@ -89,8 +89,10 @@ class Job:
         requests, ranks = [], []
         for start, messages in ((comm.Irecv, receives), (comm.Isend, sends)):
             for rank, data in messages:
+                # A slice of a bytearray would be a copy.
+                whole = data.data if isinstance(data, np.ndarray) else memoryview(data)
                 for offset in range(0, len(data), MAX_MESSAGE):
-                    requests.append(start(memoryview(data)[offset : offset + MAX_MESSAGE], rank, tag))
+                    requests.append(start(whole[offset : offset + MAX_MESSAGE], rank, tag))
                     ranks.append(rank)
         return Messages(self, requests, ranks)
 
