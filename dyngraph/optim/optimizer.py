@@ -10,6 +10,9 @@ from typing import Any, TypeAlias
 from .._core.backend import OutOfMemoryError
 from .._core.ops.creation import tensor
 from .._core.tensor import Tensor, set_grad_mode
+from .hooks import Hookable
+from .hooks import register_optimizer_step_post_hook as register_optimizer_step_post_hook
+from .hooks import register_optimizer_step_pre_hook as register_optimizer_step_pre_hook
 from .nesting import map_leaves
 from .options import ADJUSTERS, Options
 
@@ -84,7 +87,7 @@ def _in_order(op: str, params: Any) -> list[Any]:
     return list(params)
 
 
-class Optimizer:
+class Optimizer(Hookable):
     """The class to derive an optimizer from: pass the parameters and default options up, and define `step`.
 
     `params` holds tensors, (name, tensor) pairs, or groups: dicts with "params" and options of their own.
