@@ -137,6 +137,19 @@ def test_backward_drops_the_weights_that_forward_dropped(any_blocks):
         np.testing.assert_allclose(host(ours), host(theirs), atol=1e-12)
 
 
+@pytest.mark.parametrize(("value", "upstream", "largest"), [(np.nan, 1.0, 8), (1.0, np.inf, 0)])
+def test_the_kernels_backward_holds_no_more_scores_when_it_meets_nan(monkeypatch, value, upstream, largest):
+    sizes, weights = [0], attention_blocks.attention_weights
+    monkeypatch.setattr(attention_blocks, "BLOCK_ROWS", 1)
+    monkeypatch.setattr(attention_blocks, "BLOCK_SCORES", {"cpu": 8})
+    monkeypatch.setattr(
+        attention_blocks, "attention_weights", lambda q, k, *rest: sizes.append(len(q) * 8) or weights(q, k, *rest)
+    )
+    x = dg.full((8, 2), value, requires_grad=True)
+    attend(x, x, x).backward(dg.full((8, 2), upstream))
+    assert (max(sizes), x.grad.isfinite().any().item()) == (largest, False)
+
+
 def test_long_sequences_never_hold_all_their_scores(composed, monkeypatch):
     sizes, weights = [], attention_blocks.attention_weights
 

@@ -77,10 +77,9 @@ def scaled_dot_product_attention(
         raise RuntimeError(f"{op}: the leading dimensions of {_shapes(query, key, value)} do not broadcast") from None
     if attn_mask is not None:
         attn_mask = autocast(op, attn_mask)
-        if as_tensor_operand(op, attn_mask).dtype.name not in ("bool", "float32", query.dtype.name):
-            raise RuntimeError(
-                f"{op}: the mask must be bool, float32 or {query.dtype.name}, got {attn_mask.dtype.name}"
-            )
+        allowed = dict.fromkeys(("bool", "float32", query.dtype.name))
+        if as_tensor_operand(op, attn_mask).dtype.name not in allowed:
+            raise RuntimeError(f"{op}: the mask must be {' or '.join(allowed)}, got {attn_mask.dtype.name}")
         scores = (*batch, query.size(-2), key.size(-2))
         if not _broadcasts_to(attn_mask.shape, scores):
             raise RuntimeError(f"{op}: a mask of shape {tuple(attn_mask.shape)} does not fit scores of shape {scores}")

@@ -176,6 +176,18 @@ def _composed(
     return weights @ value, weights
 
 
+def _unfused(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, p: float, scale: float
+) -> Tensor:
+    """The output, block by block if the scores are many. The query has the whole batch."""
+    batch, length = query.shape[:-2], query.size(-2)
+    if length > BLOCK_ROWS and math.prod(batch) * length * key.size(-2) > 4 * BLOCK_SCORES[query.device.type]:
+        plan = Plan(tuple(batch), query, key.mT, causal, p)
+        output: Tensor = BlockedAttention.apply(query * scale, key.mT.contiguous(), value, mask, plan)
+        return output
+    return _composed(query, key, value, mask, causal, p, scale, _take_draws(query, 1 if p else 0))[0]
+
+
 class FusedAttention(Function):
     """The back end's own kernel, for a mask that needs no gradient. It saves no weights either."""
 
@@ -189,9 +201,16 @@ class FusedAttention(Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         query, key, value, bias = ctx.saved_tensors
         _, causal, scale, p, *draw = ctx.options
+
+        def composed(q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
+            # Blocks would drop other weights than the kernel did.
+            if p:
+                return [_composed(q, k, v, bias, causal, p, scale, draw)[0]]
+            return [_unfused(q, k, v, bias, causal, 0, scale)]
+
         found = fused_or_composed(
             lambda: attention_kernel(query, key, value, bias, gradient, *ctx.options),
-            lambda q, k, v: _composed(q, k, v, bias, causal, p, scale, draw)[:1],
+            composed,
             (query, key, value),
             ctx.needs_input_grad[:3],
             (gradient,),
@@ -207,7 +226,7 @@ def attend(
         with full_precision(query):
             output, kept = attend(query.float(), key.float(), value.float(), mask, causal, p, scale, keep)
         return output.to(query.dtype), None if kept is None else kept.to(query.dtype)
-    batch, length = query.shape[:-2], query.size(-2)
+    batch = query.shape[:-2]
     if not batch == key.shape[:-2] == value.shape[:-2]:
         batch = broadcast_shapes(batch, key.shape[:-2], value.shape[:-2])
         query = query.expand(*batch, -1, -1)
@@ -219,9 +238,6 @@ def attend(
         if recording:
             return FusedAttention.apply(query, key, value, bias, options), None
         return attention_kernel(query, key, value, bias, None, *options), None
-    scores = math.prod(batch) * length * key.size(-2)
-    if not keep and length > BLOCK_ROWS and scores > 4 * BLOCK_SCORES[query.device.type]:
-        plan = Plan(tuple(batch), query, key.mT, causal, p)
-        return BlockedAttention.apply(query * scale, key.mT.contiguous(), value, mask, plan), None
-    output, weights = _composed(query, key, value, mask, causal, p, scale, _take_draws(query, 1 if p else 0))
-    return output, weights if keep else None
+    if keep:
+        return _composed(query, key, value, mask, causal, p, scale, _take_draws(query, 1 if p else 0))
+    return _unfused(query, key, value, mask, causal, p, scale), None

@@ -32,7 +32,8 @@ def fused_or_composed(
     recording = is_grad_enabled()
     if not recording:
         found = fused()
-        if all(each is None or all_finite(each) for each in found):
+        # A gradient that arrives spoilt, as on a step that `GradScaler` will skip, is beyond the composition's help.
+        if all(each is None or all_finite(each) for each in found) or not all(map(all_finite, gradients)):
             return found
     with enable_grad():
         # One tensor may be several inputs, and each must get only its own share.

@@ -155,7 +155,7 @@ def scan(
 ) -> tuple[Tensor, State]:
     """Run a cell over packed rows, `sizes[t]` of them at step t. Returns packed outputs and the last state."""
     names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-    inputs = [autocast("rnn", each) for each in (rows, *map(weights.get, names), *initial)]
+    inputs: list[Any] = [autocast("rnn", each) for each in (rows, *map(weights.get, names), *initial)]
     rows, dtype = inputs[0], inputs[0].dtype
     if (
         not has_fused_kernels(rows)
