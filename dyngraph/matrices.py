@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ._core.ops.checks import as_tensor_operand
 from ._core.ops.output import with_out
+from ._core.ops.precision import cast_as_a_whole
 from ._core.ops.statistics import matrix_norms
 from ._core.tensor import Tensor, method
 
@@ -40,7 +41,8 @@ def slogdet(input: Tensor) -> Any:
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant: NaN if that is negative."""
     sign, logarithm = slogdet(input)
-    return logarithm + sign.detach().log()
+    result: Tensor = logarithm + sign.detach().log()
+    return result
 
 
 @method
@@ -78,6 +80,7 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 
 @method
 @with_out
+@cast_as_a_whole
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with A X = input, where `input2` is the Cholesky factor of A. Only that triangle is read."""
     lower = as_tensor_operand("cholesky_solve", input2).mT if upper else input2
@@ -87,6 +90,7 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
 
 @method
 @with_out
+@cast_as_a_whole
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix that has this Cholesky factor."""
     ones = as_tensor_operand("cholesky_inverse", input).new_ones(input.shape[-1:])

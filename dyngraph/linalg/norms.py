@@ -102,6 +102,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 
 
 @with_out
+@cast_as_a_whole
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number: the `matrix_norm` of A times that of its inverse. By default in the 2-norm."""
     if p is not None and p not in (2, -2):

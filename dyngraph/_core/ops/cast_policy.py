@@ -17,8 +17,9 @@ _FULL = {
     "triplet_margin_loss", "triplet_margin_with_distance_loss",
 }  # fmt: skip
 _FULL_ON_CPU = {
-    "adaptive_avg_pool3d", "adaptive_max_pool3d", "avg_pool3d", "cholesky", "eigh", "eigvalsh",
-    "inv", "lstsq", "matrix_rank", "max_unpool1d", "max_unpool2d", "max_unpool3d", "nanquantile",
+    "adaptive_avg_pool3d", "adaptive_max_pool3d", "avg_pool3d", "cholesky", "cholesky_inverse", "cholesky_solve",
+    "cond", "eigh", "eigvalsh", "inv", "lstsq", "matrix_rank", "max_pool3d",
+    "max_unpool1d", "max_unpool2d", "max_unpool3d", "nanquantile",
     "pad_reflect", "pad_replicate", "pinv", "qr", "quantile", "solve", "svd", "svdvals", "trace",
 }  # fmt: skip
 _FULL_ON_CUDA = {
@@ -28,5 +29,5 @@ _FULL_ON_CUDA = {
     "reciprocal", "renorm", "rms_norm", "rsqrt", "sinh", "softmax", "softplus", "square", "sum", "tan", "vector_norm",
 }  # fmt: skip
 
-LOW_PRECISION = {"cpu": _LOW, "cuda": _LOW | {"addmv", "addr", "mv"}}
+LOW_PRECISION = {"cpu": _LOW, "cuda": _LOW | {"addmv", "addr", "mv", "rnn_cell"}}
 FULL_PRECISION = {"cpu": _FULL | _FULL_ON_CPU, "cuda": _FULL | _FULL_ON_CUDA}

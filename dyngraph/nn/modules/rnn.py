@@ -4,6 +4,7 @@ import math
 import warnings
 from typing import Any
 
+from ..._core.ops.autocasting import autocast, autocast_dtype
 from ..._core.ops.checks import as_tensor_operand
 from ..._core.ops.factories import DeviceLike, DTypeLike
 from ..._core.ops.joining import cat, stack
@@ -252,6 +253,8 @@ class RNNCellBase(_Recurrent):
         """The next state, for an input of (N, features) or (features,). Without `hx` the old state is zeros."""
         self._check_input(input, 1, 2)
         state = self._state(hx, input, input.shape[:-1], self.hidden_size)
+        if autocast_dtype("cuda") is not None:
+            state = tuple(autocast("rnn_cell", part) for part in state)
         from_input = linear(input, self.weight_ih, self.bias_ih)
         state = CELLS[self.mode].step(from_input, linear(state[0], self.weight_hh, self.bias_hh), state)
         return state if len(state) == 2 else state[0]
