@@ -25,7 +25,7 @@ class Selection(NamedTuple):
     positions: Tensor  # within those dimensions, merged
 
     def in_front(self) -> Tensor:
-        return self.view.movedim(self.dims, list(range(len(self.dims))))
+        return self.view.permute(self.dims + [dim for dim in range(self.view.ndim) if dim not in self.dims])
 
     def result_dim(self) -> int:
         """Indexed dimensions that are neighbours keep their place; others move to the front."""
@@ -121,6 +121,13 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float) -> None
     selection = _select(target, index)
     front, positions, place = selection.in_front(), selection.positions, selection.result_dim()
     indexed, rest = front.shape[: len(selection.dims)], front.shape[len(selection.dims) :]
+    direct = front.is_contiguous() and not (is_grad_enabled() and front.requires_grad)
+    if direct and isinstance(value, NUMBERS) and positions.numel():
+        # It does not matter which of several equal writes is the last.
+        filler = target.new_empty(positions.numel(), *rest)
+        filler[...] = value
+        put_slices(OP, front.view(math.prod(indexed), *rest), positions, filler)
+        return
     values = target.new_empty(rest[:place] + positions.shape + rest[place:])
     values[...] = value if isinstance(value, NUMBERS) else as_tensor_operand(OP, value)
     if positions.numel() == 0:
@@ -132,8 +139,7 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float) -> None
     values = values.reshape(positions.numel(), *rest)
 
     ordered, order = positions.reshape(-1).sort()
-    recorded = is_grad_enabled() and (front.requires_grad or values.requires_grad)
-    if front.is_contiguous() and not recorded:
+    if direct and not values.requires_grad:
         # Touch only the slices that are named. Every write to one of them carries the last value.
         winners = take_slices(OP, order, 0, searchsorted(ordered, ordered, right=True) - 1)
         put_slices(OP, front.view(math.prod(indexed), *rest), ordered, take_slices(OP, values, 0, winners))

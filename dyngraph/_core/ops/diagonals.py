@@ -36,7 +36,9 @@ def _two_dims(op: str, dim1: int, dim2: int, ndim: int) -> tuple[int, int]:
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view of a diagonal of two dimensions, as the last dimension. A positive offset is above the main one."""
     dims = _two_dims("diagonal", dim1, dim2, as_tensor_operand("diagonal", input).ndim)
-    corner = input.movedim(dims, (-2, -1))[..., max(-operator.index(offset), 0) :, max(offset, 0) :]
+    corner = input.permute([dim for dim in range(input.ndim) if dim not in dims] + list(dims))
+    if operator.index(offset):
+        corner = corner[..., max(-offset, 0) :, max(offset, 0) :]
     whole, (*strides, down, across) = corner.shape, corner.stride()
 
     def gradient(g: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from .arithmetic import where
 from .checks import as_float_operand, as_tensor_operand
 from .custom import with_gradient
 from .indices import run_starts, with_a_dimension, with_axis
+from .ordering import sorted_positions
 from .picking import scatter_sum
 from .precision import cast_as_a_whole
 from .statistics import ValuesAndIndices
@@ -19,16 +20,23 @@ ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}
 INTERPOLATIONS = ("linear", "midpoint", *ROUNDINGS)
 
 
-def _ranked(op: str, input: Tensor, dim: int, keepdim: bool, rank: Callable[[Tensor, int], Tensor]) -> ValuesAndIndices:
-    """The element at `rank(ordered, axis)` in each line's stable order."""
+def _ranked(
+    op: str, input: Tensor, dim: int, keepdim: bool, rank: Callable[[Tensor, int], Tensor] | int
+) -> ValuesAndIndices:
+    """The element at `rank`, or at `rank(ordered, axis)`, in each line's stable order."""
     axis = normalize_dim(op, dim, as_tensor_operand(op, input).ndim)
     if not isinstance(keepdim, bool):
         raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}")
     lines = with_a_dimension(input)
     if lines.size(axis) == 0:
         raise IndexError(f"{op}: shape {tuple(input.shape)} has no elements along dim={dim} to choose from")
-    ordered, order = lines.detach().sort(axis)
-    indices = order.gather(axis, rank(ordered, axis))
+    if callable(rank):
+        ordered, order = lines.detach().sort(axis)
+        indices = order.gather(axis, rank(ordered, axis))
+    elif 0 <= rank < lines.size(axis):
+        indices = sorted_positions(op, lines, axis, False, rank + 1).narrow(axis, rank, 1).clone()
+    else:
+        raise RuntimeError(f"{op}: k={rank + 1} is out of range for a dimension of size {lines.size(axis)}")
     values = lines.gather(axis, indices)
     if keepdim and input.ndim:
         return ValuesAndIndices(values, indices)
@@ -39,13 +47,7 @@ def _ranked(op: str, input: Tensor, dim: int, keepdim: bool, rank: Callable[[Ten
 @with_axis
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The k-th smallest value along a dimension, counting from 1, and its index."""
-
-    def rank(ordered: Tensor, axis: int) -> Tensor:
-        if not 1 <= operator.index(k) <= ordered.size(axis):
-            raise RuntimeError(f"kthvalue: k={k} is out of range for a dimension of size {ordered.size(axis)}")
-        return ordered.new_full(ordered.narrow(axis, 0, 1).shape, k - 1, dtype="int64")
-
-    return _ranked("kthvalue", input, dim, keepdim, rank)
+    return _ranked("kthvalue", input, dim, keepdim, operator.index(k) - 1)
 
 
 def _median(op: str, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bool) -> Any:

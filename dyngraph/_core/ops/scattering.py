@@ -56,7 +56,7 @@ class Routes(NamedTuple):
 def _overwritten(base: Tensor, routes: Routes, source: Tensor) -> Tensor:
     if not source.requires_grad and not any(source.stride()):
         # One value for all, as when a number is scattered: it does not matter which write is the last.
-        return where(routes.counts(base) > 0, source[(0,) * source.ndim], base)
+        return where(routes.counts(base).bool(), source[(0,) * source.ndim], base)
     senders = routes.last_senders()
     pick = source.gather if senders.ndim > 1 else source.index_select
     return where(routes.spread(senders >= 0, base), pick(routes.dim, senders.clamp_min(0)), base)
@@ -140,7 +140,9 @@ def _scatter(
             f"{op}: an index of shape {tuple(index.shape)} does not fit an input of shape {tuple(input.shape)} "
             f"and a source of shape {tuple(src.shape)} at dim={dim}"
         )
-    routes, source = Routes(op, axis, slots, base.size(axis)), source[tuple(map(slice, slots.shape))]
+    routes = Routes(op, axis, slots, base.size(axis))
+    if source.shape != slots.shape:
+        source = source[tuple(map(slice, slots.shape))]
     region = tuple(slice(None if each == axis else size) for each, size in enumerate(slots.shape))
     result = _sent(base[region], routes, source, reduce, include_self)
     if result.shape != base.shape:

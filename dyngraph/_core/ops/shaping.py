@@ -13,7 +13,7 @@ from .creation import count_up
 from .factories import Shape
 from .history import adopt_layout
 from .indices import as_index, watching, with_axis
-from .joining import cat
+from .joining import cat, stack
 from .ordering import searchsorted
 from .picking import take_slices, wrap_indices
 
@@ -140,6 +140,9 @@ def repeat_interleave(
         return watching(op, take_slices(op, items, axis, owners), repeats)
     if operator.index(repeats) < 0 or output_size not in (None, size * repeats):
         raise RuntimeError(f"{op}: cannot repeat {size} items {repeats} times with output_size={output_size}")
+    if 1 < repeats <= 4 and axis == items.ndim - 1:
+        # A broadcast would copy, and sum the gradient, in runs of only `repeats` elements.
+        return stack([items] * repeats, -1).flatten(-2)
     shape = (*items.shape[: axis + 1], repeats, *items.shape[axis + 1 :])
     return items.unsqueeze(axis + 1).expand(shape).clone().flatten(axis, axis + 1)
 

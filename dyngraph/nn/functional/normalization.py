@@ -53,9 +53,10 @@ def _by_given_statistics(
     scale = (variance.to(x.dtype) + eps).rsqrt()
     if weight is not None:
         scale = scale * weight.to(x.dtype)
-    centred, scale = x - mean.to(x.dtype).view(shape), scale.view(shape)
-    result = centred * scale if bias is None else bias.to(x.dtype).view(shape).addcmul(centred, scale)
-    return result.to(input.dtype)
+    # With the mean folded into the shift, the input is read once.
+    moved = mean.to(x.dtype) * scale
+    shift = -moved if bias is None else bias.to(x.dtype) - moved
+    return shift.view(shape).addcmul(x, scale.view(shape)).to(input.dtype)
 
 
 def _checked_sizes(
@@ -156,7 +157,7 @@ def group_norm(
     if num_groups <= 0 or channels % num_groups:
         raise RuntimeError(f"{op}: num_groups={num_groups} must divide the channels of shape {tuple(input.shape)}")
     input = autocast(op, input)
-    groups = widened(input).reshape(batch * num_groups, channels // num_groups * extent)
+    groups = widened(input).reshape(1, batch * num_groups, channels // num_groups * extent)
     result = standardize(op, groups, None, None, eps)[0].view(batch, channels, extent)
     scale, shift = (None if tensor is None else tensor.to(result.dtype).unsqueeze(1) for tensor in (weight, bias))
     if scale is not None:
