@@ -265,6 +265,7 @@ from ._core.ops.tensor_types import is_same_size as is_same_size
 from ._core.ops.tensor_types import is_signed as is_signed
 from ._core.ops.tensor_types import numel as numel
 from ._core.ops.tensor_types import result_type as result_type
+from ._core.ops.tensor_types import set_default_tensor_type as set_default_tensor_type
 from ._core.ops.views import flatten as flatten
 from ._core.ops.views import permute as permute
 from ._core.ops.views import reshape as reshape
@@ -329,6 +330,7 @@ from .random import initial_seed as initial_seed
 from .random import manual_seed as manual_seed
 from .random import multinomial as multinomial
 from .random import normal as normal
+from .random import poisson as poisson
 from .random import rand as rand
 from .random import rand_like as rand_like
 from .random import randint as randint

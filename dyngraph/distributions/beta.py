@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from .._core.ops.arithmetic import where
 from .._core.tensor import Tensor
+from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .distribution import Distribution
-from .gamma_draws import log_gamma_draws
 from .utils import LIMITS, broadcast_all
 
 

@@ -6,33 +6,12 @@ from .._core.ops.arithmetic import where
 from .._core.ops.factories import arange
 from .._core.tensor import Tensor
 from ..nn.functional.activation import logsigmoid
+from ..random.count_draws import binomial_draws, poisson_draws
+from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .bernoulli import Trials, enumerated
 from .distribution import Distribution
-from .gamma_draws import log_gamma_draws
 from .utils import broadcast_all, open_uniform, the_one_given, weighted
-
-
-def binomial_draws(count: Tensor, p: Tensor, shape: Sequence[int]) -> Tensor:
-    """How many of `count` uniform draws are below p, by bisection: the middle one of them has a beta distribution."""
-    left, p = count.detach().double().expand(shape), p.detach().double()
-    found = left.new_zeros(shape)
-    for _ in range(int(left.max()).bit_length() if left.numel() else 0):
-        rank = ((left + 1) / 2).floor()
-        below, above = (log_gamma_draws(each.clamp(min=1), shape) for each in (rank, left + 1 - rank))
-        middle = (below - above).sigmoid()
-        counted = middle < p
-        found = found + rank * counted
-        left = where(counted, left - rank, rank - 1).clamp(min=0)
-        p = where(counted, (p - middle) / (1 - middle), p / middle)
-    return found
-
-
-def poisson_draws(rate: Tensor, shape: Sequence[int]) -> Tensor:
-    """Arrivals before the time `rate`. Given one that comes later but for a chance below 1e-20, they are uniform."""
-    rate = rate.detach().double()
-    late = (rate + 10 * rate.sqrt() + 40).ceil()
-    return binomial_draws(late - 1, rate / log_gamma_draws(late, shape).exp(), shape)
 
 
 class Poisson(Distribution):

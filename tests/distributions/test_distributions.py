@@ -5,7 +5,7 @@ import pytest
 
 import dyngraph as dg
 from dyngraph import distributions as D
-from dyngraph.distributions.gamma_draws import slope
+from dyngraph.random.gamma_draws import slope
 
 
 def positive(x):

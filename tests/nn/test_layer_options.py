@@ -382,3 +382,10 @@ def test_a_bad_probability_on_cuda_raises_at_the_next_wait(cuda):
     loss = F.binary_cross_entropy(dg.full((2,), 2.0, device="cuda"), dg.ones(2, device="cuda"))
     with pytest.raises(RuntimeError, match="between 0 and 1"):
         loss.item()
+
+
+@pytest.mark.parametrize("error", [ValueError, RuntimeError])
+@pytest.mark.parametrize("name", ["adaptive_avg_pool2d", "adaptive_max_pool3d"])
+def test_adaptive_pools_refuse_a_wrong_rank_with_both_of_pytorchs_errors(name, error):
+    with pytest.raises(error, match=rf"{name}: .* got shape \(3, 4\)"):
+        getattr(dg.nn.functional, name)(dg.ones(3, 4), 2)

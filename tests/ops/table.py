@@ -404,6 +404,8 @@ ELSEWHERE = {
     "amp/test_autocast.py": "autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled",
     "nn/test_rarer_layers.py": """F.affine_grid F.grid_sample F.ctc_loss F.channel_shuffle F.pdist F.lp_pool1d
         F.lp_pool2d F.lp_pool3d F.max_unpool1d F.max_unpool2d F.max_unpool3d F.upsample_bilinear F.upsample_nearest""",
+    "ops/test_sharing.py": "share_memory_ is_shared",
+    "random/test_poisson.py": "poisson",
     "amp/test_grad_scaler.py": "GradScaler",
     "ops/test_creation.py": """tensor as_tensor empty zeros ones full eye arange linspace empty_like new_empty Tensor
         get_default_dtype set_default_dtype""",
@@ -411,7 +413,7 @@ ELSEWHERE = {
     "ops/test_shaping.py": "as_strided fill_diagonal_ newaxis",
     "ops/test_tensor_types.py": """BoolTensor ByteTensor CharTensor ShortTensor IntTensor LongTensor HalfTensor
         BFloat16Tensor FloatTensor DoubleTensor type finfo iinfo is_complex is_cpu is_xpu is_mps is_meta
-        e pi inf nan""",
+        e pi inf nan set_default_tensor_type""",
     "ops/test_everyday.py": """asarray frombuffer scalar_tensor logspace tril_indices triu_indices unravel_index
         hann_window hamming_window blackman_window bartlett_window result_type can_cast is_signed is_nonzero
         is_same_size get_device itemsize nbytes is_sparse is_quantized is_nested H mH set_printoptions memory_format

@@ -42,3 +42,11 @@ def test_a_device_is_the_default_within_its_block(device):
 
 def test_a_window_may_be_a_numpy_integer():
     assert dg.nn.MaxPool2d(np.int64(2))(dg.ones(1, 4, 4)).shape == (1, 2, 2)
+
+
+def test_one_sided_clamps_take_their_bound_by_either_keyword():
+    x = dg.tensor([-1, 1])
+    assert x.clamp_min(min=0).tolist() == dg.clamp_min(x, other=0).tolist() == [0, 1]
+    assert dg.clamp_max(x, max=0).tolist() == x.clamp_max_(max=0).tolist() == [-1, 0]
+    with pytest.raises(TypeError, match="min"):
+        x.clamp_min(min=0, other=1)

@@ -82,3 +82,14 @@ def test_queries_and_constants():
     assert (dg.numel(x), dg.is_floating_point(x), dg.is_floating_point(x.long())) == (6, True, False)
     assert x.is_cpu and not (dg.is_complex(x) or x.is_complex() or x.is_xpu or x.is_mps or x.is_meta)
     assert (dg.e, dg.pi, dg.inf) == (math.e, math.pi, math.inf) and math.isnan(dg.nan)
+
+
+@pytest.mark.parametrize("kind", [dg.DoubleTensor, "torch.DoubleTensor"])
+def test_a_tensor_type_can_be_made_the_default(kind):
+    dg.set_default_tensor_type(kind)
+    try:
+        assert isinstance(dg.ones(1), dg.DoubleTensor)
+        with pytest.raises(TypeError, match="set_default_tensor_type: expected a floating-point tensor type"):
+            dg.set_default_tensor_type(dg.LongTensor)
+    finally:
+        dg.set_default_tensor_type(dg.FloatTensor)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from ..dtypes import DType, as_dtype, get_default_dtype
+from ..dtypes import DType, as_dtype, get_default_dtype, set_default_dtype
 from ..tensor import Tensor, install, method
 from .arithmetic import Operand, add
 from .checks import BOOL, as_tensor_operand
+from .creation import set_default_device
 from .factories import DeviceLike, DTypeLike, empty, legacy_tensor
 
 # The bits after the point, and the largest exponent.
@@ -92,6 +93,23 @@ TYPES = {
 }
 
 
+def _named_type(op: str, dotted: str) -> TensorType:
+    package, _, name = dotted.partition(".")
+    if package not in ("dyngraph", "torch") or name not in TYPES:
+        raise ValueError(f"{op}: {dotted!r} is not the name of a tensor type")
+    return TYPES[name]
+
+
+def set_default_tensor_type(t: TensorType | str) -> None:
+    """Set the default dtype and device to those of a class such as `DoubleTensor`, or of its dotted name."""
+    op = "set_default_tensor_type"
+    kind = _named_type(op, t) if isinstance(t, str) else t
+    if not isinstance(kind, TensorType) or not kind.dtype.is_floating_point:
+        raise TypeError(f"{op}: expected a floating-point tensor type, got {t!r}")
+    set_default_device("cuda" if kind.is_cuda else "cpu")
+    set_default_dtype(kind.dtype)
+
+
 def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, as a class such as `FloatTensor`, or as its name. With no argument, that name."""
     if dtype is None:
@@ -99,10 +117,7 @@ def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> 
     if dtype is Tensor:
         return self.to("cpu", get_default_dtype(), non_blocking=non_blocking)
     if isinstance(dtype, str) and dtype.endswith("Tensor"):
-        package, _, name = dtype.partition(".")
-        if package not in ("dyngraph", "torch") or name not in TYPES:
-            raise ValueError(f"type: {dtype!r} is not the name of a tensor type")
-        dtype = TYPES[name]
+        dtype = _named_type("type", dtype)
     if not isinstance(dtype, TensorType):
         return self.to(dtype=as_dtype(dtype, "type"), non_blocking=non_blocking)
     device = None if dtype.is_cuda == self.is_cuda else "cuda" if dtype.is_cuda else "cpu"

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.custom import with_gradient
-from ..._core.ops.pooling import adaptive, sliding
+from ..._core.ops.pooling import Windows, adaptive, sliding
 from ..._core.tensor import Tensor
 from .operands import per_axis
 
@@ -69,12 +69,22 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
     return _named(op, pool)
 
 
+class _RankError(RuntimeError, ValueError):
+    """PyTorch raises one or the other, depending on how the output size is written."""
+
+
+def _adaptive(op: str, rank: int, input: Tensor, output_size: OutputSize) -> Windows:
+    if as_tensor_operand(op, input).ndim - rank not in (1, 2):
+        raise _RankError(f"{op}: expected a {rank + 1}-d input or a {rank + 2}-d batch, got shape {tuple(input.shape)}")
+    return adaptive(op, rank, autocast(op, input), output_size)
+
+
 def _adaptive_max_pool(rank: int) -> Callable[..., Any]:
     op = f"adaptive_max_pool{rank}d"
 
     def pool(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
         """Max pooling, with the windows that give `output_size`. A size of None keeps the input's."""
-        return adaptive(op, rank, autocast(op, input), output_size).maximum(return_indices)
+        return _adaptive(op, rank, input, output_size).maximum(return_indices)
 
     return _named(op, pool)
 
@@ -84,7 +94,7 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
 
     def pool(input: Tensor, output_size: OutputSize) -> Tensor:
         """Average pooling, with the windows that give `output_size`. A size of None keeps the input's."""
-        return adaptive(op, rank, autocast(op, input), output_size).average()
+        return _adaptive(op, rank, input, output_size).average()
 
     return _named(op, pool)
 

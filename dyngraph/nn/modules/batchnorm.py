@@ -64,7 +64,8 @@ class ChannelNorm(Affine):
         super().reset_parameters()
 
     def extra_repr(self) -> str:
-        return f"{self.num_features}, {self._repr_keywords('eps', 'momentum', 'affine', 'track_running_stats')}"
+        before, after = self._repr_keywords("eps", "momentum", "affine"), self._repr_keywords("track_running_stats")
+        return f"{self.num_features}, {before}, bias={self.bias is not None}, {after}"
 
 
 _NormBase = ChannelNorm

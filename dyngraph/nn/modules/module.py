@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..._core.dtypes import DType
 from ..._core.ops.factories import DeviceLike, empty, empty_like
+from ..._core.ops.sharing import share_memory_
 from ..._core.tensor import Tensor
 from ...autograd.grad_mode import no_grad
 from ..parameter import Buffer, Parameter
@@ -287,6 +288,12 @@ class Module(Stateful):
         buffers = list(self.buffers())
         converted = {id(buffer): convert(buffer) for buffer in buffers}
         return self._apply(lambda tensor: converted[id(tensor)] if id(tensor) in converted else convert(tensor))
+
+    def share_memory(self) -> Self:
+        """`share_memory_` of each parameter and buffer, so that several processes can train one model."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            share_memory_(tensor)
+        return self
 
     def cpu(self) -> Self:
         """Move the module to the CPU."""

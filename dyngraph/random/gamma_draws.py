@@ -14,7 +14,8 @@ from .._core.ops.creation import tensor
 from .._core.ops.custom import with_gradient
 from .._core.ops.factories import arange
 from .._core.tensor import Tensor
-from ..random.fills import unit_draws
+from .fills import unit_draws
+from .generators import Generator
 
 # A proposal is rejected with a probability below 0.05, so all of these are with one below 2**-51.
 _PROPOSALS = 12
@@ -23,17 +24,17 @@ _SMALL, _TERMS = 2.0, 20
 _TAIL, _NODES = 30.0, 32
 
 
-def log_gamma_draws(concentration: Tensor, shape: Sequence[int]) -> Tensor:
+def log_gamma_draws(concentration: Tensor, shape: Sequence[int], generator: Generator | None = None) -> Tensor:
     """In float64, and differentiable in the concentration."""
     alpha = concentration.double().expand(shape)
-    return with_gradient("gamma", _drawn(alpha.detach()), alpha, lambda g, x, y: g * slope(x, y))
+    return with_gradient("gamma", _drawn(alpha.detach(), generator), alpha, lambda g, x, y: g * slope(x, y))
 
 
-def _drawn(alpha: Tensor) -> Tensor:
+def _drawn(alpha: Tensor, generator: Generator | None) -> Tensor:
     """Marsaglia and Tsang's method for alpha + 1, times a uniform draw to the power 1 / alpha."""
 
     def draw(distribution: str) -> Tensor:
-        return unit_draws("gamma", distribution, alpha.shape, alpha, None)
+        return unit_draws("gamma", distribution, alpha.shape, alpha, generator)
 
     d = alpha + 2 / 3
     spread, kept = (9 * d).rsqrt(), alpha.new_zeros(())
