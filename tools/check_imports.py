@@ -28,7 +28,7 @@ LAYERS = (
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers",),
     ("_core.tensor",),
-    ("_core.streams",),
+    ("_core.streams", "_core.crowding"),
     ("_core.backend",),
     ("_core.layout", "_core.dtypes"),
     ("_core.generate",),

@@ -21,6 +21,10 @@ from .tensor cimport (
 import os
 from threading import RLock, local
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*)
+
+cdef size_t CACHED_NODES = 16384
 cdef uint64_t walks_begun = 0
 # Kernels release the GIL, and walks on several threads may add to one `.grad`.
 cdef object depositing = RLock()
@@ -37,6 +41,18 @@ cdef struct Visit:
     int awaited  # contributions still to come
     bint target  # its gradient was asked for
     bint passes_on  # a target lies below it
+
+
+# An empty array that an earlier walk left, which saves faulting in fresh pages for a long tape.
+cdef vector[Visit] spare_visits
+cdef size_t MAX_SPARE_VISITS = 1 << 18
+
+
+cdef inline void fetch_object(PyObject* target) noexcept:
+    cdef Py_ssize_t line
+    if target != <PyObject*>None:
+        for line in range(target.ob_type.tp_basicsize // 64 + 1):
+            prefetch(<char*>target + 64 * line)
 
 
 cdef inline bint is_spare(PyObject* grad) noexcept:
@@ -68,6 +84,9 @@ cdef class Walk(Gradients):
     def __dealloc__(self):
         for place in range(self.visits.size()):
             Py_XDECREF(self.visits[place].grad)
+        self.visits.clear()
+        if spare_visits.capacity() < self.visits.capacity() <= MAX_SPARE_VISITS:
+            self.visits.swap(spare_visits)
 
     cdef int find(self, Node node) except -2:
         if node is None:
@@ -89,6 +108,7 @@ cdef class Walk(Gradients):
         cdef int place, index
         walks_begun += 1
         self.number = walks_begun
+        self.visits.swap(spare_visits)
         for node in roots:
             places.push_back(self.find(node))
         if targets is not None:
@@ -130,9 +150,10 @@ cdef class Walk(Gradients):
         cdef Visit* visit
         cdef Visit* below
         cdef Node node
-        cdef int place, edge
-        for place in self.order:
-            visit = &self.visits[place]
+        cdef int edge
+        for step in range(self.order.size()):
+            self.fetch_ahead(step)
+            visit = &self.visits[self.order[step]]
             node = <Node>visit.node
             self.complete(visit)
             if not visit.passes_on:
@@ -157,6 +178,16 @@ cdef class Walk(Gradients):
                         self.complete(below)
             PyErr_CheckSignals()
         return 0
+
+    cdef inline void fetch_ahead(self, size_t step) noexcept:
+        """A long tape has left the cache. A node is asked for first, and a little later what it saved."""
+        if self.order.size() < CACHED_NODES or step + 8 >= self.order.size():
+            return
+        fetch_object(self.visits[self.order[step + 8]].node)
+        cdef PyObject* nearer = self.visits[self.order[step + 4]].node
+        fetch_object(<PyObject*>(<Node>nearer).saved_first)
+        fetch_object(<PyObject*>(<Node>nearer).saved_second)
+        fetch_object(<PyObject*>(<Node>nearer).saved_result)
 
     cdef int run_watched(self, Node node, Tensor grad) except -1:
         rule_watcher(node, lambda: node.rule(node, grad, self))

@@ -45,9 +45,10 @@ cdef bint set_recording(bint enabled) noexcept:
     return before
 
 
+# The freelists are long, since memory that goes back to the system after each step must be faulted in again.
 @cython.final
 @cython.no_gc
-@cython.freelist(4096)
+@cython.freelist(131072)
 cdef class Storage:
     """Memory, and a count of the changes to it. `.data` borrows the memory under a count of its own."""
 
@@ -80,7 +81,7 @@ cdef Storage NO_MEMORY = borrow_storage(NULL, 0, &cpu, None)
 @cython.binding(False)
 @cython.embedsignature(True)
 @cython.embedsignature.format("clinic")
-@cython.freelist(4096)
+@cython.freelist(131072)
 cdef class Tensor:
     """An n-dimensional strided array that records the operations on it, so that they can be differentiated."""
 
@@ -410,7 +411,7 @@ cdef int rebind(Tensor tensor, Tensor source, Storage storage) except -1:
 
 @cython.binding(False)
 @cython.final
-@cython.freelist(4096)
+@cython.freelist(131072)
 @cython.trashcan(True)
 cdef class Node:
     """One recorded operation: the rule for its gradient, the nodes of its inputs, and what the rule reads."""

@@ -64,7 +64,10 @@ cdef int map_elements(const Map* job) except -1:
     cdef const View* inputs[4]
     for index in range(4):
         inputs[index] = job.inputs[index] if index < job.count else <View*>NULL
-    run = lambda: plain(job.out.backend).map(job)
+
+    def run():
+        return plain(job.out.backend).map(job)
+
     name = KERNEL_NAMES[job.kernel]
     for index in range(job.count):
         if job.inputs[index] == NULL and job.scalars[index].real != job.scalars[index].real:
@@ -82,7 +85,9 @@ cdef int reduce(Reduction kind, const View* out, const View* x, int mask, double
 
 
 cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint adds) except -1:
-    run = lambda: plain(out.backend).multiply(out, a, b, bias, adds)
+    def run():
+        return plain(out.backend).multiply(out, a, b, bias, adds)
+
     return report("matmul", run, out, a, b, bias, out if adds else <View*>NULL)
 
 
@@ -91,7 +96,9 @@ cdef int convolve(const View* out, const View* x, const View* w, const View* bia
 
 
 cdef int convolve_weight_gradient(const View* out, const View* x, const View* g, const Sliding* window) except -1:
-    run = lambda: plain(out.backend).convolve_weight_gradient(out, x, g, window)
+    def run():
+        return plain(out.backend).convolve_weight_gradient(out, x, g, window)
+
     return report("convolution gradient", run, out, x, g)
 
 
@@ -100,7 +107,9 @@ cdef int max_pool(const View* out, const View* places, const View* x, const Pool
 
 
 cdef int average_pool(const View* small, const View* large, const Pooling* pooling, bint back) except -1:
-    run = lambda: plain(small.backend).average_pool(small, large, pooling, back)
+    def run():
+        return plain(small.backend).average_pool(small, large, pooling, back)
+
     return report("avg_pool gradient", run, large, small) if back else report("avg_pool", run, small, large)
 
 
@@ -109,7 +118,9 @@ cdef int softmax(const View* out, const View* x, bint log) except -1:
 
 
 cdef int softmax_gradient(const View* out, const View* g, const View* y, bint log) except -1:
-    run = lambda: plain(out.backend).softmax_gradient(out, g, y, log)
+    def run():
+        return plain(out.backend).softmax_gradient(out, g, y, log)
+
     return report("log_softmax gradient" if log else "softmax gradient", run, out, g, y)
 
 
@@ -125,7 +136,9 @@ cdef int cross_entropy(const View* out, const View* stats, const View* x, const 
 cdef int cross_entropy_gradient(
     const View* out, const View* g, const View* stats, const View* x, const View* y, int64_t ignored
 ) except -1:
-    run = lambda: plain(out.backend).cross_entropy_gradient(out, g, stats, x, y, ignored)
+    def run():
+        return plain(out.backend).cross_entropy_gradient(out, g, stats, x, y, ignored)
+
     return report("cross_entropy gradient", run, out, g, x, y)
 
 
@@ -142,17 +155,24 @@ cdef int normalize(
 cdef int normalize_gradient(
     const View* out, const View* affine, const View* g, const View* stats, const View* x, const View* w, double eps
 ) except -1:
-    run = lambda: plain(out.backend).normalize_gradient(out, affine, g, stats, x, w, eps)
+    def run():
+        return plain(out.backend).normalize_gradient(out, affine, g, stats, x, w, eps)
+
     return report(f"{norm_name(x)} gradient", run, out, g, x, w)
 
 
 cdef int gather(str op, const View* picked, const View* table, const View* index, bint back) except -1:
-    run = lambda: plain(table.backend).gather(op, picked, table, index, back)
+    def run():
+        return plain(table.backend).gather(op, picked, table, index, back)
+
     return report(op, run, table, table, picked) if back else report(op, run, picked, table)
 
 
 cdef int scatter_add(str op, const View* table, const View* picked, const View* index) except -1:
-    return report("scatter_add", lambda: plain(table.backend).scatter_add(op, table, picked, index), table, table, picked)
+    def run():
+        return plain(table.backend).scatter_add(op, table, picked, index)
+
+    return report("scatter_add", run, table, table, picked)
 
 
 cdef int find_extreme(const View* out, const View* x, bint largest) except -1:
@@ -190,7 +210,10 @@ cdef View array_view(Backend* backend, char* data, int dtype, int64_t rows, int6
 cdef int update_one(Backend* backend, int kernel, const Step* step, const double* coefficients) except -1:
     cdef View parameter = array_view(backend, step.arrays[0], step.dtype, 1, step.count)
     cdef View grad = array_view(backend, step.arrays[1], step.dtype, 1, step.count)
-    run = lambda: plain(backend).update(backend, kernel, step, 1, coefficients)
+
+    def run():
+        return plain(backend).update(backend, kernel, step, 1, coefficients)
+
     return report("optimizer step", run, &parameter, &parameter, &grad)
 
 
@@ -201,11 +224,16 @@ cdef int update(Backend* backend, int kernel, const Step* steps, int64_t count, 
 
 
 cdef int attend(const View* out, const Attention* job) except -1:
-    return report("attention", lambda: plain(out.backend).attend(out, job), out, job.query, job.key, job.value, job.bias)
+    def run():
+        return plain(out.backend).attend(out, job)
+
+    return report("attention", run, out, job.query, job.key, job.value, job.bias)
 
 
 cdef int attend_gradient(const View** out, const View* g, const Attention* job) except -1:
-    run = lambda: plain(g.backend).attend_gradient(out, g, job)
+    def run():
+        return plain(g.backend).attend_gradient(out, g, job)
+
     return report("attention gradient", run, out[0], g, job.query, job.key, job.value)
 
 
@@ -216,7 +244,10 @@ cdef int recur(const Recurrence* job, bint back) except -1:
     cdef View outputs = array_view(w.backend, job.outputs, w.dtype, rows, w.layout.shape.sizes[1])
     cdef View state = array_view(w.backend, job.hidden, w.dtype, job.sizes[0], w.layout.shape.sizes[1])
     d_gates.data = job.gates_gradient
-    run = lambda: plain(w.backend).recur(job, back)
+
+    def run():
+        return plain(w.backend).recur(job, back)
+
     if back:
         return report("recurrence gradient", run, &d_gates, &outputs, &gates, w, &state)
     return report("recurrence", run, &outputs, &gates, w, &state)

@@ -132,7 +132,8 @@ cdef void attend_strips(void* data, int64_t begin, int64_t end, char* scratch) n
     cdef const Job* job = <Job*>data
     cdef Loops* loops = job.loops
     cdef Matrix weights = carve_scores(job, &scratch, STRIP), key, value
-    cdef Panels keys = Panels(carve(&scratch, panel_bytes(loops, job.width, job.source)), 0), values = Panels(scratch, 0)
+    cdef Panels keys = Panels(carve(&scratch, panel_bytes(loops, job.width, job.source)), 0)
+    cdef Panels values = Panels(scratch, 0)
     cdef Tile tile
     cdef int64_t unit, strips = ceil_div(job.length, STRIP)
     for unit in range(begin, end):

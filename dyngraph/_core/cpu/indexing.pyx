@@ -5,6 +5,7 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from ..backend cimport View, cpu
+from ..crowding cimport CROWDED, maybe_crowded, surely_crowded
 from ..dtypes cimport FLOAT32, itemsize
 from ..layout cimport ceil_div, extent
 from .loops cimport LOOPS, Loops, Scatter
@@ -12,9 +13,6 @@ from .threads cimport parallel, threads_for
 
 cdef enum:
     STRIP = 256  # columns of whole rows that one thread scatters
-    # Terms are added one by one. From so many a place, that is done in float64; they are counted from so many in all.
-    CROWDED = 256
-    LONG_SUM = 1 << 15
 
 
 cdef struct Picking:
@@ -133,11 +131,11 @@ cdef void scatter_strips(void* data, int64_t begin, int64_t end, char* scratch) 
 
 
 cdef bint is_crowded(const Picking* job) except -1:
-    """Whether a place may get so many terms that they must be added in float64."""
-    if job.count <= CROWDED or job.count // CROWDED > job.length:
-        return job.count > CROWDED
-    if job.count <= max(<int64_t>LONG_SUM, job.length) or job.steps[0] or job.steps[2] and job.inner > 1:
-        return job.count > max(<int64_t>LONG_SUM, job.length)
+    """Where only some place may be, a vector of indices is counted through."""
+    if not maybe_crowded(job.count, job.length):
+        return False
+    if surely_crowded(job.count, job.length) or job.steps[0] or not job.whole_rows:
+        return True
     cdef vector[int64_t] terms = vector[int64_t](job.length)
     for place in range(job.count):
         index = min(<uint64_t>job.index[place], <uint64_t>job.length - 1)

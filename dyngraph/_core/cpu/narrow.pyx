@@ -55,7 +55,8 @@ cdef void convolve_bands(void* data, int64_t begin, int64_t end, char* scratch) 
         g.loops.tile(&tile)
         for output in range(g.outputs):
             to = job.out.data + (image // g.groups * steps[0] + (channel + output) * steps[1] + top * steps[3]) * size
-            g.loops.copy_matrix(to, steps[3], steps[4], tile.c + output * tile.c_step * size, g.padded[2], 1, rows, width)
+            sums = tile.c + output * tile.c_step * size
+            g.loops.copy_matrix(to, steps[3], steps[4], sums, g.padded[2], 1, rows, width)
 
 
 cdef int convolve(

@@ -251,8 +251,8 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     cdef int threads = threads_for(cost)
     cut_into_parts(&job, 1 if matrices % threads == 0 or matrices > 4 * threads else threads)
     cdef int64_t units = matrices * ceil_div(job.m, job.part_rows) * ceil_div(job.n, job.part_columns)
-    cdef int64_t scratch = (job.block_columns * min(job.block_depth, job.k) + ROW_BLOCK * PACKED_ROW * job.pack_a) * size
-    return parallel(multiply_pieces, &job, units, cost, scratch if job.method == TILES else 0)
+    cdef int64_t elements = job.block_columns * min(job.block_depth, job.k) + ROW_BLOCK * PACKED_ROW * job.pack_a
+    return parallel(multiply_pieces, &job, units, cost, elements * size if job.method == TILES else 0)
 
 
 cdef int multiply_turned(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:

@@ -81,7 +81,8 @@ cdef const char* padded_image(const Geometry* g, int64_t image, char* buffer) no
     source += ((low[1] - g.padding[1]) * g.size[2] + low[2] - g.padding[2]) * width
     for channel in range(g.inputs):
         for d in range(low[0], low[0] + count[0]):
-            to = buffer + (((channel * g.padded[0] + d) * g.padded[1] + low[1]) * g.padded[2] + low[2]) * g.lanes * width
+            corner = ((channel * g.padded[0] + d) * g.padded[1] + low[1]) * g.padded[2] + low[2]
+            to = buffer + corner * g.lanes * width
             plane = source + (channel * g.size[0] + d - g.padding[0]) * g.size[1] * g.size[2] * width
             if g.lanes == 1:
                 g.loops.copy_matrix(to, g.padded[2], 1, plane, g.size[2], 1, count[1], count[2])

@@ -227,10 +227,11 @@ cdef void convolve_blocks(void* data, int64_t begin, int64_t end, char* scratch)
             if job.bias:
                 channels = min(job.lanes, job.outputs - channel)
                 pack_panels(job.loops, <char*>bias, <char*>(job.bias + channel), 0, 1, 1, channels)
+        block = job.slab + first * job.across * job.tile_step
         for index in range(36):
             multiply_packed(
                 job.loops, Matrix(<char*>(products + index * product_step), job.lanes, 1),
-                Matrix(<char*>(job.slab + index * job.slab_step + first * job.across * job.tile_step), job.tile_step, 1),
+                Matrix(<char*>(block + index * job.slab_step), job.tile_step, 1),
                 Panels(<char*>(weights + index * weight_step), job.inputs),
                 bands * job.across, job.inputs, job.lanes, False,
             )
@@ -271,7 +272,8 @@ cdef void correlate_blocks(void* data, int64_t begin, int64_t end, char* scratch
         channel, first = unit // blocks * job.lanes, unit % blocks * BLOCK_INPUTS
         inputs = min(<int64_t>BLOCK_INPUTS, job.inputs - first)
         for band in range(job.bands if unit == begin or first == 0 else 0):
-            move_band(job, band, channel, grads + band * job.across * job.lanes, grad_step, pixels, NULL, OUTPUT_GRADIENT)
+            row = grads + band * job.across * job.lanes
+            move_band(job, band, channel, row, grad_step, pixels, NULL, OUTPUT_GRADIENT)
         for index in range(36):
             multiply_packed(
                 job.loops, Matrix(<char*>(products + index * product_step), job.lanes, 1),

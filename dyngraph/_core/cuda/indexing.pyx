@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ..backend cimport View
+from ..crowding cimport maybe_crowded
 from ..dtypes cimport INT64, itemsize
 from ..layout cimport matrix_shape
 from ..streams cimport Stream, add_outer_dim, begin_stream
@@ -49,7 +50,7 @@ cdef int scatter_add(str op, const View* target, const View* picked, const View*
     table.argsort(&order.view, &keys.view, False)
     arguments = (
         at(target), at(picked), at(&keys.view), at(&order.view), count * spread if slabs > 1 else 0,
-        outer, length * spread, count * spread, inner // spread,
+        outer, length * spread, count * spread, inner // spread, maybe_crowded(count, length),
     )
     return launch_each(target, "index", "add_sorted", picked.layout.count, arguments)
 

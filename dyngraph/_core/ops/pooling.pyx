@@ -111,7 +111,9 @@ def sliding(str op, int rank, input, kernel_size, stride, padding, dilation, bin
     cdef int64_t* sizes = &windows.pooled.sizes[windows.pooled.ndim - rank]
     cdef int64_t spare, count
     parse_axes(op, "kernel_size", kernel_size, rank, 1, window.size)
-    parse_axes(op, "stride", kernel_size if stride is None or (isinstance(stride, (tuple, list)) and not stride) else stride, rank, 1, window.stride)
+    if stride is None or (isinstance(stride, (tuple, list)) and not stride):
+        stride = kernel_size
+    parse_axes(op, "stride", stride, rank, 1, window.stride)
     parse_axes(op, "padding", padding, rank, 0, window.padding)
     parse_axes(op, "dilation", dilation, rank, 1, window.dilation)
     for axis in range(3 - rank, 3):

@@ -154,6 +154,11 @@ cdef int parse_axis(str op, object input, object dim) except -1:
     return parse_dim(op, dim, (<Tensor>input).view.layout.shape.ndim)
 
 
+cdef inline object dim_or_axis(str op, object dim, object axis):
+    """For a `dim` that defaults to 0."""
+    return dim if axis is None else either(op, "dim", dim or None, "axis", axis)
+
+
 cdef inline int64_t size_along(Tensor input, int axis) noexcept:
     return input.view.layout.shape.sizes[axis]
 
@@ -179,7 +184,7 @@ def narrow(input, dim, start, length):
 @method
 def unbind(input, dim=0, *, axis=None):
     """All slices along a dimension, without that dimension."""
-    cdef int along = parse_axis("unbind", input, dim if axis is None else either("unbind", "dim", dim or None, "axis", axis))
+    cdef int along = parse_axis("unbind", input, dim_or_axis("unbind", dim, axis))
     return tuple([narrowed(input, along, index, 1, False) for index in range(size_along(input, along))])
 
 
@@ -193,7 +198,7 @@ cdef tuple pieces(Tensor input, int along, int64_t length, int64_t count):
 @method
 def chunk(input, chunks, dim=0, *, axis=None):
     """At most `chunks` views along a dimension, all of one size but the last."""
-    cdef int along = parse_axis("chunk", input, dim if axis is None else either("chunk", "dim", dim or None, "axis", axis))
+    cdef int along = parse_axis("chunk", input, dim_or_axis("chunk", dim, axis))
     cdef int64_t size = size_along(input, along), count = parse_int("chunk", "chunks", chunks)
     if count <= 0:
         raise RuntimeError(f"chunk: chunks must be positive, got {chunks}")

@@ -32,7 +32,8 @@ def apply_update(str op, str rule, list rows, dict coefficients):
     cdef Step step
     cdef Backend* backend = NULL
     cdef Tensor parameter, array, working
-    cdef list pairs = [], gradients = [], elsewhere = []
+    # Flat lists, since a tuple for each array would keep the cycle collector busy.
+    cdef list written = [], copies = [], gradients = [], elsewhere = []
     cdef int index
     for index, name in enumerate(update.coefficients):
         values[index] = coefficients[name]
@@ -55,13 +56,14 @@ def apply_update(str op, str rule, list rows, dict coefficients):
             else:
                 check_writable(op, array)
                 working = dense(array, step.dtype)
-                pairs.append((array, working))
+                written.append(array)
+                copies.append(working)
             step.arrays[index] = working.view.data
         steps.push_back(step)
     if backend == NULL:
         return
     backend.update(backend, update.kernel, steps.data(), steps.size(), values)
-    for array, working in pairs:
+    for array, working in zip(written, copies):
         if working is not array:
             backend.copy(&array.view, &working.view)
         mark_changed(op, array)

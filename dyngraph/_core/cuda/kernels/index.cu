@@ -38,7 +38,7 @@ DG_KERNEL destinations(i64* keys, const DG_CONSTANT DeviceStream index, i64 elem
 // `order` sorts the keys of each slab stably. The first of equal keys adds them all, so no atomics are needed, and the
 // sum runs in the CPU's order. With a `key_step` of 0 all slabs share one set of keys.
 DG_KERNEL add_sorted(T* table, const T* picked, const i64* all_keys, const i64* all_orders, i64 key_step, i64 outer,
-                     i64 length, i64 count, i64 inner) {
+                     i64 length, i64 count, i64 inner, i64 wide) {
     DG_EACH(i, outer * count * inner) {
         const i64 slab = i / (count * inner), column = i % inner;
         const i64 *keys = all_keys + slab * key_step, *order = all_orders + slab * key_step;
@@ -47,7 +47,10 @@ DG_KERNEL add_sorted(T* table, const T* picked, const i64* all_keys, const i64* 
         if (key < 0 || (place > 0 && keys[order[place - 1]] == key)) continue;
         T* target = table + (slab * length + key) * inner + column;
         typename TotalOf<T>::type total = *target;
-        for (; place < count && keys[order[place]] == key; place++) total += picked[(slab * count + order[place]) * inner + column];
+        for (; place < count && keys[order[place]] == key; place++) {
+            const T term = picked[(slab * count + order[place]) * inner + column];
+            total = wide ? total + term : T(total) + term;
+        }
         *target = T(total);
     }
 }
