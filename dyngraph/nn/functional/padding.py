@@ -19,11 +19,23 @@ def _with_constant(x: Tensor, dim: int, before: int, after: int, value: float) -
     return cat([first, kept, last], dim)
 
 
+def _border(x: Tensor, dim: int, width: int, mode: str, leading: bool) -> Tensor:
+    """A view, so that the middle is copied in whole rows and not element by element."""
+    size = x.size(dim)
+    if mode == "replicate":
+        return x.narrow(dim, 0 if leading else size - 1, 1).expand(*x.shape[:dim], width, *x.shape[dim + 1 :])
+    if mode == "circular":
+        return x.narrow(dim, size - width if leading else 0, width)
+    return x.narrow(dim, 1 if leading else size - 1 - width, width)[(*[slice(None)] * dim, slice(None, None, -1))]
+
+
 def _with_own_elements(x: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
     size = x.size(dim)
     widest = {"reflect": size - 1, "circular": size}.get(mode, max(before, after))
     if size == 0 or max(before, after) > widest or size + before + after <= 0:
         raise RuntimeError(f"pad: mode {mode!r} cannot pad a size of {size} by ({before}, {after})")
+    if min(before, after) >= 0:
+        return cat([_border(x, dim, before, mode, True), x, _border(x, dim, after, mode, False)], dim)
     places = arange(-before, size + after, device=x.device)
     if mode == "reflect":
         places = size - 1 - (size - 1 - places.abs()).abs()
