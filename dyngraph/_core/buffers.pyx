@@ -3,6 +3,8 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
+from libcpp cimport bool as cpp_bool
+from libcpp.vector cimport vector
 
 from .backend cimport Map, cpu
 from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, real_scalar
@@ -108,10 +110,28 @@ cdef int overlapping_dim(const Layout* layout) noexcept:
     return -1
 
 
+cdef bint repeats_an_address(const Layout* layout) except -1:
+    """The exact test, for strides that interleave."""
+    low, high = extent(layout)
+    if layout.count > high - low:
+        return True
+    cdef vector[cpp_bool] taken = vector[cpp_bool](high - low)
+    cdef int64_t element, rest, offset
+    for element in range(layout.count):
+        rest, offset = element, -low
+        for d in range(layout.shape.ndim):
+            offset += rest % layout.shape.sizes[d] * layout.strides[d]
+            rest //= layout.shape.sizes[d]
+        if taken[offset]:
+            return True
+        taken[offset] = True
+    return False
+
+
 cdef int check_writable(str op, Tensor target) except -1:
     if target.storage.read_only:
         raise RuntimeError(f"{op}: the tensor's memory is read-only; clone it first")
-    if overlapping_dim(&target.view.layout) >= 0:
+    if overlapping_dim(&target.view.layout) >= 0 and repeats_an_address(&target.view.layout):
         raise RuntimeError(
             f"{op}: elements of the tensor overlap in memory (shape {as_tuple(&target.view.layout.shape)}, "
             f"strides {target.stride()}); clone it first"

@@ -27,3 +27,13 @@ def test_a_write_through_it_reaches_the_base(device):
 def test_it_cannot_leave_the_storage(size, stride, offset):
     with pytest.raises(RuntimeError, match=r"as_strided: .* leave the storage"):
         dg.ones(6).as_strided(size, stride, offset)
+
+
+def test_interleaved_strides_may_be_written_unless_they_meet():
+    x = dg.ones(24, requires_grad=True)
+    y = x.clone()
+    y.as_strided((3, 2), (6, 7)).mul_(5)
+    y.sum().backward()
+    assert x.grad.tolist() == y.tolist() == [5 if i in (0, 6, 12, 7, 13, 19) else 1 for i in range(24)]
+    with pytest.raises(RuntimeError, match="overlap in memory"):
+        y.as_strided((3, 2), (4, 8)).mul_(5)
