@@ -30,6 +30,7 @@ CASES = {
     "conv": (F.conv2d, [(3, 2, 5, 5), (4, 2, 3, 3), (4,)], 0, SAMPLE, SAMPLE),
     "conv_pixel": (F.conv1d, [(1, 2, 9), (4, 2, 3)], 0, (0, 1, 8), (0, WHOLE, 6)),
     "conv_weight": (lambda x, w: F.conv2d(x, w, stride=2), [(3, 2, 5, 5), (4, 2, 3, 3)], 1, (2,), (WHOLE, 2)),
+    "conv_one_window": (F.conv2d, [(3, 2, 3, 3), (4, 2, 3, 3)], 1, (2,), (WHOLE, 2)),
     "depthwise": (lambda x, w: F.conv2d(x, w, groups=4), [(3, 4, 5, 5), (4, 1, 3, 3)], 0, SAMPLE, SAMPLE),
     "conv_transposed": (F.conv_transpose2d, [(3, 2, 4, 4), (2, 4, 3, 3)], 0, SAMPLE, SAMPLE),
     "conv_transposed_weight": (F.conv_transpose1d, [(3, 2, 4), (2, 4, 3)], 1, (0, 2), (WHOLE, 2)),

@@ -80,11 +80,18 @@ def test_a_nan_reaches_only_the_pixels_whose_window_holds_it():
         ((2, 9, 70, 23), (3, 9, 3, 5), {"padding": (0, 2), "dilation": (2, 1)}),
         ((2, 66, 40, 9), (10, 33, 3, 3), {"groups": 2}),
         ((2, 3, 41, 37), (20, 3, 7, 7), {"stride": 2, "padding": 3}),
+        ((13, 40, 7, 7), (300, 40, 1, 1), {}),
+        ((131, 17, 2, 2), (128, 17, 3, 3), {"padding": 1}),
+        ((45, 9, 15, 15), (21, 9, 3, 3), {"stride": 2}),
+        ((5, 9, 4, 4), (21, 9, 4, 4), {"stride": 3}),
+        ((5, 9, 2, 2), (21, 9, 2, 2), {"padding": "same"}),
+        ((3, 19, 13, 15), (37, 19, 1, 1), {}),
         ((3, 7, 1500), (1, 7, 1), {}),
         ((1, 3, 20, 20), (3, 1, 17, 17), {"groups": 3, "padding": 8}),
     ],
 )
-def test_convolutions_with_few_channels(torch, image, filters, options):
+@pytest.mark.filterwarnings("ignore:Using padding")
+def test_convolutions_with_few_channels_or_pixels(torch, image, filters, options):
     def convolve(engine, *operands):
         return getattr(engine.nn.functional, f"conv{len(image) - 2}d")(*operands, **options)
 

@@ -40,7 +40,7 @@ cdef Scratch describe(Job* job, const View* images, const View* x, const View* w
     job.sample_step, job.channel_step = images.layout.strides[0], images.layout.strides[1]
     job.pixels = pixel_stream(images)
     cdef int64_t lanes = LOOPS[x.dtype].tile_columns
-    return lay_out(&job.geometry, x, &weight.layout.shape, &images.layout.shape, window, lanes, True)
+    return lay_out(&job.geometry, x, &weight.layout.shape, &images.layout.shape, window, lanes, True, 1)
 
 
 cdef inline char* plane_of(const Job* job, int64_t sample, int64_t channel) noexcept nogil:
@@ -56,6 +56,7 @@ cdef void convolve_images(void* data, int64_t begin, int64_t end, char* scratch)
     cdef char* bias = weights + panel_bytes(g.loops, g.taps, g.lanes)
     memset(scratch, 0, g.padded_bytes)
     block.depth_offsets, block.depth, block.columns, block.panels = g.tap_offsets, g.taps, g.lanes, weights
+    block.c_step = g.lanes
     block.initial, block.initial_step = bias if job.bias else <char*>NULL, 0
     block.c = bias + panel_bytes(g.loops, 1, g.lanes)
     for unit in range(begin, end):
@@ -98,7 +99,7 @@ cdef void correlate_chunks(void* data, int64_t begin, int64_t end, char* scratch
     cdef char* totals = grads + panel_bytes(g.loops, CHAIN, g.lanes)
     memset(scratch, 0, g.padded_bytes)
     block.row_offsets, block.rows, block.panels = g.tap_offsets, g.taps, grads
-    block.columns = block.initial_step = g.lanes
+    block.columns = block.c_step = block.initial_step = g.lanes
     for unit in range(begin, end):
         chunk, group = unit // across, unit % across * g.lanes
         groups = min(g.lanes, g.groups - group)

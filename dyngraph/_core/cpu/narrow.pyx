@@ -65,7 +65,7 @@ cdef int convolve(
     """The weight is dense."""
     cdef Job job
     cdef Geometry* g = &job.geometry
-    _tables = lay_out(g, x, &weight.layout.shape, &out.layout.shape, window, 1, True)
+    _tables = lay_out(g, x, &weight.layout.shape, &out.layout.shape, window, 1, True, 1)
     job.out, job.weight = out, weight.data
     job.bias = <char*>NULL if bias == NULL else bias.data
     job.rows = ceil_div(BAND, g.padded[2])

@@ -15,6 +15,7 @@ cdef struct Geometry:
     const char* x
     int64_t batch, groups, inputs, outputs  # channels count within a group
     int64_t lanes  # how many groups are interleaved, element by element, in a padded image
+    int64_t stack  # how many samples the pixels' offsets cover, one padded image after another
     int64_t size[3]
     int64_t padded[3]
     int64_t padding[3]
@@ -32,13 +33,14 @@ cdef struct Gathered:
     int64_t rows, depth, columns
     const char* panels
     char* c  # its rows are padded to whole vectors
+    int64_t c_step
     const char* initial
     int64_t initial_step
 
 
 cdef Scratch lay_out(
     Geometry* g, const View* x, const Shape* weight, const Shape* result, const Sliding* window, int64_t lanes,
-    bint copies,
+    bint copies, int64_t stack,
 )
 cdef const char* padded_image(const Geometry* g, int64_t image, char* buffer) noexcept nogil
 cdef void multiply_gathered(const Geometry* g, const Gathered* job) noexcept nogil

@@ -24,7 +24,7 @@ cdef int64_t* enumerate_offsets(int64_t* offsets, int64_t count, const int64_t* 
 
 cdef Scratch lay_out(
     Geometry* g, const View* x, const Shape* weight, const Shape* result, const Sliding* window, int64_t lanes,
-    bint copies,
+    bint copies, int64_t stack,
 ):
     """Fill in the geometry, and return the memory of its tables. `copies` pads even an image that needs none."""
     cdef int64_t pixel_steps[3]
@@ -34,7 +34,7 @@ cdef Scratch lay_out(
     cdef int axis
     g.loops = LOOPS[x.dtype]
     g.x = x.data
-    g.lanes = lanes
+    g.lanes, g.stack = lanes, stack
     g.batch = x.layout.shape.sizes[0]
     g.groups, g.outputs, g.inputs = weight.sizes[0], weight.sizes[1], weight.sizes[2]
     g.pixels = product(result, 2, 5)
@@ -55,9 +55,12 @@ cdef Scratch lay_out(
         plane *= g.padded[axis] if copies else g.size[axis]
     g.padded_bytes = round_up(g.inputs * plane * g.loops.itemsize, 64) if copies else 0
 
-    cdef Scratch tables = new_scratch(8 * (g.pixels + g.taps))
-    g.pixel_offsets = <int64_t*>tables.data
-    cdef int64_t* offsets = enumerate_offsets(<int64_t*>tables.data, 0, &result.sizes[2], pixel_steps)
+    cdef Scratch tables = new_scratch(8 * (stack * g.pixels + g.taps))
+    cdef int64_t* offsets = <int64_t*>tables.data
+    cdef int64_t sample, sample_step = g.padded_bytes // g.loops.itemsize if copies else g.inputs * plane
+    g.pixel_offsets = offsets
+    for sample in range(stack):
+        offsets = enumerate_offsets(offsets, sample * sample_step, &result.sizes[2], pixel_steps)
     g.tap_offsets = offsets
     for channel in range(g.inputs):
         offsets = enumerate_offsets(offsets, channel * plane, &window.size[0], tap_steps)
@@ -102,7 +105,7 @@ cdef void multiply_gathered(const Geometry* g, const Gathered* job) noexcept nog
     cdef int64_t start, column = 0, width = loops.itemsize
     tile.a, tile.row_offsets, tile.rows = job.image, job.row_offsets, job.rows
     tile.b_step, tile.b_panel = loops.tile_columns, 0
-    tile.c_step = job.columns
+    tile.c_step = job.c_step
     while column < job.columns:
         tile.columns = min(loops.tile_columns, job.columns - column)
         tile.c = job.c + column * width
@@ -123,10 +126,10 @@ cdef void multiply_gathered(const Geometry* g, const Gathered* job) noexcept nog
 
 
 cdef Stream pixel_stream(const View* out) noexcept:
-    """The pixels of one channel."""
+    """The pixels of one channel, in all samples."""
     cdef Stream pixels
     begin_stream(&pixels, out.data, out.dtype)
-    for d in range(4, 1, -1):
+    for d in (4, 3, 2, 0):
         add_outer_dim(&pixels, out.layout.shape.sizes[d], out.layout.strides[d])
     return pixels
 
@@ -141,6 +144,6 @@ cdef void write_pixels(
         run = min(block.rows - done, left_in_row(pixels, first + done))
         loops.copy_matrix(
             plane + (address(pixels, first + done) - pixels.data), channel_step, pixels.strides[0],
-            block.c + done * block.columns * loops.itemsize, 1, block.columns, channels, run,
+            block.c + done * block.c_step * loops.itemsize, 1, block.c_step, channels, run,
         )
         done += run

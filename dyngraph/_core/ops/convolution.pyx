@@ -8,9 +8,9 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ..backend cimport LEFT, NEITHER, RIGHT, Sliding, View
-from ..buffers cimport converted, dense, filled, surely_finite
+from ..buffers cimport converted, dense, filled, reshaped, surely_finite
 from ..dtypes cimport compute_dtype, itemsize
-from ..layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, parse_int, settle, swap_dims
+from ..layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, matrix_shape, parse_int, settle, swap_dims
 from ..tensor cimport (
     Gradients, Node, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, records, view_or_null,
 )
@@ -80,6 +80,26 @@ cdef class Convolution:
         window.padding[axis] = (last * dilation - shifted) // stride
         return 0
 
+    cdef bint is_one_window(self) except -1:
+        """Whether the output is one pixel, whose window is just the image."""
+        return (
+            self.groups == 1 and as_tuple(&self.shapes[<int>IMAGE])[1:] == as_tuple(&self.shapes[<int>WEIGHT])[1:]
+            and not any(self.window.padding) and max(self.window.dilation) == 1
+            and max(as_tuple(&self.shapes[<int>OUTPUT])[2:]) == 1
+        )
+
+    cdef int spread_window(self, const View* image, const View* output, const View* weight, Sliding window) except -1:
+        """The transpose is then a matrix product. As a convolution, it would mostly multiply padding."""
+        cdef int64_t batch = image.layout.shape.sizes[0], channels = weight.layout.shape.sizes[0]
+        cdef int64_t taps = weight.layout.count // channels
+        cdef View result = reshaped(image, matrix_shape(batch, taps))
+        cdef View left = reshaped(output, matrix_shape(batch, channels))
+        cdef View right = reshaped(weight, matrix_shape(channels, taps))
+        image.backend.multiply(&result, &left, &right, NULL, False)
+        if window.chained and image.backend.mend_product != NULL:
+            image.backend.mend_product(&result, &left, &right, LEFT if window.chained == RIGHT else RIGHT)
+        return 0
+
     cdef Tensor compute(self, Face face, Tensor a, Tensor b, Tensor bias, Tensor grad=None):
         """One face from the other two, which come in the order of `Face`. `grad` says if one of them is a gradient."""
         cdef Sliding window = self.window
@@ -99,6 +119,8 @@ cdef class Convolution:
             a.view.backend.convolve(&output, &image, &weight, view_or_null(shift), &window)
         elif face == WEIGHT and not empty:
             a.view.backend.convolve_weight_gradient(&weight, &image, &output, &window)
+        elif not empty and self.is_one_window():
+            self.spread_window(&result.view, &second.view, &first.view, window)
         elif not empty:
             self.transpose(&image, &output, &weight, window)
         result = converted(result, a.view.dtype)
