@@ -115,12 +115,18 @@ def _array(dtype: np.dtype, shape: tuple[int, ...], data: Any) -> np.ndarray:
     return np.ndarray(shape, dtype, memoryview(data))
 
 
+def _float(text: str) -> Any:
+    if len(data := bytes.fromhex(text)) != 8:
+        raise ValueError(f"a float has 8 bytes, not {len(data)}")
+    return struct.unpack(">d", data)[0]
+
+
 KINDS: dict[type, Kind] = {
     int: Kind("int", lambda value: [hex(value)], lambda text: int(text, 16)),
     float: Kind(
         "float",
         lambda value: [struct.pack(">d", value).hex()],
-        lambda text: struct.unpack(">d", bytes.fromhex(text))[0],
+        _float,
     ),
     str: Kind(
         "str",

@@ -104,3 +104,7 @@ if __name__ == "__main__":
     dg.load(opened(zipped(TENSOR + b".")))  # Imports the readers before memory is capped.
     ends = {name: forked(partial(assert_refused, make(), reason), 64, 2) for name, (make, reason) in BEYOND.items()}
     sys.exit({name: end for name, end in ends.items() if end} or 0)
+
+
+def test_a_float_of_the_wrong_length_is_refused_by_name():
+    assert_refused(tree(["float", 0, "00"]), "a float has 8 bytes, not 1")
