@@ -33,13 +33,13 @@ def check(torch, function, *arrays, error=2e-5, dtype="float32"):
     expected = value_and_gradients(torch, function, arrays, "float64")
     runs, before = [], dg.get_num_threads()
     try:
-        for threads in (1, 3):
+        for threads in (1, 2, 3):
             dg.set_num_threads(threads)
             runs.append(value_and_gradients(dg, function, arrays, dtype))
     finally:
         dg.set_num_threads(before)
-    for found, again, right in zip(*runs, expected, strict=True):
-        assert found.tobytes() == again.tobytes()
+    for found, *again, right in zip(*runs, expected, strict=True):
+        assert {each.tobytes() for each in again} == {found.tobytes()}
         np.testing.assert_allclose(found, right, rtol=0, atol=error * max(right.std(), 0.1))
 
 
@@ -55,7 +55,8 @@ def test_few_rows_against_a_large_matrix(torch, rows, depth, columns, dtype):
 
 @pytest.mark.parametrize("padding", [0, 1, 2, (0, 1), 3])
 @pytest.mark.parametrize(
-    "image, outputs", [((2, 16, 8, 8), 16), ((3, 19, 13, 18), 37), ((1, 70, 7, 7), 50), ((5, 16, 36, 31), 17)]
+    "image, outputs",
+    [((2, 16, 8, 8), 16), ((3, 19, 13, 18), 37), ((1, 70, 7, 7), 50), ((5, 16, 36, 31), 17), ((19, 16, 30, 60), 16)],
 )
 def test_three_by_three_filters_stay_within_a_ten_thousandth(torch, image, outputs, padding):
     arrays = normal(*image) + 1, normal(outputs, image[1], 3, 3), normal(outputs)
@@ -121,19 +122,19 @@ def test_the_attention_kernel_drops_what_its_composition_drops(causal):
 
 
 @pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
-@pytest.mark.parametrize("width", [70, 270])
-def test_wide_recurrent_layers_over_packed_sequences(torch, kind, width):
+@pytest.mark.parametrize("width, repeats", [(70, 3), (270, 1)])
+def test_wide_recurrent_layers_over_packed_sequences(torch, kind, width, repeats):
     shapes = {name: p.shape for name, p in getattr(dg.nn, kind)(5, width, bidirectional=True).named_parameters()}
     weights = [normal(*shape) / math.sqrt(width) for shape in shapes.values()]
 
     def run(engine, x, *parameters):
         layer = getattr(engine.nn, kind)(5, width, bidirectional=True).to(x.dtype)
-        packed = engine.nn.utils.rnn.pack_padded_sequence(x, [6, 6, 5, 3, 3, 3, 2, 1, 1])
+        packed = engine.nn.utils.rnn.pack_padded_sequence(x, np.repeat([6, 6, 5, 3, 3, 3, 2, 1, 1], repeats).tolist())
         call = torch.func.functional_call if engine is torch else dg.nn.utils.stateless.functional_call
         outputs, state = call(layer, dict(zip(shapes, parameters, strict=True)), (packed,))
         return engine.cat([outputs.data.flatten(), *(part.flatten() for part in state)])
 
-    check(torch, run, normal(6, 9, 5), *weights)
+    check(torch, run, normal(6, 9 * repeats, 5), *weights)
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])

@@ -130,6 +130,15 @@ cdef void scatter_strips(void* data, int64_t begin, int64_t end, char* scratch) 
         job.loops.scatter_add(&part)
 
 
+cdef void check_indices(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Picking* job = <Picking*>data
+    cdef int64_t index, length = job.length
+    for index in job.index[begin:end]:
+        if <uint64_t>index >= <uint64_t>length:
+            in_range(job, index)
+            return
+
+
 cdef bint is_crowded(const Picking* job) except -1:
     """Where only some place may be, a vector of indices is counted through."""
     if not maybe_crowded(job.count, job.length):
@@ -150,9 +159,9 @@ cdef int scatter_add(str op, const View* table, const View* picked, const View* 
         return 0
     cdef Picking job = describe(table, picked, index)
     # All indices are checked first, so that a bad one leaves the table as it was.
-    for place in range(extent(&index.layout)[1]):
-        if not in_range(&job, job.index[place]):
-            return report(op, &job)
+    cdef int64_t indices = extent(&index.layout)[1]
+    parallel(check_indices, &job, indices, 0.4 * indices, 0)
+    report(op, &job)
     job.strip = STRIP if job.whole_rows else 1
     cdef double cost = job.outer * job.count + picked.layout.count * (0.25 if job.whole_rows else 2.0)
     cdef int64_t strips = job.outer * ceil_div(job.inner, job.strip), totals = 0

@@ -1,4 +1,8 @@
-"""A recurrent cell over a whole sequence. The weight is packed once, and each thread keeps to its own hidden units."""
+"""A recurrent cell over a whole sequence. The weight is packed once.
+
+Where the batch allows, each thread takes some sequences through all steps. Otherwise threads share each step, by
+hidden units.
+"""
 
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
@@ -8,7 +12,10 @@ from ..layout cimport ceil_div
 from .loops cimport LOOPS, CellRow, Loops, Tile
 from .memory cimport Scratch, new_scratch
 from .products cimport Matrix, Panels, multiply_packed, pack_panels, panel_bytes, panels_from, shifted, tile_of
-from .threads cimport parallel
+from .threads cimport parallel, threads_for
+
+cdef enum:
+    MIN_SEQUENCES = 6  # for a thread, which reads the whole weight at every step
 
 
 cdef struct Rows:
@@ -21,6 +28,8 @@ cdef struct Job:
     int64_t width, gates
     char* panels  # for each panel of hidden units, its columns of every gate
     bint backward
+    Rows sequences  # of the batch, that this job covers
+    int64_t next_row  # where the rows of the next step begin, or end
     Rows step
     Rows later  # backward: the step whose product is still to be sent back
 
@@ -63,8 +72,8 @@ cdef void run_cells(const Job* job, int64_t begin, int64_t end) noexcept nogil:
         cells.memory = part(job, run.memory, 1, at, column).data
         cells.memory_gradient = part(job, run.memory_gradient, 1, at, column).data
         cells.outputs = part(job, run.outputs, 1, at, column).data
-        cells.hidden = part(job, run.hidden, 1, row, column).data
-        cells.cell = part(job, run.cell, 1, row, column).data
+        cells.hidden = part(job, run.hidden, 1, job.sequences.first + row, column).data
+        cells.cell = part(job, run.cell, 1, job.sequences.first + row, column).data
         if job.backward:
             job.loops.cell_backward[<int>run.kind](&cells)
         else:
@@ -101,11 +110,38 @@ cdef void step_backward(void* data, int64_t begin, int64_t end, char* scratch) n
             if run.kind == GRU_CELL and gate == 2:
                 grad = part(job, run.memory_gradient, 1, job.later.first, 0)
             multiply_packed(
-                job.loops, part(job, run.hidden, 1, 0, panel * lanes), grad,
+                job.loops, part(job, run.hidden, 1, job.sequences.first, panel * lanes), grad,
                 panels_from(job.loops, panel_of(job, panel), gate * job.width, 0),
                 job.later.count, job.width, min(lanes, job.width - panel * lanes), True,
             )
     run_cells(job, begin, end)
+
+
+cdef void move_to(Job* job, int64_t turn) noexcept nogil:
+    """Backward has one more turn than there are steps, for the last product."""
+    cdef const Recurrence* run = job.run
+    cdef bint downward = run.reverse != job.backward
+    cdef int64_t size = 0 if turn == run.steps else run.sizes[run.steps - 1 - turn if downward else turn]
+    job.later = job.step
+    job.step.first = job.next_row - size * downward + job.sequences.first
+    job.step.count = max(0, min(job.sequences.count, size - job.sequences.first))
+    job.next_row += -size if downward else size
+    if not job.backward and job.step.count:
+        hidden = part(job, run.hidden, 1, job.sequences.first, 0).data
+        previous = part(job, run.previous, 1, job.step.first, 0).data
+        memcpy(previous, hidden, job.step.count * job.width * job.loops.itemsize)
+
+
+cdef void run_sequences(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Job job = (<Job*>data)[0]
+    cdef int64_t turn, panels = ceil_div(job.width, job.loops.tile_columns)
+    job.sequences = Rows(begin, end - begin)
+    for turn in range(job.run.steps + job.backward):
+        move_to(&job, turn)
+        if job.backward:
+            step_backward(&job, 0, panels, NULL)
+        else:
+            step_forward(&job, 0, panels, NULL)
 
 
 cdef int recur(const Recurrence* run, bint backward) except -1:
@@ -113,23 +149,21 @@ cdef int recur(const Recurrence* run, bint backward) except -1:
     job.run, job.loops, job.backward = run, LOOPS[run.weight.dtype], backward
     job.width = run.weight.layout.shape.sizes[1]
     job.gates = run.weight.layout.shape.sizes[0] // job.width
-    cdef int64_t step, rows = 0, panels = ceil_div(job.width, job.loops.tile_columns)
+    cdef int64_t step, rows = 0, batch = 0, panels = ceil_div(job.width, job.loops.tile_columns)
     cdef Scratch memory = new_scratch(panels * panel_bytes(job.loops, job.gates * job.width, 1))
     job.panels = memory.data
     parallel(pack_weight, &job, panels, 0.3 * run.weight.layout.count, 0)
 
-    cdef bint downward = run.reverse != backward
     cdef double row_cost = job.gates * job.width * (job.width * job.loops.itemsize / 160.0 + 1)
     for step in range(run.steps):
         rows += run.sizes[step]
-    job.step = Rows(rows if downward else 0, 0)
+        batch = max(batch, run.sizes[step])
+    job.next_row = rows if run.reverse != backward else 0
+    job.step, job.sequences = Rows(0, 0), Rows(0, batch)
+    if batch >= MIN_SEQUENCES * threads_for(rows * row_cost):
+        return parallel(run_sequences, &job, batch, rows * row_cost, 0)
     for step in range(run.steps + backward):
-        job.later = job.step
-        job.step.count = 0 if step == run.steps else run.sizes[run.steps - 1 - step if downward else step]
-        job.step.first += -job.step.count if downward else job.later.count
-        if not backward:
-            previous = part(&job, run.previous, 1, job.step.first, 0).data
-            memcpy(previous, run.hidden, job.step.count * job.width * job.loops.itemsize)
+        move_to(&job, step)
         cost = (max(job.step.count, job.later.count) + 2) * row_cost
         parallel(step_backward if backward else step_forward, &job, panels, cost, 0)
     return 0

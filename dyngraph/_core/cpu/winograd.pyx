@@ -1,7 +1,8 @@
 """3x3 convolution in float32 by Winograd's F(4x4, 3x3): 36 matrix products, with a quarter of the multiplications.
 
 A tile is 4x4 output pixels, and a band is one row of an image's tiles. The input is transformed a slab of bands at a
-time. Each thread then takes a panel of output channels, whose weights it transforms in its own cache.
+time, and then meets one panel of output channels after another. Where there are enough bands, each thread has a run of
+its own, so that no slab travels between cores; otherwise the threads share each slab.
 """
 
 from libc.stdint cimport int64_t
@@ -12,10 +13,13 @@ from ..layout cimport ceil_div, round_up
 from .loops cimport LOOPS, Loops, Transform
 from .memory cimport Scratch, new_scratch
 from .products cimport Matrix, Panels, multiply_packed, pack_panels
-from .threads cimport parallel
+from .threads cimport Task, parallel, threads_for
 
 import os
 
+from ..formulas import ROWS
+
+cdef int ADD_KERNEL = ROWS["add"].kernel
 # Its rounding errors reach across a tile, which a test of exact values or of a receptive field would notice.
 cdef bint ENABLED = os.environ.get("DYNGRAPH_WINOGRAD") != "0"
 
@@ -25,6 +29,7 @@ cdef enum Kind:
 cdef enum:
     MIN_CHANNELS = 16
     SLAB_TILES = 256  # The weight's gradient is summed slab by slab, so changing this changes results.
+    MAX_RUNS = 8  # So does this.
     BLOCK_TILES = 48  # that go through the products together
     BLOCK_INPUTS = 48  # channels whose filters are transformed together
     SKEW = 16  # elements between arrays, which would otherwise compete for the same sets of the cache
@@ -38,15 +43,20 @@ cdef struct Job:
     int64_t across, down  # tiles
     int64_t lanes  # output channels in a panel
 
+    int64_t all_bands, runs, run  # A run is consecutive bands; the weight's gradient has a total for each.
+    Task multiply  # does the `blocks` of a slab's products
+    int64_t work_floats  # of scratch, for that and for the transforms
+
     int64_t first_band, bands, block_bands  # of the slab
+    bint opens_run
     float* slab  # (36, tiles, inputs)
     int64_t tile_step, slab_step
 
     const float* weight
     int64_t output_step, input_step, tap_step
     const float* bias
-    float* totals  # of the weight's gradient: (panels, inputs, 9, lanes)
-    bint finite
+    float* totals  # of the weight's gradient: (runs, panels, inputs, 9, lanes)
+    bint* finite
 
 
 cdef bint suits(const View* output, const View* weight, const Sliding* window) noexcept:
@@ -65,8 +75,7 @@ cdef bint suits(const View* output, const View* weight, const Sliding* window) n
     )
 
 
-cdef Scratch describe(Job* job, const View* output, const View* x, const Sliding* window):
-    """Returns the slab's memory."""
+cdef void describe(Job* job, const View* output, const View* x, const Sliding* window) noexcept:
     job.loops = LOOPS[<int>FLOAT32]
     job.x, job.output = <float*>x.data, <float*>output.data
     job.inputs, job.outputs = x.layout.shape.sizes[1], output.layout.shape.sizes[1]
@@ -75,16 +84,15 @@ cdef Scratch describe(Job* job, const View* output, const View* x, const Sliding
     job.top, job.left = window.padding[1], window.padding[2]
     job.down, job.across = ceil_div(job.output_height, 4), ceil_div(job.output_width, 4)
     job.lanes = job.loops.tile_columns
-    cdef int64_t all_bands = x.layout.shape.sizes[0] * job.down
-    job.first_band = 0
-    job.bands = ceil_div(all_bands, ceil_div(all_bands, max(1, SLAB_TILES // job.across)))
+    job.all_bands = x.layout.shape.sizes[0] * job.down
     job.block_bands = max(1, BLOCK_TILES // job.across)
     job.tile_step = round_up(job.inputs, SKEW) | SKEW
-    job.slab_step = job.bands * job.across * job.tile_step | SKEW
-    job.finite = True
-    cdef Scratch memory = new_scratch(4 * 36 * job.slab_step)
-    job.slab = <float*>memory.data
-    return memory
+    job.slab_step = slab_bands(job) * job.across * job.tile_step | SKEW
+    job.totals = NULL
+
+
+cdef inline int64_t slab_bands(const Job* job) noexcept nogil:
+    return min(job.all_bands, max(1, SLAB_TILES // job.across))
 
 
 cdef inline void aim(
@@ -130,15 +138,6 @@ cdef void transform_input(void* data, int64_t begin, int64_t end, char* scratch)
             aim(&transform, 6, pixels, rows, job.width, job.tile_step, top - first, 4 * tile - job.left, zeros)
             transform.coefficients = <char*>(job.slab + (band * job.across + tile) * job.tile_step)
             job.loops.transform[<int>IMAGE](&transform)
-
-
-cdef int fill_slab(Job* job) except -1:
-    cdef double cost = 10.0 * job.bands * job.across * job.inputs
-    return parallel(transform_input, job, job.bands, cost, 4 * job.tile_step * (1 + 6 * job.width))
-
-
-cdef inline double product_cost(const Job* job) noexcept:
-    return 0.8 * (job.bands * job.across + 8) * job.inputs * job.outputs
 
 
 cdef bint move_band(
@@ -238,27 +237,78 @@ cdef void convolve_blocks(void* data, int64_t begin, int64_t end, char* scratch)
         for band in range(bands):
             tiles = products + band * job.across * job.lanes
             if not move_band(job, first + band, channel, tiles, product_step, pixels, bias, OUTPUT):
-                job.finite = False
+                job.finite[0] = False
+
+
+cdef inline int64_t total_floats(const Job* job) noexcept nogil:
+    return round_up(job.outputs, job.lanes) * 9 * job.inputs
+
+
+cdef inline double cost_of(const Job* job, int64_t bands) noexcept nogil:
+    return 0.8 * (bands * job.across + 8) * job.inputs * job.outputs
+
+
+cdef int64_t next_slab(Job* job) noexcept nogil:
+    """Move on within a run, which begins with no bands. Returns the number of units of its products; 0 at the end."""
+    cdef int64_t left
+    job.opens_run = job.bands == 0
+    job.first_band = job.run * job.all_bands // job.runs if job.opens_run else job.first_band + job.bands
+    left = (job.run + 1) * job.all_bands // job.runs - job.first_band
+    job.bands = ceil_div(left, ceil_div(left, slab_bands(job))) if left else 0
+    if job.totals == NULL or left == 0:
+        return ceil_div(job.outputs, job.lanes) * ceil_div(job.bands, job.block_bands)
+    return ceil_div(job.outputs, job.lanes) * ceil_div(job.inputs, BLOCK_INPUTS)
+
+
+cdef void run_apart(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Job job = (<Job*>data)[0]
+    cdef char* work = scratch + 4 * 36 * job.slab_step
+    cdef int64_t run
+    job.slab, job.bands = <float*>scratch, 0
+    for run in range(begin, end):
+        job.run = run
+        units = next_slab(&job)
+        while units:
+            transform_input(&job, 0, job.bands, work)
+            job.multiply(&job, 0, units, work)
+            units = next_slab(&job)
+
+
+cdef int run_all(Job* job) except -1:
+    cdef int64_t threads = threads_for(cost_of(job, job.all_bands)), slab_bytes = 4 * 36 * job.slab_step
+    cdef int64_t work_bytes = 4 * max(job.work_floats, job.tile_step * (1 + 6 * job.width))
+    if job.runs % threads == 0:
+        return parallel(run_apart, job, job.runs, cost_of(job, job.all_bands), slab_bytes + work_bytes)
+    cdef Scratch slab = new_scratch(slab_bytes)
+    job.slab, job.bands = <float*>slab.data, 0
+    for run in range(job.runs):
+        job.run = run
+        units = next_slab(job)
+        while units:
+            parallel(transform_input, job, job.bands, 10.0 * job.bands * job.across * job.inputs, work_bytes)
+            parallel(job.multiply, job, units, cost_of(job, job.bands), work_bytes)
+            units = next_slab(job)
+    return 0
 
 
 cdef bint convolve(
     const View* out, const View* x, const View* weight, const View* bias, const Sliding* window
 ) except -1:
     cdef Job job
-    _slab = describe(&job, out, x, window)
+    cdef bint finite = True
+    describe(&job, out, x, window)
     job.weight = <float*>weight.data
     job.output_step, job.input_step = weight.layout.strides[1], weight.layout.strides[2]
     job.tap_step = weight.layout.strides[5]
     job.bias = <float*>NULL if bias == NULL else <float*>bias.data
-    cdef int64_t all_bands = out.layout.shape.sizes[0] * job.down, panels = ceil_div(job.outputs, job.lanes)
-    cdef int64_t floats = 36 * (step_for(&job, job.inputs) + step_for(&job, job.block_bands * job.across))
-    floats += pixel_floats(&job) + job.lanes
-    while job.bands and job.finite:
-        fill_slab(&job)
-        parallel(convolve_blocks, &job, panels * ceil_div(job.bands, job.block_bands), product_cost(&job), 4 * floats)
-        job.first_band += job.bands
-        job.bands = min(job.bands, all_bands - job.first_band)
-    return job.finite
+    job.multiply, job.finite = convolve_blocks, &finite
+    job.work_floats = 36 * (step_for(&job, job.inputs) + step_for(&job, job.block_bands * job.across))
+    job.work_floats += pixel_floats(&job) + job.lanes
+    job.runs = threads_for(cost_of(&job, job.all_bands))
+    if job.all_bands < 2 * job.runs * job.block_bands:
+        job.runs = 1
+    run_all(&job)
+    return finite
 
 
 cdef void correlate_blocks(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -280,37 +330,44 @@ cdef void correlate_blocks(void* data, int64_t begin, int64_t end, char* scratch
                 Matrix(<char*>(job.slab + index * job.slab_step + first), 1, job.tile_step),
                 Panels(<char*>(grads + index * grad_step), tiles), inputs, tiles, job.lanes, False,
             )
-        totals = job.totals + 9 * (channel * job.inputs + first * job.lanes)
-        if job.first_band == 0:
+        totals = job.totals + job.run * total_floats(job) + 9 * (channel * job.inputs + first * job.lanes)
+        if job.opens_run:
             memset(totals, 0, 4 * 9 * inputs * job.lanes)
         move_filters(job, totals, 9 * job.lanes, job.lanes, products, product_step, inputs, FILTER_GRADIENT)
 
 
 cdef void write_filters(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>data
-    cdef int64_t panel, taps = 9 * job.inputs
+    cdef int64_t panel, run, taps = 9 * job.inputs
+    cdef const char* blocks[2]
     for panel in range(begin, end):
         first = panel * job.lanes * taps
+        blocks[0] = <char*>(job.totals + first)
+        for run in range(1, job.runs):
+            blocks[1] = <char*>(job.totals + run * total_floats(job) + first)
+            job.loops.map[ADD_KERNEL](<char*>blocks[0], blocks, NULL, job.lanes * taps)
         job.loops.copy_matrix(
             <char*>(job.weight + first), taps, 1, <char*>(job.totals + first), 1, job.lanes,
             min(job.lanes, job.outputs - panel * job.lanes), taps,
         )
         if not job.loops.all_finite(<char*>(job.totals + first), job.lanes * taps):
-            job.finite = False
+            job.finite[0] = False
 
 
 cdef bint weight_gradient(const View* out, const View* x, const View* grad, const Sliding* window) except -1:
     cdef Job job
-    _slab = describe(&job, grad, x, window)
-    cdef int64_t all_bands = grad.layout.shape.sizes[0] * job.down, panels = ceil_div(job.outputs, job.lanes)
-    cdef Scratch totals = new_scratch(4 * panels * job.lanes * 9 * job.inputs)
+    cdef bint finite = True
+    describe(&job, grad, x, window)
+    job.multiply, job.finite = correlate_blocks, &finite
+    job.work_floats = 36 * (step_for(&job, slab_bands(&job) * job.across) + step_for(&job, BLOCK_INPUTS))
+    job.work_floats += pixel_floats(&job)
+    # A run has to pay for a total of its own.
+    cdef int64_t affordable = min(job.all_bands, job.all_bands * job.across // max(job.inputs, 2 * BLOCK_TILES))
+    job.runs = 1
+    while 2 * job.runs <= min(affordable, <int64_t>MAX_RUNS):
+        job.runs *= 2
+    cdef Scratch totals = new_scratch(4 * job.runs * total_floats(&job))
     job.totals, job.weight = <float*>totals.data, <float*>out.data
-    cdef int64_t floats = 36 * (step_for(&job, job.bands * job.across) + step_for(&job, BLOCK_INPUTS))
-    floats += pixel_floats(&job)
-    while job.bands:
-        fill_slab(&job)
-        parallel(correlate_blocks, &job, panels * ceil_div(job.inputs, BLOCK_INPUTS), product_cost(&job), 4 * floats)
-        job.first_band += job.bands
-        job.bands = min(job.bands, all_bands - job.first_band)
-    parallel(write_filters, &job, panels, 0.4 * out.layout.count, 0)
-    return job.finite
+    run_all(&job)
+    parallel(write_filters, &job, ceil_div(job.outputs, job.lanes), 0.4 * job.runs * out.layout.count, 0)
+    return finite

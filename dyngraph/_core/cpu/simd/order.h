@@ -44,25 +44,39 @@ void search(int64_t* out, const char* sorted, int64_t length, const char* values
 
 template <class A, class T>
 DG_INLINE void scatter_into(A* __restrict rows, int64_t row_step, const T* __restrict x, const Scatter job) {
-    auto each = [&](auto add) {
-        // The terms in range are listed first, since a branch on that would often be mispredicted.
-        constexpr int64_t BLOCK = 256;
-        int64_t places[BLOCK], terms[BLOCK];
-        for (int64_t begin = 0; begin < job.count; begin += BLOCK) {
-            int64_t found = 0;
-            for (int64_t i = begin; i < math::at_most(begin + BLOCK, job.count); i++) {
-                const u64 row = job.index[i * job.index_step] - job.low;
-                places[found] = row;
-                terms[found] = i;
-                found += row < u64(job.high - job.low);
-            }
-            for (int64_t i = 0; i < found; i++) add(rows + places[i] * row_step, x + terms[i] * job.step);
+    const u64 count = job.high - job.low;
+    auto row_of = [&](int64_t i) { return u64(job.index[i * job.index_step] - job.low); };
+    if (job.width == 1) {
+        // Indices are read several at a time, since a load may have to wait for the addresses of earlier stores.
+        auto add = [&](u64 row, int64_t i) {
+            if (row < count) rows[row * row_step] += x[i * job.step];
+        };
+        int64_t i = 0;
+        for (; i + 4 <= job.count; i += 4) {
+            const u64 places[4] = {row_of(i), row_of(i + 1), row_of(i + 2), row_of(i + 3)};
+            DG_UNROLL
+            for (int j = 0; j < 4; j++) add(places[j], i + j);
         }
-    };
-    if (job.width == 1) return each([](A* to, const T* from) { *to += *from; });
-    each([&](A* __restrict to, const T* __restrict from) {
-        for (int64_t j = 0; j < job.width; j++) to[j] += from[j];
-    });
+        for (; i < job.count; i++) add(row_of(i), i);
+        return;
+    }
+    // The terms in range are listed first, since a branch on that would often be mispredicted.
+    constexpr int64_t BLOCK = 256;
+    int64_t places[BLOCK], terms[BLOCK];
+    for (int64_t begin = 0; begin < job.count; begin += BLOCK) {
+        int64_t found = 0;
+        for (int64_t i = begin; i < math::at_most(begin + BLOCK, job.count); i++) {
+            const u64 row = row_of(i);
+            places[found] = row;
+            terms[found] = i;
+            found += row < count;
+        }
+        for (int64_t i = 0; i < found; i++) {
+            A* __restrict to = rows + places[i] * row_step;
+            const T* __restrict from = x + terms[i] * job.step;
+            for (int64_t j = 0; j < job.width; j++) to[j] += from[j];
+        }
+    }
 }
 
 template <class T>
