@@ -423,9 +423,10 @@ ELSEWHERE = {
     "test_matrices.py": """det slogdet logdet inverse pinverse matrix_power matrix_exp cholesky cholesky_solve
         cholesky_inverse qr svd""",
     "ops/test_errors.py": "OutOfMemoryError",
+    "autograd/test_callbacks.py": "as_subclass",
     "ops/test_objects.py": """from_numpy numpy item tolist is_tensor Size broadcast_shapes device cpu cuda is_cuda
         shape size ndim dim ndimension numel nelement stride storage_offset data_ptr element_size is_contiguous
-        is_floating_point T mT as_subclass""",
+        is_floating_point T mT""",
     "autograd/test_backward.py": """backward grad grad_fn is_leaf requires_grad retain_grad retains_grad register_hook
         register_post_accumulate_grad_hook detach""",
     "autograd/test_in_place.py": "data",
