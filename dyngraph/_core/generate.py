@@ -38,7 +38,8 @@ def loop(header: str, arrays: Iterable[str], scalars: Iterable[str], body: str, 
     setup += [f"T* {name}_array = (T*)arrays[{i}];" for i, name in enumerate(arrays)]
     setup += [f"const T {constant} = *{constant}_array;"] if constant else []
     loads = [f"const T {name} = {name}_array[i];" for name in arrays if name != constant]
-    lines = [*setup, "DG_INDEPENDENT", "for (int64_t i = 0; i < n; i++) {", *loads, body, "}"]
+    hints = ["DG_INDEPENDENT", '_Pragma("GCC unroll 4")'] if constant else ["DG_INDEPENDENT"]
+    lines = [*setup, *hints, "for (int64_t i = 0; i < n; i++) {", *loads, body, "}"]
     return f"template <class T> void {header} {{\n    " + "\n    ".join(lines) + "\n}"
 
 

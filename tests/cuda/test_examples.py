@@ -9,7 +9,14 @@ import dyngraph as dg
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def test_the_cnn_takes_the_same_steps_as_on_the_cpu(cuda):
+@pytest.fixture
+def job_of_one():
+    dg.distributed.init_process_group()
+    yield
+    dg.distributed.destroy_process_group()
+
+
+def test_the_cnn_takes_the_same_steps_as_on_the_cpu(cuda, job_of_one):
     pytest.importorskip("sklearn", reason="scikit-learn has the digits")
     example = runpy.run_path(str(EXAMPLES / "train_cnn.py"))
     data, _ = example["load_digits"]()
