@@ -73,7 +73,7 @@ class FirstOrderOptimizer(Optimizer):
 
     def _update(self, rule: Rule, options: Options, pairs: Pairs, states: States) -> None:
         """One native call for all parameters that have taken the same number of steps: nearly always, one call."""
-        batches: dict[int, tuple[list[Tensor], list[State]]] = {}
+        batches: dict[int, tuple[list[tuple[Tensor, ...]], list[State]]] = {}
         fetch, previous = rule.fetch, None
         for pair in pairs:
             state = states[pair[0]]
@@ -84,12 +84,10 @@ class FirstOrderOptimizer(Optimizer):
                 found = fetch(state)
             if found[0] is not previous:
                 previous = found[0]
-                arrays, counted = batches.setdefault(StepCount(previous + 1), ([], []))
-            # A flat list, since a lasting tuple for each parameter would set the cycle collector going.
-            arrays += pair + found[1:]
+                rows, counted = batches.setdefault(StepCount(previous + 1), ([], []))
+            rows.append(pair + found[1:])
             counted.append(state)
-        for step, (arrays, counted) in batches.items():
-            rows = zip(*[iter(arrays)] * (len(arrays) // len(counted)), strict=True)
+        for step, (rows, counted) in batches.items():
             apply_update(type(self).__name__, rule.name, rows, self._coefficients(options, step))
             # Only now, since an update that is refused is no step.
             for state in counted:

@@ -23,7 +23,7 @@ cdef int check_array(str op, str role, Tensor array, Tensor parameter) except -1
     return check_devices(op, parameter, array)
 
 
-def apply_update(str op, str rule, rows, dict coefficients):
+def apply_update(str op, str rule, list rows, dict coefficients):
     """Update, unrecorded, each row of (parameter, gradient, *state) by one of the rules in `updates.py`."""
     update = UPDATES[rule]
     cdef tuple roles = update.arrays
