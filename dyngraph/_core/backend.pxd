@@ -197,8 +197,6 @@ cdef struct Backend:
 
 # Each module of the CPU back end enters its kernels here.
 cdef Backend cpu
-# How many kernels are running without the GIL.
-cdef int kernels_running
 
 # The CUDA back end fills this in. An index of None means the current device.
 cdef Backend* (*open_cuda)(str op, object index) except NULL

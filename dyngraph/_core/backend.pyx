@@ -55,7 +55,6 @@ cdef class Device:
 
 cdef Device CPU_DEVICE = Device("cpu")
 cpu.device = <PyObject*>CPU_DEVICE
-kernels_running = 0
 
 
 cdef Backend* parse_device(str op, object device, Backend* default) except NULL:

@@ -10,12 +10,13 @@ from libcpp.vector cimport vector
 
 from .buffers cimport add_into, apart_from, check_writable, copied, filled, mark_changed
 from .dtypes cimport DTYPES
-from .layout cimport as_tuple, same_shape
+from .layout cimport as_tuple, product, same_shape
 from .ops cimport autocasting
 from .ops.copying cimport cast, transferred
 from .ops.reductions cimport sum_to
 from .tensor cimport (
-    Gradients, Node, Tensor, as_operand, check_devices, expect_cycles, needs_grad, new_like, references, set_recording,
+    Gradients, Node, Scope, Tensor, as_operand, expect_cycles, needs_grad, new_like, protect, references,
+    refuse_devices, set_recording, snapshot,
 )
 
 import os
@@ -36,7 +37,7 @@ cdef object rule_watcher = None
 # What one walk knows of one node.
 cdef struct Visit:
     PyObject* node  # borrowed: the roots keep the graph alive
-    PyObject* grad  # owned; NULL until a contribution arrives
+    PyObject* grad  # owned, and never an object that user code has; NULL until a contribution arrives
     int edges  # where its inputs' places begin in `Walk.edges`
     int awaited  # contributions still to come
     bint target  # its gradient was asked for
@@ -229,11 +230,18 @@ cdef class Walk(Gradients):
             expect_cycles()
         if kept is None:
             node.grad = grad if spare else grad.clone()
-        elif not matches(kept, node):
+        else:
+            self.add_to_kept(node, kept, grad)
+        return 0
+
+    cdef int add_to_kept(self, Node node, Tensor kept, Tensor grad) except -1:
+        cdef Scope scope
+        protect(&scope, kept, None, None)
+        if not matches(kept, node):
             raise RuntimeError(
                 f"backward: a .grad that is {form(kept)} no longer fits its tensor, which is {form(grad)}"
             )
-        elif self.recording or kept.tracked:
+        if self.recording or kept.tracked:
             node.grad = kept + grad
         else:
             check_writable("backward", kept)
@@ -294,9 +302,9 @@ cdef str form(Tensor tensor):
 
 
 cdef Tensor hooked(Node node, Tensor grad, object hook):
+    grad = snapshot(grad)
     result = hook(grad)
-    if result is not None:
-        grad = as_operand("a gradient hook", result)
+    grad = snapshot(grad if result is None else as_operand("a gradient hook", result))
     if not matches(grad, node):
         raise RuntimeError(
             f"backward: a hook made the gradient {form(grad)}; "
@@ -312,18 +320,19 @@ cdef Node source_node(str op, str role, object value):
     return tensor.node
 
 
-cdef Tensor first_gradient(str op, Tensor output, object given):
+cdef Tensor first_gradient(str op, Node root, object given):
     if given is None:
-        if output.view.layout.count != 1:
-            raise RuntimeError(f"{op}: an output of shape {tuple(output.shape)} is not a scalar; pass its gradient")
-        return filled(&output.view.layout.shape, output.view.dtype, output.view.backend, 1)
-    cdef Tensor grad = as_operand(op, given)
-    if not same_shape(&grad.view.layout.shape, &output.view.layout.shape):
+        if product(&root.shape, 0, root.shape.ndim) != 1:
+            raise RuntimeError(f"{op}: an output of shape {as_tuple(&root.shape)} is not a scalar; pass its gradient")
+        return filled(&root.shape, root.dtype, root.backend, 1)
+    cdef Tensor grad = snapshot(as_operand(op, given))
+    if not same_shape(&grad.view.layout.shape, &root.shape):
         raise RuntimeError(
-            f"{op}: an output of shape {tuple(output.shape)} got a gradient of shape {tuple(grad.shape)}"
+            f"{op}: an output of shape {as_tuple(&root.shape)} got a gradient of shape {tuple(grad.shape)}"
         )
-    check_devices(op, output, grad)
-    return cast(grad, output.view.dtype)
+    if grad.view.backend != root.backend:
+        refuse_devices(op, root.backend, grad.view.backend)
+    return cast(grad, root.dtype)
 
 
 def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint create_graph, bint capture):
@@ -347,7 +356,7 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
     outer, threads_own.walk = threads_own.__dict__.get("walk"), walk
     try:
         for index in range(len(roots)):
-            walk.accumulate(&walk.visits[places[index]], first_gradient(op, outputs[index], gradients[index]))
+            walk.accumulate(&walk.visits[places[index]], first_gradient(op, roots[index], gradients[index]))
         walk.run(retain_graph)
         # An output that is a leaf has had no turn yet.
         for index in places:

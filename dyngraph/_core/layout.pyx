@@ -32,10 +32,12 @@ class Size(tuple):
 
 
 cdef tuple as_tuple(const Shape* shape):
-    cdef tuple sizes = PyTuple_New(shape.ndim)
+    # A copy, since making a tuple can run a finalizer, which can change the tensor that has this shape.
+    cdef Shape kept = shape[0]
+    cdef tuple sizes = PyTuple_New(kept.ndim)
     cdef object size
-    for d in range(shape.ndim):
-        size = shape.sizes[d]
+    for d in range(kept.ndim):
+        size = kept.sizes[d]
         Py_INCREF(size)
         PyTuple_SET_ITEM(sizes, d, size)
     return sizes

@@ -1,12 +1,23 @@
 cimport cython
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from .backend cimport Backend, View
 from .layout cimport MAX_DIMS, Shape
 
 cdef extern from "Python.h":
     Py_ssize_t references "Py_REFCNT"(PyObject*)
+
+# What `protect` begins ends with the function that has this as a local variable, however that function ends.
+cdef extern from *:
+    """
+    struct DgScope {
+        uintptr_t* thread = nullptr;
+        ~DgScope() { if (thread) *thread = 0; }
+    };
+    """
+    cdef cppclass Scope "DgScope":
+        uintptr_t* thread
 
 cdef class Tensor
 cdef class Node
@@ -112,6 +123,9 @@ cdef bint recording() noexcept
 cdef bint set_recording(bint enabled) noexcept
 cdef Tensor new_tensor(const Shape* shape, int dtype, Backend* backend)
 cdef Tensor alias(Tensor source)
+cdef Tensor snapshot(Tensor source)
+cdef int protect(Scope* scope, object a, object b, object c) except -1
+cdef int wait_until_unused(str op, Tensor tensor) except -1
 cdef Storage borrow_storage(char* data, int64_t size, Backend* backend, object owner)
 cdef Node new_node(str name, Rule rule)
 cdef void expect_cycles() noexcept

@@ -1,10 +1,9 @@
-"""Storage and Tensor, and with node.pxi the whole hot path. Operations install their own methods from above."""
+"""Storage and Tensor, and with the two .pxi files the whole hot path. Operations install their methods from above."""
 
 cimport cython
 from cpython.ref cimport Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
 
-from . cimport backend as backends
 from .backend cimport cpu
 from .dtypes cimport DTYPES, FLOAT32, is_float, itemsize
 from .layout cimport as_size, as_tuple, copy_shape, parse_dim, same_shape, set_dense
@@ -18,9 +17,6 @@ cdef extern from *:
     static thread_local bool dg_recording = true;
     """
     bint dg_recording
-
-# Memory that a tensor gave up while a kernel on another thread may have been reading it.
-cdef list retired = []
 
 
 cdef bint recording() noexcept:
@@ -167,6 +163,8 @@ cdef class Tensor:
 
     def requires_grad_(self, requires_grad=True):
         """Start or stop recording the operations on this leaf, and return it."""
+        cdef Scope scope
+        protect(&scope, self, None, None)
         if requires_grad is not True and requires_grad is not False:
             raise TypeError(f"requires_grad: expected True or False, got {requires_grad!r}")
         if not self.is_leaf:
@@ -231,27 +229,24 @@ cdef class Tensor:
 
     def as_subclass(self, cls):
         """A view of the whole tensor, in the graph like any other, that is an instance of `cls`."""
-        cdef Tensor whole = self[...], result = Tensor.__new__(cls)
-        result.storage, result.view, result.base, result.node = whole.storage, whole.view, whole.base, whole.node
-        result.seen_version, result.tracked = whole.seen_version, whole.tracked
-        result.unrecorded_view = whole.unrecorded_view
-        return result
+        return made_like(Tensor.__new__(cls), self[...])
 
     @property
     def data(self):
         """A tensor on the same memory, whose changes autograd does not notice."""
         cdef Tensor tensor = alias(self)
-        tensor.storage = with_own_version(self.storage)
+        tensor.storage = with_own_version(tensor.storage)
         return tensor
 
     @data.setter
     def data(self, value):
-        cdef Tensor source = as_operand("data", value)
-        rebind(self, source, with_own_version(source.storage))
+        cdef Tensor source = alias(as_operand("data", value))
+        source.storage = with_own_version(source.storage)
+        rebind(self, source)
 
     def _share(self, source):
         """Like assigning to `.data`, but the two tensors count their changes together."""
-        rebind(self, source, as_operand("data", source).storage)
+        rebind(self, alias(as_operand("data", source)))
 
     def _hooks(self, after=False):
         """The functions that see this tensor's gradient during backward, by any key.
@@ -342,6 +337,18 @@ cdef Tensor alias(Tensor source):
     return tensor
 
 
+cdef Tensor snapshot(Tensor source):
+    """An alias with the source's place in the graph. What is assigned to the `.data` of one leaves the other alone."""
+    return made_like(Tensor.__new__(Tensor), source)
+
+
+cdef Tensor made_like(Tensor fresh, Tensor source):
+    fresh.storage, fresh.view, fresh.base, fresh.node = source.storage, source.view, source.base, source.node
+    fresh.seen_version, fresh.tracked = source.seen_version, source.tracked
+    fresh.unrecorded_view = source.unrecorded_view
+    return fresh
+
+
 cdef int refuse_argument(str op, object value) except -1:
     raise TypeError(f"{op}: expected a tensor, got {'None' if value is None else type(value).__name__}")
 
@@ -368,36 +375,38 @@ cdef str form(Tensor tensor):
 
 
 cdef Node gradient_keeper(Tensor tensor):
+    cdef Node node
     if tensor.node is None:
-        tensor.node = new_node("leaf", NULL)
-        tensor.node.describe(&tensor.view)
-        tensor.node.number = 0
-        tensor.node.constants = PyWeakref_NewRef(tensor, None)
-        tensor.node.keeps_grad = True
+        node = new_node("leaf", NULL)
+        node.constants = PyWeakref_NewRef(tensor, None)
+        node.keeps_grad = True
+        node.describe(&tensor.view)
+        node.number = 0
+        tensor.node = node
     return tensor.node
 
 
-cdef int rebind(Tensor tensor, Tensor source, Storage storage) except -1:
-    cdef bint leaf = tensor.is_leaf, reformed = not same_form(&tensor.view, &source.view)
-    if tensor.tracked and (not is_float(source.view.dtype) or (reformed and not leaf)):
+cdef int rebind(Tensor tensor, Tensor source) except -1:
+    """The source is the caller's own alias. It takes what the tensor gives up, so no finalizer runs half-way."""
+    needs_grad(tensor)
+    wait_until_unused("data", tensor)
+    cdef bint tracked = tensor.tracked, reformed = not same_form(&tensor.view, &source.view)
+    if tracked and (not is_float(source.view.dtype) or (reformed and tensor.node.rule != NULL)):
         raise RuntimeError(f"data: a {form(tensor)} that is part of a graph cannot take a {form(source)}")
-    if backends.kernels_running:
-        retired.append(tensor.storage)
-    else:
-        retired.clear()
-    tensor.base = None
     tensor.view = source.view
-    tensor.storage = storage
-    cdef Node old = tensor.node
+    tensor.storage, source.storage = source.storage, tensor.storage
+    tensor.base, source.base = None, tensor.base
+    cdef Node old = tensor.node, keeper
     if reformed and old is not None:
         # Graphs that exist keep the old node, whose shape and dtype they were built for.
-        tensor.node = None
-        gradient_keeper(tensor).hooks = old.hooks
-        tensor.node.later_hooks = old.later_hooks
-        tensor.node.grad = old.grad
+        tensor.node, tensor.tracked = None, False
+        keeper = gradient_keeper(tensor)
+        keeper.hooks, keeper.later_hooks, keeper.grad = old.hooks, old.later_hooks, old.grad
+        tensor.tracked = tracked
     return 0
 
 
+include "uses.pxi"
 include "node.pxi"
 
 

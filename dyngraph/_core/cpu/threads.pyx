@@ -2,7 +2,6 @@
 
 from libcpp.atomic cimport atomic, memory_order_relaxed
 
-from .. cimport backend as backends
 from ..layout cimport parse_int, round_up
 from .memory cimport give_back, take
 
@@ -162,7 +161,6 @@ cdef void forget_workers() noexcept nogil:
     global started, busy
     started = 1
     busy = False
-    backends.kernels_running = 0
     pthread_mutex_init(&sleep_lock, NULL)
 
 
@@ -182,7 +180,6 @@ cdef int parallel(Task task, void* data, int64_t units, double cost, int64_t scr
     job.parts = 1 if busy else start_workers(min(threads_for(cost), units))
     job.scratch_size = round_up(scratch_size, 128)
     job.scratch = take(job.parts * job.scratch_size) if scratch_size else <char*>NULL
-    backends.kernels_running += 1
     if job.parts > 1:
         busy = True
         shared = job
@@ -194,7 +191,6 @@ cdef int parallel(Task task, void* data, int64_t units, double cost, int64_t scr
             task(data, 0, units, job.scratch)
     else:
         task(data, 0, units, job.scratch)
-    backends.kernels_running -= 1
     if scratch_size:
         give_back(job.scratch, job.parts * job.scratch_size)
     return 0

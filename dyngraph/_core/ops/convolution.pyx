@@ -12,7 +12,8 @@ from ..buffers cimport converted, dense, filled, reshaped, surely_finite
 from ..dtypes cimport compute_dtype, itemsize
 from ..layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, matrix_shape, parse_int, settle, swap_dims
 from ..tensor cimport (
-    Gradients, Node, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, records, view_or_null,
+    Gradients, Node, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect, records,
+    view_or_null,
 )
 from .autocasting cimport cast_input
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
@@ -195,6 +196,8 @@ cdef Convolution new_convolution(
 
 
 cdef Tensor convolve(str op, int rank, input, weight, bias, stride, padding, dilation, groups):
+    cdef Scope scope
+    protect(&scope, input, weight, bias)
     cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
     x, w, b = cast_input(op, x), cast_input(op, w), cast_input(op, b)
     check_images(op, x, rank)
@@ -243,6 +246,8 @@ cdef Tensor convolve_transposed(
     str op, int rank, input, weight, bias, stride, padding, output_padding, groups, dilation
 ):
     """The input's gradient of the convolution that has this input as its output."""
+    cdef Scope scope
+    protect(&scope, input, weight, bias)
     cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
     x, w, b = cast_input(op, x), cast_input(op, w), cast_input(op, b)
     check_images(op, x, rank)

@@ -4,7 +4,7 @@ from ..backend cimport parse_device
 from ..buffers cimport apart_from, copy_into, filled, moved
 from ..dtypes cimport Scalar, category, check_fits, is_float, parse_dtype, read_scalar
 from ..layout cimport as_tuple, broadcasts_to, either, same_shape
-from ..tensor cimport Gradients, Node, as_operand, check_devices, needs_grad, node_of, records
+from ..tensor cimport Gradients, Node, Scope, as_operand, check_devices, needs_grad, node_of, protect, records
 from .history cimport begin_write, end_write, pass_through
 
 from ..backend import Device
@@ -16,6 +16,8 @@ cdef Tensor duplicate(Tensor input, int dtype):
 
 
 cdef Tensor transferred(Tensor input, int dtype, Backend* backend, bint non_blocking):
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef Tensor result = moved(input, dtype, backend, non_blocking)
     if is_float(dtype) and records(input, None, None):
         same = dtype == input.view.dtype and backend == input.view.backend
@@ -68,6 +70,8 @@ cdef int assign_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 cdef int assign(str op, Tensor target, object value, bint non_blocking=False) except -1:
     """Write a number, or a tensor that broadcasts, over the target."""
+    cdef Scope scope
+    protect(&scope, target, value, None)
     cdef Scalar scalar
     cdef Tensor source = None if read_scalar(value, &scalar) else as_operand(op, value)
     if source is None:

@@ -8,7 +8,7 @@ from ..dtypes cimport (
     parse_dtype, promote, read_scalar,
 )
 from ..layout cimport Shape, check_rank, parse_shape
-from ..tensor cimport new_tensor
+from ..tensor cimport Scope, alias, new_tensor, protect
 from .interop cimport as_array, on_host, share_array
 
 import numpy
@@ -54,6 +54,7 @@ cdef object plain(str op, object data, int* dtype, int depth):
     """Nested lists that NumPy can read. Meanwhile `dtype` is promoted with that of each leaf."""
     cdef Scalar scalar
     if isinstance(data, Tensor):
+        data = alias(data)
         dtype[0] = promote(dtype[0], (<Tensor>data).view.dtype)
         return as_array(on_host(data))
     if isinstance(data, (numpy.ndarray, numpy.generic)):
@@ -69,6 +70,8 @@ cdef object plain(str op, object data, int* dtype, int depth):
 
 
 cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
+    cdef Scope scope
+    protect(&scope, data, None, None)
     cdef Tensor source
     cdef int found = BOOL
     if isinstance(data, Tensor):

@@ -4,20 +4,38 @@ from ..backend cimport cpu
 from ..buffers cimport filled
 from ..dtypes cimport FLOAT32, is_float
 from ..layout cimport Shape, as_tuple, broadcasts_to, vector_shape
-from ..tensor cimport RESULT, Gradients, Node, Tensor, alias, as_operand, expect_cycles, new_node, node_of, records
+from ..tensor cimport (
+    RESULT, Gradients, Node, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
+    snapshot,
+)
 from .history cimport begin_write, end_write
 
 from ..symbols import argument_names
 
 
+cdef int send(Node node, Gradients inputs, int index, object result) except -1:
+    """Pass on a gradient that Python code made, and may still have."""
+    if not isinstance(result, Tensor):
+        refuse_argument(f"{node.name}.backward", result)
+    cdef Tensor grad = snapshot(result)
+    if not broadcasts_to(&node.input(index).shape, &grad.view.layout.shape):
+        raise RuntimeError(
+            f"{node.name}.backward: the gradient for input {index} has shape {tuple(grad.shape)}, "
+            f"which does not fit {as_tuple(&node.input(index).shape)}"
+        )
+    return inputs.add(index, grad)
+
+
 cdef int python_rule(Node node, Tensor grad, Gradients inputs) except -1:
     rule, names = node.constants
     saved = {name: node.saved(0 if name == "x" else RESULT) for name in names}
-    return inputs.add(0, <Tensor?>rule(grad, **saved))
+    return send(node, inputs, 0, rule(grad, **saved))
 
 
 def with_gradient(str op, Tensor result not None, Tensor input not None, rule):
     """Record that `result` came from `input`. The gradient is `rule(g)`, which may ask for `x` and the result `y`."""
+    cdef Scope scope
+    protect(&scope, result, input, None)
     if not records(input, None, None):
         return result
     cdef Node node = node_of(op, python_rule, input)
@@ -48,7 +66,7 @@ cdef int tap_rule(Node node, Tensor grad, Gradients inputs) except -1:
         inputs.notes = {}
     gradients = inputs.notes.setdefault(node.first, [None] * node.first.ints[0])
     earlier = gradients[node.ints[0]]
-    gradients[node.ints[0]] = grad if earlier is None else earlier + grad
+    gradients[node.ints[0]] = snapshot(grad) if earlier is None else earlier + grad
     return inputs.add(0, filled(&EMPTY, FLOAT32, &cpu, 0))
 
 
@@ -83,18 +101,11 @@ cdef Tensor restored(Node hub, Node held):
 
 
 cdef int hub_rule(Node node, Tensor token, Gradients inputs) except -1:
-    cdef Tensor grad
     saved = [restored(node, held) for held in node.saved_context()] if node.ints[1] else []
     results = node.constants(inputs.notes.pop(node), saved)
     for index in range(node.arity):
         if results[index] is not None and inputs.wants(index):
-            grad = as_operand(f"{node.name}.backward", results[index])
-            if not broadcasts_to(&node.input(index).shape, &grad.view.layout.shape):
-                raise RuntimeError(
-                    f"{node.name}.backward: the gradient for input {index} has shape {tuple(grad.shape)}, "
-                    f"which does not fit {as_tuple(&node.input(index).shape)}"
-                )
-            inputs.add(index, grad)
+            send(node, inputs, index, results[index])
     return 0
 
 
@@ -103,6 +114,8 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
 
     `backward(gradients, saved)` gets a gradient or None for each output, and returns one for each argument.
     """
+    cdef Scope scope
+    protect(&scope, arguments, outputs, saved)
     cdef Node hub = new_node(op, hub_rule)
     cdef Tensor output, token = filled(&EMPTY, FLOAT32, &cpu, 0)
     for output in changed:

@@ -21,7 +21,7 @@ def _strided(
 ) -> Tensor:
     """`as_strided`, but the gradient goes to the input itself, not past it to the memory that it shows."""
     view = input[...]
-    adopt_layout(view, with_gradient(op, as_strided(input.detach(), shape, strides), input, gradient))
+    adopt_layout(op, view, with_gradient(op, as_strided(input.detach(), shape, strides), input, gradient))
     return view
 
 

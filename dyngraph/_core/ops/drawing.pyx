@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 from ..backend cimport INTEGER, UNIFORM, Distribution, Draw
 from ..buffers cimport converted, dense, mark_changed
 from ..dtypes cimport INT64, compute_dtype, is_float
-from ..tensor cimport Gradients, Node, Tensor, as_operand, new_like, new_tensor, node_of, records
+from ..tensor cimport Gradients, Node, Scope, Tensor, as_operand, new_like, new_tensor, node_of, protect, records
 from .copying cimport assign
 from .history cimport begin_write
 
@@ -29,6 +29,8 @@ cdef class Philox:
 
 
 cdef Tensor write_draw(str op, Tensor target, Distribution kind, Draw* draw, int dtype):
+    cdef Scope scope
+    protect(&scope, target, None, None)
     cdef bint direct = (
         not begin_write(op, target, False) and target.view.layout.contiguous and target.view.dtype == dtype
     )
@@ -95,6 +97,8 @@ cdef int dropout_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 def drop_elements(str op, input, double p, Philox stream not None):
     """Zero each element with probability p, for 0 <= p <= 1, and scale the others by 1 / (1 - p)."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef Tensor x = as_operand(op, input)
     if not is_float(x.view.dtype):
         raise RuntimeError(f"{op}: expected a floating-point input, got {x.dtype.name}")

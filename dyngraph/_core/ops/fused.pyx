@@ -1,7 +1,7 @@
 """Unrecorded calls of the kernels that stand for attention and for a recurrent layer, where a back end has them.
 
-Callers have checked the operands, but in Python, where another thread or a signal handler may swap a tensor's `.data`
-at any moment. So these work on aliases, which nobody else can reach, and check them again.
+Callers have checked the operands, but in Python, where nothing protects a tensor's `.data` from being replaced. So
+these work on aliases, which nobody else can reach, and check them again.
 """
 
 from libc.stdint cimport int64_t, uint64_t
@@ -11,7 +11,7 @@ from ..backend cimport Attention, CellKind, Recurrence, View
 from ..buffers cimport dense, surely_finite
 from ..dtypes cimport FLOAT32, FLOAT64
 from ..layout cimport Shape, broadcasts_to, parse_shape
-from ..tensor cimport Tensor, alias, check_devices, new_tensor, view_or_null
+from ..tensor cimport Scope, Tensor, alias, check_devices, new_tensor, protect, view_or_null
 
 # In the order of `CellKind`.
 cdef tuple CELL_KINDS = ("RNN_TANH", "RNN_RELU", "GRU", "LSTM")
@@ -23,6 +23,8 @@ def has_fused_kernels(Tensor tensor not None):
 
 
 def all_finite(Tensor tensor not None):
+    cdef Scope scope
+    protect(&scope, tensor, None, None)
     return surely_finite(tensor)
 
 
@@ -37,9 +39,14 @@ cdef int require_fit(str op, bint fits, tuple tensors) except -1:
     return 0
 
 
-cdef bint fits_matrices(Tensor tensor, tuple batch, rows, columns) except -1:
+cdef Shape matrices(tuple batch, rows, columns) except *:
     cdef Shape shape
     parse_shape("attention", (*batch, rows, columns), &shape)
+    return shape
+
+
+cdef bint fits_matrices(Tensor tensor, tuple batch, rows, columns) except -1:
+    cdef Shape shape = matrices(batch, rows, columns)
     return tensor is None or (tensor.view.layout.count > 0 and broadcasts_to(&tensor.view.layout.shape, &shape))
 
 
@@ -55,8 +62,7 @@ cdef int check_operands(str op, Tensor first, tuple others) except -1:
 
 
 cdef Tensor new_matrices(Tensor like, tuple batch, rows, columns):
-    cdef Shape shape
-    parse_shape("attention", (*batch, rows, columns), &shape)
+    cdef Shape shape = matrices(batch, rows, columns)
     return new_tensor(&shape, like.view.dtype, like.view.backend)
 
 

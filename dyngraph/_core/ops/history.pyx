@@ -10,7 +10,7 @@ from ..backend cimport View
 from ..buffers cimport add_into, check_writable, filled, mark_changed, overlapping_dim
 from ..dtypes cimport itemsize
 from ..layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
-from ..tensor cimport alias, needs_grad, new_node, recording, references, upward
+from ..tensor cimport Scope, alias, needs_grad, new_node, protect, recording, references, upward, wait_until_unused
 
 from ..tensor import method
 
@@ -126,14 +126,25 @@ cdef Node memory_node(Tensor base, const View* memory):
     return node
 
 
+cdef bint lies_within(Tensor view, Tensor base) noexcept:
+    if view.storage is not base.storage or view.view.dtype != base.view.dtype:
+        return False
+    low, high = extent(&view.view.layout)
+    base_low, base_high = extent(&base.view.layout)
+    cdef int64_t offset = offset_in(&base.view, view)
+    return view.view.layout.count == 0 or (base_low <= offset + low and offset + high <= base_high)
+
+
 cdef inline bint still_a_view(Tensor view) noexcept:
-    """An assignment to the base's `.data` ends the relation."""
-    if view.base is not None and view.base.storage is not view.storage:
+    """Giving the base other memory ends the relation."""
+    if view.base is not None and not lies_within(view, view.base):
         view.base = None
     return view.base is not None
 
 
 cdef int refresh_view(Tensor view) except -1:
+    cdef Scope scope
+    protect(&scope, view, None, None)
     view.seen_version = view.storage.version
     if not still_a_view(view) or view.unrecorded_view or not view.base.tracked:
         return 0
@@ -153,11 +164,8 @@ cdef int refresh_view(Tensor view) except -1:
 cdef Tensor free_view(str op, Tensor input, Tensor laid_out):
     """Make an alias with any layout a view of the input's base."""
     cdef Tensor base = input.base if still_a_view(input) else input, view = view_of(input)
-    cdef View memory = memory_of(base)
     view.view = laid_out.view
-    low, high = extent(&view.view.layout)
-    cdef int64_t offset = offset_in(&memory, view)
-    if view.view.layout.count and (offset + low < 0 or offset + high > memory.layout.count):
+    if not lies_within(view, base):
         if needs_grad(input) and recording():
             raise RuntimeError(f"{op}: the view reaches outside the tensor that it is to be differentiated by")
         return laid_out
@@ -206,13 +214,16 @@ cdef int end_write(str op, Tensor target, Node node) except -1:
     return 0
 
 
-def adopt_layout(Tensor tensor not None, Tensor view not None):
+def adopt_layout(str op, Tensor tensor not None, Tensor view not None):
     """Give a tensor that is no tracked leaf the layout and history of a view on its memory. Its base stays."""
+    wait_until_unused(op, tensor)
+    if view.storage is not tensor.storage:
+        raise RuntimeError(f"{op}: the tensor's data was replaced during the call")
     tensor.view = view.view
     if view.tracked:
         view.node.attach(tensor)
     else:
-        tensor.node = None
+        tensor.tracked, tensor.node = False, None
 
 
 @method
@@ -222,8 +233,7 @@ def detach_(Tensor self not None):
     if still_a_view(self) and references(<PyObject*>self.base) > 1:
         raise RuntimeError("detach_: a view cannot be detached in place; use detach()")
     if not self.is_leaf:
-        self.node = None
-        self.tracked = False
+        self.tracked, self.node = False, None
     self.base = None
     return self.requires_grad_(False)
 

@@ -48,7 +48,7 @@ def _reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         finally:
             set_grad_mode(recording)
         if view is not self:
-            adopt_layout(self, view)
+            adopt_layout(f"{name}_", self, view)
         return self
 
     return in_place

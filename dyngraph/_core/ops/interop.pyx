@@ -8,7 +8,7 @@ from ..backend cimport cpu, parse_device
 from ..buffers cimport converted, moved
 from ..dtypes cimport BFLOAT16, BOOL, DTYPES, FLOAT32, FLOAT64, INT64, is_float, itemsize, parse_dtype
 from ..layout cimport Layout, append_dim, as_tuple, check_rank, check_shape, extent, parse_shape, set_dense, settle
-from ..tensor cimport Storage, alias, borrow_storage, needs_grad, recording
+from ..tensor cimport Scope, Storage, alias, borrow_storage, needs_grad, protect, recording
 
 import numpy
 
@@ -97,6 +97,8 @@ def to_numpy(Tensor self not None, *, force=False):
 
     For a tensor on a GPU, `force` gives a copy.
     """
+    cdef Scope scope
+    protect(&scope, self, None, None)
     if self.view.backend != &cpu and not force:
         raise TypeError(f"numpy: the tensor is on {self.device}; use cpu().numpy()")
     if needs_grad(self) and recording() and not force:
@@ -107,12 +109,16 @@ def to_numpy(Tensor self not None, *, force=False):
 @method
 def tolist(Tensor self not None):
     """The values as nested lists of Python numbers."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
     return as_array(on_host(converted(self, FLOAT32) if self.view.dtype == BFLOAT16 else self)).tolist()
 
 
 @method
 def item(Tensor self not None):
     """The one element, as a Python number."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
     if self.view.layout.count != 1:
         raise RuntimeError(f"item: a tensor of shape {tuple(self.shape)} has {self.numel()} elements, not one")
     self = on_host(self)
@@ -158,6 +164,8 @@ def borrow(str op, size_t address, shape, strides, dtype, device, owner not None
 
 def strided_view(Tensor tensor not None, int64_t offset, shape, strides, str op="strided_view"):
     """An unrecorded alias with any layout, `offset` elements from the tensor's first."""
+    cdef Scope scope
+    protect(&scope, tensor, None, None)
     cdef Tensor result = alias(tensor)
     cdef int64_t width = itemsize(tensor.view.dtype)
     read_layout(op, &result.view.layout, shape, strides)

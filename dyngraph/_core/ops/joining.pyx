@@ -5,7 +5,9 @@ from libc.stdint cimport int64_t
 from ..backend cimport View
 from ..dtypes cimport BOOL, itemsize, promote
 from ..layout cimport Shape, as_tuple, check_shape, either, parse_dim, same_shape, settle
-from ..tensor cimport Gradients, Node, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, recording
+from ..tensor cimport (
+    Gradients, Node, Scope, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, protect, recording,
+)
 from .copying cimport deliver
 from .slicing cimport narrowed
 from .views cimport with_shape
@@ -25,6 +27,8 @@ cdef inline bint is_placeholder(const Shape* shape) noexcept:
 
 
 cdef Tensor joined(str op, list tensors, object dim):
+    cdef Scope scope
+    protect(&scope, tensors, None, None)
     cdef Tensor tensor = tensors[0]
     for tensor in tensors:
         if not is_placeholder(&tensor.view.layout.shape):

@@ -4,7 +4,8 @@ from ..buffers cimport dense, filled
 from ..dtypes cimport FLOAT64, compute_dtype, is_float
 from ..layout cimport Shape, matrix_shape, vector_shape
 from ..tensor cimport (
-    Gradients, Node, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, optional_operand, records,
+    Gradients, Node, Scope, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, optional_operand, protect,
+    records,
 )
 from .autocasting cimport cast_input
 from .copying cimport cast, packed
@@ -36,6 +37,8 @@ def standardize(str op, input, weight, bias, double eps):
 
     Also returns, unrecorded and in float64, a (mean, biased variance) pair for each row or channel.
     """
+    cdef Scope scope
+    protect(&scope, input, weight, bias)
     cdef Tensor x = cast_input(op, as_operand(op, input))
     cdef int dtype = x.view.dtype, ndim = x.view.layout.shape.ndim
     if not is_float(dtype) or not 2 <= ndim <= 3:

@@ -3,7 +3,7 @@
 from ..buffers cimport dense
 from ..dtypes cimport BOOL, INT64, compute_dtype, promote
 from ..layout cimport Shape, parse_dim, vector_shape
-from ..tensor cimport Tensor, alias, as_operand, check_devices, new_like, new_tensor
+from ..tensor cimport Scope, Tensor, alias, as_operand, check_devices, new_like, new_tensor, protect
 from .views cimport swapped_last
 
 
@@ -21,6 +21,8 @@ cdef int axis_of(str op, object input, object dim) except -1:
 
 def extreme_positions(str op, input, dim, bint largest):
     """Where the first maximum or minimum lies along `dim`, which is kept with size 1."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int axis = axis_of(op, input, dim)
     cdef Tensor x = lines(input, axis)
     cdef Shape shape = x.view.layout.shape
@@ -35,6 +37,8 @@ def extreme_positions(str op, input, dim, bint largest):
 
 def sorted_positions(str op, input, dim, bint descending, count=None):
     """The stable order along `dim`, or its first `count` places. NaN counts as the largest value."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int axis = axis_of(op, input, dim)
     cdef Tensor x = lines(input, axis)
     cdef Shape shape = x.view.layout.shape
@@ -46,6 +50,8 @@ def sorted_positions(str op, input, dim, bint descending, count=None):
 
 
 def running_sums(str op, input, dim):
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int axis = axis_of(op, input, dim)
     cdef Tensor x = lines(input, axis)
     cdef Tensor result = new_like(x)
@@ -55,6 +61,8 @@ def running_sums(str op, input, dim):
 
 def true_positions(Tensor mask not None):
     """Where a flattened mask is true; None if the back end has no kernel for that."""
+    cdef Scope scope
+    protect(&scope, mask, None, None)
     if mask.view.backend.list_true == NULL:
         return None
     mask = dense(mask, BOOL)
@@ -66,6 +74,8 @@ def true_positions(Tensor mask not None):
 
 def searchsorted(sorted_sequence, input, *, right=False, side=None):
     """For each value, the first place in the sorted last dimension where it would fit; with `right`, the last."""
+    cdef Scope scope
+    protect(&scope, sorted_sequence, input, None)
     cdef Tensor table = as_operand("searchsorted", sorted_sequence), values = as_operand("searchsorted", input)
     if side not in (None, "left", "right") or (right and side == "left"):
         raise RuntimeError(f"searchsorted: side must be 'left' or 'right' and agree with right={right}, got {side!r}")

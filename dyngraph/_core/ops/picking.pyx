@@ -8,7 +8,8 @@ from ..buffers cimport apart_from, around, check_writable, converted, copied, de
 from ..dtypes cimport INT32, INT64, compute_dtype
 from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, vector_shape
 from ..tensor cimport (
-    Gradients, Node, Rule, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, records,
+    Gradients, Node, Rule, Scope, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, protect,
+    records,
 )
 from .copying cimport deliver
 from .history cimport begin_write, end_write
@@ -91,6 +92,8 @@ def gather(input, dim, index, *, out=None):
     """For dim=0, `out[i][j] = input[index[i][j]][j]`, and likewise for the others."""
     if out is not None:
         return deliver("gather", gather(input, dim, index), out)
+    cdef Scope scope
+    protect(&scope, input, index, None)
     cdef Tensor table = as_operand("gather", input), places = checked_index("gather", index)
     cdef int axis = parse_dim("gather", dim, table.view.layout.shape.ndim)
     if table.ndim <= 1 and places.ndim <= 1:
@@ -115,18 +118,23 @@ def gather(input, dim, index, *, out=None):
 @method
 def index_select(input, dim, index, *, out=None):
     """The slices along a dimension that a vector of indices names."""
+    if out is not None:
+        return deliver("index_select", index_select(input, dim, index), out)
+    cdef Scope scope
+    protect(&scope, input, index, None)
     cdef Tensor table = as_operand("index_select", input), places = checked_index("index_select", index)
     cdef int axis = parse_dim("index_select", dim, table.view.layout.shape.ndim)
     if table.view.layout.shape.ndim == 0 and places.view.layout.count == 1:
-        return deliver("index_select", index_select(table.reshape(1), 0, places).reshape(()), out)
+        return index_select(table.reshape(1), 0, places).reshape(())
     if places.view.layout.shape.ndim > 1 or table.view.layout.shape.ndim == 0:
         raise IndexError(f"index_select: cannot index shape {tuple(table.shape)} with shape {tuple(places.shape)}")
-    result = gathered("index_select", table, axis, places if places.view.layout.shape.ndim else places.reshape(1))
-    return deliver("index_select", result, out)
+    return gathered("index_select", table, axis, places if places.view.layout.shape.ndim else places.reshape(1))
 
 
 def take_slices(str op, input, dim, index):
     """Like `index_select`, but the index may have any shape, which replaces that dimension in the result."""
+    cdef Scope scope
+    protect(&scope, input, index, None)
     cdef Tensor table = as_operand(op, input), places = checked_index(op, index)
     cdef const Shape* old = &table.view.layout.shape
     cdef Shape shape = old[0], flat = vector_shape(places.view.layout.count)
@@ -144,6 +152,8 @@ def take_slices(str op, input, dim, index):
 
 def scatter_sum(str op, src, dim, index, length):
     """Zeros, `length` long in `dim`, with `src` added in: by an index of its shape, or by a vector of slices."""
+    cdef Scope scope
+    protect(&scope, src, index, None)
     cdef Tensor picked = as_operand(op, src), places = checked_index(op, index)
     cdef int axis = parse_dim(op, dim, picked.view.layout.shape.ndim)
     cdef Shape shape = picked.view.layout.shape
@@ -163,6 +173,8 @@ cdef int add_in_place_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 def add_in_place(str op, Tensor target not None, int dim, Tensor index not None, Tensor source not None):
     """`target += scatter_sum(source)` that touches only the named places. False if the operands do not suit that."""
+    cdef Scope scope
+    protect(&scope, target, index, source)
     cdef list expected = list(target.shape)
     if not (0 <= dim < min(target.ndim, source.ndim) and target.view.layout.contiguous):
         return False
@@ -195,6 +207,8 @@ cdef bint stays_apart(Tensor operand, Tensor target) except -1:
 
 def put_slices(str op, Tensor target not None, index, Tensor values not None):
     """Overwrite slices of a contiguous tensor's first dimension, unrecorded. Repeats must bring equal values."""
+    cdef Scope scope
+    protect(&scope, target, index, values)
     cdef Tensor places = dense(checked_index(op, index), INT64), source = copied(values, target.view.dtype)
     if not target.is_contiguous() or target.ndim == 0 or source.shape != (places.numel(), *target.shape[1:]):
         raise RuntimeError(f"{op}: cannot put shape {tuple(source.shape)} into shape {tuple(target.shape)}")
@@ -209,6 +223,8 @@ def put_slices(str op, Tensor target not None, index, Tensor values not None):
 
 def wrap_indices(str op, index, length):
     """Checked int64 indices, negative ones counted from the end. On a GPU a bad one is -1 and raises later."""
+    cdef Scope scope
+    protect(&scope, index, None, None)
     cdef Tensor given = dense(as_operand(op, index), INT64)
     cdef Tensor result = new_like(given)
     given.view.backend.wrap_indices(op, &result.view, &given.view, parse_int(op, "length", length))

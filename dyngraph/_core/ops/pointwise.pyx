@@ -13,8 +13,8 @@ from ..dtypes cimport (
 )
 from ..layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
 from ..tensor cimport (
-    RESULT, Gradients, Node, Operator, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor,
-    node_of, recording, refuse_argument, upward,
+    RESULT, Gradients, Node, Operator, Scope, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor,
+    node_of, protect, recording, refuse_argument, upward,
 )
 from . cimport autocasting
 from .copying cimport deliver
@@ -127,6 +127,8 @@ cdef int checked_dtype(Operation op, int dtype) except -1:
 
 cdef Tensor apply(Operation op, object a, object b, object c, const double* params, bint in_place, int forced):
     """`forced`, unless it is NO_DTYPE, replaces promotion."""
+    cdef Scope scope
+    protect(&scope, a, b, c)
     cdef PyObject* operands[3]
     cdef Map job
     cdef Shape shape

@@ -7,7 +7,7 @@ from ..backend cimport Pooling, Sliding, View
 from ..buffers cimport converted, copied, dense, reshaped
 from ..dtypes cimport INT64, compute_dtype
 from ..layout cimport Shape, check_shape, parse_int, product
-from ..tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, records
+from ..tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, records, snapshot
 from .picking cimport scattered
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 from .views cimport with_shape
@@ -54,7 +54,7 @@ cdef class Windows:
         if records(input, None, None):
             node = node_of(self.name, maximum_rule, input)
             node.context = copied(positions, INT64) if return_indices else positions
-            node.ints[0] = node.first.shape.ndim - self.rank
+            node.ints[0] = self.unpooled.ndim - self.rank
             node.attach(result)
         return (result, positions) if return_indices else result
 
@@ -99,7 +99,8 @@ cdef Windows windows_over(str op, int rank, object input):
     cdef Windows windows = Windows.__new__(Windows)
     windows.name = op
     windows.rank = rank
-    windows.input = as_operand(op, input)
+    # The windows outlive this call, and have to fit the input until they are used.
+    windows.input = snapshot(as_operand(op, input))
     check_images(op, windows.input, rank)
     windows.unpooled = windows.pooled = windows.input.view.layout.shape
     return windows
@@ -138,7 +139,7 @@ def adaptive(str op, int rank, input, output_size):
     cdef Windows windows = windows_over(op, rank, input)
     cdef int64_t sizes[3]
     if isinstance(output_size, (tuple, list)) and len(output_size) == rank:
-        output_size = [input.size(axis - rank) if size is None else size for axis, size in enumerate(output_size)]
+        output_size = [old if size is None else size for old, size in zip(windows.input.shape[-rank:], output_size)]
     parse_axes(op, "output_size", output_size, rank, 0, sizes)
     for axis in range(rank):
         windows.pooled.sizes[windows.pooled.ndim - rank + axis] = sizes[3 - rank + axis]

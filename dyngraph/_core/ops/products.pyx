@@ -5,8 +5,8 @@ from ..buffers cimport converted, dense, reshaped, surely_finite
 from ..dtypes cimport BOOL, compute_dtype, is_float
 from ..layout cimport Shape, as_tuple, broadcast_into, check_shape, matrix_shape, product, swap_dims
 from ..tensor cimport (
-    Gradients, Node, Rule, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, records, upward,
-    view_or_null,
+    Gradients, Node, Rule, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect,
+    records, upward, view_or_null,
 )
 from .autocasting cimport cast_input
 from .copying cimport deliver
@@ -116,6 +116,8 @@ cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 cdef Tensor general_product(str op, Tensor a, Tensor b):
+    cdef Scope scope
+    protect(&scope, a, b, None)
     if rank(a) == 0 or rank(b) == 0:
         raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}: one is a scalar")
     a, b = cast_input(op, a), cast_input(op, b)
@@ -182,6 +184,8 @@ def dot(input, tensor, *, out=None):
 
 def linear(input, weight, bias=None):
     """input @ weight.T + bias."""
+    cdef Scope scope
+    protect(&scope, input, weight, bias)
     cdef Tensor x = as_operand("linear", input), w = as_operand("linear", weight), b = optional_operand("linear", bias)
     cdef Shape shape = x.view.layout.shape
     if (

@@ -8,7 +8,7 @@ from ..backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
 from ..buffers cimport filled
 from ..dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
 from ..layout cimport either, parse_dims, set_dense, swap_dims
-from ..tensor cimport Gradients, Node, as_operand, new_tensor, node_of, records
+from ..tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records
 from .autocasting cimport cast_input
 from .copying cimport cast, deliver
 from .views cimport expanded, with_shape
@@ -97,6 +97,8 @@ cdef Tensor sum_to(Tensor input, const Shape* shape):
 
 
 cdef Tensor sum_or_mean(str op, object input, object dim, object axis, object keepdim, object dtype, bint average):
+    cdef Scope scope
+    protect(&scope, input, None, None)
     if type(keepdim) is not bool:
         raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}; several dimensions go in one tuple")
     cdef Tensor x = cast_input(op, as_operand(op, input)) if dtype is None else as_operand(op, input)
@@ -128,6 +130,8 @@ def mean(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=Fals
 
 def reduce(str op, str kind, input, dim, bint keepdim, dtype=None, double divisor=1, bint root=False):
     """An unrecorded reduction of one of KINDS. A float total is divided, and then rooted if `root`."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef Tensor x = as_operand(op, input)
     cdef Reduction reduction = <Reduction><int>KINDS.index(kind)
     cdef int mask = parse_dims(op, dim, x.view.layout.shape.ndim), code = parse_dtype(op, dtype, x.view.dtype)

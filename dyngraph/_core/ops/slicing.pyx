@@ -6,7 +6,7 @@ from ..dtypes cimport category, itemsize
 from ..layout cimport (
     MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, either, parse_dim, parse_int, set_dense, settle,
 )
-from ..tensor cimport as_operand, records, upward
+from ..tensor cimport Scope, as_operand, protect, records, upward
 from .copying cimport assign
 from .history cimport view_of, window_node
 
@@ -92,6 +92,8 @@ cdef int64_t position(str op, object index, int dim, int64_t size) except -1:
 
 cdef Tensor basic_view(Tensor input, tuple items):
     """None if the index is not made of integers, slices, None and `...` alone."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef const Shape* shape = &input.view.layout.shape
     cdef Py_ssize_t start, stop, step, length, named = 0, ellipses = 0
     cdef int dim = 0
@@ -166,6 +168,8 @@ cdef inline int64_t size_along(Tensor input, int axis) noexcept:
 @method
 def select(input, dim, index):
     """The slice at one index of a dimension, without that dimension."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int axis = parse_axis("select", input, dim)
     return narrowed(input, axis, position("select", index, axis, size_along(input, axis)), 1, False)
 
@@ -173,6 +177,8 @@ def select(input, dim, index):
 @method
 def narrow(input, dim, start, length):
     """`length` slices along a dimension, from `start`."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int axis = parse_axis("narrow", input, dim)
     cdef int64_t size = size_along(input, axis), count = parse_int("narrow", "length", length)
     cdef int64_t first = size if start == size else position("narrow", start, axis, size)
@@ -184,6 +190,8 @@ def narrow(input, dim, start, length):
 @method
 def unbind(input, dim=0, *, axis=None):
     """All slices along a dimension, without that dimension."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int along = parse_axis("unbind", input, dim_or_axis("unbind", dim, axis))
     return tuple([narrowed(input, along, index, 1, False) for index in range(size_along(input, along))])
 
@@ -198,6 +206,8 @@ cdef tuple pieces(Tensor input, int along, int64_t length, int64_t count):
 @method
 def chunk(input, chunks, dim=0, *, axis=None):
     """At most `chunks` views along a dimension, all of one size but the last."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int along = parse_axis("chunk", input, dim_or_axis("chunk", dim, axis))
     cdef int64_t size = size_along(input, along), count = parse_int("chunk", "chunks", chunks)
     if count <= 0:
@@ -210,6 +220,8 @@ def chunk(input, chunks, dim=0, *, axis=None):
 
 def split(tensor, split_size_or_sections, dim=0):
     """Views along a dimension: all of one size but the last, or of the listed sizes."""
+    cdef Scope scope
+    protect(&scope, tensor, None, None)
     cdef int axis = parse_axis("split", tensor, dim)
     cdef int64_t length, start = 0, size = size_along(tensor, axis)
     if not isinstance(split_size_or_sections, (tuple, list)):

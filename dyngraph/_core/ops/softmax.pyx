@@ -5,7 +5,8 @@ from ..buffers cimport around, converted, dense
 from ..dtypes cimport FLOAT64, INT64, UINT8, compute_dtype, is_float, parse_dtype
 from ..layout cimport Shape, either, matrix_shape, parse_dim, parse_int, product, same_shape
 from ..tensor cimport (
-    RESULT, Gradients, Node, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, records, view_or_null,
+    RESULT, Gradients, Node, Scope, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, protect, records,
+    view_or_null,
 )
 from .autocasting cimport cast_input
 from .copying cimport cast, packed
@@ -24,6 +25,8 @@ cdef int run_across(Tensor result, Tensor grad, Tensor x, int axis, bint logarit
 
 
 cdef Tensor normalized(str op, object input, object dim, object dtype, bint logarithm):
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef Tensor x = as_operand(op, input)
     if dtype is None:
         x = cast_input(op, x)
@@ -86,6 +89,8 @@ def log_softmax(input, dim=None, dtype=None, *, axis=None):
 
 def cross_entropy_rows(input, target, ignore_index):
     """-log_softmax(input)[target] along the last dimension, in float32 or float64. It is 0 for an ignored target."""
+    cdef Scope scope
+    protect(&scope, input, target, None)
     cdef Tensor x = as_operand("cross_entropy", input), labels = as_operand("cross_entropy", target)
     cdef Shape shape = x.view.layout.shape
     shape.ndim -= 1

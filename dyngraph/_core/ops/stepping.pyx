@@ -6,7 +6,7 @@ from ..backend cimport MAX_COEFFICIENTS, Backend, Step
 from ..buffers cimport apart_from, check_writable, dense, mark_changed
 from ..dtypes cimport compute_dtype, is_float
 from ..layout cimport same_shape
-from ..tensor cimport Tensor, as_operand, check_devices
+from ..tensor cimport Scope, Tensor, as_operand, check_devices, protect
 
 from ..updates import UPDATES
 
@@ -25,6 +25,8 @@ cdef int check_array(str op, str role, Tensor array, Tensor parameter) except -1
 
 def apply_update(str op, str rule, list rows, dict coefficients):
     """Update, unrecorded, each row of (parameter, gradient, *state) by one of the rules in `updates.py`."""
+    cdef Scope scope
+    protect(&scope, rows, None, None)
     update = UPDATES[rule]
     cdef tuple roles = update.arrays
     cdef double values[MAX_COEFFICIENTS]

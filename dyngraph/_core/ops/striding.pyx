@@ -1,7 +1,7 @@
 """Views with any strides."""
 
 from ..layout cimport Shape, as_tuple, parse_int, parse_ints, parse_shape
-from ..tensor cimport as_operand
+from ..tensor cimport Scope, as_operand, protect
 from .history cimport free_view
 
 from ..tensor import method
@@ -11,6 +11,8 @@ from .interop import strided_view
 @method
 def as_strided(input, size, stride, storage_offset=None):
     """A view of the input's storage with these sizes and strides, which may overlap. The offset defaults to its own."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef Shape sizes, strides
     parse_shape("as_strided", size, &sizes)
     parse_ints("as_strided", stride, &strides)

@@ -7,7 +7,7 @@ from ..layout cimport (
     MAX_DIMS, Layout, append_dim, as_tuple, broadcast_stride, broadcasts_to, check_rank, check_shape, copy_shape,
     either, parse_dim, parse_dims, parse_ints, product, restride, settle,
 )
-from ..tensor cimport Gradients, Node, alias, as_operand, node_of, records
+from ..tensor cimport Gradients, Node, Scope, alias, as_operand, node_of, protect, records
 from .copying cimport duplicate
 from .history cimport pass_through, view_of
 
@@ -56,6 +56,8 @@ cdef int resolve_sizes(str op, Shape* shape, int64_t count) except -1:
 @method
 def reshape(input, *sizes, shape=None):
     """The same elements in another shape: a view if the strides allow it, else a copy. One size may be -1."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef Shape wanted
     parse_ints("reshape", sizes if shape is None else (*sizes, shape), &wanted)
     resolve_sizes("reshape", &wanted, as_operand("reshape", input).view.layout.count)
@@ -90,6 +92,8 @@ cdef Tensor reinterpreted(Tensor input, int dtype):
 @method
 def view(Tensor self not None, *sizes, size=None):
     """The same memory in another shape. One size may be -1. Given a dtype, the same bytes read as that."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
     if len(sizes) == 1 and isinstance(sizes[0], DType):
         return reinterpreted(self, (<DType>sizes[0]).code)
     cdef Shape wanted
@@ -107,6 +111,8 @@ def view(Tensor self not None, *sizes, size=None):
 @method
 def flatten(input, start_dim=0, end_dim=-1):
     """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef const Shape* old = &as_operand("flatten", input).view.layout.shape
     cdef int first = parse_dim("flatten", start_dim, old.ndim), last = parse_dim("flatten", end_dim, old.ndim)
     if first > last:
@@ -135,6 +141,8 @@ def unflatten(input, dim, sizes):
 @method
 def squeeze(input, dim=None, *, axis=None):
     """Drop the dimensions of size 1: all of them, or those among `dim`."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef const Shape* old = &as_operand("squeeze", input).view.layout.shape
     dim = either("squeeze", "dim", dim, "axis", axis)
     cdef int mask = 0 if isinstance(dim, (tuple, list)) and not dim else parse_dims("squeeze", dim, old.ndim)
@@ -150,6 +158,8 @@ def squeeze(input, dim=None, *, axis=None):
 @method
 def unsqueeze(input, dim=None, *, axis=None):
     """Insert a dimension of size 1."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef const Shape* old = &as_operand("unsqueeze", input).view.layout.shape
     cdef Shape shape
     shape.ndim = old.ndim + 1
@@ -192,6 +202,8 @@ cdef Tensor swapped(Tensor input, int first, int second):
 @method
 def permute(input, *order, dims=None):
     """Reorder the dimensions."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int ndim = as_operand("permute", input).view.layout.shape.ndim, seen = 0
     cdef Shape axes
     parse_ints("permute", order if dims is None else (*order, dims), &axes)
@@ -206,6 +218,8 @@ def permute(input, *order, dims=None):
 @method
 def transpose(input, dim0, dim1):
     """Exchange two dimensions."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int ndim = as_operand("transpose", input).view.layout.shape.ndim
     return swapped(input, parse_dim("transpose", dim0, ndim), parse_dim("transpose", dim1, ndim))
 
@@ -213,6 +227,8 @@ def transpose(input, dim0, dim1):
 @method
 def t(input):
     """The transpose of a matrix; a vector or a scalar stays as it is."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
     cdef int ndim = as_operand("t", input).view.layout.shape.ndim
     if ndim > 2:
         raise RuntimeError(f"t: expected at most 2 dimensions, got shape {tuple(input.shape)}; use transpose")
@@ -226,6 +242,8 @@ def reversed_dims(Tensor self not None):
 
 def matrix_transpose(Tensor self not None):
     """The tensor with its last two dimensions exchanged."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
     if self.ndim < 2:
         raise RuntimeError(f"mT: expected a matrix or a batch of them, got shape {tuple(self.shape)}")
     return transposed(self)
@@ -247,6 +265,8 @@ cdef Tensor expanded(str op, Tensor input, const Shape* shape):
 @method
 def expand(Tensor self not None, *sizes, size=None):
     """Repeat dimensions of size 1, and add leading ones, without copying. A size of -1 keeps a dimension."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
     cdef Shape shape
     parse_ints("expand", sizes if size is None else (*sizes, size), &shape)
     cdef int extra = shape.ndim - self.view.layout.shape.ndim

@@ -1,0 +1,130 @@
+# Which tensors the running operations use. This is compiled as a part of tensor.pyx.
+#
+# An operation checks its operands' layouts and then relies on them. In between, other code can run: another thread
+# while a kernel has let go of the GIL, a finalizer, an argument's `__index__`. So an operation protects its operands,
+# and whatever gives a tensor another layout or memory waits for its turn. The GIL guards all of this.
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdlib cimport calloc
+from posix.unistd cimport usleep
+
+import os
+
+cdef extern from "<pthread.h>":
+    uintptr_t this_thread "(uintptr_t)pthread_self"()
+
+cdef enum:
+    NESTING = 2  # an optimizer passes a list of rows
+    POLL_MICROSECONDS = 50
+
+
+cdef struct Use:
+    uintptr_t thread  # 0 while the entry is free
+    bint changes  # this is no operation, but a change that waits for its turn
+    PyObject* operands[3]
+    Use* next
+
+
+# Entries are never freed or moved, so a scope ends with one store: that is safe even as a daemon thread is unwound.
+cdef Use first_use
+cdef int changes_waiting = 0
+
+
+cdef inline Use* enter(Scope* scope, object a, object b, object c) except NULL:
+    cdef Use* use = &first_use
+    while use.thread:
+        if use.next == NULL:
+            use.next = <Use*>calloc(1, sizeof(Use))
+            if use.next == NULL:
+                raise MemoryError
+        use = use.next
+    use.thread, use.changes = this_thread(), False
+    use.operands[0], use.operands[1], use.operands[2] = <PyObject*>a, <PyObject*>b, <PyObject*>c
+    scope.thread = &use.thread
+    return use
+
+
+cdef int protect(Scope* scope, object a, object b, object c) except -1:
+    """Keep the layouts and memory of these tensors, or lists of them, until the calling function returns.
+
+    Pass the function's own arguments, which outlive it, before reading them.
+    """
+    # A busy thread lets go of the GIL mostly inside operations, so a change would never find it between two.
+    while changes_waiting and not is_inside() and (is_awaited(a) or is_awaited(b) or is_awaited(c)):
+        pause()
+    enter(scope, a, b, c)
+    return 0
+
+
+cdef int wait_until_unused(str op, Tensor tensor) except -1:
+    """The caller then changes the tensor before it allocates or frees any object."""
+    global changes_waiting
+    cdef Scope scope
+    if not is_used(tensor):
+        return 0
+    if is_inside():
+        raise RuntimeError(f"{op}: a {form(tensor)} cannot be replaced in the middle of an operation that uses it")
+    enter(&scope, tensor, None, None).changes = True
+    changes_waiting += 1
+    try:
+        while is_used(tensor):
+            pause()
+    finally:
+        changes_waiting -= 1
+    return 0
+
+
+cdef int pause() except -1:
+    with nogil:
+        usleep(POLL_MICROSECONDS)
+    return PyErr_CheckSignals()
+
+
+cdef bint involves(object operand, Tensor tensor, int nesting) noexcept:
+    """A view involves its base, whose history a write through the view rewrites."""
+    if isinstance(operand, Tensor):
+        return operand is tensor or (<Tensor>operand).base is tensor
+    if nesting and (type(operand) is list or type(operand) is tuple):
+        for item in operand:
+            if involves(item, tensor, nesting - 1):
+                return True
+    return False
+
+
+cdef bint is_used(Tensor tensor) noexcept:
+    cdef Use* use = &first_use
+    while use != NULL:
+        if use.thread and not use.changes:
+            for index in range(3):
+                if involves(<object>use.operands[index], tensor, NESTING):
+                    return True
+        use = use.next
+    return False
+
+
+cdef bint is_awaited(object operand) noexcept:
+    cdef Use* use = &first_use
+    while use != NULL and not (use.thread and use.changes and involves(operand, <Tensor>use.operands[0], NESTING)):
+        use = use.next
+    return use != NULL
+
+
+cdef bint is_inside() noexcept:
+    """Whether this thread has an entry. Such a thread begins no wait, so no two can wait for each other."""
+    cdef Use* use = &first_use
+    while use != NULL and use.thread != this_thread():
+        use = use.next
+    return use != NULL
+
+
+cdef object forget_other_threads():
+    cdef Use* use = &first_use
+    global changes_waiting
+    while use != NULL:
+        if use.thread and use.thread != this_thread():
+            use.thread = 0
+            changes_waiting -= use.changes
+        use = use.next
+
+
+os.register_at_fork(after_in_child=forget_other_threads)

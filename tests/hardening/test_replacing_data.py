@@ -1,0 +1,234 @@
+"""A tensor's `.data` is replaced between the operations that use it, never within one."""
+
+import contextlib
+import gc
+import itertools
+import os
+import signal
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+from confinement import forked, run_script
+from ops.samples import REFUSALS, assert_same, gradients, outcome
+from ops.table import ROWS
+
+import dyngraph as dg
+from dyngraph._core.watching import watch_kernels
+
+
+@contextlib.contextmanager
+def before_each_kernel(act):
+    def watcher(name, run, result, inputs):
+        act()
+        run()
+
+    watch_kernels("cpu", watcher)
+    try:
+        yield
+    finally:
+        watch_kernels("cpu", None)
+
+
+@contextlib.contextmanager
+def wherever_other_code_runs(act):
+    """Before each kernel, where other threads run, and at each allocation that could run a finalizer."""
+
+    def on_collection(phase, details):
+        act()
+
+    thresholds = gc.get_threshold()
+    with before_each_kernel(act):
+        gc.callbacks.append(on_collection)
+        gc.set_threshold(1, 10**9, 10**9)
+        try:
+            yield
+        finally:
+            gc.set_threshold(*thresholds)
+            gc.callbacks.remove(on_collection)
+
+
+def move(tensor):
+    """The same values in other memory and with other strides. The pool hands the old memory to a tensor of ones."""
+    with contextlib.suppress(RuntimeError):
+        values = tensor.detach()
+        tensor.data = dg.stack([values, values], -1)[..., 0] if tensor.is_contiguous() else values.clone()
+        del values
+        for copies in (1, 2):
+            dg.ones(copies, *tensor.shape, dtype=tensor.dtype)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("row", [pytest.param(row, id=row.name) for row in ROWS if row.name != "as_strided"])
+def test_moving_the_operands_before_each_kernel_changes_no_result(row):
+    expected = outcome(dg, row, row.tensors(dg, row.arrays(), "cpu"))
+    tensors = row.tensors(dg, row.arrays(), "cpu")
+    with before_each_kernel(lambda: [move(tensor) for tensor in tensors]):
+        results = row.call(dg, tensors)
+    assert_same(results + gradients(dg, results, tensors), expected)
+
+
+def shrink_at_each_moment(row):
+    for victim in range(len(row.inputs)):
+        for moment in itertools.count():
+            if not shrink_at(row, victim, moment):
+                break
+
+
+def shrink_at(row, victim, moment):
+    """False if the call was over before that moment."""
+    tensors, moments = row.tensors(dg, row.arrays(), "cpu"), itertools.count()
+    small = tensors[victim].new_ones([1] * (moment % 3))
+
+    def shrink():
+        if next(moments) == moment:
+            with contextlib.suppress(RuntimeError):
+                tensors[victim].data = small
+
+    with contextlib.suppress(*REFUSALS):
+        with wherever_other_code_runs(shrink):
+            results = row.call(dg, tensors)
+        gradients(dg, results, tensors)
+    return next(moments) > moment
+
+
+@pytest.mark.slow
+def test_an_operand_that_shrinks_at_any_moment_corrupts_no_memory():
+    run_script(__file__)
+
+
+@contextlib.contextmanager
+def stopped_in(operation):
+    """Another thread runs the operation, and stays in its first kernel until the block calls for the result."""
+    arrived, proceed = threading.Event(), threading.Event()
+
+    def stop():
+        if not arrived.is_set():
+            arrived.set()
+            proceed.wait()
+
+    def finish():
+        proceed.set()
+        return running.result()
+
+    with before_each_kernel(stop), ThreadPoolExecutor() as pool:
+        running = pool.submit(operation)
+        arrived.wait()
+        try:
+            yield finish
+        finally:
+            proceed.set()
+
+
+@pytest.mark.parametrize("use", [lambda x: x * 1, lambda x: dg.cat([x]), lambda x: x[:].mul_(1)])
+@pytest.mark.parametrize(
+    ("change", "shape"), [(lambda x: setattr(x, "data", dg.zeros(1)), (1,)), (lambda x: x.unsqueeze_(0), (1, 2))]
+)
+def test_another_thread_waits_for_the_operation(use, change, shape):
+    x = dg.tensor([1.0, 2.0])
+    with ThreadPoolExecutor() as pool, stopped_in(lambda: use(x)) as finish:
+        changing = pool.submit(change, x)
+        assert not wait([changing], timeout=0.02).done
+        assert finish().tolist() == [1, 2]
+        changing.result()
+    assert x.shape == shape
+
+
+def test_a_tensor_that_no_operation_uses_does_not_wait():
+    x, other = dg.ones(2), dg.ones(2)
+    with stopped_in(lambda: x * 2):
+        other.data = x
+        assert dg.nn.Parameter(x).tolist() == other.tolist() == [1, 1]
+
+
+def test_busy_threads_give_way():
+    weight, done = dg.zeros(200, 200), threading.Event()
+
+    def multiply():
+        seen = set()
+        while not done.is_set():
+            seen.update((weight @ weight).unique().tolist())
+        return seen
+
+    with ThreadPoolExecutor() as pool:
+        running = [pool.submit(multiply) for _ in range(3)]
+        for value in range(1, 6):
+            weight.data = dg.full((200, 200), float(value))
+        done.set()
+        assert set().union(*(each.result() for each in running)) <= {200 * value**2 for value in range(6)}
+
+
+def test_a_signal_ends_the_wait():
+    x = dg.ones(2)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with stopped_in(lambda: x * 2), pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+            x.data = dg.zeros(1)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert (x + 1).tolist() == [2, 2]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    x, other = dg.ones(2), dg.zeros(1)
+    with stopped_in(lambda: x * 2):
+        assert forked(lambda: setattr(x, "data", other)) is None
+
+
+def test_an_operations_own_thread_is_refused():
+    class Dim:
+        def __index__(self):
+            x.data = dg.ones(1)
+            return 1
+
+    x = dg.ones(2, 3)
+    with pytest.raises(RuntimeError, match=r"data: a float32 tensor of shape \(2, 3\).*in the middle of an operation"):
+        x.sum(Dim())
+    x.data = dg.ones(1)
+    assert x.shape == (1,)
+
+
+class Passing(dg.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, see):
+        ctx.see = see
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        ctx.see(grad)
+        return grad, None
+
+
+@pytest.mark.parametrize("source", ["hook", "function", "caller"])
+def test_a_gradient_that_user_code_kept_is_not_the_walks_own(source):
+    x, given = dg.ones(100, requires_grad=True), dg.ones(100)
+    kept = [given] if source == "caller" else []
+    first, second = x * 2, x * 3
+    last = first + second
+    if source == "hook":
+        last.register_hook(kept.append)
+    elif source == "function":
+        last = Passing.apply(last, kept.append)
+    second.register_hook(lambda _: setattr(kept[0], "data", dg.zeros(1)))
+    last.backward(given)
+    assert x.grad.tolist() == [5] * 100
+
+
+def test_a_view_is_let_go_when_its_base_moves_within_one_storage():
+    memory = dg.zeros(1000)
+    base = memory[:2].detach()
+    view = base[:1]
+    base._share(memory[-2:])
+    base.add_(dg.ones(2, requires_grad=True))
+    assert not view.requires_grad
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for row in ROWS:
+        print(row.name, flush=True)
+        shrink_at_each_moment(row)
