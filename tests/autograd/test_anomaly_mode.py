@@ -42,9 +42,10 @@ def test_a_composed_operation_is_named_as_the_user_called_it(device):
     assert "normalize made a NaN" in report(lambda: F.normalize(dg.zeros(2, 2, device=device), eps=0.0))
 
 
-def test_the_mean_of_no_elements_is_found():
+@pytest.mark.parametrize("average", [dg.mean, dg.median, dg.nanmedian])
+def test_the_average_of_no_elements_is_found(average):
     x = dg.ones(3)
-    assert "made a NaN" in report(lambda: x[x < 0].mean())
+    assert "made a NaN" in report(lambda: average(x[x < 0]))
 
 
 def test_the_logarithm_of_a_negative_determinant_is_found():

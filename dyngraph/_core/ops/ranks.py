@@ -1,6 +1,5 @@
 """Statistics that are read off the sorted values: the k-th, medians, modes and quantiles."""
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -66,7 +65,8 @@ def _median(op: str, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bo
     if as_tensor_operand(op, input).numel():
         value = _ranked(op, input.detach().reshape(-1), 0, False, rank).values
     elif input.is_floating_point():
-        value = input.new_full((), math.nan)
+        # Computed, so that `detect_anomaly` sees where this NaN begins.
+        value = input.detach().mean()
     else:
         raise RuntimeError(f"{op}: an empty {input.dtype.name} tensor has no median")
     result = with_gradient(op, value, input, gradient)
