@@ -8,15 +8,15 @@ from libcpp.pair cimport pair
 from libcpp.queue cimport priority_queue
 from libcpp.vector cimport vector
 
-from .buffers cimport add_into, apart_from, check_writable, copied, filled, mark_changed
+from .buffers cimport add_into, apart_from, check_writable, filled, mark_changed
 from .dtypes cimport DTYPES
 from .layout cimport as_tuple, product, same_shape
 from .ops cimport autocasting
-from .ops.copying cimport cast, transferred
+from .ops.copying cimport cast, duplicate, transferred
 from .ops.reductions cimport sum_to
 from .tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, expect_cycles, needs_grad, new_like, protect, references,
-    refuse_devices, set_recording, snapshot,
+    refuse_devices, set_recording,
 )
 
 import os
@@ -37,7 +37,7 @@ cdef object rule_watcher = None
 # What one walk knows of one node.
 cdef struct Visit:
     PyObject* node  # borrowed: the roots keep the graph alive
-    PyObject* grad  # owned, and never an object that user code has; NULL until a contribution arrives
+    PyObject* grad  # owned; NULL until a contribution arrives
     int edges  # where its inputs' places begin in `Walk.edges`
     int awaited  # contributions still to come
     bint target  # its gradient was asked for
@@ -160,13 +160,7 @@ cdef class Walk(Gradients):
             if not visit.passes_on:
                 continue
             if visit.grad != NULL:
-                self.spare = not self.recording and is_spare(visit.grad)
-                self.current_edges = visit.edges
-                self.current_storage = <PyObject*>(<Tensor>visit.grad).storage
-                if rule_watcher is None:
-                    node.rule(node, <Tensor>visit.grad, self)
-                else:
-                    self.run_watched(node, <Tensor>visit.grad)
+                self.run_rule(node, visit)
                 self.hold(visit, None)
             if not retain_graph:
                 node.release()
@@ -189,6 +183,17 @@ cdef class Walk(Gradients):
         fetch_object(<PyObject*>(<Node>nearer).saved_first)
         fetch_object(<PyObject*>(<Node>nearer).saved_second)
         fetch_object(<PyObject*>(<Node>nearer).saved_result)
+
+    cdef inline int run_rule(self, Node node, Visit* visit) except -1:
+        cdef Scope scope
+        protect(&scope, <Tensor>visit.grad, None, None)
+        check_gradient(<Tensor>visit.grad, node)
+        self.spare = not self.recording and is_spare(visit.grad)
+        self.current_edges = visit.edges
+        self.current_storage = <PyObject*>(<Tensor>visit.grad).storage
+        if rule_watcher is None:
+            return node.rule(node, <Tensor>visit.grad, self)
+        return self.run_watched(node, <Tensor>visit.grad)
 
     cdef int run_watched(self, Node node, Tensor grad) except -1:
         rule_watcher(node, lambda: node.rule(node, grad, self))
@@ -229,14 +234,15 @@ cdef class Walk(Gradients):
         if self.recording:
             expect_cycles()
         if kept is None:
-            node.grad = grad if spare else grad.clone()
+            node.grad = check_gradient(grad if spare else grad.clone(), node)
         else:
             self.add_to_kept(node, kept, grad)
         return 0
 
     cdef int add_to_kept(self, Node node, Tensor kept, Tensor grad) except -1:
         cdef Scope scope
-        protect(&scope, kept, None, None)
+        protect(&scope, kept, grad, None)
+        check_gradient(grad, node)
         if not matches(kept, node):
             raise RuntimeError(
                 f"backward: a .grad that is {form(kept)} no longer fits its tensor, which is {form(grad)}"
@@ -251,15 +257,14 @@ cdef class Walk(Gradients):
         return 0
 
     cdef int accumulate(self, Visit* visit, Tensor grad) except -1:
-        cdef Tensor total
+        cdef bint spare
         if visit.grad == NULL:
             self.hold(visit, grad)
         elif self.recording:
             self.hold(visit, <Tensor>visit.grad + grad)
         else:
-            total = <Tensor>visit.grad if is_spare(visit.grad) else new_like(grad)
-            add_into(&total.view, &(<Tensor>visit.grad).view, &grad.view)
-            self.hold(visit, total)
+            spare = is_spare(visit.grad)
+            self.hold(visit, summed(<Tensor>visit.grad, grad, <Node>visit.node, spare))
         return 0
 
     cdef bint wants(self, int index) noexcept:
@@ -286,8 +291,8 @@ cdef class Walk(Gradients):
             if visit.grad == NULL:
                 self.hold(visit, filled(&node.shape, node.dtype, node.backend, 0))
             else:
-                self.hold(visit, copied(<Tensor>visit.grad, node.dtype))
-        return <Tensor>visit.grad
+                self.hold(visit, duplicate(<Tensor>visit.grad, node.dtype))
+        return check_gradient(<Tensor>visit.grad, node)
 
 
 cdef inline bint matches(Tensor grad, Node node) noexcept:
@@ -297,20 +302,37 @@ cdef inline bint matches(Tensor grad, Node node) noexcept:
     )
 
 
+cdef inline Tensor check_gradient(Tensor grad, Node node):
+    """Hooks, a `Function` and the caller may keep a gradient, and assign to its `.data` at any time."""
+    if not matches(grad, node):
+        refuse_gradient(grad, node)
+    return grad
+
+
+cdef int refuse_gradient(Tensor grad, Node node) except -1:
+    raise RuntimeError(
+        f"backward: a hook or an assignment to .data made the gradient {form(grad)}; "
+        f"it must stay {DTYPES[node.dtype].name} of shape {as_tuple(&node.shape)} on {<object>node.backend.device}"
+    )
+
+
+cdef Tensor summed(Tensor a, Tensor b, Node node, bint in_place):
+    cdef Scope scope
+    protect(&scope, a, b, None)
+    check_gradient(a, node)
+    check_gradient(b, node)
+    cdef Tensor total = a if in_place else new_like(b)
+    add_into(&total.view, &a.view, &b.view)
+    return total
+
+
 cdef str form(Tensor tensor):
     return f"{tensor.dtype.name} of shape {tuple(tensor.shape)} on {tensor.device}"
 
 
 cdef Tensor hooked(Node node, Tensor grad, object hook):
-    grad = snapshot(grad)
     result = hook(grad)
-    grad = snapshot(grad if result is None else as_operand("a gradient hook", result))
-    if not matches(grad, node):
-        raise RuntimeError(
-            f"backward: a hook made the gradient {form(grad)}; "
-            f"it must stay {DTYPES[node.dtype].name} of shape {as_tuple(&node.shape)} on {<object>node.backend.device}"
-        )
-    return grad
+    return check_gradient(grad if result is None else as_operand("a gradient hook", result), node)
 
 
 cdef Node source_node(str op, str role, object value):
@@ -325,7 +347,7 @@ cdef Tensor first_gradient(str op, Node root, object given):
         if product(&root.shape, 0, root.shape.ndim) != 1:
             raise RuntimeError(f"{op}: an output of shape {as_tuple(&root.shape)} is not a scalar; pass its gradient")
         return filled(&root.shape, root.dtype, root.backend, 1)
-    cdef Tensor grad = snapshot(as_operand(op, given))
+    cdef Tensor grad = as_operand(op, given)
     if not same_shape(&grad.view.layout.shape, &root.shape):
         raise RuntimeError(
             f"{op}: an output of shape {as_tuple(&root.shape)} got a gradient of shape {tuple(grad.shape)}"

@@ -339,6 +339,8 @@ cdef Tensor alias(Tensor source):
 
 cdef Tensor snapshot(Tensor source):
     """An alias with the source's place in the graph. What is assigned to the `.data` of one leaves the other alone."""
+    # A stale view takes its new history first, so that the two share it.
+    needs_grad(source)
     return made_like(Tensor.__new__(Tensor), source)
 
 
@@ -374,35 +376,41 @@ cdef str form(Tensor tensor):
     return f"{tensor.dtype.name} tensor of shape {as_tuple(&tensor.view.layout.shape)} on {tensor.device}"
 
 
+cdef Node new_keeper(Tensor tensor):
+    cdef Node node = new_node("leaf", NULL)
+    node.constants = PyWeakref_NewRef(tensor, None)
+    node.keeps_grad = True
+    return node
+
+
+cdef void appoint(Node keeper, Tensor tensor) noexcept:
+    keeper.describe(&tensor.view)
+    keeper.number = 0
+    tensor.node = keeper
+
+
 cdef Node gradient_keeper(Tensor tensor):
-    cdef Node node
     if tensor.node is None:
-        node = new_node("leaf", NULL)
-        node.constants = PyWeakref_NewRef(tensor, None)
-        node.keeps_grad = True
-        node.describe(&tensor.view)
-        node.number = 0
-        tensor.node = node
+        appoint(new_keeper(tensor), tensor)
     return tensor.node
 
 
 cdef int rebind(Tensor tensor, Tensor source) except -1:
-    """The source is the caller's own alias. It takes what the tensor gives up, so no finalizer runs half-way."""
+    """No finalizer runs half-way: objects are made first, and the source, a private alias, takes what is given up."""
+    cdef Node keeper = new_keeper(tensor)
     needs_grad(tensor)
     wait_until_unused("data", tensor)
-    cdef bint tracked = tensor.tracked, reformed = not same_form(&tensor.view, &source.view)
-    if tracked and (not is_float(source.view.dtype) or (reformed and tensor.node.rule != NULL)):
+    cdef bint reformed = not same_form(&tensor.view, &source.view)
+    if tensor.tracked and (not is_float(source.view.dtype) or (reformed and tensor.node.rule != NULL)):
         raise RuntimeError(f"data: a {form(tensor)} that is part of a graph cannot take a {form(source)}")
     tensor.view = source.view
     tensor.storage, source.storage = source.storage, tensor.storage
     tensor.base, source.base = None, tensor.base
-    cdef Node old = tensor.node, keeper
+    cdef Node old = tensor.node
     if reformed and old is not None:
         # Graphs that exist keep the old node, whose shape and dtype they were built for.
-        tensor.node, tensor.tracked = None, False
-        keeper = gradient_keeper(tensor)
         keeper.hooks, keeper.later_hooks, keeper.grad = old.hooks, old.later_hooks, old.grad
-        tensor.tracked = tracked
+        appoint(keeper, tensor)
     return 0
 
 

@@ -9,6 +9,8 @@ from libc.stdlib cimport calloc
 from posix.unistd cimport usleep
 
 import os
+import sys
+import time
 
 cdef extern from "<pthread.h>":
     uintptr_t this_thread "(uintptr_t)pthread_self"()
@@ -16,6 +18,8 @@ cdef extern from "<pthread.h>":
 cdef enum:
     NESTING = 2  # an optimizer passes a list of rows
     POLL_MICROSECONDS = 50
+    # A finalizer inside the operation may want a lock that the waiting thread has.
+    PATIENCE_SECONDS = 60
 
 
 cdef struct Use:
@@ -51,7 +55,8 @@ cdef int protect(Scope* scope, object a, object b, object c) except -1:
     """
     # A busy thread lets go of the GIL mostly inside operations, so a change would never find it between two.
     while changes_waiting and not is_inside() and (is_awaited(a) or is_awaited(b) or is_awaited(c)):
-        pause()
+        if not pause():
+            break
     enter(scope, a, b, c)
     return 0
 
@@ -60,24 +65,28 @@ cdef int wait_until_unused(str op, Tensor tensor) except -1:
     """The caller then changes the tensor before it allocates or frees any object."""
     global changes_waiting
     cdef Scope scope
-    if not is_used(tensor):
+    if not is_used(tensor, False):
         return 0
-    if is_inside():
+    if is_used(tensor, True):
         raise RuntimeError(f"{op}: a {form(tensor)} cannot be replaced in the middle of an operation that uses it")
     enter(&scope, tensor, None, None).changes = True
     changes_waiting += 1
     try:
-        while is_used(tensor):
-            pause()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while is_used(tensor, False):
+            if time.monotonic() > deadline or not pause():
+                raise RuntimeError(f"{op}: gave up waiting for another thread's operation on a {form(tensor)}")
     finally:
         changes_waiting -= 1
     return 0
 
 
-cdef int pause() except -1:
+cdef bint pause() except -1:
+    """Let other threads run. False if they never will again."""
     with nogil:
         usleep(POLL_MICROSECONDS)
-    return PyErr_CheckSignals()
+    PyErr_CheckSignals()
+    return not sys.is_finalizing()
 
 
 cdef bint involves(object operand, Tensor tensor, int nesting) noexcept:
@@ -91,10 +100,10 @@ cdef bint involves(object operand, Tensor tensor, int nesting) noexcept:
     return False
 
 
-cdef bint is_used(Tensor tensor) noexcept:
+cdef bint is_used(Tensor tensor, bint by_this_thread) noexcept:
     cdef Use* use = &first_use
     while use != NULL:
-        if use.thread and not use.changes:
+        if use.thread and not use.changes and (use.thread == this_thread() or not by_this_thread):
             for index in range(3):
                 if involves(<object>use.operands[index], tensor, NESTING):
                     return True
@@ -110,7 +119,7 @@ cdef bint is_awaited(object operand) noexcept:
 
 
 cdef bint is_inside() noexcept:
-    """Whether this thread has an entry. Such a thread begins no wait, so no two can wait for each other."""
+    """Whether this thread has an entry. It must not give way then, since the change may be waiting for it."""
     cdef Use* use = &first_use
     while use != NULL and use.thread != this_thread():
         use = use.next

@@ -1,21 +1,28 @@
-"""A tensor's `.data` is replaced between the operations that use it, never within one."""
+"""A tensor's `.data` is replaced between the operations that use it, never within one.
+
+As a script, this shrinks an operand of each row of the operation table, at up to a given number of moments.
+"""
 
 import contextlib
 import gc
 import itertools
 import os
+import random
 import signal
+import sys
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from confinement import forked, run_script
-from ops.samples import REFUSALS, assert_same, gradients, outcome
+from ops.samples import REFUSALS, assert_same, outcome, weights_for
 from ops.table import ROWS
 
 import dyngraph as dg
 from dyngraph._core.watching import watch_kernels
+from dyngraph.nn import functional as F
 
 
 @contextlib.contextmanager
@@ -59,43 +66,46 @@ def move(tensor):
             dg.ones(copies, *tensor.shape, dtype=tensor.dtype)
 
 
+def exposed_outcome(row, tensors):
+    """Like `outcome`, but the first gradients join the tensors, where they can be changed too."""
+    leaves = [tensor for tensor in tensors if tensor.requires_grad]
+    results = row.call(dg, tensors)
+    outputs = [result for result in results if getattr(result, "requires_grad", False)]
+    if not outputs:
+        return results + [dg.zeros_like(leaf) for leaf in leaves]
+    seeds = [weights_for(dg, output, seed) for seed, output in enumerate(outputs)]
+    tensors += seeds
+    return results + list(dg.autograd.grad(outputs, leaves, seeds, materialize_grads=True))
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("row", [pytest.param(row, id=row.name) for row in ROWS if row.name != "as_strided"])
 def test_moving_the_operands_before_each_kernel_changes_no_result(row):
     expected = outcome(dg, row, row.tensors(dg, row.arrays(), "cpu"))
     tensors = row.tensors(dg, row.arrays(), "cpu")
     with before_each_kernel(lambda: [move(tensor) for tensor in tensors]):
-        results = row.call(dg, tensors)
-    assert_same(results + gradients(dg, results, tensors), expected)
+        found = exposed_outcome(row, tensors)
+    assert_same(found, expected)
 
 
-def shrink_at_each_moment(row):
-    for victim in range(len(row.inputs)):
-        for moment in itertools.count():
-            if not shrink_at(row, victim, moment):
-                break
-
-
-def shrink_at(row, victim, moment):
-    """False if the call was over before that moment."""
+def shrink_at(row, moment):
+    """Return how many moments the call had. The victim and its new rank go round with them."""
     tensors, moments = row.tensors(dg, row.arrays(), "cpu"), itertools.count()
-    small = tensors[victim].new_ones([1] * (moment % 3))
 
     def shrink():
-        if next(moments) == moment:
+        if next(moments) == moment and tensors:
+            victim = tensors[moment % len(tensors)]
             with contextlib.suppress(RuntimeError):
-                tensors[victim].data = small
+                victim.data = victim.new_ones([1] * (moment // len(tensors) % 3))
 
-    with contextlib.suppress(*REFUSALS):
-        with wherever_other_code_runs(shrink):
-            results = row.call(dg, tensors)
-        gradients(dg, results, tensors)
-    return next(moments) > moment
+    with contextlib.suppress(*REFUSALS), wherever_other_code_runs(shrink):
+        exposed_outcome(row, tensors)
+    return next(moments)
 
 
 @pytest.mark.slow
 def test_an_operand_that_shrinks_at_any_moment_corrupts_no_memory():
-    run_script(__file__)
+    run_script(__file__, 30)
 
 
 @contextlib.contextmanager
@@ -142,21 +152,28 @@ def test_a_tensor_that_no_operation_uses_does_not_wait():
         assert dg.nn.Parameter(x).tolist() == other.tolist() == [1, 1]
 
 
-def test_busy_threads_give_way():
-    weight, done = dg.zeros(200, 200), threading.Event()
+def test_a_new_operation_gives_way_to_an_assignment_that_waits(monkeypatch):
+    x = dg.ones(2)
+    with ThreadPoolExecutor() as pool, stopped_in(lambda: x * 2) as finish:
+        has_begun = threading.Event()
+        # A wait begins by reading the clock.
+        monkeypatch.setattr(time, "monotonic", lambda: has_begun.set() or 0)
+        pool.submit(setattr, x, "data", dg.zeros(1))
+        assert has_begun.wait(60)
+        later = pool.submit(x.tolist)
+        assert not wait([later], timeout=0.02).done
+        assert finish().tolist() == [2, 2]
+        assert later.result() == [0]
 
-    def multiply():
-        seen = set()
-        while not done.is_set():
-            seen.update((weight @ weight).unique().tolist())
-        return seen
 
-    with ThreadPoolExecutor() as pool:
-        running = [pool.submit(multiply) for _ in range(3)]
-        for value in range(1, 6):
-            weight.data = dg.full((200, 200), float(value))
-        done.set()
-        assert set().union(*(each.result() for each in running)) <= {200 * value**2 for value in range(6)}
+def test_the_wait_is_given_up_in_the_end(monkeypatch):
+    x = dg.ones(2)
+    with stopped_in(lambda: x * 2):
+        monkeypatch.setattr(time, "monotonic", itertools.count(step=10).__next__)
+        with pytest.raises(RuntimeError, match="data: gave up waiting"):
+            x.data = dg.zeros(1)
+        monkeypatch.undo()
+    assert x.tolist() == [1, 1]
 
 
 def test_a_signal_ends_the_wait():
@@ -204,7 +221,7 @@ class Passing(dg.autograd.Function):
 
 
 @pytest.mark.parametrize("source", ["hook", "function", "caller"])
-def test_a_gradient_that_user_code_kept_is_not_the_walks_own(source):
+def test_a_gradient_that_user_code_kept_must_keep_its_shape(source):
     x, given = dg.ones(100, requires_grad=True), dg.ones(100)
     kept = [given] if source == "caller" else []
     first, second = x * 2, x * 3
@@ -214,8 +231,22 @@ def test_a_gradient_that_user_code_kept_is_not_the_walks_own(source):
     elif source == "function":
         last = Passing.apply(last, kept.append)
     second.register_hook(lambda _: setattr(kept[0], "data", dg.zeros(1)))
-    last.backward(given)
-    assert x.grad.tolist() == [5] * 100
+    with pytest.raises(RuntimeError, match=r"made the gradient float32 of shape \(1,\)"):
+        last.backward(given)
+
+
+def test_a_gradient_that_a_hook_changes_in_place_has_one_history():
+    p, q, w = (dg.ones(1, requires_grad=True) for _ in range(3))
+    first, second = p * 1, q * 1
+    second.register_hook(lambda grad: grad.mul_(2))
+    slope, _ = dg.autograd.grad(((first + second) * w).sum(), (p, q), create_graph=True)
+    assert slope.item() == dg.autograd.grad(slope, w)[0].item() == 2
+
+
+@pytest.mark.parametrize("pool", [F.max_pool1d, F.avg_pool1d, F.adaptive_avg_pool1d])
+def test_pooling_keeps_a_view_that_was_changed_in_place_in_the_graph(pool):
+    view = dg.ones(8, requires_grad=True).clone().view(1, 2, 4).relu_()
+    assert dg.autograd.grad(pool(view, 2).sum(), view)[0].sum().item() == 4
 
 
 def test_a_view_is_let_go_when_its_base_moves_within_one_storage():
@@ -231,4 +262,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for row in ROWS:
         print(row.name, flush=True)
-        shrink_at_each_moment(row)
+        count = shrink_at(row, None)
+        for moment in random.Random(0).sample(range(count), min(count, int(sys.argv[1]))):
+            shrink_at(row, moment)

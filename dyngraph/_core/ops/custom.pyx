@@ -6,7 +6,6 @@ from ..dtypes cimport FLOAT32, is_float
 from ..layout cimport Shape, as_tuple, broadcasts_to, vector_shape
 from ..tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
-    snapshot,
 )
 from .history cimport begin_write, end_write
 
@@ -15,9 +14,11 @@ from ..symbols import argument_names
 
 cdef int send(Node node, Gradients inputs, int index, object result) except -1:
     """Pass on a gradient that Python code made, and may still have."""
+    cdef Scope scope
+    protect(&scope, result, None, None)
     if not isinstance(result, Tensor):
         refuse_argument(f"{node.name}.backward", result)
-    cdef Tensor grad = snapshot(result)
+    cdef Tensor grad = result
     if not broadcasts_to(&node.input(index).shape, &grad.view.layout.shape):
         raise RuntimeError(
             f"{node.name}.backward: the gradient for input {index} has shape {tuple(grad.shape)}, "
@@ -66,7 +67,7 @@ cdef int tap_rule(Node node, Tensor grad, Gradients inputs) except -1:
         inputs.notes = {}
     gradients = inputs.notes.setdefault(node.first, [None] * node.first.ints[0])
     earlier = gradients[node.ints[0]]
-    gradients[node.ints[0]] = snapshot(grad) if earlier is None else earlier + grad
+    gradients[node.ints[0]] = grad if earlier is None else earlier + grad
     return inputs.add(0, filled(&EMPTY, FLOAT32, &cpu, 0))
 
 
