@@ -11,6 +11,7 @@ cdef int add_into(const View* out, const View* a, const View* b) except -1
 cdef bint surely_finite(Tensor tensor) except -1
 cdef int overlapping_dim(const Layout* layout) noexcept
 cdef int check_writable(str op, Tensor target) except -1
+cdef bint coincide(const View* a, const View* b) noexcept
 cdef Tensor apart_from(Tensor source, Tensor target)
 cdef void mark_changed(str op, Tensor target) noexcept
 

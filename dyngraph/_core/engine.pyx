@@ -230,7 +230,13 @@ cdef class Walk(Gradients):
 
     cdef int deposit(self, Node node, Visit* visit) except -1:
         cdef bint spare = not visit.passes_on and is_spare(visit.grad)
-        cdef Tensor grad = <Tensor>visit.grad, kept = node.grad
+        cdef Tensor grad = <Tensor>visit.grad
+        if node.spent and node.rule == NULL:
+            node = successor(node)
+            if node is None:
+                return 0
+            grad = transferred(grad, node.dtype, node.backend, False)
+        cdef Tensor kept = node.grad
         if self.recording:
             expect_cycles()
         if kept is None:
@@ -260,12 +266,21 @@ cdef class Walk(Gradients):
         cdef bint spare
         if visit.grad == NULL:
             self.hold(visit, grad)
-        elif self.recording:
-            self.hold(visit, <Tensor>visit.grad + grad)
         else:
-            spare = is_spare(visit.grad)
-            self.hold(visit, summed(<Tensor>visit.grad, grad, <Node>visit.node, spare))
+            spare = not self.recording and is_spare(visit.grad)
+            self.hold(visit, self.summed(<Tensor>visit.grad, grad, <Node>visit.node, spare))
         return 0
+
+    cdef Tensor summed(self, Tensor a, Tensor b, Node node, bint in_place):
+        cdef Scope scope
+        protect(&scope, a, b, None)
+        check_gradient(a, node)
+        check_gradient(b, node)
+        if self.recording:
+            return a + b
+        cdef Tensor total = a if in_place else new_like(b)
+        add_into(&total.view, &a.view, &b.view)
+        return total
 
     cdef bint wants(self, int index) noexcept:
         return self.edges[self.current_edges + index] >= 0
@@ -316,14 +331,17 @@ cdef int refuse_gradient(Tensor grad, Node node) except -1:
     )
 
 
-cdef Tensor summed(Tensor a, Tensor b, Node node, bint in_place):
-    cdef Scope scope
-    protect(&scope, a, b, None)
-    check_gradient(a, node)
-    check_gradient(b, node)
-    cdef Tensor total = a if in_place else new_like(b)
-    add_into(&total.view, &a.view, &b.view)
-    return total
+cdef Node successor(Node keeper):
+    """What keeps the gradient now, for a leaf that has had another form since the graph was made. None if nothing."""
+    cdef Tensor leaf = keeper.constants()
+    if leaf is None or not leaf.tracked or leaf.node.rule != NULL:
+        return None
+    if not same_shape(&leaf.node.shape, &keeper.shape):
+        raise RuntimeError(
+            f"backward: a leaf of shape {as_tuple(&keeper.shape)} has become {form(leaf)} since the graph was made, "
+            "so its gradient does not fit"
+        )
+    return leaf.node
 
 
 cdef str form(Tensor tensor):

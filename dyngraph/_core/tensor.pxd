@@ -67,7 +67,7 @@ cdef class Node:
     cdef Tensor saved_first, saved_second, saved_third, saved_result
     cdef object context  # anything else that the rule reads, and that users cannot change
     cdef object constants  # like `context`, but small, so it outlives backward
-    cdef bint spent
+    cdef bint spent  # backward has freed what it saved or, for a leaf, its tensor has taken another form and node
     cdef bint keeps_grad
     cdef Tensor grad
     cdef dict hooks

@@ -410,6 +410,7 @@ cdef int rebind(Tensor tensor, Tensor source) except -1:
     if reformed and old is not None:
         # Graphs that exist keep the old node, whose shape and dtype they were built for.
         keeper.hooks, keeper.later_hooks, keeper.grad = old.hooks, old.later_hooks, old.grad
+        old.grad, old.spent = None, old.spent or old.rule == NULL
         appoint(keeper, tensor)
     return 0
 

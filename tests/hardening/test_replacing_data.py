@@ -23,6 +23,7 @@ from ops.table import ROWS
 import dyngraph as dg
 from dyngraph._core.watching import watch_kernels
 from dyngraph.nn import functional as F
+from dyngraph.utils.checkpoint import checkpoint
 
 
 @contextlib.contextmanager
@@ -221,7 +222,8 @@ class Passing(dg.autograd.Function):
 
 
 @pytest.mark.parametrize("source", ["hook", "function", "caller"])
-def test_a_gradient_that_user_code_kept_must_keep_its_shape(source):
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_gradient_that_user_code_kept_must_keep_its_shape(source, create_graph):
     x, given = dg.ones(100, requires_grad=True), dg.ones(100)
     kept = [given] if source == "caller" else []
     first, second = x * 2, x * 3
@@ -232,7 +234,7 @@ def test_a_gradient_that_user_code_kept_must_keep_its_shape(source):
         last = Passing.apply(last, kept.append)
     second.register_hook(lambda _: setattr(kept[0], "data", dg.zeros(1)))
     with pytest.raises(RuntimeError, match=r"made the gradient float32 of shape \(1,\)"):
-        last.backward(given)
+        dg.autograd.grad(last, x, given, create_graph=create_graph)
 
 
 def test_a_gradient_that_a_hook_changes_in_place_has_one_history():
@@ -247,6 +249,50 @@ def test_a_gradient_that_a_hook_changes_in_place_has_one_history():
 def test_pooling_keeps_a_view_that_was_changed_in_place_in_the_graph(pool):
     view = dg.ones(8, requires_grad=True).clone().view(1, 2, 4).relu_()
     assert dg.autograd.grad(pool(view, 2).sum(), view)[0].sum().item() == 4
+
+
+@pytest.mark.parametrize("dtype", [dg.float32, dg.float64])
+def test_a_leaf_that_gets_its_data_back_during_backward_gets_its_gradient(dtype):
+    w = dg.ones(4, requires_grad=True)
+    y = w * 2
+    w.data = dg.empty(0)
+    y.register_hook(lambda _: setattr(w, "data", dg.ones(4, dtype=dtype)))
+    y.sum().backward()
+    assert (w.grad.tolist(), w.grad.dtype) == ([2] * 4, dtype)
+
+
+def test_a_leaf_that_has_another_shape_by_then_does_not_lose_its_gradient_silently():
+    w = dg.ones(4, requires_grad=True)
+    loss = w.sum()
+    w.data = dg.ones(5)
+    with pytest.raises(RuntimeError, match=r"a leaf of shape \(4,\) has become float32 of shape \(5,\)"):
+        loss.backward()
+
+
+def test_a_function_gets_a_saved_leaf_as_it_was_saved():
+    class Product(dg.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(w)
+            return x @ w
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad @ ctx.saved_tensors[0].T, None
+
+    x, w = dg.ones(2, requires_grad=True), dg.tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True)
+    loss = Product.apply(x, w).sum()
+    w.requires_grad_(False).t_()
+    assert dg.autograd.grad(loss, x)[0].tolist() == [3, 7]
+
+
+@pytest.mark.parametrize("length", [4, 9])
+def test_a_checkpoint_refuses_an_input_of_another_shape(length):
+    w = dg.ones(1, 8, requires_grad=True)
+    loss = checkpoint(lambda: F.max_pool1d(w, 2), use_reentrant=False).sum()
+    w.data = dg.ones(1, length)
+    with pytest.raises(RuntimeError, match="checkpoint: max_pool1d saved other tensors"):
+        loss.backward()
 
 
 def test_a_view_is_let_go_when_its_base_moves_within_one_storage():

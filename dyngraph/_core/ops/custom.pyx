@@ -1,7 +1,7 @@
 """Lets an operation that is written in Python bring its own gradient."""
 
 from ..backend cimport cpu
-from ..buffers cimport filled
+from ..buffers cimport coincide, filled
 from ..dtypes cimport FLOAT32, is_float
 from ..layout cimport Shape, as_tuple, broadcasts_to, vector_shape
 from ..tensor cimport (
@@ -93,8 +93,8 @@ cdef Tensor restored(Node hub, Node held):
     cdef Tensor tensor = alias(held.saved(0))
     if held.ints[0] >= 0:
         return new_tap(hub, held.ints[0]).attach(tensor)
-    leaf = held.first.variable if held.first is not None and held.first.rule == NULL else None
-    if leaf is not None and (<Tensor>leaf).storage is tensor.storage:
+    cdef Tensor leaf = held.first.variable if held.first is not None and held.first.rule == NULL else None
+    if leaf is not None and leaf.storage is tensor.storage and coincide(&leaf.view, &tensor.view):
         return leaf
     tensor.node = held.first
     tensor.tracked = held.first is not None

@@ -2,6 +2,7 @@
 
 cimport cython
 
+from ..layout cimport same_shape
 from ..tensor cimport Gradients, Node, Rule, Tensor
 
 
@@ -24,10 +25,22 @@ cdef list saved_forms(Node node):
     return forms
 
 
+cdef bint agree(Node a, Node b) noexcept:
+    """Whether their results have one form. An input without a gradient has no node, and nothing is sent to it."""
+    return a is None or b is None or (a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.shape, &b.shape))
+
+
+cdef bint is_twin(Node twin, Node node, Forgotten forgotten) except -1:
+    return (
+        twin.rule == forgotten.rule and twin.arity == node.arity and saved_forms(twin) == forgotten.forms
+        and agree(twin, node) and all([agree(twin.input(index), node.input(index)) for index in range(node.arity)])
+    )
+
+
 cdef int recalling_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Forgotten forgotten = <Forgotten?>node.saved_context()
     cdef Node twin = <Node?>forgotten.twin()
-    if twin.rule != forgotten.rule or saved_forms(twin) != forgotten.forms:
+    if not is_twin(twin, node, forgotten):
         raise RuntimeError(
             f"checkpoint: {node.name} saved other tensors when the function ran again; "
             "what it reads must not be changed in place, or replaced, before backward"
