@@ -79,7 +79,7 @@ cdef class Walk(Gradients):
     cdef uint64_t number
     cdef int current_edges
     cdef PyObject* current_storage
-    cdef dict captured  # the targets' gradients by node; None when they go to `.grad`
+    cdef dict captured  # the targets' gradients by `identity`; None when they go to `.grad`
     cdef list callbacks
 
     def __dealloc__(self):
@@ -92,6 +92,8 @@ cdef class Walk(Gradients):
     cdef int find(self, Node node) except -2:
         if node is None:
             return -1
+        if is_superseded(node) and same_result(node, newest(node)):
+            node = newest(node)
         if node.walk != self.number:
             node.walk = self.number
             node.place = self.visits.size()
@@ -126,9 +128,12 @@ cdef class Walk(Gradients):
             node = <Node>self.visits[place].node
             for index in range(node.arity):
                 self.edges.push_back(self.find(node.input(index)))
-        if targets is None:
-            for place in range(<int>self.visits.size()):
-                self.visits[place].target = (<Node>self.visits[place].node).keeps_grad
+        for place in range(<int>self.visits.size()):
+            node = newest(<Node>self.visits[place].node)
+            if targets is None:
+                self.visits[place].target = node.keeps_grad
+            elif node.walk == self.number:
+                self.visits[place].target = self.visits[node.place].target
         return places
 
     cdef void prune(self) noexcept:
@@ -211,13 +216,14 @@ cdef class Walk(Gradients):
         """Show a node's whole gradient to its hooks, and hand it over if it was asked for."""
         if visit.grad == NULL or not (visit.target or visit.passes_on):
             return 0
-        cdef Node node = <Node>visit.node
+        cdef Node node = self.catch_up(visit)
         if node.hooks is not None:
             for hook in list(node.hooks.values()):
                 self.hold(visit, hooked(node, <Tensor>visit.grad, hook))
+            node = self.catch_up(visit)
         if visit.target:
             if self.captured is not None:
-                self.captured[node] = <Tensor>visit.grad
+                self.capture(node, <Tensor>visit.grad)
             else:
                 with depositing:
                     self.deposit(node, visit)
@@ -228,15 +234,28 @@ cdef class Walk(Gradients):
             self.hold(visit, None)
         return 0
 
+    cdef inline Node catch_up(self, Visit* visit):
+        """The visit's node. That of a leaf moves on to the newest, and its gradient takes that form."""
+        cdef Node node = <Node>visit.node
+        while is_superseded(node):
+            node = newest(node)
+            if not same_shape(&node.shape, &(<Node>visit.node).shape):
+                raise RuntimeError(
+                    f"backward: a leaf of shape {as_tuple(&(<Node>visit.node).shape)} has taken the shape "
+                    f"{as_tuple(&node.shape)} since the graph was made, so its gradient does not fit"
+                )
+            self.hold(visit, transferred(<Tensor>visit.grad, node.dtype, node.backend, False))
+            visit.node = <PyObject*>node
+        return node
+
+    cdef int capture(self, Node node, Tensor grad) except -1:
+        earlier = self.captured.get(identity(node))
+        self.captured[identity(node)] = grad if earlier is None else earlier + grad
+        return 0
+
     cdef int deposit(self, Node node, Visit* visit) except -1:
         cdef bint spare = not visit.passes_on and is_spare(visit.grad)
-        cdef Tensor grad = <Tensor>visit.grad
-        if node.spent and node.rule == NULL:
-            node = successor(node)
-            if node is None:
-                return 0
-            grad = transferred(grad, node.dtype, node.backend, False)
-        cdef Tensor kept = node.grad
+        cdef Tensor grad = <Tensor>visit.grad, kept = node.grad
         if self.recording:
             expect_cycles()
         if kept is None:
@@ -317,6 +336,10 @@ cdef inline bint matches(Tensor grad, Node node) noexcept:
     )
 
 
+cdef inline bint same_result(Node a, Node b) noexcept:
+    return a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.shape, &b.shape)
+
+
 cdef inline Tensor check_gradient(Tensor grad, Node node):
     """Hooks, a `Function` and the caller may keep a gradient, and assign to its `.data` at any time."""
     if not matches(grad, node):
@@ -331,17 +354,21 @@ cdef int refuse_gradient(Tensor grad, Node node) except -1:
     )
 
 
-cdef Node successor(Node keeper):
-    """What keeps the gradient now, for a leaf that has had another form since the graph was made. None if nothing."""
-    cdef Tensor leaf = keeper.constants()
-    if leaf is None or not leaf.tracked or leaf.node.rule != NULL:
-        return None
-    if not same_shape(&leaf.node.shape, &keeper.shape):
-        raise RuntimeError(
-            f"backward: a leaf of shape {as_tuple(&keeper.shape)} has become {form(leaf)} since the graph was made, "
-            "so its gradient does not fit"
-        )
-    return leaf.node
+cdef inline bint is_superseded(Node node) noexcept:
+    """Whether this is a leaf's node from before an assignment to `.data` gave the leaf another form."""
+    return node.rule == NULL and node.spent
+
+
+cdef inline Node newest(Node node) noexcept:
+    """A leaf's newest node has its hooks and its `.grad`."""
+    while is_superseded(node):
+        node = node.first
+    return node
+
+
+cdef inline object identity(Node node):
+    """The nodes of one leaf share their reference to it."""
+    return id(node.constants) if node.rule == NULL else node
 
 
 cdef str form(Tensor tensor):
@@ -408,7 +435,7 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
         set_recording(was_recording)
         if casts is not None:
             autocasting.swap_targets(casts)
-    return [walk.captured.get(node) for node in targets] if capture else None
+    return [walk.captured.get(identity(node)) for node in targets] if capture else None
 
 
 def queue_callback(callback):

@@ -408,9 +408,11 @@ cdef int rebind(Tensor tensor, Tensor source) except -1:
     tensor.base, source.base = None, tensor.base
     cdef Node old = tensor.node
     if reformed and old is not None:
-        # Graphs that exist keep the old node, whose shape and dtype they were built for.
+        # Graphs that exist keep the old node, whose shape and dtype they were built for. It leads to the new one.
         keeper.hooks, keeper.later_hooks, keeper.grad = old.hooks, old.later_hooks, old.grad
-        old.grad, old.spent = None, old.spent or old.rule == NULL
+        if old.rule == NULL and old.constants() is tensor:
+            keeper.constants, keeper.keeps_grad = old.constants, old.keeps_grad
+            old.grad, old.first, old.spent = None, keeper, True
         appoint(keeper, tensor)
     return 0
 

@@ -261,12 +261,74 @@ def test_a_leaf_that_gets_its_data_back_during_backward_gets_its_gradient(dtype)
     assert (w.grad.tolist(), w.grad.dtype) == ([2] * 4, dtype)
 
 
-def test_a_leaf_that_has_another_shape_by_then_does_not_lose_its_gradient_silently():
+@pytest.mark.parametrize("named", [False, True])
+def test_a_leaf_that_has_another_shape_by_then_does_not_lose_its_gradient_silently(named):
     w = dg.ones(4, requires_grad=True)
     loss = w.sum()
     w.data = dg.ones(5)
-    with pytest.raises(RuntimeError, match=r"a leaf of shape \(4,\) has become float32 of shape \(5,\)"):
-        loss.backward()
+    with pytest.raises(RuntimeError, match=r"a leaf of shape \(4,\) has taken the shape \(5,\)"):
+        loss.backward(inputs=[w] if named else None)
+
+
+def give_up_and_take_back(w):
+    data, w.data = w.data, dg.empty(0)
+    w.data = data
+
+
+def widen(w):
+    w.data = w.data.double()
+
+
+@pytest.mark.parametrize("change", [give_up_and_take_back, widen])
+def test_a_leaf_that_is_asked_for_gets_its_gradient_from_before_and_after_a_change(change):
+    w = dg.ones(2, requires_grad=True)
+    early = (w * 2).sum()
+    change(w)
+    loss = early + (w * 3).sum()
+    assert dg.autograd.grad(early, w, retain_graph=True)[0].tolist() == [2, 2]
+    assert dg.autograd.grad(loss, w, retain_graph=True)[0].tolist() == [5, 5]
+    loss.backward(inputs=[w])
+    assert (w.grad.tolist(), w.grad.dtype) == ([5, 5], w.dtype)
+
+
+@pytest.mark.parametrize("change", [give_up_and_take_back, widen])
+def test_a_leaf_keeps_its_hooks_and_its_requires_grad_in_step_across_a_change(change):
+    w, seen = dg.ones(2, requires_grad=True), []
+    loss = (w * 2).sum()
+    change(w.requires_grad_(False))
+    w.requires_grad_().register_hook(lambda grad: grad * 5)
+    w.register_post_accumulate_grad_hook(lambda leaf: seen.append(leaf.grad.tolist()))
+    loss.backward()
+    assert seen == [[10, 10]]
+
+
+def test_hooks_see_the_whole_gradient_of_a_leaf_that_got_its_data_back():
+    w, seen = dg.ones(2, requires_grad=True), []
+    w.register_hook(lambda grad: seen.append(grad.tolist()))
+    early = (w * 2).sum()
+    give_up_and_take_back(w)
+    (early + (w * 3).sum()).backward()
+    assert seen == [[5, 5]]
+
+
+def test_assigning_to_a_saved_tensor_leaves_the_gradient_of_its_leaf_alone():
+    class Freeing(dg.autograd.Function):
+        @staticmethod
+        def forward(ctx, w):
+            ctx.save_for_backward(w)
+            return w * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            ctx.saved_tensors[0].data = dg.empty(0)
+            return grad * 2
+
+    w = dg.ones(2, requires_grad=True)
+    w.grad = dg.full((2,), 10.0)
+    loss = Freeing.apply(w).sum()
+    w.data = w.data.clone()
+    loss.backward()
+    assert w.grad.tolist() == [12, 12]
 
 
 def test_a_function_gets_a_saved_leaf_as_it_was_saved():
