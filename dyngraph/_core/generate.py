@@ -32,14 +32,17 @@ def scalar_function(row: Row) -> str:
     return f"template <class T> DG_INLINE {result} {row.name}_({arguments}) {{ return {to_cpp(row.value)}; }}"
 
 
-def loop(header: str, arrays: Iterable[str], scalars: Iterable[str], body: str, constant: str = "") -> str:
+def loop(header: str, arrays: Iterable[str], scalars: Iterable[str], body: str, out: str, constant: str = "") -> str:
     """A loop over `n` elements, in which each array's name stands for its element `i`, or `constant` for its first."""
     setup = [f"const T {name} = T(scalars[{i}]);" for i, name in enumerate(scalars)]
     setup += [f"T* {name}_array = (T*)arrays[{i}];" for i, name in enumerate(arrays)]
     setup += [f"const T {constant} = *{constant}_array;"] if constant else []
     loads = [f"const T {name} = {name}_array[i];" for name in arrays if name != constant]
     hints = ["DG_INDEPENDENT", '_Pragma("GCC unroll 4")'] if constant else ["DG_INDEPENDENT"]
-    lines = [*setup, *hints, "for (int64_t i = 0; i < n; i++) {", *loads, body, "}"]
+    streams = [f"{name}_array" for name in arrays if name != constant] + ([out] if out else [])
+    stretch = [*hints, "for (int64_t i = start; i < end; i++) {", *loads, body, "}"]
+    ahead = [f"fetch_ahead(start, {', '.join(streams)});", "const int64_t end = math::at_most(start + STRETCH, n);"]
+    lines = [*setup, "for (int64_t start = 0; start < n; start += STRETCH) {", *ahead, *stretch, "}"]
     return f"template <class T> void {header} {{\n    " + "\n    ".join(lines) + "\n}"
 
 
@@ -48,16 +51,16 @@ def map_loops(row: Row) -> Iterator[str]:
     result = "unsigned char" if row.kind == Kind.PREDICATE else "T"
     for kernel, (inputs, expression) in enumerate(kernels, row.kernel):
         header = f"map_{kernel}(char* out, const char* const* arrays, const double* scalars, int64_t n)"
-        yield loop(header, inputs, row.params, f"(({result}*)out)[i] = {to_cpp(expression)};")
+        yield loop(header, inputs, row.params, f"(({result}*)out)[i] = {to_cpp(expression)};", f"({result}*)out")
         if kernel in BY_VALUE:
-            yield loop(f"by_value_{header}", inputs, (), f"((T*)out)[i] = {to_cpp(expression)};", inputs[1])
+            yield loop(f"by_value_{header}", inputs, (), f"((T*)out)[i] = {to_cpp(expression)};", "(T*)out", inputs[1])
 
 
 def update_loop(update: Update) -> str:
     header = f"update_{update.kernel}(char* const* arrays, const double* scalars, int64_t n)"
     written = [name for name in update.arrays if name != "g"]
     stores = [f"{name}_array[i] = {to_cpp(value)};" for name, value in zip(written, update.results, strict=True)]
-    return loop(header, update.arrays, update.coefficients, " ".join(stores))
+    return loop(header, update.arrays, update.coefficients, " ".join(stores), "")
 
 
 def table(kind: str, name: str, entries: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """Convolution: the choice of method, and the direct one, whose vector lanes run over output channels."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
 from ..backend cimport SUM, Sliding, View, cpu
@@ -8,7 +8,7 @@ from ..buffers cimport reshaped
 from ..layout cimport Layout, Shape, append_dim, ceil_div, matrix_shape, product, round_up, set_dense, settle, swap_dims
 from ..streams cimport Stream
 from . cimport depthwise, narrow, winograd
-from .loops cimport CHAIN, LOOPS
+from .loops cimport CHAIN, LOOPS, Loops, fitted_loops
 from .memory cimport Scratch, new_scratch
 from .products cimport pack_panels
 from .threads cimport parallel, threads_for
@@ -32,6 +32,10 @@ cdef struct Forward:
     int64_t group_bytes
     Stream pixels  # of the output's first channel
     int64_t channel_step, block_pixels, part_channels
+
+
+cdef inline Loops* loops_for(const View* weight) noexcept:
+    return fitted_loops(weight.dtype, weight.layout.shape.sizes[1], INT64_MAX)
 
 
 cdef void pack_weights(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -152,7 +156,7 @@ cdef int convolve(
     cdef Forward job
     cdef Geometry* g = &job.geometry
     cdef int64_t stack = stack_for(x, out, weight, window)
-    memory.append(lay_out(g, x, &weight.layout.shape, &out.layout.shape, window, 1, False, stack))
+    memory.append(lay_out(g, loops_for(weight), x, &weight.layout.shape, &out.layout.shape, window, 1, False, stack))
     cdef int64_t width = g.loops.itemsize, columns = round_up(g.outputs, g.loops.tile_columns)
     job.weight = dense_weight.data
     job.bias = <char*>NULL if bias == NULL else bias.data
@@ -243,7 +247,7 @@ cdef int convolve_weight_gradient(const View* out, const View* x, const View* gr
     cdef Backward job
     cdef Geometry* g = &job.geometry
     cdef int64_t stack = stack_for(x, grad, out, window)
-    cdef list memory = [lay_out(g, x, &out.layout.shape, &grad.layout.shape, window, 1, False, stack)]
+    cdef list memory = [lay_out(g, loops_for(out), x, &out.layout.shape, &grad.layout.shape, window, 1, False, stack)]
     cdef int64_t width = g.loops.itemsize, columns = round_up(g.outputs, g.loops.vector_lanes)
     # Rows that lie a power of two apart would compete for the cache.
     if columns % 128 == 0:

@@ -6,7 +6,7 @@ from libc.string cimport memset
 from ..backend cimport SUM, cpu
 from ..layout cimport ceil_div, matrix_shape, set_dense
 from ..streams cimport Stream
-from .loops cimport CHAIN, LOOPS
+from .loops cimport CHAIN, Loops, fitted_loops
 from .memory cimport Scratch, new_scratch
 from .products cimport pack_panels, panel_bytes
 from .threads cimport parallel
@@ -16,6 +16,7 @@ from .windows cimport (
 
 cdef enum:
     MIN_GROUPS = 8  # fewer would leave most of the interleaved image empty
+    PANEL_BYTES = 64  # A wider one would reuse nothing more, and its images would leave the cache.
     MAX_CHUNKS = 8  # of the batch, each with a partial gradient
 
 
@@ -39,8 +40,9 @@ cdef Scratch describe(Job* job, const View* images, const View* x, const View* w
     job.images = images.data
     job.sample_step, job.channel_step = images.layout.strides[0], images.layout.strides[1]
     job.pixels = pixel_stream(images)
-    cdef int64_t lanes = LOOPS[x.dtype].tile_columns
-    return lay_out(&job.geometry, x, &weight.layout.shape, &images.layout.shape, window, lanes, True, 1)
+    cdef Loops* loops = fitted_loops(x.dtype, weight.layout.shape.sizes[0], PANEL_BYTES)
+    cdef int64_t lanes = loops.tile_columns
+    return lay_out(&job.geometry, loops, x, &weight.layout.shape, &images.layout.shape, window, lanes, True, 1)
 
 
 cdef inline char* plane_of(const Job* job, int64_t sample, int64_t channel) noexcept nogil:

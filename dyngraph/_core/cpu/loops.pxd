@@ -114,3 +114,5 @@ cdef extern from "cpu/simd/table.h" nogil:
 
 # For each dtype, the loops of the type that it computes in.
 cdef Loops* LOOPS[10]
+
+cdef Loops* fitted_loops(int dtype, int64_t columns, int64_t most_bytes) noexcept

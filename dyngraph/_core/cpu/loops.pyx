@@ -3,6 +3,7 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
 from ..dtypes cimport FLOAT32, FLOAT64, INT64, compute_dtype
+from ..layout cimport ceil_div
 
 import importlib
 import os
@@ -23,7 +24,11 @@ cdef extern from *:
     const bint DG_HAS_AVX2
     const bint DG_HAS_AVX512
 
+cdef enum:
+    MAX_TILE_VECTORS = 4
+
 cdef Loops tables[10]
+cdef Loops narrowed[10][MAX_TILE_VECTORS]  # with panels of one vector, of two, and so on
 
 AVAILABLE = ("portable",) + (("avx2",) if DG_HAS_AVX2 else ()) + (("avx512",) if DG_HAS_AVX512 else ())
 CHOSEN = os.environ.get("DYNGRAPH_ISA") or AVAILABLE[-1]
@@ -42,8 +47,18 @@ cdef int install(str name) except -1:
     return 0
 
 
+cdef Loops* fitted_loops(int dtype, int64_t columns, int64_t most_bytes) noexcept:
+    """The loops with panels that share so many columns evenly. Each call of their tile must keep to one panel."""
+    cdef const Loops* loops = LOOPS[dtype]
+    cdef int64_t panels = ceil_div(max(columns, 1), min(loops.tile_columns, most_bytes // loops.itemsize))
+    return &narrowed[dtype][ceil_div(max(columns, 1), panels * loops.vector_lanes) - 1]
+
+
 # Only the portable module has every loop.
 install("portable")
 install(CHOSEN)
 for dtype in range(FLOAT64 + 1):
     LOOPS[dtype] = &tables[compute_dtype(dtype)]
+    for index in range(MAX_TILE_VECTORS):
+        narrowed[dtype][index] = LOOPS[dtype][0]
+        narrowed[dtype][index].tile_columns = (index + 1) * LOOPS[dtype].vector_lanes

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from ..layout cimport ceil_div
-from .loops cimport Tile
+from .loops cimport LOOPS, Tile
 from .threads cimport parallel
 from .windows cimport Geometry, cost_of, lay_out, padded_image
 
@@ -65,7 +65,7 @@ cdef int convolve(
     """The weight is dense."""
     cdef Job job
     cdef Geometry* g = &job.geometry
-    _tables = lay_out(g, x, &weight.layout.shape, &out.layout.shape, window, 1, True, 1)
+    _tables = lay_out(g, LOOPS[x.dtype], x, &weight.layout.shape, &out.layout.shape, window, 1, True, 1)
     job.out, job.weight = out, weight.data
     job.bias = <char*>NULL if bias == NULL else bias.data
     job.rows = ceil_div(BAND, g.padded[2])

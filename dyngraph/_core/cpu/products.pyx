@@ -31,6 +31,7 @@ cdef struct Product:
     Loops* loops
     Stream a, b  # over the batch
     char* c
+    const char* b_end  # of a contiguous b; else NULL
     const char* bias
     bint accumulate
     int64_t m, n, k
@@ -115,10 +116,10 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
     cdef Tile tile
     cdef int64_t size = loops.itemsize, width = loops.tile_columns, columns = piece.column_end - piece.column
     cdef const char* b = piece.b + (start * job.b_depth + piece.column * job.b_column) * size
-    # Unpacked columns are read in whole vectors, so a ragged last panel is packed in any case.
-    cdef int64_t unpacked = (
-        0 if job.pack_b else columns if columns % loops.vector_lanes == 0 else columns // width * width
-    )
+    # Unpacked columns are read in whole vectors, so a ragged last panel is packed unless more of b lies behind it.
+    cdef int64_t reach = ((depth - 1) * job.b_depth + round_up(columns, loops.vector_lanes)) * size
+    cdef bint readable = columns % loops.vector_lanes == 0 or (job.b_end != NULL and reach <= job.b_end - b)
+    cdef int64_t unpacked = 0 if job.pack_b else columns if readable else columns // width * width
     if unpacked < columns:
         pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
     cdef Matrix a
@@ -216,6 +217,7 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     else:
         job.a_row, job.a_depth = a.layout.strides[a.layout.shape.ndim - 2], a.layout.strides[a.layout.shape.ndim - 1]
         job.b_depth, job.b_column = b.layout.strides[b.layout.shape.ndim - 2], b.layout.strides[b.layout.shape.ndim - 1]
+    job.b_end = b.data + b.layout.count * size if b.layout.contiguous else <char*>NULL
     begin_stream(&job.a, a.data, a.dtype)
     begin_stream(&job.b, b.data, b.dtype)
     for d in range(ndim - 3, -1, -1):
@@ -233,9 +235,14 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
 
     cdef int64_t depth = min(<int64_t>CHAIN, job.k)
     job.pack_b = job.b_column != 1 or (job.m > job.loops.tile_rows and depth * llabs(job.b_depth) * size > IN_CACHE)
-    job.strip_columns = round_up(min(job.n, STRIP_BYTES // (max(depth, 64) * size)), job.loops.tile_columns)
+    # Processors with AVX-512 have twice the second-level cache, and most have a slow third level.
+    cdef bint server = job.loops.vector_lanes * size == 64
+    cdef int64_t strip_bytes = 2 * STRIP_BYTES if server else STRIP_BYTES
+    job.strip_columns = round_up(min(job.n, strip_bytes // (max(depth, 64) * size)), job.loops.tile_columns)
+    job.block_columns = job.strip_columns
     # Many rows pay for a block of several strips, against which each part of a is read or packed only once.
-    job.block_columns = job.strip_columns * (min(4, ceil_div(job.n, job.strip_columns)) if job.m > 2 * ROW_BLOCK else 1)
+    if job.m > 2 * ROW_BLOCK and not server:
+        job.block_columns *= min(4, ceil_div(job.n, job.strip_columns))
     if job.a_depth == 1:
         # Rows that lie whole pages apart compete for one set of the cache.
         job.pack_a = job.a_row * size % 4096 == 0 and job.block_columns >= 512

@@ -39,8 +39,8 @@ cdef struct Gathered:
 
 
 cdef Scratch lay_out(
-    Geometry* g, const View* x, const Shape* weight, const Shape* result, const Sliding* window, int64_t lanes,
-    bint copies, int64_t stack,
+    Geometry* g, Loops* loops, const View* x, const Shape* weight, const Shape* result, const Sliding* window,
+    int64_t lanes, bint copies, int64_t stack,
 )
 cdef const char* padded_image(const Geometry* g, int64_t image, char* buffer) noexcept nogil
 cdef void multiply_gathered(const Geometry* g, const Gathered* job) noexcept nogil

@@ -7,7 +7,7 @@ every stride, dilation and number of axes, and the weight's gradient is the same
 from ..layout cimport product, round_up
 from ..streams cimport add_outer_dim, begin_stream
 from .blocks cimport address, left_in_row
-from .loops cimport CHAIN, LOOPS, Tile
+from .loops cimport CHAIN, Tile
 from .memory cimport new_scratch
 
 
@@ -23,8 +23,8 @@ cdef int64_t* enumerate_offsets(int64_t* offsets, int64_t count, const int64_t* 
 
 
 cdef Scratch lay_out(
-    Geometry* g, const View* x, const Shape* weight, const Shape* result, const Sliding* window, int64_t lanes,
-    bint copies, int64_t stack,
+    Geometry* g, Loops* loops, const View* x, const Shape* weight, const Shape* result, const Sliding* window,
+    int64_t lanes, bint copies, int64_t stack,
 ):
     """Fill in the geometry, and return the memory of its tables. `copies` pads even an image that needs none."""
     cdef int64_t pixel_steps[3]
@@ -32,7 +32,7 @@ cdef Scratch lay_out(
     cdef int64_t channel, plane = lanes
     cdef double volume = 1
     cdef int axis
-    g.loops = LOOPS[x.dtype]
+    g.loops = loops
     g.x = x.data
     g.lanes, g.stack = lanes, stack
     g.batch = x.layout.shape.sizes[0]

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from ..dtypes cimport FLOAT32
 from ..layout cimport ceil_div, round_up
-from .loops cimport LOOPS, Loops, Transform
+from .loops cimport Loops, Transform, fitted_loops
 from .memory cimport Scratch, new_scratch
 from .products cimport Matrix, Panels, multiply_packed, pack_panels
 from .threads cimport Task, parallel, threads_for
@@ -28,6 +28,7 @@ cdef enum Kind:
 
 cdef enum:
     MIN_CHANNELS = 16
+    PANEL_BYTES = 128  # 36 panels of filters have to stay in the cache
     SLAB_TILES = 256  # The weight's gradient is summed slab by slab, so changing this changes results.
     MAX_RUNS = 8  # So does this.
     BLOCK_TILES = 48  # that go through the products together
@@ -76,7 +77,7 @@ cdef bint suits(const View* output, const View* weight, const Sliding* window) n
 
 
 cdef void describe(Job* job, const View* output, const View* x, const Sliding* window) noexcept:
-    job.loops = LOOPS[<int>FLOAT32]
+    job.loops = fitted_loops(FLOAT32, output.layout.shape.sizes[1], PANEL_BYTES)
     job.x, job.output = <float*>x.data, <float*>output.data
     job.inputs, job.outputs = x.layout.shape.sizes[1], output.layout.shape.sizes[1]
     job.height, job.width = x.layout.shape.sizes[3], x.layout.shape.sizes[4]

@@ -23,7 +23,9 @@ DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* 
     Vector<T> sums[ROWS][VECTORS];
     DG_UNROLL
     for (int i = 0; i < ROWS; i++) {
-        __builtin_prefetch(c + i * tile->c_step + VECTORS * WIDTH - 1, 1);
+        DG_UNROLL
+        for (int last = VECTORS * WIDTH - 1; last >= 0; last -= 64 / sizeof(T))
+            __builtin_prefetch(c + i * tile->c_step + last, 1);
         DG_UNROLL
         for (int v = 0; v < VECTORS; v++) sums[i][v] = Vector<T>{};
     }
@@ -92,11 +94,11 @@ __attribute__((noinline)) void multiply_panels(const Tile* tile, const Place& at
 // Picks the smallest tile that covers the rows and columns.
 template <class T, Access ACCESS, int ROWS = TILE_ROWS, int VECTORS = TILE_VECTORS>
 DG_INLINE void multiply_any_tile(const Tile* tile, const Place& at) {
-    if constexpr (ROWS > 1 && VECTORS == TILE_VECTORS)
-        if (at.rows < ROWS) return multiply_any_tile<T, ACCESS, ROWS - 1, VECTORS>(tile, at);
-    if constexpr (VECTORS > 1)
+    if constexpr (VECTORS > 1 && ROWS == (VECTORS == TILE_VECTORS ? TILE_ROWS : NARROW_ROWS))
         if (at.columns * sizeof(T) <= (VECTORS - 1) * VECTOR_BYTES)
-            return multiply_any_tile<T, ACCESS, ROWS, VECTORS - 1>(tile, at);
+            return multiply_any_tile<T, ACCESS, NARROW_ROWS, VECTORS - 1>(tile, at);
+    if constexpr (ROWS > 1)
+        if (at.rows < ROWS) return multiply_any_tile<T, ACCESS, ROWS - 1, VECTORS>(tile, at);
     multiply_panels<T, ACCESS, ROWS, VECTORS>(tile, at);
 }
 
@@ -104,11 +106,12 @@ template <class T, Access ACCESS>
 void multiply_rows(const Tile* tile) {
     constexpr int WIDTH = VECTOR_BYTES / sizeof(T), PANEL = TILE_VECTORS * WIDTH;
     const int64_t wide = math::at_most(tile->columns, (tile->columns + WIDTH - 1) / PANEL * PANEL);
+    const int64_t height = wide ? TILE_ROWS : NARROW_ROWS;
     Place at;
     for (at.row = 0; at.row < tile->rows; at.row += at.rows) {
         // The last two tiles share their rows evenly, since a low tile waits for its own sums.
         const int64_t left = tile->rows - at.row;
-        at.rows = left <= TILE_ROWS ? left : left < 2 * TILE_ROWS ? (left + 1) / 2 : TILE_ROWS;
+        at.rows = left <= height ? left : left < 2 * height ? (left + 1) / 2 : height;
         for (at.start = 0; at.start == 0 || at.start < tile->depth; at.start += DG_CHAIN) {
             at.depth = math::at_most<int64_t>(tile->depth - at.start, DG_CHAIN);
             for (at.column = 0; at.column < tile->columns; at.column += at.columns) {

@@ -18,14 +18,15 @@
 
 namespace {
 
+// A tile of fewer than TILE_VECTORS has NARROW_ROWS.
 #if defined(__AVX512F__)
-constexpr int VECTOR_BYTES = 64, TILE_ROWS = 8, TILE_VECTORS = 3;
+constexpr int VECTOR_BYTES = 64, TILE_ROWS = 6, TILE_VECTORS = 4, NARROW_ROWS = 8;
 #elif defined(__AVX2__)
-constexpr int VECTOR_BYTES = 32, TILE_ROWS = 6, TILE_VECTORS = 2;
+constexpr int VECTOR_BYTES = 32, TILE_ROWS = 6, TILE_VECTORS = 2, NARROW_ROWS = 6;
 #elif defined(__aarch64__)
-constexpr int VECTOR_BYTES = 16, TILE_ROWS = 6, TILE_VECTORS = 4;
+constexpr int VECTOR_BYTES = 16, TILE_ROWS = 6, TILE_VECTORS = 4, NARROW_ROWS = 6;
 #else
-constexpr int VECTOR_BYTES = 16, TILE_ROWS = 4, TILE_VECTORS = 2;
+constexpr int VECTOR_BYTES = 16, TILE_ROWS = 4, TILE_VECTORS = 2, NARROW_ROWS = 4;
 #endif
 
 template <class T, int BYTES>
@@ -50,6 +51,19 @@ DG_INLINE void store(T* address, V vector) {
 template <class T>
 DG_INLINE void prefetch(const T* address, int64_t count) {
     for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(address + i, 0, 2);
+}
+
+// Pointwise loops go a stretch at a time, and first ask for a later one of each array. That pays on the server
+// processors that have AVX-512, whose own prefetching leaves them waiting. Elsewhere, a loop is one stretch.
+constexpr bool FETCHES_AHEAD = VECTOR_BYTES == 64;
+constexpr int64_t STRETCH = FETCHES_AHEAD ? 64 : int64_t(1) << 62;
+
+template <class... T>
+DG_INLINE void fetch_ahead(int64_t start, const T*... arrays) {
+    if constexpr (FETCHES_AHEAD) {
+        DG_UNROLL
+        for (int i = 0; i < STRETCH; i += 16) (__builtin_prefetch(arrays + start + 8 * STRETCH + i), ...);
+    }
 }
 
 // Subtracting zero keeps the sign of a zero, so it compiles to a plain broadcast.
