@@ -16,7 +16,7 @@ from .ops.copying cimport cast, duplicate, transferred
 from .ops.reductions cimport sum_to
 from .tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, expect_cycles, needs_grad, new_like, protect, references,
-    refuse_devices, set_recording,
+    refuse_devices, same_result, set_recording,
 )
 
 import os
@@ -334,10 +334,6 @@ cdef inline bint matches(Tensor grad, Node node) noexcept:
         grad.view.dtype == node.dtype and grad.view.backend == node.backend
         and same_shape(&grad.view.layout.shape, &node.shape)
     )
-
-
-cdef inline bint same_result(Node a, Node b) noexcept:
-    return a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.shape, &b.shape)
 
 
 cdef inline Tensor check_gradient(Tensor grad, Node node):

@@ -3,7 +3,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from .backend cimport Backend, View
-from .layout cimport MAX_DIMS, Shape
+from .layout cimport MAX_DIMS, Shape, same_shape
 
 cdef extern from "Python.h":
     Py_ssize_t references "Py_REFCNT"(PyObject*)
@@ -67,7 +67,7 @@ cdef class Node:
     cdef Tensor saved_first, saved_second, saved_third, saved_result
     cdef object context  # anything else that the rule reads, and that users cannot change
     cdef object constants  # like `context`, but small, so it outlives backward
-    cdef bint spent  # backward has freed what it saved or, for a leaf, its tensor has taken another form and node
+    cdef bint spent  # backward has freed what it saved or, for a leaf, `first` has taken its place
     cdef bint keeps_grad
     cdef Tensor grad
     cdef dict hooks
@@ -148,6 +148,10 @@ cdef inline Node node_of(str name, Rule rule, Tensor input):
     cdef Node node = new_node(name, rule)
     node.connect(input)
     return node
+
+
+cdef inline bint same_result(Node a, Node b) noexcept:
+    return a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.shape, &b.shape)
 
 
 cdef inline Tensor as_operand(str op, object value):

@@ -117,8 +117,9 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
     cdef int64_t size = loops.itemsize, width = loops.tile_columns, columns = piece.column_end - piece.column
     cdef const char* b = piece.b + (start * job.b_depth + piece.column * job.b_column) * size
     # Unpacked columns are read in whole vectors, so a ragged last panel is packed unless more of b lies behind it.
-    cdef int64_t reach = ((depth - 1) * job.b_depth + round_up(columns, loops.vector_lanes)) * size
-    cdef bint readable = columns % loops.vector_lanes == 0 or (job.b_end != NULL and reach <= job.b_end - b)
+    cdef int64_t excess = -columns & (loops.vector_lanes - 1)
+    cdef int64_t reach = ((depth - 1) * job.b_depth + columns + excess) * size
+    cdef bint readable = excess == 0 or (job.b_end != NULL and reach <= job.b_end - b)
     cdef int64_t unpacked = 0 if job.pack_b else columns if readable else columns // width * width
     if unpacked < columns:
         pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
@@ -160,21 +161,26 @@ cdef void multiply_by_tiles(const Product* job, Piece piece, char* scratch) noex
 
 cdef void multiply_pieces(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Product* job = <Product*>data
-    cdef int64_t unit, matrix, down = ceil_div(job.m, job.part_rows), across = ceil_div(job.n, job.part_columns)
+    cdef int64_t down = ceil_div(job.m, job.part_rows), across = ceil_div(job.n, job.part_columns)
+    cdef int64_t matrix = begin // (down * across)
     cdef Piece piece
-    for unit in range(begin, end):
-        matrix = unit // (down * across)
+    # The pieces are counted off, because divisions would cost more than a tiny product.
+    piece.row, piece.column = begin // across % down * job.part_rows, begin % across * job.part_columns
+    for _ in range(begin, end):
         piece.a = address(&job.a, matrix)
         piece.b = address(&job.b, matrix)
         piece.c = job.c + matrix * job.m * job.n * job.loops.itemsize
-        piece.row = unit // across % down * job.part_rows
         piece.row_end = min(job.m, piece.row + job.part_rows)
-        piece.column = unit % across * job.part_columns
         piece.column_end = min(job.n, piece.column + job.part_columns)
         if job.method == TILES:
             multiply_by_tiles(job, piece, scratch)
         else:
             multiply_few_rows(job, piece)
+        piece.column = piece.column_end
+        if piece.column == job.n:
+            piece.row, piece.column = piece.row_end, 0
+        if piece.row == job.m:
+            matrix, piece.row = matrix + 1, 0
 
 
 cdef void cut_into_parts(Product* job, int64_t parts) noexcept:

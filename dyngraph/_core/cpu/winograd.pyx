@@ -100,10 +100,13 @@ cdef inline void aim(
     Transform* transform, int side, float* pixels, int64_t rows, int64_t columns, int64_t step, int64_t top,
     int64_t left, float* outside,
 ) noexcept nogil:
-    """Point at a square of (rows, columns) pixels that lie `step` apart."""
+    """Point at a square of (rows, columns) pixels that lie `step` apart, and repeat it while it is wholly inside."""
     cdef int64_t row, column
     cdef bint inside
     cdef char** point = &transform.points[0]
+    transform.repeats, transform.points_step = 1, 4 * step
+    if 0 <= top <= rows - side and 0 <= left <= columns - side:
+        transform.repeats += (columns - side - left) // 4
     for row in range(top, top + side):
         for column in range(left, left + side):
             inside = 0 <= row < rows and 0 <= column < columns
@@ -111,17 +114,16 @@ cdef inline void aim(
             point += 1
 
 
-cdef inline Transform new_transform(int64_t lanes, int64_t step) noexcept nogil:
+cdef inline Transform new_transform(int64_t lanes, int64_t step, int64_t coefficients_step) noexcept nogil:
     cdef Transform transform
-    transform.lanes, transform.step = lanes, step
+    transform.lanes, transform.step, transform.coefficients_step = lanes, step, coefficients_step
     transform.bias = NULL
-    transform.repeats, transform.points_step, transform.coefficients_step = 1, 0, 0
     return transform
 
 
 cdef void transform_input(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Job* job = <Job*>data
-    cdef Transform transform = new_transform(job.inputs, job.slab_step)
+    cdef Transform transform = new_transform(job.inputs, job.slab_step, job.tile_step)
     cdef float* zeros = <float*>scratch
     cdef float* pixels = zeros + job.tile_step
     cdef int64_t band, tile, plane = job.height * job.width
@@ -135,10 +137,12 @@ cdef void transform_input(void* data, int64_t begin, int64_t end, char* scratch)
             <char*>pixels, job.tile_step, 1, <char*>(job.x + sample * job.inputs * plane + first * job.width), 1, plane,
             rows * job.width, job.inputs,
         )
-        for tile in range(job.across):
+        tile = 0
+        while tile < job.across:
             aim(&transform, 6, pixels, rows, job.width, job.tile_step, top - first, 4 * tile - job.left, zeros)
             transform.coefficients = <char*>(job.slab + (band * job.across + tile) * job.tile_step)
             job.loops.transform[<int>IMAGE](&transform)
+            tile += transform.repeats
 
 
 cdef bint move_band(
@@ -146,8 +150,9 @@ cdef bint move_band(
     Kind kind,
 ) noexcept nogil:
     """Write one panel of a band's OUTPUT, or read its OUTPUT_GRADIENT. Says whether what was written is finite."""
-    cdef Transform transform = new_transform(job.lanes, step)
-    cdef int64_t tile, plane = job.output_height * job.output_width, channels = min(job.lanes, job.outputs - channel)
+    cdef Transform transform = new_transform(job.lanes, step, job.lanes)
+    cdef int64_t tile = 0, plane = job.output_height * job.output_width
+    cdef int64_t channels = min(job.lanes, job.outputs - channel)
     cdef int64_t sample = (job.first_band + band) // job.down, top = (job.first_band + band) % job.down * 4
     cdef int64_t rows = min(4, job.output_height - top), count = rows * job.output_width
     cdef char* output = <char*>(job.output + (sample * job.outputs + channel) * plane + top * job.output_width)
@@ -156,10 +161,11 @@ cdef bint move_band(
     if kind == OUTPUT_GRADIENT:
         pack_panels(job.loops, <char*>pixels, output, 1, plane, count, channels)
         memset(outside, 0, 4 * job.lanes)
-    for tile in range(job.across):
+    while tile < job.across:
         aim(&transform, 4, pixels, rows, job.output_width, job.lanes, 0, 4 * tile, outside)
         transform.coefficients = <char*>(coefficients + tile * job.lanes)
         job.loops.transform[<int>kind](&transform)
+        tile += transform.repeats
     if kind == OUTPUT:
         job.loops.copy_matrix(output, plane, 1, <char*>pixels, 1, job.lanes, channels, count)
     return kind != OUTPUT or job.loops.all_finite(<char*>pixels, count * job.lanes)
@@ -169,12 +175,12 @@ cdef void move_filters(
     const Job* job, float* filters, int64_t input_step, int64_t tap_step, float* coefficients, int64_t step,
     int64_t inputs, Kind kind,
 ) noexcept nogil:
-    cdef Transform transform = new_transform(job.lanes, step)
+    cdef Transform transform = new_transform(job.lanes, step, job.lanes)
     cdef int tap
     for tap in range(9):
         transform.points[tap] = <char*>(filters + tap * tap_step)
     transform.coefficients = <char*>coefficients
-    transform.repeats, transform.points_step, transform.coefficients_step = inputs, input_step, job.lanes
+    transform.repeats, transform.points_step = inputs, input_step
     job.loops.transform[<int>kind](&transform)
 
 

@@ -2,8 +2,7 @@
 
 cimport cython
 
-from ..layout cimport same_shape
-from ..tensor cimport Gradients, Node, Rule, Tensor
+from ..tensor cimport Gradients, Node, Rule, Tensor, same_result
 
 
 @cython.final
@@ -26,8 +25,8 @@ cdef list saved_forms(Node node):
 
 
 cdef bint agree(Node a, Node b) noexcept:
-    """Whether their results have one form. An input without a gradient has no node, and nothing is sent to it."""
-    return a is None or b is None or (a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.shape, &b.shape))
+    """An input without a gradient has no node, and nothing is sent to it."""
+    return a is None or b is None or same_result(a, b)
 
 
 cdef bint is_twin(Node twin, Node node, Forgotten forgotten) except -1:

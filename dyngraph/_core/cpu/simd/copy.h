@@ -46,12 +46,29 @@ void install_casts(Loops* loops) {
     ((loops->load[dtype] = cast_loop<T, Elements>, loops->store[dtype++] = cast_loop<Elements, T>), ...);
 }
 
-// Transposes a square whose side is 32 bytes.
-template <class T>
+template <class T, int SIDE = 32 / sizeof(T)>
 DG_INLINE void transpose_square(T* out, int64_t out_step, const T* source, int64_t source_step) {
-    constexpr int SIDE = 32 / sizeof(T);
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4 && SIDE == 16) {
+        // Four rounds, each of which interleaves the upper rows with the lower ones.
+        const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+        __m512 r[5][16];
+        DG_UNROLL
+        for (int i = 0; i < 16; i++) r[0][i] = load(source + i * source_step);
+        DG_UNROLL
+        for (int round = 0; round < 4; round++) {
+            DG_UNROLL
+            for (int i = 0; i < 16; i++)
+                r[round + 1][i] = _mm512_permutex2var_ps(r[round][i / 2], i % 2 ? high : low, r[round][8 + i / 2]);
+        }
+        DG_UNROLL
+        for (int i = 0; i < 16; i++) store(out + i * out_step, r[4][i]);
+        return;
+    }
+#endif
 #if defined(__AVX2__)
-    if constexpr (sizeof(T) == 4) {
+    if constexpr (sizeof(T) == 4 && SIDE == 8) {
         // Loading the two halves from different rows leaves only in-lane shuffles to do.
         DG_UNROLL
         for (int half = 0; half < 8; half += 4) {
@@ -73,6 +90,19 @@ DG_INLINE void transpose_square(T* out, int64_t out_step, const T* source, int64
         for (int j = 0; j < SIDE; j++) out[i * out_step + j] = source[j * source_step + i];
 }
 
+// The squares at the edges step back to fit, and copy some elements twice.
+template <int SIDE, class T>
+DG_INLINE void transpose(T* out, int64_t out_step, const T* source, int64_t source_step, int64_t rows,
+                         int64_t columns) {
+    for (int64_t next_i = 0; next_i < rows; next_i += SIDE) {
+        int64_t i = math::at_most(next_i, rows - SIDE);
+        for (int64_t next_j = 0; next_j < columns; next_j += SIDE) {
+            int64_t j = math::at_most(next_j, columns - SIDE);
+            transpose_square<T, SIDE>(out + i * out_step + j, out_step, source + j * source_step + i, source_step);
+        }
+    }
+}
+
 // A run too short to be worth a call of memcpy. The last vector may overlap the one before it.
 template <int BYTES, class T>
 DG_INLINE void copy_run(T* out, const T* source, int64_t n) {
@@ -88,20 +118,19 @@ DG_INLINE void copy_run(T* out, const T* source, int64_t n) {
 template <class T>
 void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* source, int64_t row, int64_t column,
                  int64_t rows, int64_t columns) {
-    constexpr int SIDE = 32 / sizeof(T);
+    constexpr int SIDE = 32 / sizeof(T), WIDE = VECTOR_BYTES == 64 && sizeof(T) == 4 ? 16 : SIDE;
     T* to = (T*)out;
     const T* from = (const T*)source;
     if (out_column == 1 && column == 1) {
-        for (int64_t i = 0; i < rows; i++) copy_run<VECTOR_BYTES>(to + i * out_row, from + i * row, columns);
-    } else if (out_column == 1 && row == 1 && rows >= SIDE && columns >= SIDE) {
-        // The squares at the edges step back to fit, and copy some elements twice.
-        for (int64_t next_i = 0; next_i < rows; next_i += SIDE) {
-            int64_t i = math::at_most(next_i, rows - SIDE);
-            for (int64_t next_j = 0; next_j < columns; next_j += SIDE) {
-                int64_t j = math::at_most(next_j, columns - SIDE);
-                transpose_square(to + i * out_row + j, out_row, from + j * column + i, column);
-            }
+        for (int64_t i = 0; i < rows; i++) {
+            // Packing takes short runs from rows that lie far apart.
+            if (FETCHES_AHEAD && row >= 128 && columns <= 512) prefetch(from + (i + 16) * row, columns);
+            copy_run<VECTOR_BYTES>(to + i * out_row, from + i * row, columns);
         }
+    } else if (out_column == 1 && row == 1 && rows >= WIDE && columns >= WIDE) {
+        transpose<WIDE>(to, out_row, from, column, rows, columns);
+    } else if (out_column == 1 && row == 1 && rows >= SIDE && columns >= SIDE) {
+        transpose<SIDE>(to, out_row, from, column, rows, columns);
     } else if (columns < 4 && rows > columns) {
         for (int64_t j = 0; j < columns; j++)
             for (int64_t i = 0; i < rows; i++) to[i * out_row + j * out_column] = from[i * row + j * column];

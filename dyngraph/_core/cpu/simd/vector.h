@@ -53,9 +53,9 @@ DG_INLINE void prefetch(const T* address, int64_t count) {
     for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(address + i, 0, 2);
 }
 
-// Pointwise loops go a stretch at a time, and first ask for a later one of each array. That pays on the server
-// processors that have AVX-512, whose own prefetching leaves them waiting. Elsewhere, a loop is one stretch.
+// On the server processors that have AVX-512, even a stream is left waiting for memory.
 constexpr bool FETCHES_AHEAD = VECTOR_BYTES == 64;
+// There, pointwise loops go a stretch at a time, and first ask for a later one. Elsewhere, a loop is one stretch.
 constexpr int64_t STRETCH = FETCHES_AHEAD ? 64 : int64_t(1) << 62;
 
 template <class... T>
