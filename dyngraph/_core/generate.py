@@ -38,11 +38,11 @@ def loop(header: str, arrays: Iterable[str], scalars: Iterable[str], body: str, 
     setup += [f"T* {name}_array = (T*)arrays[{i}];" for i, name in enumerate(arrays)]
     setup += [f"const T {constant} = *{constant}_array;"] if constant else []
     loads = [f"const T {name} = {name}_array[i];" for name in arrays if name != constant]
-    hints = ["DG_INDEPENDENT", '_Pragma("GCC unroll 4")'] if constant else ["DG_INDEPENDENT"]
     streams = [f"{name}_array" for name in arrays if name != constant] + ([out] if out else [])
-    stretch = [*hints, "for (int64_t i = start; i < end; i++) {", *loads, body, "}"]
-    ahead = [f"fetch_ahead(start, {', '.join(streams)});", "const int64_t end = math::at_most(start + STRETCH, n);"]
-    lines = [*setup, "for (int64_t start = 0; start < n; start += STRETCH) {", *ahead, *stretch, "}"]
+    element = ["{", *loads, body, "}"]
+    stretches = ["int64_t start = 0;", f"DG_EACH_IN_STRETCHES(i, start, n, {', '.join(streams)})", *element]
+    hints = ["DG_INDEPENDENT", '_Pragma("GCC unroll 4")'] if constant else ["DG_INDEPENDENT"]
+    lines = [*setup, *stretches, *hints, "for (int64_t i = start; i < n; i++)", *element]
     return f"template <class T> void {header} {{\n    " + "\n    ".join(lines) + "\n}"
 
 

@@ -55,16 +55,19 @@ DG_INLINE void prefetch(const T* address, int64_t count) {
 
 // On the server processors that have AVX-512, even a stream is left waiting for memory.
 constexpr bool FETCHES_AHEAD = VECTOR_BYTES == 64;
-// There, pointwise loops go a stretch at a time, and first ask for a later one. Elsewhere, a loop is one stretch.
-constexpr int64_t STRETCH = FETCHES_AHEAD ? 64 : int64_t(1) << 62;
+constexpr int STRETCH = 64;
 
 template <class... T>
 DG_INLINE void fetch_ahead(int64_t start, const T*... arrays) {
-    if constexpr (FETCHES_AHEAD) {
-        DG_UNROLL
-        for (int i = 0; i < STRETCH; i += 16) (__builtin_prefetch(arrays + start + 8 * STRETCH + i), ...);
-    }
+    DG_UNROLL
+    for (int i = 0; i < STRETCH; i += 16) (__builtin_prefetch(arrays + start + 8 * STRETCH + i), ...);
 }
+
+// There, this loops over whole stretches, and before each asks for a later one of the arrays. It leaves `start` at the
+// elements that remain, which elsewhere are all.
+#define DG_EACH_IN_STRETCHES(i, start, n, ...) \
+    for (; FETCHES_AHEAD && start + STRETCH <= n && (fetch_ahead(start, __VA_ARGS__), true); start += STRETCH) \
+        DG_INDEPENDENT for (int64_t i = start; i != start + STRETCH; i++)
 
 // Subtracting zero keeps the sign of a zero, so it compiles to a plain broadcast.
 template <class T>
