@@ -5,11 +5,11 @@ cdef extern from *:
     """
     #include <string.h>
     #if defined(__AVX512F__)
-    enum { LANES = 16, CHAINS = 24 };
+    enum { LANES = 16, CHAINS = 12 };
     #elif defined(__AVX__)
     enum { LANES = 8, CHAINS = 12 };
     #elif defined(__aarch64__)
-    enum { LANES = 4, CHAINS = 24 };
+    enum { LANES = 4, CHAINS = 16 };
     #else
     enum { LANES = 4, CHAINS = 12 };
     #endif
@@ -18,12 +18,12 @@ cdef extern from *:
     static volatile float half = 0.5f;
     static volatile lanes sink;
 
-    /* Enough independent chains to hide the latency, and few enough to stay in registers. */
+    /* Enough independent chains to hide the latency, and at most the 16 that GCC keeps in registers. */
     static void run_chains(long repeats) {
         lanes sums[CHAINS], factor = (lanes){0} + half;
         for (int i = 0; i < CHAINS; i++) sums[i] = factor * (float)i;
         while (repeats--) {
-            _Pragma("GCC unroll 24")
+            _Pragma("GCC unroll 16")
             for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + factor;
         }
         for (int i = 0; i < CHAINS; i++) sink = sums[i];
