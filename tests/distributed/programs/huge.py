@@ -13,11 +13,11 @@ def check_more_than_two_gigabytes(rank, size):
         x[places] = marks
     dist.broadcast(x, 0)
     assert x[places].tolist() == marks.tolist()
-    x += rank
+    x.numpy()[:] += rank
     dist.all_reduce(x)
-    assert x[places].tolist() == (2 * marks + 1).tolist() and int(x.min()) == 1
+    assert x[places].tolist() == (2 * marks + 1).tolist() and x.numpy().min() == 1
     if rank == 0:
         dist.send(x, 1)
     else:
         dist.recv(x.zero_(), 0)
-    assert x[places].tolist() == (2 * marks + 1).tolist() and int(x.min()) == 1
+    assert x[places].tolist() == (2 * marks + 1).tolist() and x.numpy().min() == 1
