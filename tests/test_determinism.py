@@ -91,9 +91,11 @@ def reference():
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
 @pytest.mark.parametrize("isa", dg.config()["available_isas"])
+@pytest.mark.slow
 def test_training_gives_the_same_bytes(isa, threads, reference):
     assert train(isa, threads) == reference
 
 
+@pytest.mark.slow
 def test_another_seed_gives_other_bytes(reference):
     assert train(BEST, 1, seed=1) != reference

@@ -592,6 +592,7 @@ NUMBERS = st.integers(0, 2**24)
 
 
 @pytest.mark.parametrize("batch", range(0, COUNT, BATCH))
+@pytest.mark.slow
 def test_a_random_program_has_pytorchs_values_and_first_and_second_gradients(batch):
     @seed(f"{SEED} {batch}")
     @settings(

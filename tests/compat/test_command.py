@@ -62,6 +62,7 @@ def test_import_paths_lead_to_dyngraph(tmp_path):
     passes(tmp_path, program)
 
 
+@pytest.mark.slow
 def test_a_missing_name_fails_on_use_and_is_denied_to_probes(tmp_path):
     program = """
         import pytest, torch, torch.onnx, torchvision.models
@@ -84,6 +85,7 @@ def test_a_missing_name_fails_on_use_and_is_denied_to_probes(tmp_path):
     passes(tmp_path, program)
 
 
+@pytest.mark.slow
 def test_hints_change_nothing(tmp_path):
     program = """
         import torch, torch.backends.cudnn as cudnn
@@ -105,6 +107,7 @@ def test_hints_change_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.slow
 def test_children_get_dyngraph_too(tmp_path, method):
     program = f"""
         import multiprocessing

@@ -29,6 +29,7 @@ ASK = """
         ({"CUDA_VISIBLE_DEVICES": ""}, "no CUDA device", "CUDA_VISIBLE_DEVICES"),
     ],
 )
+@pytest.mark.slow
 def test_a_missing_driver_or_device_is_named(python, variables, missing, advice):
     lines = python(ASK, PYTHONPATH=EMULATOR, **variables).splitlines()
     assert len(lines) == 4 and all(missing in line and advice in line for line in lines)
@@ -44,6 +45,7 @@ def test_a_missing_or_broken_cupy_is_named(python, tmp_path, error, missing):
     assert len(lines) == 4 and all(missing in line and "'cuda12' or 'cuda13'" in line for line in lines)
 
 
+@pytest.mark.slow
 def test_a_missing_nvrtc_is_named(python):
     without = """
     from cupy.cuda import nvrtc
@@ -57,6 +59,7 @@ def test_a_missing_nvrtc_is_named(python):
     assert len(lines) == 4 and all("no NVRTC (no libnvrtc.so)" in line and "'cuda13'" in line for line in lines)
 
 
+@pytest.mark.slow
 def test_the_real_cupy_without_a_device_gives_a_reason(real_cupy, python):
     lines = python(ASK, CUDA_VISIBLE_DEVICES="").splitlines()
     assert len(lines) == 4 and all("driver is missing" in line or "no CUDA device" in line for line in lines)

@@ -61,6 +61,7 @@ def test_the_digits_are_learned_by_default(run, tmp_path):
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_idx_files_are_learned_gzipped_or_not(run, data, device):
     assert run("--data", data, "--epochs", 12, "--device", device, "--plot", "a.svg") == "test accuracy 1.0000"
     assert b"<svg" in (data / "a.svg").read_bytes()
@@ -156,6 +157,7 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(run, data):
         run(*options)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_before_there_were_ranks_is_continued(run, data, example, monkeypatch):
     def save_as_then(self, path):
         if len(self.losses) == 3:

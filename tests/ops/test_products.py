@@ -28,6 +28,7 @@ def random_equation(random):
     return ", ".join(terms) + (f" -> {output}" if random.rand() < 0.7 else ""), shapes
 
 
+@pytest.mark.slow
 def test_random_equations_give_what_pytorch_gives():
     torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
     random = np.random.RandomState(0)

@@ -144,6 +144,7 @@ def random_index(random, shape):
     return tuple(key)
 
 
+@pytest.mark.slow
 def test_random_mixed_indices_read_and_write_as_in_pytorch():
     torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
     random, values = np.random.RandomState(0), np.arange(120.0).reshape(2, 3, 4, 5)

@@ -118,6 +118,7 @@ def test_values_dtypes_and_gradients_are_pytorchs(torch, row, device):
 
 
 @each_row()
+@pytest.mark.slow
 def test_empty_0d_and_broadcast_inputs_give_what_pytorch_gives(torch, row, device):
     usual = [each.shape for each in row.inputs]
     variants = [[()] * len(usual)]

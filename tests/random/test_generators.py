@@ -44,6 +44,7 @@ def test_seed_without_an_argument_returns_a_fresh_seed():
     assert draw(seeded(first)) == numbers
 
 
+@pytest.mark.slow
 def test_an_unseeded_process_has_a_seed_of_its_own():
     command = [sys.executable, "-c", "import dyngraph; print(dyngraph.initial_seed())"]
     assert subprocess.check_output(command) != subprocess.check_output(command)

@@ -137,6 +137,7 @@ def test_resumed_training_ends_on_the_same_bits(device, tmp_path):
     assert train(device, 6, resume_from=tmp_path / "half.ckpt") == train(device, 6) != halfway
 
 
+@pytest.mark.slow
 def test_thread_count_changes_no_bit():
     def digest(threads):
         return subprocess.run(

@@ -82,6 +82,7 @@ def assert_refused(read, stream):
 
 
 @pytest.mark.parametrize("kind", SMALL_FILES)
+@pytest.mark.slow
 def test_every_flipped_bit_and_byte_is_an_error_that_names_the_file(kind):
     make, read = SMALL_FILES[kind]
     intact = make()
@@ -93,6 +94,7 @@ def test_every_flipped_bit_and_byte_is_an_error_that_names_the_file(kind):
             assert_refused(read, named(damaged))
 
 
+@pytest.mark.slow
 def test_no_value_of_any_byte_of_the_marker_makes_the_file_foreign():
     intact = snapshot_of({"w": dg.arange(3.0)})
     for position in range(intact.index(b"data_checksums")):

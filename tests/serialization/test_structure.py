@@ -140,6 +140,7 @@ def test_a_long_list_does_not_count_against_the_header(monkeypatch):
         dg.save([dg.ones(1) for _ in range(100)], io.BytesIO())
 
 
+@pytest.mark.slow
 def test_the_same_object_gives_the_same_bytes_in_every_process():
     script = (
         "import sys, dyngraph as dg\n"

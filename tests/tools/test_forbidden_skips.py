@@ -28,12 +28,14 @@ def run_without_torch(directory, sources, *options):
     return result.returncode, result.stdout.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_oracle_tests_skip_by_default(tmp_path):
     status, summary = run_without_torch(tmp_path, NEED_TORCH | OTHERS)
     assert status == pytest.ExitCode.OK
     assert summary.startswith("1 passed, 5 skipped, 1 xfailed in")
 
 
+@pytest.mark.slow
 def test_requiring_torch_fails_every_skip_for_lack_of_it_and_no_other(tmp_path):
     status, summary = run_without_torch(tmp_path, NEED_TORCH | OTHERS, "--require-torch")
     assert status == pytest.ExitCode.TESTS_FAILED
