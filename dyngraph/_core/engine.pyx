@@ -15,8 +15,8 @@ from .ops cimport autocasting
 from .ops.copying cimport cast, duplicate, transferred
 from .ops.reductions cimport sum_to
 from .tensor cimport (
-    Gradients, Node, Scope, Tensor, as_operand, expect_cycles, needs_grad, new_like, protect, references,
-    refuse_devices, same_result, set_recording,
+    Gradients, Node, Scope, Tensor, as_operand, describes, expect_cycles, needs_grad, new_like, protect,
+    references, refuse_devices, set_recording,
 )
 
 import os
@@ -92,8 +92,6 @@ cdef class Walk(Gradients):
     cdef int find(self, Node node) except -2:
         if node is None:
             return -1
-        if is_superseded(node) and same_result(node, newest(node)):
-            node = newest(node)
         if node.walk != self.number:
             node.walk = self.number
             node.place = self.visits.size()
@@ -129,7 +127,7 @@ cdef class Walk(Gradients):
             for index in range(node.arity):
                 self.edges.push_back(self.find(node.input(index)))
         for place in range(<int>self.visits.size()):
-            node = newest(<Node>self.visits[place].node)
+            node = current(<Node>self.visits[place].node)
             if targets is None:
                 self.visits[place].target = node.keeps_grad
             elif node.walk == self.number:
@@ -216,11 +214,11 @@ cdef class Walk(Gradients):
         """Show a node's whole gradient to its hooks, and hand it over if it was asked for."""
         if visit.grad == NULL or not (visit.target or visit.passes_on):
             return 0
-        cdef Node node = self.catch_up(visit)
+        cdef Node node = current(<Node>visit.node)
         if node.hooks is not None:
             for hook in list(node.hooks.values()):
-                self.hold(visit, hooked(node, <Tensor>visit.grad, hook))
-            node = self.catch_up(visit)
+                self.hold(visit, hooked(<Node>visit.node, <Tensor>visit.grad, hook))
+            node = current(<Node>visit.node)
         if visit.target:
             if self.captured is not None:
                 self.capture(node, <Tensor>visit.grad)
@@ -234,37 +232,35 @@ cdef class Walk(Gradients):
             self.hold(visit, None)
         return 0
 
-    cdef inline Node catch_up(self, Visit* visit):
-        """The visit's node. That of a leaf moves on to the newest, and its gradient takes that form."""
-        cdef Node node = <Node>visit.node
-        while is_superseded(node):
-            node = newest(node)
-            if not same_shape(&node.shape, &(<Node>visit.node).shape):
-                raise RuntimeError(
-                    f"backward: a leaf of shape {as_tuple(&(<Node>visit.node).shape)} has taken the shape "
-                    f"{as_tuple(&node.shape)} since the graph was made, so its gradient does not fit"
-                )
-            self.hold(visit, transferred(<Tensor>visit.grad, node.dtype, node.backend, False))
-            visit.node = <PyObject*>node
-        return node
-
     cdef int capture(self, Node node, Tensor grad) except -1:
         earlier = self.captured.get(identity(node))
-        self.captured[identity(node)] = grad if earlier is None else earlier + grad
+        if earlier is not None:
+            if earlier.shape != grad.shape:
+                raise RuntimeError(f"grad: an input was used as {form(earlier)} and as {form(grad)}, in one graph")
+            grad = earlier + grad.to(earlier)
+        self.captured[identity(node)] = grad
         return 0
 
-    cdef int deposit(self, Node node, Visit* visit) except -1:
+    cdef int deposit(self, Node keeper, Visit* visit) except -1:
+        cdef Node node = <Node>visit.node
+        # The gradient follows a leaf to another dtype or device, unless the `.grad` has stayed behind.
+        if keeper is not node and same_shape(&keeper.shape, &node.shape):
+            if keeper.grad is None or not matches(keeper.grad, node):
+                node = keeper
+                self.hold(visit, transferred(<Tensor>visit.grad, node.dtype, node.backend, False))
         cdef bint spare = not visit.passes_on and is_spare(visit.grad)
-        cdef Tensor grad = <Tensor>visit.grad, kept = node.grad
+        cdef Tensor grad = <Tensor>visit.grad, kept = keeper.grad
         if self.recording:
             expect_cycles()
         if kept is None:
-            node.grad = check_gradient(grad if spare else grad.clone(), node)
+            keeper.grad = check_gradient(grad if spare else grad.clone(), node)
         else:
-            self.add_to_kept(node, kept, grad)
+            total = self.added_to_kept(node, kept, grad)
+            if total is not kept:
+                keeper.grad = total
         return 0
 
-    cdef int add_to_kept(self, Node node, Tensor kept, Tensor grad) except -1:
+    cdef Tensor added_to_kept(self, Node node, Tensor kept, Tensor grad):
         cdef Scope scope
         protect(&scope, kept, grad, None)
         check_gradient(grad, node)
@@ -273,13 +269,12 @@ cdef class Walk(Gradients):
                 f"backward: a .grad that is {form(kept)} no longer fits its tensor, which is {form(grad)}"
             )
         if self.recording or kept.tracked:
-            node.grad = kept + grad
-        else:
-            check_writable("backward", kept)
-            grad = apart_from(grad, kept)
-            add_into(&kept.view, &kept.view, &grad.view)
-            mark_changed("backward", kept)
-        return 0
+            return kept + grad
+        check_writable("backward", kept)
+        grad = apart_from(grad, kept)
+        add_into(&kept.view, &kept.view, &grad.view)
+        mark_changed("backward", kept)
+        return kept
 
     cdef int accumulate(self, Visit* visit, Tensor grad) except -1:
         cdef bint spare
@@ -330,10 +325,7 @@ cdef class Walk(Gradients):
 
 
 cdef inline bint matches(Tensor grad, Node node) noexcept:
-    return (
-        grad.view.dtype == node.dtype and grad.view.backend == node.backend
-        and same_shape(&grad.view.layout.shape, &node.shape)
-    )
+    return describes(node, &grad.view)
 
 
 cdef inline Tensor check_gradient(Tensor grad, Node node):
@@ -350,16 +342,12 @@ cdef int refuse_gradient(Tensor grad, Node node) except -1:
     )
 
 
-cdef inline bint is_superseded(Node node) noexcept:
-    """Whether this is a leaf's node from before an assignment to `.data` gave the leaf another form."""
-    return node.rule == NULL and node.spent
-
-
-cdef inline Node newest(Node node) noexcept:
-    """A leaf's newest node has its hooks and its `.grad`."""
-    while is_superseded(node):
-        node = node.first
-    return node
+cdef inline Node current(Node node):
+    """What has the hooks and the `.grad`. That is another node if a leaf's `.data` has changed its form since."""
+    if node.rule != NULL or not node.spent:
+        return node
+    cdef Tensor leaf = node.constants()
+    return node if leaf is None or leaf.node is None or leaf.node.rule != NULL else leaf.node
 
 
 cdef inline object identity(Node node):

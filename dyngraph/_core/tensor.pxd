@@ -62,12 +62,12 @@ cdef class Node:
     cdef str name
     cdef uint64_t number
     cdef int arity
-    cdef Node first, second, third  # None where an input needs no gradient
+    cdef Node first, second, third  # None where an input needs no gradient; a leaf's `first` is its former node
     cdef list rest
     cdef Tensor saved_first, saved_second, saved_third, saved_result
     cdef object context  # anything else that the rule reads, and that users cannot change
     cdef object constants  # like `context`, but small, so it outlives backward
-    cdef bint spent  # backward has freed what it saved or, for a leaf, `first` has taken its place
+    cdef bint spent  # backward has freed what it saved or, for a leaf, its tensor has taken another form and node
     cdef bint keeps_grad
     cdef Tensor grad
     cdef dict hooks
@@ -150,8 +150,8 @@ cdef inline Node node_of(str name, Rule rule, Tensor input):
     return node
 
 
-cdef inline bint same_result(Node a, Node b) noexcept:
-    return a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.shape, &b.shape)
+cdef inline bint describes(Node node, const View* view) noexcept:
+    return node.dtype == view.dtype and node.backend == view.backend and same_shape(&node.shape, &view.layout.shape)
 
 
 cdef inline Tensor as_operand(str op, object value):

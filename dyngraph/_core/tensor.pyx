@@ -406,14 +406,21 @@ cdef int rebind(Tensor tensor, Tensor source) except -1:
     tensor.view = source.view
     tensor.storage, source.storage = source.storage, tensor.storage
     tensor.base, source.base = None, tensor.base
-    cdef Node old = tensor.node
-    if reformed and old is not None:
-        # Graphs that exist keep the old node, whose shape and dtype they were built for. It leads to the new one.
-        keeper.hooks, keeper.later_hooks, keeper.grad = old.hooks, old.later_hooks, old.grad
-        if old.rule == NULL and old.constants() is tensor:
-            keeper.constants, keeper.keeps_grad = old.constants, old.keeps_grad
-            old.grad, old.first, old.spent = None, keeper, True
-        appoint(keeper, tensor)
+    cdef Node old = tensor.node, former
+    if not reformed or old is None:
+        return 0
+    # Graphs that exist keep the old node, whose shape and dtype they were built for.
+    if old.rule == NULL and old.constants() is tensor:
+        # A leaf that gets its data back gets its node back too, so that its gradient arrives in one piece.
+        former, old.first = old.first, None
+        if former is not None and describes(former, &tensor.view):
+            keeper = former
+        keeper.first, keeper.constants, keeper.keeps_grad = old, old.constants, old.keeps_grad
+        keeper.spent, old.spent = False, True
+    keeper.hooks, keeper.later_hooks, keeper.grad = old.hooks, old.later_hooks, old.grad
+    if keeper.first is old:
+        old.grad = None
+    appoint(keeper, tensor)
     return 0
 
 

@@ -262,12 +262,32 @@ def test_a_leaf_that_gets_its_data_back_during_backward_gets_its_gradient(dtype)
 
 
 @pytest.mark.parametrize("named", [False, True])
-def test_a_leaf_that_has_another_shape_by_then_does_not_lose_its_gradient_silently(named):
+def test_a_leaf_that_has_another_shape_by_then_gets_the_gradient_of_its_graph(named):
     w = dg.ones(4, requires_grad=True)
     loss = w.sum()
     w.data = dg.ones(5)
-    with pytest.raises(RuntimeError, match=r"a leaf of shape \(4,\) has taken the shape \(5,\)"):
-        loss.backward(inputs=[w] if named else None)
+    loss.backward(inputs=[w] if named else None)
+    assert w.grad.tolist() == [1] * 4
+
+
+def test_the_gradients_of_two_shapes_of_a_leaf_do_not_add_up():
+    w = dg.ones(1, requires_grad=True)
+    early = w.sum()
+    w.data = dg.ones(5)
+    with pytest.raises(RuntimeError, match="grad: an input was used as float32 of shape"):
+        dg.autograd.grad(early + w.sum(), w, retain_graph=True)
+    with pytest.raises(RuntimeError, match="no longer fits its tensor"):
+        (early + w.sum()).backward()
+
+
+@pytest.mark.parametrize("data", [dg.empty(0), dg.ones(2, dtype=dg.float64)])
+def test_a_gradient_that_stayed_behind_is_added_to(data):
+    w = dg.ones(2, requires_grad=True)
+    w.grad = dg.ones(2)
+    loss = (w * 2).sum()
+    w.data = data
+    loss.backward()
+    assert (w.grad.tolist(), w.grad.dtype) == ([3, 3], dg.float32)
 
 
 def give_up_and_take_back(w):
@@ -309,6 +329,42 @@ def test_hooks_see_the_whole_gradient_of_a_leaf_that_got_its_data_back():
     give_up_and_take_back(w)
     (early + (w * 3).sum()).backward()
     assert seen == [[5, 5]]
+
+
+def test_hooks_see_the_whole_gradient_of_a_leaf_that_gets_its_data_back_during_backward():
+    w, seen = dg.ones(2, requires_grad=True), []
+    w.register_post_accumulate_grad_hook(lambda leaf: seen.append(leaf.grad.tolist()))
+    early = w * 2
+    give_up_and_take_back(w)
+    y = early + w * 3
+    data, w.data = w.data, dg.empty(0)
+    y.register_hook(lambda _: setattr(w, "data", data))
+    y.sum().backward()
+    assert seen == [[5, 5]]
+
+
+def test_a_leafs_own_hook_may_give_its_data_back_or_take_it_away():
+    w = dg.ones(2, requires_grad=True)
+    loss = (w * 2).sum()
+    data, w.data = w.data, dg.empty(0)
+    w.register_hook(lambda _: setattr(w, "data", data))
+    loss.backward(retain_graph=True)
+    assert w.grad.tolist() == [2, 2]
+    w.register_hook(lambda _: setattr(w, "data", dg.empty(0)))
+    assert dg.autograd.grad(loss, w)[0].tolist() == [2, 2]
+
+
+def test_an_old_graph_does_not_keep_the_later_nodes_of_a_leaf():
+    def count_nodes():
+        gc.collect()
+        return sum(type(each) is type(loss.grad_fn) for each in gc.get_objects())
+
+    w = dg.ones(2, requires_grad=True)
+    loss = w.sum()
+    before = count_nodes()
+    for length in range(100):
+        w.data = dg.empty(length)
+    assert count_nodes() <= before + 2
 
 
 def test_assigning_to_a_saved_tensor_leaves_the_gradient_of_its_leaf_alone():

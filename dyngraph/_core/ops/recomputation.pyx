@@ -2,7 +2,8 @@
 
 cimport cython
 
-from ..tensor cimport Gradients, Node, Rule, Tensor, same_result
+from ..layout cimport same_shape
+from ..tensor cimport Gradients, Node, Rule, Tensor
 
 
 @cython.final
@@ -25,8 +26,8 @@ cdef list saved_forms(Node node):
 
 
 cdef bint agree(Node a, Node b) noexcept:
-    """An input without a gradient has no node, and nothing is sent to it."""
-    return a is None or b is None or same_result(a, b)
+    """Whether their results have one form. An input without a gradient has no node, and nothing is sent to it."""
+    return a is None or b is None or (a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.shape, &b.shape))
 
 
 cdef bint is_twin(Node twin, Node node, Forgotten forgotten) except -1:
