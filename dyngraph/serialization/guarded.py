@@ -9,7 +9,7 @@ from typing import Any
 
 from .._core.tensor import Tensor
 from .allowlist import allowed
-from .limits import Allowance, check_nesting
+from .limits import IMMUTABLE, Allowance, check_nesting
 from .streams import Source
 
 # Bytes that a copy may take for each member of a container, and so the allowance for each byte of the pickle.
@@ -80,7 +80,10 @@ class GuardedUnpickler(pickle._Unpickler):
         elif isinstance(value, tuple | list | dict):
             self.allowance.spend(SLOT * len(value))
             if not isinstance(value, tuple):
-                self.allowance.visit(each[0] if type(each) is list and each else each for each in value)
+                # Most members hold nothing, and a look at their type is the quickest way past them.
+                kinds = {kind for kind in set(map(type, value)) if issubclass(kind, (list, *IMMUTABLE))}
+                holders = [each for each in value if type(each) in kinds] if kinds else []
+                self.allowance.visit(each[0] if type(each) is list and each else each for each in holders)
 
     def may_change(self, target: object) -> bool:
         """Whether the pickle may set attributes on it. Classes and functions belong to the whole program."""
