@@ -16,6 +16,7 @@ from .loss import *
 from .module import Module as Module
 from .normalization import *
 from .padding import *
+from .parameter_containers import *
 from .patches import *
 from .pooling import *
 from .rnn import *

@@ -1,4 +1,4 @@
-"""Modules that hold other modules, or parameters, in a list or a dictionary."""
+"""Modules that hold other modules in a list or a dictionary."""
 
 import itertools
 import operator
@@ -6,11 +6,19 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, Self
 
 from ..._core.tensor import Tensor
-from ..parameter import Parameter
 from .members import Members
 from .module import Module
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+__all__ = ["ModuleDict", "ModuleList", "Sequential"]
+
+
+def __getattr__(name: str) -> Any:
+    """Pickled models, and programs for PyTorch, look for the containers of parameters here."""
+    if name not in ("ParameterDict", "ParameterList"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import parameter_containers
+
+    return getattr(parameter_containers, name)
 
 
 class _Container(Module):
@@ -28,25 +36,6 @@ class _Container(Module):
 
     def __len__(self) -> int:
         return len(self._held)
-
-
-class _OfParameters(_Container):
-    @property
-    def _held(self) -> Members:
-        return self._parameters
-
-    def _hold(self, name: str, value: Any) -> None:
-        self.register_parameter(name, self._accepted(name, value))
-
-    def _accepted(self, name: str, value: Any) -> Any:
-        plain = isinstance(value, Tensor) and not isinstance(value, Parameter)
-        return Parameter(value) if plain else self._checked_member(name, value, Parameter)
-
-    def extra_repr(self) -> str:
-        return "\n".join(
-            f"({name}): {None if value is None else f'{value.dtype.name} of shape {tuple(value.shape)}'}"
-            for name, value in self._held.items()
-        )
 
 
 class _List(_Container):
@@ -212,17 +201,6 @@ class ModuleList(_List):
         return lines
 
 
-class ParameterList(_OfParameters, _List):
-    """A list whose parameters are registered. Plain tensors become parameters."""
-
-    def __init__(self, values: Iterable[Tensor | None] | None = None) -> None:
-        super().__init__()
-        self.extend(() if values is None else values)
-
-    def _like(self, items: list[tuple[str, Any]]) -> "ParameterList":
-        return ParameterList(value for _, value in items)
-
-
 class ModuleDict(_Dict):
     """An ordered dictionary whose modules are registered. They are also its attributes."""
 
@@ -235,35 +213,3 @@ class ModuleDict(_Dict):
         if key not in self._module_names:
             raise KeyError(key)
         return self.__dict__[key]
-
-
-class ParameterDict(_OfParameters, _Dict):
-    """An ordered dictionary whose parameters are registered. Plain tensors become parameters."""
-
-    def __init__(self, parameters: Any = None) -> None:
-        super().__init__()
-        self.update(() if parameters is None else parameters)
-
-    def get(self, key: str, default: Any = None) -> Any:
-        """The parameter of that name, or the default."""
-        return self._held.get(key, default)
-
-    def setdefault(self, key: str, default: Any = None) -> Any:
-        """The parameter of that name, which is `default` if there was none."""
-        if key not in self:
-            self[key] = default
-        return self[key]
-
-    def popitem(self) -> tuple[str, Any]:
-        """Remove the newest parameter, and return it with its name."""
-        if not len(self):
-            raise KeyError("popitem: the ParameterDict is empty")
-        key = next(reversed(self))
-        return key, self.pop(key)
-
-    def copy(self) -> "ParameterDict":
-        """Another dictionary of the same parameters."""
-        return ParameterDict(self.items())
-
-    def __reversed__(self) -> Iterator[str]:
-        return reversed(self._held)
