@@ -5,11 +5,12 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import ContextDecorator
-from typing import Any, Self
+from typing import Any
 
 from .. import cuda
 from .._core.dtypes import DType, as_dtype
 from .._core.ops.autocasting import autocast_dtype, set_autocast
+from .._core.ops.switches import Switch
 from .._core.tensor import Tensor
 
 # Programs name these in branches for other machines. No tensor of ours is there.
@@ -20,8 +21,6 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         # What an autocast without a dtype uses.
         self.dtypes = dict.fromkeys(("cuda", *ABSENT), as_dtype("float16")) | {"cpu": as_dtype("bfloat16")}
-        # What each open block will restore. Kept here, so that one object can be entered twice, or by two threads.
-        self.outer: list[tuple[DType, DType | None]] = []
 
 
 _thread = _Thread()
@@ -76,7 +75,7 @@ def set_autocast_dtype(device_type: str, dtype: DType | str) -> None:
         set_autocast(kind, wanted)
 
 
-class autocast(ContextDecorator):
+class autocast(Switch, ContextDecorator):
     """A block or function in which products run in `dtype` on one type of device, and fragile operations in float32.
 
     It holds for this thread, and blocks nest. float64 and integer tensors, in-place operations and backward passes are
@@ -98,14 +97,14 @@ class autocast(ContextDecorator):
             warnings.warn(f"autocast: {self.fast_dtype.name} is not one of {choices}, so it is disabled", stacklevel=2)
             self._enabled = False
 
-    def __enter__(self) -> Self:
-        active = set_autocast(self.device, self.fast_dtype if self._enabled else None)
-        _thread.outer.append((_thread.dtypes[self.device], active))
-        _thread.dtypes[self.device] = self.fast_dtype
-        return self
+    def _save(self) -> tuple[DType, DType | None]:
+        return _thread.dtypes[self.device], autocast_dtype(self.device)
 
-    def __exit__(self, *error: object) -> None:
-        _thread.dtypes[self.device], active = _thread.outer.pop()
+    def _apply(self, saved: object) -> None:
+        self._restore((self.fast_dtype, self.fast_dtype if self._enabled else None))
+
+    def _restore(self, saved: tuple[DType, DType | None]) -> None:
+        _thread.dtypes[self.device], active = saved
         set_autocast(self.device, active)
 
 

@@ -119,6 +119,7 @@ class Detector:
 
     def switch(self, enabled: bool, check_nan: bool) -> None:
         if enabled and not self.enabled:
+            self.enabled = True
             watchers.add(self)
         elif self.enabled and not enabled:
             watchers.remove(self)

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._core.ops.switches import Switch
+
 if TYPE_CHECKING:
     from .anomaly_detector import Detector
 
@@ -36,7 +38,7 @@ def _set(block: object, mode: _Mode | None) -> None:
     """Open a block or change its mode. None ends it."""
     with _lock:
         if mode is None:
-            del _modes[block]
+            _modes.pop(block, None)
         else:
             _modes[block] = mode
         _detector().switch(*_current())
@@ -52,7 +54,7 @@ def is_anomaly_check_nan_enabled() -> bool:
     return _current().check_nan
 
 
-class detect_anomaly:
+class detect_anomaly(Switch):
     """Inside this block or decorated function, an operation that makes a NaN raises an error with the user's line.
 
     Any error in backward also gets the line of its forward operation; with `check_nan=False` that is all.
@@ -63,18 +65,18 @@ class detect_anomaly:
 
     def _choose(self, enabled: bool, check_nan: bool) -> None:
         self._mode = _Mode(enabled, check_nan)
-        self._blocks: list[object] = []
         for flag in self._mode:
             if not isinstance(flag, bool):
                 raise TypeError(f"{type(self).__name__}: expected True or False, got {flag!r}")
 
-    def __enter__(self) -> None:
-        block = object()
-        _set(block, self._mode)
-        self._blocks.append(block)
+    def _save(self) -> object:
+        return object()
 
-    def __exit__(self, *details: object) -> None:
-        _set(self._blocks.pop(), None)
+    def _apply(self, block: object) -> None:
+        _set(block, self._mode)
+
+    def _restore(self, block: object) -> None:
+        _set(block, None)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
@@ -100,9 +102,9 @@ class set_detect_anomaly(detect_anomaly):
             for block in self._before_call.keys() & _modes.keys():
                 _set(block, self._before_call.pop(block))
 
-    def __enter__(self) -> None:
+    def _save(self) -> object:
         self._undo_call()
-        super().__enter__()
+        return super()._save()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         self._undo_call()

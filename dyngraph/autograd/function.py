@@ -8,9 +8,9 @@ from typing import Any
 
 from .._core.ops.custom import record_function
 from .._core.ops.factories import zeros
-from .._core.tensor import Tensor, is_grad_enabled, set_grad_mode
+from .._core.ops.switches import NOT_RECORDING
+from .._core.tensor import Tensor, is_grad_enabled
 from . import watchers
-from .grad_mode import no_grad
 
 
 class FunctionCtx:
@@ -89,16 +89,13 @@ class Function:
         inputs = (*args, *kwargs.values())
         ctx = FunctionCtx(tuple([isinstance(each, Tensor) and each.requires_grad for each in inputs]))
         forward = _watched(cls, "apply", cls.forward) if watchers.active else cls.forward
-        recording = set_grad_mode(False)
-        try:
+        with NOT_RECORDING:
             if setup_context is None:
                 result = forward(ctx, *args, **kwargs)
             else:
                 result = forward(*args, **kwargs)
                 setup_context(ctx, inputs, result)
-        finally:
-            set_grad_mode(recording)
-        if not (recording and any(ctx.needs_input_grad)):
+        if not (is_grad_enabled() and any(ctx.needs_input_grad)):
             return result
         outputs = _record(cls, ctx, inputs, list(result) if isinstance(result, tuple) else [result])
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
@@ -190,7 +187,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(backward)
     def guarded(ctx: FunctionCtx, *gradients: Tensor) -> Any:
-        with no_grad():
+        with NOT_RECORDING:
             answer = backward(ctx, *gradients)
         if not is_grad_enabled():
             return answer

@@ -2,45 +2,27 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Generator
 from typing import Any, Self
 
-from .._core.tensor import set_grad_mode
+from .._core.ops.switches import GradMode, ImmediateGradMode
 
 
-class _GradMode:
+class _GradMode(GradMode):
     """A context manager and a decorator. One instance may be nested, and used by several threads."""
-
-    def __init__(self, mode: bool) -> None:
-        if not isinstance(mode, bool):
-            raise TypeError(f"{type(self).__name__}: expected True or False, got {mode!r}")
-        self._enabled = mode
-        self._previous: dict[int, list[bool]] = {}
-
-    def __enter__(self) -> None:
-        self._previous.setdefault(threading.get_ident(), []).append(set_grad_mode(self._enabled))
-
-    def __exit__(self, *details: object) -> None:
-        thread = threading.get_ident()
-        set_grad_mode(self._previous[thread].pop())
-        if not self._previous[thread]:
-            del self._previous[thread]
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if not callable(function):
             raise TypeError(f"{type(self).__name__}: expected a function to decorate, got {function!r}")
-        enabled = self._enabled
+        mode = GradMode(self._enabled)
 
         def call(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            previous = set_grad_mode(enabled)
-            try:
+            with mode:
                 return step(*args, **kwargs)
-            finally:
-                set_grad_mode(previous)
 
         def plain(*args: Any, **kwargs: Any) -> Any:
-            return call(function, *args, **kwargs)
+            with mode:
+                return function(*args, **kwargs)
 
         def generating(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             """The mode holds while the generator runs, and not while it waits."""
@@ -82,21 +64,8 @@ class enable_grad(_FixedMode):
     ENABLED = True
 
 
-class set_grad_enabled(_GradMode):
+class set_grad_enabled(ImmediateGradMode, _GradMode):
     """Set the mode: from now on if simply called, or inside a `with` block or a decorated function."""
-
-    def __init__(self, mode: bool) -> None:
-        super().__init__(mode)
-        self._before_call: bool | None = set_grad_mode(mode)
-
-    def _undo_call(self) -> None:
-        if self._before_call is not None:
-            set_grad_mode(self._before_call)
-            self._before_call = None
-
-    def __enter__(self) -> None:
-        self._undo_call()
-        super().__enter__()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         self._undo_call()

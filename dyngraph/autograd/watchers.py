@@ -1,13 +1,13 @@
 """Lets several tools watch kernels, gradient rules and calls at once. With none, the core runs no Python for them."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import ParamSpec, Protocol, TypeVar, cast
 
 from .._core.cuda.launching import device_ids, device_index, opened_devices
 from .._core.engine import watch_rules
+from .._core.ops.switches import Setting
 from .._core.tensor import Node, Tensor
 from .._core.watching import watch_kernels
 
@@ -46,22 +46,19 @@ def add(watcher: Watcher, innermost: bool = False) -> None:
 
 
 def remove(watcher: Watcher) -> None:
-    """End a watch, in any order."""
-    active.remove(watcher)
+    """End a watch, in any order. A second call finishes what Ctrl-C cut short."""
+    if watcher in active:
+        active.remove(watcher)
     if not active:
         watch_rules(None)
-        while _devices:
-            watch_kernels(_devices.pop(), None)
+        for device in tuple(_devices):
+            watch_kernels(device, None)
+        _devices.clear()
 
 
-@contextmanager
-def unwatched() -> Iterator[None]:
-    """For a watcher's own computations."""
-    before, _threads_own.unwatched = _threads_own.unwatched, True
-    try:
-        yield
-    finally:
-        _threads_own.unwatched = before
+def unwatched() -> Setting:
+    """A block for a watcher's own computations."""
+    return Setting(lambda: _threads_own.unwatched, partial(setattr, _threads_own, "unwatched"), True)
 
 
 def watched(name: str, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -78,8 +75,8 @@ def watched(name: str, function: Callable[_Arguments, _Result]) -> Callable[_Arg
 
 def _watch(device: str) -> None:
     if device not in _devices:
-        watch_kernels(device, _kernel)
         _devices.add(device)
+        watch_kernels(device, _kernel)
 
 
 def _watch_opened_devices() -> None:

@@ -9,6 +9,7 @@ from .._core.cuda.availability import require_driver
 from .._core.cuda.launching import device_ids, device_index, opened_devices
 from .._core.cuda.products import settings
 from .._core.ops.factories import DeviceLike
+from .._core.ops.switches import Setting
 
 
 class DeviceProperties(NamedTuple):
@@ -49,15 +50,9 @@ def set_device(device: DeviceLike) -> None:
     require_driver("set_device").set_device(index)
 
 
-@contextlib.contextmanager
-def device(device: DeviceLike) -> Iterator[None]:
+def device(device: DeviceLike) -> Setting:
     """Make a device the current one inside a `with` block."""
-    previous = current_device()
-    set_device(device)
-    try:
-        yield
-    finally:
-        set_device(previous)
+    return Setting(current_device, set_device, device)
 
 
 def get_device_properties(device: DeviceLike = None) -> DeviceProperties:

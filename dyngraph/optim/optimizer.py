@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 
 from .._core.backend import OutOfMemoryError
 from .._core.ops.creation import tensor
-from .._core.tensor import Tensor, set_grad_mode
+from .._core.ops.switches import RECORDING
+from .._core.tensor import Tensor
 from .hooks import Hookable
 from .hooks import register_optimizer_step_post_hook as register_optimizer_step_post_hook
 from .hooks import register_optimizer_step_pre_hook as register_optimizer_step_pre_hook
@@ -32,11 +33,8 @@ class StepCount(int):
 
 def evaluate(closure: Closure) -> Any:
     """Call a closure with recording on."""
-    previous = set_grad_mode(True)
-    try:
+    with RECORDING:
         return closure()
-    finally:
-        set_grad_mode(previous)
 
 
 def exported(state: Any) -> Any:

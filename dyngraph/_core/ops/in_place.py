@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..tensor import Tensor, method, set_grad_mode
+from ..tensor import Tensor, method
 from .history import adopt_layout
+from .switches import RECORDING
 
 
 def _install(function: Callable[..., Tensor], in_place: Callable[..., Tensor], note: str = "") -> None:
@@ -42,11 +43,8 @@ def _reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         if self.requires_grad and self.is_leaf:
             raise RuntimeError(f"{name}_: a leaf that requires a gradient cannot change its shape; use {name}")
         # Even under no_grad a tensor's history must end in the shape that it has.
-        recording = set_grad_mode(True)
-        try:
+        with RECORDING:
             view = function(self, *args, **kwargs)
-        finally:
-            set_grad_mode(recording)
         if view is not self:
             adopt_layout(f"{name}_", self, view)
         return self

@@ -1,12 +1,11 @@
 """How the layers' functions read, check and combine their arguments."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ..._core.ops.autocasting import set_autocast
 from ..._core.ops.pointwise import chain
+from ..._core.ops.precision import WithoutAutocast
 from ..._core.tensor import Tensor
 
 PerAxis: TypeAlias = int | Sequence[int]
@@ -29,11 +28,6 @@ def broadcasts_to(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
     return len(shape) <= len(full) and all(a in (1, b) for a, b in zip(shape[::-1], full[::-1], strict=False))
 
 
-@contextmanager
-def full_precision(like: Tensor) -> Iterator[None]:
+def full_precision(like: Tensor) -> WithoutAutocast:
     """Autocast has had its say on the operands, and stays out of the parts."""
-    before = set_autocast(like.device.type, None)
-    try:
-        yield
-    finally:
-        set_autocast(like.device.type, before)
+    return WithoutAutocast(like.device.type)
