@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from .._core.ops.joining import stack
 from .._core.tensor import Tensor
-from .transforms.functional import to_pil_image
+from .transforms.functional import convert_image_dtype, to_pil_image
 
 __all__ = ["make_grid", "save_image"]
 
@@ -62,6 +62,9 @@ def make_grid(
 def save_image(
     tensor: Tensor | Sequence[Tensor], fp: str | os.PathLike[str] | IO[bytes], format: str | None = None, **kwargs: Any
 ) -> None:
-    """Write `make_grid(tensor, **kwargs)`, whose values lie in [0, 1], in a format that Pillow knows."""
+    """Write `make_grid(tensor, **kwargs)`, of shades in [0, 1] or of a picture's levels, in a format Pillow knows."""
     grid = make_grid(tensor, **kwargs)
+    # Zeros and ones are a mask, whatever their dtype.
+    if grid.dtype.name in ("uint8", "int16", "int32") and grid.max() > 1:
+        grid = convert_image_dtype(grid)
     to_pil_image((grid * 255 + 0.5).clamp(0, 255).to("uint8")).save(fp, format)

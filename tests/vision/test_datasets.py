@@ -223,3 +223,15 @@ def test_fake_data_depends_on_the_index_alone():
     assert (len(samples), image.shape, label) == (3, (3, 4, 5), samples[2][1])
     assert image.equal(samples[2][0]) and not image.equal(samples[1][0])
     assert dg.get_rng_state().equal(state)
+
+
+@pytest.mark.parametrize("options", [{}, {"is_valid_file": lambda path: path.endswith(".png")}])
+def test_hidden_folders_and_files_add_no_classes_and_no_samples(options, tmp_path):
+    root, wanted = tmp_path / ".cache", ["cat/a.png", "dog/a.png", "dog/young/b.png"]
+    hidden = [".git/a.png", "__MACOSX/cat/._a.png", "cat/._a.png", "cat/__MACOSX/a.png", "dog/young/.old/deep/a.png"]
+    for name in wanted + hidden:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    pictures = datasets.ImageFolder(root, **options)
+    assert pictures.classes == ["cat", "dog"]
+    assert pictures.samples == [(str(root / name), int(name.startswith("dog"))) for name in wanted]

@@ -1,22 +1,23 @@
 """Files sorted into one folder a class."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from PIL import Image
 
+from ..transforms.functional.depth import with_byte_shades
 from .dataset import Root, Transform, VisionDataset
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
 def pil_loader(path: Root) -> Image.Image:
-    """The picture in a file, as RGB."""
+    """The picture in a file, as RGB. Deeper shades are scaled to bytes."""
     with Image.open(path) as picture:
         try:
-            return picture.convert("RGB")
-        except OSError as error:
+            return with_byte_shades("pil_loader", picture).convert("RGB")
+        except (OSError, ValueError) as error:
             error.add_note(f"while reading {path}")
             raise
 
@@ -24,10 +25,23 @@ def pil_loader(path: Root) -> Image.Image:
 default_loader = pil_loader
 
 
+def _is_hidden(name: str) -> bool:
+    """Notebooks, version control and macOS leave these among the data."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _visible_folders(top: str) -> Iterator[tuple[str, list[str]]]:
+    """Each folder from the top down, with its files in order."""
+    for folder, subfolders, files in os.walk(top, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not _is_hidden(name)]
+        yield folder, sorted(name for name in files if not _is_hidden(name))
+
+
 class DatasetFolder(VisionDataset):
     """`loader(path)` of each file below `root/<class>/`, and its class' number. Classes and files are sorted by name.
 
-    Either `extensions` or `is_valid_file` picks the files. A class without any is an error unless `allow_empty`.
+    Either `extensions` or `is_valid_file` picks among the files that are not hidden.
+    A class without any is an error unless `allow_empty`.
     """
 
     def __init__(
@@ -50,7 +64,7 @@ class DatasetFolder(VisionDataset):
 
     def find_classes(self, directory: Root) -> tuple[list[str], dict[str, int]]:
         """The names of the classes, and the number of each."""
-        names = sorted(entry.name for entry in os.scandir(directory) if entry.is_dir())
+        names = sorted(entry.name for entry in os.scandir(directory) if entry.is_dir() and not _is_hidden(entry.name))
         if not names:
             raise FileNotFoundError(f"{type(self).__name__}: {directory} has no folders, and needs one for each class")
         return names, {name: label for label, name in enumerate(names)}
@@ -71,8 +85,7 @@ class DatasetFolder(VisionDataset):
         samples: list[tuple[str, int]] = []
         for name, label in sorted(class_to_idx.items()):
             top = os.path.join(os.path.expanduser(directory), name)
-            tree = sorted(os.walk(top, followlinks=True))
-            paths = (os.path.join(folder, file) for folder, _, files in tree for file in sorted(files))
+            paths = (os.path.join(folder, file) for folder, files in sorted(_visible_folders(top)) for file in files)
             found = [(path, label) for path in paths if is_wanted(path)]
             if not found and not allow_empty:
                 wanted = f"ends in {extensions}" if extensions else "is_valid_file accepts"

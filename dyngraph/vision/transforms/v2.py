@@ -11,6 +11,7 @@ from . import composition, fixed, randomized
 from .composition import *  # noqa: F403
 from .fixed import *  # noqa: F403
 from .functional import InterpolationMode, convert_image_dtype, pil_to_tensor
+from .functional.depth import without_uint16
 from .functional.image import Picture, dimensions
 from .randomized import *  # noqa: F403
 from .transform import Transform
@@ -27,7 +28,7 @@ class ToImage(Transform):
 
     def forward(self, img: Any) -> Tensor:
         if isinstance(img, np.ndarray):
-            return tensor(np.atleast_3d(img).transpose(2, 0, 1), device="cpu")
+            return tensor(np.atleast_3d(without_uint16(img)).transpose(2, 0, 1), device="cpu")
         if isinstance(img, Tensor):
             return img.unsqueeze(0) if img.ndim == 2 else img
         return pil_to_tensor(img)

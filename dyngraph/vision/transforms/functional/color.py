@@ -7,10 +7,10 @@ from PIL import Image, ImageEnhance
 
 from ...._core.ops.arithmetic import where
 from ...._core.ops.factories import arange, as_tensor
-from ...._core.ops.tensor_types import iinfo
 from ...._core.tensor import Tensor
 from ....nn.functional import conv2d
 from .conversion import convert_image_dtype, pil_to_tensor, to_pil_image
+from .depth import DEEP_MODES, MODES_16, WHITE_16, white_of, with_byte_shades
 from .geometry import pad
 from .image import AnyImage, Picture, Size, as_float, as_pair, dimensions, rounded_like
 
@@ -37,7 +37,8 @@ def rgb_to_grayscale(img: AnyImage, num_output_channels: int = 1) -> Any:
     if num_output_channels not in (1, 3):
         raise ValueError(f"rgb_to_grayscale: num_output_channels must be 1 or 3, got {num_output_channels}")
     if isinstance(img, Picture):
-        return img.convert("L") if num_output_channels == 1 else img.convert("L").convert("RGB")
+        picture = with_byte_shades("rgb_to_grayscale", img).convert("L")
+        return picture if num_output_channels == 1 else picture.convert("RGB")
     if _is_grey("rgb_to_grayscale", img):
         grey = img.clone() if img.ndim > 2 else img.clone().unsqueeze(0)
     else:
@@ -54,10 +55,11 @@ def _blended(op: str, img: AnyImage, factor: float, enhancer: Any, neutral: Call
     if factor < 0:
         raise ValueError(f"{op}: the factor must not be negative, got {factor}")
     if isinstance(img, Picture):
+        if img.mode in (*MODES_16, "I"):
+            return to_pil_image(_blended(op, pil_to_tensor(img), factor, enhancer, neutral), img.mode)
         return enhancer(img).enhance(factor)
     _is_grey(op, img)
-    white = 1 if img.is_floating_point() else iinfo(img.dtype).max
-    return (float(factor) * img + (1.0 - factor) * neutral(img)).clamp(0, white).to(img.dtype).view_as(img)
+    return (float(factor) * img + (1.0 - factor) * neutral(img)).clamp(0, white_of(img)).to(img.dtype).view_as(img)
 
 
 def _mean_luma(img: Tensor) -> Tensor:
@@ -99,8 +101,11 @@ def adjust_hue(img: AnyImage, hue_factor: float) -> Any:
     if not isinstance(img, Picture):
         if _is_grey("adjust_hue", img):
             return img
-        return convert_image_dtype(_hue_turned(convert_image_dtype(img), hue_factor), img.dtype)
-    if img.mode in ("1", "L", "I", "F"):
+        shades = _hue_turned(convert_image_dtype(img), hue_factor)
+        if white_of(img) == WHITE_16:
+            return rounded_like(shades * WHITE_16, img)
+        return convert_image_dtype(shades, img.dtype)
+    if img.mode in ("1", "L", *DEEP_MODES):
         return img
     hue, *others = img.convert("HSV").split()
     turned = hue.point([(level + int(hue_factor * 255)) % 256 for level in range(256)])

@@ -12,6 +12,7 @@ from ...._core.ops.factories import as_tensor
 from ...._core.ops.interop import from_numpy
 from ...._core.ops.tensor_types import iinfo
 from ...._core.tensor import Tensor
+from .depth import MODES_16, WHITE_16, from_levels, white_of, without_uint16
 from .image import Picture
 
 __all__ = ["convert_image_dtype", "normalize", "pil_to_tensor", "to_pil_image", "to_tensor"]
@@ -25,8 +26,7 @@ WIDE_MODES = {"int16": "I;16", "int32": "I", "float32": "F"}
 
 def _channels_first(pixels: np.ndarray) -> Tensor:
     """A view of (H, W) or (H, W, C) as (C, H, W)."""
-    # There are no uint16 tensors.
-    image = from_numpy(pixels.astype(np.int32) if pixels.dtype.char == "H" else pixels)
+    image = from_numpy(without_uint16(pixels))
     return image.unsqueeze(0) if pixels.ndim == 2 else image.permute(2, 0, 1)
 
 
@@ -69,6 +69,10 @@ def to_pil_image(pic: Tensor | np.ndarray, mode: str | None = None) -> Picture:
     if pixels.dtype.kind == "f" and mode != "F":
         pixels = (pixels * 255).clip(0, 255).astype(np.uint8)
     height, width, channels = pixels.shape
+    if channels == 1 and pixels.dtype.char in "Hi" and (mode in MODES_16 or (not mode and pixels.dtype.char == "H")):
+        if pixels.min(initial=0) < 0 or pixels.max(initial=0) > WHITE_16:
+            raise ValueError(f"to_pil_image: values from {pixels.min()} to {pixels.max()} do not fit the mode {mode}")
+        return from_levels(pixels[..., 0], mode or "I;16")
     if pixels.dtype != np.uint8 and (channels > 1 or pixels.dtype.name not in WIDE_MODES):
         raise TypeError(f"to_pil_image: no picture has {channels} channels of {pixels.dtype}")
     modes = BYTE_MODES[channels] if pixels.dtype == np.uint8 else (WIDE_MODES[pixels.dtype.name],)
@@ -78,23 +82,27 @@ def to_pil_image(pic: Tensor | np.ndarray, mode: str | None = None) -> Picture:
 
 
 def convert_image_dtype(image: Tensor, dtype: DType | str = "float32") -> Tensor:
-    """The image in another dtype, rescaled: white is 1 in floating point, and otherwise the largest integer."""
+    """The image in another dtype, rescaled: white is 1 in floating point, and otherwise the largest integer.
+
+    An int32 image whose values are those of a 16-bit picture has 65535 as its white.
+    """
     if not isinstance(image, Tensor):
         raise TypeError(f"convert_image_dtype: expected a tensor, got {type(image).__name__}")
     old, new = image.dtype, as_dtype(dtype)
+    if old is new:
+        return image
+    white = white_of(image)
+    if white == WHITE_16:
+        image = image.clamp(0, white)
     # Scaled in half precision, white would overflow.
     if new.is_floating_point:
-        return (
-            image.to(new)
-            if old.is_floating_point
-            else (image.to(promote_types(new, "float32")) / iinfo(old).max).to(new)
-        )
+        return image.to(new) if old.is_floating_point else (image.to(promote_types(new, "float32")) / white).to(new)
     levels = iinfo(new).max + 1
     if old.is_floating_point:
         if new.itemsize >= old.itemsize:
             raise RuntimeError(f"convert_image_dtype: {old} is too coarse to scale to {new}")
         return (widened(image) * (levels - 1e-3)).to(new)
-    old_levels = iinfo(old).max + 1
+    old_levels = white + 1
     return (image // (old_levels // levels)).to(new) if old_levels > levels else image.to(new) * (levels // old_levels)
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 from ...._core.ops.factories import arange, as_tensor
 from ...._core.tensor import Tensor
 from ....nn.functional import interpolate
+from .depth import resampled
 from .image import (
     PILLOW_FILTERS,
     AnyImage,
@@ -62,7 +63,7 @@ def resize(
     if shape == (height, width):
         return img
     if isinstance(img, Picture):
-        return img.resize(shape[::-1], PILLOW_FILTERS[mode])
+        return resampled(img, lambda picture: picture.resize(shape[::-1], PILLOW_FILTERS[mode]))
     smooth = bool(antialias) and mode in (InterpolationMode.BILINEAR, InterpolationMode.BICUBIC)
     result = interpolate(as_float(img).reshape(1, -1, height, width), shape, mode=mode.value, antialias=smooth)
     return rounded_like(result, img).reshape(*img.shape[:-2], *shape)

@@ -9,6 +9,7 @@ from PIL import Image
 
 from ...._core.ops.factories import arange, as_tensor
 from ...._core.tensor import Tensor
+from .depth import resampled
 from .image import (
     PILLOW_FILTERS,
     AnyImage,
@@ -91,7 +92,8 @@ def rotate(
     mode = as_mode("rotate", interpolation)
     if isinstance(img, Picture):
         pivot = None if center is None else (center[0], center[1])
-        return img.rotate(angle, PILLOW_FILTERS[mode], expand, pivot, fillcolor=fill_color("rotate", fill, img))
+        color = fill_color("rotate", fill, img)
+        return resampled(img, lambda each: each.rotate(angle, PILLOW_FILTERS[mode], expand, pivot, fillcolor=color))
     matrix = _inverse_map(_from_middle(center, height, width), -angle)
     if expand:
         middle = np.array([width, height]) / 2
@@ -125,4 +127,7 @@ def affine(
         return _warped("affine", img, matrix, (height, width), mode, fill)
     entries = _inverse_map(center or (width / 2, height / 2), *steps).ravel().tolist()
     color = fill_color("affine", fill, img)
-    return img.transform(img.size, Image.Transform.AFFINE, entries, PILLOW_FILTERS[mode], fillcolor=color)
+    return resampled(
+        img,
+        lambda each: each.transform(each.size, Image.Transform.AFFINE, entries, PILLOW_FILTERS[mode], fillcolor=color),
+    )
