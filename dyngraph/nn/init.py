@@ -9,9 +9,9 @@ from .._core.ops import factories
 from .._core.ops.checks import as_tensor_operand
 from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
-from ..random.fills import permutations
 from ..random.generators import Generator
 from ..random.parameters import integer, real
+from ..random.shuffles import permutations
 from .initializer import (
     Constant,
     HeNormal,

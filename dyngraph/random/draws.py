@@ -12,7 +12,7 @@ from .._core.ops.drawing import draw_floats
 from .._core.ops.factories import DeviceLike, DTypeLike, MemoryFormat, Shape, make_like, sizes_from
 from .._core.ops.ordering import searchsorted
 from .._core.tensor import Tensor, method
-from .fills import fill_bernoulli, fill_integers, fill_normal, fill_uniform, permutations, unit_draws
+from .fills import fill_bernoulli, fill_integers, fill_normal, fill_uniform, unit_draws
 from .generators import Generator, stream_for
 from .parameters import (
     FLOAT64,
@@ -24,6 +24,7 @@ from .parameters import (
     real,
     working_dtype,
 )
+from .shuffles import permutations, race_keys
 
 
 def _empty_like(op: str, input: Tensor, dtype: DTypeLike, device: DeviceLike) -> Tensor:
@@ -249,9 +250,7 @@ def multinomial(
     require(
         choices >= count, ParameterError, rule, lambda: f"{count} samples from {choices.amin().item()} positive weights"
     )
-    # A race of exponential clocks that run at the weights' rates: they ring in the order of successive draws.
-    speeds = weights / unit_draws(op, "exponential", weights.shape, weights, generator)
-    return where(possible, speeds, -1.0).topk(count).indices
+    return where(possible, race_keys(op, weights, generator), -1.0).topk(count).indices
 
 
 def _relative_weights(op: str, input: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ from .._core.tensor import Tensor, method
 from .generators import Generator, stream_for
 from .parameters import (
     FLOAT64,
-    INT64,
     ParameterError,
     check_integers_fit,
     integer,
@@ -82,11 +81,6 @@ def unit_draws(op: str, distribution: str, shape: tuple[int, ...], near: Tensor,
     values = make(op, shape, None, FLOAT64, near.device, False)
     parameters = (1.0,) if distribution == "exponential" else (0.0, 1.0)
     return draw_floats(op, values, distribution, stream_for(op, near, generator), *parameters)
-
-
-def permutations(op: str, keys: Tensor, generator: Generator | None) -> Tensor:
-    """Independent permutations along the first dimension. `keys` is int64 scratch of the wanted shape."""
-    return draw_integers(op, keys, stream_for(op, keys, generator), *integer_range(INT64)).argsort(0)
 
 
 @method

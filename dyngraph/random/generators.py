@@ -184,7 +184,9 @@ def get_rng_state() -> Tensor:
 
 def set_rng_state(new_state: Tensor) -> None:
     """Have the CPU's default generator go on from a snapshot."""
-    default_generator._stream = _restored("set_rng_state", new_state)
+    _restored("set_rng_state", new_state)
+    # Through the method, which a loader's worker watches.
+    default_generator.set_state(new_state)
 
 
 def get_cuda_rng_state() -> list[Tensor]:

@@ -64,7 +64,8 @@ def test_draws_follow_from_the_reference(key, draw, device):
 
 
 def test_randperm_is_the_order_of_64_bit_keys(device):
-    keys = np.array(words(5, 0, 600), "<u4").view("<u8")
+    low, high = words(5, 0, 2)
+    keys = np.array(words((low | high << 32) ^ 1 << 63, 1 << 63 | 300, 600), "<u4").view("<u8")
     assert dg.randperm(300, generator=generator_at(5, 0), device=device).tolist() == keys.argsort().tolist()
 
 
@@ -87,10 +88,10 @@ FIRST_VALUES = {
     "tail": (lambda t: init.trunc_normal_(t, a=9, b=math.inf), [9.144314, 9.09115, 9.330416]),
     "randint": (lambda t: dg.randint_like(t.long(), -50, 1000), [231, 37, 407, 437, 1]),
     "rejections": (lambda t: t.long().random_(-(2**62), 2**62 + 1) % 1000, [265, 500, 335, 574, 836, 65]),
-    "randperm": (lambda t: dg.randperm(len(t), device=t.device), [4, 5, 1, 7, 0, 2, 3, 6]),
+    "randperm": (lambda t: dg.randperm(len(t), device=t.device), [3, 6, 5, 4, 0, 7, 1, 2]),
     "bernoulli": (lambda t: t.long().bernoulli_(0.4), [1, 1, 0, 0, 1, 1, 0, 1, 0, 0]),
     "replacement": (lambda t: dg.multinomial(t.cumsum(0), len(t), True), [3, 2, 5, 5, 1, 1, 5, 3]),
-    "multinomial": (lambda t: dg.multinomial(t.cumsum(0), len(t)), [6, 7, 3, 2, 5, 4, 1, 0]),
+    "multinomial": (lambda t: dg.multinomial(t.cumsum(0), len(t)), [7, 3, 6, 5, 4, 2, 1, 0]),
     "dropout": (lambda t: F.dropout(t), [2.0, 0.0, 2.0, 0.0, 0.0, 0.0, 2.0, 0.0]),
     "dropout1d": (lambda t: F.dropout1d(t[:, None])[:, 0], [2.0, 0.0, 2.0, 0.0, 0.0, 0.0, 2.0, 0.0]),
     "alpha_dropout": (lambda t: F.alpha_dropout(t, training=True), [1.6655989, -0.7791938, 1.6655989, -0.7791938]),

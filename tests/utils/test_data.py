@@ -231,12 +231,13 @@ def test_a_state_from_between_epochs_or_before_the_first_batch_gives_a_whole_epo
 def test_a_loader_refuses_to_resume_on_other_batches():
     loader = DataLoader(range(20), 3, sampler=Rotating())
     list(loader)
-    next(iter(loader))
+    epoch = iter(loader)
+    next(epoch)
     state = loader.state_dict()
     with pytest.raises(ValueError, match=r"'batch_size': 3.*'batch_size': 4"):
         DataLoader(range(20), 4).load_state_dict(state)
-    with pytest.raises(ValueError, match="got version 2"):
-        loader.load_state_dict({**state, "version": 2})
+    with pytest.raises(ValueError, match="got version 3"):
+        loader.load_state_dict({**state, "version": 3})
     with pytest.raises(ValueError, match="0 generators"):
         DataLoader(range(20), 3, generator=seeded()).load_state_dict(state)
     loader.load_state_dict(state)

@@ -6,13 +6,14 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
 import pytest
 
 import dyngraph as dg
-from dyngraph.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info
+from dyngraph.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info, pipes
 
 # Test classes cannot be imported by name, so these workers have to be forked.
 FORKED = {"num_workers": 2, "multiprocessing_context": "fork"}
@@ -265,3 +266,142 @@ def test_ctrl_c_at_a_terminal_ends_the_program_and_its_workers_with_one_tracebac
             program.kill()
     assert program.returncode == -signal.SIGINT
     assert errors.count(b"Traceback") == 1 and errors.endswith(b"KeyboardInterrupt\n")
+
+
+GLOBALS = {
+    "python": (lambda seed: random.seed(seed), lambda: random.randrange(2**30)),
+    "numpy": (lambda seed: np.random.seed(seed), lambda: int(np.random.randint(2**30))),
+    "dyngraph": (dg.manual_seed, lambda: int(dg.randint(2**30, ()))),
+}
+
+
+class Stream(IterableDataset):
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return self.items()
+
+
+def first_draws(name, count):
+    seed, draw = GLOBALS[name]
+    seed(5)
+    return [draw() for _ in range(count)]
+
+
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("name", GLOBALS)
+def test_a_seed_that_a_stream_sets_lasts(name, once):
+    (seed, draw), epochs = GLOBALS[name], itertools.count()
+
+    def share():
+        if next(epochs) == 0 or not once:
+            seed(5)
+        yield from itertools.islice((draw() for _ in range(12)), get_worker_info().id, None, 2)
+
+    loader, expected = DataLoader(Stream(share), 2, persistent_workers=True, **FORKED), first_draws(name, 24)
+    for wanted in (expected[:12], expected[12:] if once else expected[:12]):
+        assert sorted(dg.cat(list(loader)).tolist()) == sorted(wanted)
+
+
+def test_a_stream_starts_from_its_workers_seed_and_draws_afresh_in_each_epoch():
+    def items():
+        assert dg.initial_seed() == get_worker_info().seed
+        yield from (draw() for _, draw in GLOBALS.values() for _ in range(3))
+
+    loader = DataLoader(Stream(items), 2, persistent_workers=True, **FORKED)
+    assert len(set(dg.cat([*loader, *loader]).tolist())) == 36
+
+
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize("name", GLOBALS)
+def test_a_seed_that_an_indexed_data_set_sets_lasts(name, start):
+    seed, draw = GLOBALS[name]
+
+    def sample(index):
+        if index == start:
+            seed(5)
+        return draw()
+
+    loader = DataLoader(Calls(sample), 2, **FORKED | {"num_workers": 1})
+    assert dg.cat(list(loader)).tolist()[start:] == first_draws(name, 8 - start)
+
+
+def paired(index):
+    """One drawn seed for an image and its mask."""
+    seed, pair = np.random.randint(2**30), []
+    for _ in range(2):
+        np.random.seed(seed), random.seed(seed), dg.manual_seed(seed)
+        pair.append(sum(draw() for _, draw in GLOBALS.values()))
+    assert pair[0] == pair[1]
+    return pair[0]
+
+
+def borrowing(index):
+    states = random.getstate(), np.random.get_state(), dg.get_rng_state()
+    np.random.seed(index), random.seed(index), dg.manual_seed(index)
+    random.setstate(states[0]), np.random.set_state(states[1]), dg.set_rng_state(states[2])
+    return sum(draw() for _, draw in GLOBALS.values())
+
+
+@pytest.mark.parametrize("sample", [paired, borrowing])
+def test_samples_that_seed_only_for_themselves_stay_fresh_and_resumable(sample):
+    loader, twin = (DataLoader(Calls(sample, 16), 2, **FORKED | {"num_workers": count}) for count in (2, 3))
+    epoch = iter(loader)
+    first = listed(itertools.islice(epoch, 3))
+    twin.load_state_dict(loader.state_dict())
+    rest = listed(epoch)
+    assert listed(twin) == rest
+    assert len(set(itertools.chain(*first, *rest, *listed(loader)))) == 32
+
+
+def test_a_child_leaves_open_a_file_that_took_the_number_of_a_closing_end():
+    (closing, other), (reader, writer) = multiprocessing.Pipe(), os.pipe()
+    pipes.keep_private(closing, other)
+    # As between the two steps of `close` in another thread.
+    os.dup2(writer, closing.fileno())
+    if not (child := os.fork()):
+        try:
+            os.write(closing.fileno(), b"closed" if other.closed else b"open")
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    closing.close(), os.close(writer)
+    with open(reader, "rb") as file:
+        assert file.read() == b"closed"
+
+
+def test_workers_start_while_another_thread_draws_from_numpy():
+    held, done = threading.Event(), threading.Event()
+    fork = os.fork
+
+    def draw():
+        with np.random.get_bit_generator().lock:
+            held.set()
+            done.wait()
+
+    def fork_during_a_draw():
+        held.clear(), done.clear()
+        (thread := threading.Thread(target=draw)).start()
+        held.wait()
+        if child := fork():
+            done.set(), thread.join()
+        return child
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fork", fork_during_a_draw)
+        assert len(list(DataLoader(Draws(), 4, timeout=30, **FORKED))) == 3
+
+
+@pytest.mark.slow
+def test_threads_run_loaders_at_once_and_each_sees_its_own_workers_die():
+    from concurrent.futures import ThreadPoolExecutor
+
+    def epochs(thread):
+        for _ in range(10):
+            assert listed(DataLoader(range(thread, thread + 2), 1, **FORKED)) == [[thread], [thread + 1]]
+            with pytest.raises(RuntimeError, match="exited unexpectedly"):
+                list(DataLoader(Calls(lambda _: os._exit(7)), timeout=30, **FORKED))
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(epochs, range(4)))

@@ -1,14 +1,18 @@
 """The loader, and one pass over it."""
 
+import copy
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ... import cuda
 from ...random import Generator
+from ...random.shuffles import using_legacy_shuffles
 from .collate import default_collate, default_convert, pinned
 from .dataset import Dataset, IterableDataset
 from .fetching import Fetcher
+from .passes import Pass, Passes
 from .position import Position, Sources
 from .sampler import BatchSampler, RandomSampler, SequentialSampler, batch_count, positive
 
@@ -17,7 +21,7 @@ if TYPE_CHECKING:
 
 T_co = TypeVar("T_co", covariant=True)
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2
 # The samplers were built from these, so a later change would have no effect.
 _FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"})
 
@@ -25,6 +29,13 @@ _FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_l
 def _refuse(reason: str, **given: object) -> None:
     if names := [name for name, is_given in given.items() if is_given]:
         raise ValueError(f"DataLoader: {' and '.join(names)} cannot be used {reason}")
+
+
+def _length(items: Any) -> int | None:
+    try:
+        return len(items)
+    except (TypeError, NotImplementedError):
+        return None
 
 
 class DataLoader(Generic[T_co]):
@@ -118,17 +129,24 @@ class DataLoader(Generic[T_co]):
         self.pin_memory_device = pin_memory_device
         self.in_order = in_order
         self._idle_pool: Pool | None = None
-        # Where the newest pass stands, and whether the next is to go on from there.
-        self._position: Position | None = None
-        self._resumes = False
+        self._passes = Passes()
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _FIXED and "_position" in vars(self):
+        if name in _FIXED and "_passes" in vars(self):
             raise ValueError(f"DataLoader: {name} cannot be changed; make a new loader")
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_idle_pool": None}
+        """A copy has no workers and no iterators: only the position, and whether its next pass resumes from that."""
+        state = {**vars(self), "_idle_pool": None}
+        del state["_passes"]
+        resumed, position = self._to_resume(), self._passes.current()
+        return {**state, "_position": copy.copy(resumed or position), "_resumes": resumed is not None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        position, resumes = vars(self).pop("_position"), vars(self).pop("_resumes")
+        self._passes = Passes(position, resumes)
 
     @property
     def _indices(self) -> Any:
@@ -143,18 +161,18 @@ class DataLoader(Generic[T_co]):
     def __iter__(self) -> "_Epoch":
         return _Epoch(self)
 
+    def _to_resume(self) -> Position | None:
+        return self._passes.to_resume(lambda: _length(self))
+
     def _layout(self) -> dict[str, Any]:
         """What must be the same for a count of batches to mean the same place."""
-        try:
-            samples = len(self.dataset)  # type: ignore[arg-type]
-        except (TypeError, NotImplementedError):
-            samples = None
+        samples = _length(self.dataset)
         streams = self.num_workers if isinstance(self.dataset, IterableDataset) else None
         return {"samples": samples, "batch_size": self.batch_size, "drop_last": self.drop_last, "streams": streams}
 
     def state_dict(self) -> dict[str, Any]:
-        """How many batches the newest pass has handed out, and what decides the rest. Plain data, for `save`."""
-        position = self._position
+        """How many batches the training loop has been handed, and what decides the rest. Plain data, for `save`."""
+        position = self._passes.current()
         return {
             "version": _STATE_VERSION,
             "layout": self._layout(),
@@ -166,33 +184,35 @@ class DataLoader(Generic[T_co]):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Have the next pass give the batches that were still to come. One that had ended is followed by a new one."""
         op, version = "DataLoader.load_state_dict", state_dict.get("version")
-        if version != _STATE_VERSION:
-            raise ValueError(f"{op}: expected a loader's state of version {_STATE_VERSION}, got version {version}")
+        if version not in (1, _STATE_VERSION):
+            raise ValueError(f"{op}: expected a loader's state of version 1 or {_STATE_VERSION}, got version {version}")
         epoch = state_dict["epoch"]
+        if epoch is not None and version == 1:
+            epoch = {**epoch, "legacy": True}
         if epoch is not None and state_dict["layout"] != self._layout():
             raise ValueError(f"{op}: the state is of a loader with {state_dict['layout']}; this has {self._layout()}")
         Sources(self).load(state_dict["generators"], state_dict["samplers"])
-        self._position = None if epoch is None else Position(**epoch)
-        self._resumes = epoch is not None
+        self._passes = Passes(None if epoch is None else Position(**epoch), resumes=True)
 
 
 class _Epoch(Iterator[Any]):
     """One pass. It borrows the loader's persistent workers, so a second pass at the same time starts its own."""
 
     pool: "Pool | None" = None
+    record: Pass | None = None
 
     def __init__(self, loader: DataLoader[Any]) -> None:
         self.loader = loader
         self.pins = loader.pin_memory and cuda.is_available()
         sources = Sources(loader)
-        if loader._resumes and loader._position is not None:
-            self.position = loader._position
-            with sources.rewound(self.position.start):
+        if stored := loader._to_resume():
+            self.position = copy.copy(stored)
+            with sources.rewound(stored.start), using_legacy_shuffles(stored.legacy):
                 self.batches = self.open()
         else:
             self.position = Position.fresh(sources, loader.generator)
             self.batches = self.open()
-        loader._position, loader._resumes = self.position, False
+        self.record = Pass(loader._passes, self.position)
 
     def open(self) -> Iterator[Any]:
         """The batches from the position on. Indices can be skipped, but a stream has to be read again."""
@@ -212,11 +232,16 @@ class _Epoch(Iterator[Any]):
         self.pool, loader._idle_pool = loader._idle_pool, None
         if self.pool is None:
             self.pool = Pool(loader.multiprocessing_context, loader.num_workers, fetcher, loader.worker_init_fn)
-        return Prefetcher(self.pool, self.position.seed, first, indices, loader.prefetch_factor or 2, loader.timeout)
+        return Prefetcher(self.pool, self.position, first, indices, loader.prefetch_factor or 2, loader.timeout)
 
     def __next__(self) -> Any:
+        assert self.record is not None
         try:
-            batch = next(self.batches)
+            if self.position.legacy:
+                with using_legacy_shuffles(True):
+                    batch = next(self.batches)
+            else:
+                batch = next(self.batches)
         except StopIteration:
             self.position.finished = True
             self.release()
@@ -224,15 +249,17 @@ class _Epoch(Iterator[Any]):
         except Exception:
             # A batch that failed has had its turn, and the caller may go on. One lost with the workers has not.
             if self.pool is None or self.pool.stop.alive:
-                self.position.batches += 1
+                self.record.count_batch(sys._getframe().f_back)
             raise
-        self.position.batches += 1
+        self.record.count_batch(None if self.record.taken else sys._getframe().f_back)
         return pinned(batch) if self.pins else batch
 
     def __len__(self) -> int:
         return len(self.loader)
 
     def release(self) -> None:
+        if self.record is not None:
+            self.record.end(sys._getframe().f_back)
         pool, self.pool = self.pool, None
         if pool is None:
             return

@@ -26,17 +26,21 @@ _LARGE = 1 << 16
 _CAPACITY = 1 << 20
 _SLOT = 1 << 40  # Only what is written takes up memory.
 
-_private: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+_private: "weakref.WeakKeyDictionary[Connection, os.stat_result]" = weakref.WeakKeyDictionary()
 
 
 def keep_private(*ends: Connection) -> None:
     """Have forked children close these ends, so that the other side sees the pipe end when this process does."""
-    _private.update(ends)
+    _private.update({end: os.fstat(end.fileno()) for end in ends})
 
 
 def _close_private() -> None:
-    while _private:
-        _private.pop().close()
+    for end, file in list(_private.items()):
+        # Another thread may have been closing it at the fork, and its number may be that of another file by now.
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(end.fileno()), file):
+                end.close()
+    _private.clear()
 
 
 os.register_at_fork(after_in_child=_close_private)

@@ -5,6 +5,7 @@ import os
 import pickle
 import select
 import signal
+import threading
 import time
 import weakref
 from collections import deque
@@ -13,7 +14,12 @@ from typing import Any
 
 from . import pipes
 from .fetching import Fetcher
+from .position import Position
 from .worker import GRACE, Exhausted, Failure, Request, serve
+
+# A worker forked while another is being started would keep that one's ends of its pipes open, and hide its death.
+_starting = threading.RLock()
+os.register_at_fork(after_in_child=_starting._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class _Worker:
@@ -96,7 +102,8 @@ class Pool:
         self.stop = weakref.finalize(self, _stop, self.workers, os.getpid())
         try:
             for id in range(count):
-                self.workers.append(_Worker(context or multiprocessing, id, count, fetcher, setup))
+                with _starting:
+                    self.workers.append(_Worker(context or multiprocessing, id, count, fetcher, setup))
         except BaseException:
             self.kill()
             raise
@@ -111,8 +118,10 @@ class Pool:
 class Prefetcher(Iterator[Any]):
     """An epoch's batches, in order. The workers take turns, and each is asked for `depth` batches in advance."""
 
-    def __init__(self, pool: Pool, seed: int, first: int, indices: Iterator[Any], depth: int, timeout: float) -> None:
-        self.pool, self.seed, self.timeout = pool, seed, timeout
+    def __init__(
+        self, pool: Pool, epoch: Position, first: int, indices: Iterator[Any], depth: int, timeout: float
+    ) -> None:
+        self.pool, self.epoch, self.timeout = pool, epoch, timeout
         self.jobs = enumerate(indices, first)
         self.turns: deque[_Worker] = deque()
         workers = deque(pool.workers)
@@ -130,7 +139,7 @@ class Prefetcher(Iterator[Any]):
 
     def ask(self, worker: _Worker, starts_epoch: bool = False) -> None:
         if job := next(self.jobs, None):
-            worker.ask(Request(self.seed, *job, starts_epoch))
+            worker.ask(Request(self.epoch.seed, *job, starts_epoch, self.epoch.legacy))
             self.turns.append(worker)
 
     def __next__(self) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._core.tensor import Tensor
 from ...random import Generator, get_rng_state, set_rng_state
+from ...random.shuffles import legacy_shuffles
 from .sampler import draw_seed
 
 # How many of an epoch's first indices are kept, to see that a resumed sampler gives the same order.
@@ -72,18 +73,24 @@ class Sources:
 
 
 class Position:
-    """An epoch's seed, the snapshot that its sampler started from, and the count of batches handed out."""
+    """An epoch's seed, the snapshot that its sampler started from, and the count of batches handed out.
 
-    def __init__(self, seed: int, start: dict[str, Any], batches: int, opening: list[int] | None) -> None:
-        self.seed, self.start, self.batches, self.opening = seed, start, batches, opening
+    A `legacy` epoch began in a state of version 1, and is finished with the shuffles and seeds that it began with.
+    """
+
+    def __init__(self, seed: int, start: dict[str, Any], batches: int, opening: list[int] | None, legacy: bool) -> None:
+        self.seed, self.start, self.batches, self.opening, self.legacy = seed, start, batches, opening, legacy
         self.finished = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"legacy": True, **state})
 
     @classmethod
     def fresh(cls, sources: Sources, generator: Generator | None) -> Self:
-        return cls(draw_seed(generator), sources.snapshot(), 0, None)
+        return cls(draw_seed(generator), sources.snapshot(), 0, None, legacy_shuffles.get())
 
     def state(self) -> dict[str, Any]:
-        return {"seed": self.seed, "start": self.start, "batches": self.batches, "opening": self.opening}
+        return {name: value for name, value in vars(self).items() if name != "finished"}
 
     def verified(self, indices: Iterator[Any]) -> Iterator[Any]:
         """The same indices. The first are drawn now, next to the snapshot, and must be those of any earlier run."""

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from ..._core.ops.factories import as_tensor
 from ..._core.tensor import Tensor
 from ...random import Generator, multinomial, randint, randperm
+from ...random.shuffles import legacy_shuffles
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -33,6 +34,11 @@ def _flag(op: str, name: str, value: object, error: type[Exception] = ValueError
 
 def draw_seed(generator: Generator | None) -> int:
     return int(randint(2**63 - 1, (), generator=generator, device="cpu"))
+
+
+def _derived(generator: Generator | None) -> Generator:
+    """A generator whose numbers are independent of those that the given one's seed gives to any other draw."""
+    return Generator().manual_seed(draw_seed(generator))
 
 
 def batches_of(items: Iterable[T_co], size: int, drop_last: bool) -> Iterator[list[T_co]]:
@@ -99,7 +105,7 @@ class RandomSampler(Sampler[int]):
         count, left = len(self.data_source), self.num_samples
         if left and not count:
             raise ValueError(f"RandomSampler: cannot draw {left} samples from no data")
-        generator = Generator().manual_seed(draw_seed(self.generator))
+        generator = _derived(self.generator)
         while left:
             if self.replacement:
                 indices = randint(count, (min(left, _CHUNK),), generator=generator, device="cpu")
@@ -146,7 +152,8 @@ class WeightedRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        yield from integers(multinomial(self.weights, self.num_samples, self.replacement, generator=self.generator))
+        generator = self.generator if legacy_shuffles.get() else _derived(self.generator)
+        yield from integers(multinomial(self.weights, self.num_samples, self.replacement, generator=generator))
 
     def __len__(self) -> int:
         return self.num_samples

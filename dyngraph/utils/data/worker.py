@@ -3,35 +3,25 @@
 import contextlib
 import os
 import pickle
-import random
 import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..._core.cpu.threads import set_num_threads
-from ...random import initial_seed, manual_seed
+from ...random.shuffles import using_legacy_shuffles
 from . import fetching, pipes
 from .dataset import IterableDataset
+from .seeding import watch_global_generators
 
 # Seconds that a worker gets to finish its batch once it is no longer wanted.
 GRACE = 1.0
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
-
-# For each global generator, how to seed it and what shows that someone else has. NumPy's gets a third word, since it
-# is the same algorithm as Python's and would give the same numbers.
-_GENERATORS: list[tuple[Callable[[int], object], Callable[[], object]]] = [
-    (manual_seed, initial_seed),
-    (random.seed, random.getstate),
-    (lambda seed: np.random.seed([seed & 0xFFFFFFFF, seed >> 32, 1]), lambda: pickle.dumps(np.random.get_state())),
-]
 
 
 class Request(NamedTuple):
@@ -41,6 +31,7 @@ class Request(NamedTuple):
     number: int
     indices: Any
     starts_epoch: bool
+    legacy: bool
 
 
 # Each pickled request, with the slot of the spool that its reply may use.
@@ -73,12 +64,14 @@ class _Verbatim(str):
 class _Job:
     def __init__(self, id: int, count: int, fetcher: fetching.Fetcher, setup: Callable[[int], object] | None) -> None:
         self.id, self.count, self.fetcher, self.setup = id, count, fetcher, setup
-        self.seeders = [seeder for seeder, _ in _GENERATORS]
+        self.generators = watch_global_generators()
         self.stream: Iterator[Any] | None = None
 
     def reply(self, request: bytes) -> pipes.Message:
         try:
-            return pipes.encode(self.batch(pickle.loads(request)))
+            asked = pickle.loads(request)
+            with using_legacy_shuffles(asked.legacy):
+                return pipes.encode(self.batch(asked))
         except Exception as error:
             text = f"Caught {type(error).__name__} in DataLoader worker process {self.id}.\n"
             text += f"Original {traceback.format_exc()}"
@@ -88,31 +81,40 @@ class _Job:
                 return pipes.encode(Failure(RuntimeError, text))
 
     def batch(self, request: Request) -> Any:
+        seed, indices = request.seed + self.id, request.indices
         if request.starts_epoch:
-            fetching.worker_info = fetching.WorkerInfo(
-                self.id, self.count, request.seed + self.id, self.fetcher.dataset
-            )
+            fetching.worker_info = fetching.WorkerInfo(self.id, self.count, seed, self.fetcher.dataset)
             self.stream = None
         if self.setup is not None:
-            self.set_up(self.setup, request.seed + self.id)
+            self.set_up(self.setup, seed)
         # By the batch and not by the worker, so a resumed epoch draws the same without reading what it skips.
-        self.seed((request.seed + (request.number + 1) * _GOLDEN_RATIO) % 2**64)
-        if not isinstance(self.fetcher.dataset, IterableDataset):
-            return self.fetcher.fetch(request.indices)
+        batch_seed = (request.seed + (request.number + 1) * _GOLDEN_RATIO) % 2**64
+        streams = isinstance(self.fetcher.dataset, IterableDataset)
+        if request.legacy:
+            for generator in self.generators:
+                generator.reseed(batch_seed)
+        elif not streams:
+            self.renew(batch_seed, len(indices) if self.fetcher.batched and isinstance(indices, Sized) else 1)
+        elif request.starts_epoch:
+            # A stream is read again to resume, so one seed serves its whole epoch.
+            self.renew(seed)
+        if not streams:
+            return self.fetcher.fetch(indices)
         if self.stream is None:
             self.stream = self.fetcher.stream()
         return next(self.stream, Exhausted)
 
-    def seed(self, seed: int) -> None:
-        for seeder in self.seeders:
-            seeder(seed)
+    def renew(self, seed: int, samples: int = 1) -> None:
+        for generator in self.generators:
+            generator.renew(seed, samples)
 
     def set_up(self, setup: Callable[[int], object], seed: int) -> None:
         """Run `worker_init_fn`. A generator that it seeds is left to it from then on."""
-        self.seed(seed)
-        before = [mark() for _, mark in _GENERATORS]
+        self.renew(seed)
+        before = [generator.state() for generator in self.generators]
         setup(self.id)
-        self.seeders = [seeder for (seeder, mark), old in zip(_GENERATORS, before, strict=True) if mark() == old]
+        for generator, state in zip(self.generators, before, strict=True):
+            generator.left_alone, generator.seedings = generator.state() != state, 0
         self.setup = None
 
 

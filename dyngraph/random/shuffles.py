@@ -1,0 +1,59 @@
+"""The randomness of permutations, which must not repeat the numbers that other draws get from the same seed.
+
+Keys taken straight from the generator would be those very numbers, and so would sort any data made of them.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from .._core.ops.creation import make
+from .._core.ops.drawing import Philox, draw_floats, draw_integers
+from .._core.ops.formats import integer_range
+from .._core.tensor import Tensor
+from .generators import Generator, stream_for
+from .parameters import FLOAT64, INT64
+
+_UNIFORM, _WEIGHTED = 0, 1
+
+# True while a loader finishes an epoch that was stored before shuffles had streams of their own.
+legacy_shuffles = ContextVar("legacy_shuffles", default=False)
+
+
+@contextlib.contextmanager
+def using_legacy_shuffles(enabled: bool) -> Iterator[None]:
+    token = legacy_shuffles.set(enabled)
+    try:
+        yield
+    finally:
+        legacy_shuffles.reset(token)
+
+
+def _key_stream(op: str, keys: Tensor, kind: int, length: int, generator: Generator | None) -> Philox:
+    """One draw of the generator seeds a new stream, at a counter that no generator reaches.
+
+    The counter holds the kind and the length, so that two unlike shuffles of one seed are independent too.
+    """
+    source = stream_for(op, keys, generator)
+    if legacy_shuffles.get():
+        return source
+    stream = Philox()
+    stream.key = int(draw_integers(op, make(op, (), None, INT64, "cpu", False), source, *integer_range(INT64))) % 2**64
+    stream.counter = 1 << 63 | kind << 62 | length
+    return stream
+
+
+def permutations(op: str, keys: Tensor, generator: Generator | None) -> Tensor:
+    """Independent permutations along the first dimension. `keys` is int64 scratch of the wanted shape."""
+    stream = _key_stream(op, keys, _UNIFORM, len(keys), generator)
+    return draw_integers(op, keys, stream, *integer_range(INT64)).argsort(0)
+
+
+def race_keys(op: str, weights: Tensor, generator: Generator | None) -> Tensor:
+    """Keys whose descending order along the last dimension is that of successive weighted draws.
+
+    They are the speeds in a race of exponential clocks that run at the weights' rates.
+    """
+    times = make(op, weights.shape, None, FLOAT64, weights.device, False)
+    stream = _key_stream(op, times, _WEIGHTED, weights.size(-1), generator)
+    return weights / draw_floats(op, times, "exponential", stream, 1.0)
