@@ -141,7 +141,8 @@ def eigh(A: Tensor, UPLO: str = "L") -> EighResult:
 
 
 def _eigenvalue_gradient(g: Tensor, x: Tensor) -> Tensor:
-    V: Tensor = Eigh.apply(x, True)[1]
+    # A constant g that is 0 stays so nearby, so there an unused vector is unused in the limit too.
+    V: Tensor = Eigh.apply(x, g.requires_grad)[1]
     return (V * g.unsqueeze(-2)) @ V.mT
 
 
@@ -196,7 +197,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
 
 
 def _singular_value_gradient(g: Tensor, x: Tensor) -> Tensor:
-    U, _, Vh = SVDResult(*SVD.apply(x, False, True))
+    U, _, Vh = SVDResult(*SVD.apply(x, False, g.requires_grad))
     return (U * g.unsqueeze(-2)) @ Vh
 
 

@@ -1,7 +1,7 @@
-"""Determinants. Their gradients come from cofactors, which singular matrices have too."""
+"""Determinants. Their derivatives of every order come from cofactors, which singular matrices have too."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._core.ops.arithmetic import where
 from .._core.ops.custom import with_gradient
@@ -9,7 +9,8 @@ from .._core.ops.output import with_out
 from .._core.ops.pointwise import chain
 from .._core.ops.statistics import others_products
 from .._core.tensor import Tensor, is_grad_enabled
-from .decompositions import SVD
+from ..autograd import enable_grad, grad
+from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
 from .systems import inv
 
@@ -25,30 +26,88 @@ class SlogdetResult(NamedTuple):
 def _diagonalised(A: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """U, S, Vh and det(U Vh), which is NaN for a matrix that is not finite."""
     finite = A.isfinite().all((-2, -1), True)
-    U, S, Vh = SVD.apply(where(finite, A, 0), False, True)
+    U, S, Vh = call("det", "svd", where(finite, A, 0))
     return U, S, Vh, where(finite, call("det", "slogdet", U @ Vh)[0][..., None, None], math.nan)
 
 
-def _cofactor_gradient(g: Tensor, x: Tensor) -> Tensor:
-    """Between U and Vh the matrix is diagonal. There, each second derivative is a product of all values but two."""
-    U, S, Vh, sign = _diagonalised(x)
+def _by_inverse(A: Tensor) -> Tensor:
+    """The determinant of a matrix that is far from singular."""
+    return with_gradient("det", call("det", "det", A)[0], A, lambda g, x, y: (g * y)[..., None, None] * inv(x).mT)
+
+
+def _by_traces(A: Tensor) -> Tensor:
+    """The determinant of a small matrix of any rank, by Faddeev and LeVerrier's recurrence."""
+    unit, product = identity(A.size(-1), A), A
+    for step in range(1, A.size(-1)):
+        product = A @ (product.diagonal(0, -2, -1).sum(-1)[..., None, None] / step * unit - product)
+    return product.diagonal(0, -2, -1).mean(-1)
+
+
+def _higher_derivative(S: Tensor, directions: list[Tensor]) -> Tensor:
+    """`_at_diagonal`, of any order.
+
+    A derivative of order m multiplies all values but m. So the block of the m smallest may be singular, and is taken
+    as a polynomial. If the rest is singular too, the derivative is 0. Otherwise rows are scaled to make it the identity.
+    """
+    large = S.size(-1) - len(directions) - 1
+    if large < 0:
+        return S.new_zeros(directions[0].shape)
+    least = S[..., large - 1 : large] if large else S.new_ones(())
+    least = where(least > 0, least, 1)
+    scales = S.maximum(least) if large else S.new_ones(S.shape)
+    weights, diagonal = (least / scales).unsqueeze(-1), S / scales
+    diagonal[..., :large] = 1
+    with enable_grad():
+        M = diagonal.diag_embed().requires_grad_()
+        first, rest = M[..., :large, :large], M[..., large:, large:]
+        complement = rest - M[..., large:, :large] @ inv(first) @ M[..., :large, large:]
+        value = _by_inverse(first) * _by_traces(complement)
+        for direction in directions:
+            value = grad(value.sum(), M, create_graph=True)[0] * (direction * weights)
+        (slope,) = grad(value.sum(), M)
+    return slope * weights * S[..., :large].prod(-1)[..., None, None]
+
+
+def _at_diagonal(S: Tensor, directions: list[Tensor]) -> Tensor:
+    """The cofactors of diag(S), with S falling, differentiated once along each direction."""
+    if not directions:
+        return others_products(S).diag_embed()
+    if len(directions) > 1:
+        return _higher_derivative(S, directions)
     diagonal = identity(S.size(-1), S).bool()
     products = where(diagonal, 0, others_products(where(diagonal, 1, S.unsqueeze(-2))))
-    turned = U.mT @ g @ Vh.mT
-    on_diagonal = (products * turned.diagonal(0, -2, -1).unsqueeze(-2)).sum(-1)
-    return sign * U @ (on_diagonal.diag_embed() - products * turned.mT) @ Vh
+    on_diagonal = (products * directions[0].diagonal(0, -2, -1).unsqueeze(-2)).sum(-1)
+    return on_diagonal.diag_embed() - products * directions[0].mT
 
 
-def _cofactors(A: Tensor) -> Tensor:
-    U, S, Vh, sign = _diagonalised(A.detach())
-    return with_gradient("det", sign * U * others_products(S).unsqueeze(-2) @ Vh, A, _cofactor_gradient)
+class Cofactors(Function):
+    """The determinant's gradient, differentiated once along each direction. It is symmetric in them and its own."""
+
+    @staticmethod
+    def forward(ctx: Any, A: Tensor, *directions: Tensor) -> Tensor:
+        ctx.save_for_backward(A, *directions)
+        # In float32, a product of the larger values alone could overflow.
+        U, S, Vh, sign = _diagonalised(A.double())
+        turned = [U.mT @ each.double() @ Vh.mT for each in directions]
+        return (sign * U @ _at_diagonal(S, turned) @ Vh).to(A.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        A, *directions = ctx.saved_tensors
+        others = [directions, *(directions[:at] + directions[at + 1 :] for at in range(len(directions)))]
+        return tuple(
+            Cofactors.apply(A, g, *each) if needed else None
+            for each, needed in zip(others, ctx.needs_input_grad, strict=True)
+        )
 
 
 def _determinant_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     # The inverse is much quicker. But choosing it would make a GPU wait, and its derivative cancels near singularity.
     if not (x.is_cuda or is_grad_enabled()) and y.abs().clamp(*ORDINARY).eq(y.abs()).all():
-        return chain(g[..., None, None], y[..., None, None] * inv(x).mT)
-    return chain(g[..., None, None], _cofactors(x))
+        cofactors = y[..., None, None] * inv(x).mT
+        if cofactors.isfinite().all():
+            return chain(g[..., None, None], cofactors)
+    return chain(g[..., None, None], Cofactors.apply(x))
 
 
 @with_out
@@ -58,7 +117,7 @@ def det(A: Tensor) -> Tensor:
 
 
 def _logarithm_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    singular = y.eq(-math.inf)[..., None, None]
+    singular = ~y.gt(-math.inf)[..., None, None]
     inverse = inv(where(singular, identity(x.size(-1), x), x))
     return chain(g[..., None, None], where(singular, math.nan, inverse.mT))
 

@@ -1,9 +1,11 @@
 """The one door to LAPACK and cuSOLVER, and the checks of what goes through it."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from .._core.ops.arithmetic import where
 from .._core.ops.checks import as_tensor_operand, require
 from .._core.ops.creation import tensor
 from .._core.ops.factories import eye
@@ -14,7 +16,7 @@ from ..exchange import from_dlpack
 
 
 class LinAlgError(RuntimeError):
-    """A matrix is singular or not positive definite, or an iteration did not converge."""
+    """A matrix is singular, not positive definite or not finite, or an iteration did not converge."""
 
 
 FAILURES = {"solve": "is singular", "inv": "is singular", "cholesky": "is not positive definite"}
@@ -40,7 +42,7 @@ def _on_host(op: str, routine: str, operands: list[Tensor], options: dict[str, A
         with np.errstate(all="ignore"):
             found = getattr(np.linalg, routine)(*arrays, **options)
     except np.linalg.LinAlgError:
-        failure = FAILURES.get(routine, "is not finite, or the iteration did not converge")
+        failure = FAILURES.get(routine, "kept the iteration from converging")
         raise LinAlgError(f"{op}: a matrix {failure}, in a tensor of shape {arrays[0].shape}") from None
     results = found if isinstance(found, tuple) else [found]
     return [tensor(np.asarray(each), operands[0].dtype, operands[0].device) for each in results]
@@ -59,8 +61,38 @@ def _on_gpu(op: str, routine: str, operands: list[Tensor], options: dict[str, An
     return results
 
 
+def _undefined(routine: str, A: Tensor) -> Tensor:
+    """Which matrices have no result, for a NaN or an infinity among the elements that the routine reads."""
+    if routine in ("cholesky", "eigh", "eigvalsh"):
+        A = A.tril()
+    if routine in ("det", "slogdet"):
+        return A.isnan().any((-2, -1))
+    if routine in FAILURES:
+        # An infinite pivot, such as an infinite variance, gives the result's limit.
+        A = where(identity(A.size(-1), A).bool() & A.isinf(), 0, A)
+    return ~A.isfinite().all((-2, -1))
+
+
+def _screened(op: str, routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
+    """LAPACK may loop for ever on what is not finite, or return ordinary numbers. It gets the identity instead."""
+    A = operands[0]
+    # Without elements there is nothing to copy, so NumPy can work out the shapes for any device.
+    if not A.numel() or (not A.is_cuda and A.isfinite().all()):
+        return _on_host(op, routine, operands, options)
+    undefined = _undefined(routine, A)
+    if routine in ("cholesky", "svd"):
+        # PyTorch raises for these, and programs catch that.
+        refused = undefined if routine == "cholesky" else A.isnan()
+        require(~refused, LinAlgError, f"{op}: a matrix is not finite, in a tensor of shape {tuple(A.shape)}")
+    safe = where(undefined[..., None, None], eye(*A.shape[-2:], dtype=A.dtype, device=A.device), A)
+    results = (_on_gpu if A.is_cuda else _on_host)(op, routine, [safe, *operands[1:]], options)
+    if routine in ("det", "slogdet"):
+        # An infinite element can make a pivot 0, so only an infinite determinant is to be trusted.
+        size = results[0].abs() if routine == "det" else results[1]
+        undefined = undefined | (A.isinf().any((-2, -1)) & size.ne(math.inf))
+    return [where(undefined[(..., *[None] * (each.ndim - undefined.ndim))], math.nan, each) for each in results]
+
+
 def call(op: str, routine: str, *operands: Tensor, **options: Any) -> list[Tensor]:
     """Run a function that `numpy.linalg` and `cupy.linalg` share, unrecorded. Operands have equal batch shapes."""
-    # Without elements there is nothing to copy, so NumPy can work out the shapes for any device.
-    run = _on_gpu if operands[0].is_cuda and operands[0].numel() else _on_host
-    return watched(f"{routine} routine", run)(op, routine, [each.detach() for each in operands], options)
+    return watched(f"{routine} routine", _screened)(op, routine, [each.detach() for each in operands], options)

@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from .._core.ops.arithmetic import Operand, where
+from .._core.ops.checks import require
 from .._core.ops.custom import with_gradient
 from .._core.ops.formats import FORMATS
 from .._core.ops.output import with_out
 from .._core.ops.precision import cast_as_a_whole
 from .._core.tensor import Tensor
-from .decompositions import mirrored, svdvals
-from .lapack import as_matrices, call
+from .decompositions import mirrored
+from .lapack import LinAlgError, as_matrices, call
 from .systems import check_system, holds_vectors
 
 DRIVERS = (None, "gels", "gelsy", "gelsd", "gelss")
@@ -31,6 +32,11 @@ def _kept(A: Tensor, S: Tensor, atol: Operand | None, rtol: Operand | None) -> T
     return atol.maximum(S[..., :1] * rtol).clamp(0).lt(S)
 
 
+def _rank(op: str, S: Tensor, kept: Tensor) -> Tensor:
+    require(S.isfinite(), LinAlgError, f"{op}: a matrix or its norm is not finite, so it has no rank")
+    return kept.sum(-1)
+
+
 def _pseudo_inverse_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """While the rank stays as it is. The products are ordered so that none is larger than the matrix."""
     if x.size(-2) < x.size(-1):
@@ -47,7 +53,8 @@ def _pseudo_inverse(op: str, A: Tensor, factors: list[Tensor], kept: Tensor) -> 
 
 def _read(op: str, A: Tensor, hermitian: bool) -> Tensor:
     as_matrices(op, A, square=hermitian)
-    return mirrored(A) if hermitian else A
+    # Both triangles get their gradient, so that a symmetric parameter stays symmetric.
+    return with_gradient(op, mirrored(A.detach()), A, lambda g: g) if hermitian else A
 
 
 @with_out
@@ -65,7 +72,8 @@ def matrix_rank(
         if atol is not None or rtol is not None:
             raise TypeError(f"matrix_rank: give either tol={tol}, or atol={atol} and rtol={rtol}")
         atol, rtol = tol, 0
-    return _kept(A, svdvals(_read("matrix_rank", A, hermitian).detach()), atol, rtol).sum(-1)
+    (S,) = call("matrix_rank", "svd", _read("matrix_rank", A, hermitian), compute_uv=False)
+    return _rank("matrix_rank", S, _kept(A, S, atol, rtol))
 
 
 @with_out
@@ -89,7 +97,10 @@ def pinv(
 @with_out
 @cast_as_a_whole
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LstsqResult:
-    """The X of least norm among those that minimise |A X - B|. `driver` is a hint: the method is always the SVD."""
+    """The X of least norm among those that minimise |A X - B|, by the SVD.
+
+    The `driver` 'gels', a GPU's default, takes A to have full rank: it cuts off only what float64 cannot resolve.
+    """
     if driver not in DRIVERS:
         raise RuntimeError(f"lstsq: driver must be one of {DRIVERS}, got {driver!r}")
     vectors = holds_vectors("lstsq", as_matrices("lstsq", A), B)
@@ -98,8 +109,10 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     # A pseudo-inverse that was rounded to float32 would spoil the fit of an ill-conditioned system.
     wide, targets = A.double(), B.double()
     factors = call("lstsq", "svd", wide, full_matrices=False)
-    kept = _kept(A, factors[1], None, None if rcond is None or rcond < 0 else rcond)
+    full_rank = driver == "gels" or (driver is None and A.is_cuda)
+    kept = _kept(wide if full_rank else A, factors[1], None, None if rcond is None or rcond < 0 else rcond)
+    rank = _rank("lstsq", factors[1], kept)
     X = _pseudo_inverse("lstsq", wide, factors, kept) @ targets
     residuals = (wide @ X - targets).square().sum(-2) if A.size(-2) > A.size(-1) else X.new_empty(0)
     solution = X.squeeze(-1) if vectors else X
-    return LstsqResult(solution.to(A.dtype), residuals.to(A.dtype), kept.sum(-1), factors[1].to(A.dtype))
+    return LstsqResult(solution.to(A.dtype), residuals.to(A.dtype), rank, factors[1].to(A.dtype))

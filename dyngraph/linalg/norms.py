@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from .._core.layout import normalize_dims
+from .._core.ops.arithmetic import where
 from .._core.ops.checks import as_float_operand, as_tensor_operand, check_same_dtype, widened
 from .._core.ops.factories import DTypeLike
 from .._core.ops.keywords import either, with_axis
@@ -12,7 +13,8 @@ from .._core.ops.precision import cast_as_a_whole
 from .._core.ops.statistics import Dims
 from .._core.tensor import Tensor
 from .decompositions import svdvals
-from .lapack import as_matrices
+from .lapack import as_matrices, call, identity
+from .polar import nuclear_norm
 from .systems import inv
 
 MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
@@ -61,7 +63,9 @@ def matrix_norm(
     if ord == "fro":
         result = matrices.norm(2, (-2, -1))
     elif isinstance(ord, str):
-        result = svdvals(matrices).sum(-1)
+        result = nuclear_norm(matrices)
+    elif abs(ord) == 2 and matrices.numel():
+        result = svdvals(matrices).amax(-1) if ord > 0 else svdvals(matrices).amin(-1)
     else:
         sizes = svdvals(matrices) if abs(ord) == 2 else matrices.norm(1, -2 if abs(ord) == 1 else -1)
         result = vector_norm(sizes, math.copysign(math.inf, ord), -1)
@@ -105,7 +109,9 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number: the `matrix_norm` of A times that of its inverse. By default in the 2-norm."""
     if p is not None and p not in (2, -2):
-        return matrix_norm(as_matrices("cond", A, square=True), p) * matrix_norm(inv(A), p)
+        singular = call("cond", "slogdet", as_matrices("cond", A, square=True))[0].eq(0)
+        inverse = inv(where(singular[..., None, None], identity(A.size(-1), A), A))
+        return where(singular, math.inf, matrix_norm(A, p) * matrix_norm(inverse, p))
     S = svdvals(as_matrices("cond", A))
     if S.size(-1) == 0:
         return S.sum(-1)

@@ -172,6 +172,134 @@ def test_det_has_both_derivatives_at_any_rank(values):
     assert_same(two_derivatives(linalg.det, values), two_derivatives(leibniz, values))
 
 
+def derivatives(function, values, order, device="cpu"):
+    """Each is taken along a direction that depends on the matrix, so that the directions are differentiated too."""
+    A = leaf(values, device)
+    found = [function(A)]
+    for step in range(order):
+        weights = dg.tensor(normal(*A.shape, seed=step), device=device) + A if step else 1
+        found += dg.autograd.grad((found[-1] * weights).sum(), A, create_graph=True)
+    return found
+
+
+DEGENERATE = {
+    "identity": np.eye(4),
+    "repeated": np.diag([2.0, 2, -2, 1, 1]),
+    "generic": normal(5, 5),
+    "rank 3": normal(4, 3) @ normal(3, 4),
+    "rank 1": np.ones((5, 5)),
+    "zero": np.zeros((4, 4)),
+    "graded": np.diag([1, 1e-4, 1e-8, 1e-100, 1e-300]),
+    "small": np.eye(2),
+    "single": [[0.0]],
+}
+
+
+@pytest.mark.parametrize("name", DEGENERATE)
+def test_det_has_derivatives_of_every_order_at_any_rank(name):
+    order = 5 if len(DEGENERATE[name]) < 5 else 4
+    assert_same(derivatives(linalg.det, DEGENERATE[name], order), derivatives(leibniz, DEGENERATE[name], order))
+
+
+def test_det_has_a_third_derivative_for_each_matrix_of_a_batch(device):
+    batch = np.stack([DEGENERATE[name] for name in ("identity", "rank 3", "zero")])
+    expected = derivatives(lambda A: dg.stack([leibniz(each) for each in A]), batch, 3)
+    assert_same(derivatives(linalg.det, batch, 3, device), expected)
+
+
+def test_cofactors_survive_an_overflow_on_the_way():
+    for values in ([1e-40, 1e12], [1e20, 1e20, 1e-20, 1e-20]):
+        A = dg.tensor(values).diag().requires_grad_()
+        exact = host(A).diagonal().astype("float64")
+        for create_graph in (False, True):
+            (gradient,) = dg.autograd.grad(linalg.det(A), A, create_graph=create_graph)
+            np.testing.assert_allclose(host(gradient).diagonal(), exact.prod() / exact, rtol=1e-4)
+
+
+@pytest.mark.parametrize("values", [np.eye(3), np.eye(4, 2), np.eye(2, 3)[::-1].copy(), normal(3, 2)])
+def test_the_nuclear_norm_is_smooth_at_equal_singular_values(values):
+    def by_iteration(A):
+        Q = A / 4
+        for _ in range(20):
+            Q = 1.5 * Q - 0.5 * Q @ Q.mT @ Q
+        return (Q * A).sum()
+
+    assert_same(derivatives(lambda A: linalg.matrix_norm(A, "nuc"), values, 3), derivatives(by_iteration, values, 3))
+
+
+@pytest.mark.parametrize(
+    "top", [lambda A: linalg.eigvalsh(A + A.mT)[-1], lambda A: linalg.svdvals(A)[0], lambda A: linalg.norm(A, 2)]
+)
+def test_the_largest_value_has_a_second_derivative_though_the_others_are_equal(top):
+    tied, apart = (derivatives(top, np.diag([3, 1, 1 + gap]), 2) for gap in (0, 1e-9))
+    assert_same(tied, apart, tolerance=1e-7)
+
+
+ROUTINES = {
+    **{name: getattr(linalg, name) for name in ("det", "slogdet", "inv", "qr", "eigh", "eigvalsh", "matrix_exp")},
+    **{name: getattr(linalg, name) for name in ("cholesky", "svd", "svdvals", "pinv", "matrix_rank", "cond")},
+    "logdet": dg.logdet,
+    "solve": lambda A: linalg.solve(A, A.new_ones(4)),
+    "solve_triangular": lambda A: linalg.solve_triangular(A, A.new_ones(4, 1), upper=False),
+    "lstsq": lambda A: linalg.lstsq(A, A.new_ones(4)).solution,
+    "spectral norm": lambda A: linalg.matrix_norm(A, 2),
+    "nuclear norm": lambda A: linalg.matrix_norm(A, "nuc"),
+    "cond by sums": lambda A: linalg.cond(A, 1),
+}
+BY_SVD = {"svd", "svdvals", "pinv", "cond", "spectral norm", "nuclear norm"}
+
+
+@pytest.mark.parametrize("bad", [math.nan, -math.inf])
+@pytest.mark.parametrize("name", ROUTINES)
+def test_a_matrix_that_is_not_finite_gives_no_finite_result_and_spares_its_batch(name, bad, device):
+    def results(A):
+        found = ROUTINES[name](dg.tensor(A, device=device))
+        return [host(each) for each in (found if isinstance(found, tuple) else [found])]
+
+    batch = np.ones((2, 4, 4)) + np.eye(4)
+    batch[1, 2, 0] = bad
+    if name in ("cholesky", "matrix_rank", "lstsq") or (name in BY_SVD and math.isnan(bad)):
+        with pytest.raises(linalg.LinAlgError, match="not finite"):
+            results(batch)
+        return
+    found = results(batch)
+    assert not np.isfinite(found[-1][1]).any()
+    for each, alone in zip(found, results(batch[0]), strict=True):
+        np.testing.assert_allclose(each[0], alone)
+
+
+def test_an_infinity_gives_the_limit_or_nan(device):
+    inf, nan = math.inf, math.nan
+    A = dg.tensor([[[inf, 1], [1, 2]], [[1, inf], [1, 1]], [[inf, 1], [1, 0]], [[nan, 1], [1, 1]]], device=device)
+    np.testing.assert_array_equal(host(linalg.det(A)), [inf, -inf, nan, nan])
+    np.testing.assert_array_equal(host(dg.stack(linalg.slogdet(A))), [[1, -1, nan, nan], [inf, inf, nan, nan]])
+    assert linalg.inv(A[0]).tolist() == [[0, 0], [0, 0.5]]
+
+
+@pytest.mark.parametrize("function", [linalg.cholesky, linalg.eigvalsh, lambda A: linalg.pinv(A, hermitian=True)])
+def test_a_nan_in_the_triangle_that_is_not_read_does_no_harm(function, device):
+    spoilt, whole = (dg.tensor([[2, corner], [1, 2]], device=device) for corner in (math.nan, 1.0))
+    assert function(spoilt).tolist() == function(whole).tolist()
+
+
+def test_a_singular_matrix_has_an_infinite_condition_number(device):
+    assert linalg.cond(dg.tensor([[[1.0, 1], [1, 1]], [[2, 0], [0, 1]]], device=device), 1).tolist() == [math.inf, 2]
+
+
+def test_a_hermitian_pseudo_inverse_has_pytorchs_gradient(torch):
+    def gradient(library):
+        A = library.tensor(normal(3, 3) + normal(3, 3).T, requires_grad=True)
+        return gradients(library, [library.linalg.pinv(A, hermitian=True)], [A])
+
+    assert_same(gradient(dg), gradient(torch))
+
+
+def test_the_full_rank_driver_keeps_a_small_column(device):
+    A = dg.tensor(normal(1000, 2) * [1, 1e-5], dtype="float32", device=device)
+    found = linalg.lstsq(A, A[:, 1] * 3, driver="gels" if device == "cpu" else None).solution
+    np.testing.assert_allclose(host(found), [0, 3], atol=1e-4)
+
+
 def test_a_singular_or_nan_matrix_does_not_spoil_the_rest_of_its_batch():
     A = leaf([np.eye(2) * 2, np.ones((2, 2)), np.full((2, 2), np.nan)])
     for function, slope in ((linalg.det, 2), (lambda A: linalg.slogdet(A).logabsdet, 0.5)):
