@@ -36,13 +36,14 @@ class Trials(Distribution):
     def logits(self) -> Tensor:
         return probs_to_logits(self.probs, is_binary=True)
 
-    def _log_sequence(self, successes: Tensor, failures: Tensor) -> Tensor:
-        """The log-probability of one order of these outcomes."""
-        return weighted(successes, logsigmoid(self.logits)) + weighted(failures, logsigmoid(-self.logits))
+    @property
+    def _param(self) -> Tensor:
+        return self.probs if self._given == "probs" else self.logits
 
-    def _expected_log_prob(self, ones: Tensor) -> Tensor:
-        """The mean log-probability of values of which this share is 1."""
-        return self._log_sequence(ones, 1 - ones)
+    def _log_outcomes(self) -> tuple[Tensor, Tensor]:
+        """The logarithms of success's and failure's probabilities, in float64. Many trials would multiply a clamp."""
+        given = self._param.double()
+        return (given.log(), (-given).log1p()) if self._given == "probs" else (logsigmoid(given), logsigmoid(-given))
 
 
 class Bernoulli(Trials):
@@ -65,6 +66,10 @@ class Bernoulli(Trials):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.probs.detach().expand(self._extended_shape(sample_shape)).bernoulli()
+
+    def _expected_log_prob(self, ones: Tensor) -> Tensor:
+        """The mean log-probability of values of which this share is 1."""
+        return weighted(ones, logsigmoid(self.logits)) + weighted(1 - ones, logsigmoid(-self.logits))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

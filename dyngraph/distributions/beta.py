@@ -8,7 +8,8 @@ from .._core.tensor import Tensor
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .distribution import Distribution
-from .utils import broadcast_all
+from .stirling import log_beta_density, log_mean_gap
+from .utils import broadcast_all, narrowed
 
 
 class Beta(Distribution):
@@ -39,7 +40,7 @@ class Beta(Distribution):
     @property
     def variance(self) -> Tensor:
         a, b = self.concentration1, self.concentration0
-        return a * b / ((a + b).square() * (a + b + 1))
+        return self.mean * (b / (a + b)) / (a + b + 1)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """The first of two gamma draws as a share of both, kept off 0 and 1."""
@@ -48,21 +49,18 @@ class Beta(Distribution):
         limits = FORMATS[dtype]
         return draws.to(dtype).clamp(limits.smallest_normal, 1 - limits.eps / 2)
 
-    def _log_normalizer(self) -> Tensor:
-        a, b = self.concentration1, self.concentration0
-        return a.lgamma() + b.lgamma() - (a + b).lgamma()
-
     def _cross_entropy(self, other: "Beta") -> Tensor:
-        """Minus the mean of the other's log-density, over draws from this one."""
-        a, b = self.concentration1, self.concentration0
-        both = (a + b).digamma()
-        logs = (other.concentration1 - 1) * (a.digamma() - both) + (other.concentration0 - 1) * (b.digamma() - both)
-        return other._log_normalizer() - logs
+        """Minus the mean of the other's log-density, over draws from this one, in float64."""
+        a, b = self.concentration1.double(), self.concentration0.double()
+        c, d = other.concentration1.double(), other.concentration0.double()
+        x, y, both = a / (a + b), b / (a + b), log_mean_gap(a + b)
+        gaps = (c - 1) * (log_mean_gap(a) - both) + (d - 1) * (log_mean_gap(b) - both)
+        return -log_beta_density(c, d, x, y, x.log(), y.log()) - gaps
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        logs = (self.concentration1 - 1).xlogy(value) + (self.concentration0 - 1).xlogy(1 - value)
-        return logs - self._log_normalizer()
+        a, b, x = self.concentration1.double(), self.concentration0.double(), value.double()
+        return narrowed(log_beta_density(a, b, x, 1 - x, x.log(), (-x).log1p()), self.mean, value)
 
     def entropy(self) -> Tensor:
-        return self._cross_entropy(self)
+        return narrowed(self._cross_entropy(self), self.concentration1, self.concentration0)

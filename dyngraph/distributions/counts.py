@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from .._core.ops.arithmetic import where
 from .._core.ops.factories import arange
+from .._core.ops.formats import FORMATS
 from .._core.tensor import Tensor
 from ..random.count_draws import binomial_draws, poisson_draws
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .bernoulli import Trials
 from .distribution import Distribution
-from .utils import broadcast_all, enumerated, open_uniform, the_one_given, weighted
+from .stirling import log_beta_density, log_gamma_density
+from .utils import broadcast_all, enumerated, finite_logs, open_uniform, the_one_given, weighted
 
 
 class Poisson(Distribution):
@@ -40,8 +42,8 @@ class Poisson(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        count = value.to(self.rate.dtype)
-        return count.xlogy(self.rate) - self.rate - (count + 1).lgamma()
+        rate = self.rate.double()
+        return log_gamma_density(value.double() + 1, rate, rate.log()).to(self.rate.dtype)
 
 
 class Geometric(Trials):
@@ -70,15 +72,27 @@ class Geometric(Trials):
         draws = open_uniform(self._extended_shape(sample_shape), probs)
         return (draws.log() / (-probs).log1p()).floor().to(probs.dtype)
 
+    def _log_prob(self, count: Tensor) -> Tensor:
+        success, failure = self._log_outcomes()
+        return weighted(count, failure) + success
+
+    def _cross_entropy(self, other: "Geometric") -> Tensor:
+        """Minus the mean of the other's log-probability, over draws from this one, in float64."""
+        given = self._param.double()
+        return -other._log_prob((1 - given) / given if self._given == "probs" else (-given).exp())
+
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return weighted(value.to(self.probs.dtype), (-self.probs).log1p()) + self.probs.log()
+        return self._log_prob(value.double()).to(self._param.dtype)
 
     def entropy(self) -> Tensor:
-        return -self._expected_log_prob(self.probs) / self.probs
+        return self._cross_entropy(self).to(self._param.dtype)
 
 
 class _Repeated(Trials):
+    # What `total_count` lost when it took the dtype of the other parameter.
+    _rounding: Tensor | float = 0.0
+
     def __init__(
         self,
         total_count: Tensor | float = 1,
@@ -89,7 +103,22 @@ class _Repeated(Trials):
         name, given = the_one_given(type(self).__name__, probs=probs, logits=logits)
         given, count = broadcast_all(given, total_count)
         self.total_count = count.to(given.dtype)
+        if isinstance(total_count, Tensor):
+            if total_count.dtype is not given.dtype:
+                self._rounding = (total_count.double() - self.total_count.double()).detach()
+        elif total_count > 1 / FORMATS[given.dtype].eps:
+            self._rounding = float(total_count) - self.total_count.double()
         super().__init__(**{name: given}, validate_args=validate_args)
+
+    def _log_beta(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """The beta log-density at the probability of success, and the logarithm of that of failure."""
+        given, (success, failure) = self._param, self._log_outcomes()
+        if self._given == "probs":
+            p = given.double()
+            q, success, failure = 1 - p, finite_logs(success, given), finite_logs(failure, given)
+        else:
+            p, q = success.exp(), failure.exp()
+        return log_beta_density(a, b, p, q, success, failure), failure
 
 
 class Binomial(_Repeated):
@@ -118,10 +147,16 @@ class Binomial(_Repeated):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return binomial_draws(self.total_count, self.probs, self._extended_shape(sample_shape)).to(self.probs.dtype)
 
+    def _log_prob(self, value: Tensor) -> Tensor:
+        n, k = self.total_count.double() + self._rounding, value.double()
+        if isinstance(self._rounding, Tensor) and value.dtype is self.total_count.dtype:
+            # A count of every trial was rounded as the total was.
+            k = k + where(value == self.total_count, self._rounding, 0)
+        return self._log_beta(k + 1, n - k + 1)[0] - n.log1p()
+
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        n, k = self.total_count, value.to(self.total_count.dtype)
-        return self._log_sequence(k, n - k) + (n + 1).lgamma() - (k + 1).lgamma() - (n - k + 1).lgamma()
+        return self._log_prob(value).to(self.total_count.dtype)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         n = self.total_count
@@ -130,8 +165,8 @@ class Binomial(_Repeated):
         return enumerated(arange(int(n.max()) + 1, dtype=n.dtype, device=n.device), self._batch_shape, expand)
 
     def entropy(self) -> Tensor:
-        logs = self.log_prob(self.enumerate_support(False))
-        return -weighted(logs.exp(), logs).sum(0)
+        logs = self._log_prob(self.enumerate_support(False))
+        return -weighted(logs.exp(), logs).sum(0).to(self.total_count.dtype)
 
 
 class NegativeBinomial(_Repeated):
@@ -145,23 +180,30 @@ class NegativeBinomial(_Repeated):
     support = constraints.nonnegative_integer
 
     @property
+    def _odds(self) -> Tensor:
+        return self.probs / (1 - self.probs) if self._given == "probs" else self.logits.exp()
+
+    @property
     def mean(self) -> Tensor:
-        return self.total_count * self.logits.exp()
+        return self.total_count * self._odds
 
     @property
     def mode(self) -> Tensor:
-        return ((self.total_count - 1) * self.logits.exp()).floor().clamp(min=0)
+        return ((self.total_count - 1) * self._odds).floor().clamp(min=0)
 
     @property
     def variance(self) -> Tensor:
-        return self.mean / (-self.logits).sigmoid()
+        return self.mean * (1 + self._odds)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, n = self._extended_shape(sample_shape), self.total_count.detach()
-        rate = (log_gamma_draws(n.masked_fill(n == 0, 1), shape) + self.logits.detach()).exp()
+        given = self._param.detach()
+        logits = given.log() - (-given).log1p() if self._given == "probs" else given
+        rate = (log_gamma_draws(n.masked_fill(n == 0, 1), shape) + logits).exp()
         return poisson_draws(rate.masked_fill(n == 0, 0), shape).to(n.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        n, k = self.total_count, value.to(self.total_count.dtype)
-        return self._log_sequence(k, n) + where(n + k == 0, 0, (n + k).lgamma() - (k + 1).lgamma() - n.lgamma())
+        n, k = self.total_count.double() + self._rounding, value.double()
+        density, failure = self._log_beta(k + 1, n)
+        return where(n + k == 0, 0, density + failure - (n + k).log()).to(self.total_count.dtype)

@@ -9,7 +9,8 @@ from ..nn.functional.sparse import one_hot
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .distribution import Distribution
-from .utils import broadcast_all
+from .stirling import log_dirichlet_density, log_mean_gap
+from .utils import broadcast_all, narrowed
 
 
 class Dirichlet(Distribution):
@@ -47,16 +48,19 @@ class Dirichlet(Distribution):
         draws = log_gamma_draws(self.concentration, self._extended_shape(sample_shape)).softmax(-1)
         return draws.to(dtype).clamp(limits.smallest_normal, 1 - limits.eps / 2)
 
-    def _log_normalizer(self) -> Tensor:
-        return self.concentration.lgamma().sum(-1) - self.concentration.sum(-1).lgamma()
-
     def _cross_entropy(self, other: "Dirichlet") -> Tensor:
-        mean_logs = self.concentration.digamma() - self.concentration.sum(-1, True).digamma()
-        return other._log_normalizer() - ((other.concentration - 1) * mean_logs).sum(-1)
+        """Minus the mean of the other's log-density, over draws from this one, in float64."""
+        alpha, beta = self.concentration.double(), other.concentration.double()
+        total = alpha.sum(-1, True)
+        mean, gaps = alpha / total, log_mean_gap(alpha) - log_mean_gap(total)
+        return -log_dirichlet_density(beta, mean, mean.log()) - ((beta - 1) * gaps).sum(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return (self.concentration - 1).xlogy(value).sum(-1) - self._log_normalizer()
+        alpha, x = self.concentration.double(), value.double()
+        # Rounded shares do not quite add up to 1.
+        excess = alpha.detach().sum(-1) * (x.sum(-1) - 1)
+        return narrowed(log_dirichlet_density(alpha, x, x.log()) + excess, self.concentration, value)
 
     def entropy(self) -> Tensor:
-        return self._cross_entropy(self)
+        return self._cross_entropy(self).to(self.concentration.dtype)

@@ -7,7 +7,8 @@ from .._core.tensor import Tensor
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .distribution import Distribution
-from .utils import broadcast_all
+from .stirling import log_gamma_density, log_mean_gap
+from .utils import broadcast_all, narrowed
 
 
 class Gamma(Distribution):
@@ -39,15 +40,23 @@ class Gamma(Distribution):
         # At zero, the density is zero or infinite.
         return draws.to(dtype).clamp(min=FORMATS[dtype].smallest_normal)
 
+    def _log_density(self, x: Tensor) -> Tensor:
+        rate = self.rate.double()
+        log_rate = rate.log()
+        return log_gamma_density(self.concentration.double(), rate * x, log_rate + x.log()) + log_rate
+
+    def _cross_entropy(self, other: "Gamma") -> Tensor:
+        """Minus the mean of the other's log-density, over draws from this one, in float64."""
+        alpha = self.concentration.double()
+        return (1 - other.concentration.double()) * log_mean_gap(alpha) - other._log_density(alpha / self.rate.double())
+
     def log_prob(self, value: Tensor | float) -> Tensor:
-        alpha, rate = self.concentration, self.rate
-        x = value if isinstance(value, Tensor) else rate.new_full((), value)
+        x = value if isinstance(value, Tensor) else self.rate.new_full((), value)
         self._validate_sample(x)
-        return (alpha - 1).xlogy(x) - rate * x + alpha * rate.log() - alpha.lgamma()
+        return narrowed(self._log_density(x.double()), self.mean, x)
 
     def entropy(self) -> Tensor:
-        alpha = self.concentration
-        return alpha + alpha.lgamma() - (alpha - 1) * alpha.digamma() - self.rate.log()
+        return narrowed(self._cross_entropy(self), self.concentration, self.rate)
 
 
 class Chi2(Gamma):

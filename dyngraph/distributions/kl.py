@@ -21,9 +21,10 @@ from .location_scale import EULER, Cauchy, Gumbel, Laplace
 from .multivariate_normal import MultivariateNormal
 from .normal import HALF_LOG_TAU, Normal
 from .one_hot_categorical import OneHotCategorical
+from .stirling import deviance
 from .transformed_distribution import TransformedDistribution
 from .uniform import Uniform
-from .utils import sum_last
+from .utils import narrowed, sum_last
 
 Rule = TypeVar("Rule", bound=Callable[[Any, Any], Tensor])
 
@@ -104,16 +105,11 @@ def _categoricals(p: Categorical, q: Categorical) -> Tensor:
 
 @register_kl(Beta, Beta)
 @register_kl(Dirichlet, Dirichlet)
+@register_kl(Gamma, Gamma)
+@register_kl(Geometric, Geometric)
 def _by_cross_entropy(p: Any, q: Any) -> Tensor:
     _require_same("event shape", p.event_shape, q.event_shape)
-    divergence: Tensor = p._cross_entropy(q) - p.entropy()
-    return divergence
-
-
-@register_kl(Gamma, Gamma)
-def _gammas(p: Gamma, q: Gamma) -> Tensor:
-    a, b, ratio = p.concentration, q.concentration, q.rate / p.rate
-    return (a - b) * a.digamma() + b.lgamma() - a.lgamma() - b * ratio.log() + a * (ratio - 1)
+    return narrowed(p._cross_entropy(q) - p._cross_entropy(p), p.mean, q.mean)
 
 
 @register_kl(Independent, Independent)
@@ -154,12 +150,8 @@ def _half_normals(p: HalfNormal, q: HalfNormal) -> Tensor:
 
 @register_kl(Poisson, Poisson)
 def _poissons(p: Poisson, q: Poisson) -> Tensor:
-    return p.rate.xlogy(p.rate) - p.rate.xlogy(q.rate) + q.rate - p.rate
-
-
-@register_kl(Geometric, Geometric)
-def _geometrics(p: Geometric, q: Geometric) -> Tensor:
-    return -q._expected_log_prob(p.probs) / p.probs - p.entropy()
+    rate = q.rate.double()
+    return narrowed(deviance(p.rate.double(), rate, rate.log()), p.rate, q.rate)
 
 
 @register_kl(OneHotCategorical, OneHotCategorical)

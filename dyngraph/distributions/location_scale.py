@@ -9,7 +9,9 @@ from ..random import randn
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .distribution import Distribution
-from .utils import broadcast_all, open_uniform
+from .normal import HALF_LOG_TAU
+from .stirling import log_gamma_density, log_mean_gap
+from .utils import broadcast_all, narrowed, open_uniform
 
 EULER = 0.5772156649015329
 
@@ -150,15 +152,21 @@ class StudentT(_LocationScale):
         finite = self.scale.square() * self.df / (self.df - 2)
         return finite.masked_fill(self.df <= 2, math.inf).masked_fill(self.df <= 1, math.nan)
 
-    def _log_normalizer(self) -> Tensor:
-        return (self.df * math.pi).log() / 2 + (self.df / 2).lgamma() - ((self.df + 1) / 2).lgamma()
+    @staticmethod
+    def _log_normalizer(half: Tensor) -> Tensor:
+        """log(2 pi half) / 2 + lgamma(half) - lgamma(half + 1/2), for half of `df`."""
+        log = half.log()
+        return HALF_LOG_TAU + log_gamma_density(half + 0.5, half, log) - log_gamma_density(half, half, log)
 
     def _log_density(self, z: Tensor) -> Tensor:
-        return -(self.df + 1) / 2 * (z.square() / self.df).log1p() - self._log_normalizer()
+        df = self.df.double()
+        wide = -(df + 1) / 2 * (z.double().square() / df).log1p() - self._log_normalizer(df / 2)
+        return narrowed(wide, self.df, z)
 
     def _entropy(self) -> Tensor:
-        half = (self.df + 1) / 2
-        return half * (half.digamma() - (self.df / 2).digamma()) + self._log_normalizer()
+        half = self.df.double() / 2
+        digammas = (0.5 / half).log1p() + log_mean_gap(half + 0.5) - log_mean_gap(half)
+        return ((half + 0.5) * digammas + self._log_normalizer(half)).to(self.df.dtype)
 
     def _draws(self, shape: Sequence[int]) -> Tensor:
         spread = (((self.df / 2).log() - log_gamma_draws(self.df / 2, shape)) / 2).exp()

@@ -12,7 +12,8 @@ from ..nn.functional.sparse import one_hot
 from . import constraints
 from .categorical import Categorical
 from .distribution import Distribution
-from .utils import broadcast_all, open_uniform, weighted
+from .stirling import log_gamma_density
+from .utils import broadcast_all, finite_logs, open_uniform
 
 
 class _OfCategories(Distribution):
@@ -88,6 +89,8 @@ class OneHotCategoricalStraightThrough(OneHotCategorical):
 class Multinomial(_OfCategories):
     """How often each category comes in `total_count` draws. `log_prob` goes by each value's own total."""
 
+    _wide: Categorical | None = None
+
     def __init__(
         self,
         total_count: int = 1,
@@ -99,6 +102,8 @@ class Multinomial(_OfCategories):
             raise NotImplementedError(f"Multinomial: total_count must be one integer, got {total_count!r}")
         self.total_count = total_count
         super().__init__(probs, logits, validate_args)
+        # Large counts would multiply the rounding of shares that were normalised in float32.
+        self._wide = Categorical(*(None if each is None else each.double() for each in (probs, logits)), False)
 
     @property
     def support(self) -> constraints.Constraint:
@@ -120,8 +125,20 @@ class Multinomial(_OfCategories):
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        counts = value.to(self.logits.dtype)
-        return (counts.sum(-1) + 1).lgamma() + (weighted(counts, self.logits) - (counts + 1).lgamma()).sum(-1)
+        shares = self._wide or self._categorical
+        if shares._given == "probs":
+            given, probs = self.probs, shares.probs.double()
+            logs = finite_logs(probs.log(), given)
+        else:
+            given, logs = self.logits, shares.logits.double()
+            probs = logs.exp()
+        # These are Poisson counts, given their total. Any rate will do, and this one is near the peak of each.
+        counts = value.double()
+        total = counts.sum(-1, True)
+        rate = total.detach().clamp(min=1)
+        log_rate = rate.log()
+        parts = log_gamma_density(counts + 1, rate * probs.expand(given.shape), log_rate + logs).sum(-1)
+        return (parts - log_gamma_density(total + 1, rate, log_rate).squeeze(-1)).to(given.dtype)
 
 
 class RelaxedOneHotCategorical(_OfCategories):

@@ -1,5 +1,6 @@
 """Parameters: broadcasting them, deriving one from another, and keeping them off the ends of their range."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -9,6 +10,7 @@ from .._core.ops.arithmetic import where
 from .._core.ops.checks import NUMBERS
 from .._core.ops.factories import DeviceLike, DTypeLike, full
 from .._core.ops.formats import FORMATS
+from .._core.ops.tensor_types import result_type
 from .._core.tensor import Tensor
 from ..autograd import enable_grad
 from ..random import rand, randn
@@ -58,6 +60,16 @@ def clamp_probs(probs: Tensor) -> Tensor:
 def weighted(weights: Tensor, logarithms: Tensor) -> Tensor:
     """The product, in which zero times infinity is zero."""
     return weights * where((weights == 0) & logarithms.isinf(), 0.0, logarithms)
+
+
+def narrowed(wide: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """A float64 result, in the dtype that arithmetic on these two gives."""
+    return wide.to(first.dtype if first.dtype is second.dtype else result_type(first, second))
+
+
+def finite_logs(logs: Tensor, like: Tensor) -> Tensor:
+    """As in `clamp_probs`, a probability of 0 counts as a rounding error of that tensor. But the others are exact."""
+    return logs.masked_fill(logs == -math.inf, math.log(FORMATS[like.dtype].eps))
 
 
 def sum_last(values: Tensor, dims: int) -> Tensor:
