@@ -62,14 +62,14 @@ def average(lane: Lane, op: str, about: str, tensors: Sequence[Tensor]) -> Steps
     return _parted(result, tensors)
 
 
-def copy_from_first(lane: Lane, op: str, tensors: Sequence[Tensor], cap: int) -> None:
+def copy_from_first(lane: Lane, op: str, about: str, tensors: Sequence[Tensor], cap: int) -> None:
     """Give these tensors rank 0's values. A graph that saved one stays usable, as it does on rank 0."""
 
     def steps(members: list[Tensor]) -> Steps[None]:
         flat = _joined(lane, members)
         if lane.rank and len(members) == 1:
             flat = flat.new_empty(len(flat))
-        yield from lane.agree(op, f"rank 0's values: {form(flat)}")
+        yield from lane.agree(op, f"{about}: {form(flat)}")
         yield from algorithms.broadcast(lane, op, flat, 0)
         if lane.rank:
             for tensor, values in zip(members, _parted(flat, members), strict=True):

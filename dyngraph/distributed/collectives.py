@@ -150,10 +150,14 @@ def broadcast(
 
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False) -> Work | None:
     """Give every rank the same combination of all ranks' values, taken in the order of the ranks."""
-    name = "all_reduce"
+    return all_reduce_as("all_reduce", "", tensor, op, group, async_op)
+
+
+def all_reduce_as(name: str, subject: str, tensor: Tensor, op: ReduceOp, group: Group, async_op: bool) -> Work | None:
+    """`all_reduce` for another operation, on whose name and subject the ranks must agree too."""
     if (lane := lane_of(name, group)) is None:
         return None
-    about, tensors = f"{_reduction(name, op, tensor)} of {form(tensor)}", [tensor]
+    about, tensors = f"{subject}{_reduction(name, op, tensor)} of {form(tensor)}", [tensor]
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
         return algorithms.reduce(lane, name, to[0], values[0], op)

@@ -47,7 +47,7 @@ def _higher_derivative(S: Tensor, directions: list[Tensor]) -> Tensor:
     """`_at_diagonal`, of any order.
 
     A derivative of order m multiplies all values but m. So the block of the m smallest may be singular, and is taken
-    as a polynomial. If the rest is singular too, the derivative is 0. Otherwise rows are scaled to make it the identity.
+    as a polynomial. If the rest is singular too, the derivative is 0. Otherwise scaled rows make it the identity.
     """
     large = S.size(-1) - len(directions) - 1
     if large < 0:

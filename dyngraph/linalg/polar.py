@@ -1,4 +1,4 @@
-"""The nuclear norm. Its gradient, the polar factor U Vh, is smooth at equal singular values, though U and Vh are not."""
+"""The nuclear norm. Its gradient, the polar factor U Vh, is smooth at equal singular values, unlike U and Vh."""
 
 from typing import Any
 

@@ -22,16 +22,17 @@ class _SumOverRanks(Function):
     """Its gradient is the same sum, so derivatives of any order work."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, group: "Group") -> Tensor:
-        from ...distributed import all_reduce
+    def forward(ctx: Any, values: Tensor, group: "Group", label: str) -> Tensor:
+        from ...distributed.algorithms import ReduceOp
+        from ...distributed.collectives import all_reduce_as
 
-        ctx.group, total = group, values.clone()
-        all_reduce(total, group=group)
+        ctx.group, ctx.label, total = group, label, values.clone()
+        all_reduce_as("SyncBatchNorm", f"{label}, which all ranks run in order: ", total, ReduceOp.SUM, group, False)
         return total
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _SumOverRanks.apply(grad, ctx.group), None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return _SumOverRanks.apply(grad, ctx.group, f"the gradient of {ctx.label}"), None, None
 
 
 class SyncBatchNorm(_BatchNorm):
@@ -40,6 +41,9 @@ class SyncBatchNorm(_BatchNorm):
     Every rank of `process_group` must run it, in forward and in backward. In evaluation, or outside a job, it is the
     ordinary batch norm.
     """
+
+    # Tells layers of one size apart, so that ranks cannot mix their statistics. Whoever sees the whole model sets it.
+    _label = "a layer"
 
     def __init__(
         self,
@@ -84,7 +88,7 @@ class SyncBatchNorm(_BatchNorm):
         )
         table = own.new_zeros(get_world_size(group), len(own))
         table[get_rank(group)] = own
-        centres, squares, counts = _SumOverRanks.apply(table, group).split([channels, channels, 1], 1)
+        centres, squares, counts = _SumOverRanks.apply(table, group, self._label).split([channels, channels, 1], 1)
         count = counts.detach().sum()
         # Only a rank with at most one value has to look, which on a GPU is a wait.
         if own_count <= 1 and count <= 1:
@@ -117,4 +121,7 @@ class SyncBatchNorm(_BatchNorm):
         for name, child in list(module._modules.items()):
             if child is not None:
                 module._modules[name] = cls.convert_sync_batchnorm(child, process_group)
+        for name, layer in module.named_modules():
+            if isinstance(layer, SyncBatchNorm):
+                layer._label = f"layer {name!r}"
         return module

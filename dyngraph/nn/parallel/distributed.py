@@ -1,7 +1,6 @@
 """Data-parallel training: each rank has a copy of the model, and a part of each batch."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,31 +8,13 @@ from ..._core.backend import Device
 from ..._core.tensor import is_grad_enabled
 from ...distributed.buckets import copy_from_first
 from ...distributed.groups import Group, required
-from ...distributed.lane import Lane
-from ...distributed.pickles import gather_objects
-from ...distributed.work import DistError
 from ..modules.module import Module
 from ..parameter import UninitializedParameter
+from .agreement import OP, check_alike, outline
 from .data_parallel import DeviceId, moved
-from .reducer import OP, Reducer
+from .reducer import Reducer
 
 DEFAULT_BUCKET_MB = 25
-
-
-def _check_alike(lane: Lane, module: Module) -> None:
-    """Raise on every rank, naming the first tensor in which one differs from rank 0."""
-    own = [
-        (name, f"{each.dtype.name} of shape {tuple(each.shape)} on {each.device.type}", each.requires_grad)
-        for name, each in itertools.chain(module.named_parameters(), module.named_buffers())
-    ]
-    models = gather_objects(lane, OP, own, about="comparing the models")
-    for rank, model in zip(lane.members, models, strict=True):
-        for pair in itertools.zip_longest(models[0], model, fillvalue=()):
-            if pair[0][1:] != pair[1][1:]:
-                first, other = (
-                    f"{each[0]}, {'a trained ' * each[2]}{each[1]}" if each else "nothing more" for each in pair
-                )
-                raise DistError(f"{OP}: the models differ: rank {lane.members[0]} has {first}; rank {rank} has {other}")
 
 
 class DistributedDataParallel(Module):
@@ -64,7 +45,8 @@ class DistributedDataParallel(Module):
         self.module, self.process_group = module, required(OP, process_group)
         trained = [each for each in module.parameters() if each.requires_grad]
         lane = self.process_group.lane
-        _check_alike(lane, module)
+        self.broadcast_buffers = broadcast_buffers is None or broadcast_buffers
+        check_alike(lane, module, outline(module, trained, self.broadcast_buffers))
         if any(isinstance(each, UninitializedParameter) for each in module.parameters()):
             raise RuntimeError(f"{OP}: a lazy layer has no weights to share yet; run the module once first")
         if not trained:
@@ -75,13 +57,12 @@ class DistributedDataParallel(Module):
         if bucket_cap_mb is not None and not bucket_cap_mb >= 0:
             raise ValueError(f"{OP}: bucket_cap_mb must not be negative, got {bucket_cap_mb}")
         self.device_ids, self.output_device = list(device_ids) if device_ids else None, output_device
-        self.broadcast_buffers = broadcast_buffers is None or broadcast_buffers
         self.bucket_bytes_cap = int((DEFAULT_BUCKET_MB if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self.gradient_as_bucket_view = gradient_as_bucket_view
         self.require_backward_grad_sync = True
         if init_sync and lane.peers:
             shared = [*module.parameters(), *(module.buffers() if self.broadcast_buffers else ())]
-            copy_from_first(lane, OP, shared, self.bucket_bytes_cap)
+            copy_from_first(lane, OP, "the first weights", shared, self.bucket_bytes_cap)
         self._reducer: Reducer | None = None
         self._connect()
 
@@ -106,9 +87,11 @@ class DistributedDataParallel(Module):
         return self._reducer
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
-        """The module's own forward. It involves no other rank, so one rank alone may evaluate."""
+        """The module's own forward. Only a step's first in training involves other ranks, for rank 0's buffers."""
         if self.device_ids:
             inputs, kwargs = moved((inputs, kwargs), self.device)
+        if is_grad_enabled() and self.module.training and (reducer := self._connect()):
+            reducer.begin_step()
         output = self.module(*inputs, **kwargs)
         if is_grad_enabled() and (reducer := self._connect()):
             reducer.expect(output, self.require_backward_grad_sync)

@@ -23,11 +23,13 @@ from ...distributed.work import Work, advance
 from ..modules.members import KINDS
 from ..modules.module import Module
 from ..nesting import tensors_in
-
-OP = "DistributedDataParallel"
+from .agreement import OP, check_alike, outline
 
 # How often backward stops to move the buckets on. Each stop finds the caches cold, and so costs more than it seems.
 _POLL_SECONDS = 0.005
+
+# What a rank notes when backward ends: that a gradient is None, and that its model is not as it was last compared.
+_LACKS, _CHANGED = 1, 2
 
 _numbers = itertools.count()
 
@@ -92,14 +94,18 @@ class Reducer:
         self._is_armed = False
         self._census = _Census(module)
         self._plan()
+        self._compare()
+        self._buffers_are_due = True
 
     def _plan(self) -> None:
         """Follow the model, whose parameters may have been thawed, replaced or cast. One that is frozen again stays."""
-        if not self._census.is_current():
+        if has_changed := not self._census.is_current():
             self._census = _Census(self._module)
         known = set(map(id, self._parameters))
         parameters = [each for each in self._census.parameters if each.requires_grad or id(each) in known]
         layout: list[tuple[int, object, object]] = [(id(each), each.dtype, each.device) for each in parameters]
+        if has_changed or layout != self._layout:
+            self._outline = outline(self._module, parameters, self._shares_buffers)
         if layout == self._layout:
             return
         self._unhook()
@@ -109,6 +115,21 @@ class Reducer:
         # NCCL shares the device's one stream, so an early start would hide nothing, and could block SyncBatchNorm.
         self._starts_early = all(self._lane.carrier(each.device).type == "cpu" for each in parameters)
         self.reset()
+
+    def _compare(self) -> None:
+        self._name = check_alike(self._group.lane, self._module, self._outline)
+        self._agreed = self._outline
+
+    def _share_buffers(self, when: str) -> None:
+        if self._shares_buffers and self._census.has_buffers:
+            about = f"the buffers of {self._name} {when}"
+            buckets.copy_from_first(self._group.lane, OP, about, list(self._module.buffers()), self._cap)
+
+    def begin_step(self) -> None:
+        """Before a forward in training. Since the last backward, the program may have written to the buffers."""
+        if self._buffers_are_due and self._ending() is None:
+            self._share_buffers("before forward")
+            self._buffers_are_due = False
 
     def _hook(self) -> None:
         """The hooks do not keep this object alive, and go with it."""
@@ -193,12 +214,18 @@ class Reducer:
         lacking = {index for index, each in enumerate(self._parameters) if each.grad is None}
         # On the group's own lane, this meets whatever a rank that has left the training loop calls next.
         about = f"backward {self._steps + 1}, of {len(self._parameters)} parameters"
-        meeting = lane.start(OP, lane.agree(OP, about, len(lacking)))
+        meeting = lane.start(
+            OP, lane.agree(OP, about, _LACKS * bool(lacking) | _CHANGED * (self._outline != self._agreed))
+        )
         if not self._starts_early:
             meeting.wait()
         while len(self._works) < len(self.buckets):
             self._start_next()
-        unused = set.intersection(*gather_objects(lane, OP, lacking)) if all(meeting.result()) else set()
+        notes = meeting.result()
+        if any(note & _CHANGED for note in notes):
+            self._compare()
+        all_lack = all(note & _LACKS for note in notes)
+        unused = set.intersection(*gather_objects(lane, OP, lacking)) if all_lack else set()
         self._steps += 1
         return {
             index: average
@@ -216,5 +243,5 @@ class Reducer:
                 parameter.grad = average
             else:
                 grad.copy_(average)
-        if self._shares_buffers and self._census.has_buffers:
-            buckets.copy_from_first(self._group.lane, OP, list(self._module.buffers()), self._cap)
+        self._share_buffers("after backward")
+        self._buffers_are_due = True

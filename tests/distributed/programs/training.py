@@ -305,6 +305,69 @@ def check_models_that_differ_are_an_error_on_every_rank(rank, size):
         DDP(nn.Linear(2, 2).requires_grad_(not odd))
 
 
+class Named(nn.ModuleDict):
+    def forward(self, x, route):
+        for name in route:
+            x = self[name](x)
+        return x
+
+
+def check_layers_in_another_order_are_an_error_on_every_rank(rank, size):
+    names = "ba" if rank == size - 1 else "ab"
+    with raises(dist.DistError, f"differ in order: rank 0 has a.weight, .* rank {size - 1} has b.weight"):
+        DDP(Named({name: nn.Linear(2, 2) for name in names}))
+    with raises(dist.DistError, "differ in order: rank 0 has 1, a Tanh"):
+        DDP(nn.Sequential(nn.Linear(2, 2), *({"a": nn.Tanh(), "b": nn.ReLU()}[name] for name in names)))
+    model = nn.Linear(2, 2)
+    for name in names:
+        model.register_buffer(name, dg.zeros(2))
+    with raises(dist.DistError, "differ in order: rank 0 has a, "):
+        DDP(model)
+    DDP(model, broadcast_buffers=False)
+    DDP(Named({f"rank{rank}": nn.Linear(2, 2)}))
+
+
+def check_layers_that_are_added_or_thawed_in_another_order_are_an_error(rank, size):
+    names = "ba" if rank == size - 1 else "ab"
+    grown, thawed = Named({"first": mlp()}), Named({"first": mlp(), "a": nn.Linear(2, 2), "b": nn.Linear(2, 2)})
+    thawed.double().requires_grad_(False)["first"].requires_grad_()
+    models = DDP(grown), DDP(thawed)
+    grown.update({name: nn.Linear(2, 2).double() for name in names})
+    thawed[names[0]].requires_grad_()
+    for model in models:
+        with raises(dist.DistError, "the models differ.*rank 0 has a.weight"):
+            model(normal(rank, 3, 4), ["first", "a", "b"]).sum().backward()
+
+
+def check_sync_batch_norms_that_run_in_another_order_are_an_error(rank, size):
+    names, x = "ba" if rank == size - 1 else "ab", normal(rank, 3, 4).float()
+    converted = nn.SyncBatchNorm.convert_sync_batchnorm(Named({name: nn.BatchNorm1d(4) for name in names}))
+    for model in (converted, DDP(Named({name: nn.SyncBatchNorm(4) for name in "ab"}))):
+        with raises(dist.DistError, "called SyncBatchNorm.layer 'a'.*called SyncBatchNorm.layer 'b'"):
+            model(x, names)
+        model(x, "ab").sum().backward()
+
+
+def check_a_step_begins_with_the_buffers_that_rank_zero_wrote(rank, size):
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * self.scale
+
+    inner = Scaled(1, 1)
+    inner.register_buffer("scale", dg.ones(()))
+    model = DDP(inner)
+    for step in (2, 3):
+        inner.scale.fill_(step + rank)
+        model.zero_grad()
+        sum(model(dg.ones(1)) for _ in range(rank + 1)).backward()
+        assert inner.bias.grad.item() == step * (size + 1) / 2
+    if rank == 1:
+        with dg.no_grad():
+            model(dg.ones(1))
+        model.eval()(dg.ones(1))
+    dist.barrier()
+
+
 def check_a_rank_with_a_batch_too_many_is_an_error(rank, size):
     group = dist.new_group()
     model = DDP(mlp(), process_group=group)
