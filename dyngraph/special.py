@@ -50,7 +50,7 @@ def _erfcx(x: Tensor) -> Tensor:
     step, series = 0.5 / far / far, x.new_ones(())
     for odd in range(15, 0, -2):
         series = 1 - odd * step * series
-    return where(x > _FAR, series / far / math.sqrt(math.pi), near.square().exp() * near.erfc())
+    return where(x > _FAR, series / far / math.sqrt(math.pi), near.square().exp() * near.clamp_min(-_FAR).erfc())
 
 
 def erfcx(input: Tensor, *, out: Tensor | None = None) -> Tensor:

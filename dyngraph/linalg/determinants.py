@@ -64,7 +64,7 @@ def _higher_derivative(S: Tensor, directions: list[Tensor]) -> Tensor:
         value = _by_inverse(first) * _by_traces(complement)
         for direction in directions:
             value = grad(value.sum(), M, create_graph=True)[0] * (direction * weights)
-        (slope,) = grad(value.sum(), M)
+        slope: Tensor = grad(value.sum(), M)[0]
     return slope * weights * S[..., :large].prod(-1)[..., None, None]
 
 

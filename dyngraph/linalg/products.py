@@ -69,11 +69,16 @@ def matrix_exp(A: Tensor) -> Tensor:
     halvings = norms.log2().ceil().nan_to_num(0, 0, 0).clamp(0)
     scaled = wide * (-halvings).exp2()
     result = unit = identity(A.size(-1), wide)
-    for term in range(TERMS, 0, -1):
+    for term in range(TERMS, 1, -1):
         result = unit + scaled @ result / term
+    # The power is `ones + rest`. Beside a huge element, the others are scaled to less than the rounding of a 1.
+    ones, rest = unit, scaled @ result
     for done in range(int(halvings.max())):
-        result = where(halvings > done, result @ result, result)
-    return result.to(A.dtype)
+        grown = ones * (rest.detach().abs() > 0.5)
+        ones, rest = ones - grown, rest + grown
+        factors = ones.sum(-1, True) + ones.sum(-2, True)
+        rest = where(halvings > done, rest @ rest + factors * rest, rest)
+    return (ones + rest).to(A.dtype)
 
 
 @with_out

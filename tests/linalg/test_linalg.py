@@ -282,6 +282,11 @@ def test_a_nan_in_the_triangle_that_is_not_read_does_no_harm(function, device):
     assert function(spoilt).tolist() == function(whole).tolist()
 
 
+def test_a_huge_element_does_not_round_the_rest_of_an_exponential_away():
+    A = leaf([np.diag([-1e30, 1, -50]), np.diag([0.1, 0, 0])])
+    np.testing.assert_allclose(host(linalg.matrix_exp(A)), np.exp(host(A)) * np.eye(3), rtol=1e-12)
+
+
 def test_a_singular_matrix_has_an_infinite_condition_number(device):
     assert linalg.cond(dg.tensor([[[1.0, 1], [1, 1]], [[2, 0], [0, 1]]], device=device), 1).tolist() == [math.inf, 2]
 
