@@ -3,7 +3,10 @@
 import atexit
 import contextlib
 import functools
+import gc
+import io
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -82,6 +85,15 @@ class Arrival:
         self._request.Wait(self.status)
         self._job.in_flight.discard(self)
         return reason if self.status.Is_cancelled() else None
+
+
+def _flush_files() -> None:
+    """Python would do this on its way out, which an abort skips. A pipe or a socket might never take the bytes."""
+    for each in gc.get_objects():
+        if issubclass(type(each), io.IOBase):
+            with contextlib.suppress(Exception):
+                if stat.S_ISREG(os.fstat(each.fileno()).st_mode):
+                    each.flush()
 
 
 class Job:
@@ -186,6 +198,7 @@ class Job:
             sys.stderr.write(f"dyngraph: rank {self.rank} of {self.size} ends the job: {reason}\n")
             sys.stderr.flush()
             sys.stdout.flush()
+        _flush_files()
         self.MPI.COMM_WORLD.Abort(1)
         os._exit(1)
 

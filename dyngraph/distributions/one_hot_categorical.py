@@ -103,7 +103,8 @@ class Multinomial(_OfCategories):
         self.total_count = total_count
         super().__init__(probs, logits, validate_args)
         # Large counts would multiply the rounding of shares that were normalised in float32.
-        self._wide = Categorical(*(None if each is None else each.double() for each in (probs, logits)), False)
+        probs, logits = (None if each is None else each.double() for each in (probs, logits))
+        self._wide = Categorical(probs, logits, validate_args=False)
 
     @property
     def support(self) -> constraints.Constraint:

@@ -78,6 +78,24 @@ def test_a_checkpoint_opens_at_another_size_and_says_what_differs(unbroken, tmp_
     assert dg.load(path)["steps"] == 12 + 6
 
 
+FAILING_SCRIPT = """
+import dyngraph.distributed as dist
+
+dist.init_process_group()
+if dist.get_rank() == 1:
+    log = open("log", "w")
+    log.write("step 1")
+    raise ValueError
+dist.barrier()
+"""
+
+
+def test_a_rank_that_raises_keeps_what_it_wrote(tmp_path):
+    (tmp_path / "script.py").write_text(FAILING_SCRIPT)
+    assert mpiexec(2, "script.py", cwd=tmp_path).returncode != 0
+    assert (tmp_path / "log").read_text() == "step 1"
+
+
 TORCHRUN_SCRIPT = """
 import os
 import torch
