@@ -44,7 +44,9 @@ def any_blocks(request, monkeypatch):
         request.getfixturevalue("composed")
     if request.param in ("rows", "heads"):
         monkeypatch.setattr(attention_blocks, "BLOCK_ROWS", 3)
-        monkeypatch.setattr(attention_blocks, "BLOCK_SCORES", {"cpu": 8 if request.param == "rows" else 48})
+        monkeypatch.setattr(
+            attention_blocks, "BLOCK_SCORES", dict.fromkeys(("cpu", "cuda"), 8 if request.param == "rows" else 48)
+        )
 
 
 USUAL = (2, 3, 7, 4), (2, 3, 5, 4), (2, 3, 5, 2)
@@ -63,6 +65,8 @@ CASES = {
     "broadcast": (((3, 7, 4), (1, 1, 5, 4), (2, 1, 5, 2)), None, {}),
     "shared keys": (((2, 3, 7, 4), (5, 4), (5, 2)), None, {}),
     "groups": (((2, 6, 7, 4), (2, 2, 5, 4), (2, 3, 5, 2)), allowed(6, 7, 5), {"enable_gqa": True}),
+    "equal groups": (((2, 6, 7, 4), (2, 2, 5, 4), (1, 2, 5, 2)), allowed(6, 7, 5), {"enable_gqa": True}),
+    "padded groups": (((2, 6, 7, 4), (2, 3, 5, 4), (2, 3, 5, 2)), allowed(2, 1, 1, 5), {"enable_gqa": True}),
     "one group": (((2, 4, 7, 4), (2, 1, 7, 4), (2, 1, 7, 2)), None, {"enable_gqa": True, "is_causal": True}),
 }
 
@@ -122,6 +126,126 @@ def test_a_fully_padded_sample_does_not_spoil_the_gradients_of_the_batch():
     assert np.isfinite(host(out)).all() and np.isfinite(host(weights)).all()
 
 
+def with_derivatives(call, arrays, orders, device="cpu"):
+    """The result, and its derivatives by all the arrays up to that order."""
+    dg.manual_seed(0)
+    inputs = [dg.tensor(each, device=device, requires_grad=True) for each in arrays]
+    seen = results = [call(*inputs)]
+    for order in range(1, orders + 1):
+        loss = sum((each + 1).square().sum() for each in results)
+        results = dg.autograd.grad(loss, inputs, create_graph=order < orders)
+        seen = [*seen, *results]
+    return [host(each.double()) for each in seen]
+
+
+def assert_unspoilt(call, arrays, places, filler, orders, device="cpu", tolerance=1e-10):
+    spoilt = [each.copy() for each in arrays]
+    for array, place in zip(spoilt, places, strict=True):
+        array[place] = filler
+    found, expected = (with_derivatives(call, each, orders, device) for each in (spoilt, arrays))
+    for ours, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, wanted, rtol=0, atol=tolerance * abs(wanted).max(), equal_nan=False)
+
+
+NOWHERE, LAST = np.s_[:0], np.s_[..., -1, :]
+SEEN = np.arange(7) < 6
+HIDING = {
+    "bool": lambda q, k, v: attend(q, k, v, dg.tensor(SEEN, device=q.device)),
+    "float": lambda q, k, v: attend(q, k, v, q.new_tensor(np.where(SEEN, normal(5, 7), -np.inf))),
+    "learned": lambda q, k, v: attend(q, k, v, q[..., :1] + q.new_tensor(np.where(SEEN, 0, -np.inf))),
+    "causal": lambda q, k, v: attend(q, k, v, is_causal=True),
+    "dropout": lambda q, k, v: attend(q, k, v, dg.tensor(SEEN, device=q.device), 0.3),
+    "groups": lambda q, k, v: attend(q.repeat(1, 2, 1, 1), k, v, dg.tensor(SEEN, device=q.device), enable_gqa=True),
+    "one query": lambda q, k, v: attend(q[..., :1, :], k, v, dg.tensor(SEEN, device=q.device)),
+    "an empty row": lambda q, k, v: attend(q, k, v, dg.tensor(np.tri(5, 7, -1, bool), device=q.device)),
+}
+OPERANDS = normal(1, 2, 5, 4), normal(1, 2, 7, 4), normal(1, 2, 7, 3)
+
+
+@pytest.mark.parametrize("call", HIDING.values(), ids=HIDING)
+@pytest.mark.parametrize("filler", [np.nan, -np.inf, 1e308])
+@pytest.mark.parametrize("orders", [1, 3])
+def test_a_hidden_key_and_value_reach_no_result_or_derivative(any_blocks, call, filler, orders):
+    for places in (NOWHERE, LAST, NOWHERE), (NOWHERE, NOWHERE, LAST):
+        assert_unspoilt(call, OPERANDS, places, filler, orders)
+
+
+@pytest.mark.parametrize("case", ["float", "causal", "dropout", "groups"])
+@pytest.mark.parametrize("blocks", [False, True])
+def test_a_hidden_nan_is_ignored_on_each_device(request, device, case, blocks):
+    if blocks:
+        request.getfixturevalue("small_blocks")
+    assert_unspoilt(HIDING[case], OPERANDS, (NOWHERE, LAST, LAST), np.nan, 1 if blocks else 2, device)
+
+
+def test_a_nan_in_the_future_spoils_no_gradient_of_the_past(any_blocks, device):
+    def past(q, k, v):
+        return attend(q, k, v, is_causal=True)[..., :-1, :]
+
+    assert_unspoilt(past, [normal(2, 7, 3, seed=seed) for seed in range(3)], [LAST] * 3, np.nan, 1, device)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("length", [1, 3, 100])
+def test_the_kernel_gives_the_same_bits_whatever_is_hidden(dtype, length):
+    arrays = [normal(2, size, 20, seed=seed).astype(dtype) for seed, size in enumerate((length, 75, 75))]
+    seen, tail = dg.arange(75) < 50, np.s_[:, 50:]
+    assert_unspoilt(lambda *xs: attend(*xs, seen, 0.1), arrays, (NOWHERE, tail, tail), np.nan, 1, tolerance=0)
+
+
+def test_what_is_not_finite_shows_to_just_the_queries_that_see_it(any_blocks, device):
+    k = dg.tensor([[0.0], [-1e4], [0.0], [0.0], [np.nan]], device=device)  # the second weight underflows
+    values = [[1, 1, 1], [np.nan, 1, 1], [1, np.inf, -np.inf], [1, np.nan, np.inf], [1, 1, 1]]
+    q, v = dg.ones(5, 1, device=device, requires_grad=True), dg.tensor(values, device=device)
+    output = attend(q, k, v, is_causal=True)
+    np.testing.assert_array_equal(
+        host(output), [[1, 1, 1], [np.nan, 1, 1], [np.nan, np.inf, -np.inf], *[[np.nan] * 3] * 2]
+    )
+    output.sum().backward()
+    assert q.grad.isnan().flatten().tolist() == [False, True, True, True, True]
+
+
+@pytest.mark.parametrize("layer, orders", [("weights", 2), ("no weights", 2), ("encoder", 1), ("decoder", 1)])
+def test_layers_ignore_a_nan_at_a_padded_position(layer, orders):
+    attention = nn.MultiheadAttention(4, 2, add_bias_kv=True, batch_first=True).double()
+    model, padding = nn.Transformer(4, 2, 2, 1, 8, batch_first=True).double(), dg.tensor(~SEEN).expand(2, 7)
+    call = {
+        "weights": lambda x, y: dg.cat(attention(x, y, y, padding), -1),
+        "no weights": lambda x, y: attention(x, y, y, padding, False)[0],
+        "encoder": lambda x, y: model.encoder(y, src_key_padding_mask=padding)[:, :5] + x,
+        "decoder": lambda x, y: model(y, x, src_key_padding_mask=padding, memory_key_padding_mask=padding),
+    }[layer]
+    gradients = []
+    for filler in 0.0, np.nan:
+        y = normal(2, 7, 4)
+        y[LAST] = filler
+        dg.manual_seed(0)
+        loss, parameters = (
+            call(leaf(normal(2, 5, 4)), leaf(y)).sin().sum(),
+            [*attention.parameters(), *model.parameters()],
+        )
+        found = dg.autograd.grad(loss, parameters, materialize_grads=True)
+        gradients.append(host(nn.utils.parameters_to_vector(found)))
+    np.testing.assert_allclose(*gradients, atol=1e-10, equal_nan=False)
+    assert_unspoilt(call, (normal(2, 5, 4), normal(2, 7, 4)), (NOWHERE, LAST), np.nan, orders)
+
+
+@pytest.mark.parametrize("diagonal", [1, 3])
+@pytest.mark.parametrize("need_weights", [False, True])
+def test_beside_a_layers_mask_is_causal_is_only_a_hint(diagonal, need_weights):
+    def run(engine, layer, x, y, mask, padding):
+        return layer(x, y, y, padding, need_weights, mask, is_causal=True)
+
+    masks = np.triu(np.ones((3, 5), bool), diagonal), ~allowed(2, 5)
+    assert_matches_torch(run, normal(3, 2, 4), normal(5, 2, 4), *masks, build=lambda nn: nn.MultiheadAttention(4, 2))
+
+
+def test_a_prefix_mask_holds_in_a_transformer_that_is_told_it_is_causal():
+    model, x = nn.Transformer(4, 2, 1, 1, 8, 0.0), dg.tensor(normal(5, 2, 4)).float()
+    masks = [dg.ones(5, 5).bool().triu(1) & (dg.arange(5) > 2)] * 3
+    assert model(x, x, *masks, src_is_causal=True, tgt_is_causal=True, memory_is_causal=True).equal(model(x, x, *masks))
+
+
 def test_backward_drops_the_weights_that_forward_dropped(any_blocks):
     dg.manual_seed(0)
     q, k, identity = leaf(normal(4, 12, 3)), leaf(normal(4, 12, 3, seed=1)), leaf(np.eye(12))
@@ -155,7 +279,7 @@ def test_long_sequences_never_hold_all_their_scores(composed, monkeypatch):
 
     def watched(*arguments):
         result = weights(*arguments)
-        sizes.append(result.numel())
+        sizes.append(result[0].numel())
         return result
 
     monkeypatch.setattr(attention_blocks, "attention_weights", watched)

@@ -1,8 +1,12 @@
 """Attention, a strip of queries at a time: memory is linear in the length, and a causal mask skips what it hides.
 
 Backward computes the weights again. The sizes of strips and blocks fix the order of sums, so they fix the results.
+
+A hidden key has a weight of zero, which a NaN or an infinity would spoil. So a result that is not finite is computed
+again, `guarded`: without the hidden terms, and otherwise by the same sums.
 """
 
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -100,9 +104,67 @@ cdef void multiply_across_keys(
         memset(shifted(job.loops, scores, row, columns).data, 0, (STRIP - columns % STRIP) * job.loops.itemsize)
 
 
+cdef inline double element(const Job* job, Matrix matrix, int64_t row, int64_t column) noexcept nogil:
+    cdef char* data = shifted(job.loops, matrix, row, column).data
+    return (<float*>data)[0] if job.loops.itemsize == 4 else (<double*>data)[0]
+
+
+cdef inline void set_element(const Job* job, Matrix matrix, int64_t row, int64_t column, double value) noexcept nogil:
+    cdef char* data = shifted(job.loops, matrix, row, column).data
+    if job.loops.itemsize == 4:
+        (<float*>data)[0] = <float>value
+    else:
+        (<double*>data)[0] = value
+
+
+cdef inline bint is_hidden(const Job* job, Matrix bias, int64_t query, int64_t key) noexcept nogil:
+    return key >= keys_seen(job, query + 1) or (job.biased and element(job, bias, query, key) == -INFINITY)
+
+
+cdef inline Matrix bias_at(const Job* job, int64_t number, int64_t row) noexcept nogil:
+    return matrix_at(job, &job.bias, number, row) if job.biased else Matrix(NULL, 0, 0)
+
+
+cdef void zero_hidden(const Job* job, Matrix scores, int64_t number, int64_t first, int64_t rows) noexcept nogil:
+    cdef Matrix bias = bias_at(job, number, 0)
+    cdef int64_t row, key
+    for row in range(rows):
+        for key in range(round_up(keys_seen(job, first + rows), STRIP)):
+            if is_hidden(job, bias, first + row, key):
+                set_element(job, scores, row, key, 0)
+
+
+cdef void zero_non_finite(const Job* job, Panels panels, int64_t columns) noexcept nogil:
+    cdef Matrix memory = Matrix(panels.data, 0, 1)
+    cdef int64_t index
+    for index in range(panels.depth * round_up(columns, job.loops.tile_columns)):
+        if not isfinite(element(job, memory, 0, index)):
+            set_element(job, memory, 0, index, 0)
+
+
+cdef void add_non_finite(
+    const Job* job, Matrix output, Matrix value, int64_t number, int64_t first, int64_t rows
+) noexcept nogil:
+    """A NaN or an infinity shows in the output of each query that sees it, however small its weight."""
+    cdef Matrix bias = bias_at(job, number, 0)
+    cdef int64_t key, row, column
+    for key in range(keys_seen(job, first + rows)):
+        if value.column_step == 1 and job.loops.all_finite(shifted(job.loops, value, key, 0).data, job.value_width):
+            continue
+        for row in range(rows):
+            for column in range(0 if is_hidden(job, bias, first + row, key) else job.value_width):
+                term = element(job, value, key, column)
+                if not isfinite(term):
+                    set_element(job, output, row, column, element(job, output, row, column) + term)
+
+
+cdef inline bint needs_guard(const Job* job, Matrix result, int64_t count) noexcept nogil:
+    return (job.biased or job.causal) and not job.loops.all_finite(result.data, count)
+
+
 cdef void weigh(const Job* job, Matrix scores, int64_t number, int64_t first, int64_t rows) noexcept nogil:
     cdef int64_t row, padded = round_up(keys_seen(job, first + rows), STRIP)
-    cdef Matrix bias = matrix_at(job, &job.bias, number, first) if job.biased else Matrix(NULL, 0, 0)
+    cdef Matrix bias = bias_at(job, number, first)
     for row in range(rows):
         job.loops.attention_weights(
             shifted(job.loops, scores, row, 0).data, shifted(job.loops, bias, row, 0).data, job.scale,
@@ -128,40 +190,62 @@ cdef inline bint packs_keys(const Job* job) noexcept nogil:
     )
 
 
+cdef void attend_strip(
+    const Job* job, Matrix weights, Panels keys, Panels values, int64_t number, int64_t first, int64_t rows,
+    bint guarded,
+) noexcept nogil:
+    """If `guarded`, the values are packed, with zeros for what is not finite."""
+    cdef Loops* loops = job.loops
+    cdef Matrix query = matrix_at(job, &job.query, number, first), output = matrix_at(job, &job.output, number, first)
+    cdef Matrix key, value = matrix_at(job, &job.value, number, 0)
+    cdef int64_t seen = keys_seen(job, first + rows)
+    cdef Tile tile
+    if packs_keys(job):
+        multiply_across_keys(job, weights, query, keys, rows, job.width, seen)
+    else:
+        key = matrix_at(job, &job.key, number, 0)
+        tile = tile_of(loops, weights, query, keys, rows, job.width, seen, False)
+        tile.b, tile.b_step = key.data, key.row_step
+        loops.dots(&tile)
+    if guarded:
+        zero_hidden(job, weights, number, first, rows)
+    weigh(job, weights, number, first, rows)
+    drop(job, weights, number, first, rows)
+    tile = tile_of(loops, output, weights, values, rows, seen, job.value_width, False)
+    if guarded or packs_keys(job):
+        loops.tile(&tile)
+    else:
+        tile.b, tile.b_step = value.data, value.row_step
+        loops.sweep(&tile)
+    if guarded:
+        add_non_finite(job, output, value, number, first, rows)
+
+
 cdef void attend_strips(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Job* job = <Job*>data
     cdef Loops* loops = job.loops
     cdef Matrix weights = carve_scores(job, &scratch, STRIP), key, value
     cdef Panels keys = Panels(carve(&scratch, panel_bytes(loops, job.width, job.source)), 0)
     cdef Panels values = Panels(scratch, 0)
-    cdef Tile tile
+    cdef bint guarded = False
     cdef int64_t unit, strips = ceil_div(job.length, STRIP)
     for unit in range(begin, end):
         number, turn = unit // strips, unit % strips
         # Early and late strips alternate, so that threads get equal shares of a causal triangle.
         first = STRIP * (strips - 1 - turn // 2 if turn % 2 else turn // 2)
         rows = min(<int64_t>STRIP, job.length - first)
-        seen = keys_seen(job, first + rows)
         if unit == begin or turn == 0:
             key, value = matrix_at(job, &job.key, number, 0), matrix_at(job, &job.value, number, 0)
+            guarded = False
             if packs_keys(job):
                 keys = packed(loops, keys.data, flipped(key), job.width, job.source)
                 values = packed(loops, values.data, value, job.source, job.value_width)
-        query, output = matrix_at(job, &job.query, number, first), matrix_at(job, &job.output, number, first)
-        if packs_keys(job):
-            multiply_across_keys(job, weights, query, keys, rows, job.width, seen)
-        else:
-            tile = tile_of(loops, weights, query, keys, rows, job.width, seen, False)
-            tile.b, tile.b_step = key.data, key.row_step
-            loops.dots(&tile)
-        weigh(job, weights, number, first, rows)
-        drop(job, weights, number, first, rows)
-        tile = tile_of(loops, output, weights, values, rows, seen, job.value_width, False)
-        if packs_keys(job):
-            loops.tile(&tile)
-        else:
-            tile.b, tile.b_step = value.data, value.row_step
-            loops.sweep(&tile)
+        attend_strip(job, weights, keys, values, number, first, rows, guarded)
+        if not guarded and needs_guard(job, matrix_at(job, &job.output, number, first), rows * job.value_width):
+            guarded = True
+            values = packed(loops, values.data, value, job.source, job.value_width)
+            zero_non_finite(job, values, job.value_width)
+            attend_strip(job, weights, keys, values, number, first, rows, guarded)
 
 
 cdef inline int64_t key_bytes(const Job* job) noexcept nogil:
@@ -199,45 +283,59 @@ cdef void add_to_keys(
         key += count
 
 
-cdef void differentiate_matrices(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef const Job* job = <Job*>data
+cdef void differentiate_matrix(const Job* job, int64_t number, char* scratch, bint guarded) noexcept nogil:
     cdef Loops* loops = job.loops
     cdef Matrix weights = carve_scores(job, &scratch, BLOCK), grads = carve_scores(job, &scratch, BLOCK)
     cdef char* memory = carve(&scratch, 3 * key_bytes(job))
-    cdef int64_t number, block, row
+    cdef int64_t block, row
+    key, value = matrix_at(job, &job.key, number, 0), matrix_at(job, &job.value, number, 0)
+    keys_across = packed(loops, memory, flipped(key), job.width, job.source)
+    values_across = packed(loops, memory + key_bytes(job), flipped(value), job.value_width, job.source)
+    keys_down = packed(loops, memory + 2 * key_bytes(job), key, job.source, job.width)
+    if guarded:
+        zero_non_finite(job, keys_down, job.width)
+    d_key, d_value = matrix_at(job, &job.d_key, number, 0), matrix_at(job, &job.d_value, number, 0)
+    memset(d_key.data, 0, job.source * job.width * loops.itemsize)
+    memset(d_value.data, 0, job.source * job.value_width * loops.itemsize)
+    for turn in range(ceil_div(job.length, BLOCK)):
+        block = turn * BLOCK
+        count = min(<int64_t>BLOCK, job.length - block)
+        query, grad = matrix_at(job, &job.query, number, block), matrix_at(job, &job.output, number, block)
+        for strip in range(ceil_div(count, STRIP)):
+            row = strip * STRIP
+            differentiate_strip(
+                job, shifted(loops, weights, row, 0), shifted(loops, grads, row, 0), keys_across, values_across,
+                keys_down, number, block + row, guarded,
+            )
+        add_to_keys(job, d_key, grads, query, block, count, job.width, scratch)
+        add_to_keys(job, d_value, weights, grad, block, count, job.value_width, scratch)
+
+
+cdef void differentiate_matrices(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>data
+    cdef int64_t number
     for number in range(begin, end):
-        key, value = matrix_at(job, &job.key, number, 0), matrix_at(job, &job.value, number, 0)
-        keys_across = packed(loops, memory, flipped(key), job.width, job.source)
-        values_across = packed(loops, memory + key_bytes(job), flipped(value), job.value_width, job.source)
-        keys_down = packed(loops, memory + 2 * key_bytes(job), key, job.source, job.width)
-        d_key, d_value = matrix_at(job, &job.d_key, number, 0), matrix_at(job, &job.d_value, number, 0)
-        memset(d_key.data, 0, job.source * job.width * loops.itemsize)
-        memset(d_value.data, 0, job.source * job.value_width * loops.itemsize)
-        for turn in range(ceil_div(job.length, BLOCK)):
-            block = turn * BLOCK
-            count = min(<int64_t>BLOCK, job.length - block)
-            query, grad = matrix_at(job, &job.query, number, block), matrix_at(job, &job.output, number, block)
-            for strip in range(ceil_div(count, STRIP)):
-                row = strip * STRIP
-                differentiate_strip(
-                    job, shifted(loops, weights, row, 0), shifted(loops, grads, row, 0), keys_across, values_across,
-                    keys_down, number, block + row,
-                )
-            add_to_keys(job, d_key, grads, query, block, count, job.width, scratch)
-            add_to_keys(job, d_value, weights, grad, block, count, job.value_width, scratch)
+        differentiate_matrix(job, number, scratch, False)
+        # Whatever a hidden key or value spoils, it spoils the queries' gradient too.
+        if needs_guard(job, matrix_at(job, &job.d_query, number, 0), job.length * job.width):
+            differentiate_matrix(job, number, scratch, True)
 
 
 cdef void differentiate_strip(
     const Job* job, Matrix weights, Matrix grads, Panels keys_across, Panels values_across, Panels keys_down,
-    int64_t number, int64_t first,
+    int64_t number, int64_t first, bint guarded,
 ) noexcept nogil:
     """Write the queries' gradient. Leave the weights after dropout, and the scores' gradient."""
     cdef Loops* loops = job.loops
     cdef int64_t row, rows = min(<int64_t>STRIP, job.length - first), seen = keys_seen(job, first + rows)
     multiply_across_keys(job, weights, matrix_at(job, &job.query, number, first), keys_across, rows, job.width, seen)
+    if guarded:
+        zero_hidden(job, weights, number, first, rows)
     weigh(job, weights, number, first, rows)
     grad = matrix_at(job, &job.output, number, first)
     multiply_across_keys(job, grads, grad, values_across, rows, job.value_width, seen)
+    if guarded:
+        zero_hidden(job, grads, number, first, rows)
     drop(job, grads, number, first, rows)
     for row in range(rows):
         loops.attention_gradient(

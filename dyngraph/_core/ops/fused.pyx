@@ -7,7 +7,7 @@ these work on aliases, which nobody else can reach, and check them again.
 from libc.stdint cimport int64_t, uint64_t
 from libcpp.vector cimport vector
 
-from ..backend cimport Attention, CellKind, Recurrence, View
+from ..backend cimport LEFT, Attention, CellKind, Recurrence, View
 from ..buffers cimport dense, surely_finite
 from ..dtypes cimport FLOAT32, FLOAT64
 from ..layout cimport Shape, broadcasts_to, parse_shape
@@ -23,9 +23,14 @@ def has_fused_kernels(Tensor tensor not None):
 
 
 def all_finite(Tensor tensor not None):
+    """False too on a back end that would have to wait for the answer."""
     cdef Scope scope
     protect(&scope, tensor, None, None)
-    return surely_finite(tensor)
+    return tensor.view.backend.all_finite != NULL and surely_finite(tensor)
+
+
+def mends_products(Tensor tensor not None):
+    return tensor.view.backend.mend_product != NULL
 
 
 cdef list aliases(tuple tensors):
@@ -98,6 +103,21 @@ def attention_kernel(
         views[index] = &result.view
     query.view.backend.attend_gradient(views, &grad.view, &job)
     return results
+
+
+def mend_product(Tensor product not None, Tensor a not None, Tensor b not None):
+    """Compute the NaNs of `product`, which is the caller's own `a @ b`, again without the terms where `a` is zero."""
+    product, a, b = aliases((product, a, b))
+    check_operands("attention", product, (a, b))
+    if not product.numel() or not a.numel():
+        return
+    batch, inner = tuple(product.shape[:-2]), a.size(-1)
+    cdef bint fits = (
+        a.shape[-2:] == (product.size(-2), inner) and b.shape[-2:] == (inner, product.size(-1))
+        and fits_matrices(a, batch, product.size(-2), inner) and fits_matrices(b, batch, inner, product.size(-1))
+    )
+    require_fit("attention", fits, (product, a, b))
+    product.view.backend.mend_product(&product.view, &a.view, &b.view, LEFT)
 
 
 cdef inline char* data_of(Tensor tensor) except? NULL:

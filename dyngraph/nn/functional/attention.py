@@ -63,13 +63,18 @@ def scaled_dot_product_attention(
         raise RuntimeError(
             f"{op}: expected ({lead}, L, E), ({lead}, S, E) and ({lead}, S, V), got {_shapes(query, key, value)}"
         )
+    groups = 0
     if enable_gqa:
         heads = query.size(-3)
         if any(own != heads and (not own or heads % own) for own in (key.size(-3), value.size(-3))):
             raise RuntimeError(f"{op}: the heads must divide those of the query, got {_shapes(query, key, value)}")
-        key, value = _repeated_heads(key, heads), _repeated_heads(value, heads)
+        if key.size(-3) == value.size(-3) not in (1, heads) and heads:
+            groups = key.size(-3)
+        else:
+            key, value = _repeated_heads(key, heads), _repeated_heads(value, heads)
     try:
-        batch = broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
+        leading = [(*each.shape[:-3], 1) if groups else each.shape[:-2] for each in (key, value)]
+        batch = broadcast_shapes(query.shape[:-2], *leading)
     except RuntimeError:
         raise RuntimeError(f"{op}: the leading dimensions of {_shapes(query, key, value)} do not broadcast") from None
     if attn_mask is not None:
@@ -83,7 +88,13 @@ def scaled_dot_product_attention(
         if attn_mask.ndim < 2:
             attn_mask = attn_mask.reshape(1, attn_mask.numel())
     scale = 1 / math.sqrt(query.size(-1) or 1) if scale is None else real(op, "scale", scale)
-    return attend(query, key, value, attn_mask, is_causal, _probability(op, dropout_p), scale, False)[0]
+    if groups:
+        # A group's heads get a dimension of their own, along which the keys and values broadcast.
+        query, key, value = query.unflatten(-3, (groups, -1)), key.unsqueeze(-3), value.unsqueeze(-3)
+        if attn_mask is not None and attn_mask.ndim > 2:
+            attn_mask = attn_mask.unflatten(-3, (min(groups, attn_mask.size(-3)), -1))
+    output = attend(query, key, value, attn_mask, is_causal, _probability(op, dropout_p), scale, False)[0]
+    return output.flatten(-4, -3) if groups else output
 
 
 _OP = "multi_head_attention"
@@ -97,6 +108,10 @@ def _hiding_bias(name: str, mask: Tensor, like: Tensor, *shapes: tuple[int, ...]
         error = RuntimeError if name == "attn_mask" else AssertionError
         raise error(f"{_OP}: expected {name} of shape {' or '.join(map(str, shapes))}, got {tuple(mask.shape)}")
     return mask if mask.is_floating_point() else as_bias(~mask, like)
+
+
+def _hides_later_keys(bias: Tensor) -> bool:
+    return bool(((bias == -math.inf) | visible_keys(0, bias.size(-2), bias.size(-1), bias)).all())
 
 
 def _projected(
@@ -169,6 +184,8 @@ def multi_head_attention_forward(
     if attn_mask is not None:
         mask = _hiding_bias("attn_mask", attn_mask, q, (length, source), (batch * num_heads, length, source))
         mask = mask.unflatten(0, (batch, num_heads)) if mask.ndim == 3 else mask
+        # Beside a mask, `is_causal` is a hint that the later keys can be skipped. It is taken if it is seen to be true.
+        is_causal = is_causal and not mask.is_cuda and _hides_later_keys(mask)
     if key_padding_mask is not None:
         padding = _hiding_bias("key_padding_mask", key_padding_mask, q, (batch, source)[3 - rank :])
         padding = padding.view(batch, 1, 1, source)

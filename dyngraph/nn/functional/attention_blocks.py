@@ -17,6 +17,7 @@ from ...autograd.grad_mode import enable_grad
 from ...autograd.gradients import grad
 from ...random.generators import stream_for
 from .fusion import fused_or_composed
+from .masked_product import masked_product
 from .operands import full_precision
 
 # The number of scores in a block: a CPU wants them in its cache, and a GPU wants enough work for each launch.
@@ -57,22 +58,30 @@ def as_bias(mask: Tensor, like: Tensor) -> Tensor:
     return mask if mask.is_floating_point() else where(mask, like.new_zeros(()), -math.inf)
 
 
-def attention_weights(query: Tensor, keys: Tensor, mask: Tensor | None, causal: bool, first: int = 0) -> Tensor:
-    """softmax(query @ keys + mask), with zeros for a query that sees no key. The queries are those from `first` on."""
+def attention_weights(
+    query: Tensor, keys: Tensor, mask: Tensor | None, causal: bool, first: int = 0
+) -> tuple[Tensor, Tensor | None]:
+    """softmax(query @ keys + mask), and where keys are hidden, if anywhere. The queries are those from `first` on.
+
+    Hidden scores and weights are replaced, not added to, so that nothing passes through them in either direction.
+    """
     scores = query @ keys
     rows, columns = scores.shape[-2:]
-    if mask is None:
-        if causal and first < columns:
-            # The keys before the first query are seen by all.
-            corner = scores[..., first:] if first else scores
-            corner.masked_fill_(~visible_keys(0, rows, columns - first, scores), -math.inf)
-        return scores.softmax(-1)
-    bias = as_bias(mask, scores)
-    if causal:
-        bias = where(visible_keys(first, rows, columns, scores), bias, -math.inf)
-    # The softmax of a row of -inf is NaN, so such a row goes in unmasked and is zeroed afterwards.
-    sees = (bias != -math.inf).any(-1, keepdim=True)
-    return scores.add_(where(sees, bias, 0)).softmax(-1) * sees.to(scores.dtype)
+    hidden = ~visible_keys(first, rows, columns, scores) if causal else None
+    if mask is not None:
+        masked = mask == -math.inf if mask.is_floating_point() else ~mask
+        hidden = masked if hidden is None else hidden | masked
+        if mask.is_floating_point():
+            scores.add_(mask)
+    if hidden is None:
+        return scores.softmax(-1), None
+    # The softmax of a row of -inf is NaN, so a query that sees no key goes in with zeros.
+    scores = where(hidden, as_bias(hidden.all(-1, keepdim=True), scores), scores)
+    return where(hidden, 0, scores.softmax(-1)), hidden
+
+
+def _weighted_values(weights: Tensor, hidden: Tensor | None, value: Tensor) -> Tensor:
+    return weights @ value if hidden is None else masked_product(weights, value, hidden)
 
 
 class Block(NamedTuple):
@@ -119,11 +128,11 @@ class Plan:
         self.batch, self.causal, self.p = batch, causal, p
         self.seed, self.first_draw = _take_draws(query, len(self.blocks) if p else 0)
 
-    def weights(self, number: int, query: Tensor, keys: Tensor, mask: Tensor | None) -> Tensor:
-        weights = attention_weights(query, keys, mask, self.causal, self.blocks[number].rows.start)
-        if not self.p:
-            return weights
-        return drop_elements("attention", weights, self.p, _stream_at(self.seed, self.first_draw + number))
+    def weights(self, number: int, query: Tensor, keys: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        weights, hidden = attention_weights(query, keys, mask, self.causal, self.blocks[number].rows.start)
+        if self.p:
+            weights = drop_elements("attention", weights, self.p, _stream_at(self.seed, self.first_draw + number))
+        return weights, hidden
 
 
 class BlockedAttention(Function):
@@ -136,7 +145,7 @@ class BlockedAttention(Function):
         output = query.new_empty((*plan.batch, query.size(-2), value.size(-1)))
         for number, block in enumerate(plan.blocks):
             q, k, v, m = block.parts(query, keys, value, mask)
-            block.cut(output, block.rows, _ALL).copy_(plan.weights(number, q, k, m) @ v)
+            block.cut(output, block.rows, _ALL).copy_(_weighted_values(*plan.weights(number, q, k, m), v))
         return output
 
     @staticmethod
@@ -149,12 +158,12 @@ class BlockedAttention(Function):
             for index in () if recording else through_weights:
                 parts[index] = parts[index].detach().requires_grad_()
             with enable_grad():
-                weights = ctx.plan.weights(number, parts[0], parts[1], parts[3])
+                weights, _ = ctx.plan.weights(number, parts[0], parts[1], parts[3])
             if needed[2]:
-                sums[2].add_((weights.mT @ g).sum_to_size(sums[2].shape))
+                sums[2].add_(masked_product(g.mT, weights).mT.sum_to_size(sums[2].shape))
             if through_weights:
                 sources = [parts[index] for index in through_weights]
-                found = grad(weights, sources, g @ parts[2].mT, create_graph=recording)
+                found = grad(weights, sources, masked_product(g, parts[2].mT), create_graph=recording)
                 for index, part in zip(through_weights, found, strict=True):
                     sums[index].add_(part)
         return *totals, None
@@ -163,10 +172,10 @@ class BlockedAttention(Function):
 def _composed(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, p: float, scale: float, draw: Draw
 ) -> tuple[Tensor, Tensor]:
-    weights = attention_weights(query * scale, key.mT, mask, causal)
+    weights, hidden = attention_weights(query * scale, key.mT, mask, causal)
     if p:
         weights = drop_elements("attention", weights, p, _stream_at(*draw))
-    return weights @ value, weights
+    return _weighted_values(weights, hidden, value), weights
 
 
 def _unfused(

@@ -90,6 +90,7 @@ class MultiheadAttention(Weighted):
 
         `key_padding_mask` is (N, S) and `attn_mask` is (L, S) or (N * heads, L, S). A boolean mask is True where a key
         is hidden; any other is added to the scores. Memory is linear in the length only with `need_weights=False`.
+        `is_causal` applies the causal mask if there is no `attn_mask`, and is otherwise a hint that it is one.
         """
         return multi_head_attention_forward(
             query, key, value, self.embed_dim, self.num_heads, self.in_proj_weight, self.in_proj_bias,
