@@ -1,11 +1,18 @@
 """The bilinear layer's function."""
 
 from ..._core.ops.checks import as_float_operand, widened
+from ..._core.ops.joining import cat
 from ..._core.ops.products import linear
 from ..._core.tensor import Tensor
 from .operands import full_precision
+from .recomputed import Recomputed, block_length
 
 __all__ = ["bilinear"]
+
+
+def _forms(x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+    halves = linear(y, weight.flatten(0, 1)).view(*x.shape[:-1], *weight.shape[:2])
+    return (halves * x.unsqueeze(-2)).sum(-1)
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -18,7 +25,10 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         )
     if bias is not None and as_float_operand("bilinear", bias).shape != form[:1]:
         raise RuntimeError(f"bilinear: expected a bias of shape {tuple(form[:1])}, got {tuple(bias.shape)}")
+    x, y, weight, outputs = widened(input1), widened(input2), widened(weight), block_length(input1, input1.numel())
     with full_precision(input1):
-        halves = linear(widened(input2), widened(weight).flatten(0, 1)).view(*first[:-1], *form[:2])
-    result = (halves * input1.unsqueeze(-2)).sum(-1)
+        if len(weight) <= outputs:
+            result = _forms(x, y, weight)
+        else:
+            result = cat([Recomputed.apply(_forms, x, y, part) for part in weight.split(outputs)], -1)
     return (result if bias is None else result + bias).to(input1.dtype)

@@ -1,5 +1,6 @@
 """Lengths, angles and distances of vectors."""
 
+import functools
 from collections.abc import Sequence
 
 from ..._core.dtypes import promote_types
@@ -8,7 +9,9 @@ from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.copying import deliver
 from ..._core.ops.factories import arange
+from ..._core.ops.joining import cat
 from ..._core.tensor import Tensor
+from .recomputed import Recomputed, block_length
 
 __all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 
@@ -54,11 +57,20 @@ def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6,
     return lengths.to(dtype) if dtype.is_floating_point else lengths
 
 
+def _to_later_rows(x: Tensor, count: int, p: float) -> Tensor:
+    """The distances from each of the first `count` rows to the rows after it."""
+    rows = arange(len(x), device=x.device)
+    first, second = (rows[:count].unsqueeze(1) < rows).nonzero().unbind(1)
+    return (x[first] - x[second]).norm(p, -1)
+
+
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The p-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
     if as_float_operand("pdist", input).ndim != 2 or not p >= 0:
         raise RuntimeError(f"pdist: expected a matrix and a p of at least 0, got shape {tuple(input.shape)} and {p}")
     input = autocast("pdist", input)
-    rows, x = arange(len(input), device=input.device), widened(input)
-    first, second = (rows.unsqueeze(1) < rows).nonzero().unbind(1)
-    return (x[first] - x[second]).norm(p, -1).to(input.dtype)
+    x, count = widened(input), block_length(input, input.numel())
+    distances = functools.partial(_to_later_rows, count=count, p=p)
+    if len(x) <= count + 1:
+        return distances(x).to(input.dtype)
+    return cat([Recomputed.apply(distances, x[start:]) for start in range(0, len(x) - 1, count)]).to(input.dtype)

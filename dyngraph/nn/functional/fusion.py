@@ -17,12 +17,22 @@ def fused_or_composed(
     gradients: Sequence[Tensor],
 ) -> Sequence[Tensor | None]:
     """The inputs' gradients. The composition can be recorded, and keeps a NaN out of where its gradient is zero."""
-    recording = is_grad_enabled()
-    if not recording:
+    if not is_grad_enabled():
         found = fused()
         # A gradient that arrives spoilt, as on a step that `GradScaler` will skip, is beyond the composition's help.
         if all(each is None or all_finite(each) for each in found) or not all(map(all_finite, gradients)):
             return found
+    return composed_gradients(composed, inputs, needed, gradients)
+
+
+def composed_gradients(
+    composed: Callable[..., Sequence[Tensor]],
+    inputs: Sequence[Tensor | None],
+    needed: Sequence[bool],
+    gradients: Sequence[Tensor],
+) -> Sequence[Tensor | None]:
+    """The inputs' gradients, by running the composition again on the tape."""
+    recording = is_grad_enabled()
     with enable_grad():
         # One tensor may be several inputs, and each must get only its own share.
         sources: list[Any] = [

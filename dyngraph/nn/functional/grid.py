@@ -3,9 +3,8 @@
 import functools
 import itertools
 import math
-import operator
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ..._core.ops.arithmetic import where
 from ..._core.ops.autocasting import autocast
@@ -14,6 +13,7 @@ from ..._core.ops.factories import arange
 from ..._core.ops.joining import stack
 from ..._core.tensor import Tensor
 from .operands import weighted
+from .recomputed import Recomputed, block_length
 from .resampling import cubic
 
 __all__ = ["affine_grid", "grid_sample"]
@@ -55,6 +55,11 @@ def _taps(coordinates: Tensor, size: int, mode: str, padding_mode: str, align_co
     ]
 
 
+def _weighted_tap(values: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+    # A tap outside reads the first element, which may be infinite.
+    return weighted(weight, values.gather(2, index.expand(*values.shape[:2], -1)))
+
+
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:
@@ -80,13 +85,17 @@ def grid_sample(
     values, count = widened(input).flatten(2), math.prod(points[1:-1])
     coordinates = widened(grid).reshape(shape[0], 1, count, len(sizes)).unbind(-1)[::-1]
     axes = [_taps(*axis, mode, padding_mode, bool(align_corners)) for axis in zip(coordinates, sizes, strict=True)]
-    terms = []
+    # The grid's gradient reads what each tap picked, which is as large as the result.
+    large = grid.requires_grad and count > block_length(input, shape[0] * shape[1])
+    tap = functools.partial(Recomputed.apply, _weighted_tap) if large else _weighted_tap
+    total: Any = None
     for (index, weight), *others in itertools.product(*axes):
         for size, (place, share) in zip(sizes[1:], others, strict=True):
             index, weight = index * size + place, weight * share
-        # A tap outside reads the first element, which may be infinite.
-        terms.append(weighted(weight, values.gather(2, index.expand(*shape[:2], count))))
-    return functools.reduce(operator.add, terms).view(*shape[:2], *points[1:-1]).to(input.dtype)
+        term = tap(values, index, weight)
+        total = term if total is None else total + term
+    result: Tensor = total.view(*shape[:2], *points[1:-1])
+    return result.to(input.dtype)
 
 
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:

@@ -1,13 +1,18 @@
 """Losses that are zero once one score or distance beats another by a margin."""
 
+import math
 from collections.abc import Callable
 
 from ..._core.ops.arithmetic import where
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, require, widened
+from ..._core.ops.custom import with_gradient
 from ..._core.ops.factories import arange
+from ..._core.ops.ordering import searchsorted
 from ..._core.ops.picking import take_slices
 from ..._core.tensor import Tensor
 from .distance import pairwise_distance
+from .operands import weighted
+from .recomputed import block_length
 from .reduction import chosen_reduction, finished
 
 __all__ = [
@@ -155,6 +160,11 @@ def _class_scores(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tenso
     return scores, arange(scores.size(-1), device=input.device)
 
 
+def _finished_margins(op: str, losses: Tensor, reduction: str, input: Tensor) -> Tensor:
+    """As in PyTorch, the mean of an empty batch is 0 in the losses over classes."""
+    return finished(op, losses, "sum" if reduction == "mean" and not losses.numel() else reduction, input, input)
+
+
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -182,7 +192,23 @@ def multi_margin_loss(
     weights = take_slices(op, scores.new_ones(len(classes)) if weight is None else weight.to(scores.dtype), 0, labels)
     excess = where(labels.ne(classes), margin - scores.gather(-1, labels) + scores, 0).relu()
     losses = (weights * (excess if p == 1 else excess.square())).mean(-1).reshape(target.shape)
-    return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, input)
+    return _finished_margins(op, losses, chosen_reduction(size_average, reduce, reduction), input)
+
+
+def _broken_margins(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's sum of max(0, 1 - right + wrong) over all pairs, and its slopes.
+
+    A pair counts if wrong > right - 1, and then adds its two terms. So sorting tells how often each score is added.
+    """
+    classes, listed = scores.size(1), (labels < 0).cumsum(1).eq(0)
+    places = labels * listed
+    wrong = places.new_zeros(places.shape).scatter_add_(1, places, listed.long()).eq(0)
+    rivals, bars = where(wrong, scores, -math.inf), where(listed, scores.gather(1, places) - 1, math.inf)
+    beaten = classes - searchsorted(rivals.sort(1).values, bars, right=True)
+    beating = searchsorted(bars.sort(1).values, rivals)
+    sums = (weighted(beating.double(), rivals.double()) - weighted(beaten.double(), bars.double())).sum(1)
+    spoilt = scores.isnan().any(1) & listed[:, 0] & wrong.any(1)
+    return where(spoilt, math.nan, sums), beating.scatter_add_(1, places, -beaten * listed)
 
 
 def multilabel_margin_loss(
@@ -198,8 +224,12 @@ def multilabel_margin_loss(
         raise RuntimeError(f"{op}: scores of shape {tuple(input.shape)} cannot take a target of {tuple(target.shape)}")
     labels = target.reshape(scores.shape)
     require((labels >= -1) & (labels < len(classes)), RuntimeError, f"{op}: a target is not in [-1, {len(classes)})")
-    listed = (labels < 0).cumsum(-1).eq(0)
-    wrong = where(listed, labels, -1).unsqueeze(-1).ne(classes).all(-2, True)
-    excess = 1 - scores.gather(-1, labels * listed).unsqueeze(-1) + scores.unsqueeze(-2)
-    losses = where(listed.unsqueeze(-1) & wrong, excess, 0).relu().sum(-2).mean(-1)
-    return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, input)
+    rows, labels = scores.reshape(-1, len(classes)), labels.reshape(-1, len(classes))
+    losses, slopes = rows.new_empty(len(rows)), rows.new_empty(rows.shape)
+    step = block_length(rows, 16 * len(classes))  # a block has about that many temporaries
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
+        sums, slopes[block] = _broken_margins(rows.detach()[block], labels[block])
+        losses[block] = sums / len(classes)
+    losses = with_gradient(op, losses, rows, lambda g: g.unsqueeze(1) / len(classes) * slopes).view(scores.shape[:-1])
+    return _finished_margins(op, losses, chosen_reduction(size_average, reduce, reduction), input)

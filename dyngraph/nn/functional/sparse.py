@@ -1,12 +1,18 @@
 """Looking up rows of a table."""
 
+from typing import Any
+
 from ..._core.ops.arithmetic import where
 from ..._core.ops.checks import as_tensor_operand, require, widened
 from ..._core.ops.custom import with_gradient
 from ..._core.ops.factories import arange
+from ..._core.ops.joining import cat
 from ..._core.ops.ordering import searchsorted
 from ..._core.ops.picking import scatter_sum, take_slices
 from ..._core.tensor import Tensor
+from ...autograd.function import Function
+from .operands import weighted
+from .recomputed import block_length
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 
@@ -18,34 +24,22 @@ def padding_row(op: str, padding_idx: int, rows: int, error: type[Exception] = A
     return padding_idx % rows
 
 
-def _shorten(op: str, table: Tensor, index: Tensor, max_norm: float, norm_type: float) -> None:
-    rows = take_slices(op, table, 0, index)
-    lengths = rows.norm(norm_type, -1, True)
-    table[index] = where(lengths > max_norm, rows * (max_norm / (lengths + 1e-7)), rows)
-
-
-def _look_up(
-    op: str,
-    input: Tensor,
-    weight: Tensor,
-    padding_idx: int | None,
-    max_norm: float | None,
-    norm_type: float,
-    scale_grad_by_freq: bool,
-) -> Tensor:
+def _checked_table(op: str, weight: Tensor, index: Tensor, max_norm: float | None, norm_type: float) -> Tensor:
+    """The weight, in which the named rows have been shortened to `max_norm`."""
     if as_tensor_operand(op, weight).ndim != 2:
         raise RuntimeError(f"{op}: expected a 2-d weight, got shape {tuple(weight.shape)}")
     if max_norm is not None:
-        _shorten(op, weight.detach(), input, max_norm, norm_type)
-    rows = take_slices(op, weight, 0, input)
-    if padding_idx is not None:
-        padded = input.eq(padding_row(op, padding_idx, len(weight))).unsqueeze(-1)
-        rows = with_gradient(op, rows.detach(), rows, lambda g: g.masked_fill(padded, 0))
-    if scale_grad_by_freq and rows.requires_grad:
-        counts = scatter_sum(op, input.new_ones(input.numel(), 1), 0, input.reshape(-1), len(weight))
-        uses = take_slices(op, counts, 0, input)
-        rows = with_gradient(op, rows.detach(), rows, lambda g: g / uses)
-    return rows
+        table = weight.detach()
+        for part in as_tensor_operand(op, index).reshape(-1).split(block_length(table, table.size(1))):
+            rows = take_slices(op, table, 0, part)
+            lengths = rows.norm(norm_type, -1, True)
+            table[part] = where(lengths > max_norm, rows * (max_norm / (lengths + 1e-7)), rows)
+    return weight
+
+
+def _uses(op: str, index: Tensor, rows: int) -> Tensor:
+    """How often each row is named, as a column."""
+    return scatter_sum(op, index.new_ones(index.numel(), 1), 0, index.reshape(-1), rows)
 
 
 def embedding(
@@ -62,7 +56,15 @@ def embedding(
     The row `padding_idx` gets no gradient. Named rows longer than `max_norm` are first shortened, in `weight` itself.
     `scale_grad_by_freq` divides a row's gradient by how often it is named. `sparse` is a hint: gradients are dense.
     """
-    return _look_up("embedding", input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq)
+    op = "embedding"
+    rows = take_slices(op, _checked_table(op, weight, input, max_norm, norm_type), 0, input)
+    if padding_idx is not None:
+        padded = input.eq(padding_row(op, padding_idx, len(weight))).unsqueeze(-1)
+        rows = with_gradient(op, rows.detach(), rows, lambda g: g.masked_fill(padded, 0))
+    if scale_grad_by_freq and rows.requires_grad:
+        uses = take_slices(op, _uses(op, input, len(weight)), 0, input)
+        rows = with_gradient(op, rows.detach(), rows, lambda g: g / uses)
+    return rows
 
 
 def _bags(op: str, input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
@@ -80,22 +82,56 @@ def _bags(op: str, input: Tensor, offsets: Tensor | None, include_last_offset: b
     return (searchsorted(starts, places, right=True) - 1).clamp_min_(0), len(starts) - include_last_offset
 
 
-def _largest_in_bags(rows: Tensor, bags: Tensor, sizes: Tensor) -> Tensor:
-    """Sorted by value and then stably by bag, each column has a bag's first maximum where that bag starts."""
-    by_value = rows.detach().argsort(0, descending=True, stable=True)
-    by_bag = bags[by_value].argsort(0, stable=True)
-    starts = (sizes.cumsum(0) - sizes).clamp_max_(len(rows) - 1)
-    return where(sizes.unsqueeze(1) > 0, rows.gather(0, by_value.gather(0, by_bag[starts])), 0)
+def _blocks(table: Tensor, length: int, count: int, copies: int = 1) -> list[slice]:
+    """Cut `length` rows into blocks, none much smaller than the `count` rows that each is added to."""
+    step = max(block_length(table, copies * table.size(1)), count)
+    return [slice(start, start + step) for start in range(0, max(length, 1), step)]
 
 
-def _pooled(op: str, mode: str, rows: Tensor, bags: Tensor, count: int) -> Tensor:
-    """One more bag collects the rows that are left out."""
-    if mode == "sum" or not len(rows):
-        return scatter_sum(op, rows, 0, bags, count + 1)[:count]
-    sizes = scatter_sum(op, bags.new_ones(len(bags)), 0, bags, count + 1)[:count]
-    if mode == "max":
-        return _largest_in_bags(rows, bags, sizes)
-    return _pooled(op, "sum", rows, bags, count) / sizes.clamp_min(1).unsqueeze(1)
+class _BagSums(Function):
+    """`count` rows, where row targets[i] is the sum of table[sources[i]] * factors[i]. Its gradient is one too."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, factors: Tensor | None, sources: Tensor, targets: Tensor, count: int) -> Any:
+        ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, factors, sources, targets)
+        ctx.rows, total = len(table), None
+        for block in _blocks(table, len(sources), count):
+            rows = widened(take_slices("embedding_bag", table, 0, sources[block]))
+            rows = rows if factors is None else rows * factors[block, None]
+            sums = scatter_sum("embedding_bag", rows, 0, targets[block], count)
+            total = sums if total is None else total.add_(sums)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        table, factors, sources, targets = ctx.saved_tensors
+        by_table = _BagSums.apply(g, factors, targets, sources, ctx.rows) if ctx.needs_input_grad[0] else None
+        by_factors = None
+        if table is not None:
+            blocks = _blocks(table, len(sources), 0)
+            by_factors = cat([weighted(g[targets[block]], table[sources[block]]).sum(1) for block in blocks])
+        return by_table, by_factors, None, None, None
+
+
+def _sizes(op: str, bags: Tensor, count: int) -> Tensor:
+    return _uses(op, bags, count + 1)[:count]
+
+
+def _largest_rows(op: str, table: Tensor, index: Tensor, bags: Tensor, count: int) -> Tensor:
+    """For each bag and column, the row of the table that has the first maximum. Any row for an empty bag."""
+    largest = table.new_zeros(count, table.size(1))
+    winners, met = largest.long(), bags.new_zeros(count, 1).bool()
+    for block in _blocks(table, len(index), count, copies=16):
+        rows, sizes = take_slices(op, table, 0, index[block]), _sizes(op, bags[block], count)
+        # Sorted by value and then stably by bag, each column has a bag's first maximum where that bag starts.
+        by_value = rows.argsort(0, descending=True, stable=True)
+        by_bag = bags[block][by_value].argsort(0, stable=True)
+        places = by_value.gather(0, by_bag[(sizes.cumsum(0) - sizes).clamp_max_(len(rows) - 1).squeeze(1)])
+        values = rows.gather(0, places)
+        better = (sizes > 0) & (~met | (values > largest) | values.isnan())
+        largest, winners = where(better, values, largest), where(better, index[block][places], winners)
+        met = met | (sizes > 0)
+    return winners
 
 
 def embedding_bag(
@@ -132,15 +168,24 @@ def embedding_bag(
         )
     if padding_idx is not None:
         padding_idx = padding_row(op, padding_idx, len(as_tensor_operand(op, weight)), RuntimeError)
-    rows = widened(_look_up(op, input, weight, None, max_norm, norm_type, scale_grad_by_freq))
-    if per_sample_weights is not None:
-        rows = rows * per_sample_weights.unsqueeze(-1)
-    if offsets is None and padding_idx is None and input.size(1):
+    table = _checked_table(op, weight, input, max_norm, norm_type)
+    if scale_grad_by_freq and table.requires_grad:
+        uses = _uses(op, input, len(table)).clamp_min(1)
+        table = with_gradient(op, table.detach(), table, lambda g: g / uses)
+    if offsets is None and padding_idx is None and 0 < input.numel() <= block_length(table, table.size(1)):
+        rows = widened(take_slices(op, table, 0, input))
+        rows = rows if per_sample_weights is None else rows * per_sample_weights.unsqueeze(-1)
         return (rows.max(1).values if mode == "max" else rows.mean(1) if mode == "mean" else rows.sum(1)).to(weight)
-    bags, count = _bags(op, input, offsets, include_last_offset)
+    # One more bag collects the rows that are left out.
+    index, (bags, count) = input.reshape(-1), _bags(op, input, offsets, include_last_offset)
     if padding_idx is not None:
-        bags = bags.masked_fill(input.reshape(-1).eq(padding_idx), count)
-    return _pooled(op, mode, rows.flatten(0, -2), bags, count).to(weight)
+        bags = bags.masked_fill(index.eq(padding_idx), count)
+    if mode == "max" and len(index):
+        largest = table.gather(0, _largest_rows(op, table.detach(), index, bags, count))
+        return where(_sizes(op, bags, count) > 0, largest, 0)
+    factors = None if per_sample_weights is None else per_sample_weights.reshape(-1)
+    sums: Tensor = _BagSums.apply(table, factors, index, bags, count + 1)[:count]
+    return (sums / _sizes(op, bags, count).clamp_min(1) if mode == "mean" else sums).to(weight)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
