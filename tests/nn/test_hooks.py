@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+from pathlib import Path
 
 import pytest
 
@@ -53,6 +54,102 @@ def test_backward_hooks_allow_in_place_layers_and_refuse_wrong_results():
     layer.register_full_backward_hook(lambda module, grads, _: grads * 2)
     with pytest.raises(RuntimeError, match="tuple of 1 gradients, got 2"):
         layer(x * 1).sum().backward()
+
+
+def write_the_input(x):
+    x[0] = 5
+    return x * x
+
+
+def write_a_part(layer, x):
+    y = layer(x)
+    y[0] *= 3
+    return y.square()
+
+
+CHANGES = {
+    "in place": (dg.relu_, lambda layer, x: layer(x) * x),
+    "result dropped": (dg.relu_, lambda layer, x: (layer(x), x.square())[1]),
+    "on a view": (dg.relu_, lambda layer, x: layer(x[1:]).sum() * x),
+    "part of the input": (write_the_input, lambda layer, x: layer(x) + x),
+    "output": (lambda x: x * x, lambda layer, x: layer(x).sub_(2).relu_()),
+    "part of the output": (lambda x: x * x, write_a_part),
+    "output is the input": (lambda x: x, lambda layer, x: layer(x).mul_(3) * x),
+    "part of an output that is the input": (lambda x: x, lambda layer, x: write_a_part(layer, x) * x),
+    "input changed later": (lambda x: x[:2], lambda layer, x: (layer(x), x.mul_(3))[0].square()),
+    "one output twice": (lambda x: (x * 2,) * 2, lambda layer, x: (pair := layer(x))[0].relu_() * pair[1]),
+    "kept output": (lambda x: x * 2, lambda layer, x: layer(x).relu_() * layer.kept),
+}
+
+
+class Keeping(nn.Module):
+    def __init__(self, function, keeps):
+        super().__init__()
+        self.function, self.keeps = function, keeps
+
+    def forward(self, x):
+        result = self.function(x)
+        self.kept = result if self.keeps else None
+        return result
+
+
+@pytest.mark.parametrize("case", CHANGES)
+@pytest.mark.parametrize("kind", ["full_backward_hook", "full_backward_pre_hook"])
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_a_hook_that_watches_changes_no_value_and_no_gradient(case, kind, everywhere):
+    function, program = CHANGES[case]
+    layer = Keeping(function, case == "kept output")
+
+    def run():
+        x = dg.tensor([1.5, -1.0, 2.0], requires_grad=True)
+        hidden = x * 1
+        result = program(layer, hidden)
+        return listed([result, hidden, *dg.autograd.grad(result.sum(), x)])
+
+    expected = run()
+    register = (
+        getattr(nn.modules.module, f"register_module_{kind}") if everywhere else getattr(layer, f"register_{kind}")
+    )
+    with register(lambda *_: None):
+        assert run() == expected
+
+
+@pytest.mark.parametrize("change", [lambda y: y[:1].zero_(), dg.relu_, nn.ReLU(inplace=True)])
+def test_hooks_see_the_gradient_from_before_a_change_in_place(change):
+    layer, x, seen = (
+        nn.Sequential(nn.Flatten(0), Keeping(dg.neg, False)),
+        dg.tensor([1.0, -2.0], requires_grad=True),
+        [],
+    )
+    with nn.modules.module.register_module_full_backward_hook(lambda *given: seen.append(listed(given[1] + given[2]))):
+        y = layer(x)
+        change(y)
+        y.sum().backward()
+    assert seen[-3:] == [[[0, -1], [0, 1]], [[0, -1], [0, -1]], [[0, -1], [0, 1]]]
+
+
+def test_a_hooked_layer_cannot_change_a_leaf():
+    layer, x = nn.ReLU(inplace=True), dg.tensor([-1.0], requires_grad=True)
+    with layer.register_full_backward_hook(print), pytest.raises(RuntimeError, match=r"leaf .* in place"):
+        layer(x)
+    assert x.item() == -1
+
+
+def test_hooks_may_remove_themselves_and_a_shallow_copy_has_its_own():
+    layer, seen = nn.Identity(), []
+    handles = [layer.register_forward_hook(lambda *_, n=n: (seen.append(n), handles[n].remove())[0]) for n in range(3)]
+    twin = copy.copy(layer)
+    layer(layer(0))
+    assert (seen, len(layer._forward_hooks), len(twin._forward_hooks)) == ([0, 1, 2], 0, 3)
+
+
+def test_a_hooked_model_that_an_older_release_pickled_can_be_used_and_changed():
+    model, handle, expected = pickle.loads((Path(__file__).parent / "fixtures" / "hooked.pickle").read_bytes())
+    assert model(dg.ones(2)).allclose(expected) and copy.deepcopy(model)(dg.ones(2)).allclose(expected)
+    assert len(model[-1]._forward_hooks) == 1
+    handle.remove()
+    nn.utils.remove_weight_norm(model[0])
+    assert not any(layer._call_hooks for layer in model) and model(dg.ones(2)).allclose(expected)
 
 
 def test_global_hooks_run_first_and_always_call_survives_an_error():

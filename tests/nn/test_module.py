@@ -1,6 +1,7 @@
 import copy
 import gc
 import pickle
+import random
 import sys
 import weakref
 from collections import OrderedDict
@@ -161,6 +162,43 @@ def test_a_state_shares_memory_and_loading_copies_unless_assigned():
     state["scale"].zero_()
     assert source.scale.tolist() == assigned.scale.tolist() == [0, 0] and copied.scale.tolist() == [1, 1]
     assert (copied.scale.dtype, assigned.scale.dtype) == (dg.float32, dg.float64)
+
+
+def test_assigning_gives_each_tied_name_its_own_values_and_keeps_a_tie_that_the_state_has():
+    def tied():
+        model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+        model[1].weight = model[0].weight
+        return model
+
+    model = tied()
+    model.load_state_dict(tied().state_dict(), assign=True)
+    assert model[0].weight is model[1].weight and model[0].weight.fans == (1, 1)
+    kept = model.state_dict(keep_vars=True)
+    before = model[0].weight.item()
+    model[1].load_state_dict({"weight": dg.full((1, 1), 7.0)}, assign=True)
+    assert [each.item() for each in model.parameters()] == [before, 7]
+    model.load_state_dict(kept, assign=True)
+    assert model[0].weight is model[1].weight is kept["0.weight"] and model[0].weight.item() == before
+    model.load_state_dict({"0.weight": dg.full((1, 1), 2.0), "1.weight": dg.full((1, 1), 3.0)}, assign=True)
+    assert model(dg.ones(1)).item() == 6 and all(each.requires_grad for each in model.parameters())
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_sequential_is_edited_like_a_list(named):
+    rng, items = random.Random(0), [nn.Identity() for _ in range(6)]
+    model = nn.Sequential(dict(zip("01ba32", items, strict=True))) if named else nn.Sequential(*items)
+    for _ in range(200):
+        at, new = rng.randrange(-len(items), len(items)), nn.Identity()
+        edit = rng.choice([("insert", at, new), ("append", new), ("pop", at), ("__delitem__", slice(at, None, 3))])
+        for each in (items, model) if len(items) > 3 or edit[-1] is new else ():
+            getattr(each, edit[0])(*edit[1:])
+        if len(items) > 3 and rng.random() < 0.2:
+            delattr(model, next(iter(model._modules)))
+            model.add_module(f"last{rng.random()}".replace(".", ""), items.pop(0))
+            items.append(list(model)[-1])
+        assert list(model) == [model[index] for index in range(len(model))] == list(model[:]) == items
+    model.pop()
+    assert list(model._modules) == list(map(str, range(len(model))))
 
 
 def test_a_state_that_does_not_fit_is_reported_whole_and_changes_nothing():

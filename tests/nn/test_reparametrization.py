@@ -88,6 +88,39 @@ def test_a_missing_or_repeated_norm_is_refused():
         nn.utils.spectral_norm(nn.Linear(2, 2), n_power_iterations=0)
 
 
+@pytest.mark.parametrize("style", [nn.utils, nn.utils.parametrizations])
+@pytest.mark.parametrize("norm", ["weight_norm", "spectral_norm"])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda layer: pickle.loads(pickle.dumps(layer))])
+def test_a_copy_made_in_mid_training_trains_like_the_original(style, norm, duplicate):
+    layer, x = getattr(style, norm)(nn.GRU(4, 3), "weight_hh_l0"), dg.randn(2, 4)
+    layer(x)[0].sum().backward()
+    layer.zero_grad()
+    twin = duplicate(nn.Sequential(layer))
+    for each in layer, twin:
+        each(x)[0].sum().backward()
+    assert all(a is not b and a.grad.equal(b.grad) for a, b in zip(layer.parameters(), twin.parameters(), strict=True))
+
+
+def test_parameters_follow_the_vector_that_they_were_put_on():
+    layer, vector = nn.Linear(1, 1), dg.zeros(2)
+    nn.utils.vector_to_parameters(vector, layer.parameters())
+    vector += 2
+    assert layer(dg.ones(1)).item() == 4
+
+
+def test_a_functional_call_lends_new_attributes_and_reports_what_was_assigned():
+    class Counter(nn.Module):
+        step = 1
+
+        def forward(self):
+            self.count = self.count + self.step
+
+    counter, given = Counter(), {"count": dg.tensor(10), "step": dg.tensor(5)}
+    counter.register_buffer("count", dg.tensor(0))
+    nn.utils.stateless.functional_call(counter, given)
+    assert (given["count"].item(), counter.count.item(), counter.step) == (15, 0, 1)
+
+
 def test_parameters_go_to_a_vector_and_back(device):
     layer, values = nn.Linear(2, 2, device=device), dg.arange(6.0, dtype=dg.float64)
     nn.utils.vector_to_parameters(values, layer.parameters())

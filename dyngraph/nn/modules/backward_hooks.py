@@ -1,44 +1,62 @@
 """A module's backward hooks: one node on the tape before its `forward`, and one after."""
 
 import warnings
-from collections.abc import Callable, Sequence
+import weakref
+from collections import Counter
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from ..._core.ops.custom import record_function
 from ..._core.ops.factories import zeros
+from ..._core.ops.history import adopt_layout
 from ..._core.tensor import Tensor, is_grad_enabled
-from ...autograd.function import Function
 
 Gradients: TypeAlias = tuple[Tensor | None, ...]
 
-
-class BackwardHookFunction(Function):
-    """Passes tensors on, and sends all their gradients through one function."""
-
-    @staticmethod
-    def forward(ctx: Any, watch: Callable[[Gradients], Gradients], *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.set_materialize_grads(False)
-        ctx.watch = watch
-        return tensors
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor | None) -> Gradients:
-        return None, *ctx.watch(gradients)
+OP = "BackwardHookFunction"
 
 
-def _watched(values: Sequence[Any], watch: Callable[[Gradients], Gradients]) -> tuple[Any, ...] | None:
-    """The values, with `watch` on their gradients: one for each value, or None. None if no value has a gradient."""
+def _watch(values: list[Any], watch: Callable[[Gradients], Gradients]) -> bool:
+    """Put `watch` on the gradients, one for each value or None, of tensors that take the values' places in the list.
+
+    They are on the same memory, so that no change in place is lost. The result says whether any value has a gradient.
+    """
     places = [place for place, value in enumerate(values) if isinstance(value, Tensor) and value.requires_grad]
     if not places or not is_grad_enabled():
-        return None
+        return False
     count = len(values)
 
-    def aligned(gradients: Gradients) -> Gradients:
+    def aligned(gradients: list[Tensor | None], saved: object) -> Gradients:
         found = dict(zip(places, gradients, strict=True))
         result = watch(tuple(map(found.get, range(count))))
         return tuple(result[place] for place in places)
 
-    passed = dict(zip(places, BackwardHookFunction.apply(aligned, *(values[place] for place in places)), strict=True))
-    return tuple(passed.get(place, value) for place, value in enumerate(values))
+    aliases = [values[place].detach() for place in places]
+    record_function(OP, tuple(values[place] for place in places), aliases, [], [], aligned)
+    bases = [_base(values[place]) for place in places]
+    # Memory has one history. A lone alias takes it over, unless somebody else still has the tensor that owns it.
+    uses = Counter(map(id, bases))
+    shared = [base for base in bases if uses[id(base)] > 1]
+    references = list(map(weakref.ref, bases))
+    for place, alias in zip(places, aliases, strict=True):
+        values[place] = alias
+    del bases
+    for place, alias, reference in zip(places, aliases, references, strict=True):
+        if (base := reference()) is not None:
+            values[place] = base[...]
+            adopt_layout(OP, values[place], alias)
+    del shared
+    return True
+
+
+def _base(tensor: Tensor) -> Tensor:
+    """The tensor whose history covers this one's memory. A base may have been given other memory since."""
+    base = tensor._base
+    return tensor if base is None or _memory(base) != _memory(tensor) else base
+
+
+def _memory(tensor: Tensor) -> int:
+    return tensor.data_ptr() - tensor.storage_offset() * tensor.element_size()
 
 
 class BackwardHooks:
@@ -51,23 +69,27 @@ class BackwardHooks:
         self._grad_output: Gradients | None = None
 
     def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        watched = _watched(args, self._at_inputs) if self._late else None
-        self._inputs_watched = watched is not None
+        values = list(args)
+        self._inputs_watched = watched = bool(self._late) and _watch(values, self._at_inputs)
         self._input_forms = [(x.shape, x.dtype, x.device) if watched and isinstance(x, Tensor) else None for x in args]
-        return watched or args
+        return tuple(values)
 
-    def outputs(self, output: Any) -> Any:
-        if not isinstance(output, Tensor | tuple):
+    def outputs(self, holder: list[Any]) -> Any:
+        """The output comes in a list, and is taken out, so that the caller does not keep it alive."""
+        kind = type(holder[0])
+        if issubclass(kind, Tensor):
+            _watch(holder, self._at_outputs)
+            return holder[0]
+        if not issubclass(kind, tuple):
             warnings.warn(
                 f"{type(self._module).__name__}: backward hooks need a tensor or a tuple as the output, "
-                f"got {type(output).__name__}; they will not run",
+                f"got {kind.__name__}; they will not run",
                 stacklevel=3,
             )
-            return output
-        watched = _watched(output if isinstance(output, tuple) else (output,), self._at_outputs)
-        if watched is None:
-            return output
-        return watched[0] if isinstance(output, Tensor) else getattr(output, "_make", type(output))(watched)
+            return holder[0]
+        values = list(holder.pop())
+        _watch(values, self._at_outputs)
+        return getattr(kind, "_make", kind)(values)
 
     def _through(self, hooks: list[Callable[..., Any]], gradients: Gradients, *others: Gradients) -> Gradients:
         for hook in hooks:

@@ -41,30 +41,44 @@ class _Container(Module):
 class _List(_Container):
     """Members are named by their positions."""
 
-    def _name_at(self, index: int) -> str:
-        names = list(self._held)
-        if not -len(names) <= operator.index(index) < len(names):
-            raise IndexError(f"{type(self).__name__}: index {index} is out of range for {len(names)} items")
-        return names[index]
+    def _position(self, index: int, count: int) -> int:
+        if not -count <= (position := operator.index(index)) < count:
+            raise IndexError(f"{type(self).__name__}: index {index} is out of range for {count} items")
+        return position % count
 
-    def _renumber(self, values: list[Any]) -> None:
-        self._held.clear()
-        self.extend(values)
+    def _name_at(self, index: int) -> str:
+        names = self._held.positions().names
+        return names[self._position(index, len(names))]
+
+    def _take_from(self, position: int) -> tuple[int, list[Any]]:
+        """Remove the items that need new names after a change at this position: where they began, and their list."""
+        known = self._held.positions()
+        start = min(position, known.numbered)
+        values = [vars(self)[name] for name in known.names[start:]]
+        self._held.truncate(start)
+        return start, values
+
+    def _put_back(self, values: list[Any]) -> None:
+        held = self._held
+        for number, value in enumerate(values, len(held)):
+            held[str(number)] = value
 
     def _like(self, items: list[tuple[str, Any]]) -> Any:
         raise NotImplementedError
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return self._like(list(self._held.items())[index])
+            return self._like([(name, vars(self)[name]) for name in self._held.positions().names[index]])
         return vars(self)[self._name_at(index)]
 
     def __setitem__(self, index: int, value: Any) -> None:
         self._hold(self._name_at(index), value)
 
     def __delitem__(self, index: int | slice) -> None:
-        dropped = list(self._held)[index] if isinstance(index, slice) else [self._name_at(index)]
-        self._renumber([value for name, value in self._held.items() if name not in dropped])
+        count = len(self._held)
+        dropped = range(count)[index] if isinstance(index, slice) else [self._position(index, count)]
+        start, values = self._take_from(min(dropped, default=count))
+        self._put_back([value for position, value in enumerate(values, start) if position not in dropped])
 
     def __iter__(self) -> Iterator[Any]:
         return map(vars(self).__getitem__, self._held)
@@ -77,9 +91,12 @@ class _List(_Container):
 
     def append(self, value: Any) -> Self:
         """Add an item at the end."""
-        number = len(self)
+        held = self._held
+        number = len(held)
         # A slice of a Sequential keeps its names, so this one may be taken.
-        while str(number) in self._held:
+        if str(number) in held and (last := next(reversed(held))).isdecimal():
+            number = int(last)
+        while str(number) in held:
             number += 1
         self._hold(str(number), value)
         return self
@@ -94,9 +111,11 @@ class _List(_Container):
 
     def insert(self, index: int, value: Any) -> Self:
         """Add an item before a position."""
-        values = list(self)
-        values.insert(index, self._accepted(str(index), value))
-        self._renumber(values)
+        position = slice(operator.index(index)).indices(len(self._held))[1]
+        _List.append(self, value)
+        start, values = self._take_from(position)
+        values.insert(position - start, values.pop())
+        self._put_back(values)
         return self
 
     def pop(self, key: int | slice = -1) -> Any:

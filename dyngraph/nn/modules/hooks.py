@@ -2,7 +2,8 @@
 
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
 from typing import Any, Self, TypeAlias
 
 from ..._core.caller import Caller
@@ -13,6 +14,7 @@ Function: TypeAlias = Callable[..., Any]
 CALL_KINDS = ("forward_pre", "forward", "backward_pre", "backward")
 
 _in_use: set[weakref.ref["Hook"]] = set()
+_by_id: weakref.WeakValueDictionary[int, "Hook"] = weakref.WeakValueDictionary()
 
 
 class Hook:
@@ -25,8 +27,10 @@ class Hook:
             kind = "forward_pre" if kind else "forward"
         self.function, self.kind, self.with_kwargs, self.always_call = function, kind, with_kwargs, always_call
         if kind in CALL_KINDS:
+            _by_id[id(self)] = self
             _in_use.add(weakref.ref(self, _retire))
-            Hookable.__call__ = _call_with_hooks  # type: ignore[method-assign, assignment]
+            if "__call__" not in vars(Hookable):  # setting it visits every subclass
+                Hookable.__call__ = _call_with_hooks  # type: ignore[method-assign, assignment]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The function comes as state, since it may lead back to the module.
@@ -39,6 +43,13 @@ def _retire(reference: weakref.ref[Hook]) -> None:
         del Hookable.__call__
 
 
+class ComputesAttribute:
+    """A forward pre-hook that sets the module's tensor `name` afresh before each call."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
 class RemovableHandle:
     """Takes a hook off its module, by `remove()` or at the end of a `with` block."""
 
@@ -47,8 +58,9 @@ class RemovableHandle:
 
     def remove(self) -> None:
         """Take the hook off. A second call does nothing."""
-        if (module := self._module()) is not None:
-            module._call_hooks = tuple(hook for hook in module._call_hooks if hook is not self._hook())
+        module, hook = self._module(), self._hook()
+        if module is not None and hook is not None:
+            module._hook_table().pop(hook, None)
 
     def __enter__(self) -> Self:
         return self
@@ -69,26 +81,36 @@ class HookView(MutableMapping[int, Function]):
     def __init__(self, module: "Hookable", kind: str) -> None:
         self._module, self._kind = module, kind
 
-    def _hooks(self) -> dict[int, Hook]:
-        return {id(hook): hook for hook in self._module._call_hooks if hook.kind == self._kind}
+    def _hook(self, key: int) -> Hook:
+        hook = _by_id.get(key)
+        if hook is None or hook.kind != self._kind or hook not in self._module._hook_table():
+            raise KeyError(key)
+        return hook
+
+    def _keys(self) -> list[int]:
+        return [id(hook) for hook in tuple(self._module._call_hooks) if hook.kind == self._kind]
 
     def __getitem__(self, key: int) -> Function:
-        return self._hooks()[key].function
+        return self._hook(key).function
 
     def __setitem__(self, key: int, function: Function) -> None:
         if key in self:
-            self._hooks()[key].function = function
+            self._hook(key).function = function
         else:
             self._module._add_hook(Hook(function, self._kind))
 
     def __delitem__(self, key: int) -> None:
-        RemovableHandle(self._module, self._hooks()[key]).remove()
+        del self._module._hook_table()[self._hook(key)]
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._hooks())
+        return iter(self._keys())
 
     def __len__(self) -> int:
-        return len(self._hooks())
+        return len(self._keys())
+
+    def clear(self) -> None:
+        for key in self:
+            del self[key]
 
     def copy(self) -> dict[int, Function]:
         """The hooks as they are now."""
@@ -109,7 +131,7 @@ class Hookable(Caller):
     """The part of `Module` that keeps hooks."""
 
     forward: Function
-    _call_hooks: tuple[Hook, ...] = ()  # of all kinds; pickles store this name
+    _call_hooks: Collection[Hook] = ()  # of all kinds; pickles store this name, and a tuple
 
     _forward_pre_hooks, _forward_hooks, _backward_pre_hooks, _backward_hooks = map(_view, CALL_KINDS)
 
@@ -170,12 +192,20 @@ class Hookable(Caller):
         """Call `hook(module, incompatible_keys)` once this module and its children are loaded. It may edit the keys."""
         return self._add_hook(Hook(hook, "load"))
 
+    def _hook_table(self) -> OrderedDict[Hook, None]:
+        """`_call_hooks` as an ordered set, which can be changed. Whoever runs hooks goes through a copy."""
+        if not isinstance(self._call_hooks, OrderedDict):
+            self._call_hooks = OrderedDict.fromkeys(self._call_hooks)
+        return self._call_hooks
+
     def _add_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
-        self._call_hooks = (hook, *self._call_hooks) if prepend else (*self._call_hooks, hook)
+        table = self._hook_table()
+        table[hook] = None
+        table.move_to_end(hook, last=not prepend)
         return RemovableHandle(self, hook)
 
     def _hooked(self, kind: str) -> list[Function]:
-        return [hook.function for hook in self._call_hooks if hook.kind == kind]
+        return [hook.function for hook in tuple(self._call_hooks) if hook.kind == kind]
 
 
 # Its hooks run for every module, before the module's own.
@@ -200,10 +230,10 @@ def _after(hook: Hook, module: Hookable, args: Any, kwargs: Any, output: Any) ->
 
 
 def _call_with_hooks(module: Hookable, /, *args: Any, **kwargs: Any) -> Any:
-    hooks = EVERY_MODULE._call_hooks + module._call_hooks
-    if not hooks:
+    if not (EVERY_MODULE._call_hooks or module._call_hooks):
         return module.forward(*args, **kwargs)
-    waiting, output = [hook for hook in hooks if hook.kind == "forward"], None
+    hooks = (*EVERY_MODULE._call_hooks, *module._call_hooks)
+    waiting, output = iter([hook for hook in hooks if hook.kind == "forward"]), None
     early, late = ([hook.function for hook in hooks if hook.kind == kind] for kind in ("backward_pre", "backward"))
     backward = BackwardHooks(module, early, late) if early or late else None
     try:
@@ -211,8 +241,8 @@ def _call_with_hooks(module: Hookable, /, *args: Any, **kwargs: Any) -> Any:
         if backward is not None:
             args = backward.inputs(args)
         output = module.forward(*args, **kwargs)
-        while waiting:
-            output = _after(waiting.pop(0), module, args, kwargs, output)
+        for hook in waiting:
+            output = _after(hook, module, args, kwargs, output)
     except Exception:
         for hook in waiting:
             try:
@@ -220,4 +250,8 @@ def _call_with_hooks(module: Hookable, /, *args: Any, **kwargs: Any) -> Any:
             except Exception as error:
                 warnings.warn(f"a forward hook raised {error!r} while another error was on its way", stacklevel=2)
         raise
-    return output if backward is None else backward.outputs(output)
+    if backward is None:
+        return output
+    holder = [output]
+    del output
+    return backward.outputs(holder)

@@ -19,8 +19,8 @@ from .global_hooks import register_module_full_backward_hook as register_module_
 from .global_hooks import register_module_full_backward_pre_hook as register_module_full_backward_pre_hook
 from .global_hooks import register_module_module_registration_hook as register_module_module_registration_hook
 from .global_hooks import register_module_parameter_registration_hook as register_module_parameter_registration_hook
-from .hooks import EVERY_MODULE
-from .members import BUFFERS, KINDS, MODULES, PARAMETERS, Members, members_property, unregister
+from .hooks import EVERY_MODULE, ComputesAttribute
+from .members import BUFFERS, KINDS, MODULES, PARAMETERS, POSITIONS, Members, members_property, unregister
 from .state import IncompatibleKeys as IncompatibleKeys
 from .state import Stateful
 
@@ -143,10 +143,11 @@ class Module(Stateful):
 
     def _member_at(self, op: str, target: str, kind: str) -> Any:
         path, _, name = target.rpartition(".")
-        found = dict(self.get_submodule(path)._members_of(kind))
-        if name not in found:
-            raise AttributeError(f"{op}: {type(self).__name__} has no {target!r}; the choices there are {list(found)}")
-        return found[name]
+        owner = self.get_submodule(path)
+        if name not in getattr(owner, kind) or (member := vars(owner)[name]) is None:
+            choices = [each for each, _ in owner._members_of(kind)]
+            raise AttributeError(f"{op}: {type(self).__name__} has no {target!r}; the choices there are {choices}")
+        return member
 
     def get_submodule(self, target: str) -> Any:
         """The module at a dotted path."""
@@ -360,7 +361,15 @@ class Module(Stateful):
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self).copy()
+        state = vars(self).copy()
+        state.pop(POSITIONS, None)
+        if "_call_hooks" in state:
+            state["_call_hooks"] = tuple(self._call_hooks)
+        # A weight that a hook computes before each call is left over from a graph, which cannot be copied.
+        for hook in self._hooked("forward_pre"):
+            if isinstance(hook, ComputesAttribute) and isinstance(state.get(hook.name), Tensor):
+                state[hook.name] = state[hook.name].detach()
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A shallow copy has attributes of its own, so it needs its own lists of them.

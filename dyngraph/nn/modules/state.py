@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from ..._core.tensor import Tensor
 from ...autograd.grad_mode import no_grad
+from ..parameter import Parameter
 from .hooks import Hookable
 from .members import BUFFERS, MODULES, PARAMETERS
 
 EXTRA_STATE = "_extra_state"
 # Entries of a module's `local_metadata` that say how to load.
-ASSIGN, CHECK_ONLY = "assign_to_params_buffers", "check_only"
+ASSIGN, CHECK_ONLY, ASSIGNED = "assign_to_params_buffers", "check_only", "assigned"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -96,7 +97,7 @@ class Stateful(Hookable):
         error_msgs: list[str],
     ) -> None:
         """Load this module's own entries, and add what is wrong to the three lists. A subclass may extend it."""
-        for hook in self._call_hooks:
+        for hook in tuple(self._call_hooks):
             if hook.kind.startswith("load_pre"):
                 first = (self,) if hook.kind == "load_pre" else ()
                 lists = missing_keys, unexpected_keys, error_msgs
@@ -114,8 +115,11 @@ class Stateful(Hookable):
                     self.set_extra_state(state_dict[key])
             elif problem := _mismatch(key, tensor, state_dict[key], assign):
                 error_msgs.append(problem)
+            elif writes and assign:
+                setattr(self, name, _successor(tensor, state_dict[key], local_metadata.get(ASSIGNED, {})))
             elif writes:
-                _write(tensor, state_dict[key], assign)
+                with no_grad():
+                    tensor.copy_(state_dict[key])
         if strict:
             children = {name for name, _ in self._members_of(MODULES)}
             for key in state_dict:
@@ -134,7 +138,7 @@ class Stateful(Hookable):
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
-        """Copy a state in; with `assign`, take over its tensors' memory, dtype and device.
+        """Copy a state in; with `assign`, replace the module's tensors by the state's, so make optimizers afterwards.
 
         Every mismatch is reported in one error. Nothing has changed by then, unless a load hook or a module's own
         `_load_from_state_dict` took part. Unless `strict`, keys may be missing or extra.
@@ -142,7 +146,8 @@ class Stateful(Hookable):
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
         for check_only in (True, False) if self._loads_plainly() else (False,):
-            load = _Load(getattr(state_dict, "_metadata", None) or {}, {ASSIGN: assign, CHECK_ONLY: check_only})
+            mode: dict[str, Any] = {ASSIGN: assign, CHECK_ONLY: check_only, ASSIGNED: {}}
+            load = _Load(getattr(state_dict, "_metadata", None) or {}, mode)
             load.visit(self, OrderedDict(state_dict), "")
             if strict:
                 labelled = zip(("Missing", "Unexpected"), load.keys, strict=True)
@@ -156,7 +161,7 @@ class Stateful(Hookable):
 class _Load:
     """One walk over a tree of modules, parents first, and what it found."""
 
-    def __init__(self, metadata: Mapping[str, dict[str, Any]], mode: dict[str, bool]) -> None:
+    def __init__(self, metadata: Mapping[str, dict[str, Any]], mode: dict[str, Any]) -> None:
         self.metadata, self.mode = metadata, mode
         self.keys = IncompatibleKeys([], [])
         self.errors: list[str] = []
@@ -185,10 +190,16 @@ def _mismatch(key: str, tensor: Tensor, value: object, assign: bool) -> str | No
     return None
 
 
-def _write(tensor: Tensor, value: Tensor, assign: bool) -> None:
-    with no_grad():
-        if assign:
-            tensor.grad = None
-            tensor._share(value)
-        else:
-            tensor.copy_(value)
+def _successor(tensor: Tensor, value: Tensor, assigned: dict[object, tuple[Tensor, Tensor]]) -> Tensor:
+    """What takes a tensor's place under `assign`. Tied names stay tied if the state gives them the same elements."""
+    if not isinstance(tensor, Parameter):
+        result = value.detach() if isinstance(value, Parameter) else value
+    elif isinstance(value, Parameter):
+        result = value.requires_grad_(tensor.requires_grad)
+    else:
+        result = Parameter(value, tensor.requires_grad)
+        if hasattr(tensor, "fans"):
+            result.fans = tensor.fans
+    tie = id(tensor), value.data_ptr(), value.device, value.dtype, value.stride()
+    # The old tensor is kept so that its id is not reused.
+    return assigned.setdefault(tie, (tensor, result))[1]

@@ -18,11 +18,11 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
 
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
-    """Give each parameter a copy of its part of the vector, in its own dtype and on its own device."""
+    """Put each parameter on its part of the vector. One of another dtype or device keeps those, and gets a copy."""
     op = "vector_to_parameters"
     targets = [as_tensor_operand(op, each) for each in parameters]
     sizes = [target.numel() for target in targets]
     if as_tensor_operand(op, vec).shape != (sum(sizes),):
         raise RuntimeError(f"{op}: the parameters need a vector of {sum(sizes)} elements, got {tuple(vec.shape)}")
     for target, piece in zip(targets, vec.detach().split(sizes), strict=True):
-        target.data = piece.to(target, copy=True).view(target.shape)
+        target.data = piece.to(target).view(target.shape)

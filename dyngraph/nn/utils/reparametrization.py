@@ -10,7 +10,7 @@ from ...autograd.grad_mode import no_grad
 from ..functional.distance import normalize
 from ..functional.operands import full_precision
 from ..modules.conv import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
-from ..modules.hooks import RemovableHandle
+from ..modules.hooks import ComputesAttribute, RemovableHandle
 from ..modules.members import PARAMETERS
 from ..modules.module import AnyModule, Module
 from ..parameter import Parameter
@@ -18,13 +18,10 @@ from ..parameter import Parameter
 __all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
 
 
-class _Derivation:
+class _Derivation(ComputesAttribute):
     """Keeps the attribute `name` up to date from the members `name_<suffix>`."""
 
     suffixes: tuple[str, ...]
-
-    def __init__(self, name: str) -> None:
-        self.name = name
 
     def sources(self, module: Module) -> list[Tensor]:
         return [getattr(module, f"{self.name}_{suffix}") for suffix in self.suffixes]

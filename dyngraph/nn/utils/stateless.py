@@ -1,6 +1,6 @@
 """Calling a module with other tensors than its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 from ..._core.ops.checks import as_tensor_operand
@@ -9,6 +9,8 @@ from ..modules.module import Module
 from .parametrize import is_parametrized
 
 __all__ = ["functional_call"]
+
+_ABSENT = object()
 
 
 def functional_call(
@@ -23,6 +25,7 @@ def functional_call(
     """`module(*args, **kwargs)` while the given tensors, by dotted name, stand in for its parameters and buffers.
 
     With `tie_weights`, a tensor stands in under all names of the one it replaces. With `strict`, all must be given.
+    A tensor that the call assigns to one of the names goes into the given dictionary.
     """
     op = "functional_call"
     tables = [parameters_and_buffers] if isinstance(parameters_and_buffers, Mapping) else parameters_and_buffers
@@ -37,18 +40,25 @@ def functional_call(
         given |= {name: stand_ins[tensor] for name, tensor in own.items() if tensor in stand_ins}
     if strict and given.keys() != own.keys():
         raise RuntimeError(f"{op}: missing {sorted(own.keys() - given)}, unexpected {sorted(given.keys() - own)}")
-    swaps = []
-    for target, value in given.items():
+    swaps = {}
+    for target in given:
         path, _, name = target.rpartition(".")
         owner = module.get_submodule(path)
         if is_parametrized(owner, name):
             raise ValueError(f"{op}: {target!r} is computed by a parametrization; give its originals instead")
-        if name in (attributes := vars(owner)):
-            swaps.append((attributes, name, attributes[name], value))
+        swaps[target] = vars(owner), name, vars(owner).get(name, _ABSENT)
     try:
-        for attributes, name, _, value in swaps:
-            attributes[name] = value
+        for target, (attributes, name, _) in swaps.items():
+            attributes[name] = given[target]
         return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
     finally:
-        for attributes, name, before, _ in swaps:
-            attributes[name] = before
+        left = {target: attributes.get(name, given[target]) for target, (attributes, name, _) in swaps.items()}
+        for attributes, name, before in swaps.values():
+            if before is _ABSENT:
+                attributes.pop(name, None)
+            else:
+                attributes[name] = before
+        if isinstance(parameters_and_buffers, MutableMapping):
+            for target in parameters_and_buffers:
+                if left[target] is not given[target]:
+                    parameters_and_buffers[target] = left[target]
