@@ -10,11 +10,24 @@ from .._core.ops.joining import stack
 from .._core.tensor import Tensor
 from .autocast_mode import is_present
 
+SMALLEST_SCALE = 2.0**-64
+# A scaled gradient whose largest element is below this has lost most of the others to float16's underflow.
+UNDERFLOW = 2.0**-10
+
 
 def _single(value: float) -> float:
     """Rounded to float32, in which the scale meets the loss."""
     with np.errstate(over="ignore"):
         return float(np.float32(value))
+
+
+def _revived(scale: float) -> float:
+    """A saved scale, or 1 if bad batches had worn it away, as they can in PyTorch and could in the first release."""
+    return 1.0 if 0 <= scale < SMALLEST_SCALE else scale
+
+
+def _all(flags: list[Tensor]) -> Tensor:
+    return stack([each.to(flags[0].device) for each in flags]).all()
 
 
 def _checked(op: str, scale: Any, growth_factor: float, backoff_factor: float, growth_interval: int) -> float:
@@ -23,8 +36,8 @@ def _checked(op: str, scale: Any, growth_factor: float, backoff_factor: float, g
             f"{op}: expected growth_factor > 1 > backoff_factor > 0 and a growth_interval of at least 1, "
             f"got {growth_factor}, {backoff_factor} and {growth_interval}"
         )
-    if not 0 <= (rounded := _single(float(scale))) < math.inf:
-        raise ValueError(f"{op}: the scale must be a finite float32 and not negative, got {scale}")
+    if not SMALLEST_SCALE <= (rounded := _single(float(scale))) < math.inf:
+        raise ValueError(f"{op}: the scale must be a finite float32 of at least 2**-64, got {scale}")
     return rounded
 
 
@@ -32,8 +45,14 @@ class GradScaler:
     """Each iteration is `scale(loss).backward()`, `step(optimizer)` for each optimizer, and `update()`.
 
     A step whose gradients are not finite is skipped, and the scale shrinks by `backoff_factor`. After
-    `growth_interval` good iterations in a row it grows by `growth_factor`. Disabled, it passes every call through.
+    `growth_interval` good iterations in a row it grows by `growth_factor`. It stays below 1 only while that helps.
+    Disabled, it passes every call through.
     """
+
+    # Of this iteration, and only noted around a scale of 1 or less: whether each loss was finite, and whether each
+    # gradient was too small for float16.
+    _finite_losses: tuple[Tensor, ...] = ()
+    _underflows: tuple[Tensor, ...] = ()
 
     def __init__(
         self,
@@ -59,6 +78,8 @@ class GradScaler:
         if not self._enabled:
             return outputs
         if isinstance(outputs, Tensor):
+            if self._scale * self._backoff_factor < 1:
+                self._finite_losses += (outputs.isfinite().all(),)
             # A float32 factor widens a 0-d loss, which might overflow float16.
             return outputs * outputs.new_full((), self._scale, dtype="float32")
         if not isinstance(outputs, Iterable) or isinstance(outputs, str):
@@ -76,9 +97,11 @@ class GradScaler:
         grads = [p.grad.detach() for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
         if any(grad.dtype.name == "float16" for grad in grads):
             raise ValueError("GradScaler.unscale_: cannot unscale float16 gradients; keep the parameters in float32")
-        inverse = _single(1 / self._scale) if self._scale else math.inf
+        if self._scale < 1 and grads:
+            self._underflows += (_all([(grad.abs() < UNDERFLOW).all() for grad in grads]),)
+        inverse = _single(1 / self._scale)
         finite = [grad.mul_(inverse).isfinite().all() for grad in grads]
-        self._finite[id(optimizer)] = [stack([each.to(finite[0].device) for each in finite]).all()] if finite else []
+        self._finite[id(optimizer)] = [_all(finite)] if finite else []
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """Unscale the gradients, and return `optimizer.step(*args, **kwargs)` if all are finite, and else None."""
@@ -109,13 +132,26 @@ class GradScaler:
         elif not checks:
             raise AssertionError("GradScaler.update: no gradients were checked; call step(optimizer) first")
         elif not all(checks):
-            self._scale, self._growth_tracker = _single(self._scale * self._backoff_factor), 0
+            # No scale mends a loss that is not finite, and one below 1 would cost the next good batches their digits.
+            floor = 0.0 if all(self._finite_losses) else min(self._scale, 1.0)
+            self._scale, self._growth_tracker = max(_single(self._scale * self._backoff_factor), floor), 0
+        elif self._underflows and all(self._underflows):
+            self._scale, self._growth_tracker = 1.0, 0
         elif self._growth_tracker + 1 < self._growth_interval:
             self._growth_tracker += 1
         else:
             grown = _single(self._scale * self._growth_factor)
             self._scale, self._growth_tracker = grown if math.isfinite(grown) else self._scale, 0
-        self._finite, self._stepped = {}, set()
+        self._finite, self._stepped, self._finite_losses, self._underflows = {}, set(), (), ()
+        if self._scale < SMALLEST_SCALE:
+            self._scale = 1.0
+            raise RuntimeError(
+                "GradScaler.update: the gradients are not finite even at a scale of 2**-64, so their size is not the "
+                "cause; autograd.detect_anomaly finds the operation that is. The scale is now 1"
+            )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _scale=_revived(state["_scale"]))
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -170,5 +206,6 @@ class GradScaler:
         if missing := [name for name in self.state_dict() if name not in state_dict]:
             raise RuntimeError(f"GradScaler.load_state_dict: the state lacks {missing}; was its scaler disabled?")
         count = int(state_dict["_growth_tracker"])
-        self._change("load_state_dict", **{name: state_dict[name] for name in self._settings()})
+        settings = {name: state_dict[name] for name in self._settings()}
+        self._change("load_state_dict", **settings | {"scale": _revived(settings["scale"])})
         self._growth_tracker = count

@@ -76,3 +76,45 @@ def test_calls_out_of_turn_are_refused(misuse, error, text):
     scaler.scale(weight.sum()).backward()
     with pytest.raises(error, match=text):
         misuse(scaler, dg.optim.SGD([weight]))
+
+
+def half_steps(scaler, weight, slopes, spoil=False):
+    """Steps of SGD whose gradient passes through float16."""
+    optimizer = dg.optim.SGD([weight], lr=1.0)
+    for slope in slopes:
+        optimizer.zero_grad()
+        scaler.scale(weight.half().float().sum() * slope).backward()
+        if spoil:
+            weight.grad.fill_(math.nan)
+        scaler.step(optimizer)
+        scaler.update()
+    return weight.item()
+
+
+def test_a_run_of_bad_losses_costs_the_next_batches_nothing(device):
+    weight, scaler = dg.nn.Parameter(dg.zeros(1, device=device)), dg.GradScaler(device)
+    assert half_steps(scaler, weight, [math.nan] * 30 + [2.0**-12] * 2) == -(2.0**-11)
+    assert scaler.get_scale() == 1
+
+
+def test_the_scale_goes_below_one_for_large_gradients_and_returns_once_they_underflow(device):
+    weight, scaler = dg.nn.Parameter(dg.zeros(1, device=device)), dg.GradScaler(device, 2.0)
+    assert half_steps(scaler, weight, [2.0**20] * 7) == -(2.0**20)
+    assert scaler.get_scale() == 2.0**-5
+    half_steps(scaler, weight.detach().zero_().requires_grad_(), [2.0**-8])
+    assert scaler.get_scale() == 1
+
+
+def test_gradients_that_no_scale_mends_are_reported():
+    weight, scaler = dg.nn.Parameter(dg.zeros(1)), dg.GradScaler("cpu")
+    with pytest.raises(RuntimeError, match="not finite even at a scale"):
+        half_steps(scaler, weight, [1.0] * 100, spoil=True)
+    assert half_steps(scaler, weight, [1.0]) == -1
+
+
+def test_a_scale_of_zero_is_refused_and_a_saved_one_starts_again():
+    with pytest.raises(ValueError, match="at least"):
+        dg.GradScaler("cpu", 0.0)
+    scaler = dg.GradScaler("cpu")
+    scaler.load_state_dict(scaler.state_dict() | {"scale": 0.0})
+    assert scaler.get_scale() == 1
