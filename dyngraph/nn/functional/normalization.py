@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from ..._core.ops.arithmetic import where
 from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
 from ..._core.ops.normalization import standardize
 from ..._core.tensor import Tensor
+from ..unrounded import move_average, unrounded
 from .padding import pad
 from .pooling import avg_pool2d
 
@@ -80,6 +82,27 @@ def checked_sizes(
     return shape[0], shape[1], math.prod(shape[2:])
 
 
+def track_statistics(
+    running_mean: Tensor, running_var: Tensor, stats: Tensor, count: int | Tensor, momentum: float
+) -> int | Tensor:
+    """Move toward each channel's (mean, biased variance) of `count` values, and return 1 for the batch.
+
+    A batch that overflowed, or holds a NaN, is left out whole and gives 0: it would spoil the statistics for good.
+    """
+    # Beside a mean of -inf the variance is NaN, so one comparison finds all.
+    usable = stats.sum() < (math.inf if running_var.element_size() == 8 else 2.0**126)
+    mean, variance = stats.unbind(1)
+    variance = variance * (count / (count - 1))
+    if stats.is_cuda:
+        # Asking would be a wait.
+        mean, variance = where(usable, mean, unrounded(running_mean)), where(usable, variance, unrounded(running_var))
+    elif not usable:
+        return 0
+    move_average(running_mean, mean, momentum)
+    move_average(running_var, variance, momentum)
+    return usable if stats.is_cuda else 1
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -94,12 +117,26 @@ def batch_norm(
 
     Training uses the batch's statistics, and moves the running ones toward them by `momentum`. Evaluation uses those.
     """
+    return counted_batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)[0]
+
+
+def counted_batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, int | Tensor]:
+    """`batch_norm`, and what to add to the count of tracked batches."""
     batch, channels, extent = checked_sizes("batch_norm", input, eps, weight, bias, running_mean, running_var)
     shape = input.shape
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError("batch_norm: running_mean and running_var are needed unless training=True")
-        return _by_given_statistics(input, running_mean, running_var, weight, bias, eps)
+        return _by_given_statistics(input, running_mean, running_var, weight, bias, eps), 0
 
     count = batch * extent
     if count == 1:
@@ -111,10 +148,8 @@ def batch_norm(
     else:
         result, stats = standardize("batch_norm", input.reshape(batch, channels, extent), weight, bias, eps)
     if running_mean is not None and running_var is not None and count:
-        mean, variance = stats.unbind(1)
-        running_mean.detach().lerp_(mean, momentum)
-        running_var.detach().lerp_(variance * (count / (count - 1)), momentum)
-    return result.view(shape)
+        return result.view(shape), track_statistics(running_mean, running_var, stats, count, momentum)
+    return result.view(shape), 1
 
 
 def instance_norm(
@@ -142,9 +177,7 @@ def instance_norm(
     weight, bias = (None if tensor is None else widened(tensor).repeat(batch) for tensor in (weight, bias))
     result, stats = standardize(op, input.reshape(1, batch * channels, extent), weight, bias, eps)
     if running_mean is not None and running_var is not None and input.numel():
-        mean, variance = stats.view(batch, channels, 2).mean(0).unbind(1)
-        running_mean.detach().lerp_(mean, momentum)
-        running_var.detach().lerp_(variance * (extent / (extent - 1)), momentum)
+        track_statistics(running_mean, running_var, stats.view(batch, channels, 2).mean(0), extent, momentum)
     return result.view(input.shape)
 
 

@@ -1,18 +1,21 @@
 """Batch norm layers."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..._core.ops.checks import as_tensor_operand
 from ..._core.ops.factories import DeviceLike, DTypeLike, empty
 from ..._core.tensor import Tensor
-from ..functional.normalization import batch_norm
+from ..functional.normalization import batch_norm, counted_batch_norm
+from ..unrounded import forget_unrounded, has_unrounded, keep_unrounded, unrounded
+from .members import BUFFERS
 from .normalization import Affine
+from .noting_loads import NotingLoads
 from .weights import Fill, as_size
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 
 
-class ChannelNorm(Affine):
+class ChannelNorm(Affine, NotingLoads):
     """A norm with a weight, a bias and running statistics for each channel, all of them optional."""
 
     _version = 2
@@ -52,12 +55,26 @@ class ChannelNorm(Affine):
         # Many published weights are older than the counter.
         return name == "num_batches_tracked" and (version or 1) < 2
 
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        # The entries have to stay on the buffers' memory, so the further digits of half-precision ones go beside them.
+        if digits := {name: unrounded(each) for name, each in self._members_of(BUFFERS) if has_unrounded(each)}:
+            getattr(destination, "_metadata", {}).get(prefix[:-1], {})["unrounded"] = digits
+
+    def _note_load(self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any]) -> None:
+        for name, buffer in self._members_of(BUFFERS):
+            values = local_metadata.get("unrounded", {}).get(name, state_dict.get(prefix + name))
+            if isinstance(values, Tensor):
+                keep_unrounded(buffer, values)
+
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
         if self.track_running_stats:
             self.running_mean.zero_()
             self.running_var.fill_(1)
             self.num_batches_tracked.zero_()
+            for each in (self.running_mean, self.running_var):
+                forget_unrounded(each)
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
@@ -90,8 +107,8 @@ class _BatchNorm(ChannelNorm):
         if not self.track_running_stats or mean is None:
             return batch_norm(input, None, None, self.weight, self.bias, True, 0, self.eps)
         momentum = 1 / (int(seen) + 1) if self.momentum is None else self.momentum
-        result = batch_norm(input, mean, variance, self.weight, self.bias, True, momentum, self.eps)
-        seen += 1
+        result, counts = counted_batch_norm(input, mean, variance, self.weight, self.bias, True, momentum, self.eps)
+        seen += counts
         return result
 
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..._core.ops.checks import as_tensor_operand, widened
 from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.ops.joining import cat
+from ..._core.ops.joining import cat, stack
 from ..._core.tensor import Tensor
 from ...autograd.function import Function
-from ..functional.normalization import checked_sizes
+from ..functional.normalization import checked_sizes, track_statistics
 from .batchnorm import _BatchNorm
 from .module import Module
 from .weights import Fill
@@ -97,19 +97,17 @@ class SyncBatchNorm(_BatchNorm):
             return super().forward(input)
         mean = (counts * centres).sum(0) / count
         variance = (squares + counts * (centres - mean).square()).sum(0) / count
-        self._track(mean.detach(), variance.detach() * (count / (count - 1)))
+        self._track(stack([mean.detach(), variance.detach()], 1), count)
 
         scale = (variance + self.eps).rsqrt() * (1 if self.weight is None else self.weight)
         shift = (centre - mean) * scale + (0 if self.bias is None else self.bias)
         result: Tensor = shift.to(x.dtype).unsqueeze(1).addcmul(centred, scale.to(x.dtype).unsqueeze(1))
         return result.view(input.shape).to(input.dtype)
 
-    def _track(self, mean: Tensor, variance: Tensor) -> None:
+    def _track(self, stats: Tensor, count: Tensor) -> None:
         if self.track_running_stats and self.running_mean is not None:
             momentum = 1 / (int(self.num_batches_tracked) + 1) if self.momentum is None else self.momentum
-            self.running_mean.detach().lerp_(mean, momentum)
-            self.running_var.detach().lerp_(variance, momentum)
-            self.num_batches_tracked.add_(1)
+            self.num_batches_tracked.add_(track_statistics(self.running_mean, self.running_var, stats, count, momentum))
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: "Group" = None) -> Module:
