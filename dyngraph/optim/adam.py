@@ -2,6 +2,7 @@
 
 from math import sqrt
 
+from .._core.ops.stepping import order_matters
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
 from .optimizer import Params
 from .options import Options, Scheduled, arguments
@@ -151,6 +152,10 @@ class NAdam(_AdamFamily):
         for pair in pairs:
             state = states[pair[0]]
             batches.setdefault((int(state.get("step", 0)), float(state.get("mu_product", 1))), []).append(pair)
+        if len(batches) > 1 and order_matters(pairs):
+            for pair in pairs:
+                self._update(rule, options, [pair], states)
+            return
         for (taken, product), batch in batches.items():
             product *= self._momentum(options, taken + 1)
             super()._update(rule, options | {"mu_product": product}, batch, states)

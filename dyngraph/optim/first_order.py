@@ -4,12 +4,23 @@ from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-from .._core.ops.checks import as_tensor_operand
-from .._core.ops.factories import full_like
-from .._core.ops.stepping import apply_update
+from .._core.ops.checks import as_tensor_operand, widened
+from .._core.ops.stepping import apply_update, order_matters
 from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
-from .optimizer import Closure, Optimizer, Params, State, StepCount, evaluate, exported, imported, loading
+from .optimizer import (
+    Closure,
+    Optimizer,
+    Params,
+    State,
+    StepCount,
+    evaluate,
+    exported,
+    imported,
+    loading,
+    new_state,
+    widened_state,
+)
 from .options import Options, at_step, check_options, count_of
 from .regularizers import Constraint, Regularizer
 
@@ -47,6 +58,15 @@ class FirstOrderOptimizer(Optimizer):
         self._only_applies = params is None
         super().__init__([{"params": []}] if params is None else params, defaults)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # PyTorch and the first release keep half-precision state beside such a parameter.
+        for group in self.param_groups:
+            keys = self._rule(group).keys
+            for kept in (self.state.get(param, {}) for param in group["params"]):
+                kept.update({key: widened_state(kept[key]) for key in keys if key in kept})
+        self._histories = widened_state(self._histories)
+
     def add_param_group(self, param_group: Options) -> None:
         super().add_param_group(param_group)
         if param_group["params"]:
@@ -69,7 +89,7 @@ class FirstOrderOptimizer(Optimizer):
         state.setdefault("step", StepCount(0))
         for key in rule.keys:
             if key not in state:
-                state[key] = full_like(param, options.get("initial_accumulator_value", 0))
+                state[key] = new_state(param, options.get("initial_accumulator_value", 0))
 
     def _update(self, rule: Rule, options: Options, pairs: Pairs, states: States) -> None:
         """One native call for all parameters that have taken the same number of steps: nearly always, one call."""
@@ -84,9 +104,13 @@ class FirstOrderOptimizer(Optimizer):
                 found = fetch(state)
             if found[0] is not previous:
                 previous = found[0]
-                rows, counted = batches.setdefault(StepCount(previous + 1), ([], []))
+                rows, counted = batches.setdefault(StepCount(int(previous) + 1), ([], []))
             rows.append(pair + found[1:])
             counted.append(state)
+        if len(batches) > 1 and order_matters(pairs):
+            for pair in pairs:
+                FirstOrderOptimizer._update(self, rule, options, [pair], states)
+            return
         for step, (rows, counted) in batches.items():
             apply_update(type(self).__name__, rule.name, rows, self._coefficients(options, step))
             # Only now, since an update that is refused is no step.
@@ -115,6 +139,10 @@ class FirstOrderOptimizer(Optimizer):
     def _update_by_settings(self, rule: Rule, options: Options, pairs: Pairs) -> None:
         """Parameters whose settings come to the same options still share a call."""
         batches: dict[tuple[Any, ...], tuple[Options, Pairs]] = {}
+        if len(pairs) > 1 and order_matters(pairs):
+            for pair in pairs:
+                self._update_by_settings(rule, options, [pair])
+            return
         for param, grad in pairs:
             own, grad = _adjusted(options, self._own_settings.get(param, {}), self._steps_taken, param, grad)
             batches.setdefault(tuple(own.items()), (options | own, []))[1].append((param, grad))
@@ -205,6 +233,15 @@ class FirstOrderOptimizer(Optimizer):
                 f"with the options {sorted(foreign)} and without {sorted(lacking)}"
             )
 
+    def _is_ours(self, state_dict: Mapping[str, Any]) -> bool:
+        # A wrapper may have passed on only the two keys that PyTorch has.
+        counts = [state.get("step") for state in state_dict["state"].values() if isinstance(state, Mapping)]
+        return (
+            "histories" in state_dict
+            or any("lr_in_momentum" in group for group in state_dict["param_groups"])
+            or any(isinstance(count, Tensor) and not count.is_floating_point() for count in counts)
+        )
+
     def _check_state(self, group: Options, param: Tensor, state: State) -> None:
         op, rule = f"{type(self).__name__}.load_state_dict", self._rule(group)
         tensors = {key for key, value in state.items() if isinstance(value, Tensor) and key != "step"}
@@ -237,14 +274,18 @@ class FirstOrderOptimizer(Optimizer):
         params = self._all_params()
         with loading(self, state_dict) as op:
             steps = count_of(op, "step", state_dict["step"]) if "step" in state_dict else None
-            histories = {name: imported(history) for name, history in state_dict.get("histories", {}).items()}
+            histories = {name: widened_state(imported(each)) for name, each in state_dict.get("histories", {}).items()}
             for history in histories.values():
                 count_of(op, "step", history.get("step", 0))
+            positions = [position for match in self._matches(op, state_dict) for position in match.positions]
+            param_at = dict(zip(positions, params, strict=True))
             settings: dict[Tensor | str, Options] = {}
             for key, saved in state_dict.get("multipliers", {}).items():
                 multipliers = {name: value for name, value in saved.items() if name in MULTIPLIERS}
                 check_options(op, multipliers)
-                settings[key if isinstance(key, str) else params[key]] = multipliers
+                if not isinstance(key, str) and key not in param_at:
+                    raise ValueError(f"{op}: there are multipliers for position {key}, where no parameter is")
+                settings[key if isinstance(key, str) else param_at[key]] = multipliers
         super().load_state_dict(state_dict)
         if steps is None:
             # PyTorch's layout counts steps only for each parameter.
@@ -275,7 +316,7 @@ def _adjusted(options: Options, settings: Options, step: int, value: Tensor, gra
         return own, grad
     with no_grad():
         # A copy, so the caller's gradient is left alone. A penalty pulls the same way whether or not we maximize.
-        grad = -grad if options.get("maximize") else grad.clone()
+        grad = -widened(grad) if options.get("maximize") else widened(grad).clone()
         if constraint is not None:
             grad = _applied(constraint, step, value, grad)
         if regularizer is not None and decay_mult == 1:

@@ -1,12 +1,16 @@
 """Limited-memory BFGS."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
+from .._core.ops.checks import widened
 from .._core.ops.joining import cat
 from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
 from .line_search import Point, strong_wolfe
-from .optimizer import Closure, Optimizer, Params, State, evaluate
+from .nesting import map_leaves
+from .optimizer import Closure, Optimizer, Params, State, evaluate, widened_state
 from .options import ADJUSTERS, Options, Scheduled, arguments, at_step, check_options
 
 MIN_CURVATURE = 1e-10  # a move with less would make the estimate of the Hessian indefinite
@@ -30,7 +34,8 @@ class _Objective:
         loss = evaluate(self.closure)
         if loss is None:
             raise TypeError("LBFGS.step: the closure must return the loss, but returned None")
-        return loss, cat([p.new_zeros(p.numel()) if p.grad is None else p.grad.reshape(-1) for p in self.params])
+        grads = [p.new_zeros(p.numel()) if p.grad is None else p.grad.reshape(-1) for p in self.params]
+        return loss, widened(cat(grads))
 
     def move(self, direction: Tensor, t: float) -> None:
         for param, part in zip(self.params, direction.split([p.numel() for p in self.params]), strict=True):
@@ -114,6 +119,30 @@ class LBFGS(Optimizer):
             raise ValueError(f"LBFGS: history_size must be at least 1, got {group['history_size']}")
         if group["line_search_fn"] not in (None, "strong_wolfe"):
             raise RuntimeError(f"LBFGS: line_search_fn must be None or 'strong_wolfe', got {group['line_search_fn']!r}")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.state.update(widened_state(dict(self.state)))
+
+    def _is_ours(self, state_dict: Mapping[str, Any]) -> bool:
+        return any("step" in state for state in state_dict["state"].values())
+
+    def _fitted(self, op: str, state_dict: Mapping[str, Any]) -> tuple[list[Options], defaultdict[Any, Any]]:
+        """The history's vectors run through all parameters, so they are cut up and joined in the present order."""
+        groups, state = super()._fitted(op, state_dict)
+        ((saved, positions),) = self._matches(op, state_dict)
+        order = list(dict.fromkeys(saved["params"]))
+        if positions != order:
+            params = dict(zip(positions, groups[0]["params"], strict=True))
+
+            def reordered(value: Any) -> Any:
+                if not isinstance(value, Tensor) or value.ndim != 1:
+                    return value
+                parts = dict(zip(order, value.split([params[each].numel() for each in order]), strict=True))
+                return cat([parts[each] for each in positions])
+
+            state[params[positions[0]]] = map_leaves(reordered, state.pop(params[order[0]], {}))
+        return groups, state
 
     def step(self, closure: Closure | None = None) -> Any:
         """Minimize the loss that `closure` returns after it computes the gradients. Returns its first result."""

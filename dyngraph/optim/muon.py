@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from math import sqrt
 
-from .._core.ops.factories import zeros_like
+from .._core.ops.checks import widened
 from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
-from .optimizer import Params
+from .optimizer import Params, new_state
 from .options import Options, Scheduled, arguments
 from .regularizers import Constraint, Regularizer
 
@@ -84,11 +84,14 @@ class Muon(FirstOrderOptimizer):
                     continue
                 state = states[param]
                 if "momentum_buffer" not in state:
-                    state["momentum_buffer"] = zeros_like(param)
+                    state["momentum_buffer"] = new_state(param)
+                grad = widened(grad)
                 mean = state["momentum_buffer"].lerp_(grad, 1 - momentum)
                 direction = _orthogonalized(grad.lerp(mean, momentum) if options["nesterov"] else mean, options)
-                param.mul_(1 - lr * options["weight_decay"])
-                param.sub_(direction, alpha=lr * LR_SCALES[options["adjust_lr_fn"]](*param.shape))
+                values = widened(param).mul_(1 - lr * options["weight_decay"])
+                values.sub_(direction, alpha=lr * LR_SCALES[options["adjust_lr_fn"]](*param.shape))
+                if values is not param:
+                    param.copy_(values)
 
 
 def _check_matrix(param: Tensor) -> None:

@@ -3,17 +3,21 @@
 import copy
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from .._core.backend import OutOfMemoryError
+from .._core.ops.checks import widened
 from .._core.ops.creation import tensor
+from .._core.ops.factories import full_like
 from .._core.ops.switches import RECORDING
 from .._core.tensor import Tensor
+from ..nn.modules.parameter_containers import resorted_dicts
 from .hooks import Hookable
 from .hooks import register_optimizer_step_post_hook as register_optimizer_step_post_hook
 from .hooks import register_optimizer_step_pre_hook as register_optimizer_step_pre_hook
+from .matching import KEY_ORDER, Match, Resorted, by_name, by_position, from_given_order, resorted_among
 from .nesting import map_leaves
 from .options import ADJUSTERS, Options
 
@@ -39,7 +43,24 @@ def evaluate(closure: Closure) -> Any:
 
 def exported(state: Any) -> Any:
     """State as plain data. Its tensors are the optimizer's own, not copies."""
-    return map_leaves(lambda value: tensor(int(value), device="cpu") if isinstance(value, StepCount) else value, state)
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, StepCount):
+            return value
+        # A float while that is exact, since PyTorch adds a float to it in place.
+        dtype = "float32" if value < 2**24 else "float64" if value < 2**53 else "int64"
+        return tensor(int(value), dtype=dtype, device="cpu")
+
+    return map_leaves(plain, state)
+
+
+def new_state(param: Tensor, value: float = 0) -> Tensor:
+    """A state tensor. Half precision would lose small squares and small moves, so it gets float32."""
+    return full_like(param, value, dtype="float32" if param.element_size() == 2 else None)
+
+
+def widened_state(value: Any) -> Any:
+    return map_leaves(lambda leaf: widened(leaf) if isinstance(leaf, Tensor) else leaf, value)
 
 
 def imported(state: State, param: Tensor | None = None) -> State:
@@ -74,7 +95,7 @@ def loading(optimizer: "Optimizer", state_dict: object) -> Iterator[str]:
 
 def _is_data(name: str, value: Any) -> bool:
     """Whether an entry of a group belongs in a checkpoint. The others are code, which stays with the program."""
-    return name != "params" and name not in ADJUSTERS and not callable(value)
+    return name not in ("params", KEY_ORDER) and name not in ADJUSTERS and not callable(value)
 
 
 def _in_order(op: str, params: Any) -> list[Any]:
@@ -91,6 +112,8 @@ class Optimizer(Hookable):
     `params` holds tensors, (name, tensor) pairs, or groups: dicts with "params" and options of their own.
     `param_groups` holds the groups with all their options, and `state[p]` is a dict for what a rule remembers.
     """
+
+    _resorted: Sequence[Resorted] = ()
 
     def __init__(self, params: Params, defaults: Options) -> None:
         self.defaults = defaults
@@ -142,6 +165,8 @@ class Optimizer(Hookable):
         for name, default in self.defaults.items():
             param_group.setdefault(name, default)
         self.param_groups.append(param_group)
+        if resorted_dicts():
+            self._resorted = resorted_among(self._all_params(), self._resorted)
 
     def _members(self, given: Any) -> Options:
         """The entries "params" and, if they have names, "param_names" of a new group."""
@@ -185,13 +210,17 @@ class Optimizer(Hookable):
         groups = [
             {name: exported(value) for name, value in group.items() if _is_data(name, value)}
             | {"params": [positions[param] for param in group["params"]]}
+            | ({KEY_ORDER: "sorted"} if self._resorted else {})
             for group in self.param_groups
         ]
         kept = (key for key in self.state if key in positions or not isinstance(key, Tensor))
         return {"state": {positions.get(key, key): exported(self.state[key]) for key in kept}, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Take a copy of saved options and state. Functions, regularizers and constraints stay as they are."""
+        """Take a copy of saved options and state. Functions, regularizers and constraints stay as they are.
+
+        State goes to the parameter of its name if both sides have names, and otherwise by position.
+        """
         with loading(self, state_dict) as op:
             groups, state = self._fitted(op, state_dict)
         # Nothing has changed until here. The groups keep their identity, as wrappers share them.
@@ -199,24 +228,34 @@ class Optimizer(Hookable):
             group.update(merged)
         self.__setstate__({"state": state, "param_groups": self.param_groups})
 
-    def _fitted(self, op: str, state_dict: Mapping[str, Any]) -> tuple[list[Options], defaultdict[Any, Any]]:
-        """The groups and the state that a saved state gives this optimizer, checked."""
+    def _is_ours(self, state_dict: Mapping[str, Any]) -> bool | None:
+        """Whether this library saved the state, rather than PyTorch. None if nothing tells."""
+        return None
+
+    def _matches(self, op: str, state_dict: Mapping[str, Any]) -> list[Match]:
+        """For each group, the saved one, and the saved position of each parameter."""
         if "state" not in state_dict or "param_groups" not in state_dict:
             raise KeyError(f"{op}: expected the keys 'state' and 'param_groups', got {list(state_dict)}")
-        saved_groups, unclaimed = state_dict["param_groups"], dict(state_dict["state"])
-        sizes = [len(group["params"]) for group in self.param_groups]
-        saved_sizes = [len(group["params"]) for group in saved_groups]
-        if sizes != saved_sizes:
-            raise ValueError(f"{op}: the saved parameter groups have sizes {saved_sizes}, but these have {sizes}")
+        groups, saved_groups = self.param_groups, state_dict["param_groups"]
+        if matches := by_name(op, groups, saved_groups):
+            return matches
+        matches = by_position(op, groups, saved_groups)
+        if not self._resorted:
+            return matches
+        return from_given_order(op, groups, matches, state_dict["state"], self._resorted, self._is_ours(state_dict))
+
+    def _fitted(self, op: str, state_dict: Mapping[str, Any]) -> tuple[list[Options], defaultdict[Any, Any]]:
+        """The groups and the state that a saved state gives this optimizer, checked."""
+        matches, unclaimed = self._matches(op, state_dict), dict(state_dict["state"])
         groups = []
         state: defaultdict[Any, Any] = defaultdict(dict)
-        for group, saved in zip(self.param_groups, saved_groups, strict=True):
+        for group, (saved, positions) in zip(self.param_groups, matches, strict=True):
             self._check_saved_group(group, saved)
             # The names are the program's, since `register` and `apply` go by them.
             loaded = {name for name in saved if _is_data(name, group.get(name)) and name != "param_names"}
             groups.append(group | {name: copy.deepcopy(value) for name, value in saved.items() if name in loaded})
             self._check_group(groups[-1])
-            for param, position in zip(group["params"], saved["params"], strict=True):
+            for param, position in zip(group["params"], positions, strict=True):
                 if position in unclaimed:
                     state[param] = imported(unclaimed.pop(position), param)
                     self._check_state(groups[-1], param, state[param])

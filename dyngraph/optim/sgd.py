@@ -1,9 +1,8 @@
 """Stochastic gradient descent, with and without momentum."""
 
-from .._core.ops.factories import zeros_like
-from .._core.ops.stepping import apply_update
+from .._core.ops.stepping import apply_update, order_matters
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
-from .optimizer import Params
+from .optimizer import Params, new_state
 from .options import Options, Scheduled, arguments
 from .regularizers import Constraint, Regularizer
 
@@ -58,9 +57,13 @@ class SGD(FirstOrderOptimizer):
         for param, grad in pairs:
             velocity = states[param].get("momentum_buffer")
             if velocity is None:
-                first.append((param, grad, zeros_like(param)))
+                first.append((param, grad, new_state(param)))
             else:
                 later.append((param, grad, velocity))
+        if first and later and order_matters(pairs):
+            for pair in pairs:
+                self._update(rule, options, [pair], states)
+            return
         mu, gain = options["momentum"], 1.0
         if options["lr_in_momentum"]:
             gain, coefficients["lr"] = lr, 1.0

@@ -2,14 +2,21 @@
 
 import copy
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+from .._core.ops.arithmetic import where
+from .._core.ops.checks import widened
 from .._core.ops.factories import DeviceLike, zeros
 from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
 from ..nn.modules.batchnorm import _BatchNorm
 from ..nn.modules.module import Module
+from ..nn.modules.noting_loads import NotingLoads
+from ..nn.modules.state import ASSIGN
+from ..nn.parameter import Parameter
+from ..nn.unrounded import is_half, keep_unrounded, unrounded, write_average
 from .lr_scheduler import LRScheduler
 from .lr_scheduler.factors import half_cosine
 from .optimizer import Optimizer
@@ -26,13 +33,33 @@ AverageInPlace: TypeAlias = Callable[[list[Tensor], list[Tensor], Any], None]
 
 def _blend(share: float | None, average: Tensor, value: Tensor, count: Any) -> Tensor:
     weight = 1 / (int(count) + 1) if share is None else share
-    return average.lerp(value, weight) if average.is_floating_point() else average + (value - average) * weight
+    if isinstance(average, Parameter) and average.is_floating_point():
+        return average.lerp(value, weight)
+    if average.is_floating_point():
+        blend = average.lerp(value, weight)
+    else:
+        blend = average.double().lerp(value.double(), weight).to(average.dtype)
+    # A buffer may be a mask of infinities, or hold integers beyond float64's digits.
+    return where(average == value, average, blend)
 
 
 @no_grad()
 def _each(function: Average, averages: list[Tensor], values: list[Tensor], count: Any) -> None:
     for average, value in zip(averages, values, strict=True):
-        average.copy_(function(average, value, count))
+        write_average(average, function(unrounded(average) if is_half(average) else average, widened(value), count))
+
+
+def _by_kind(function: AverageInPlace, averages: list[Tensor], values: list[Tensor], count: Any) -> None:
+    """One call for each device and dtype, so that the function may judge a list by its first tensor."""
+    kinds = defaultdict(list)
+    for average, value in zip(averages, values, strict=True):
+        wide = unrounded(average) if is_half(average) else average
+        kinds[wide.device, wide.dtype].append((average, wide, widened(value)))
+    for rows in kinds.values():
+        function([row[1] for row in rows], [row[2] for row in rows], count)
+        for average, wide, _ in rows:
+            if wide is not average:
+                write_average(average, wide)
 
 
 def get_swa_avg_fn() -> Average:
@@ -57,11 +84,12 @@ def get_ema_multi_avg_fn(decay: float = 0.999) -> AverageInPlace:
     return functools.partial(_each, get_ema_avg_fn(decay))
 
 
-class AveragedModel(Module):
+class AveragedModel(NotingLoads):
     """A copy of a model, as `module`, whose parameters are the average of those given to `update_parameters`.
 
     `avg_fn(average, value, count)` returns the next average; `multi_avg_fn` updates lists of them in place. Buffers are
-    averaged too with `use_buffers`, and otherwise copied.
+    averaged too with `use_buffers`, and otherwise copied. The average of a half-precision tensor is kept in float32:
+    the functions and `state_dict` get that, and `module` has it rounded.
     """
 
     def __init__(
@@ -91,12 +119,34 @@ class AveragedModel(Module):
         if (count := self.n_averaged.cpu()) == 0:
             averaged = 0
         elif self.multi_avg_fn is not None:
-            self.multi_avg_fn(own[:averaged], given[:averaged], count)
+            _by_kind(self.multi_avg_fn, own[:averaged], given[:averaged], count)
         else:
             _each(self.avg_fn or get_swa_avg_fn(), own[:averaged], given[:averaged], count)
         for average, value in zip(own[averaged:], given[averaged:], strict=True):
-            average.copy_(value)
+            write_average(average, value)
         self.n_averaged += 1
+
+    def _halves(self, prefix: str) -> list[tuple[str, Tensor]]:
+        """The averaged tensors of half precision, by their keys in a state."""
+        named: list[tuple[str, Tensor]] = list(self.module.named_parameters(f"{prefix}module", remove_duplicate=False))
+        if self.use_buffers:
+            named += self.module.named_buffers(f"{prefix}module", remove_duplicate=False)
+        return [(key, tensor) for key, tensor in named if is_half(tensor)]
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """As a module's, but the average of a half-precision tensor is a float32 copy."""
+        state = super().state_dict(destination=destination, prefix=prefix, keep_vars=keep_vars)
+        state.update({key: unrounded(tensor) for key, tensor in self._halves(prefix) if key in state and not keep_vars})
+        return state
+
+    def _note_load(self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any]) -> None:
+        for key, tensor in self._halves(prefix):
+            if isinstance(value := state_dict.get(key), Tensor) and value.shape == tensor.shape:
+                keep_unrounded(tensor, value)
+                if local_metadata.get(ASSIGN) and value.dtype.name == "float32":
+                    state_dict[key] = value.to(tensor.dtype)
 
 
 @no_grad()

@@ -1,16 +1,21 @@
 """Optimizers that are seldom used, and so are written in tensor operations without a kernel of their own."""
 
 from .._core.ops.arithmetic import where
-from .._core.ops.factories import full_like, zeros_like
+from .._core.ops.checks import widened
+from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
-from .optimizer import Params, StepCount
+from .optimizer import Params, StepCount, new_state
 from .options import Options, Scheduled, arguments
 from .regularizers import Constraint, Regularizer
 
 AVERAGED = Rule("asgd", "ax")
 RESILIENT = Rule("rprop", "prev", "step_size")
 LAZY_ADAM = Rule("sparse_adam", "exp_avg", "exp_avg_sq")
+
+
+def _slope(options: Options, grad: Tensor) -> Tensor:
+    return -widened(grad) if options["maximize"] else widened(grad)
 
 
 class ASGD(FirstOrderOptimizer):
@@ -46,10 +51,10 @@ class ASGD(FirstOrderOptimizer):
         for param, grad in pairs:
             state = states[param]
             self._start(rule, options, param, state)
-            eta, step = float(state.get("eta", lr)), StepCount(state["step"] + 1)
-            slope = (-grad if options["maximize"] else grad).add(param, alpha=options["weight_decay"] + lambd)
+            eta, step = float(state.get("eta", lr)), StepCount(int(state["step"]) + 1)
+            slope = _slope(options, grad).add(param, alpha=options["weight_decay"] + lambd)
             param.sub_(slope, alpha=eta)
-            state["ax"].lerp_(param, float(state.get("mu", 1)))
+            state["ax"].lerp_(widened(param), float(state.get("mu", 1)))
             eta = lr / (1 + lambd * lr * step) ** options["alpha"]
             state.update(step=step, eta=eta, mu=1 / max(1, step - options["t0"]))
 
@@ -91,13 +96,13 @@ class Rprop(FirstOrderOptimizer):
         for param, grad in pairs:
             state = states[param]
             if "step" not in state:
-                state.update(step=0, prev=zeros_like(param), step_size=full_like(param, float(options["lr"])))
-            slope, size = -grad if options["maximize"] else grad, state["step_size"]
+                state.update(step=0, prev=new_state(param), step_size=new_state(param, float(options["lr"])))
+            slope, size = _slope(options, grad), state["step_size"]
             agreement = slope.sign() * state["prev"].sign()
             size = where(agreement > 0, size * grow, where(agreement < 0, size * shrink, size))
             size, slope = size.clamp(*options["step_sizes"]), slope.masked_fill(agreement < 0, 0)
             param.sub_(slope.sign() * size)
-            state.update(step=StepCount(state["step"] + 1), prev=slope, step_size=size)
+            state.update(step=StepCount(int(state["step"]) + 1), prev=slope, step_size=size)
 
 
 class SparseAdam(FirstOrderOptimizer):
@@ -125,7 +130,7 @@ class SparseAdam(FirstOrderOptimizer):
         for param, grad in pairs:
             state = states[param]
             self._start(rule, options, param, state)
-            step, slope = StepCount(state["step"] + 1), -grad if options["maximize"] else grad
+            step, slope = StepCount(int(state["step"]) + 1), _slope(options, grad)
             used = grad.ne(0) if grad.ndim < 2 else grad.ne(0).any(tuple(range(1, grad.ndim)), True)
             mean = where(used, state["exp_avg"].lerp(slope, 1 - beta1), state["exp_avg"])
             square = where(used, state["exp_avg_sq"].lerp(slope.square(), 1 - beta2), state["exp_avg_sq"])
