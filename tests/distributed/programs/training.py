@@ -427,3 +427,9 @@ def check_a_checkpoints_errors_reach_every_rank(rank, size):
         dist.load_checkpoint("absent")
     with raises(RuntimeError, r"has no \['other'\]"):
         dist.load_checkpoint("run.ckpt", {"other": dg.Generator()})
+
+
+def check_one_ranks_overflow_is_left_out_of_the_statistics_of_all(rank, size):
+    norm, x = nn.SyncBatchNorm(2).double(), normal(rank, 3, 2)
+    norm(x * (float("inf") if rank == 0 else 1))
+    assert [each.tolist() for each in norm.buffers()] == [[0, 0], [1, 1], 0]
