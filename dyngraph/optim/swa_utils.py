@@ -142,11 +142,16 @@ class AveragedModel(NotingLoads):
         return state
 
     def _note_load(self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any]) -> None:
+        successors: dict[Tensor, Tensor] = {}
         for key, tensor in self._halves(prefix):
-            if isinstance(value := state_dict.get(key), Tensor) and value.shape == tensor.shape:
-                keep_unrounded(tensor, value)
-                if local_metadata.get(ASSIGN) and value.dtype.name == "float32":
-                    state_dict[key] = value.to(tensor.dtype)
+            if not isinstance(value := state_dict.get(key), Tensor) or value.shape != tensor.shape:
+                continue
+            if local_metadata.get(ASSIGN) and value.dtype.name == "float32":
+                # The module stays in half precision, and names that are tied stay so.
+                rounded = value.detach().to(tensor.dtype)
+                successor = Parameter(rounded) if isinstance(tensor, Parameter) else rounded
+                state_dict[key] = tensor = successors.setdefault(tensor, successor)
+            keep_unrounded(tensor, value)
 
 
 @no_grad()
