@@ -28,10 +28,13 @@ def unrounded(tensor: Tensor) -> Tensor:
 
 def keep_unrounded(tensor: Tensor, values: Tensor) -> None:
     """Note what a half tensor was, or is about to be, rounded from."""
-    if is_half(tensor) and values.element_size() > 2:
-        vars(tensor)["_unrounded"] = values.detach().to(device=tensor.device, dtype="float32", copy=True)
-    else:
+    if not is_half(tensor) or values.element_size() <= 2:
         forget_unrounded(tensor)
+    elif has_unrounded(tensor) and (kept := vars(tensor)["_unrounded"]).device == tensor.device:
+        # In place, so that a checkpoint's second run is undone here as it is in the tensor.
+        kept.copy_(values.detach())
+    else:
+        vars(tensor)["_unrounded"] = values.detach().to(device=tensor.device, dtype="float32", copy=True)
 
 
 def forget_unrounded(tensor: Tensor) -> None:

@@ -16,7 +16,7 @@ from ..nn.modules.module import Module
 from ..nn.modules.noting_loads import NotingLoads
 from ..nn.modules.state import ASSIGN
 from ..nn.parameter import Parameter
-from ..nn.unrounded import is_half, keep_unrounded, unrounded, write_average
+from ..nn.unrounded import forget_unrounded, is_half, keep_unrounded, unrounded, write_average
 from .lr_scheduler import LRScheduler
 from .lr_scheduler.factors import half_cosine
 from .optimizer import Optimizer
@@ -123,7 +123,8 @@ class AveragedModel(NotingLoads):
         else:
             _each(self.avg_fn or get_swa_avg_fn(), own[:averaged], given[:averaged], count)
         for average, value in zip(own[averaged:], given[averaged:], strict=True):
-            write_average(average, value)
+            average.copy_(value)
+            forget_unrounded(average)
         self.n_averaged += 1
 
     def _halves(self, prefix: str) -> list[tuple[str, Tensor]]:

@@ -64,7 +64,7 @@ class ChannelNorm(Affine, NotingLoads):
     def _note_load(self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any]) -> None:
         for name, buffer in self._members_of(BUFFERS):
             values = local_metadata.get("unrounded", {}).get(name, state_dict.get(prefix + name))
-            if isinstance(values, Tensor) and values is not buffer:
+            if isinstance(values, Tensor) and values is not buffer and values.shape == buffer.shape:
                 keep_unrounded(buffer, values)
 
     def reset_running_stats(self) -> None:
