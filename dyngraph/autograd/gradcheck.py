@@ -73,7 +73,7 @@ def _fault(op: str, func: Func, inputs: list[Any], eps: float, atol: float, rtol
     variables = _variables(op, inputs)
     for place, x in variables.items():
         if x.dtype.name != "float64":
-            warnings.warn(f"{op}: input {place} is {x.dtype.name}; differences need float64", stacklevel=5)
+            warnings.warn(f"{op}: input {place} is {x.dtype.name}; differences need float64", stacklevel=4)
         if any(size > 1 and stride == 0 for size, stride in zip(x.shape, x.stride(), strict=True)):
             raise RuntimeError(f"{op}: input {place} is expanded, so its elements cannot move apart; clone it")
     outputs = _floats(func(*inputs))

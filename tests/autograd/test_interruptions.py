@@ -3,6 +3,7 @@
 import copy
 import pickle
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -104,3 +105,10 @@ def test_a_block_in_a_generator_may_end_out_of_turn():
         generator.close()
         assert not dg.is_autocast_enabled("cpu") and not dg.is_grad_enabled()
     assert dg.is_grad_enabled()
+
+
+def test_blocks_that_an_older_release_pickled_still_work():
+    no_grad, inference, autocast = pickle.loads((Path(__file__).parent / "fixtures/blocks.pickle").read_bytes())
+    for block in no_grad, inference:
+        with block, autocast:
+            assert not dg.is_grad_enabled() and dg.is_autocast_enabled("cpu")
