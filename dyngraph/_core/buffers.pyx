@@ -9,13 +9,15 @@ from libcpp.vector cimport vector
 from .backend cimport Map, cpu
 from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, real_scalar
 from .layout cimport as_tuple, extent, same_shape, vector_shape
-from .tensor cimport new_tensor
+from .tensor cimport new_tensor, recording
 
 from .formulas import ROWS
+from .tensor import open_journals
 
 cdef int ADD_KERNEL = ROWS["add"].kernel
 # Storages borrow these names, for error messages.
 cdef dict writers = {}
+cdef list journals = open_journals
 
 
 cdef Tensor filled(const Shape* shape, int dtype, Backend* backend, double value):
@@ -129,6 +131,7 @@ cdef bint repeats_an_address(const Layout* layout) except -1:
 
 
 cdef int check_writable(str op, Tensor target) except -1:
+    """Every write begins here."""
     if target.storage.read_only:
         raise RuntimeError(f"{op}: the tensor's memory is read-only; clone it first")
     if overlapping_dim(&target.view.layout) >= 0 and repeats_an_address(&target.view.layout):
@@ -136,6 +139,14 @@ cdef int check_writable(str op, Tensor target) except -1:
             f"{op}: elements of the tensor overlap in memory (shape {as_tuple(&target.view.layout.shape)}, "
             f"strides {target.stride()}); clone it first"
         )
+    if target.unrecorded_view and target.tracked and target.base is not None and target.base.tracked and recording():
+        raise RuntimeError(
+            f"{op}: a view of an input or of another output, which a Function returned, cannot be changed in place; "
+            "clone it first"
+        )
+    if journals:
+        for journal in tuple(journals):
+            journal.note_write(target)
     return 0
 
 

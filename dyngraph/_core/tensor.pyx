@@ -30,6 +30,11 @@ cdef bint set_recording(bint enabled) noexcept:
     return before
 
 
+# Those of ops/journal.pyx, on all threads. Each is told of new memory, and of changes before they happen.
+cdef list journals = []
+open_journals = journals
+
+
 # The freelists are long, since memory that goes back to the system after each step must be faulted in again.
 @cython.final
 @cython.no_gc
@@ -80,6 +85,8 @@ cdef class Tensor:
         self.view.dtype = FLOAT32
         self.view.layout.contiguous = True
         self.view.layout.shape.ndim = 1
+        if type(self) is not Tensor:
+            check_subclass(type(self))
 
     def __dealloc__(self):
         Py_XDECREF(self.attributes)
@@ -255,6 +262,9 @@ cdef class Tensor:
         """
         if not needs_grad(self):
             raise RuntimeError("register_hook: the tensor does not require a gradient")
+        for journal in journals:
+            if journal.repeats_hook(self.node):
+                return {}
         expect_cycles()
         if self.node.hooks is None:
             self.node.hooks, self.node.later_hooks = {}, {}
@@ -326,6 +336,9 @@ cdef Tensor new_tensor(const Shape* shape, int dtype, Backend* backend):
     tensor.view.data = tensor.storage.data
     tensor.view.backend = backend
     tensor.view.dtype = dtype
+    if journals:
+        for journal in journals:
+            journal.note_birth(tensor.storage)
     return tensor
 
 
@@ -349,6 +362,17 @@ cdef Tensor made_like(Tensor fresh, Tensor source):
     fresh.seen_version, fresh.tracked = source.seen_version, source.tracked
     fresh.unrecorded_view = source.unrecorded_view
     return fresh
+
+
+cdef int check_subclass(object cls) except -1:
+    """A class that overrides operations may be defined, as libraries do on import, but it can have no instance."""
+    override = getattr(cls, "__torch_function__", None)
+    if override is not None and getattr(override, "__name__", None) != "_disabled_torch_function_impl":
+        raise NotImplementedError(
+            f"{cls.__name__}: a subclass of Tensor with a __torch_function__ is not supported, since operations would "
+            "not call it; if it changes no result, set __torch_function__ = None"
+        )
+    return 0
 
 
 cdef int refuse_argument(str op, object value) except -1:
@@ -431,11 +455,6 @@ include "node.pxi"
 def is_grad_enabled():
     """Whether this thread records operations."""
     return dg_recording
-
-
-def set_grad_mode(bint enabled):
-    """Switch recording for this thread, and return how it was."""
-    return set_recording(enabled)
 
 
 def install(str name, value):

@@ -65,6 +65,9 @@ cdef int wait_until_unused(str op, Tensor tensor) except -1:
     """The caller then changes the tensor before it allocates or frees any object."""
     global changes_waiting
     cdef Scope scope
+    if journals:
+        for journal in tuple(journals):
+            journal.note_rebinding(tensor)
     if not is_used(tensor, False):
         return 0
     if is_used(tensor, True):

@@ -2,11 +2,12 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
-from .._core.ops.custom import record_function
+from .._core.ops.custom import opaque_view, record_function
 from .._core.ops.factories import zeros
 from .._core.ops.switches import NOT_RECORDING
 from .._core.tensor import Tensor, is_grad_enabled
@@ -55,10 +56,6 @@ def _tensors(op: str, values: tuple[Any, ...], optional: bool = False) -> list[A
         if not (isinstance(value, Tensor) or (optional and value is None)):
             raise TypeError(f"{op}: expected tensors, got {type(value).__name__}; keep other things as attributes")
     return list(values)
-
-
-def _among(value: object, tensors: Iterable[Any]) -> bool:
-    return any(value is tensor for tensor in tensors)
 
 
 _signature = functools.lru_cache(256)(inspect.signature)
@@ -112,23 +109,45 @@ def _base(tensor: Tensor) -> Tensor:
     return tensor if tensor._base is None else tensor._base
 
 
+def _outputs(ctx: FunctionCtx, inputs: tuple[Any, ...], results: list[Any]) -> dict[int, Tensor]:
+    """A tensor object for the history of each differentiable result, by the result's id, and on its memory."""
+    outputs = {id(tensor): tensor for tensor in ctx._changed}
+    given = {id(_base(each)) for each in inputs if isinstance(each, Tensor)}
+    constant = set(map(id, ctx._constant))
+    new = {
+        id(each): each
+        for each in results
+        if isinstance(each, Tensor)
+        and each.is_floating_point()
+        and id(each) not in constant
+        and id(each) not in outputs
+    }
+    # Memory has one owner, whose history a write changes. Any other result on it is a view.
+    owners = {key: each.detach() for key, each in new.items() if each._base is None and key not in given}
+    sharers = Counter([id(_base(each)) for each in new.values()]) if len(owners) < len(new) else {}
+    for key, result in new.items():
+        base = _base(result)
+        if key in owners:
+            outputs[key] = owners[key]
+        elif id(base) in given or sharers[id(base)] > 1:
+            outputs[key] = opaque_view(result, owners.get(id(base), base))
+        else:
+            outputs[key] = result.detach()
+    return outputs
+
+
 def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...], results: list[Any]) -> list[Any]:
-    name, changed = function.__name__, ctx._changed
-    if not all(_among(tensor, results) and _among(tensor, inputs) for tensor in changed):
+    name, changed, given = function.__name__, ctx._changed, set(map(id, inputs))
+    if changed and not set(map(id, changed)) <= given.intersection(map(id, results)):
         raise RuntimeError(f"{name}: a tensor that forward marks dirty must be one of its inputs, and be returned")
-    bases = [_base(each) for each in inputs if isinstance(each, Tensor)]
+    renamed, constant = _outputs(ctx, inputs, results), set(map(id, ctx._constant))
     outputs, differentiable = [], []
-    for output in results:
-        has_gradient = isinstance(output, Tensor) and output.is_floating_point() and not _among(output, ctx._constant)
-        if isinstance(output, Tensor) and not _among(output, changed):
-            # Memory with two histories would make a later in-place change right for only one of them.
-            shared = has_gradient and _among(_base(output), bases)
-            bases.append(_base(output))
-            output = output.detach().clone() if shared else output.detach()
-        outputs.append(output)
+    for result in results:
+        output = renamed.get(id(result))
+        has_gradient = output is not None and output.is_floating_point() and id(result) not in constant
         differentiable.append(output if has_gradient else None)
-    renamed = {id(result): output for result, output in zip(results, outputs, strict=True)}
-    saved = [tensor if _among(tensor, inputs) else renamed.get(id(tensor), tensor) for tensor in ctx._to_save]
+        outputs.append(output if output is not None else result.detach() if isinstance(result, Tensor) else result)
+    saved = [tensor if id(tensor) in given else renamed.get(id(tensor), tensor) for tensor in ctx._to_save]
     forms = [(each.shape, each.dtype, each.device) if isinstance(each, Tensor) else None for each in outputs]
     others = [index for index, each in enumerate(inputs) if not isinstance(each, Tensor)]
     ctx._to_save, ctx._changed, ctx._constant = [], [], []

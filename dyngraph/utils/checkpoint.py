@@ -1,64 +1,225 @@
 """Trading time for memory: run part of a model again during backward, instead of keeping what it saved."""
 
 import functools
-from collections.abc import Callable, Iterable
+import pickle
+import random
+import sys
+import threading
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from .._core.ops.recomputation import forget_saved, has_saved
+from .._core.cuda.checksum import checksum
+from .._core.engine import queue_callback
+from .._core.ops.journal import Journal, JournaledStream
+from .._core.ops.recomputation import Segment, release
+from .._core.ops.switches import RECORDING, Switch
 from .._core.tensor import Node, Tensor, is_grad_enabled, newest_node_number
 from ..amp import autocast, get_autocast_dtype, is_autocast_enabled
-from ..autograd.grad_mode import enable_grad
+from ..nn.modules.module import Module
 from ..nn.nesting import tensors_in
-from ..random.generators import Replay
+from ..random.generators import Generator
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
 
 Result = TypeVar("Result")
 Context = AbstractContextManager[Any]
 
+Generator._stream = JournaledStream("_stream")  # type: ignore[assignment]
 
-def _recorded(run: Callable[[], Result]) -> tuple[Result, list[Node], list[Tensor]]:
-    """The result; of the nodes that it added, those that saved something, oldest first; and the leaves they read."""
-    start = newest_node_number()
-    result = run()
-    pending = [tensor.grad_fn for tensor in tensors_in(result)]
-    nodes: set[Node] = set()
-    leaves = []
-    while pending:
-        node = pending.pop()
-        if node is None or node in nodes:
-            continue
-        if node._sequence_nr() > start:
-            nodes.add(node)
-            pending += [below for below, _ in node.next_functions]
-        elif (leaf := getattr(node, "variable", None)) is not None:
-            leaves.append(leaf)
-    return result, sorted(filter(has_saved, nodes), key=Node._sequence_nr), leaves
+_ADVICE = (
+    "what it reads must not be changed in place or replaced before backward, and it must not draw from a generator "
+    "object of Python's or NumPy's"
+)
 
 
-class _SecondRun:
-    """Runs the function again, once, for the first node that needs its twin. It holds none of the first run's nodes."""
+def _host_states(names: Container[str] = ("random", "numpy.random")) -> dict[str, Any]:
+    """Those of Python's and NumPy's global generators, in forms that can be compared."""
+    states: dict[str, Any] = {"random": random.getstate()} if "random" in names else {}
+    if "numpy.random" in names and (module := sys.modules.get("numpy.random")) is not None:
+        states["numpy.random"] = pickle.dumps(module.get_state(legacy=False))
+    return states
 
-    def __init__(self, run: Callable[[], object], nodes: list[Node], versions: list[tuple[Tensor, int]]) -> None:
-        self._run = run
-        self._names = [node.name() for node in nodes]
-        self._versions = versions
-        self._twins: list[Node] = []
 
-    def twin(self, place: int) -> Node:
-        if not self._twins:
-            for tensor, version in self._versions:
-                if tensor._version != version:
-                    raise RuntimeError(
-                        f"checkpoint: a tensor of shape {tuple(tensor.shape)} that the function reads has been changed "
-                        f"in place (version {version}, now {tensor._version}); clone it before the change"
-                    )
-            twins = _recorded(self._run)[1]
-            if (names := [node.name() for node in twins]) != self._names:
-                raise RuntimeError(f"checkpoint: the function recorded {self._names} at first, and now {names}")
-            self._twins = twins
-        return self._twins[place]
+def _set_host_states(states: dict[str, Any]) -> None:
+    if "random" in states:
+        random.setstate(states["random"])
+    if "numpy.random" in states:
+        sys.modules["numpy.random"].set_state(pickle.loads(states["numpy.random"]))
+
+
+def _modules_of(value: object) -> Iterator[Module]:
+    """The modules that a function or an argument names, and that a call of it may run."""
+    if isinstance(value, Module):
+        yield from value.modules()
+    elif isinstance(value, functools.partial):
+        for part in value.func, *value.args:
+            yield from _modules_of(part)
+    elif isinstance(owner := getattr(value, "__self__", None), Module):
+        # Any other method may run one layer of a large model.
+        is_whole = getattr(value, "__name__", None) in ("forward", "__call__", Module.__call__.__name__)
+        yield from owner.modules() if is_whole else [owner]
+
+
+class _Noting(Switch):
+    """The journal is open inside this block."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def _save(self) -> None:
+        pass
+
+    def _apply(self, saved: None) -> None:
+        self._journal.open()
+
+    def _restore(self, saved: None) -> None:
+        self._journal.close()
+
+
+class _Undoing(_Noting):
+    """What the journal notes inside this block is undone at its end."""
+
+    def _restore(self, saved: None) -> None:
+        self._journal.close()
+        self._journal.rewind()
+
+
+class _HostDraws(Switch):
+    """Inside this block some global generators have these states."""
+
+    def __init__(self, states: dict[str, Any]) -> None:
+        self._states = states
+
+    def _save(self) -> dict[str, Any]:
+        return _host_states(self._states)
+
+    def _apply(self, saved: object) -> None:
+        _set_host_states(self._states)
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        _set_host_states(saved)
+
+
+class _Attempt(NamedTuple):
+    """Where a second run starts: from the first one's tensors and modules or the present ones; from which draws."""
+
+    rewinds: bool
+    host_states: dict[str, Any]
+
+
+class _Checkpoint:
+    """Runs a function, and runs it again for the first node that misses what it saved. It holds none of the nodes."""
+
+    def __init__(self, run: Callable[[], Any], contexts: Callable[[], tuple[Context, Context]], checks: bool) -> None:
+        self._run, self._contexts, self._checks = run, contexts, checks
+        self._precisions = [(kind, get_autocast_dtype(kind), is_autocast_enabled(kind)) for kind in ("cpu", "cuda")]
+        self._journal = Journal()
+        self._saved: dict[int, object] = {}
+        self._unverified: list[Node] | None = None
+
+    def first_run(self, modules: Iterable[Module]) -> Any:
+        first, second = self._contexts()
+        self._unused_contexts = [second]
+        before = _host_states()
+        with _Noting(self._journal):
+            for module in modules:
+                self._journal.note_attributes(module)
+            result, segment = self._recorded(first)
+        after = _host_states()
+        self._host_states = {name: state for name, state in before.items() if state != after[name]}
+        self._names, self._forms, self._device_sums = segment.names(), segment.forms, segment.device_sums
+        # The graph stays, so hooks, captured tensors and higher derivatives need no care. Only what it saved goes.
+        segment.forget(self._recall)
+        return result
+
+    def _recorded(self, context: Context) -> tuple[Any, Segment]:
+        from xxhash import xxh3_64_intdigest
+
+        start = newest_node_number()
+        with context:
+            result = self._run()
+        segment = Segment(tensors_in(result), start)
+        segment.describe(xxh3_64_intdigest if self._checks else None, checksum)
+        return result, segment
+
+    def _recall(self, node: Node, place: int) -> object:
+        while (saved := self._saved.pop(place, None)) is None:
+            self._saved = dict(enumerate(self._second_run()))
+        if self._unverified is not None:
+            self._unverified.append(node)
+        return saved
+
+    def _second_run(self) -> list[object]:
+        """Any start will do from which the function saves the same bits."""
+        usual = _Attempt(True, self._host_states)
+        attempts = [usual]
+        if self._host_states and self._checks and threading.active_count() > 1:
+            # The draws may have been another thread's, which must not get the same numbers again.
+            attempts.insert(0, _Attempt(True, {}))
+        if not self._journal.is_empty:
+            # The function may set something up once, and remember that where no journal sees it.
+            attempts.append(_Attempt(False, self._host_states))
+        errors = []
+        try:
+            for attempt in attempts:
+                untouched = _host_states(self._host_states)
+                try:
+                    return self._attempted(attempt, may_defer=attempt is usual)
+                except MemoryError:
+                    raise
+                except Exception as error:
+                    errors.append(error)
+                    _set_host_states(untouched)
+            raise errors[attempts.index(usual)]
+        finally:
+            errors.clear()  # their tracebacks lead back to this frame
+
+    def _attempted(self, attempt: _Attempt, may_defer: bool) -> list[object]:
+        context = self._unused_contexts.pop() if self._unused_contexts else self._contexts()[1]
+        journal, (cpu, cuda) = Journal(self._journal), self._precisions
+        with _Undoing(journal), _HostDraws(attempt.host_states), RECORDING, autocast(*cpu), autocast(*cuda):
+            journal.cover(self._journal)
+            if attempt.rewinds:
+                self._journal.rewind()
+            rewinding = journal.changes
+            try:
+                segment = self._recorded(context)[1]
+            except Exception as error:
+                if type(error) not in (RuntimeError, ValueError, IndexError):
+                    raise
+                raise type(error)(f"checkpoint: the function failed when it ran again ({error}); {_ADVICE}") from error
+            saved = segment.saved(journal.has_written)
+        self._compare(segment)
+        if segment.device_sums and may_defer and journal.changes - rewinding == self._journal.changes:
+            # Waiting here would leave the device idle once for each checkpoint.
+            self._unverified = []
+            queue_callback(functools.partial(self._compare_on_devices, segment.device_sums))
+        else:
+            self._compare_on_devices(segment.device_sums)
+        return saved
+
+    def _compare(self, segment: Segment) -> None:
+        if (names := segment.names()) != self._names:
+            raise RuntimeError(f"checkpoint: the function recorded {self._names} at first, and now {names}; {_ADVICE}")
+        for name, form, expected in zip(names, segment.forms, self._forms, strict=True):
+            if form != expected:
+                raise RuntimeError(f"checkpoint: {name} saved other tensors when the function ran again; {_ADVICE}")
+
+    def _compare_on_devices(self, sums: dict[Any, Tensor]) -> None:
+        served, self._unverified = self._unverified or [], None
+        for device, expected in self._device_sums.items():
+            if not sums[device].equal(expected):
+                self._saved = {}
+                for node in served:
+                    release(node)
+                raise RuntimeError(
+                    f"checkpoint: the function saved other values on {device} when it ran again; {_ADVICE}"
+                )
+
+
+def _no_contexts() -> tuple[Context, Context]:
+    return nullcontext(), nullcontext()
 
 
 def checkpoint(
@@ -67,36 +228,26 @@ def checkpoint(
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
     context_fn: Callable[[], tuple[Context, Context]] | None = None,
+    determinism_check: str = "default",
     **kwargs: Any,
 ) -> Result:
     """`function(*args, **kwargs)`, which keeps only its arguments for backward and then runs a second time.
 
-    The second run has the same autocast state and, unless `preserve_rng_state` is False, the same random numbers.
-    `context_fn()` gives a context manager for each of the two runs. `use_reentrant` is a hint: the one method serves
-    the uses of both.
+    The second run has the same autocast state and random numbers, finds what the first one overwrote as that found it,
+    and leaves no change behind. Unless `determinism_check` is "none", backward raises if it computes other values.
+    `context_fn()` gives a context manager for each of the two runs. `use_reentrant` and `preserve_rng_state` are hints.
     """
-    first, second = (nullcontext(), nullcontext()) if context_fn is None else context_fn()
+    if determinism_check not in ("default", "none"):
+        raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
+    contexts, run = context_fn or _no_contexts, functools.partial(function, *args, **kwargs)
     if not is_grad_enabled():
-        with first:
-            return function(*args, **kwargs)
-    draws = Replay() if preserve_rng_state else nullcontext()
-    versions = [(tensor, tensor._version) for tensor in tensors_in((args, kwargs))]
-    precisions = [(kind, get_autocast_dtype(kind), is_autocast_enabled(kind)) for kind in ("cpu", "cuda")]
-
-    def run_again() -> Result:
-        with enable_grad(), draws, autocast(*precisions[0]), autocast(*precisions[1]), second:
-            return function(*args, **kwargs)
-
-    # The graph stays, so hooks, captured tensors and higher derivatives need no care. Only what it saved goes.
-    with first:
-        result, nodes, leaves = _recorded(lambda: function(*args, **kwargs))
-    again = _SecondRun(run_again, nodes, versions + [(leaf, leaf._version) for leaf in leaves])
-    for place, node in enumerate(nodes):
-        forget_saved(node, functools.partial(again.twin, place))
+        with contexts()[0]:
+            return run()
+    result: Result = _Checkpoint(run, contexts, determinism_check == "default").first_run(_modules_of(run))
     return result
 
 
-def _in_turn(functions: list[Callable[[Any], Any]], value: Any) -> Any:
+def _in_turn(value: Any, *functions: Callable[[Any], Any]) -> Any:
     for function in functions:
         value = function(value)
     return value
@@ -117,5 +268,5 @@ def checkpoint_sequential(
     size = len(steps) // segments
     last = size * (segments - 1)
     for start in range(0, last, size):
-        input = checkpoint(_in_turn, steps[start : start + size], input, preserve_rng_state=preserve_rng_state)
-    return _in_turn(steps[last:], input)
+        input = checkpoint(_in_turn, input, *steps[start : start + size])
+    return _in_turn(input, *steps[last:])

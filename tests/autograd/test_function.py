@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -169,21 +170,60 @@ def test_saving_a_result_or_a_view_of_it_makes_no_cycle():
         gc.enable()
 
 
-@pytest.mark.parametrize("forward", [lambda ctx, x: x, lambda ctx, x: x.view_as(x)])
-def test_changing_a_result_that_was_an_input_leaves_the_input_alone(forward):
+@pytest.mark.parametrize("forward", [lambda ctx, x: x, lambda ctx, x: x.view_as(x), lambda ctx, x: x[:]])
+def test_a_result_that_is_an_input_or_its_view_stays_on_that_memory(forward):
     x = leaf()
     y = x * 1
-    changed = function(forward, lambda ctx, g: -g).apply(y).mul_(5)
-    assert_close(y, VALUES)
-    assert_close(grad((changed + y).sum(), x)[0], [-4, -4, -4])
+    result = function(forward, lambda ctx, g: -g).apply(y)
+    with dg.no_grad():
+        result.mul_(5)
+        assert_close(y, 5 * VALUES)
+        y.add_(1)
+    assert_close(result, 5 * VALUES + 1)
+    assert_close(grad(result.sum(), x, retain_graph=True)[0], [-1, -1, -1])
+    for target in result, result[1:]:
+        with pytest.raises(RuntimeError, match=r"mul_: a view of an input .* Function"):
+            target.mul_(5)
+    earlier, part = result * 2, result[1:]
+    y.mul_(3)
+    assert_close(grad(earlier.sum(), x, retain_graph=True)[0], [-2, -2, -2])
+    for stale in result, part:
+        with pytest.raises(RuntimeError, match=r"Function returned a view .* changed in place"):
+            stale.sum().backward()
 
 
-def test_a_result_that_is_returned_twice_has_two_histories():
+def test_a_result_that_is_returned_twice_is_one_tensor():
     x = leaf()
     first, second = function(lambda ctx, x: (x * 2,) * 2, lambda ctx, g, h: 2 * (g + h)).apply(x)
     total = first.mul_(3) + second
-    assert_close(total, 8 * VALUES)
-    assert_close(grad(total.sum(), x)[0], [8, 8, 8])
+    assert_close(total, 12 * VALUES)
+    assert_close(grad(total.sum(), x)[0], [12, 12, 12])
+
+
+def test_results_on_one_memory_each_have_their_gradient():
+    x = leaf()
+    twice = function(lambda ctx, x: (y := x * 2, y[:]), lambda ctx, g, h: 2 * g + 20 * h)
+    whole, view = twice.apply(x)
+    assert view.data_ptr() == whole.data_ptr()
+    assert_close(grad((whole + view).sum(), x, retain_graph=True)[0], [22, 22, 22])
+    assert_close(grad(whole.mul_(3).sum(), x, retain_graph=True)[0], [6, 6, 6])
+    with pytest.raises(RuntimeError, match="changed in place"):
+        view.sum().backward()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dirty", [False, True])
+def test_a_function_of_very_many_tensors_takes_linear_time(dirty):
+    def forward(ctx, *inputs):
+        outputs = tuple(each.mul_(2) if dirty else each * 2 for each in inputs)
+        ctx.mark_dirty(*outputs[: len(outputs) * dirty])
+        ctx.save_for_backward(*inputs, *outputs)
+        return outputs
+
+    x, start = dg.ones(60_000, requires_grad=True), time.process_time()
+    outputs = function(forward, lambda ctx, *gs: tuple(2 * g for g in gs)).apply(*(each * 1 for each in x))
+    dg.stack(outputs).sum().backward()
+    assert (x.grad == 2).all() and time.process_time() - start < 10
 
 
 def test_keywords_and_defaults_become_inputs_in_the_order_of_the_parameters():

@@ -1,9 +1,13 @@
 import contextlib
 import gc
+import random
+import threading
 import weakref
 
 import numpy as np
 import pytest
+from ops.samples import gradients, host
+from ops.table import ROWS
 
 import dyngraph as dg
 from dyngraph import nn
@@ -49,11 +53,11 @@ def test_random_draws_are_replayed_and_later_ones_are_undisturbed(device):
     assert_no_difference(program)
 
 
-def test_without_the_random_state_the_second_run_draws_afresh():
+def test_the_draws_are_repeated_even_if_that_is_not_asked_for():
     x = dg.ones(8, requires_grad=True)
     y = checkpoint(lambda t: t * dg.rand(8), x, preserve_rng_state=False)
     y.sum().backward()
-    assert y.tolist() != x.grad.tolist()
+    assert y.tolist() == x.grad.tolist()
 
 
 @pytest.mark.parametrize("needs_grad", [True, False])
@@ -187,3 +191,244 @@ def test_the_second_run_has_the_autocast_state_of_the_first():
         losses = model(x).sum(), checkpoint(model, x).sum()
     plain, recomputed = (dg.autograd.grad(loss, model[0].weight)[0] for loss in losses)
     assert plain.equal(recomputed)
+
+
+def nested(function, *args):
+    return checkpoint(lambda *inputs: checkpoint(function, *(each * 1 for each in inputs)), *args)
+
+
+def wrapped(function, *args):
+    return checkpoint(lambda *inputs: function(*inputs), *args)
+
+
+def assert_same_through(calls, program):
+    results = []
+    for call in (direct, *calls):
+        dg.manual_seed(0)
+        random.seed(0)
+        np.random.seed(0)
+        results.append(values(program(call)))
+    assert all(each == results[0] for each in results)
+
+
+@pytest.mark.parametrize("reseeds", [False, True])
+def test_every_generator_repeats_its_draws_and_goes_on_undisturbed(device, reseeds):
+    def program(call):
+        own, x = dg.Generator().manual_seed(1), dg.ones(4, device=device, requires_grad=True)
+
+        def noise():
+            return dg.rand(4, generator=own, device=device) + random.random() + np.random.rand()
+
+        def block(t):
+            if reseeds:
+                own.manual_seed(5)
+            return (t * noise()).sin()
+
+        y, between = call(block, x), noise()
+        own.manual_seed(2)
+        y.sum().backward()
+        return y, x.grad, between, noise()
+
+    assert_same_through([checkpoint, nested], program)
+
+
+@pytest.mark.parametrize("draws_too", [False, True])
+def test_another_thread_never_gets_the_same_numbers_again(draws_too):
+    drawn, x, done = [], dg.ones(1, dtype=dg.float64, requires_grad=True), threading.Event()
+
+    def block(t):
+        if not draws_too:
+            thread = threading.Thread(target=lambda: drawn.extend([random.random(), dg.rand(1).item()]))
+            thread.start()
+            thread.join()
+        return t * (dg.rand(1) + (random.random() if draws_too else 0))
+
+    threading.Thread(target=done.wait).start()
+    try:
+        y = checkpoint(block, x)
+        y.backward()
+    finally:
+        done.set()
+    assert x.grad.item() == y.item() and len(set(drawn)) == len(drawn) == 4 * (not draws_too)
+
+
+class Averaging(nn.Module):
+    """Keeps its state in each of the ways that programs use."""
+
+    def __init__(self):
+        super().__init__()
+        for name in "in_place", "through_data", "new_data", "one_row":
+            self.register_buffer(name, dg.ones(4))
+
+    def forward(self, x):
+        mean = x.detach().mean(0)
+        self.in_place.lerp_(mean, 0.5)
+        self.through_data.data.add_(mean)
+        self.new_data.data = self.new_data + mean
+        self.one_row[1] += 1
+        return (x * sum(self.buffers())).tanh()
+
+
+LAYERS = {
+    "batch norm": lambda: nn.BatchNorm1d(4),
+    "cumulative batch norm": lambda: nn.BatchNorm1d(4, momentum=None),
+    "instance norm": lambda: nn.Sequential(nn.Unflatten(1, (1, 4)), nn.InstanceNorm1d(1, track_running_stats=True)),
+    "spectral norm": lambda: nn.utils.spectral_norm(nn.Linear(4, 4)),
+    "parametrized spectral norm": lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(4, 4)),
+    "averaging": Averaging,
+    "transformer": lambda: nn.TransformerEncoderLayer(4, 2, 8),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_with_state_has_its_gradient_and_changes_once_a_call(device, name):
+    def program(call):
+        layer, x = LAYERS[name]().to(device), dg.randn(3, 4, device=device, requires_grad=True)
+        for _ in range(2):
+            y = call(layer, call(layer, x).flatten(1))
+            y.sin().sum().backward()
+        return y, x.grad, *(each.grad for each in layer.parameters()), *layer.state_dict().values()
+
+    assert_same_through([checkpoint, nested, wrapped], program)
+
+
+def test_a_module_runs_again_with_the_attributes_that_it_had():
+    class Counting(nn.Linear):
+        calls, total = 0, 0
+
+        def forward(self, x):
+            self.calls += 1
+            self.total = self.total + x.detach().sum()
+            return (super().forward(x) * self.calls * self.total).sin()
+
+    def program(call):
+        net, x = nn.Sequential(Counting(4, 4), nn.Dropout(), nn.BatchNorm1d(4)), dg.randn(3, 4, requires_grad=True)
+        y, weight = call(net, x) + call(net.forward, x) + call(net.__call__, x), net[0].weight
+        net.eval()
+        net[0].weight, net[1].p = nn.Parameter(dg.zeros(4, 4)), 0.1
+        y.sin().sum().backward()
+        assert not net[2].training and net[0].calls == 3
+        return x.grad, weight.grad, net[0].weight, net[0].total
+
+    assert_no_difference(program)
+
+
+def test_a_function_may_set_itself_up_on_its_first_call(device):
+    def program(call):
+        scale, ready, x = dg.ones(4, device=device), [], dg.randn(4, device=device, requires_grad=True)
+
+        def block(t):
+            if not ready:
+                ready.append(scale.copy_(t.detach()))
+            return (t * scale).sin()
+
+        call(block, x).sum().backward()
+        return x.grad, scale
+
+    assert_no_difference(program)
+
+
+def test_a_function_may_change_or_hook_its_argument():
+    def block(t):
+        t.register_hook(lambda grad: -3 * grad)
+        return t.mul_(2).unsqueeze_(0).sin()
+
+    def program(call):
+        x = dg.randn(4, requires_grad=True)
+        hidden = x * 1
+        for loss in call(block, hidden), hidden.exp():
+            loss.sum().backward(retain_graph=True)
+        return x.grad, hidden
+
+    assert_no_difference(program)
+
+
+CHANGES = {
+    "frozen": lambda state: state["bias"].add_(1),
+    "through data": lambda state: state["factor"].data.neg_(),
+    "through NumPy": lambda state: state["factor"].numpy().fill(3),
+    "transposed": lambda state: state["factor"].t_(),
+    "replaced": lambda state: state.update(bias=state["bias"] + 1),
+    "reshaped": lambda state: state.update(bias=state["bias"].new_ones(3)),
+    "number": lambda state: state.update(number=3),
+}
+
+
+@pytest.mark.parametrize("call", [checkpoint, nested])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_capture_is_refused_each_time(device, change, call):
+    if change == "through NumPy" and device != "cpu":
+        pytest.skip("NumPy has only the CPU's memory")
+    x = dg.ones(2, 2, device=device, requires_grad=True)
+    state = {"factor": dg.rand(2, 2, device=device), "bias": dg.rand(2, device=device), "number": 2}
+    loss = call(lambda t: (t * state["factor"] * state["number"] + state["bias"]).tanh(), x).sum()
+    CHANGES[change](state)
+    with pytest.raises(RuntimeError, match=r"checkpoint: .*changed in place or replaced"):
+        loss.backward(retain_graph=True)
+    with pytest.raises(RuntimeError):
+        loss.backward()
+
+
+def test_a_refusal_leaves_the_state_alone_and_can_be_switched_off():
+    noise, norm, x = np.random.default_rng(0), nn.BatchNorm1d(2), dg.randn(4, 2, requires_grad=True)
+    with pytest.raises(RuntimeError, match=r"checkpoint: .*generator"):
+        checkpoint(lambda t: norm(t * noise.random()), x).sum().backward()
+    assert norm.num_batches_tracked == 1
+    checkpoint(lambda t: norm(t * noise.random()), x, determinism_check="none").sum().backward()
+    assert norm.num_batches_tracked == 2
+    with pytest.raises(ValueError, match="determinism_check"):
+        checkpoint(dg.sin, x, determinism_check="some")
+
+
+def test_a_function_of_the_users_has_second_derivatives():
+    def program(call):
+        x = dg.randn(3, requires_grad=True)
+        (slope,) = dg.autograd.grad(call(lambda t: Square.apply(t.sin()).exp(), x).sum(), x, create_graph=True)
+        return slope, *dg.autograd.grad(slope.square().sum(), x)
+
+    assert_same_through([checkpoint, nested], program)
+
+
+@pytest.mark.parametrize("dtype", [dg.float32, dg.bfloat16, dg.float64])
+def test_fused_layers_save_the_same_bits_twice(device, dtype):
+    def program(call):
+        layers = nn.ModuleList([nn.LSTM(5, 5), nn.GRU(5, 5), nn.RNN(5, 5), nn.Conv1d(3, 3, 1), nn.GroupNorm(1, 3)])
+        layers.to(device, dtype)
+        x = dg.randn(7, 3, 5, device=device, dtype=dtype, requires_grad=True)
+
+        def block(t):
+            for layer in layers:
+                t = layer(t)[0] if isinstance(layer, nn.RNNBase) else layer(t)
+            t = nn.functional.scaled_dot_product_attention(t, t, t, dropout_p=0.2, is_causal=True)
+            t = nn.functional.max_pool1d(nn.functional.rms_norm(t, (5,)), 2)[:, ::2].expand(2, -1, -1, -1).square()
+            return nn.functional.cross_entropy(t.reshape(4, -1), dg.tensor([0, -100, 2, 1], device=device))
+
+        call(block, x).backward()
+        return [x.grad]
+
+    assert_no_difference(program)
+
+
+def test_a_module_that_keeps_its_result_does_not_keep_every_step():
+    class Keeping(nn.Module):
+        def forward(self, x):
+            self.last = x.sin()
+            return self.last
+
+    layer, inputs = Keeping(), []
+    for _ in range(4):
+        x = dg.ones(1, requires_grad=True)
+        inputs.append(weakref.ref(x))
+        checkpoint(layer, x)
+    gc.collect()
+    assert [each() is None for each in inputs] == [True, True, True, False]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_operation_saves_the_same_bits_twice():
+    for row in ROWS:
+        found = []
+        for call in direct, checkpoint:
+            tensors = row.tensors(dg, row.arrays(), "cpu")
+            found.append([host(each) for each in gradients(dg, call(row.call, dg, tensors), tensors)])
+        np.testing.assert_equal(*found, err_msg=row.name)

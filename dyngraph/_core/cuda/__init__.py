@@ -2,6 +2,7 @@
 
 # Most of them have no Python names, and so no stub.
 from . import (  # type: ignore[attr-defined]
+    checksum,
     convolution,
     elementwise,
     indexing,
@@ -15,6 +16,6 @@ from . import (  # type: ignore[attr-defined]
 )
 
 __all__ = [
-    "convolution", "elementwise", "indexing", "launching", "memory", "products", "random", "reduction", "rowwise",
-    "update",
+    "checksum", "convolution", "elementwise", "indexing", "launching", "memory", "products", "random", "reduction",
+    "rowwise", "update",
 ]  # fmt: skip

@@ -6,6 +6,7 @@ from ..dtypes cimport FLOAT32, is_float
 from ..layout cimport Shape, as_tuple, broadcasts_to, vector_shape
 from ..tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
+    upward,
 )
 from .history cimport begin_write, end_write
 
@@ -65,21 +66,20 @@ cdef Node new_tap(Node hub, int output):
 cdef int tap_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.notes is None:
         inputs.notes = {}
-    gradients = inputs.notes.setdefault(node.first, [None] * node.first.ints[0])
+    gradients = inputs.notes.get(node.first)
+    if gradients is None:
+        gradients = inputs.notes[node.first] = [None] * node.first.ints[0]
     earlier = gradients[node.ints[0]]
     gradients[node.ints[0]] = grad if earlier is None else earlier + grad
     return inputs.add(0, filled(&EMPTY, FLOAT32, &cpu, 0))
 
 
-cdef Node holder(Node hub, object tensor, list outputs):
+cdef Node holder(Node hub, object tensor, dict places):
     """Keeps a saved tensor. An output is kept without its node, which would make a cycle."""
     if tensor is None:
         return None
     cdef Node held = new_node(hub.name, NULL)
-    held.ints[0] = -1
-    for index, output in enumerate(outputs):
-        if output is tensor:
-            held.ints[0] = index
+    held.ints[0] = places.get(id(tensor), -1)
     # A tensor made inside the operation, such as a view of an output, has no history of its own.
     held.connect(None if held.ints[0] >= 0 else tensor)
     held.save(0, tensor)
@@ -128,9 +128,44 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
     hub.ints[0] = len(outputs)
     hub.ints[1] = len(saved)
     hub.describe(&token.view)
+    places = {id(output): index for index, output in enumerate(outputs)}
+    dirty = {id(output) for output in changed}
     for index, output in enumerate(outputs):
-        if any([output is each for each in changed]):
+        if output is None or places[id(output)] != index:
+            continue
+        if id(output) in dirty:
             end_write(op, output, new_tap(hub, index))
-        elif output is not None and is_float(output.view.dtype):
+        elif is_float(output.view.dtype):
             new_tap(hub, index).attach(output)
-    hub.context = [holder(hub, tensor, outputs) for tensor in saved]
+    hub.context = [holder(hub, tensor, places) for tensor in saved]
+
+
+def opaque_view(Tensor output not None, Tensor base not None):
+    """For an output on the memory of `base`. Its history is the operation's, which cannot be rebuilt from the base."""
+    cdef Tensor view = alias(output)
+    view.base, view.unrecorded_view = base, True
+    return view
+
+
+cdef int lost_history_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    raise RuntimeError(
+        "backward: a Function returned a view of an input or of another output, which was then changed in place "
+        "before the view was used; clone the Function's result"
+    )
+
+
+cdef int (*refresh_plain_view)(Tensor view) except -1
+refresh_plain_view = upward.refresh_view
+
+
+cdef int refresh_view(Tensor view) except -1:
+    """Only opaque views, and their views, have a history although they take no part in their base's."""
+    refresh_plain_view(view)
+    cdef Tensor base = view.base
+    if view.unrecorded_view and view.tracked and base is not None and base.tracked:
+        if base.node.number > view.node.number:
+            node_of("view", lost_history_rule, base).attach(view)
+    return 0
+
+
+upward.refresh_view = refresh_view

@@ -1,0 +1,5 @@
+from collections.abc import Iterable
+
+from ..tensor import Tensor
+
+def checksum(tensors: Iterable[Tensor]) -> Tensor: ...
