@@ -19,6 +19,8 @@ from ._core.backend import Device as _Device
 from ._core.backend import OutOfMemoryError as OutOfMemoryError
 from ._core.cpu.threads import get_num_threads as get_num_threads
 from ._core.cpu.threads import set_num_threads as set_num_threads
+from ._core.cpu.winograd import is_winograd_enabled as is_winograd_enabled
+from ._core.cpu.winograd import set_winograd_enabled as set_winograd_enabled
 from ._core.dtypes import DType as _DType
 from ._core.dtypes import as_dtype as _as_dtype
 from ._core.dtypes import get_default_dtype as get_default_dtype
@@ -27,6 +29,7 @@ from ._core.dtypes import set_default_dtype as set_default_dtype
 from ._core.layout import Size as Size
 from ._core.layout import broadcast_shapes as broadcast_shapes
 from ._core.ops import advanced_indexing, conversions
+from ._core.ops.advanced_indexing import index_put as index_put
 from ._core.ops.aliases import absolute as absolute
 from ._core.ops.aliases import adjoint as adjoint
 from ._core.ops.aliases import arccos as arccos
@@ -80,7 +83,6 @@ from ._core.ops.assembling import cartesian_prod as cartesian_prod
 from ._core.ops.assembling import combinations as combinations
 from ._core.ops.assembling import diagflat as diagflat
 from ._core.ops.assembling import diagonal_scatter as diagonal_scatter
-from ._core.ops.assembling import put as put
 from ._core.ops.assembling import select_scatter as select_scatter
 from ._core.ops.assembling import slice_scatter as slice_scatter
 from ._core.ops.assembling import tril_indices as tril_indices
@@ -186,8 +188,8 @@ from ._core.ops.scans import logcumsumexp as logcumsumexp
 from ._core.ops.scattering import index_add as index_add
 from ._core.ops.scattering import index_copy as index_copy
 from ._core.ops.scattering import index_fill as index_fill
-from ._core.ops.scattering import index_put as index_put
 from ._core.ops.scattering import index_reduce as index_reduce
+from ._core.ops.scattering import put as put
 from ._core.ops.scattering import scatter as scatter
 from ._core.ops.scattering import scatter_add as scatter_add
 from ._core.ops.scattering import scatter_reduce as scatter_reduce

@@ -43,10 +43,17 @@ def __dlpack__(
         self = self.to("cpu" if dl_device[0] == DL_CPU else dl_device[1])
     elif copy:
         self = self.clone()
+    # DLPack allows negative strides, but some libraries abort on them.
+    steps = zip(self.shape, self.stride(), strict=True)
+    backwards = self.numel() > 0 and any(step < 0 and size > 1 for size, step in steps)
+    if backwards:
+        if copy is False:
+            raise BufferError(f"__dlpack__: the strides {self.stride()} are negative; use contiguous()")
+        self = self.clone()
     if self.is_cuda and stream not in (None, DEFAULT_STREAM, NO_ORDERING):
         with driver_on("__dlpack__", self.device) as driver:
             driver.order_before(stream)
-    return to_capsule(self, max_version is not None and max_version[0] >= 1, self is not given)
+    return to_capsule(self, max_version is not None and max_version[0] >= 1, self is not given, backwards)
 
 
 def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
@@ -62,6 +69,8 @@ def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None
 
 
 def _shared(ext_tensor: Any) -> Tensor:
+    if isinstance(ext_tensor, Tensor) and not ext_tensor.requires_grad:
+        return ext_tensor.data
     if not hasattr(ext_tensor, "__dlpack__"):
         return from_capsule(ext_tensor)
     on_cuda = ext_tensor.__dlpack_device__()[0] in (DL_CUDA, DL_CUDA_MANAGED)

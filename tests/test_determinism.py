@@ -49,11 +49,14 @@ def stage(function, *shapes, dtypes=(dg.float32, dg.float64)):
             digest.update(tensor.detach().numpy().tobytes())
 
 
-stage(nn.Conv2d(17, 51, 3, padding=1), (9, 17, 23, 18), dtypes=[dg.float32])  # Winograd, in two slabs
+for winograd in (True, False):
+    dg.set_winograd_enabled(winograd)
+    stage(nn.Conv2d(17, 51, 3, padding=1), (9, 17, 23, 18), dtypes=[dg.float32])  # Winograd's goes in two slabs
+    for width in (16, 23, 40, 64, 90):
+        stage(nn.Conv2d(16, width, 3, padding=1), (1, 16, 14, 19), dtypes=[dg.float32])
 stage(nn.Conv2d(51, 102, 3, padding=1, groups=51), (9, 51, 9, 11))  # depthwise
 stage(nn.Conv2d(5, 2, 3, padding=1), (3, 5, 37, 53))  # few output channels
 for width in (16, 23, 40, 64, 90):  # every width of panel, whole and ragged
-    stage(nn.Conv2d(16, width, 3, padding=1), (1, 16, 14, 19), dtypes=[dg.float32])
     stage(nn.Conv2d(3, width, 2), (2, 3, 6, 7))
     stage(dg.matmul, (3, 15, 9), (3, 9, width))
 stage(dg.matmul, (5, 300), (300, 203))  # swept

@@ -1,5 +1,7 @@
 """DLPack on the CPU, with NumPy and PyTorch as the other side."""
 
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -14,8 +16,35 @@ def test_numpy_shares_strided_memory_both_ways(dtype):
     tensor = dg.from_dlpack(array)
     assert tensor.dtype.name == dtype and tensor.tolist() == array.tolist()
     tensor[2, 1] = 1
-    back = np.from_dlpack(tensor)
-    assert array[2, 1] == 1 and back.strides == array.strides and back.ctypes.data == array.ctypes.data
+    back, forwards = np.from_dlpack(tensor[:, ::-1]), array[:, ::-1]
+    assert array[2, 1] == 1 and back.strides == forwards.strides and back.ctypes.data == forwards.ctypes.data
+
+
+def test_negative_strides_leave_as_a_read_only_copy():
+    torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+    backwards = dg.arange(6).view(2, 3)[:, ::-1]
+    for found in (np.from_dlpack(backwards), torch.from_dlpack(backwards), torch.from_dlpack(backwards.__dlpack__())):
+        assert found.tolist() == [[2, 1, 0], [5, 4, 3]]
+    assert not np.from_dlpack(backwards).flags.writeable and np.from_dlpack(backwards, copy=True).flags.writeable
+    assert dg.from_dlpack(backwards).data_ptr() == backwards.data_ptr()
+    assert torch.from_dlpack(backwards[:, :1]).data_ptr() == backwards.data_ptr()
+    with pytest.raises(BufferError, match="negative"):
+        np.from_dlpack(backwards, copy=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trip", ["dg.from_dlpack(np.from_dlpack(x))", "dg.frombuffer(x.numpy().data, dtype=x.dtype)"])
+def test_a_long_chain_of_owners_is_freed_without_a_stack_overflow(trip):
+    source = f"import dyngraph as dg, numpy as np\nx = dg.ones(1)\nfor _ in range(200_000): x = {trip}\ndel x"
+    subprocess.run([sys.executable, "-c", source], check=True)
+
+
+def test_round_trips_through_numpy_keep_no_array_between_alive():
+    tensor = dg.from_numpy(dg.ones(3).numpy())
+    array = tensor.numpy()[1:]
+    alive, tensor = weakref.ref(array), dg.from_numpy(array)
+    del array
+    assert alive() is None and tensor.tolist() == [1, 1]
 
 
 def test_pytorch_shares_bfloat16_both_ways():

@@ -52,6 +52,11 @@ cdef struct Sliding:
     Chained chained  # for a back end with `mend_product`; the image is the right factor
 
 
+# Neighbouring dimensions, from `first` up to `end`, that an index treats as one in row-major order.
+cdef struct Span:
+    int first, end
+
+
 cdef struct Pooling:
     Sliding window
     bint adaptive  # windows divide the input evenly, and `window` is unused
@@ -166,11 +171,11 @@ cdef struct Backend:
         double eps,
     ) except -1
 
-    # Contiguous (outer, length, inner), with an int64 index of any strides that has the shape of `picked`.
-    # An index outside [0, length) raises an IndexError that names `op`: at once, or at the device's next wait.
-    # With `back`, gather copies the other way; elements that go to one place must then be equal.
-    int (*gather)(str op, const View* picked, const View* table, const View* index, bint back) except -1
-    # With `clear`, the table holds nothing yet, and counts as zeros.
+    # `picked` is contiguous (outer, count, inner). The int64 index has that shape, or strides of 0 where it repeats.
+    # An index that is out of range raises an IndexError that names `op`: at once, or at the device's next wait.
+    # The table has any strides. With `back`, gather copies the other way, and the last write to a place wins.
+    int (*gather)(str op, const View* picked, const View* table, Span span, const View* index, bint back) except -1
+    # The table is dense (outer, length, inner). With `clear` it holds nothing yet, and counts as zeros.
     int (*scatter_add)(str op, const View* table, const View* picked, const View* index, bint clear) except -1
     # Dense int64. Negative indices count from the end; one that is out of range is an error too, and becomes -1.
     int (*wrap_indices)(str op, const View* out, const View* index, int64_t length) except -1
@@ -180,6 +185,7 @@ cdef struct Backend:
     int (*cumsum)(const View* out, const View* x) except -1
     int (*search)(const View* out, const View* sorted, const View* values, bint right) except -1
 
+    # `out` is contiguous, and of any dtype.
     int (*draw)(Distribution kind, const View* out, const Draw* draw) except -1
     int (*dropout)(const View* out, const View* x, const Draw* draw) except -1
     int (*update)(Backend* backend, int kernel, const Step* steps, int64_t count, const double* coefficients) except -1

@@ -27,6 +27,7 @@ cdef int promote(int a, int b) noexcept nogil
 cdef int parse_dtype(str op, object value, int default) except -2
 cdef bint read_other_scalar(object value, Scalar* scalar) except -1
 cdef int check_fits(str op, object value, const Scalar* scalar, int dtype) except -1
+cdef int check_finite(str op, object value, const Scalar* scalar, int dtype) except -1
 
 
 cdef inline bint is_float(int dtype) noexcept nogil:

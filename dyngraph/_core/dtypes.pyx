@@ -1,6 +1,7 @@
 """Element types, their promotion, and Python numbers as operands."""
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.math cimport INFINITY, fabs
 
 import numpy
 
@@ -91,6 +92,10 @@ cdef bint read_other_scalar(object value, Scalar* scalar) except -1:
     return False
 
 
+# Half a step beyond the largest number, rounding goes up.
+cdef dict OVERFLOWS = {FLOAT16: 2.0**16 - 2.0**4, BFLOAT16: 2.0**128 - 2.0**119, FLOAT32: 2.0**128 - 2.0**103}
+
+
 cdef int check_fits(str op, object value, const Scalar* scalar, int dtype) except -1:
     """Refuse to store a number in an integer type that cannot hold it."""
     if category(dtype) != 1:
@@ -105,6 +110,22 @@ cdef int check_fits(str op, object value, const Scalar* scalar, int dtype) excep
     if not fits:
         raise RuntimeError(f"{op}: {value!r} cannot be converted to {NAMES[dtype]} without overflow")
     return 0
+
+
+cdef int check_finite(str op, object value, const Scalar* scalar, int dtype) except -1:
+    """Refuse to store a finite number that a float type would round to an infinity."""
+    cdef double size = fabs(scalar.real)
+    if size >= 65520 and size >= OVERFLOWS.get(dtype, INFINITY) and size != INFINITY:
+        raise RuntimeError(f"{op}: {value!r} cannot be converted to {NAMES[dtype]} without overflow")
+    return 0
+
+
+def check_storable(str op, value, DType dtype not None):
+    """Refuse a number that would wrap in the dtype, or become an infinity."""
+    cdef Scalar scalar
+    if read_scalar(value, &scalar):
+        check_fits(op, value, &scalar, dtype.code)
+        check_finite(op, value, &scalar, dtype.code)
 
 
 def as_dtype(value, str op="dtype"):

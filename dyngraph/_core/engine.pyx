@@ -56,9 +56,9 @@ cdef inline void fetch_object(PyObject* target) noexcept:
             prefetch(<char*>target + 64 * line)
 
 
-cdef inline bint is_spare(PyObject* grad) noexcept:
-    """Whether the walk's own reference is the only way to this contiguous memory."""
-    if references(grad) != 1 or (<Tensor>grad).tracked:
+cdef inline bint is_spare(PyObject* grad, bint recording) except -1:
+    """Whether the walk's own reference is the only way to this contiguous memory, and it may be changed in place."""
+    if references(grad) != 1 or (needs_grad(<Tensor>grad) and not (recording and (<Tensor>grad).node.rule != NULL)):
         return False
     # Nobody can see that this was a view, and its base may be all that shares the memory.
     (<Tensor>grad).base = None
@@ -191,7 +191,7 @@ cdef class Walk(Gradients):
         cdef Scope scope
         protect(&scope, <Tensor>visit.grad, None, None)
         check_gradient(<Tensor>visit.grad, node)
-        self.spare = not self.recording and is_spare(visit.grad)
+        self.spare = is_spare(visit.grad, self.recording)
         self.current_edges = visit.edges
         self.current_storage = <PyObject*>(<Tensor>visit.grad).storage
         if rule_watcher is None:
@@ -248,7 +248,7 @@ cdef class Walk(Gradients):
             if keeper.grad is None or not matches(keeper.grad, node):
                 node = keeper
                 self.hold(visit, transferred(<Tensor>visit.grad, node.dtype, node.backend, False))
-        cdef bint spare = not visit.passes_on and is_spare(visit.grad)
+        cdef bint spare = not visit.passes_on and is_spare(visit.grad, False)
         cdef Tensor grad = <Tensor>visit.grad, kept = keeper.grad
         if self.recording:
             expect_cycles()
@@ -281,7 +281,7 @@ cdef class Walk(Gradients):
         if visit.grad == NULL:
             self.hold(visit, grad)
         else:
-            spare = not self.recording and is_spare(visit.grad)
+            spare = not self.recording and is_spare(visit.grad, False)
             self.hold(visit, self.summed(<Tensor>visit.grad, grad, <Node>visit.node, spare))
         return 0
 
@@ -314,7 +314,7 @@ cdef class Walk(Gradients):
     cdef Tensor buffer(self, int index, bint create):
         cdef Visit* visit = &self.visits[self.edges[self.current_edges + index]]
         cdef Node node = <Node>visit.node
-        if visit.grad == NULL or not is_spare(visit.grad):
+        if visit.grad == NULL or not is_spare(visit.grad, self.recording):
             if not create:
                 return None
             if visit.grad == NULL:

@@ -7,11 +7,11 @@ is zero, even if `b` is infinite.
 import math
 
 from .rows import ROWS, Kind, Scope, activation, binary, ternary, unary
-from .symbols import Symbol, where
+from .symbols import Symbol, in_turn, where
 
 __all__ = ["ROWS"]
 
-FLOAT, NUMBER, SIGNED, INTEGER, PREDICATE, SELECT, CHOICE = Kind
+FLOAT, NUMBER, SIGNED, INTEGER, PREDICATE, SELECT, CHOICE, ARITHMETIC = Kind
 BOTH, PRIVATE = Scope.BOTH, Scope.PRIVATE
 
 # Arithmetic
@@ -19,10 +19,19 @@ BOTH, PRIVATE = Scope.BOTH, Scope.PRIVATE
 binary("add", "a + b", "a + b", 1, 1, scope=PRIVATE)
 binary("sub", "a - b", "a - b", 1, -1, kind=SIGNED, scope=PRIVATE)
 binary("mul", "input * other.", "a * b", lambda b: b, lambda a: a)
-binary("div", "a / b", "a / b", lambda b: 1 / b, lambda a, b: -(a / b) / b, kind=FLOAT, scope=PRIVATE)
+binary("div", "a / b", "a / b", lambda b: 1 / b, lambda a, b: in_turn(-(a / b), 1 / b), kind=FLOAT, scope=PRIVATE)
 # It differentiates as a plain product, but a zero `a` still stops an incoming gradient `g` that is not finite.
 binary("chain", "a * b, or 0 if a is", "choose(a == 0, T(0), a * b)", lambda b: b,
        lambda g, a: where(a.eq(0), where(g.isfinite(), a, 0), a), scope=PRIVATE)  # fmt: skip
+
+
+def _divisor_slope(g: Symbol, a: Symbol, b: Symbol) -> Symbol:
+    slope = in_turn(-a.chain_div(b), 1 / b)
+    return where(a.eq(0), where(g.isfinite(), slope, 0), slope)
+
+
+binary("chain_div", "a / b, or 0 if a is", "choose(a == 0, T(0), a / b)", lambda b: 1 / b, _divisor_slope, kind=FLOAT,
+       scope=PRIVATE)  # fmt: skip
 binary("add_scaled", "a + alpha b", "a + alpha * b", 1, lambda alpha: alpha, scope=PRIVATE, alpha=None)
 binary("floor_divide", "a // b", "math::floor_divide(a, b)", 0, 0, kind=SIGNED, scope=PRIVATE)
 binary("trunc_divide", "a / b, toward zero", "math::trunc_divide(a, b)", 0, 0, kind=SIGNED, scope=PRIVATE)
@@ -39,11 +48,11 @@ binary(
 unary("neg", "-input.", "-x", -1, SIGNED)
 unary("abs", "The magnitude.", "math::fabs(x)", lambda x: where(x > 0, 1, where(x < 0, -1, 0)), SIGNED)
 unary("sign", "-1, 0 or 1 by the sign; 0 for NaN.", "choose(x > 0, T(1), choose(x < 0, T(-1), T(0)))", 0, NUMBER)
-unary("square", "input * input.", "x * x", lambda x: 2 * x, NUMBER)
+unary("square", "input * input.", "x * x", lambda x: 2 * x, ARITHMETIC)
 unary("cube", "x ** 3", "x * x * x", lambda x: 3 * x.square(), NUMBER, PRIVATE)
-unary("reciprocal", "1 / input.", "1 / x", lambda y: -y.square())
+unary("reciprocal", "1 / input.", "1 / x", lambda y: in_turn(-y, y))
 unary("sqrt", "The square root.", "math::sqrt(x)", lambda y: 0.5 / y)
-unary("rsqrt", "1 / sqrt(input).", "1 / math::sqrt(x)", lambda y: -0.5 * y * y.square())
+unary("rsqrt", "1 / sqrt(input).", "1 / math::sqrt(x)", lambda y: in_turn(-0.5 * y, y, y))
 unary("floor", "Round down.", "math::floor(x)", 0, SIGNED)
 unary("ceil", "Round up.", "math::ceil(x)", 0, SIGNED)
 unary("trunc", "Round toward zero.", "math::trunc(x)", 0, SIGNED)
@@ -51,8 +60,8 @@ unary("round", "to the nearest, halves to even", "math::rint(x)", 0, SIGNED, PRI
 unary("frac", "The fractional part, with the sign of the input.", "x - math::trunc(x)", 1)
 ternary("addcmul", "a + value b c", "a + value * b * c", 1, lambda c, value: value * c, lambda b, value: value * b,
         kind=SIGNED, value=None)  # fmt: skip
-ternary("addcdiv", "a + value b / c", "a + value * b / c", 1, lambda c, value: value / c,
-        lambda b, c, value: -value * (b / c) / c, kind=FLOAT, value=None)  # fmt: skip
+ternary("addcdiv", "a + value b / c", "a + value * b / c", 1, lambda c, value: in_turn(value, 1 / c),
+        lambda b, c, value: in_turn(-value * (b / c), 1 / c), kind=FLOAT, value=None)  # fmt: skip
 ternary("lerp", "from a to b", "choose(c < T(0.5), a + c * (b - a), b - (b - a) * (1 - c))", lambda c: 1 - c,
         lambda c: c, lambda a, b: b - a, kind=FLOAT)  # fmt: skip
 

@@ -192,7 +192,7 @@ cdef class Gradients:
         raise NotImplementedError
 
     cdef Tensor buffer(self, int index, bint create):
-        """The input's gradient so far, contiguous, to add to in place. Not while recording.
+        """The input's gradient so far, contiguous, to add to in place. While recording, the rule records that.
 
         With `create` there always is one; without, only if that costs nothing.
         """

@@ -17,6 +17,7 @@ class Kind(IntEnum):
     PREDICATE = 4  # any dtype, with a bool result
     SELECT = 5  # a bool condition, then operands of any dtype
     CHOICE = 6  # any dtype; the result is one of the operands, so a number has to fit
+    ARITHMETIC = 7  # any dtype; bools become int64
 
 
 class Scope(IntEnum):

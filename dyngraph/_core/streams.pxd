@@ -46,6 +46,22 @@ cdef inline void open_stream(Stream* stream, const View* view, const Shape* shap
         add_outer_dim(stream, shape.sizes[d], broadcast_stride(&view.layout, d, shape.ndim))
 
 
+cdef inline void open_dims(Stream* stream, const View* view, int first, int end) noexcept nogil:
+    cdef int d
+    begin_stream(stream, view.data, view.dtype)
+    for d in range(end - 1, first - 1, -1):
+        add_outer_dim(stream, view.layout.shape.sizes[d], view.layout.strides[d])
+
+
+cdef inline int64_t offset_of(const Stream* stream, int64_t position) noexcept nogil:
+    cdef int64_t offset = 0
+    cdef int d
+    for d in range(stream.ndim - 1):
+        offset += position % stream.sizes[d] * stream.strides[d]
+        position //= stream.sizes[d]
+    return offset + position * stream.strides[stream.ndim - 1]
+
+
 cdef inline (char*, int) scalar_source(const Scalar* scalar) noexcept nogil:
     if scalar.dtype == FLOAT64 or scalar.too_large:
         return <char*>&scalar.real, FLOAT64

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -49,16 +50,26 @@ def where(condition: Symbol, yes: Expression, no: Expression) -> Symbol:
     return Symbol("where", condition, yes, no)
 
 
+def in_turn(*factors: Expression) -> Symbol:
+    """A slope whose factors meet the gradient one after another, since their own product could overflow."""
+    return Symbol("in_turn", *factors)
+
+
 def chain(gradient: Symbol, slope: Expression) -> Expression:
     """The gradient times the slope, but zero where the gradient is zero or the slope is the constant 0.
 
-    A select inside the slope stays a select, so an infinite gradient that meets a flat piece gives zero too.
+    A select inside the slope stays a select, so an infinite gradient that meets a flat piece gives zero too. A
+    reciprocal divides the gradient, which is right at a subnormal number too.
     """
     if not isinstance(slope, Symbol):
         return 0 if slope == 0 else gradient if slope == 1 else gradient * slope
     if slope.name == "where":
         condition, yes, no = slope.arguments
         return Symbol("where", condition, chain(gradient, yes), chain(gradient, no))
+    if slope.name == "in_turn":
+        return functools.reduce(chain, slope.arguments, gradient)  # type: ignore[arg-type]
+    if slope.name == "div" and not isinstance(slope.arguments[0], Symbol):
+        return Symbol("chain_div", chain(gradient, slope.arguments[0]), slope.arguments[1])
     return Symbol("chain", gradient, slope)
 
 

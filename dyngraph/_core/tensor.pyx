@@ -45,6 +45,25 @@ cdef class Storage:
     def __dealloc__(self):
         if self.owner is None and self.data != NULL:
             self.backend.release(self.backend, self.data, self.size)
+        elif self.owner is not None:
+            drop_owner(self)
+
+
+cdef int owners_being_dropped = 0
+cdef list owners_waiting = []
+
+
+cdef void drop_owner(Storage storage) noexcept:
+    """An owner may hold a storage in turn, without end. Beyond some depth, the outermost call drops it instead."""
+    global owners_being_dropped
+    cdef bint outermost = owners_being_dropped == 0
+    if owners_being_dropped > 32:
+        owners_waiting.append(storage.owner)
+    owners_being_dropped += 1
+    storage.owner = None
+    while outermost and owners_waiting:
+        owners_waiting.pop()
+    owners_being_dropped -= 1
 
 
 cdef Storage borrow_storage(char* data, int64_t size, Backend* backend, object owner):

@@ -3,7 +3,8 @@
 from libc.stdint cimport int64_t
 
 from .backend cimport (
-    Attention, Backend, Distribution, Draw, Map, Pooling, Recurrence, Reduction, Sliding, Step, View, cpu, parse_device,
+    Attention, Backend, Distribution, Draw, Map, Pooling, Recurrence, Reduction, Sliding, Span, Step, View, cpu,
+    parse_device,
 )
 from .dtypes cimport itemsize
 from .layout cimport extent, matrix_shape, set_dense
@@ -161,9 +162,9 @@ cdef int normalize_gradient(
     return report(f"{norm_name(x)} gradient", run, out, g, x, w)
 
 
-cdef int gather(str op, const View* picked, const View* table, const View* index, bint back) except -1:
+cdef int gather(str op, const View* picked, const View* table, Span span, const View* index, bint back) except -1:
     def run():
-        return plain(table.backend).gather(op, picked, table, index, back)
+        return plain(table.backend).gather(op, picked, table, span, index, back)
 
     return report(op, run, table, table, picked) if back else report(op, run, picked, table)
 

@@ -326,4 +326,4 @@ def test_clamping_activations_keep_integers_whole():
     results = [F.relu6(x), F.hardtanh(x), F.threshold(x, 2, 7), F.threshold_(x.clone(), 2, 7), F.hardtanh_(x.clone())]
     assert all(each.dtype is dg.int64 for each in results)
     assert [each.tolist() for each in results] == [[0, 2, 6], [-1, 1, 1], *[[7, 7, 2**60 + 1]] * 2, [-1, 1, 1]]
-    assert F.hardtanh(x, -0.5, 0.5).tolist() == [-0.5, 0.5, 0.5]
+    assert F.hardtanh(x, -1.5, 0.5).tolist() == [-1, 0, 0]

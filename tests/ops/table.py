@@ -436,6 +436,7 @@ ELSEWHERE = {
     "cuda/test_memory.py": "pin_memory is_pinned",
     "cuda/test_default_device.py": "set_default_device get_default_device",
     "test_exchange.py": "from_dlpack",
+    "ops/test_dense_methods.py": "set_winograd_enabled is_winograd_enabled",
     "test_configuration.py": "config",
     "random/test_draws.py": """rand rand_like randn randn_like randint randint_like randperm uniform uniform_like
         normal bernoulli multinomial exponential_ random_""",

@@ -16,6 +16,13 @@ def torch():
     return pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
 
 
+@pytest.fixture(params=[False, True], ids=["direct", "winograd"])
+def either_method(request):
+    dg.set_winograd_enabled(request.param)
+    yield
+    dg.set_winograd_enabled(False)
+
+
 def normal(*shape):
     return RNG.standard_normal(shape).astype("float32")
 
@@ -58,12 +65,19 @@ def test_few_rows_against_a_large_matrix(torch, rows, depth, columns, dtype):
     "image, outputs",
     [((2, 16, 8, 8), 16), ((3, 19, 13, 18), 37), ((1, 70, 7, 7), 50), ((5, 16, 36, 31), 17), ((19, 16, 30, 60), 16)],
 )
-def test_three_by_three_filters_stay_within_a_ten_thousandth(torch, image, outputs, padding):
+def test_three_by_three_filters_stay_within_a_ten_thousandth(torch, image, outputs, padding, either_method):
     arrays = normal(*image) + 1, normal(outputs, image[1], 3, 3), normal(outputs)
     check(torch, lambda engine, *x: engine.nn.functional.conv2d(*x, padding=padding), *arrays, error=1e-4)
 
 
-def test_a_nan_reaches_only_the_pixels_whose_window_holds_it():
+def test_only_winograds_method_lets_a_pixel_outside_the_window_matter(either_method):
+    x, weight = dg.tensor(normal(1, 16, 8, 8)), dg.tensor(normal(16, 16, 3, 3))
+    before = F.conv2d(x, weight)
+    x[..., 4:] = -1e9
+    assert dg.equal(F.conv2d(x, weight)[..., :2], before[..., :2]) != dg.is_winograd_enabled()
+
+
+def test_a_nan_reaches_only_the_pixels_whose_window_holds_it(either_method):
     x = dg.ones(1, 16, 8, 8)
     x[0, 3, 2, 2] = math.nan
     spoilt = F.conv2d(x, dg.ones(16, 16, 3, 3), padding=1).isnan()

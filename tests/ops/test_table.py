@@ -26,9 +26,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 # Casts, whose steps finite differences cannot follow.
 ROUNDING = ("half", "bfloat16", "float")
-# Where docs/tensors.md lists a difference from PyTorch: the operation, and the dtypes concerned.
-OTHER_DTYPE = {"any": ["uint8"], "all": ["uint8"], "square": ["bool"], "F.square": ["bool"]}
-OTHER_DTYPE |= dict.fromkeys(["F.hardtanh", "F.relu6", "F.threshold"], DTYPES[:6])
 # Their in-place forms change no element.
 RESHAPING = ("squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims")
 FLOATS_ONLY = ("F.conv", "F.max_pool", "F.avg_pool")
@@ -72,7 +69,7 @@ def agrees_with_torch(torch, row, device, dtype=None, shapes=None):
     except REFUSALS as error:
         error.add_note(note)
         raise
-    assert_same(results, expected, note, dtypes=dtype not in OTHER_DTYPE.get(row.name, ()))
+    assert_same(results, expected, note)
     found = gradients(dg, results, ours)
     try:
         expected = gradients(torch, expected, theirs)

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ..dtypes cimport Scalar, itemsize
-from ..streams cimport Stream, add_outer_dim, begin_stream, scalar_source
+from ..streams cimport Stream, add_outer_dim, begin_stream, offset_of, scalar_source
 from .loops cimport CastLoop
 
 cdef enum:
@@ -18,12 +18,7 @@ cdef inline void open_scalar(Stream* stream, const Scalar* scalar, int64_t count
 
 
 cdef inline char* address(const Stream* stream, int64_t position) noexcept nogil:
-    cdef int64_t offset = 0
-    cdef int d
-    for d in range(stream.ndim - 1):
-        offset += position % stream.sizes[d] * stream.strides[d]
-        position //= stream.sizes[d]
-    return stream.data + (offset + position * stream.strides[stream.ndim - 1]) * itemsize(stream.dtype)
+    return stream.data + offset_of(stream, position) * itemsize(stream.dtype)
 
 
 cdef inline int64_t left_in_row(const Stream* stream, int64_t position) noexcept nogil:

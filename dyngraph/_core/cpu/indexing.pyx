@@ -4,10 +4,11 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from ..backend cimport View, cpu
+from ..backend cimport Span, View, cpu
 from ..crowding cimport CROWDED, maybe_crowded, surely_crowded
 from ..dtypes cimport FLOAT32, Scalar, itemsize, real_scalar
-from ..layout cimport ceil_div, extent
+from ..layout cimport ceil_div, extent, product
+from ..streams cimport Stream, offset_of, open_dims
 from .loops cimport LOOPS, Loops, Scatter
 from .threads cimport parallel, threads_for
 
@@ -24,13 +25,21 @@ cdef struct Picking:
     int64_t steps[3]  # of the index
     int64_t outer, length, count, inner, width
     bint whole_rows  # the index does not vary along the inner dimension
-    bint back, clears
+    bint clears
     int64_t strip, ranges
     bint failed
     int64_t culprit
 
 
-cdef Picking describe(const View* table, const View* picked, const View* index) noexcept:
+cdef struct Gathering:
+    Picking picking
+    Stream outer, indexed, inner  # the table's dimensions; `inner` counts pieces
+    int64_t piece  # bytes that lie together on both sides
+    int64_t row  # pieces for each place of the index
+    bint back
+
+
+cdef Picking describe(const View* table, const View* picked, const View* index, int64_t length) noexcept:
     cdef Picking job
     job.loops = LOOPS[table.dtype]
     job.table = table.data
@@ -41,7 +50,7 @@ cdef Picking describe(const View* table, const View* picked, const View* index) 
     job.outer = picked.layout.shape.sizes[0]
     job.count = picked.layout.shape.sizes[1]
     job.inner = picked.layout.shape.sizes[2]
-    job.length = table.layout.shape.sizes[1]
+    job.length = length
     job.width = itemsize(table.dtype)
     job.whole_rows = job.steps[2] == 0 or job.inner == 1
     job.failed = False
@@ -62,6 +71,22 @@ cdef int report(str op, const Picking* job) except -1:
     return 0
 
 
+cdef void check_range(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Picking* job = <Picking*>data
+    cdef int64_t index, length = job.length
+    for index in job.index[begin:end]:
+        if <uint64_t>index >= <uint64_t>length:
+            in_range(job, index)
+            return
+
+
+cdef int check_indices(str op, Picking* job, const View* index) except -1:
+    """A write checks all of them first, so that a bad one leaves the table as it was."""
+    cdef int64_t indices = extent(&index.layout)[1]
+    parallel(check_range, job, indices, 0.4 * indices, 0)
+    return report(op, job)
+
+
 cdef inline void move(char* out, const char* source, int64_t size) noexcept nogil:
     if size == 4:
         (<int32_t*>out)[0] = (<int32_t*>source)[0]
@@ -73,45 +98,66 @@ cdef inline void move(char* out, const char* source, int64_t size) noexcept nogi
         memcpy(out, source, size)
 
 
-cdef inline void gather_pieces(Picking* shared, int64_t begin, int64_t end, int64_t piece, bint back) noexcept nogil:
-    """Each caller passes constants, and so gets a loop of its own."""
-    cdef Picking job = shared[0]
-    cdef int64_t index, column, place, row_bytes = job.inner * job.width
-    # A line is what the innermost loop covers: the places of one outer index, or the columns of one place.
-    cdef int64_t line = job.count if job.whole_rows else job.inner
-    cdef int64_t step = job.steps[1] if job.whole_rows else job.steps[2], drift = 0 if job.whole_rows else piece
-    while begin < end:
-        number, first = begin // line, begin % line
-        outer = number if job.whole_rows else number // job.count
-        place = 0 if job.whole_rows else number % job.count
-        indices = job.index + outer * job.steps[0] + place * job.steps[1]
-        table = job.table + outer * job.length * row_bytes
-        picked = job.picked + number * line * piece
-        for column in range(first, min(line, first + end - begin)):
-            index = indices[column * step]
-            if <uint64_t>index >= <uint64_t>job.length:
-                in_range(shared, index)
+cdef inline void gather_pieces(
+    Gathering* job, int64_t begin, int64_t end, int64_t piece, bint back, bint evenly
+) noexcept nogil:
+    """Each caller passes constants, and so gets a loop of its own. `evenly`: one stride serves every index."""
+    cdef Picking sizes = job.picking
+    cdef int64_t index, at, row = job.row, spacing = job.indexed.strides[0] * sizes.width
+    # A line is what the innermost loop covers: the places of one outer index, or a run of one place's pieces.
+    cdef int64_t line = sizes.count if row == 1 else job.inner.sizes[0]
+    cdef int64_t step = sizes.steps[1 if row == 1 else 2], drift = 0 if row == 1 else job.inner.strides[0] * sizes.width
+    cdef int64_t first = begin % line, start = begin - first
+    cdef int64_t outer = start // row // sizes.count, place = start // row % sizes.count, column = start % row
+    while start < end:
+        indices = sizes.index + outer * sizes.steps[0] + place * sizes.steps[1] + column * sizes.steps[2]
+        table = sizes.table + (offset_of(&job.outer, outer) + offset_of(&job.inner, column)) * sizes.width
+        picked = sizes.picked + start * piece
+        for at in range(first, min(line, end - start)):
+            index = indices[at * step]
+            if <uint64_t>index >= <uint64_t>sizes.length:
+                in_range(&job.picking, index)
                 return
-            entry = table + index * row_bytes + column * drift
-            move(entry if back else picked + column * piece, picked + column * piece if back else entry, piece)
-        begin += line - first
+            entry = table + at * drift + (index * spacing if evenly else offset_of(&job.indexed, index) * sizes.width)
+            move(entry if back else picked + at * piece, picked + at * piece if back else entry, piece)
+        start, first, column = start + line, 0, column + line
+        if column >= row:
+            place, column = place + (line if row == 1 else 1), 0
+            if place == sizes.count:
+                outer, place = outer + 1, 0
 
 
 cdef void gather_any(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef Picking* job = <Picking*>data
-    cdef int64_t piece = job.inner * job.width if job.whole_rows else job.width
-    if piece == 4 and not job.back:
-        gather_pieces(job, begin, end, 4, False)
+    cdef Gathering* job = <Gathering*>data
+    if job.back:
+        # Writes to one place have one outer index, so they keep their order.
+        begin, end = begin * job.picking.count * job.row, end * job.picking.count * job.row
+    if job.piece == 4 and not job.back and job.indexed.ndim == 1:
+        gather_pieces(job, begin, end, 4, False, True)
     else:
-        gather_pieces(job, begin, end, piece, job.back)
+        gather_pieces(job, begin, end, job.piece, job.back, job.indexed.ndim == 1)
 
 
-cdef int gather(str op, const View* picked, const View* table, const View* index, bint back) except -1:
-    cdef Picking job = describe(table, picked, index)
-    job.back = back
-    cdef int64_t pieces = job.outer * job.count * (1 if job.whole_rows else job.inner) if job.inner else 0
-    parallel(gather_any, &job, pieces, pieces + 0.15 * picked.layout.count, 0)
-    return report(op, &job)
+cdef int gather(str op, const View* picked, const View* table, Span span, const View* index, bint back) except -1:
+    if picked.layout.count == 0:
+        return 0
+    cdef Gathering job
+    cdef const int64_t* sizes = &table.layout.shape.sizes[0]
+    cdef int64_t run = 1
+    cdef int end = table.layout.shape.ndim
+    job.picking = describe(table, picked, index, product(&table.layout.shape, span.first, span.end))
+    while job.picking.whole_rows and end > span.end and (table.layout.strides[end - 1] == run or sizes[end - 1] == 1):
+        end -= 1
+        run *= sizes[end]
+    open_dims(&job.outer, table, 0, span.first)
+    open_dims(&job.indexed, table, span.first, span.end)
+    open_dims(&job.inner, table, span.end, end)
+    job.piece, job.row, job.back = run * job.picking.width, job.picking.inner // run, back
+    if back:
+        check_indices(op, &job.picking, index)
+    cdef int64_t pieces = picked.layout.count // run
+    parallel(gather_any, &job, job.picking.outer if back else pieces, pieces + 0.15 * picked.layout.count, 0)
+    return report(op, &job.picking)
 
 
 cdef void scatter_strips(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -133,15 +179,6 @@ cdef void scatter_strips(void* data, int64_t begin, int64_t end, char* scratch) 
         job.loops.scatter_add(&part)
 
 
-cdef void check_indices(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef Picking* job = <Picking*>data
-    cdef int64_t index, length = job.length
-    for index in job.index[begin:end]:
-        if <uint64_t>index >= <uint64_t>length:
-            in_range(job, index)
-            return
-
-
 cdef bint is_crowded(const Picking* job) except -1:
     """Where only some place may be, a vector of indices is counted through."""
     if not maybe_crowded(job.count, job.length):
@@ -158,7 +195,7 @@ cdef bint is_crowded(const Picking* job) except -1:
 
 
 cdef int scatter_add(str op, const View* table, const View* picked, const View* index, bint clear) except -1:
-    cdef Picking job = describe(table, picked, index)
+    cdef Picking job = describe(table, picked, index, table.layout.shape.sizes[1])
     cdef Scalar zero = real_scalar(0)
     # Many lines are each cleared just before use, so that the table goes through memory once.
     job.clears = clear and job.inner == 1 and job.outer >= MANY_LINES and picked.layout.count > 0
@@ -166,10 +203,7 @@ cdef int scatter_add(str op, const View* table, const View* picked, const View* 
         cpu.fill(table, &zero)
     if picked.layout.count == 0:
         return 0
-    # All indices are checked first, so that a bad one leaves the table as it was.
-    cdef int64_t indices = extent(&index.layout)[1]
-    parallel(check_indices, &job, indices, 0.4 * indices, 0)
-    report(op, &job)
+    check_indices(op, &job, index)
     job.strip = STRIP if job.whole_rows else 1
     cdef double cost = job.outer * job.count + picked.layout.count * (0.25 if job.whole_rows else 2.0)
     cost += 0.1 * table.layout.count if job.clears else 0

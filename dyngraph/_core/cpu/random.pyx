@@ -2,7 +2,8 @@
 
 from libc.stdint cimport int64_t
 
-from ..backend cimport TRUNCATED_NORMAL, Distribution, Draw, View, cpu
+from ..backend cimport INTEGER, TRUNCATED_NORMAL, Distribution, Draw, View, cpu
+from ..dtypes cimport INT64, compute_dtype, itemsize
 from ..layout cimport ceil_div
 from .loops cimport LOOPS, Drawing, Loops
 from .threads cimport parallel
@@ -18,23 +19,29 @@ cdef struct Blocks:
     char* out
     const char* x  # for dropout
     int64_t count
+    int computed, stored  # dtypes
 
 
 cdef void draw_blocks(void* data, int64_t first, int64_t last, char* scratch) noexcept nogil:
     cdef const Blocks* job = <Blocks*>data
     cdef int64_t block, begin, n, at
+    cdef double wide[DRAW_BLOCK]
     for block in range(first, last):
         begin = block * DRAW_BLOCK
         n = min(<int64_t>DRAW_BLOCK, job.count - begin)
-        at = begin * job.loops.itemsize
-        if job.x == NULL:
+        at = begin * itemsize(job.stored)
+        if job.x != NULL:
+            job.loops.dropout(job.out + at, job.x + at, &job.drawing, begin, n)
+        elif job.computed == job.stored:
             job.loops.draw[<int>job.kind](job.out + at, &job.drawing, begin, n)
         else:
-            job.loops.dropout(job.out + at, job.x + at, &job.drawing, begin, n)
+            job.loops.draw[<int>job.kind](<char*>wide, &job.drawing, begin, n)
+            job.loops.store[job.stored](job.out + at, 1, <char*>wide, 1, n)
 
 
 cdef int launch(Blocks* job, const View* out, const Draw* draw, double element_cost) except -1:
-    job.loops = LOOPS[out.dtype]
+    job.loops = LOOPS[job.computed]
+    job.stored = out.dtype
     job.out = out.data
     job.count = out.layout.count
     job.drawing.seed = draw.seed
@@ -50,12 +57,14 @@ cdef int draw(Distribution kind, const View* out, const Draw* request) except -1
     cdef Blocks job
     job.kind = kind
     job.x = NULL
+    job.computed = INT64 if kind == INTEGER else compute_dtype(out.dtype)
     return launch(&job, out, request, 40 if kind == TRUNCATED_NORMAL else 1.5)
 
 
 cdef int dropout(const View* out, const View* x, const Draw* request) except -1:
     cdef Blocks job
     job.x = x.data
+    job.computed = out.dtype
     return launch(&job, out, request, 0.8)
 
 

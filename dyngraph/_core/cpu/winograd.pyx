@@ -15,13 +15,11 @@ from .memory cimport Scratch, new_scratch
 from .products cimport Matrix, Panels, multiply_packed, pack_panels
 from .threads cimport Task, parallel, threads_for
 
-import os
-
 from ..formulas import ROWS
 
 cdef int ADD_KERNEL = ROWS["add"].kernel
-# Its rounding errors reach across a tile, which a test of exact values or of a receptive field would notice.
-cdef bint ENABLED = os.environ.get("DYNGRAPH_WINOGRAD") != "0"
+# Its rounding errors reach across a tile, so a result depends on pixels outside its window.
+cdef bint enabled = False
 
 cdef enum Kind:
     IMAGE, FILTER, OUTPUT, OUTPUT_GRADIENT, FILTER_GRADIENT
@@ -60,6 +58,19 @@ cdef struct Job:
     bint* finite
 
 
+def set_winograd_enabled(mode):
+    """Let 3x3 convolutions on the CPU use Winograd's method, in all threads: faster, but less exact."""
+    global enabled
+    if not isinstance(mode, bool):
+        raise TypeError(f"set_winograd_enabled: expected True or False, got {mode!r}")
+    enabled = mode
+
+
+def is_winograd_enabled():
+    """Whether 3x3 convolutions on the CPU may use Winograd's method. At first they may not."""
+    return enabled
+
+
 cdef bint suits(const View* output, const View* weight, const Sliding* window) noexcept:
     cdef const int64_t* sizes = &weight.layout.shape.sizes[0]
     cdef int64_t height = output.layout.shape.sizes[3], width = output.layout.shape.sizes[4]
@@ -67,7 +78,7 @@ cdef bint suits(const View* output, const View* weight, const Sliding* window) n
         if window.stride[axis] != 1 or window.dilation[axis] != 1 or window.size[axis] != (3 if axis else 1):
             return False
     return (
-        ENABLED and output.dtype == FLOAT32 and output.layout.contiguous
+        enabled and output.dtype == FLOAT32 and output.layout.contiguous
         and output.layout.shape.sizes[2] == 1 and window.padding[0] == 0
         and 0 <= window.padding[1] <= 2 and 0 <= window.padding[2] <= 2
         and sizes[0] == 1 and min(sizes[1], sizes[2]) >= MIN_CHANNELS

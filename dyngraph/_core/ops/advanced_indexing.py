@@ -1,35 +1,32 @@
 """Indices that hold tensors, lists, arrays or masks. All of them become one gather along one merged dimension."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..layout import broadcast_shapes
-from ..tensor import Tensor, is_grad_enabled
+from ..tensor import Tensor
 from .arithmetic import where
 from .checks import NUMBERS, as_tensor_operand
 from .creation import count_up, tensor
-from .joining import cat
-from .ordering import searchsorted
-from .picking import put_slices, scatter_sum, take_slices, wrap_indices
+from .in_place import writing
+from .indices import as_source, watching_in_place
+from .picking import take_slices, wrap_indices
+from .scattering import send
 from .slicing import advanced
 from .sorting import flat_nonzero
 
 OP = "indexing"
+WHOLE = slice(None)
 
 
 class Selection(NamedTuple):
-    view: Tensor  # after the basic part of the index
-    dims: list[int]  # of the view, which the tensors index
-    positions: Tensor  # within those dimensions, merged
-
-    def in_front(self) -> Tensor:
-        return self.view.permute(self.dims + [dim for dim in range(self.view.ndim) if dim not in self.dims])
-
-    def result_dim(self) -> int:
-        """Indexed dimensions that are neighbours keep their place; others move to the front."""
-        return self.dims[0] if self.dims[-1] - self.dims[0] == len(self.dims) - 1 else 0
+    view: Tensor  # after the basic part of the index, with the dimensions that the tensors index side by side
+    dim: int  # the first of those
+    width: int  # how many they are
+    positions: Tensor  # within them, merged
 
 
 def _as_index(item: Any, input: Tensor) -> Any:
@@ -72,15 +69,17 @@ def _select(input: Tensor, index: tuple[Any, ...]) -> Selection:
     for item in items:
         if isinstance(item, Tensor):
             width = _width(item)
-            basic += [slice(None)] * width or [None]
+            basic += [WHOLE] * width or [None]
             tensors.append((item, range(dim, dim + max(width, 1))))
             dim += max(width, 1)
         else:
             basic.append(item)
             dim += input.ndim - sum(map(_width, items)) if item is Ellipsis else item is None or isinstance(item, slice)
-    view = input[tuple(basic)]
+    # A write to the tensor itself has a cheaper gradient than one through a view.
+    whole = len(basic) <= input.ndim and all(isinstance(item, slice) and item == WHOLE for item in basic)
+    view = input if whole else input[tuple(basic)]
     if not tensors:
-        return Selection(view.unsqueeze(0), [0], count_up(OP, 1, input.device).squeeze())
+        return Selection(view.unsqueeze(0), 0, 1, count_up(OP, 1, input.device).squeeze())
     merged = None
     for item, dims in tensors:
         sizes = tuple(view.shape[dims.start : dims.stop])
@@ -94,14 +93,16 @@ def _select(input: Tensor, index: tuple[Any, ...]) -> Selection:
             positions = where(positions < 0, -1, merged * math.prod(sizes) + positions)
         merged = positions
     assert merged is not None
-    return Selection(view, [dim for _, dims in tensors for dim in dims], merged)
+    indexed = [dim for _, dims in tensors for dim in dims]
+    # Indexed dimensions that are neighbours keep their place; others move to the front.
+    if indexed[-1] - indexed[0] < len(indexed):
+        return Selection(view, indexed[0], len(indexed), merged)
+    return Selection(view.movedim(indexed, list(range(len(indexed)))), 0, len(indexed), merged)
 
 
 def read(input: Tensor, index: tuple[Any, ...]) -> Tensor:
-    selection = _select(input, index)
-    place = selection.result_dim()
-    source = selection.view if place else selection.in_front()
-    return take_slices(OP, source.flatten(place, place + len(selection.dims) - 1), place, selection.positions)
+    view, dim, width, positions = _select(input, index)
+    return take_slices(OP, view, dim, positions, width)
 
 
 def _covers(mask: Any, target: Tensor) -> bool:
@@ -110,45 +111,36 @@ def _covers(mask: Any, target: Tensor) -> bool:
     return is_mask and mask.shape == target.shape[: mask.ndim]
 
 
-def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float) -> None:
+def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float, reduce: str | None = None) -> None:
     """Of several writes to one element the last wins, and only it gets a gradient."""
     mask: Any = index[0] if len(index) == 1 else None
-    if isinstance(value, int | float) and _covers(mask, target):
-        # Counting the mask's elements would wait for a GPU.
+    # A mask of every element is as large as the target, and counting any mask would wait for a GPU.
+    if isinstance(value, int | float) and _covers(mask, target) and (target.is_cuda or mask.ndim == target.ndim):
         filler = target.new_empty(()).fill_(value)
         target.masked_fill_(mask.reshape(mask.shape + (1,) * (target.ndim - mask.ndim)), filler)
         return
-    selection = _select(target, index)
-    front, positions, place = selection.in_front(), selection.positions, selection.result_dim()
-    indexed, rest = front.shape[: len(selection.dims)], front.shape[len(selection.dims) :]
-    direct = front.is_contiguous() and not (is_grad_enabled() and front.requires_grad)
-    if direct and isinstance(value, NUMBERS) and positions.numel():
-        # It does not matter which of several equal writes is the last.
-        filler = target.new_empty(positions.numel(), *rest)
-        filler[...] = value
-        put_slices(OP, front.view(math.prod(indexed), *rest), positions, filler)
-        return
-    values = target.new_empty(rest[:place] + positions.shape + rest[place:])
-    values[...] = value if isinstance(value, NUMBERS) else as_tensor_operand(OP, value)
-    if positions.numel() == 0:
-        # Nothing changes, but the value joins the graph, as it does with any other mask.
-        if values.requires_grad:
-            target.add_(values.sum())
-        return
-    values = values.movedim(list(range(place, place + positions.ndim)), list(range(positions.ndim)))
-    values = values.reshape(positions.numel(), *rest)
+    view, dim, width, positions = _select(target, index)
+    before, after = view.shape[:dim], view.shape[dim + width :]
+    shape = before + positions.shape + after
+    if isinstance(value, Tensor) and (value.shape, value.dtype, value.device) == (shape, view.dtype, view.device):
+        values = value
+    else:
+        values = target.new_empty(shape)
+        values[...] = value if isinstance(value, NUMBERS) else as_tensor_operand(OP, value)
+    if positions.ndim != 1:
+        positions, values = positions.reshape(-1), values.reshape(*before, positions.numel(), *after)
+    send("index assignment", view, dim, positions, values, reduce, width=width)
 
-    ordered, order = positions.reshape(-1).sort()
-    if direct and not values.requires_grad:
-        # Touch only the slices that are named. Every write to one of them carries the last value.
-        winners = take_slices(OP, order, 0, searchsorted(ordered, ordered, right=True) - 1)
-        put_slices(OP, front.view(math.prod(indexed), *rest), ordered, take_slices(OP, values, 0, winners))
-        return
-    last = cat([ordered[1:].ne(ordered[:-1]), ordered.new_ones(1, dtype="bool")])
-    # For each slice of the target: 0 if it stays, else one more than the number of the value that it takes.
-    winners = scatter_sum(OP, (order + 1) * last, 0, ordered, math.prod(indexed))
-    taken = take_slices(OP, values, 0, (winners - 1).clamp_min(0).reshape(indexed))
-    front.copy_(where((winners > 0).reshape(indexed + (1,) * len(rest)), taken, front))
+
+@writing
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`out[indices] = values` on a copy; with `accumulate`, `+=`, where an element that is named twice gets both."""
+    op = "index_put"
+    if not isinstance(indices, tuple | list):
+        raise TypeError(f"{op}: expected a tuple of index tensors, got {type(indices).__name__}")
+    key = tuple(as_tensor_operand(op, index) for index in indices)
+    write(input, key, as_source(op, values, input), "sum" if accumulate else None)
+    return watching_in_place(op, input, *key)
 
 
 advanced.update(read=read, write=write)

@@ -1,10 +1,12 @@
 """Pointwise operations with options of their own, and the operators that are not on the hot path."""
 
+import functools
 from collections.abc import Callable
 from numbers import Integral
 from operator import index
 from typing import Any, TypeAlias, overload
 
+from ..dtypes import check_storable, promote_types
 from ..formulas import ROWS
 from ..tensor import Tensor, install, method
 from . import table_functions as table
@@ -23,11 +25,21 @@ _SHORTCUTS = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciproca
 _POWERS: dict[object, Operation] = {exponent: Operation(ROWS[name], "pow") for exponent, name in _SHORTCUTS.items()}
 
 
+def _check_factor(op: str, factor: float, *operands: Operand) -> None:
+    """A factor of integers has to fit their dtype. Its negative may: that is how uint8 subtracts."""
+    dtypes = [each.dtype for each in operands if isinstance(each, Tensor)]
+    if dtypes and isinstance(factor, Integral):
+        dtype = functools.reduce(promote_types, dtypes)
+        check_storable(op, factor if dtype.is_signed else abs(factor), dtype)
+
+
 def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool) -> Tensor:
     if type(alpha) is int and alpha == 1:
         return OPERATIONS[name].run(input, other, None, (), in_place)
-    if not (is_floating(input) or is_floating(other)) and (is_floating(alpha) or abs(alpha) > 2**53):
-        raise RuntimeError(f"{name}: integer operands need an integer alpha of at most 2**53, got {alpha!r}")
+    if not (is_floating(input) or is_floating(other)):
+        if is_floating(alpha) or abs(alpha) > 2**53:
+            raise RuntimeError(f"{name}: integer operands need an integer alpha of at most 2**53, got {alpha!r}")
+        _check_factor(name, alpha, input, other)
     if name == "sub":
         if all(isinstance(each, Tensor) and each.dtype is BOOL for each in (input, other)):
             raise RuntimeError("sub: not defined for bool tensors")
@@ -121,8 +133,10 @@ def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
         if input.is_floating_point():
             if isinstance(exponent, (int, float)) and exponent in _POWERS:
                 return _POWERS[exponent].run(input, None, None, (), in_place)
-        elif isinstance(exponent, Integral) and exponent < 0:
-            raise RuntimeError(f"pow: integers cannot be raised to the negative integer power {exponent}")
+        elif isinstance(exponent, Integral):
+            if exponent < 0:
+                raise RuntimeError(f"pow: integers cannot be raised to the negative integer power {exponent}")
+            check_storable("pow", exponent, input.dtype)
     return OPERATIONS["pow"].run(input, exponent, None, (), in_place)
 
 
@@ -182,8 +196,10 @@ def round_(input: Tensor, *, decimals: int = 0) -> Tensor:
 
 
 def _fused(name: str, input: Tensor, first: Operand, second: Operand, value: float, in_place: bool) -> Tensor:
-    if not any(map(is_floating, (as_tensor_operand(name, input), first, second))) and is_floating(value):
-        raise RuntimeError(f"{name}: integer operands need an integer value, got {value!r}")
+    if not any(map(is_floating, (as_tensor_operand(name, input), first, second))):
+        if is_floating(value):
+            raise RuntimeError(f"{name}: integer operands need an integer value, got {value!r}")
+        _check_factor(name, value, input, first, second)
     return OPERATIONS[name].run(input, first, second, (value,), in_place)
 
 
@@ -256,10 +272,14 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(f"masked_fill: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
     if isinstance(value, Tensor):
+        if value.dtype is not input.dtype and not value.is_cuda:
+            check_storable("masked_fill", value.item(), input.dtype)
         value = value.to(input.dtype)
     elif not isinstance(value, NUMBERS):
         raise TypeError(f"masked_fill: the value must be a number or a 0-d tensor, got {type(value).__name__}")
-    elif not input.is_floating_point():
+    elif input.is_floating_point():
+        check_storable("masked_fill", value, input.dtype)
+    else:
         value = input.new_full((), value)
     return _FILL.run(as_mask("masked_fill", mask), value, input)
 

@@ -8,8 +8,7 @@ from .checks import as_tensor_operand, require
 from .creation import count_up
 from .diagonals import diag_embed
 from .factories import DeviceLike, DTypeLike, Shape, ones
-from .in_place import install_in_place
-from .indices import as_index, as_source
+from .indices import as_index
 from .joining import cat, stack
 from .keywords import with_axis
 from .shaping import atleast_2d, meshgrid
@@ -128,15 +127,3 @@ def slice_scatter(
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A copy with `src` in the place of a `diagonal`."""
     return _replaced("diagonal_scatter", input, src, lambda whole: whole.diagonal(offset, dim1, dim2))
-
-
-@method
-def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
-    """A copy with the source's elements at positions of the flattened tensor, or added there with `accumulate`."""
-    positions, values = as_index("put", index), as_source("put", source, as_tensor_operand("put", input))
-    if positions.numel() != values.numel():
-        raise IndexError(f"put: got {positions.numel()} positions for {values.numel()} values")
-    return input.reshape(-1).index_put((index,), values.reshape(index.shape), accumulate).view(input.shape)
-
-
-install_in_place(put)

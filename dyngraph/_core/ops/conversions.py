@@ -10,7 +10,7 @@ from ..dtypes import DType, as_dtype
 from ..tensor import Tensor, install, method
 from .copying import to
 from .creation import tensor
-from .interop import strided_view, to_numpy
+from .interop import from_numpy, strided_view, to_numpy
 
 # A dtype's name in classes such as `ByteTensor` and, in lower case, in methods such as `byte`.
 TYPE_NAMES = {
@@ -109,6 +109,12 @@ def __contains__(self: Tensor, value: Tensor | float) -> bool:
 @method
 def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
     return np.array(to_numpy(self), dtype=dtype, copy=copy)
+
+
+@method
+def __array_wrap__(self: Tensor, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
+    """A NumPy function of a tensor gives a tensor, if there is one of that dtype."""
+    return from_numpy(array) if array.dtype.name in TYPE_NAMES else array
 
 
 def wrap(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:

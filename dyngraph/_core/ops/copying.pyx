@@ -2,7 +2,7 @@
 
 from ..backend cimport parse_device
 from ..buffers cimport apart_from, copy_into, filled, moved
-from ..dtypes cimport Scalar, category, check_fits, is_float, parse_dtype, read_scalar
+from ..dtypes cimport Scalar, category, check_finite, check_fits, is_float, parse_dtype, read_scalar
 from ..layout cimport as_tuple, broadcasts_to, either, same_shape
 from ..tensor cimport Gradients, Node, Scope, as_operand, check_devices, needs_grad, node_of, protect, records
 from .history cimport begin_write, end_write, pass_through
@@ -107,6 +107,9 @@ def fill_(Tensor self not None, value):
     """Set every element to a number or to the value of a 0-d tensor."""
     if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(f"fill_: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
+    cdef Scalar scalar
+    if self.view.layout.count > 1 and read_scalar(value, &scalar):
+        check_finite("fill_", value, &scalar, self.view.dtype)
     assign("fill_", self, value)
     return self
 

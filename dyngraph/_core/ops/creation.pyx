@@ -4,10 +4,10 @@ from .. cimport dtypes
 from ..backend cimport cpu, parse_device
 from ..buffers cimport moved
 from ..dtypes cimport (
-    BOOL, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, category, check_fits, is_float,
+    BOOL, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, category, check_finite, check_fits, is_float,
     parse_dtype, promote, read_scalar,
 )
-from ..layout cimport Shape, check_rank, parse_shape
+from ..layout cimport Shape, check_rank, parse_shape, product
 from ..tensor cimport Scope, alias, new_tensor, protect
 from .interop cimport as_array, on_host, share_array
 
@@ -38,6 +38,8 @@ def make(str op, size, value, dtype, device, requires_grad):
         raise TypeError(f"{op}: the value must be a number, got {type(value).__name__}")
     cdef int code = parse_dtype(op, dtype, natural_dtype(&scalar))
     check_fits(op, value, &scalar, code)
+    if product(&shape, 0, shape.ndim) > 1:
+        check_finite(op, value, &scalar, code)
     cdef Tensor result = new_tensor(&shape, code, backend)
     backend.fill(&result.view, &scalar)
     return finished(result, requires_grad)
@@ -50,30 +52,38 @@ def count_up(str op, count, device):
     return result
 
 
-cdef object plain(str op, object data, int* dtype, int depth):
-    """Nested lists that NumPy can read. Meanwhile `dtype` is promoted with that of each leaf."""
+cdef object plain(str op, object data, int* dtype, int depth, int* ndim):
+    """Nested lists that NumPy can read. Meanwhile `dtype` is promoted with that of each leaf.
+
+    The first leaf settles `ndim`. A tensor of one element counts as a number, unless that leaf lay deeper.
+    """
     cdef Scalar scalar
     if isinstance(data, Tensor):
         data = alias(data)
         dtype[0] = promote(dtype[0], (<Tensor>data).view.dtype)
-        return as_array(on_host(data))
+        array = as_array(on_host(data))
+        if ndim[0] < 0:
+            ndim[0] = depth if array.size == 1 else depth + array.ndim
+        return array.reshape(()) if array.size == 1 and depth == ndim[0] else array
     if isinstance(data, (numpy.ndarray, numpy.generic)):
         dtype[0] = promote(dtype[0], parse_dtype(op, data.dtype, NO_DTYPE))
+        ndim[0] = depth + data.ndim if ndim[0] < 0 else ndim[0]
         return data
     if read_scalar(data, &scalar):
         dtype[0] = promote(dtype[0], natural_dtype(&scalar))
+        ndim[0] = depth if ndim[0] < 0 else ndim[0]
         return data
     if isinstance(data, (str, bytes, dict)) or not hasattr(data, "__getitem__"):
         raise TypeError(f"{op}: cannot make a tensor from {'None' if data is None else type(data).__name__}")
     check_rank(op, depth + 1)
-    return [plain(op, item, dtype, depth + 1) for item in data]
+    return [plain(op, item, dtype, depth + 1, ndim) for item in data]
 
 
 cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
     cdef Scope scope
     protect(&scope, data, None, None)
     cdef Tensor source
-    cdef int found = BOOL
+    cdef int found = BOOL, ndim = -1
     if isinstance(data, Tensor):
         source = data
     elif isinstance(data, numpy.ndarray):
@@ -83,7 +93,7 @@ cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
             data = data.astype(data.dtype.newbyteorder("="))
         source = share_array(op, data)
     else:
-        data = plain(op, data, &found, 0)
+        data = plain(op, data, &found, 0, &ndim)
         # An integer dtype is NumPy's to fill, since it refuses numbers that do not fit.
         wide = DTYPES[dtype if category(dtype) == 1 else FLOAT64 if is_float(max(found, dtype)) else INT64].name
         try:

@@ -80,11 +80,15 @@ cdef void delete_unused(PyObject* capsule) noexcept:
 ctypedef void (*Destructor)(object) noexcept
 
 
-def to_capsule(Tensor tensor not None, bint versioned, bint copied=False):
+def to_capsule(Tensor tensor not None, bint versioned, bint copied=False, bint frozen=False):
+    """A copy that nobody asked for is `frozen`, since writes to it would be lost."""
     if tensor.storage.read_only and not versioned:
         raise BufferError("__dlpack__: the tensor is read-only, which only DLPack 1.0 and later can say")
     # The capsule points into this alias, whose layout nothing can change.
     cdef Tensor kept = alias(tensor)
+    for d in range(kept.view.layout.shape.ndim):
+        if kept.view.layout.shape.sizes[d] == 1 or kept.view.layout.count == 0:
+            kept.view.layout.strides[d] = abs(kept.view.layout.strides[d])
     cdef void* data = <void*>kept.view.data if kept.view.layout.count else NULL
     cdef DLTensor described = DLTensor(
         data, DL_CPU if kept.view.backend == &cpu else DL_CUDA, kept.device.index or 0,
@@ -96,7 +100,7 @@ def to_capsule(Tensor tensor not None, bint versioned, bint copied=False):
         raise MemoryError
     Py_INCREF(kept)
     if versioned:
-        flags = READ_ONLY * tensor.storage.read_only + IS_COPIED * copied
+        flags = READ_ONLY * (frozen or tensor.storage.read_only) + IS_COPIED * copied
         (<Versioned*>managed)[0] = Versioned(1, 0, <PyObject*>kept, delete_versioned, flags, described)
         return PyCapsule_New(managed, "dltensor_versioned", <Destructor>delete_unused)
     (<Plain*>managed)[0] = Plain(described, <PyObject*>kept, delete_plain)

@@ -4,8 +4,8 @@ from libc.stdint cimport uint64_t
 
 from ..backend cimport INTEGER, UNIFORM, Distribution, Draw
 from ..buffers cimport converted, dense, mark_changed
-from ..dtypes cimport INT64, compute_dtype, is_float
-from ..tensor cimport Gradients, Node, Scope, Tensor, as_operand, new_like, new_tensor, node_of, protect, records
+from ..dtypes cimport compute_dtype, is_float
+from ..tensor cimport Gradients, Node, Scope, Tensor, alias, as_operand, new_like, node_of, protect, records
 from .copying cimport assign
 from .history cimport begin_write
 
@@ -28,22 +28,19 @@ cdef class Philox:
         return draw
 
 
-cdef Tensor write_draw(str op, Tensor target, Distribution kind, Draw* draw, int dtype):
+cdef Tensor write_draw(str op, Tensor target, Distribution kind, Draw* draw):
     cdef Scope scope
     protect(&scope, target, None, None)
-    cdef bint direct = (
-        not begin_write(op, target, False) and target.view.layout.contiguous and target.view.dtype == dtype
-    )
-    cdef Tensor values = target if direct else new_tensor(&target.view.layout.shape, dtype, target.view.backend)
+    cdef bint direct = not begin_write(op, target, False) and target.view.layout.contiguous
+    cdef Tensor values = target if direct else new_like(target)
     target.view.backend.draw(kind, &values.view, draw)
+    if kind == UNIFORM and target.view.dtype != compute_dtype(target.view.dtype):
+        # Rounding to half precision can reach the upper bound, which the interval leaves out.
+        alias(values).masked_fill_(values >= draw.reals[1], draw.reals[0])
     if direct:
         mark_changed(op, target)
-        return target
-    if kind == UNIFORM and target.view.dtype != dtype:
-        # Rounding to half precision can reach the upper bound, which the interval leaves out.
-        values = converted(values, target.view.dtype)
-        values.masked_fill_(values >= draw.reals[1], draw.reals[0])
-    assign(op, target, values)
+    else:
+        assign(op, target, values)
     return target
 
 
@@ -58,7 +55,7 @@ def draw_floats(str op, target, str distribution, Philox stream not None, *param
     cdef Draw draw = stream.next()
     cdef Distribution kind = <Distribution><int>DISTRIBUTIONS.index(distribution)
     draw.reals = [*parameters, 0, 0, 0][:4]
-    return write_draw(op, out, kind, &draw, compute_dtype(out.view.dtype))
+    return write_draw(op, out, kind, &draw)
 
 
 def draw_integers(str op, target, Philox stream not None, low, high):
@@ -68,7 +65,7 @@ def draw_integers(str op, target, Philox stream not None, low, high):
     cdef Draw draw = stream.next()
     draw.low = low
     draw.range = (high - low) % 2**64
-    return write_draw(op, as_operand(op, target), INTEGER, &draw, INT64)
+    return write_draw(op, as_operand(op, target), INTEGER, &draw)
 
 
 cdef Tensor dropped(Tensor input, const Draw* draw):

@@ -235,6 +235,15 @@ def _check_ends(op: str, first: float, last: float, dtype: DTypeLike) -> None:
         raise RuntimeError(f"{op}: the values from {first} to {last} cannot be converted to {name} without overflow")
 
 
+def _is_integer(dtype: DTypeLike) -> bool:
+    return dtype is not None and "int" in as_dtype(dtype).name
+
+
+def _truncated(*numbers: float) -> list[Any]:
+    """For an integer dtype PyTorch cuts the fractions off the arguments, not off the results."""
+    return [int(number) if math.isfinite(number) else number for number in numbers]
+
+
 def arange(
     start: float | None = None,
     end: float | None = None,
@@ -249,13 +258,18 @@ def arange(
         start, end = None, start
     start = 0 if start is None else start
     first, last, stride = bounds = [_number("arange", bound) for bound in (start, end, step)]
-    if stride == 0 or not math.isfinite((last - first) / stride) or (last - first) / stride < 0:
-        raise RuntimeError(f"arange: a step of {stride} does not lead from {first} to {last}")
-    if any(map(is_floating, bounds)):
-        values = count_up("arange", math.ceil((last - first) / stride), device).to("float64")
-        dtype = get_default_dtype() if dtype is None else dtype
-    else:
-        values = count_up("arange", -((first - last) // stride), device)
+    whole = _truncated(*bounds) if _is_integer(dtype) else bounds
+    if dtype is not None and as_dtype(dtype).name == "int64":
+        # Only there do the truncated numbers also settle the length.
+        first, last, stride = bounds = whole
+    if whole[2] == 0 or not math.isfinite((last - first) / stride) or (last - first) / stride < 0:
+        raise RuntimeError(f"arange: a step of {whole[2]} does not lead from {first} to {last}")
+    fractional = any(map(is_floating, bounds))
+    count = math.ceil((last - first) / stride) if fractional else -((first - last) // stride)
+    values = count_up("arange", count, device)
+    first, _, stride = whole
+    if any(map(is_floating, whole)):
+        values, dtype = values.to("float64"), get_default_dtype() if dtype is None else dtype
     if len(values):
         _check_ends("arange", first, first + (len(values) - 1) * stride, dtype or "int64")
     if (first, stride) != (0, 1):
@@ -274,6 +288,8 @@ def linspace(
 ) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
     start, end = _number("linspace", start), _number("linspace", end)
+    if _is_integer(dtype):
+        start, end = _truncated(start, end)
     index = count_up("linspace", steps, device).to("float64")
     if len(index) and dtype is not None:
         _check_ends("linspace", start, end if len(index) > 1 else start, dtype)
@@ -294,6 +310,8 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the power of each value of `linspace`."""
+    if _is_integer(dtype):
+        start, end = _truncated(_number("logspace", start), _number("logspace", end))
     values = base ** linspace(start, end, steps, dtype="float64", device=device)
     if len(values) and dtype is not None and not as_dtype(dtype).is_floating_point:
         _check_ends("logspace", values[0].item(), values[-1].item(), dtype)

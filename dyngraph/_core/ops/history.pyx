@@ -7,10 +7,12 @@ the base's history, and each older view then takes its own history afresh from t
 from cpython.ref cimport PyObject
 
 from ..backend cimport View
-from ..buffers cimport add_into, check_writable, filled, mark_changed, overlapping_dim
+from ..buffers cimport add_into, check_writable, mark_changed, overlapping_dim
 from ..dtypes cimport itemsize
 from ..layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
-from ..tensor cimport Scope, alias, needs_grad, new_node, protect, recording, references, upward, wait_until_unused
+from ..tensor cimport (
+    Scope, alias, needs_grad, new_node, node_of, protect, recording, references, upward, wait_until_unused,
+)
 
 from ..tensor import method
 
@@ -58,19 +60,28 @@ cdef Node window_node(str name, Node input, const Layout* window, int64_t offset
 
 
 cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef Tensor whole
-    cdef View part
-    if inputs.recording:
-        whole = filled(&node.first.shape, node.dtype, node.backend, 0)
-        add_to_window(through_window(whole, node, &node.shape), grad)
-        return inputs.add(0, whole)
-    # Adding straight into the input's gradient keeps n slices of one tensor linear in n.
-    whole = inputs.buffer(0, True)
-    part = whole.view
+    # Adding straight into the input's gradient keeps n slices of one tensor linear in n, at any order.
+    cdef Tensor whole = inputs.buffer(0, True)
+    cdef View part = whole.view
     place_window(&part, node, &node.shape)
     if overlapping_dim(&part.layout) >= 0:
-        return add_to_window(through_window(whole, node, &node.shape), grad)
-    return add_into(&part, &part, &grad.view)
+        add_to_window(through_window(alias(whole), node, &node.shape), alias(grad))
+    else:
+        add_into(&part, &part, &grad.view)
+    cdef Node addition
+    if inputs.recording and needs_grad(grad):
+        addition = node_of(node.name, window_addition_rule, whole)
+        addition.connect(grad)
+        keep_window(addition, &part.layout, node.ints[0])
+        addition.attach(whole)
+    return 0
+
+
+cdef int window_addition_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    """The inputs are a tensor as it was, and what was added to a window on it."""
+    grad = grad.contiguous()
+    inputs.add(1, through_window(grad, node, &node.second.shape))
+    return inputs.add(0, grad)
 
 
 cdef int add_to_window(Tensor window, Tensor grad) except -1:

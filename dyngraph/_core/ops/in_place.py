@@ -2,11 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ..tensor import Tensor, method
+from .checks import as_tensor_operand
 from .history import adopt_layout
 from .switches import RECORDING
+
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
 
 def _install(function: Callable[..., Tensor], in_place: Callable[..., Tensor], note: str = "") -> None:
@@ -34,6 +37,17 @@ def install_in_place(*functions: Callable[..., Tensor], saving: bool = False) ->
     """
     for function in functions:
         _install(function, _overwriting(function, saving))
+
+
+def writing(function: _Function) -> _Function:
+    """Decorator for a function that changes its first argument. That becomes `name_`, and `name` runs it on a copy."""
+
+    @functools.wraps(function)
+    def on_a_copy(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return function(as_tensor_operand(function.__name__, input).clone(), *args, **kwargs)
+
+    _install(function, lambda self, *args, **kwargs: function(self, *args, **kwargs))
+    return cast(_Function, method(on_a_copy))
 
 
 def _reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

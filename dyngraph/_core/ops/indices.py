@@ -1,6 +1,6 @@
 """What the operations on indices and order share."""
 
-from ..tensor import Tensor
+from ..tensor import Tensor, is_grad_enabled
 from .checks import as_tensor_operand
 from .custom import record_function
 from .joining import cat
@@ -39,3 +39,10 @@ def watching(op: str, result: Tensor, *indices: Tensor) -> Tensor:
     watched = result.detach()
     record_function(op, (result,), [watched], [], list(indices), lambda gradients, saved: tuple(gradients))
     return watched
+
+
+def watching_in_place(op: str, target: Tensor, *indices: Tensor) -> Tensor:
+    """`watching`, for a tensor that has just been written to."""
+    if target.requires_grad and is_grad_enabled():
+        record_function(op, (target,), [target], [target], list(indices), lambda gradients, saved: tuple(gradients))
+    return target

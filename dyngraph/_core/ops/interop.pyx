@@ -54,7 +54,16 @@ cdef Tensor share_array(str op, object array):
         append_dim(&view.layout, buffer.shape[d], buffer.strides[d] // itemsize(view.dtype))
     cdef bint read_only = buffer.readonly
     PyBuffer_Release(&buffer)
-    return borrowed(op, view, array, read_only)
+    return borrowed(op, view, first_owner(array), read_only)
+
+
+cdef object first_owner(object array):
+    """What lent the memory to the tensor behind an array, if there is one. So round trips leave no chain of owners."""
+    base = array
+    while isinstance(base, numpy.ndarray):
+        base = base.base
+    lender = (<Memory>base).storage.owner if isinstance(base, Memory) else None
+    return array if lender is None else lender
 
 
 cdef Tensor borrowed(str op, View view, object owner, bint read_only):

@@ -1,14 +1,17 @@
-"""Picking elements by an index tensor: gathering, and the scattered sum that is its adjoint.
+"""Picking elements by an index tensor: gathering, the scattered sum that is its adjoint, and the scattered write.
 
-Inside, an index is int64 and has either the picked tensor's shape, or one dimension: then it picks whole slices.
+Inside, an index has either the picked tensor's shape, or one dimension: then it picks whole slices. Nothing but the
+places that it names is read or written, whatever the table's strides.
 """
 
-from ..backend cimport View
-from ..buffers cimport apart_from, around, check_writable, converted, copied, dense, mark_changed
+from ..backend cimport Span, View
+from ..buffers cimport apart_from, around, converted, copied, dense, reshaped
 from ..dtypes cimport INT32, INT64, compute_dtype
-from ..layout cimport Shape, check_rank, check_shape, parse_dim, parse_int, vector_shape
+from ..layout cimport (
+    Layout, Shape, check_rank, check_shape, parse_dim, parse_int, product, same_shape, settle, vector_shape,
+)
 from ..tensor cimport (
-    Gradients, Node, Rule, Scope, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, protect,
+    Gradients, Node, Rule, Scope, alias, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, protect,
     records,
 )
 from .copying cimport deliver
@@ -19,50 +22,102 @@ from .views cimport with_shape
 from ..tensor import method
 
 
-cdef View spread_index(Tensor index, int dim) noexcept:
-    cdef View view = around(index, 0 if index.view.layout.shape.ndim == 1 else dim)
-    if index.view.layout.shape.ndim == 1:
-        view.layout.strides[0] = view.layout.strides[2] = 0
-    return view
+cdef inline Span single(int dim) noexcept:
+    return Span(dim, dim + 1)
 
 
-cdef Tensor linked(str op, Rule rule, Tensor result, Tensor input, int dim, Tensor index):
-    cdef Node node
-    if records(input, None, None):
-        node = node_of(op, rule, input)
-        node.connect(None)
-        node.save(1, index)
-        node.ints[0] = dim
-        node.attach(result)
+cdef inline Span span_of(Node node) noexcept:
+    return Span(node.ints[0], node.ints[1])
+
+
+cdef bint drop_expansion(Layout* layout, int first, int end) noexcept:
+    """If all these dimensions only repeat one element, give them the size 1."""
+    for d in range(first, end):
+        if layout.strides[d] and layout.shape.sizes[d] > 1:
+            return False
+    for d in range(first, end):
+        layout.shape.sizes[d] = 1
+    settle(layout)
+    return True
+
+
+cdef Tensor kernel_index(Tensor index, int dim, View* view):
+    """Describe the index as (outer, count, inner), and return what holds its memory. An expansion is not built."""
+    cdef int ndim = index.view.layout.shape.ndim
+    cdef bint same_before = ndim == 1, same_after = ndim == 1
+    if ndim > 1 and not index.view.layout.contiguous:
+        index = alias(index)
+        same_before = drop_expansion(&index.view.layout, 0, dim)
+        same_after = drop_expansion(&index.view.layout, dim + 1, ndim)
+    index = dense(index, INT64)
+    view[0] = around(index, 0 if ndim == 1 else dim)
+    if same_before:
+        view.layout.strides[0] = 0
+    if same_after:
+        view.layout.strides[2] = 0
+    return index
+
+
+cdef Shape picked_shape(Tensor table, Span span, Tensor index) noexcept:
+    cdef Shape shape = table.view.layout.shape
+    if index.view.layout.shape.ndim > 1:
+        return index.view.layout.shape
+    shape.ndim -= span.end - span.first - 1
+    shape.sizes[span.first] = index.view.layout.count
+    for d in range(span.first + 1, shape.ndim):
+        shape.sizes[d] = table.view.layout.shape.sizes[d + span.end - span.first - 1]
+    return shape
+
+
+cdef Node indexed_node(str op, Rule rule, Tensor input, Span span, Tensor index):
+    cdef Node node = node_of(op, rule, input)
+    node.connect(None)
+    node.save(1, index)
+    node.ints[0], node.ints[1] = span.first, span.end
+    return node
+
+
+cdef int copy_picked(str op, Tensor picked, Tensor table, Span span, Tensor index, bint back) except -1:
+    check_devices(op, table, index)
+    cdef View where, parts = around(picked, span.first)
+    index = kernel_index(index, span.first, &where)
+    return table.view.backend.gather(op, &parts, &table.view, span, &where, back)
+
+
+cdef Tensor gathered(str op, Tensor table, Span span, Tensor index):
+    cdef Shape shape = picked_shape(table, span, index)
+    check_shape(op, &shape)
+    cdef Tensor result = new_tensor(&shape, table.view.dtype, table.view.backend)
+    # A table that is read more than once over is worth packing.
+    cdef bint small = table.view.layout.count < result.view.layout.count
+    copy_picked(op, result, dense(table, table.view.dtype) if small else table, span, index, False)
+    if records(table, None, None):
+        indexed_node(op, gather_rule, table, span, index).attach(result)
     return result
 
 
-cdef Tensor gathered(str op, Tensor table, int dim, Tensor index):
-    cdef Shape shape = index.view.layout.shape
-    if shape.ndim == 1:
-        shape = table.view.layout.shape
-        shape.sizes[dim] = index.view.layout.count
-    check_shape(op, &shape)
-    check_devices(op, table, index)
-    cdef Tensor source = dense(table, table.view.dtype), places = dense(index, INT64)
-    cdef Tensor result = new_tensor(&shape, table.view.dtype, table.view.backend)
-    cdef View picked = around(result, dim), whole = around(source, dim), where = spread_index(places, dim)
-    table.view.backend.gather(op, &picked, &whole, &where, False)
-    return linked(op, gather_rule, result, table, dim, index)
-
-
 cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef int dim = node.ints[0]
-    if inputs.recording or node.dtype != compute_dtype(node.dtype):
-        return inputs.add(0, scattered(node.name, grad, dim, node.saved(1), node.first.shape.sizes[dim]))
+    cdef Span span = span_of(node)
+    cdef Tensor index = node.saved(1), total
+    if node.dtype != compute_dtype(node.dtype):
+        total = scattered(node.name, grad, span.first, index, product(&node.first.shape, span.first, span.end))
+        return inputs.add(0, with_shape(total, &node.first.shape))
     # Many look-ups in one table share one gradient, and each costs only its own rows.
-    return add_scattered(node.name, inputs.buffer(0, True), grad, dim, node.saved(1), False)
+    total = inputs.buffer(0, True)
+    add_scattered(node.name, total, grad, span, index, False)
+    if records(grad, None, None):
+        writing_node(node.name, add_in_place_rule, total, span, index, grad).attach(total)
+    return 0
 
 
-cdef int add_scattered(str op, Tensor table, Tensor picked, int dim, Tensor index, bint clear) except -1:
+cdef int add_scattered(str op, Tensor table, Tensor picked, Span span, Tensor index, bint clear) except -1:
     check_devices(op, table, index)
-    cdef Tensor source = dense(picked, table.view.dtype), places = dense(index, INT64)
-    cdef View whole = around(table, dim), parts = around(source, dim), where = spread_index(places, dim)
+    cdef Tensor source = dense(picked, table.view.dtype)
+    cdef View where, parts = around(source, span.first)
+    cdef Shape shape = parts.layout.shape
+    shape.sizes[1] = product(&table.view.layout.shape, span.first, span.end)
+    cdef View whole = reshaped(&table.view, shape)
+    index = kernel_index(index, span.first, &where)
     return table.view.backend.scatter_add(op, &whole, &parts, &where, clear)
 
 
@@ -71,12 +126,15 @@ cdef Tensor scattered(str op, Tensor picked, int dim, Tensor index, int64_t leng
     cdef Shape shape = picked.view.layout.shape
     shape.sizes[dim] = length
     cdef Tensor table = new_tensor(&shape, compute_dtype(picked.view.dtype), picked.view.backend)
-    add_scattered(op, table, picked, dim, index, True)
-    return linked(op, scatter_rule, converted(table, picked.view.dtype), picked, dim, index)
+    add_scattered(op, table, picked, single(dim), index, True)
+    table = converted(table, picked.view.dtype)
+    if records(picked, None, None):
+        indexed_node(op, scatter_rule, picked, single(dim), index).attach(table)
+    return table
 
 
 cdef int scatter_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, gathered(node.name, grad, node.ints[0], node.saved(1)))
+    return inputs.add(0, gathered(node.name, grad, span_of(node), node.saved(1)))
 
 
 cpdef Tensor checked_index(str op, object value):
@@ -97,7 +155,7 @@ def gather(input, dim, index, *, out=None):
     cdef Tensor table = as_operand("gather", input), places = checked_index("gather", index)
     cdef int axis = parse_dim("gather", dim, table.view.layout.shape.ndim)
     if table.ndim <= 1 and places.ndim <= 1:
-        return gathered("gather", table.reshape(-1), 0, places.reshape(-1)).reshape(places.shape)
+        return gathered("gather", table.reshape(-1), single(0), places.reshape(-1)).reshape(places.shape)
     cdef const Shape* wanted = &places.view.layout.shape
     for d in range(table.view.layout.shape.ndim):
         if (
@@ -109,7 +167,7 @@ def gather(input, dim, index, *, out=None):
             table = narrowed(table, d, 0, wanted.sizes[d], True)
     else:
         if table.ndim:
-            return gathered("gather", table, axis, places)
+            return gathered("gather", table, single(axis), places)
     raise RuntimeError(
         f"gather: an index of shape {tuple(index.shape)} does not fit shape {tuple(input.shape)} at dim={dim}"
     )
@@ -128,26 +186,27 @@ def index_select(input, dim, index, *, out=None):
         return index_select(table.reshape(1), 0, places).reshape(())
     if places.view.layout.shape.ndim > 1 or table.view.layout.shape.ndim == 0:
         raise IndexError(f"index_select: cannot index shape {tuple(table.shape)} with shape {tuple(places.shape)}")
-    return gathered("index_select", table, axis, places if places.view.layout.shape.ndim else places.reshape(1))
+    places = places if places.view.layout.shape.ndim else places.reshape(1)
+    return gathered("index_select", table, single(axis), places)
 
 
-def take_slices(str op, input, dim, index):
-    """Like `index_select`, but the index may have any shape, which replaces that dimension in the result."""
+def take_slices(str op, input, dim, index, int width=1):
+    """Like `index_select`, but `width` dimensions count as one, and an index of any shape takes their place."""
     cdef Scope scope
     protect(&scope, input, index, None)
     cdef Tensor table = as_operand(op, input), places = checked_index(op, index)
     cdef const Shape* old = &table.view.layout.shape
     cdef Shape shape = old[0], flat = vector_shape(places.view.layout.count)
     cdef int axis = parse_dim(op, dim, old.ndim), added = places.view.layout.shape.ndim
-    if old.ndim == 0:
-        raise IndexError(f"{op}: a 0-d tensor cannot be indexed")
+    if not 0 < width <= old.ndim - axis:
+        raise IndexError(f"{op}: too many indices for shape {tuple(table.shape)}")
     if added == 1:
-        return gathered(op, table, axis, places)
-    shape.ndim += added - 1
+        return gathered(op, table, Span(axis, axis + width), places)
+    shape.ndim += added - width
     check_rank(op, shape.ndim)
     for d in range(axis, shape.ndim):
-        shape.sizes[d] = places.view.layout.shape.sizes[d - axis] if d < axis + added else old.sizes[d - added + 1]
-    return with_shape(gathered(op, table, axis, with_shape(places, &flat)), &shape)
+        shape.sizes[d] = places.view.layout.shape.sizes[d - axis] if d < axis + added else old.sizes[d - added + width]
+    return with_shape(gathered(op, table, Span(axis, axis + width), with_shape(places, &flat)), &shape)
 
 
 def scatter_sum(str op, src, dim, index, length):
@@ -164,61 +223,82 @@ def scatter_sum(str op, src, dim, index, length):
     return scattered(op, picked, axis, places, shape.sizes[axis])
 
 
+cdef Node writing_node(str op, Rule rule, Tensor target, Span span, Tensor index, Tensor source):
+    cdef Node node = indexed_node(op, rule, target, span, index)
+    node.connect(source)
+    return node
+
+
 cdef int add_in_place_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor index = node.saved(1)
     if inputs.wants(2):
-        inputs.add(2, gathered(node.name, grad, node.ints[0], index))
+        inputs.add(2, gathered(node.name, grad, span_of(node), index))
     return inputs.add(0, grad)
 
 
-def add_in_place(str op, Tensor target not None, int dim, Tensor index not None, Tensor source not None):
-    """`target += scatter_sum(source)` that touches only the named places. False if the operands do not suit that."""
-    cdef Scope scope
-    protect(&scope, target, index, source)
-    cdef list expected = list(target.shape)
-    if not (0 <= dim < min(target.ndim, source.ndim) and target.view.layout.contiguous):
-        return False
-    expected[dim] = source.size(dim)
-    if (
-        not target.view.dtype == source.view.dtype == compute_dtype(target.view.dtype)
-        or index.view.dtype != INT64
-        or list(source.shape) != expected
-        or index.shape not in (source.shape, (source.size(dim),))
-        or source.view.layout.count == 0
-        or not (stays_apart(source, target) and stays_apart(index, target))
-    ):
-        return False
+cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Tensor index = node.saved(1), taken = gathered(node.name, grad, span_of(node), index)
+    inputs.add(2, taken)
+    if inputs.wants(0):
+        grad = grad if inputs.spare else grad.clone()
+        write(node.name, grad, span_of(node), index, taken.new_zeros(taken.shape), False)
+        inputs.add(0, grad)
+    return 0
+
+
+cdef int write(str op, Tensor target, Span span, Tensor index, Tensor source, bint adds) except -1:
     check_devices(op, target, source)
     cdef Node node = None
+    index = unaffected(index, target)
     if begin_write(op, target, needs_grad(source)):
-        node = node_of(op.rstrip("_"), add_in_place_rule, target)
-        node.connect(None)
-        node.connect(source)
-        node.save(1, index)
-        node.ints[0] = dim
-    add_scattered(op, target, source, dim, index, False)
-    end_write(op, target, node)
-    return True
+        node = writing_node(op, add_in_place_rule if adds else overwrite_rule, target, span, index, source)
+    source = dense(unaffected(source, target), target.view.dtype)
+    if adds:
+        add_scattered(op, target, source, span, index, False)
+    else:
+        copy_picked(op, source, target, span, index, True)
+    return end_write(op, target, node)
 
 
-cdef bint stays_apart(Tensor operand, Tensor target) except -1:
-    return operand.view.data != target.view.data and apart_from(operand, target) is operand
+cdef Tensor unaffected(Tensor operand, Tensor target):
+    """The operand or, if a write to the target could change it, a copy."""
+    return copied(operand, operand.view.dtype) if operand.view.data == target.view.data else apart_from(operand, target)
 
 
-def put_slices(str op, Tensor target not None, index, Tensor values not None):
-    """Overwrite slices of a contiguous tensor's first dimension, unrecorded. Repeats must bring equal values."""
+def adds_in_place(Tensor target not None):
+    """Whether `write_picked` can add to this tensor."""
+    return target.view.layout.contiguous and target.view.dtype == compute_dtype(target.view.dtype)
+
+
+def write_picked(str op, Tensor target not None, int dim, int width, index, Tensor source not None, bint adds):
+    """Write or add the source to the places that a gather would read, with `width` dimensions counting as one.
+
+    Of several writes to one place the last wins. The gradient does not know that: the caller masks the others.
+    """
     cdef Scope scope
-    protect(&scope, target, index, values)
-    cdef Tensor places = dense(checked_index(op, index), INT64), source = copied(values, target.view.dtype)
-    if not target.is_contiguous() or target.ndim == 0 or source.shape != (places.numel(), *target.shape[1:]):
-        raise RuntimeError(f"{op}: cannot put shape {tuple(source.shape)} into shape {tuple(target.shape)}")
-    check_devices(op, target, places)
-    check_devices(op, target, source)
-    check_writable(op, target)
-    places = places.reshape(-1)
-    cdef View picked = around(source, 0), whole = around(target, 0), where = spread_index(places, 0)
-    mark_changed(op, target)
-    target.view.backend.gather(op, &picked, &whole, &where, True)
+    protect(&scope, target, index, source)
+    cdef Tensor places = checked_index(op, index)
+    cdef Span span = Span(dim, dim + width)
+    if not fits(target, span, places, source) or (adds and not adds_in_place(target)):
+        raise RuntimeError(
+            f"{op}: cannot put shape {tuple(source.shape)} into shape {tuple(target.shape)} at dim={dim} "
+            f"by an index of shape {tuple(places.shape)}"
+        )
+    write(op, target, span, places, source, adds)
+
+
+cdef bint fits(Tensor table, Span span, Tensor index, Tensor picked) noexcept:
+    cdef Shape shape = table.view.layout.shape
+    if not 0 <= span.first < span.end <= shape.ndim:
+        return False
+    if index.view.layout.shape.ndim == 1:
+        shape = picked_shape(table, span, index)
+        return same_shape(&shape, &picked.view.layout.shape)
+    shape.sizes[span.first] = index.view.layout.shape.sizes[span.first]
+    return (
+        span.end == span.first + 1 and same_shape(&shape, &index.view.layout.shape)
+        and same_shape(&shape, &picked.view.layout.shape)
+    )
 
 
 def wrap_indices(str op, index, length):

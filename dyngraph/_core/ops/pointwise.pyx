@@ -8,8 +8,8 @@ from ..backend cimport MAX_PARAMS, Backend, Map, View, cpu
 from ..buffers cimport apart_from, copied, filled
 from .. cimport dtypes
 from ..dtypes cimport (
-    BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, NO_DTYPE, Scalar, category, check_fits, compute_dtype,
-    is_float, promote, read_scalar, real_scalar,
+    BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, NO_DTYPE, Scalar, category, check_fits,
+    compute_dtype, is_float, promote, read_scalar, real_scalar,
 )
 from ..layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
 from ..tensor cimport (
@@ -30,7 +30,7 @@ from .autocasting import autocast
 from .cast_policy import FULL_PRECISION
 
 cdef int FLOAT = Kind.FLOAT, SIGNED = Kind.SIGNED, INTEGER = Kind.INTEGER
-cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE
+cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE, ARITHMETIC = Kind.ARITHMETIC
 
 
 @cython.final
@@ -120,6 +120,8 @@ cdef inline int outranking(int strong, int weak) noexcept:
 cdef int checked_dtype(Operation op, int dtype) except -1:
     if op.kind == FLOAT and not is_float(dtype):
         return dtypes.default_float
+    if op.kind == ARITHMETIC and dtype == BOOL:
+        return INT64
     if (op.kind == SIGNED and dtype == BOOL) or (op.kind == INTEGER and is_float(dtype)):
         raise RuntimeError(f"{op.name}: not defined for {DTYPES[dtype].name} tensors")
     return dtype

@@ -12,8 +12,11 @@ from .autocasting cimport cast_input
 from .copying cimport deliver
 from .views cimport transposed, with_shape
 
+import math
+
 from numpy import ndarray
 
+from ..layout import broadcast_shapes
 from ..tensor import method
 from .chaining import mended
 from .creation import tensor as from_array
@@ -95,10 +98,31 @@ cdef Tensor multiply_swapped(Tensor b, Tensor a):
     return multiplied("matmul", a, b)
 
 
+cdef tuple folded(Tensor a, Tensor b, const Shape* shape):
+    """Factors whose product is a @ b summed down to `shape`: its broadcast dimensions join the inner one.
+
+    They are copies, so the factors stay as they are if the products to be summed take less memory than that.
+    """
+    cdef int ndim = max(rank(a), rank(b))
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    kept = (1,) * (ndim - shape.ndim) + as_tuple(shape)[:-2]
+    summed = [dim for dim in range(ndim - 2) if kept[dim] != batch[dim]]
+    rows, depth, columns = a.shape[-2], a.shape[-1], b.shape[-1]
+    if not summed or rows * columns <= depth * (rows + columns):
+        return a, b
+    order = [dim for dim in range(ndim - 2) if dim not in summed]
+    inner = depth * math.prod([batch[dim] for dim in summed])
+    a = a.expand(*batch, rows, depth).permute(*order, -2, *summed, -1).reshape(*kept, rows, inner)
+    return a, b.expand(*batch, depth, columns).permute(*order, *summed, -2, -1).reshape(*kept, inner, columns)
+
+
 cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b, Chained chained) except -1:
     """Add a @ b to an input's gradient: in the kernel's epilogue, if that is there already and the larger to read."""
+    cdef const Shape* shape = &node.input(index).shape
+    if product(shape, 0, shape.ndim - 2) < product(&node.shape, 0, node.shape.ndim - 2) and node.rule == product_rule:
+        a, b = folded(a, b, shape)
     cdef Tensor total = None, saved = b if chained == LEFT else a
-    if not inputs.recording and rank(a) == rank(b) == node.input(index).shape.ndim == 2:
+    if not inputs.recording and rank(a) == rank(b) == shape.ndim == 2:
         if a.view.dtype == product_dtype(a) and a.view.backend.all_finite != NULL:
             total = inputs.buffer(index, False)
     if total is None or total.view.layout.count < saved.view.layout.count or not surely_finite(saved):

@@ -14,6 +14,8 @@ from .keywords import with_axis
 from .ordering import sorted_positions
 from .picking import scatter_sum
 from .precision import cast_as_a_whole
+from .sets import counted, is_worth_counting
+from .slabs import in_slabs
 from .statistics import ValuesAndIndices
 
 ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}
@@ -31,8 +33,12 @@ def _ranked(
     if lines.size(axis) == 0:
         raise IndexError(f"{op}: shape {tuple(input.shape)} has no elements along dim={dim} to choose from")
     if callable(rank):
-        ordered, order = lines.detach().sort(axis)
-        indices = order.gather(axis, rank(ordered, axis))
+
+        def position(slab: Tensor) -> Tensor:
+            ordered, order = slab.sort(axis)
+            return order.gather(axis, rank(ordered, axis))
+
+        indices = in_slabs(position, lines.detach(), axis)
     elif 0 <= rank < lines.size(axis):
         indices = sorted_positions(op, lines, axis, False, rank + 1).narrow(axis, rank, 1).clone()
     else:
@@ -62,7 +68,10 @@ def _median(op: str, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bo
 
     if dim is not None:
         return _ranked(op, input, dim, keepdim, rank)
-    if as_tensor_operand(op, input).numel():
+    if is_worth_counting(as_tensor_operand(op, input)):
+        values, counts = counted(input)
+        value = values[(counts.cumsum(0) <= (input.numel() - 1) // 2).sum()]
+    elif input.numel():
         value = _ranked(op, input.detach().reshape(-1), 0, False, rank).values
     elif input.is_floating_point():
         # Computed, so that `detect_anomaly` sees where this NaN begins.

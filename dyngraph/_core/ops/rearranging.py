@@ -1,7 +1,7 @@
 """Shape operations that are composed of views and copies."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..layout import normalize_dim, normalize_dims, normalize_shape
 from ..tensor import Tensor, install, method
@@ -77,23 +77,24 @@ def repeat(self: Tensor, *sizes: Shape, repeats: Shape | None = None) -> Tensor:
     return result.clone()
 
 
-def _above_diagonal(op: str, input: Tensor) -> Tensor:
+def _triangle(op: str, input: Tensor, diagonal: int, keeps: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     if as_tensor_operand(op, input).ndim < 2:
         raise RuntimeError(f"{op}: expected a matrix or a batch of them, got shape {tuple(input.shape)}")
     rows, columns = (count_up(op, size, input.device) for size in input.shape[-2:])
-    return columns - rows.unsqueeze(1)
+    offset = max(-len(rows), min(operator.index(diagonal), len(columns)))
+    return where(keeps(columns - offset, rows.unsqueeze(1)), input, False)
 
 
 @method
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """The elements on and below a diagonal; zeros elsewhere."""
-    return where(_above_diagonal("tril", input) <= operator.index(diagonal), input, False)
+    return _triangle("tril", input, diagonal, operator.le)
 
 
 @method
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """The elements on and above a diagonal; zeros elsewhere."""
-    return where(_above_diagonal("triu", input) >= operator.index(diagonal), input, False)
+    return _triangle("triu", input, diagonal, operator.ge)
 
 
 @method

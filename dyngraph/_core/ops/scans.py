@@ -16,6 +16,7 @@ from .joining import cat, stack
 from .keywords import with_axis
 from .pointwise import chain
 from .precision import cast_as_a_whole
+from .slabs import in_slabs
 from .statistics import ValuesAndIndices, accumulating, cumsum
 
 
@@ -66,7 +67,7 @@ def _running_extreme(op: str, input: Tensor, dim: int, reaches: Callable[[Tensor
         places = count_up(op, len(x), x.device).reshape(len(x), *(1,) * (x.ndim - 1))
         return scan(better, x.detach(), places.expand(x.shape))[1]
 
-    indices = _along(op, input, dim, positions)
+    indices = _along(op, input, dim, lambda x: in_slabs(positions, x, 0))
     return ValuesAndIndices(input.gather(dim, indices), indices)
 
 

@@ -4,22 +4,22 @@ Each sends the elements of a source to slots along one dimension. As in `picking
 shape, or one dimension: then it sends whole slices. Nothing here depends on the order in which a device works.
 """
 
-import functools
 import operator
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ..dtypes import check_storable
 from ..layout import normalize_dim
-from ..tensor import Tensor, install, method
+from ..tensor import Tensor, is_grad_enabled
 from .arithmetic import where
 from .checks import as_tensor_operand
 from .creation import count_up
 from .custom import with_gradient
-from .in_place import install_in_place
-from .indices import as_index, as_source, run_starts, watching, with_a_dimension
+from .in_place import writing
+from .indices import as_source, run_starts, watching, watching_in_place, with_a_dimension
 from .joining import cat
 from .keywords import with_axis
-from .picking import add_in_place, scatter_sum, wrap_indices
+from .ordering import searchsorted
+from .picking import adds_in_place, checked_index, scatter_sum, take_slices, wrap_indices, write_picked
 from .scans import scan
 
 REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
@@ -55,13 +55,12 @@ class Routes(NamedTuple):
         return scatter_sum(self.op, (order + 1) * ends, dim, ordered, self.length) - 1
 
 
-def _overwritten(base: Tensor, routes: Routes, source: Tensor) -> Tensor:
-    if not source.requires_grad and not any(source.stride()):
-        # One value for all, as when a number is scattered: it does not matter which write is the last.
-        return where(routes.counts(base).bool(), source[(0,) * source.ndim], base)
-    senders = routes.last_senders()
-    pick = source.gather if senders.ndim > 1 else source.index_select
-    return where(routes.spread(senders >= 0, base), pick(routes.dim, senders.clamp_min(0)), base)
+def _last_with_same_slot(slots: Tensor, dim: int) -> Tensor:
+    """For each element, the position of the last one that goes where it goes."""
+    dim = dim if slots.ndim > 1 else 0
+    lines = slots.transpose(dim, -1)
+    ordered, order = lines.sort()
+    return order.gather(-1, searchsorted(ordered, lines, right=True) - 1).transpose(dim, -1)
 
 
 def _products(routes: Routes, source: Tensor) -> Tensor:
@@ -91,9 +90,7 @@ def _extremes(routes: Routes, source: Tensor, largest: bool) -> Tensor:
     return with_gradient(routes.op, values.gather(dim, best), source, gradient)
 
 
-def _combined(base: Tensor, routes: Routes, source: Tensor, reduce: str | None, include_self: bool) -> Tensor:
-    if reduce is None:
-        return _overwritten(base, routes, source)
+def _combined(base: Tensor, routes: Routes, source: Tensor, reduce: str, include_self: bool) -> Tensor:
     if reduce == "sum" and include_self:
         return base + routes.sums(source)
     counts = routes.counts(base)
@@ -114,11 +111,46 @@ def _combined(base: Tensor, routes: Routes, source: Tensor, reduce: str | None, 
     return reduced.narrow(dim, 0, length).contiguous()
 
 
-def _sent(base: Tensor, routes: Routes, source: Tensor, reduce: str | None, include_self: bool) -> Tensor:
-    if source.numel() == 0:
-        # Nothing changes, but the source still gets its empty gradient.
-        return base + source.sum().to(base.dtype)
-    return _combined(base, routes, source, reduce, include_self)
+def send(
+    op: str,
+    target: Tensor,
+    dim: int,
+    slots: Tensor,
+    source: Tensor,
+    reduce: str | None = None,
+    include_self: bool = True,
+    width: int = 1,
+) -> None:
+    """Write or reduce into the target, at a cost that follows the source. `width` dimensions count as one."""
+    if reduce == "sum" and include_self and adds_in_place(target):
+        return write_picked(op, target, dim, width, slots, source, True)
+    last = None
+    if reduce is not None and source.numel():
+        if 8 * source.numel() >= target.numel():
+            base = target.flatten(dim, dim + width - 1)
+            result = _combined(base, Routes(op, dim, slots.long(), base.size(dim)), source, reduce, include_self)
+            target.copy_(watching(op, result, slots).view(target.shape))
+            return None
+        # The named places are reduced in a copy, each in the place of its last sender.
+        named = target.gather(dim, slots) if slots.ndim > 1 else take_slices(op, target, dim, slots, width)
+        last = _last_with_same_slot(slots, dim)
+        source = _combined(named, Routes(op, dim, last, source.size(dim)), source, reduce, include_self)
+    if source.requires_grad and is_grad_enabled() and source.size(dim) > 1:
+        # Only the write that lasts gets a gradient.
+        routes = Routes(op, dim, _last_with_same_slot(slots, dim) if last is None else last, source.size(dim))
+        own = routes.spread(count_up(op, routes.length, source.device), source)
+        source = where(routes.spread(routes.slots, source).eq(own), source, 0)
+    return write_picked(op, target, dim, width, slots, source, False)
+
+
+def _repeated(op: str, value: Tensor | float, like: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A number or a 0-d tensor, as a source of that shape."""
+    if not isinstance(value, Tensor):
+        check_storable(op, value, like.dtype)
+        return like.new_full((), value).expand(shape)
+    if value.ndim:
+        raise RuntimeError(f"{op}: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
+    return value.to(like).expand(shape)
 
 
 def _checked(op: str, reduce: str) -> str:
@@ -131,29 +163,27 @@ def _checked(op: str, reduce: str) -> str:
 def _scatter(
     op: str, input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str | None, include_self: bool = True
 ) -> Tensor:
-    axis = normalize_dim(op, dim, as_tensor_operand(op, input).ndim)
-    base, slots, source = map(with_a_dimension, (input, as_index(op, index), as_source(op, src, input)))
+    axis = normalize_dim(op, dim, input.ndim)
+    base, slots, source = map(with_a_dimension, (input, checked_index(op, index), as_source(op, src, input)))
     if slots.numel() == 0:
-        slots, source = slots.reshape(0), source.reshape(-1)[:0]
-        return _sent(input, Routes(op, 0, slots, 0), source, reduce, include_self)
+        # Nothing changes, but the source still gets its gradient.
+        return input.add_(source.reshape(-1)[:0].sum()) if source.requires_grad else input
     limits = (*base.shape[:axis], slots.numel(), *base.shape[axis + 1 :])
     if not slots.ndim == base.ndim == source.ndim or any(map(operator.gt, slots.shape, map(min, limits, source.shape))):
         raise RuntimeError(
             f"{op}: an index of shape {tuple(index.shape)} does not fit an input of shape {tuple(input.shape)} "
             f"and a source of shape {tuple(src.shape)} at dim={dim}"
         )
-    routes = Routes(op, axis, slots, base.size(axis))
     if source.shape != slots.shape:
         source = source[tuple(map(slice, slots.shape))]
-    region = tuple(slice(None if each == axis else size) for each, size in enumerate(slots.shape))
-    result = _sent(base[region], routes, source, reduce, include_self)
-    if result.shape != base.shape:
-        part, result = result, base.clone()
-        result[region] = part
-    return watching(op, result if input.ndim else result.squeeze(), index)
+    region = (*slots.shape[:axis], base.size(axis), *slots.shape[axis + 1 :])
+    if base.shape != region:
+        base = base[tuple(map(slice, region))]
+    send(op, base, axis, slots, source, reduce, include_self)
+    return input
 
 
-@method
+@writing
 @with_axis
 def scatter(
     input: Tensor,
@@ -174,18 +204,18 @@ def scatter(
     if reduce not in (None, "add", "multiply"):
         raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', got {reduce!r}")
     if not isinstance(given, Tensor):
-        given = as_tensor_operand("scatter", input).new_full((), given).expand(as_index("scatter", index).shape)
+        given = _repeated("scatter", given, input, checked_index("scatter", index).shape)
     return _scatter("scatter", input, dim, index, given, reduce and {"add": "sum", "multiply": "prod"}[reduce])
 
 
-@method
+@writing
 @with_axis
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """For dim=0, `out[index[i][j]][j] += src[i][j]`."""
     return _scatter("scatter_add", input, dim, index, src, "sum")
 
 
-@method
+@writing
 @with_axis
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
@@ -194,27 +224,27 @@ def scatter_reduce(
     return _scatter("scatter_reduce", input, dim, index, src, _checked("scatter_reduce", reduce), include_self)
 
 
-def _slice_routes(op: str, input: Tensor, dim: int, index: Tensor) -> Routes:
-    axis = normalize_dim(op, dim, as_tensor_operand(op, input).ndim)
-    slots = with_a_dimension(as_index(op, index))
+def _slices_of(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, int, Tensor, tuple[int, ...]]:
+    """The target, the dimension and the slots, and the shape of the slices that they name."""
+    axis = normalize_dim(op, dim, input.ndim)
+    base, slots = with_a_dimension(input), with_a_dimension(checked_index(op, index))
     if slots.ndim > 1:
         raise IndexError(f"{op}: the index must be a vector, got shape {tuple(index.shape)}")
-    return Routes(op, axis, slots, input.size(axis) if input.ndim else 1)
+    return base, axis, slots, (*base.shape[:axis], len(slots), *base.shape[axis + 1 :])
 
 
 def _send_slices(
     op: str, input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str | None, include_self: bool = True
 ) -> Tensor:
-    routes = _slice_routes(op, input, dim, index)
-    base, slices = with_a_dimension(input), with_a_dimension(as_source(op, source, input))
-    wanted = (*base.shape[: routes.dim], len(routes.slots), *base.shape[routes.dim + 1 :])
+    base, axis, slots, wanted = _slices_of(op, input, dim, index)
+    slices = with_a_dimension(as_source(op, source, input))
     if slices.shape != wanted:
         raise RuntimeError(f"{op}: expected a source of shape {wanted}, got {tuple(source.shape)}")
-    result = _sent(base, routes, slices, reduce, include_self)
-    return watching(op, result if input.ndim else result.squeeze(), index)
+    send(op, base, axis, slots, slices, reduce, include_self)
+    return input
 
 
-@method
+@writing
 @with_axis
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """For dim=0, `out[index[i]] += alpha * source[i]`."""
@@ -226,14 +256,14 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     return _send_slices("index_add", input, dim, index, source, "sum")
 
 
-@method
+@writing
 @with_axis
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """For dim=0, `out[index[i]] = source[i]`. Of several writes the last wins, and only it gets a gradient."""
     return _send_slices("index_copy", input, dim, index, source, None)
 
 
-@method
+@writing
 @with_axis
 def index_reduce(
     input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
@@ -242,55 +272,24 @@ def index_reduce(
     return _send_slices("index_reduce", input, dim, index, source, _checked("index_reduce", reduce), include_self)
 
 
-@method
+@writing
 @with_axis
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
     """For dim=0, `out[index[i]] = value`, which is a number or a 0-d tensor. Negative indices count from the end."""
-    routes = _slice_routes("index_fill", input, dim, index)
+    op = "index_fill"
+    base, axis, slots, shape = _slices_of(op, input, dim, index)
     if value is None:
-        raise TypeError("index_fill: the value must be a number or a 0-d tensor, got None")
-    named = routes._replace(slots=wrap_indices("index_fill", routes.slots, routes.length)).counts(input) > 0
-    return watching("index_fill", input.masked_fill(named if input.ndim else named.squeeze(), value), index)
+        raise TypeError(f"{op}: the value must be a number or a 0-d tensor, got None")
+    send(op, base, axis, wrap_indices(op, slots, base.size(axis)), _repeated(op, value, input, shape))
+    return watching_in_place(op, input, index)
 
 
-@method
-def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
-    """`out[indices] = values` on a copy; with `accumulate`, `+=`, where an element that is named twice gets both."""
-    op = "index_put"
-    if not isinstance(indices, tuple | list):
-        raise TypeError(f"{op}: expected a tuple of index tensors, got {type(indices).__name__}")
-    key = tuple(as_tensor_operand(op, index) for index in indices)
-    values = as_source(op, values, as_tensor_operand(op, input))
-    if accumulate:
-        slots = count_up(op, input.numel(), input.device).view(input.shape)[key]
-        terms = input.new_empty(slots.shape)
-        terms[...] = values
-        result = input + Routes(op, 0, slots.reshape(-1), input.numel()).sums(terms.view(-1)).view(input.shape)
-    else:
-        result = input.clone()
-        result[key] = values
-    return watching(op, result, *key)
-
-
-install_in_place(scatter, scatter_add, scatter_reduce, index_add, index_copy, index_reduce, index_fill, index_put)
-
-
-def _add_directly(name: str, by_slices: bool) -> None:
-    """Let an in-place sum touch only the places that it names, where the kernel can take its operands as they are."""
-    general = getattr(Tensor, name)
-
-    @functools.wraps(general)
-    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 3 and not kwargs:
-            dim, index, source = args
-            plain = type(dim) is int and all(isinstance(each, Tensor) for each in (self, index, source))
-            suited = plain and -self.ndim <= dim < self.ndim and index.ndim == (1 if by_slices else self.ndim)
-            if suited and add_in_place(name, self, dim % self.ndim, index, source):
-                return self
-        return general(self, *args, **kwargs)
-
-    install(name, in_place)
-
-
-_add_directly("index_add_", by_slices=True)
-_add_directly("scatter_add_", by_slices=False)
+@writing
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with the source's elements at positions of the flattened tensor, or added there with `accumulate`."""
+    slots, values = checked_index("put", index).reshape(-1), as_source("put", source, input).reshape(-1)
+    if len(slots) != len(values):
+        raise IndexError(f"put: got {len(slots)} positions for {len(values)} values")
+    base, slots = with_a_dimension(input), wrap_indices("put", slots, input.numel())
+    send("put", base, 0, slots, values, "sum" if accumulate else None, width=base.ndim)
+    return watching_in_place("put", input, index)

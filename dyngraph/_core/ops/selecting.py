@@ -5,10 +5,10 @@ from ..tensor import Tensor, method
 from .arithmetic import where
 from .checks import as_mask, as_tensor_operand
 from .in_place import install_in_place
-from .indices import as_index, as_source, watching
+from .indices import as_index, as_source, watching, with_a_dimension
 from .joining import cat
 from .keywords import with_axis
-from .picking import take_slices, wrap_indices
+from .picking import take_slices, wrap_indices, write_picked
 from .sorting import flat_nonzero
 from .statistics import Dims
 
@@ -16,9 +16,9 @@ from .statistics import Dims
 @method
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at positions of the flattened tensor, in the shape of the index."""
-    flat = as_tensor_operand("take", input).reshape(-1)
-    positions = wrap_indices("take", as_index("take", index), len(flat))
-    return watching("take", take_slices("take", flat, 0, positions), index)
+    table = with_a_dimension(as_tensor_operand("take", input))
+    positions = wrap_indices("take", as_index("take", index), table.numel())
+    return watching("take", take_slices("take", table, 0, positions, table.ndim), index)
 
 
 @method
@@ -46,8 +46,9 @@ def _broadcast(op: str, input: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
 @method
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where the mask is set, as a vector. The two broadcast."""
-    input, chosen = _broadcast("masked_select", input, mask)
-    return watching("masked_select", take_slices("masked_select", input.reshape(-1), 0, flat_nonzero(chosen)), mask)
+    op = "masked_select"
+    table, chosen = map(with_a_dimension, _broadcast(op, input, mask))
+    return watching(op, take_slices(op, table, 0, flat_nonzero(chosen), table.ndim), mask)
 
 
 @method
@@ -55,13 +56,17 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """The input, with the source's elements, one after another, where the mask is set."""
     op = "masked_scatter"
     input, chosen = _broadcast(op, input, mask)
-    # Elements that stay read a spare zero, so nobody has to count the mask.
-    supply = cat([input.new_zeros(1), as_source(op, source, input).reshape(-1)])
-    try:
-        taken = take_slices(op, supply, 0, chosen.reshape(-1).cumsum(0).view(chosen.shape) * chosen)
-    except IndexError:
-        raise RuntimeError(f"{op}: the mask needs {int(chosen.sum())} elements, got {source.numel()}") from None
-    return watching(op, where(chosen, taken, input), mask)
+    supply = as_source(op, source, input).reshape(-1)
+    if input.is_cuda:
+        # Elements that stay read a spare zero, so nobody has to wait for a count of the mask.
+        ranks = chosen.reshape(-1).cumsum(0).view(chosen.shape) * chosen
+        return watching(op, where(chosen, take_slices(op, cat([input.new_zeros(1), supply]), 0, ranks), input), mask)
+    positions, result = flat_nonzero(chosen), input.clone()
+    if len(positions) > len(supply):
+        raise RuntimeError(f"{op}: the mask needs {len(positions)} elements, got {len(supply)}")
+    base = with_a_dimension(result)
+    write_picked(op, base, 0, base.ndim, positions, supply[: len(positions)], False)
+    return watching(op, result, mask)
 
 
 @method

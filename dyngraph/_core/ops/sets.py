@@ -12,9 +12,35 @@ from . import ordering
 from .checks import as_tensor_operand, is_floating
 from .creation import count_up
 from .indices import as_index, run_starts
+from .joining import cat
 from .keywords import with_axis
-from .picking import scatter_sum
+from .picking import scatter_sum, write_picked
+from .slabs import in_slabs, slab_size
 from .sorting import flat_nonzero
+
+
+def is_worth_counting(input: Tensor) -> bool:
+    """Whether it has many elements of a narrow integer dtype, and so few values among them."""
+    return not input.is_floating_point() and input.element_size() <= 2 and input.numel() > 1 << 16
+
+
+def counted(input: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct values of narrow integers, sorted, and how often each occurs."""
+    low = int(input.min())
+    counts = _totals("unique", input.reshape(-1), None, low, int(input.max()) + 1 - low)
+    present = flat_nonzero(counts)
+    return (present + low).to(input.dtype), counts[present]
+
+
+def _totals(op: str, bins: Tensor, weights: Tensor | None, low: int, length: int) -> Tensor:
+    """For each integer from `low` on, how often it occurs, or the sum of its weights."""
+    totals = bins.new_zeros(length, dtype="int64" if weights is None else "float64")
+    for start in range(0, max(len(bins), 1), slab_size(bins)):
+        slab = slice(start, start + slab_size(bins))
+        slots = bins[slab].long() - low
+        terms = slots.new_ones(len(slots)) if weights is None else weights[slab].double()
+        write_picked(op, totals, 0, 1, slots, terms, True)
+    return totals
 
 
 def _distinct(op: str, input: Tensor, dim: int | None, sort: bool, return_inverse: bool, return_counts: bool) -> Any:
@@ -23,20 +49,24 @@ def _distinct(op: str, input: Tensor, dim: int | None, sort: bool, return_invers
     items, axis = (input.reshape(-1), 0) if dim is None else (input, normalize_dim(op, dim, input.ndim))
     rows = items.detach().movedim(axis, 0)
     rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
-    order = count_up(op, len(rows), input.device)
+    order = None
     if sort:
+        order = count_up(op, len(rows), input.device)
         # Stable sorts, from the last column to the first, give the order of a dictionary.
         for column in reversed(rows.unbind(1)):
             order = order.gather(0, column.gather(0, order).argsort())
-    starts = run_starts(rows.index_select(0, order), 0).any(1)
+        rows = rows.index_select(0, order)
+    starts = run_starts(rows, 0).any(1)
     starts[:1] = True
-    firsts, groups = order.gather(0, flat_nonzero(starts)), starts.cumsum(0) - 1
-    results = [items.index_select(axis, firsts)]
+    firsts = flat_nonzero(starts)
+    results = [items.index_select(axis, firsts if order is None else order.gather(0, firsts))]
     if return_inverse:
-        inverse = scatter_sum(op, groups, 0, order, len(rows))
+        inverse = starts.cumsum(0) - 1
+        if order is not None:
+            inverse = scatter_sum(op, inverse, 0, order, len(rows))
         results.append(inverse.view(input.shape) if dim is None else inverse)
     if return_counts:
-        results.append(scatter_sum(op, groups.new_ones(len(rows)), 0, groups, len(firsts)))
+        results.append(cat([firsts[1:], firsts.new_full((1,), len(rows))])[: len(firsts)] - firsts)
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -53,6 +83,8 @@ def unique(
 
     On request also the place of each original among them, and how often each occurs.
     """
+    if dim is None and not return_inverse and is_worth_counting(as_tensor_operand("unique", input)):
+        return counted(input) if return_counts else counted(input)[0]
     return _distinct("unique", input, dim, True, return_inverse, return_counts)
 
 
@@ -73,12 +105,10 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(f"{op}: expected a vector of integers, got {input.dtype.name} of shape {tuple(input.shape)}")
     if weights is not None and as_tensor_operand(op, weights).shape != input.shape:
         raise RuntimeError(f"{op}: weights of shape {tuple(weights.shape)} do not fit shape {tuple(input.shape)}")
-    bins = input.long()
-    low, high = (int(bins.min()), int(bins.max())) if len(bins) else (0, -1)
+    low, high = (int(input.min()), int(input.max())) if len(input) else (0, -1)
     if low < 0 or operator.index(minlength) < 0:
         raise RuntimeError(f"{op}: nothing may be negative, got a smallest value of {low} and minlength={minlength}")
-    terms = bins.new_ones(len(bins)) if weights is None else weights.double()
-    totals = scatter_sum(op, terms, 0, bins, max(high + 1, minlength))
+    totals = _totals(op, input, weights, 0, max(high + 1, minlength))
     return totals.float() if weights is not None and weights.dtype.name == "float32" else totals
 
 
@@ -128,6 +158,10 @@ def isin(
     values, table = (_as_values("isin", each, known).detach() for each in (elements, test_elements))
     if table.numel() == 0:
         return values.new_full(values.shape, invert, dtype="bool")
-    table, flat = table.reshape(-1).sort().values, values.reshape(-1)
-    nearest = table.gather(0, ordering.searchsorted(table, flat).clamp_max(len(table) - 1))
-    return (nearest.ne(flat) if invert else nearest.eq(flat)).view(values.shape)
+    table = table.reshape(-1).sort().values
+
+    def among(slab: Tensor) -> Tensor:
+        nearest = table.gather(0, ordering.searchsorted(table, slab).clamp_max(len(table) - 1))
+        return nearest.ne(slab) if invert else nearest.eq(slab)
+
+    return in_slabs(among, values.reshape(-1), None).view(values.shape)

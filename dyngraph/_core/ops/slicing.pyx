@@ -22,6 +22,9 @@ cdef extern from "Python.h":
 # "read" and "write" for indices that hold tensors, lists or masks. They are composed of operations above this one.
 advanced = {}
 
+cdef int SHORT_LIST = 32
+cdef tuple INDEX_TYPES = (Tensor, ndarray, list, tuple, range, slice)
+
 
 # A selection that can be applied to any layout of one shape.
 cdef struct Cut:
@@ -131,14 +134,25 @@ cdef inline int keep_whole(Cut* cut, const Shape* shape, int begin, int end) exc
     return end
 
 
+cdef tuple index_items(object index):
+    """As in PyTorch, a short list stands for a tuple unless it holds only numbers."""
+    if isinstance(index, tuple):
+        return tuple(index)
+    if isinstance(index, list) and len(index) < SHORT_LIST:
+        for item in index:
+            if item is None or item is Ellipsis or isinstance(item, INDEX_TYPES):
+                return tuple(index)
+    return (index,)
+
+
 cdef Tensor get_item(Tensor tensor, object index):
-    cdef tuple items = tuple(index) if isinstance(index, tuple) else (index,)
+    cdef tuple items = index_items(index)
     cdef Tensor view = basic_view(tensor, items)
     return view if view is not None else advanced["read"](tensor, items)
 
 
 cdef int set_item(Tensor tensor, object index, object value) except -1:
-    cdef tuple items = tuple(index) if isinstance(index, tuple) else (index,)
+    cdef tuple items = index_items(index)
     cdef Tensor view = basic_view(tensor, items)
     if isinstance(value, (ndarray, list, tuple)):
         value = tensor.new_tensor(value)

@@ -152,8 +152,11 @@ def min(
 def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     truths = as_tensor_operand(op, input).bool()
     if isinstance(dim, Sequence) and not dim:
-        return truths.clone()
-    return _dropped(op, reduce(op, kind, truths, dim, True), dim, keepdim)
+        result = truths.clone()
+    else:
+        result = _dropped(op, reduce(op, kind, truths, dim, True), dim, keepdim)
+    # As in PyTorch, where uint8 once was the type of masks.
+    return result.byte() if input.dtype.name == "uint8" else result
 
 
 @method

@@ -31,11 +31,28 @@ DEMANDS = {
         "threshold >= 0 and scale != 0", lambda threshold, scale, offset: threshold >= 0 and abs(scale) > 0, ValueError
     ),
 }
+# These keep an integer dtype. Their params lose their fractions, as in PyTorch.
+ON_INTEGERS: dict[str, Callable[..., Tensor]] = {
+    "hardtanh": lambda x, low, high: x.clamp(low, high),
+    "relu6": lambda x, high: x.clamp(0, high),
+    "threshold": lambda x, limit, value: x.masked_fill(x <= limit, value),
+}
+
+
+def _keeping_integers(name: str) -> Callable[..., Tensor]:
+    def run(input: Tensor, b: None, c: None, values: tuple[float, ...], inplace: bool) -> Tensor:
+        if not isinstance(input, Tensor) or input.is_floating_point():
+            return on_floats(input, b, c, values, inplace)
+        result = ON_INTEGERS[name](input, *map(int, values))
+        return input.copy_(result) if inplace else result
+
+    on_floats = OPERATIONS[name].run
+    return run
 
 
 def _runner(name: str) -> Callable[..., Tensor]:
     """`Operation.run`, behind the row's demand if it has one."""
-    run = OPERATIONS[name].run
+    run = _keeping_integers(name) if name in ON_INTEGERS else OPERATIONS[name].run
     if name not in DEMANDS:
         return run
     text, holds, error = DEMANDS[name]

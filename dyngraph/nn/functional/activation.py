@@ -25,6 +25,8 @@ from ..._core.ops.table_activations import (
     hardshrink,
     hardsigmoid,
     hardswish,
+    hardtanh,
+    hardtanh_,
     leaky_relu,
     leaky_relu_,
     logsigmoid,
@@ -41,6 +43,8 @@ from ..._core.ops.table_activations import (
     stanh,
     swish,
     tanhshrink,
+    threshold,
+    threshold_,
     thresholded_relu,
 )
 from ..._core.ops.table_functions import (
@@ -85,47 +89,11 @@ _RRELU = Operation(ROWS["prelu"], "rrelu")
 tanh_shrink = tanhshrink
 
 
-def _stays_integer(input: object, *options: float) -> bool:
-    """Whether the input has integers, and the options are whole numbers. Booleans become floats."""
-    if not isinstance(input, Tensor) or input.is_floating_point() or input.dtype.name == "bool":
-        return False
-    return all(isinstance(each, int | float) and each % 1 == 0 for each in options)
-
-
-def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
-    """The input, kept between `min_val` and `max_val`."""
-    if _stays_integer(input, min_val, max_val) and min_val <= max_val:
-        return (input.clamp_ if inplace else input.clamp)(int(min_val), int(max_val))
-    return table_activations.hardtanh(input, min_val, max_val, inplace)
-
-
-def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
-    """`hardtanh` in place."""
-    return hardtanh(input, min_val, max_val, True)
-
-
-def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
-    """The input where it is above `threshold`, else `value`."""
-    if _stays_integer(input, threshold, value):
-        return (input.masked_fill_ if inplace else input.masked_fill)(input <= int(threshold), int(value))
-    return table_activations.threshold(input, threshold, value, inplace)
-
-
-_threshold = threshold
-
-
-def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
-    """`threshold` in place."""
-    return _threshold(input, threshold, value, True)
-
-
 def relu6(input: Tensor, inplace: bool = False, *, threshold: float = 6.0) -> Tensor:
     """The input, kept between 0 and `threshold`."""
     # Other libraries take the threshold second, and here it would silently overwrite the input.
     if inplace not in (False, True) or type(inplace) is float:
         raise TypeError(f"relu6: inplace must be a bool, got {inplace!r}; pass a threshold by keyword")
-    if _stays_integer(input, threshold) and threshold >= 0:
-        return hardtanh(input, 0, threshold, inplace)
     return table_activations.relu6(input, threshold, inplace)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..._core.dtypes import check_storable
 from ..._core.ops.autocasting import autocast
 from ..._core.ops.checks import as_tensor_operand
 from ..._core.ops.factories import arange
@@ -60,6 +61,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         raise NotImplementedError(f"pad: mode must be 'constant', 'reflect', 'replicate' or 'circular', got {mode!r}")
     if value and mode != "constant":
         raise RuntimeError(f"pad: mode {mode!r} takes no value, got {value}")
+    check_storable("pad", value, input.dtype)
     if mode != "constant":
         result = autocast(f"pad_{mode}", result)
     for dim, before, after in zip(reversed(range(input.ndim)), pad[::2], pad[1::2], strict=False):

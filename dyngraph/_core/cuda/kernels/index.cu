@@ -1,4 +1,4 @@
-// Gather, and the scattered sum. Tensors are (outer, length or count, inner); `index` has the shape of `picked`.
+// Gather, and the scattered write and sum. Tensors are (outer, length or count, inner); `index` has the shape of `picked`.
 #include "folds.h"
 
 namespace {
@@ -7,24 +7,41 @@ DG_INLINE i64 index_at(const DeviceStream& index, i64 position) {
     return ((const i64*)index.data)[offset_of(index, position)];
 }
 
-template <class Element>
-DG_INLINE void move(char* picked, i64 at, char* table, i64 entry, bool valid, bool back) {
-    if (!back) ((Element*)picked)[at] = valid ? ((Element*)table)[entry] : Element(0);
-    else if (valid) ((Element*)table)[entry] = ((Element*)picked)[at];
+// A null source stands for zero.
+DG_INLINE void move(char* out, const char* source, i64 width) {
+    if (width == 4) *(i32*)out = source ? *(const i32*)source : 0;
+    else if (width == 8) *(i64*)out = source ? *(const i64*)source : 0;
+    else if (width == 2) *(short*)out = source ? *(const short*)source : 0;
+    else *out = source ? *source : 0;
 }
 
 }  // namespace
 
-DG_KERNEL gather(char* picked, char* table, const DG_CONSTANT DeviceStream index, i64 width, i64 outer, i64 length,
-                 i64 count, i64 inner, i64 back, Fault* fault, i64 op) {
+// `slabs`, `indexed` and `columns` are the table's dimensions before, in and after the indexed ones.
+DG_KERNEL gather(char* picked, const DG_CONSTANT DeviceStream slabs, const DG_CONSTANT DeviceStream indexed,
+                 const DG_CONSTANT DeviceStream columns, i64 width, i64 outer, i64 count, i64 inner,
+                 const DG_CONSTANT DeviceStream index, i64 length, Fault* fault, i64 op) {
     DG_EACH(i, outer * count * inner) {
         const i64 chosen = index_at(index, i);
+        const i64 row = offset_of(slabs, i / (count * inner)) + offset_of(columns, i % inner);
         const bool valid = check_index(fault, op, chosen, length);
-        const i64 source = valid ? (i / (count * inner) * length + chosen) * inner + i % inner : 0;
-        if (width == 4) move<i32>(picked, i, table, source, valid, back);
-        else if (width == 8) move<i64>(picked, i, table, source, valid, back);
-        else if (width == 2) move<short>(picked, i, table, source, valid, back);
-        else move<char>(picked, i, table, source, valid, back);
+        move(picked + i * width, valid ? slabs.data + (row + offset_of(indexed, chosen)) * width : nullptr, width);
+    }
+}
+
+// The other way, with the keys and order of `add_sorted`. The last of equal keys writes.
+DG_KERNEL put_sorted(const char* picked, const DG_CONSTANT DeviceStream slabs, const DG_CONSTANT DeviceStream indexed,
+                     const DG_CONSTANT DeviceStream columns, i64 width, i64 outer, i64 count, i64 inner,
+                     const i64* all_keys, const i64* all_orders, i64 key_step, i64 spread) {
+    const i64 places = count * spread, shared = inner / spread;
+    DG_EACH(i, outer * count * inner) {
+        const i64 slab = i / (count * inner), place = i / shared % places, column = i % shared;
+        const i64 *keys = all_keys + slab * key_step, *order = all_orders + slab * key_step;
+        const i64 key = keys[order[place]];
+        if (key < 0 || (place + 1 < places && keys[order[place + 1]] == key)) continue;
+        const i64 row = offset_of(slabs, slab) + offset_of(columns, key % spread + column);
+        const char* source = picked + ((slab * places + order[place]) * shared + column) * width;
+        move(slabs.data + (row + offset_of(indexed, key / spread)) * width, source, width);
     }
 }
 
