@@ -4,6 +4,7 @@ from .._core.ops.arithmetic import where
 from .._core.ops.checks import widened
 from .._core.tensor import Tensor
 from ..autograd.grad_mode import no_grad
+from ..nn.functional.sparse_rows import used_rows
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
 from .optimizer import Params, StepCount, new_state
 from .options import Options, Scheduled, arguments
@@ -106,7 +107,10 @@ class Rprop(FirstOrderOptimizer):
 
 
 class SparseAdam(FirstOrderOptimizer):
-    """Adam for embedding tables: a row whose gradient is all zero keeps its values and its running means."""
+    """Adam for embedding tables: a row that was not looked up keeps its values and its running means.
+
+    A look-up counts if it had `sparse=True`. So does any row whose gradient is not all zero.
+    """
 
     def __init__(
         self,
@@ -131,7 +135,7 @@ class SparseAdam(FirstOrderOptimizer):
             state = states[param]
             self._start(rule, options, param, state)
             step, slope = StepCount(int(state["step"]) + 1), _slope(options, grad)
-            used = grad.ne(0) if grad.ndim < 2 else grad.ne(0).any(tuple(range(1, grad.ndim)), True)
+            used = used_rows(param, grad)
             mean = where(used, state["exp_avg"].lerp(slope, 1 - beta1), state["exp_avg"])
             square = where(used, state["exp_avg_sq"].lerp(slope.square(), 1 - beta2), state["exp_avg_sq"])
             rate = float(options["lr"]) * (1 - beta2**step) ** 0.5 / (1 - beta1**step)

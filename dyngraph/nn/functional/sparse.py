@@ -13,6 +13,7 @@ from ..._core.tensor import Tensor
 from ...autograd.function import Function
 from .operands import weighted
 from .recomputed import block_length
+from .sparse_rows import noting_rows
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 
@@ -54,7 +55,8 @@ def embedding(
     """The rows of `weight` that `input` names.
 
     The row `padding_idx` gets no gradient. Named rows longer than `max_norm` are first shortened, in `weight` itself.
-    `scale_grad_by_freq` divides a row's gradient by how often it is named. `sparse` is a hint: gradients are dense.
+    `scale_grad_by_freq` divides a row's gradient by how often it is named. Gradients are dense, but with `sparse` they
+    tell `SparseAdam` which rows were named.
     """
     op = "embedding"
     rows = take_slices(op, _checked_table(op, weight, input, max_norm, norm_type), 0, input)
@@ -64,7 +66,7 @@ def embedding(
     if scale_grad_by_freq and rows.requires_grad:
         uses = take_slices(op, _uses(op, input, len(weight)), 0, input)
         rows = with_gradient(op, rows.detach(), rows, lambda g: g / uses)
-    return rows
+    return noting_rows(op, rows, weight, input, padding_idx) if sparse else rows
 
 
 def _bags(op: str, input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
@@ -169,6 +171,8 @@ def embedding_bag(
     if padding_idx is not None:
         padding_idx = padding_row(op, padding_idx, len(as_tensor_operand(op, weight)), RuntimeError)
     table = _checked_table(op, weight, input, max_norm, norm_type)
+    if sparse:
+        table = noting_rows(op, table, weight, input, padding_idx)
     if scale_grad_by_freq and table.requires_grad:
         uses = _uses(op, input, len(table)).clamp_min(1)
         table = with_gradient(op, table.detach(), table, lambda g: g / uses)

@@ -80,7 +80,8 @@ class Embedding(_Table):
     """A table of rows, looked up by `embedding`. They start standard normal, and the row `padding_idx` as zeros."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
+        options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
+        return embedding(input, self.weight, self.padding_idx, *options)
 
     def extra_repr(self) -> str:
         return self._repr_table()
