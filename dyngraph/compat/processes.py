@@ -132,7 +132,7 @@ def spawn(
     daemon: bool = False,
     start_method: str = "spawn",
 ) -> ProcessContext | None:
-    """Run `fn(index, *args)` in `nprocs` processes, and wait for them unless `join` is False. Tensors are copied."""
+    """Run `fn(index, *args)` in `nprocs` processes, and wait for them unless `join` is False. Tensors are shared."""
     group, context = ProcessContext(), multiprocessing.get_context(start_method)
     try:
         for _ in range(nprocs):

@@ -109,6 +109,16 @@ def test_a_copy_has_the_values_and_attributes_but_its_own_memory(duplicate, dtyp
     assert (twin.dtype, twin.device, twin.requires_grad, twin.label) == (x.dtype, x.device, x.requires_grad, ["kept"])
 
 
+def test_deepcopy_keeps_all_that_shares_a_storage_together(device):
+    x = dg.zeros(2, 3, device=device).T
+    family = [x[1:].detach(), x, x.data[::-1, 1], x.T.view(dg.int32), x[0, 0].expand(2)]
+    copies = copy.deepcopy(family)
+    copies[1].fill_(1)
+    assert [each.min().item() for each in copies] == [1, 1, 1, 0x3F800000, 1] and not x.any()
+    assert [each.stride() for each in copies] == [each.stride() for each in family]
+    assert [each._version for each in copies] == [1, 1, 0, 1, 1]
+
+
 def test_deepcopy_keeps_gradients_and_ties_and_refuses_a_graph(device):
     x = dg.ones(2, device=device, requires_grad=True)
     (x * 3).sum().backward()

@@ -10,6 +10,7 @@ from posix.stdlib cimport posix_memalign
 from ..backend cimport Backend, cpu
 
 import gc
+import os
 
 from ..backend import OutOfMemoryError
 
@@ -38,6 +39,9 @@ cdef extern from *:
 cdef enum:
     CLASSES = 512
 
+# Blocks from this size on have their pages to themselves, so that `share_memory_` can replace them.
+cdef int64_t WHOLE_PAGES_FROM = 1 << 20
+cdef size_t PAGE = os.sysconf("SC_PAGE_SIZE")
 cdef int64_t HUGE_PAGES_FROM = 4 << 20
 cdef int64_t FIRST_CACHE_LIMIT = 1 << 30
 # The pool grows to this much above the peak of live memory, plus a quarter, before it returns idle blocks.
@@ -88,13 +92,14 @@ cdef char* grow(int size_class) except NULL:
     global cache_limit
     cdef void* block = NULL
     cdef int64_t size = size_of(size_class), high = max(peak, live + size)
+    cdef size_t alignment = PAGE if size >= WHOLE_PAGES_FROM else 64
     if returned[size_class]:
         returned[size_class] -= 1
         cache_limit += size
     trim(high + high // 4 + SLACK - (live + size), False)
-    if posix_memalign(&block, 64, size):
+    if posix_memalign(&block, alignment, size):
         trim(0, False)
-        if posix_memalign(&block, 64, size):
+        if posix_memalign(&block, alignment, size):
             raise OutOfMemoryError(f"cannot allocate {size:,} bytes of CPU memory; tensors hold {live:,} already")
     if size >= HUGE_PAGES_FROM:
         dg_prefer_huge_pages(<char*>block, size)

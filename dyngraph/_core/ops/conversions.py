@@ -8,9 +8,10 @@ import numpy as np
 
 from ..dtypes import DType, as_dtype
 from ..tensor import Tensor, install, method
+from .arenas import placed_on, storage_bytes
 from .copying import to
 from .creation import tensor
-from .interop import from_numpy, strided_view, to_numpy
+from .interop import from_numpy, to_numpy
 
 # A dtype's name in classes such as `ByteTensor` and, in lower case, in methods such as `byte`.
 TYPE_NAMES = {
@@ -129,16 +130,31 @@ def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) 
     return wrap(cls, data, require_grad)
 
 
-def rebuild(kind: type[Tensor], values: np.ndarray, dtype: DType, requires_grad: bool, device: str = "cpu") -> Tensor:
+class Elements:
+    """A tensor's elements in a pickle. They go as an array, unless the pickler has a way of its own for this class."""
+
+    def __init__(self, source: Tensor) -> None:
+        self.source = source
+        self.kept: object = None  # for as long as the pickler's memo lasts
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        values = self.source.detach().cpu()
+        return to_numpy(values.float() if values.dtype.name == "bfloat16" else values)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.__array__().__reduce_ex__(protocol)
+
+
+def rebuild(kind: type[Tensor], values: Any, dtype: DType, requires_grad: bool, device: str = "cpu") -> Tensor:
     """Stored pickles name this function, so it keeps its place and its arguments."""
-    return wrap(kind, tensor(values, dtype, device), requires_grad)
+    return wrap(
+        kind, values if isinstance(values, Tensor) else tensor(np.asarray(values), dtype, device), requires_grad
+    )
 
 
 @method
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
-    values = self.detach().cpu()
-    array = to_numpy(values.float() if self.dtype.name == "bfloat16" else values)
-    return rebuild, (type(self), array, self.dtype, self.requires_grad, str(self.device)), vars(self) or None
+    return rebuild, (type(self), Elements(self), self.dtype, self.requires_grad, str(self.device)), vars(self) or None
 
 
 @method
@@ -149,20 +165,17 @@ def __copy__(self: Tensor) -> Tensor:
 
 
 def _copied_elements(source: Tensor, memo: dict[Any, Any]) -> Tensor:
-    """A view stays on its base's memory. Tensors that show the same elements, like tied weights, stay tied."""
-    base = source._base
-    if base is not None and base.is_contiguous() and source.numel():
-        offset = source.storage_offset() - base.storage_offset()
-        start = source.data_ptr() - offset * source.element_size()
-        reaches = [(count - 1) * stride for count, stride in zip(source.shape, source.stride(), strict=True)]
-        low, high = (offset + sum(pick(each, 0) for each in reaches) for pick in (min, max))
-        if (start, source.dtype) == (base.data_ptr(), base.dtype) and low >= 0 and high < base.numel():
-            return strided_view(_copied_elements(base, memo), offset, source.shape, source.stride())
-    elements = (source.data_ptr(), source.device, source.dtype, source.shape, source.stride())
-    if elements not in memo:
-        memo[elements] = source.detach().clone()
-    copied: Tensor = memo[elements]
-    return copied
+    """Each storage is copied once and whole, so that tensors that shared memory share the copy."""
+    if not source.numel():
+        return source.detach().clone()
+    whole, storage = storage_bytes(source)
+    memory = whole.device, whole.data_ptr(), len(whole)
+    if memory not in memo:
+        memo[memory] = whole.clone()
+    if (memory, storage) not in memo:
+        # `.data` counts its changes apart. The original is held so that its address is not used again.
+        memo[memory, storage] = memo[memory].data, whole
+    return placed_on(memo[memory, storage][0], source)
 
 
 @method
