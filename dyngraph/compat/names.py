@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
+from .files import save
 from .hints import HINTS, QUERIES
 from .release import Release
 
@@ -13,6 +14,7 @@ ROOTS = ("torch", "torchvision")
 VERSION = Release(f"2.13.0+{PACKAGE}")
 
 EXTRAS = {f"torch.{name}": value for name, value in (HINTS | QUERIES | {"__version__": VERSION}).items()}
+EXTRAS["torch.save"] = EXTRAS["torch.serialization.save"] = save
 EXTRAS["torchvision.__version__"] = f"0.28.0+{PACKAGE}"
 # Other names of PyTorch's for what dyngraph has in one place.
 ALIASES = {

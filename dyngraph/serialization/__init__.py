@@ -1,4 +1,4 @@
-"""Checkpoints and files of named tensors, in the safetensors format."""
+"""Checkpoints and files of named tensors, in the safetensors format or PyTorch's."""
 
 from .allowlist import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from .checkpoint import load, save

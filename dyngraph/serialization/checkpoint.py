@@ -1,8 +1,9 @@
 """`save` and `load`."""
 
+import operator
+import pickle
 from contextlib import closing
-from pickle import UnpicklingError
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -16,17 +17,57 @@ from .shards import Index
 from .storages import LAYOUT, check_rank, pack, read_layout, view
 from .streams import FileLike, Source
 
+if TYPE_CHECKING:
+    from .pickling import Unpickling
+
 CONTENT = "dyngraph.content"
 # A longer tree becomes an entry, so that a long list of numbers cannot overflow the header.
 MAX_INLINE_TREE = 1 << 20
 
 
-def save(obj: object, f: FileLike) -> None:
+def save(
+    obj: object,
+    f: FileLike,
+    pickle_module: Any = None,
+    pickle_protocol: int = 2,
+    _use_new_zipfile_serialization: bool | None = None,
+    _disable_byteorder_record: bool = False,
+    *,
+    format: Literal["safetensors", "pytorch"] | None = None,
+) -> None:
     """Write an object to a path, or to a binary file object from where it stands.
 
-    Tensors, NumPy values and Python's plain values and containers are stored as data. Anything else is pickled, and
-    then needs `load(..., weights_only=False)`. A path holds the old file until the new one is whole and on disk.
+    In a safetensors file, tensors, NumPy values and Python's plain values and containers are stored as data. Anything
+    else is pickled, by `pickle_module` if it is given, and then needs `load(..., weights_only=False)`.
+
+    With `format="pytorch"` the file is one that `torch.load` opens. `_use_new_zipfile_serialization` asks for that too,
+    and if False for the format before PyTorch 1.6. The protocol and the byte-order record concern only these formats.
+
+    A path holds the old file until the new one is whole and on disk.
     """
+    if format not in (None, "safetensors", "pytorch"):
+        raise ValueError(f"save: format must be 'safetensors' or 'pytorch', got {format!r}")
+    if operator.index(pickle_protocol) > pickle.HIGHEST_PROTOCOL:
+        raise ValueError(f"save: pickle_protocol must be at most {pickle.HIGHEST_PROTOCOL}, got {pickle_protocol}")
+    module = _pickle_module("save", pickle_module, "Pickler")
+    if format == "pytorch" or (format is None and _use_new_zipfile_serialization is not None):
+        from .pytorch_writer import save_pytorch
+
+        # PyTorch cannot read its own files of the first two protocols.
+        protocol = pickle.HIGHEST_PROTOCOL if pickle_protocol < 0 else max(pickle_protocol, 2)
+        zipped = _use_new_zipfile_serialization is None or bool(_use_new_zipfile_serialization)
+        save_pytorch(obj, f, module, protocol, zipped, not _disable_byteorder_record)
+    else:
+        _save_safetensors(obj, f, module)
+
+
+def _pickle_module(op: str, module: Any, needed: str) -> Any:
+    if module is not None and not isinstance(getattr(module, needed, None), type):
+        raise TypeError(f"{op}: pickle_module must have a class {needed}, as pickle does; got {module!r}")
+    return module or pickle
+
+
+def _save_safetensors(obj: object, f: FileLike, pickle_module: Any) -> None:
     from .pickling import dumps
     from .structure import Encoder
 
@@ -34,7 +75,8 @@ def save(obj: object, f: FileLike) -> None:
     tree = encoder.encode(obj)
     if encoder.other_classes:
         encoder.payloads.clear()
-        content = {"pickle": encoder.add_data(":pickle", dumps(obj, encoder)), "classes": list(encoder.other_classes)}
+        pickled = dumps(obj, encoder, pickle_module)
+        content = {"pickle": encoder.add_data(":pickle", pickled), "classes": list(encoder.other_classes)}
     elif len(text := to_json(tree)) > MAX_INLINE_TREE:
         content = {"tree_entry": encoder.add_data(":tree", text.encode())}
     else:
@@ -43,8 +85,16 @@ def save(obj: object, f: FileLike) -> None:
     write("save", f, payloads | encoder.payloads, {LAYOUT: layout, CONTENT: to_json(content)})
 
 
-def load(f: FileLike, map_location: MapLocation = None, *, weights_only: bool | None = True) -> Any:
-    """Read what `save` wrote, any safetensors file as a dict of tensors, or the tensors and data of `torch.save`.
+def load(
+    f: FileLike,
+    map_location: MapLocation = None,
+    pickle_module: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    **pickle_load_args: Any,
+) -> Any:
+    """Read what `save` wrote, any safetensors file as a dict of tensors, or what `torch.save` wrote.
 
     The index of a sharded model, such as `model.safetensors.index.json`, gives one dict of all its shards' tensors.
 
@@ -54,22 +104,32 @@ def load(f: FileLike, map_location: MapLocation = None, *, weights_only: bool | 
 
     Unless `weights_only` is False, the file can run no code but that of `safe_globals`. A damaged file raises a
     RuntimeError that names it.
+
+    `pickle_module` finds the classes of a trusted file. `encoding`, `errors` and `fix_imports` go to the unpickler.
+    `mmap` is a hint: every byte is read, to check it.
     """
+    from .pickling import Unpickling
+
     if weights_only is not None and not isinstance(weights_only, bool):
         raise TypeError(f"load: weights_only must be True or False, got {weights_only!r}")
-    move, trusted = mover(map_location), weights_only is False
+    if weights_only and pickle_module is not None:
+        raise RuntimeError("load: a pickle_module can run any code, so it cannot go with weights_only=True")
+    if unknown := pickle_load_args.keys() - {"encoding", "errors", "fix_imports"} if pickle_module is None else ():
+        raise TypeError(f"load: got an unexpected keyword argument {min(unknown)!r}")
+    module = _pickle_module("load", pickle_module, "Unpickler")
+    move, options = mover(map_location), Unpickling(weights_only is False, module, pickle_load_args)
     with closing(Source("load", f)) as source:
         opening = source.read(8)
         if is_json(opening):
-            return _load_shards(Index(source, opening), move, trusted)
-        return _load_file(source, opening, move, trusted)
+            return _load_shards(Index(source, opening), move, options)
+        return _load_file(source, opening, move, options)
 
 
-def _load_shards(index: Index, move: Mover, trusted: bool) -> dict[str, Tensor]:
+def _load_shards(index: Index, move: Mover, options: "Unpickling") -> dict[str, Tensor]:
     tensors = {}
     for path, names in index.by_shard().items():
         with closing(Source("load", path)) as source:
-            shard = _load_file(source, source.read(8), move, trusted)
+            shard = _load_file(source, source.read(8), move, options)
         for name in names:
             if not isinstance(shard, dict) or name not in shard:
                 raise index.lacking(name)
@@ -77,21 +137,21 @@ def _load_shards(index: Index, move: Mover, trusted: bool) -> dict[str, Tensor]:
     return {name: tensors[name] for name in index.paths}
 
 
-def _load_file(source: Source, opening: bytes, move: Mover, trusted: bool) -> Any:
+def _load_file(source: Source, opening: bytes, move: Mover, options: "Unpickling") -> Any:
     from .pickling import loads, loads_listed
     from .structure import Decoder
 
     if is_pytorch(opening):
         from .pytorch import load_pytorch
 
-        return load_pytorch(source, opening, move, trusted)
+        return load_pytorch(source, opening, move, options)
     reader = Reader(source, opening)
     if not reader.is_ours or CONTENT not in reader.metadata:
         return _read_entries(reader, move)[0]
     with source.parsing("structure"):
         content = dict(from_json(reader.metadata[CONTENT]))
-        if "pickle" in content and not trusted and not get_safe_globals():
-            raise UnpicklingError(
+        if "pickle" in content and not options.trusted and not get_safe_globals():
+            raise pickle.UnpicklingError(
                 f"load: {source.name} holds pickled objects ({', '.join(content['classes'])}), and unpickling can "
                 "run any code; pass weights_only=False if you trust the file"
             )
@@ -102,7 +162,7 @@ def _load_file(source: Source, opening: bytes, move: Mover, trusted: bool) -> An
             tree = content["tree"] if "tree" in content else from_json(data.pop(content["tree_entry"]).tobytes())
             return Decoder(tensors, data).decode(tree)
         pickled = data.pop(content["pickle"]).tobytes()
-    return loads(pickled, tensors) if trusted else loads_listed(source, pickled, tensors)
+    return loads(pickled, tensors, options) if options.trusted else loads_listed(source, pickled, tensors)
 
 
 def _read_entries(reader: Reader, move: Mover) -> tuple[dict[str, Tensor], dict[str, np.ndarray]]:

@@ -95,18 +95,28 @@ def write(op: str, file: FileLike, payloads: Mapping[str, Payload], metadata: Ma
     def header(sums: list[str]) -> bytes:
         return _header(op, ordered, metadata, sums)
 
-    path = path_of(op, file, "write")
-    if path is None:
-        _write_forward(op, file, ordered, header)
-    elif is_replaceable(path):
-        with blamed_on(path), replacing(path) as stream:
+    with writing(op, file) as (stream, is_new):
+        if is_new:
             stream.seek(len(header([NO_SUM] * len(ordered))))
             sums = [checksum(_written(stream, payload)) for payload in ordered.values()]
             stream.seek(0)
             stream.write(header(sums))
-    else:
-        with blamed_on(path), open(path, "wb") as stream:
+        else:
             _write_forward(op, stream, ordered, header)
+
+
+@contextmanager
+def writing(op: str, file: FileLike) -> Iterator[tuple[Any, bool]]:
+    """The stream to write to, and whether it is a new file that will take the path's place."""
+    path = path_of(op, file, "write")
+    if path is None:
+        yield file, False
+        if hasattr(file, "flush"):
+            file.flush()
+    else:
+        is_new = is_replaceable(path)
+        with blamed_on(path), replacing(path) if is_new else open(path, "wb") as stream:
+            yield stream, is_new
 
 
 def _write_forward(op: str, stream: Any, payloads: dict[str, Payload], header: Callable[[list[str]], bytes]) -> None:
@@ -116,8 +126,6 @@ def _write_forward(op: str, stream: Any, payloads: dict[str, Payload], header: C
     for (name, payload), expected in zip(payloads.items(), sums, strict=True):
         if checksum(_written(stream, payload)) != expected:
             raise RuntimeError(f"{op}: {name!r} was changed while it was being written to {name_of(stream)}")
-    if hasattr(stream, "flush"):
-        stream.flush()
 
 
 def _written(stream: Any, payload: Payload) -> Iterator[bytes]:
@@ -128,7 +136,8 @@ def _written(stream: Any, payload: Payload) -> Iterator[bytes]:
 
 def _header(op: str, payloads: dict[str, Payload], metadata: Mapping[str, str], sums: list[str]) -> bytes:
     fields: dict[str, Any] = {METADATA: {HEADER_SUM: NO_SUM, FORMAT: str(VERSION), DATA_SUMS: " ".join(sums)}}
-    fields[METADATA].update(metadata)
+    # Accelerate and transformers take only files that say whose conventions their tensors follow.
+    fields[METADATA].update(metadata, format="pt")
     end = 0
     for name, payload in payloads.items():
         start, end = end, end + payload.size

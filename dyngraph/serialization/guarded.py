@@ -50,8 +50,8 @@ class GuardedUnpickler(pickle._Unpickler):
     metastack: list[list[Any]]
     read: Callable[[int], bytes]
 
-    def __init__(self, file: Any, size: int, name: str, trusted: bool = False) -> None:
-        super().__init__(file, encoding="utf-8")
+    def __init__(self, file: Any, size: int, name: str, trusted: bool = False, **arguments: Any) -> None:
+        super().__init__(file, **{"encoding": "utf-8", **arguments})
         self.name, self.trusted = name, trusted
         self.allowance = Allowance(SLOT * size)
         self.allowed = allowed()
@@ -66,13 +66,15 @@ class GuardedUnpickler(pickle._Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (path := f"{module}.{name}") in self.allowed:
             return self.allowed[path]
-        with not_damage():
-            if self.trusted:
-                return super().find_class(module, name)
-            raise pickle.UnpicklingError(
-                f"load: {self.name} holds {path}, and unpickling can run any code; pass weights_only=False if you "
+        raise self.untrusted(path)
+
+    def untrusted(self, what: str) -> Elsewhere:
+        return Elsewhere(
+            pickle.UnpicklingError(
+                f"load: {self.name} holds {what}, and unpickling can run any code; pass weights_only=False if you "
                 "trust the file, or list it in serialization.safe_globals"
             )
+        )
 
     def pay_for_copy(self, value: object) -> None:
         if isinstance(value, str | bytes):
@@ -94,7 +96,7 @@ class GuardedUnpickler(pickle._Unpickler):
             raise TypeError("items are added to a Tensor")
         self.allowance.visit(keys)
 
-    def _calling(self, arguments: object) -> None:
+    def _calling(self, function: object, arguments: object) -> None:
         if type(arguments) is not tuple:
             raise TypeError(f"a call's arguments are a {type(arguments).__name__}")
 
@@ -122,9 +124,11 @@ class GuardedUnpickler(pickle._Unpickler):
         **_before(pickle.ADDITEMS, lambda self: self._adding(self.metastack[-1][-1], self.stack)),
         **_before(pickle.DICT, lambda self: self.allowance.visit(self.stack[::2])),
         **_before(pickle.FROZENSET, lambda self: self.allowance.visit(self.stack)),
-        **_before(pickle.REDUCE, lambda self: self._calling(self.stack[-1])),
-        **_before(pickle.NEWOBJ, lambda self: self._calling(self.stack[-1])),
+        **_before(pickle.REDUCE, lambda self: self._calling(self.stack[-2], self.stack[-1])),
+        **_before(pickle.NEWOBJ, lambda self: self._calling(self.stack[-2], self.stack[-1])),
         **_before(pickle.NEWOBJ_EX, _refuse),
+        **_before(pickle.INST, _refuse),
+        **_before(pickle.OBJ, _refuse),
         **_before(pickle.BUILD, _building),
         # An extension code can reach a class that another unpickler has cached, without `find_class`.
         **_before(pickle.EXT1, _refuse),

@@ -4,10 +4,10 @@ An object with anything in it that is not plain data is pickled whole, so whatev
 """
 
 import io
-import pickle
 from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
 from operator import index
 from typing import Any, NamedTuple
@@ -38,31 +38,45 @@ class _Values(NamedTuple):
     name: str
 
 
-class _Pickler(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, encoder: Encoder) -> None:
-        super().__init__(stream, PROTOCOL)
-        self.encoder = encoder
+class Unpickling(NamedTuple):
+    """What the caller of `load` has said about pickles. `module` counts only if the file is trusted."""
 
-    def persistent_id(self, value: Any) -> str | int | None:
-        return value.name if type(value) is _Values else MAKE_TENSOR if value is wrap else None
+    trusted: bool
+    module: Any
+    arguments: dict[str, Any]
 
-    def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
-        if not issubclass(kind, Tensor) or kind.__reduce_ex__ is not Tensor.__reduce_ex__:
-            return NotImplemented
-        name = self.encoder.tensor_names.get(id(value)) or self.encoder.add_tensor("pickled", value)
-        return wrap, (kind, _Values(name), value.requires_grad), value.__getstate__()
+
+@cache
+def _pickler_class(base: Any) -> Any:
+    class Pickler(base):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> Any:
+            return self.identify(value)
+
+        def reducer_override(self, value: Any) -> Any:
+            return self.reduce(value) or getattr(super(), "reducer_override", lambda _: NotImplemented)(value)
+
+    return Pickler
+
+
+def pickle_with(
+    module: Any, value: object, protocol: int, identify: Callable[[Any], Any], reduce: Callable[[Any], Any]
+) -> bytes:
+    """By the module's pickler, after two functions that give an object's persistent id and its reduction, or None."""
+    stream = io.BytesIO()
+    pickler = _pickler_class(module.Pickler)(stream, protocol)
+    pickler.identify, pickler.reduce = identify, reduce
+    pickler.dump(value)
+    return stream.getvalue()
+
+
+def find_helper(module: str, name: str) -> Any:
+    """One of the initializers and hook tables that layers keep, or None."""
+    helper = vars(import_module(module)).get(name) if module in HELPERS else None
+    return helper if getattr(helper, "__module__", "") == module else None
 
 
 def _persistent(tensors: Mapping[str, Tensor], key: Any) -> Any:
     return tensors[key] if type(key) is str else {MAKE_TENSOR: wrap}[index(key)]
-
-
-class _Unpickler(pickle.Unpickler):
-    tensors: Mapping[str, Tensor]
-
-    def persistent_load(self, key: Any) -> Any:
-        return _persistent(self.tensors, key)
 
 
 class _ListedUnpickler(GuardedUnpickler):
@@ -72,24 +86,36 @@ class _ListedUnpickler(GuardedUnpickler):
         self.allowed |= {f"{each.__module__}.{each.__name__}": each for each in (*PLAIN, *tensor_classes().values())}
 
     def find_class(self, module: str, name: str) -> Any:
-        if module in HELPERS and getattr(helper := vars(import_module(module)).get(name), "__module__", "") == module:
-            return helper
-        return super().find_class(module, name)
+        return find_helper(module, name) or super().find_class(module, name)
 
     def persistent_load(self, key: Any) -> Any:
         return _persistent(self.tensors, key)
 
 
-def dumps(value: object, encoder: Encoder) -> bytes:
+def dumps(value: object, encoder: Encoder, module: Any) -> bytes:
     """The pickle. Its tensors are added to the encoder's, unless they are there already."""
-    stream = io.BytesIO()
-    _Pickler(stream, encoder).dump(value)
-    return stream.getvalue()
+
+    def identify(value: Any) -> str | int | None:
+        return value.name if type(value) is _Values else MAKE_TENSOR if value is wrap else None
+
+    def reduce(value: Any) -> Any:
+        kind = type(value)
+        if not issubclass(kind, Tensor) or kind.__reduce_ex__ is not Tensor.__reduce_ex__:
+            return None
+        name = encoder.tensor_names.get(id(value)) or encoder.add_tensor("pickled", value)
+        return wrap, (kind, _Values(name), value.requires_grad), value.__getstate__()
+
+    return pickle_with(module, value, PROTOCOL, identify, reduce)
 
 
-def loads(data: bytes, tensors: Mapping[str, Tensor]) -> Any:
+def loads(data: bytes, tensors: Mapping[str, Tensor], options: Unpickling) -> Any:
     """Runs whatever code the pickle names."""
-    unpickler = _Unpickler(io.BytesIO(data))
+
+    class Unpickler(options.module.Unpickler):  # type: ignore[misc, name-defined]
+        def persistent_load(self, key: Any) -> Any:
+            return _persistent(self.tensors, key)
+
+    unpickler = Unpickler(io.BytesIO(data), **options.arguments)
     unpickler.tensors = tensors
     return unpickler.load()
 

@@ -5,6 +5,7 @@ Since PyTorch 1.6 they are the entries of a zip archive. Before, they followed o
 
 import io
 import zipfile
+import zlib
 from functools import partial
 from typing import IO, Any
 
@@ -15,28 +16,32 @@ from .elements import WIDTHS, dtype_of
 from .guarded import not_damage, unpickling
 from .limits import parse_sizes
 from .locations import Mover
+from .pickling import Unpickling
 from .pytorch_pickle import Storage, Unpickler
 from .recognition import is_zip
 from .streams import Source
 
 MAGIC, LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
+# In the older format, our key beside the facts about the system: the CRC-32 of all that follows them.
+CHECKSUM = "dyngraph_crc32"
 
 
-def load_pytorch(source: Source, opening: bytes, move: Mover, trusted: bool) -> Any:
+def load_pytorch(source: Source, opening: bytes, move: Mover, options: Unpickling) -> Any:
     """The object in a file whose first bytes have been read."""
     with unpickling(source, "PyTorch checkpoint", zipfile.BadZipFile, NotImplementedError):
-        return (_Archive if is_zip(opening) else _Sequence)(source, move, trusted).load(opening)
+        return (_Archive if is_zip(opening) else _Sequence)(source, move, options).load(opening)
 
 
 class _File:
     """The storages of a file, each made once, so that tensors that shared one share it again."""
 
-    def __init__(self, source: Source, move: Mover, trusted: bool) -> None:
-        self.source, self.move, self.trusted = source, move, trusted
+    def __init__(self, source: Source, move: Mover, options: Unpickling) -> None:
+        self.source, self.move, self.options = source, move, options
         self.memories: dict[str, tuple[Tensor, str, int]] = {}
 
-    def unpickle(self, stream: object, size: int) -> Any:
-        return Unpickler(stream, size, self.source.name, self.trusted, self.storage).load()
+    def unpickle(self, stream: object, size: int, is_content: bool = True) -> Any:
+        options = self.options if is_content else Unpickling(False, None, {})
+        return Unpickler(stream, size, self.source.name, options, self.storage).load()
 
     def storage(self, code: str, key: str, device: str, size: int, part: Any = None) -> Storage:
         """Early files can name a `part` of a storage: its own key, its offset and its size."""
@@ -138,24 +143,34 @@ class _Sequence(_File):
     """
 
     def load(self, opening: bytes) -> Any:
-        self.unread, self.declared = opening, 0
+        self.unread, self.declared, self.crc = opening, 0, 0
         self.sizes: dict[str, tuple[int, int]] = {}
         size = self.source.size or 0
         for expected in (MAGIC, LEGACY_VERSION):
-            if type(found := self.unpickle(self, size)) is not int or found != expected:
+            if type(found := self.unpickle(self, size, False)) is not int or found != expected:
                 raise self.source.error("is a pickle, but not a PyTorch checkpoint")
-        if dict.get(self.unpickle(self, size), "little_endian") is not True:
+        system = self.unpickle(self, size, False)
+        if dict.get(system, "little_endian") is not True:
             raise self.source.error("is not little-endian")
-        value, keys = self.unpickle(self, size), self.unpickle(self, size)
+        self.crc = 0
+        value, keys = self.unpickle(self, size), self.unpickle(self, size, False)
         if type(keys) is not list or any(type(key) is not str for key in keys) or sorted(keys) != sorted(self.sizes):
             raise ValueError("its storages are not those of its tensors")
         for key in keys:
             self.fill(key, *self.sizes[key])
+        if system.get(CHECKSUM, self.crc) != self.crc:
+            raise self.source.error("is damaged: it does not match its checksum")
         return value
 
     def read(self, size: int) -> bytes:
         data, self.unread = self.unread[:size], self.unread[size:]
-        return data + self.source.read(size - len(data))
+        data += self.source.read(size - len(data))
+        self.crc = zlib.crc32(data, self.crc)
+        return data
+
+    def read_into(self, buffer: memoryview) -> None:
+        self.source.read_into(buffer)
+        self.crc = zlib.crc32(buffer, self.crc)
 
     def readline(self) -> bytes:
         line = bytearray()
@@ -180,6 +195,6 @@ class _Sequence(_File):
             raise ValueError(f"storage {key} has {found:,} elements, not {size:,}")
         memory, code, _ = self.memories.get(key) or (self.allocate(key, length, "U8"), "U8", length)
         values = self.allocate(key, length, code) if memory.is_cuda else memory
-        read_elements(self.source, self.source.read_into, key, code, values.numpy())
+        read_elements(self.source, self.read_into, key, code, values.numpy())
         if values is not memory:
             memory.copy_(values)

@@ -1,10 +1,16 @@
-"""The pickle inside a file of `torch.save`. It gets no real class or function, only the makers that are listed here."""
+"""Reads the pickle in a file of `torch.save`. Unless it is trusted, it can call only the makers listed here."""
 
+import io
 import pickle
+import re
 from argparse import Namespace
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from operator import attrgetter
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
+
+import numpy as np
 
 from .._core.backend import Device
 from .._core.dtypes import DType
@@ -14,10 +20,12 @@ from .._core.ops.factories import empty
 from .._core.ops.interop import strided_view
 from .._core.tensor import Tensor
 from .elements import DTYPES, WIDENED
-from .guarded import Elsewhere, GuardedUnpickler
+from .guarded import Elsewhere, GuardedUnpickler, not_damage
 from .limits import parse_sizes
+from .pickling import Unpickling, find_helper
+from .pytorch_modules import counterpart, from_pytorch, is_module
 from .storages import parse_window
-from .structure import tensor_classes
+from .structure import TYPES, tensor_classes
 
 # Elements go by their codes in the safetensors format.
 STORAGES = {
@@ -33,6 +41,8 @@ STORAGES = {
     "torch.DoubleStorage": "F64",
     "torch.storage.UntypedStorage": "U8",
 }
+# The attribute of a stand-in's table of hooks that gives the storage and the window of the tensor that was saved.
+ORIGINAL = "dyngraph_original"
 
 
 class Element:
@@ -51,6 +61,7 @@ class Storage(Element):
     def __init__(self, code: str, memory: Callable[[str], Tensor]) -> None:
         super().__init__(code)
         self.memory = memory
+        self.used = False
 
 
 def _tensor(
@@ -65,7 +76,13 @@ def _tensor(
 ) -> Tensor:
     if flags:
         raise ValueError("a tensor is a lazy negation or conjugate")
+    storage.used = True
     memory = storage.memory((element or storage).code)
+    if type(hooks) is OrderedDict and ORIGINAL in vars(hooks):
+        storage, offset, shape, strides = vars(hooks)[ORIGINAL]
+        if type(storage) is not Storage:
+            raise TypeError(f"a tensor lies in a {type(storage).__name__}")
+        return _tensor(storage, offset, shape, strides, requires_grad)
     # An empty view may start beyond the end of its storage.
     window = parse_window(len(memory), 0 if 0 in parse_sizes(shape) else offset, shape, strides)
     return wrap(Tensor, strided_view(memory, *window), requires_grad)
@@ -93,6 +110,18 @@ def _with_attributes(tensor: Tensor, attributes: Any) -> Tensor:
     return tensor
 
 
+def _of_class(make: Any, kind: Any, arguments: tuple[Any, ...], state: Any) -> Tensor:
+    if not hasattr(make, "path"):
+        raise TypeError(f"a tensor is made by {make.__name__}")
+    tensor = _with_attributes(make(*arguments), None)
+    if isinstance(kind, type) and issubclass(kind, Tensor):
+        tensor = wrap(kind, tensor, tensor.requires_grad)
+    if hasattr(tensor, "__setstate__"):
+        tensor.__setstate__(state)
+        return tensor
+    return _with_attributes(tensor, state)
+
+
 def _parameter(data: Tensor, requires_grad: bool, hooks: object, attributes: object = None) -> Tensor:
     return _with_attributes(wrap(tensor_classes()["Parameter"], data, requires_grad), attributes)
 
@@ -101,6 +130,28 @@ def _device(kind: str, index: int | None = None) -> Device | str:
     """A device of a kind that we lack, such as "mps", is no reason to refuse a checkpoint. It loads as its name."""
     name = kind if index is None else f"{kind}:{index}"
     return Device(name) if kind in ("cpu", "cuda") else name
+
+
+def _numpy_dtype(code: str, align: object, copy: object) -> np.dtype[Any]:
+    if not re.fullmatch(r"[biufcSUV]\d+", code):
+        raise NeedsTrust(f"a NumPy dtype {code!r}")
+    return np.dtype(code, copy=True)
+
+
+def _numpy_scalar(dtype: np.dtype[Any], data: bytes) -> Any:
+    return np.ndarray((), dtype, data)[()]
+
+
+def _default_dict(factory: Any = None) -> defaultdict[Any, Any]:
+    if not hasattr(factory, "path"):
+        return defaultdict(factory)
+    if factory.__name__ not in TYPES:
+        raise NeedsTrust(f"a defaultdict of {factory.path}")
+    return defaultdict(TYPES[factory.__name__])
+
+
+class NeedsTrust(Exception):
+    """The file is whole, but holds what no maker can make safely."""
 
 
 ANY = object
@@ -112,10 +163,7 @@ MAKERS: dict[str, tuple[Callable[..., object], tuple[Any, ...]]] = {
     "torch._utils._rebuild_tensor_v3": (_typed_tensor, (*LAYOUT, Element, dict | None)),
     "torch._utils._rebuild_parameter": (_parameter, (Tensor, bool, ANY)),
     "torch._utils._rebuild_parameter_with_state": (_parameter, (Tensor, bool, ANY, dict | None)),
-    "torch._tensor._rebuild_from_type_v2": (
-        lambda make, cls, args, state: _with_attributes(make(*args), state),
-        (type, ANY, tuple, dict | None),
-    ),
+    "torch._tensor._rebuild_from_type_v2": (_of_class, (type, ANY, tuple, ANY)),
     "torch.Tensor": (lambda: empty(0), ()),
     "torch.Size": (Size, (tuple | list,)),
     "torch.device": (_device, (str, int)),
@@ -130,7 +178,32 @@ MAKERS: dict[str, tuple[Callable[..., object], tuple[Any, ...]]] = {
     "builtins.bytes": (bytes, ()),
     "builtins.bytearray": (bytearray, (bytes,)),
     "_codecs.encode": (lambda text, encoding: text.encode({"latin1": "latin1"}[encoding]), (str, str)),
+    "builtins.range": (range, (int, int, int)),
+    "builtins.slice": (slice, (ANY, ANY, ANY)),
+    "collections.defaultdict": (_default_dict, (type,)),
+    "collections.deque": (lambda items=(), maxlen=None: deque(items, maxlen), (tuple | list, int | None)),
+    **{
+        f"{module}.{name}": (kind, (str,) * 256)
+        for module in ("pathlib", "pathlib._local")
+        for name, kind in {
+            "PosixPath": Path,
+            "PurePosixPath": PurePosixPath,
+            "PureWindowsPath": PureWindowsPath,
+        }.items()
+    },
+    "numpy.dtype": (_numpy_dtype, (str, int, int)),
+    **{f"numpy.{core}.multiarray.scalar": (_numpy_scalar, (np.dtype, bytes)) for core in ("core", "_core")},
+    **{
+        f"numpy.{core}.multiarray._reconstruct": (lambda *_: np.empty(0, np.int8), (type, tuple, bytes | str))
+        for core in ("core", "_core")
+    },
 }
+# Classes that a file may hold as values, such as a defaultdict's factory, but not call.
+UNCALLED = {
+    path: kind for kind in (*TYPES.values(), np.ndarray) if (path := f"{kind.__module__}.{kind.__name__}") not in MAKERS
+}
+# Protocol 2 has Python 2's names.
+RENAMED = {"builtins.long": "builtins.int", "builtins.unicode": "builtins.str", "builtins.xrange": "builtins.range"}
 CONSTANTS: dict[str, DType | Element] = {
     **{path: Element(code) for path, code in STORAGES.items()},
     **{f"torch.{row[1]}": Element(code) for code, row in WIDENED.items()},
@@ -139,16 +212,27 @@ CONSTANTS: dict[str, DType | Element] = {
 
 
 class Unpickler(GuardedUnpickler):
-    def __init__(self, file: Any, size: int, name: str, trusted: bool, storage: Callable[..., Storage]) -> None:
+    encoding: str
+
+    def __init__(self, file: Any, size: int, name: str, options: Unpickling, storage: Callable[..., Storage]) -> None:
         """`storage(code, key, device, size, ...)` gives the storage that a persistent id names."""
-        super().__init__(file, size, name, trusted)
+        known = {key: value for key, value in options.arguments.items() if key in ("encoding", "errors", "fix_imports")}
+        super().__init__(file, size, name, options.trusted, **known)
         self.storage = storage
         self.classes: dict[str, type] = {}
-        self.unused: set[Storage] = set()
+        self.storages: list[Storage] = []
+        if options.trusted:
+            with not_damage():
+                # An unpickler finds classes only once it has read a protocol.
+                self.finder = options.module.Unpickler(io.BytesIO(pickle.dumps(None, 2)), **options.arguments)
+                self.finder.load()
 
     def load(self) -> Any:
-        value = super().load()
-        if self.unused:
+        try:
+            value = super().load()
+        except NeedsTrust as error:
+            raise self.untrusted(str(error)) from None
+        if not all(storage.used for storage in self.storages):
             raise self._lacking("a storage without a tensor")
         return value
 
@@ -158,20 +242,58 @@ class Unpickler(GuardedUnpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         path = f"{'builtins' if module == '__builtin__' else module}.{name}"
+        path = RENAMED.get(path, path)
+        is_pytorchs = module.partition(".")[0] == "torch"
         if path in CONSTANTS:
             return CONSTANTS[path]
+        if path in self.allowed and not (is_pytorchs and path in MAKERS):
+            return self.allowed[path]
+        if self.trusted and not is_pytorchs:
+            with not_damage():
+                if "." in name:
+                    return attrgetter(name.partition(".")[2])(self.finder.find_class(module, name.partition(".")[0]))
+                return self.finder.find_class(module, name)
         if path in MAKERS:
             if path not in self.classes:
                 # A pickle can set attributes on whatever it is given, so it gets a class that nobody else has.
-                self.classes[path] = type(name, (), {"__new__": lambda cls, *args: self._make(path, args)})
+                members = {"__new__": lambda cls, *args: self._make(path, args), "path": path}
+                self.classes[path] = type(name, (), members)
             return self.classes[path]
-        if module.partition(".")[0] == "torch":
-            raise self._lacking(path)
-        return self.allowed[path] if path in self.allowed else super().find_class(module, name)
+        if is_pytorchs:
+            if (found := counterpart(module, name)) is None:
+                raise self._lacking(path)
+            if self.trusted or any(found is each for each in self.allowed.values()):
+                return found
+        return UNCALLED.get(path) or (self.allowed and find_helper(module, name)) or super().find_class(module, name)
 
     def may_change(self, target: object) -> bool:
-        is_maker = any(target is each for each in self.classes.values())
-        return is_maker or (super().may_change(target) and not isinstance(target, Tensor))
+        return super().may_change(target) and not isinstance(target, Tensor)
+
+    def _calling(self, function: object, arguments: object) -> None:
+        super()._calling(function, arguments)
+        for path, kind in UNCALLED.items() if isinstance(function, type) and not hasattr(function, "path") else ():
+            if function is kind and path not in self.allowed:
+                raise self.untrusted(f"a call of {path}")
+
+    def _build(self) -> None:
+        target, state = self.stack[-2:]
+        if any(target is each for each in self.classes.values()):
+            self.stack.pop()
+            return
+        if is_module(target):
+            try:
+                self.stack[-1] = from_pytorch(target, state)
+            except NotImplementedError as error:
+                raise self._lacking(str(error)) from None
+        elif isinstance(target, np.dtype) and not self.trusted and "numpy.dtype" not in self.allowed:
+            # NumPy believes whatever a state says, down to where a dtype has pointers.
+            if state not in [each.__reduce__()[2] for each in (target, target.newbyteorder())]:
+                raise NeedsTrust("a NumPy dtype with fields")
+        elif isinstance(target, np.ndarray) and not self.trusted:
+            self.pay_for_copy(state[-1])
+        GuardedUnpickler.dispatch[pickle.BUILD[0]](self)
+
+    dispatch = {**GuardedUnpickler.dispatch, pickle.BUILD[0]: _build}  # noqa: RUF012
 
     def _make(self, path: str, arguments: tuple[Any, ...]) -> object:
         make, types = MAKERS[path]
@@ -179,8 +301,6 @@ class Unpickler(GuardedUnpickler):
             raise TypeError(f"{path} is given {', '.join(type(each).__name__ for each in arguments[:9])}")
         for argument in arguments:
             self.pay_for_copy(argument)
-            if isinstance(argument, Storage):
-                self.unused.discard(argument)
         try:
             return make(*arguments)
         except RuntimeError as error:
@@ -188,8 +308,9 @@ class Unpickler(GuardedUnpickler):
             raise ValueError(error) if type(error) is RuntimeError else error from None
 
     def persistent_load(self, pid: Any) -> Storage:
+        if type(pid) is tuple and self.encoding == "bytes":
+            pid = tuple(each.decode() if type(each) is bytes else each for each in pid)
         if type(pid) is not tuple or tuple(map(type, pid[:5])) != (str, Element, str, str, int) or pid[0] != "storage":
             raise ValueError("a persistent id is not that of a storage")
-        storage = self.storage(pid[1].code, *pid[2:])
-        self.unused.add(storage)
-        return storage
+        self.storages.append(self.storage(pid[1].code, *pid[2:]))
+        return self.storages[-1]

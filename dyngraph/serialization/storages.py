@@ -55,6 +55,9 @@ class Window(NamedTuple):
         shape = tuple(size if stride else min(size, 1) for size, stride in zip(self.shape, self.strides, strict=True))
         return Window(self.offset, shape, self.strides)
 
+    def is_reversed(self) -> bool:
+        return any(stride < 0 for stride in self.strides)
+
     def never_repeats(self) -> bool:
         """Whether each stride is beyond the reach of the shorter ones."""
         reach = 0
@@ -165,13 +168,31 @@ def _pieces(
             name = member.name if window.shape == member.window.shape else new_name(f"{member.name}:storage")
             yield name, window, tensor_payload(window.shape, member.tensor[tuple(map(slice, window.shape))])
         return
+    yield new_name(f"{group[0].name}:storage"), Window.dense((size,)), _whole(group, size)
+
+
+def _whole(group: list[Member], size: int) -> Payload:
+    """All of the group's storage, in order."""
+    first = group[0]
+    if size < max(member.high for member in group) - first.low:
+        # Its gaps have been taken out.
+        strides, shape = zip(*reversed(first.window.steps()), strict=True)
+        return tensor_payload((size,), strided_view(first.tensor, first.low - first.window.offset, shape, strides))
     # Members made from overlapping arrays each reach only their own part of the range.
-    parts, end = [], group[0].low
+    parts, end = [], first.low
     for member in group:
         if member.high > end:
             parts.append(strided_view(member.tensor, end - member.window.offset, (member.high - end,), (1,)))
             end = member.high
-    yield new_name(f"{group[0].name}:storage"), Window.dense((size,)), tensor_payload((size,), *parts)
+    return tensor_payload((size,), *(parts or [first.tensor]))
+
+
+def flat_storages(tensors: list[Tensor]) -> Iterator[tuple[Payload, dict[int, Window]]]:
+    """Each storage in one piece, and the windows of its tensors, by their positions in the list."""
+    groups = _overlapping({str(index): tensor for index, tensor in enumerate(tensors)})
+    for group in sorted(groups, key=lambda group: min(int(member.name) for member in group)):
+        windows, size = _place(group)
+        yield _whole(group, size), {int(member.name): window for member, window in zip(group, windows, strict=True)}
 
 
 class Storage(NamedTuple):

@@ -206,3 +206,14 @@ def test_the_version_is_ordered_by_its_numbers_and_saved_as_text(tmp_path):
     assert "2.8" < version < "2.100" and (2, 8) < version <= (2, 13) and version >= "2.13.0" and version > "1.9.0a0+git"
     dg.save({"version": version}, tmp_path / "file")
     assert dg.load(tmp_path / "file") == {"version": "2.13.0+dyngraph"}
+
+
+def test_a_program_saves_in_pytorch_s_format_unless_the_name_says_otherwise(tmp_path):
+    program = """
+        import torch
+        torch.save(torch.ones(1), "a.pt")
+        torch.serialization.save(torch.ones(1), f="b", pickle_protocol=2)
+        torch.save({"w": torch.ones(1)}, "c.safetensors")
+        assert torch.load("a.pt") == torch.load("b") == torch.load("c.safetensors")["w"]"""
+    passes(tmp_path, program)
+    assert [(tmp_path / name).read_bytes()[:2] == b"PK" for name in ("a.pt", "b", "c.safetensors")] == [1, 1, 0]
