@@ -20,6 +20,7 @@ from .tensor cimport (
 )
 
 import os
+from collections import deque
 from threading import RLock, local
 
 cdef extern from *:
@@ -80,7 +81,7 @@ cdef class Walk(Gradients):
     cdef int current_edges
     cdef PyObject* current_storage
     cdef dict captured  # the targets' gradients by `identity`; None when they go to `.grad`
-    cdef list callbacks
+    cdef object callbacks
 
     def __dealloc__(self):
         for place in range(self.visits.size()):
@@ -413,7 +414,7 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
         for index in places:
             walk.complete(&walk.visits[index])
         while walk.callbacks:
-            walk.callbacks.pop(0)()
+            walk.callbacks.popleft()()
     finally:
         threads_own.walk = outer
         set_recording(was_recording)
@@ -427,7 +428,9 @@ def queue_callback(callback):
     cdef Walk walk = threads_own.__dict__.get("walk")
     if walk is None:
         raise RuntimeError("queue_callback: no backward is running on this thread")
-    walk.callbacks = [*(walk.callbacks or ()), callback]
+    if walk.callbacks is None:
+        walk.callbacks = deque()
+    walk.callbacks.append(callback)
 
 
 def watch_rules(watcher):

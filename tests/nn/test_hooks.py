@@ -242,3 +242,30 @@ def test_the_smaller_methods_act_as_in_pytorch():
         return repr(model), list(model.state_dict()), model.scratch.element_size(), model._non_persistent_buffers_set
 
     both(scenario)
+
+
+class ChangesItsInput(nn.Module):
+    def __init__(self, change):
+        super().__init__()
+        self.change = change
+
+    def forward(self, x):
+        self.change(x)
+        return x * 3
+
+
+@pytest.mark.parametrize(
+    "change, seen",
+    [
+        (lambda x: x[0].zero_(), [0, 3, 3]),
+        (lambda x: (x[:2].mul_(2), x[1:].mul_(5)), [6, 30, 15]),
+        (lambda x: x.index_fill_(0, dg.tensor([2]), 1), [3, 3, 0]),
+        (dg.no_grad(lambda x: x.clamp_(max=0)), [3, 3, 3]),
+    ],
+)
+def test_the_whole_gradient_passes_a_hook_after_a_partial_or_unrecorded_write(change, seen):
+    layer, x = ChangesItsInput(change), dg.ones(3, requires_grad=True)
+    layer.register_full_backward_hook(lambda module, grad_input, grad_output: (-grad_input[0],))
+    kept = x * 1
+    layer(kept).sum().backward()
+    assert (-x.grad).tolist() == seen

@@ -432,3 +432,11 @@ def test_every_operation_saves_the_same_bits_twice():
             tensors = row.tensors(dg, row.arrays(), "cpu")
             found.append([host(each) for each in gradients(dg, call(row.call, dg, tensors), tensors)])
         np.testing.assert_equal(*found, err_msg=row.name)
+
+
+def test_a_module_behind_a_lambda_runs_again_as_it_ran_at_first():
+    block, x = nn.Dropout(0.5), dg.ones(64, requires_grad=True)
+    y = checkpoint(lambda t: block(t).square(), x)
+    block.eval()
+    y.sum().backward()
+    assert dg.equal(x.grad, 2 * y) and not block.training

@@ -3,7 +3,6 @@ from collections.abc import Callable
 from ..tensor import Tensor
 
 def with_gradient(op: str, result: Tensor, input: Tensor, rule: Callable[..., Tensor]) -> Tensor: ...
-def opaque_view(output: Tensor, base: Tensor) -> Tensor: ...
 def record_function(
     op: str,
     arguments: tuple[object, ...],

@@ -6,7 +6,6 @@ from ..dtypes cimport FLOAT32, is_float
 from ..layout cimport Shape, as_tuple, broadcasts_to, vector_shape
 from ..tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
-    upward,
 )
 from .history cimport begin_write, end_write
 
@@ -138,34 +137,3 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
         elif is_float(output.view.dtype):
             new_tap(hub, index).attach(output)
     hub.context = [holder(hub, tensor, places) for tensor in saved]
-
-
-def opaque_view(Tensor output not None, Tensor base not None):
-    """For an output on the memory of `base`. Its history is the operation's, which cannot be rebuilt from the base."""
-    cdef Tensor view = alias(output)
-    view.base, view.unrecorded_view = base, True
-    return view
-
-
-cdef int lost_history_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    raise RuntimeError(
-        "backward: a Function returned a view of an input or of another output, which was then changed in place "
-        "before the view was used; clone the Function's result"
-    )
-
-
-cdef int (*refresh_plain_view)(Tensor view) except -1
-refresh_plain_view = upward.refresh_view
-
-
-cdef int refresh_view(Tensor view) except -1:
-    """Only opaque views, and their views, have a history although they take no part in their base's."""
-    refresh_plain_view(view)
-    cdef Tensor base = view.base
-    if view.unrecorded_view and view.tracked and base is not None and base.tracked:
-        if base.node.number > view.node.number:
-            node_of("view", lost_history_rule, base).attach(view)
-    return 0
-
-
-upward.refresh_view = refresh_view

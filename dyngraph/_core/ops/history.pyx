@@ -14,7 +14,14 @@ from ..tensor cimport (
     Scope, alias, needs_grad, new_node, node_of, protect, recording, references, upward, wait_until_unused,
 )
 
+from weakref import ref
+
 from ..tensor import method
+
+cdef enum:
+    MAX_VIEWS_OF_VIEWS = 32  # that are searched for a hook
+
+cdef str HOOKED = "hooked_view"
 
 
 cdef Tensor view_of(Tensor source):
@@ -153,11 +160,55 @@ cdef inline bint still_a_view(Tensor view) noexcept:
     return view.base is not None
 
 
+def opaque_view(Tensor output not None, Tensor base not None):
+    """For a Function's output on the memory of `base`. Its history cannot be rebuilt from the base's."""
+    cdef Tensor view = alias(output)
+    view.base, view.unrecorded_view = base, True
+    return view
+
+
+def hooked_view(Tensor output not None, Tensor base not None):
+    """A view of `base` with the layout and history of `output`, which only watches its gradient.
+
+    That history joins the base's at the first write through the view.
+    """
+    cdef Tensor view = alias(output)
+    cdef View memory = memory_of(base)
+    cdef Node hook = node_of(HOOKED, pass_through, output)
+    view.base, hook.constants = base, ref(base)
+    keep_window(hook, &view.view.layout, offset_in(&memory, view))
+    return hook.attach(view)
+
+
+cdef Node hook_behind(Tensor view):
+    """The node of the hooked view that this is, or is a view of, unless the base's history has it too."""
+    cdef Node node = view.node
+    for _ in range(MAX_VIEWS_OF_VIEWS):
+        if node is None or node.arity != 1:
+            break
+        if node.name is HOOKED:
+            return node if node.constants is not None and node.constants() is view.base else None
+        node = node.first
+    return None
+
+
+cdef int lost_history_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    raise RuntimeError(
+        "backward: a Function returned a view of an input or of another output, which was then changed in place "
+        "before the view was used; clone the Function's result"
+    )
+
+
 cdef int refresh_view(Tensor view) except -1:
     cdef Scope scope
     protect(&scope, view, None, None)
     view.seen_version = view.storage.version
-    if not still_a_view(view) or view.unrecorded_view or not view.base.tracked:
+    if not still_a_view(view) or not view.base.tracked:
+        return 0
+    cdef bint outdated = view.tracked and view.base.node.number > view.node.number
+    if view.unrecorded_view and outdated:
+        node_of("view", lost_history_rule, view.base).attach(view)
+    if view.unrecorded_view or (not outdated and hook_behind(view) is not None):
         return 0
     cdef View memory = memory_of(view.base), window = view.view
     # Along an expanded dimension the window holds one element, and the engine sums the gradient down to it.
@@ -209,15 +260,27 @@ cdef int end_write(str op, Tensor target, Node node) except -1:
     mark_changed(op, target)
     if node is None:
         return 0
-    node.attach(target)
     cdef Tensor base = target.base
-    if base is None:
-        return 0
+    cdef Node hook = None if base is None else hook_behind(target)
+    cdef View window
+    if hook is not None:
+        hook.constants = None
+        if hook is not target.node:
+            # The rest of the hooked view has to pass the hook too.
+            window = memory_of(base)
+            place_window(&window, hook, &hook.shape)
+            if overlapping_dim(&window.layout) < 0:
+                overwrite_window(op, base, &window, hook)
+    node.attach(target)
+    return 0 if base is None else overwrite_window(op, base, &target.view, node)
+
+
+cdef int overwrite_window(str op, Tensor base, const View* window, Node content) except -1:
     cdef View memory = memory_of(base)
     cdef Node whole = new_node(op, overwrite_rule)
     whole.connect_node(memory_node(base, &memory))
-    whole.connect_node(node)
-    keep_window(whole, &target.view.layout, offset_in(&memory, target))
+    whole.connect_node(content)
+    keep_window(whole, &window.layout, (window.data - memory.data) // itemsize(memory.dtype))
     if not base.view.layout.contiguous:
         whole.describe(&memory)
         whole = window_node(op, whole, &base.view.layout, offset_in(&memory, base))

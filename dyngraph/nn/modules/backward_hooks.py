@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from ..._core.ops.custom import record_function
 from ..._core.ops.factories import zeros
-from ..._core.ops.history import adopt_layout
+from ..._core.ops.history import hooked_view
 from ..._core.tensor import Tensor, is_grad_enabled
 
 Gradients: TypeAlias = tuple[Tensor | None, ...]
@@ -43,8 +43,7 @@ def _watch(values: list[Any], watch: Callable[[Gradients], Gradients]) -> bool:
     del bases
     for place, alias, reference in zip(places, aliases, references, strict=True):
         if (base := reference()) is not None:
-            values[place] = base[...]
-            adopt_layout(OP, values[place], alias)
+            values[place] = hooked_view(alias, base)
     del shared
     return True
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapp
 from typing import Any, Self, TypeAlias
 
 from ..._core.caller import Caller
+from ..._core.tensor import open_journals
 from .backward_hooks import BackwardHooks
 
 Function: TypeAlias = Callable[..., Any]
@@ -230,6 +231,8 @@ def _after(hook: Hook, module: Hookable, args: Any, kwargs: Any, output: Any) ->
 
 
 def _call_with_hooks(module: Hookable, /, *args: Any, **kwargs: Any) -> Any:
+    for journal in open_journals:
+        journal.note_attributes(module)
     if not (EVERY_MODULE._call_hooks or module._call_hooks):
         return module.forward(*args, **kwargs)
     hooks = (*EVERY_MODULE._call_hooks, *module._call_hooks)
