@@ -39,7 +39,18 @@ def _entropy() -> int:
     return int.from_bytes(os.urandom(8))
 
 
+def _is_pytorchs(state: bytes) -> bool:
+    """A seeded Mersenne Twister or, from CUDA, a seed and an offset that is a multiple of 4."""
+    twister = len(state) == 5056 and state[12:16] == b"\1\0\0\0"
+    return not state.startswith(_MARKER) and (twister or (len(state) == 16 and state[8] % 4 == 0))
+
+
 def _decoded(op: str, state: bytes) -> Philox:
+    if _is_pytorchs(state):
+        import xxhash
+
+        # Its draws cannot be ours, so go on from its seed, at a place that the whole state picks.
+        return _stream(int.from_bytes(state[:8], "little"), xxhash.xxh3_64_intdigest(state) >> 2)
     if not state.startswith(_MARKER) or len(state) < len(_MARKER) + 2:
         raise RuntimeError(f"{op}: these {len(state)} bytes are not the state of a dyngraph generator")
     version = int.from_bytes(state[len(_MARKER) :][:2], "little")
@@ -85,7 +96,10 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """A snapshot of the generator, as a small uint8 tensor on the CPU."""
-        return tensor(np.frombuffer(self.__getstate__(), np.uint8), device="cpu")
+        state = tensor(np.frombuffer(self.__getstate__(), np.uint8), device="cpu")
+        if self.device.type == "cuda":
+            vars(state)["generator_device"] = "cuda"  # In PyTorch's files, such a state has another layout.
+        return state
 
     def set_state(self, new_state: Tensor) -> Self:
         """Go on from a snapshot that `get_state` took of any generator."""

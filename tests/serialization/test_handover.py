@@ -64,7 +64,7 @@ def trained(engines, optimizer_name, schedule, **options):
 )
 def test_the_numbers_are_those_of_a_run_that_stayed(optimizer, schedule):
     expected = trained([torch] * 3, optimizer, schedule)
-    for engines in ([dg, dg, torch], [torch, dg, torch]):
+    for engines in ([dg, torch, dg], [torch, dg, torch]):
         np.testing.assert_allclose(trained(engines, optimizer, schedule), expected, rtol=1e-5, atol=1e-7)
 
 
@@ -73,3 +73,20 @@ def test_pytorch_s_steps_over_lists_of_tensors_take_the_state(optimizer):
     """They are its default on CUDA."""
     expected = trained([torch] * 2, optimizer, "StepLR", foreach=True)
     np.testing.assert_allclose(trained([dg, torch], optimizer, "StepLR", foreach=True), expected, rtol=1e-5, atol=1e-7)
+
+
+def test_a_state_of_pytorch_s_generator_gives_a_stream_that_repeats():
+    theirs = torch.Generator().manual_seed(5)
+    first = theirs.get_state()
+    torch.rand(1, generator=theirs)
+    torch.save([first, first, theirs.get_state()], stream := io.BytesIO())
+    ours = [dg.Generator().set_state(state) for state in dg.load(io.BytesIO(stream.getvalue()))]
+    draws = [dg.rand(3, generator=each).tolist() for each in ours]
+    assert draws[0] == draws[1] != draws[2] and ours[0].initial_seed() == 5
+
+
+def test_a_cuda_generator_s_state_goes_as_a_seed_and_an_offset():
+    dg.save(dg.Generator("cuda").manual_seed(5).get_state(), stream := io.BytesIO(), format="pytorch")
+    state = torch.load(io.BytesIO(stream.getvalue())).numpy()
+    assert (state.view("<u8") % [100, 4]).tolist() == [5, 0]
+    assert dg.Generator("cuda").set_state(dg.from_numpy(state)).initial_seed() == 5

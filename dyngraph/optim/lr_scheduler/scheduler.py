@@ -146,13 +146,15 @@ class LRScheduler:
         }
         names = self._written_options()
         options = [{name: group[name] for name in names if name in group} for group in self.optimizer.param_groups]
-        return state | {"group_options": snapshot(options)}
+        return state | {"group_options": snapshot(options), "group_options_at": snapshot(state.get("_last_lr"))}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue from a saved state, and give the optimizer the rates that it had then."""
         state = snapshot(dict(state_dict))
-        # PyTorch's layout has only the rates.
-        options = state.pop("group_options", None) or [{"lr": rate} for rate in state.get("_last_lr", ())]
+        options, rates = state.pop("group_options", None), state.get("_last_lr")
+        # PyTorch's layout has only the rates. It also hands on entries of ours as it got them, however old by now.
+        if state.pop("group_options_at", rates) != rates or not options:
+            options = [{"lr": rate} for rate in rates or ()]
         if options:
             for group, saved in zip(self.optimizer.param_groups, self._per_group("the state", options), strict=True):
                 for name, value in saved.items():
