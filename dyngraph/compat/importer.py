@@ -12,6 +12,7 @@ from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
+from .._core.ops.tensor_types import type_name_prefix
 from .names import MISSING, MODULES, NAMESPACE, ROOTS, lookup, public_members
 
 
@@ -91,6 +92,7 @@ IMPORTER = Importer()
 
 def install() -> None:
     """From now on `torch` is dyngraph, in this process and in those that multiprocessing starts from it."""
+    type_name_prefix.package = "torch"
     if IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, IMPORTER)
     if (folder := os.path.join(os.path.dirname(__file__), "path")) not in sys.path:

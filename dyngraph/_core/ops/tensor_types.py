@@ -1,5 +1,6 @@
 """Questions about a tensor's type: the limits of dtypes, and the classes such as `FloatTensor` of older programs."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from ..dtypes import DType, as_dtype, get_default_dtype, set_default_dtype
@@ -81,6 +82,10 @@ TYPES = {
 }
 
 
+# Programs compare `x.type()` with PyTorch's names, so this follows the name that the package runs under.
+type_name_prefix = SimpleNamespace(package="dyngraph")
+
+
 def _named_type(op: str, dotted: str) -> TensorType:
     package, _, name = dotted.partition(".")
     if package not in ("dyngraph", "torch") or name not in TYPES:
@@ -101,7 +106,7 @@ def set_default_tensor_type(t: TensorType | str) -> None:
 def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, as a class such as `FloatTensor`, or as its name. With no argument, that name."""
     if dtype is None:
-        return f"dyngraph.{'cuda.' if self.is_cuda else ''}{TYPE_NAMES[self.dtype.name]}Tensor"
+        return f"{type_name_prefix.package}.{'cuda.' if self.is_cuda else ''}{TYPE_NAMES[self.dtype.name]}Tensor"
     if dtype is Tensor:
         return self.to("cpu", get_default_dtype(), non_blocking=non_blocking)
     if isinstance(dtype, str) and dtype.endswith("Tensor"):
