@@ -35,6 +35,7 @@ LAYERS = (
     ("_core.fingerprint",),
     ("_core.formulas", "_core.updates"),
     ("_core.rows", "_core.symbols"),
+    ("_pytree", "_hooks"),
 )
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 # Operations do not know the device, and a back end knows neither them nor the other back end.

@@ -61,7 +61,7 @@ def namespaces(name: str = PACKAGE) -> Iterator[ModuleType]:
     package = importlib.import_module(name)
     yield package
     for _, child, is_package in pkgutil.iter_modules(package.__path__):
-        if child.startswith("_") or f"{name}.{child}" in HIDDEN:
+        if (child.startswith("_") and child not in declared(package)) or f"{name}.{child}" in HIDDEN:
             continue
         if is_package:
             yield from namespaces(f"{name}.{child}")

@@ -12,6 +12,7 @@ from .._core.dtypes import DType, as_dtype
 from .._core.ops.autocasting import autocast_dtype, set_autocast
 from .._core.ops.switches import Switch
 from .._core.tensor import Tensor
+from .._pytree import map_instances
 
 # Programs name these in branches for other machines. No tensor of ours is there.
 ABSENT = ("hpu", "ipu", "maia", "mps", "mtia", "xla", "xpu")
@@ -108,15 +109,9 @@ class autocast(Switch, ContextDecorator):
         set_autocast(self.device, active)
 
 
-def _cast(value: Any, device_type: str, dtype: DType) -> Any:
-    if isinstance(value, Tensor):
-        eligible = value.is_floating_point() and value.device.type == device_type and value.element_size() < 8
-        return value.to(dtype) if eligible else value
-    if isinstance(value, dict):
-        return {key: _cast(item, device_type, dtype) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return getattr(value, "_make", type(value))([_cast(item, device_type, dtype) for item in value])
-    return value
+def _cast(value: Tensor, device_type: str, dtype: DType) -> Tensor:
+    eligible = value.is_floating_point() and value.device.type == device_type and value.element_size() < 8
+    return value.to(dtype) if eligible else value
 
 
 def custom_fwd(fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: DType | None = None) -> Any:
@@ -132,7 +127,7 @@ def custom_fwd(fwd: Callable[..., Any] | None = None, *, device_type: str, cast_
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
         enabled = is_autocast_enabled(kind)
         if enabled and cast_inputs is not None:
-            args, kwargs = _cast((args, kwargs), kind, cast_inputs)
+            args, kwargs = map_instances(Tensor, lambda each: _cast(each, kind, cast_inputs), (args, kwargs))
         ctx._autocast = autocast(kind, enabled=enabled and cast_inputs is None)
         with ctx._autocast:
             return fwd(ctx, *args, **kwargs)

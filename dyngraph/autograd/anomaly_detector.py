@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from .._core.engine import is_accumulating, queue_callback
 from .._core.ops.inspection import gradient_hooks
 from .._core.tensor import Node, Tensor, newest_node_number
+from .._pytree import parts_of
 from . import gradients, watchers
 from .callers import Line, Operation, running_operation, user_lines
 from .watchers import Run
@@ -63,16 +64,16 @@ def _has_nan(value: object) -> bool:
 
 def _contents(value: object) -> Iterator[object]:
     """Everything in nested containers and in the attributes of dyngraph's objects."""
-    pending, seen = [value], set()
+    pending, seen = [value], {}
     while pending:
         value = pending.pop()
         if id(value) in seen:
             continue
-        seen.add(id(value))
+        seen[id(value)] = value  # Kept alive, so that its id is not used again.
         yield value
-        if isinstance(value, list | tuple | dict):
-            pending += value.values() if isinstance(value, dict) else value
-        elif any(base.__module__.startswith("dyngraph.") for base in type(value).__mro__):
+        if (parts := parts_of(value)) is not None:
+            pending += parts
+        if any(base.__module__.startswith("dyngraph.") for base in type(value).__mro__):
             pending += getattr(value, "__dict__", {}).values()
 
 

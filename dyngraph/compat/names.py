@@ -29,6 +29,7 @@ NAMESPACES = {name.rsplit(".", depth)[0] for name in EXTRAS | ALIASES for depth 
 MODULES = {
     "torch": PACKAGE,
     "torch.multiprocessing": f"{PACKAGE}.compat.processes",
+    "torch.utils._pytree": f"{PACKAGE}.utils._pytree",
     "torch.version": f"{PACKAGE}.compat.version",
 }
 # Without Pillow, torchvision still imports, and all its names are missing.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._core.tensor import Tensor
+from .._pytree import instances_in
 from ..autograd.grad_mode import no_grad
 from ..autograd.text import tabulated
 from ..random.generators import Replay
 from .modules.module import Module
-from .nesting import tensors_in
 
 
 class Layer(NamedTuple):
@@ -59,7 +59,7 @@ def summary(model: Module, input: Any, /, *inputs: Any, **keywords: Any) -> Summ
     outputs: dict[int, list[list[tuple[int, ...]]]] = {id(module): [] for _, module in modules}
 
     def note(module: Module, args: object, output: object) -> None:
-        outputs.get(id(module), []).append([tuple(tensor.shape) for tensor in tensors_in(output)])
+        outputs.get(id(module), []).append([tuple(tensor.shape) for tensor in instances_in(Tensor, output)])
 
     with ExitStack() as undo:
         for _, module in modules:

@@ -7,9 +7,9 @@ from typing import Any
 from .._core.ops.checks import widened
 from .._core.ops.joining import cat
 from .._core.tensor import Tensor
+from .._pytree import tree_map
 from ..autograd.grad_mode import no_grad
 from .line_search import Point, strong_wolfe
-from .nesting import map_leaves
 from .optimizer import Closure, Optimizer, Params, State, evaluate, widened_state
 from .options import ADJUSTERS, Options, Scheduled, arguments, at_step, check_options
 
@@ -141,7 +141,7 @@ class LBFGS(Optimizer):
                 parts = dict(zip(order, value.split([params[each].numel() for each in order]), strict=True))
                 return cat([parts[each] for each in positions])
 
-            state[params[positions[0]]] = map_leaves(reordered, state.pop(params[order[0]], {}))
+            state[params[positions[0]]] = tree_map(reordered, state.pop(params[order[0]], {}))
         return groups, state
 
     def step(self, closure: Closure | None = None) -> Any:

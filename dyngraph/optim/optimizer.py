@@ -13,12 +13,12 @@ from .._core.ops.creation import tensor
 from .._core.ops.factories import full_like
 from .._core.ops.switches import RECORDING
 from .._core.tensor import Tensor
+from .._pytree import tree_map, tree_map_only
 from ..nn.modules.parameter_containers import resorted_dicts
 from .hooks import Hookable
 from .hooks import register_optimizer_step_post_hook as register_optimizer_step_post_hook
 from .hooks import register_optimizer_step_pre_hook as register_optimizer_step_pre_hook
 from .matching import KEY_ORDER, Match, Resorted, by_name, by_position, from_given_order, resorted_among
-from .nesting import map_leaves
 from .options import ADJUSTERS, Options
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
@@ -51,7 +51,7 @@ def exported(state: Any) -> Any:
         dtype = "float32" if value < 2**24 else "float64" if value < 2**53 else "int64"
         return tensor(int(value), dtype=dtype, device="cpu")
 
-    return map_leaves(plain, state)
+    return tree_map(plain, state)
 
 
 def new_state(param: Tensor, value: float = 0) -> Tensor:
@@ -60,7 +60,7 @@ def new_state(param: Tensor, value: float = 0) -> Tensor:
 
 
 def widened_state(value: Any) -> Any:
-    return map_leaves(lambda leaf: widened(leaf) if isinstance(leaf, Tensor) else leaf, value)
+    return tree_map_only(Tensor, widened, value)
 
 
 def imported(state: State, param: Tensor | None = None) -> State:
@@ -75,7 +75,7 @@ def imported(state: State, param: Tensor | None = None) -> State:
         follows = value.is_floating_point() and param.is_floating_point() and param.element_size() > 2
         return value.detach().to(device=param.device, dtype=param.dtype if follows else None, copy=True)
 
-    return {key: copy.deepcopy(value) if key == "step" else map_leaves(fitted, value) for key, value in state.items()}
+    return {key: copy.deepcopy(value) if key == "step" else tree_map(fitted, value) for key, value in state.items()}
 
 
 @contextmanager

@@ -15,9 +15,9 @@ from .._core.ops.journal import Journal, JournaledStream
 from .._core.ops.recomputation import Segment, release
 from .._core.ops.switches import RECORDING, Switch
 from .._core.tensor import Node, Tensor, is_grad_enabled, newest_node_number
+from .._pytree import instances_in
 from ..amp import autocast, get_autocast_dtype, is_autocast_enabled
 from ..nn.modules.module import Module
-from ..nn.nesting import tensors_in
 from ..random.generators import Generator
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
@@ -139,7 +139,7 @@ class _Checkpoint:
         start = newest_node_number()
         with context:
             result = self._run()
-        segment = Segment(tensors_in(result), start)
+        segment = Segment(instances_in(Tensor, result), start)
         segment.describe(xxh3_64_intdigest if self._checks else None, checksum)
         return result, segment
 

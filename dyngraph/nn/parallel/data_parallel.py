@@ -6,6 +6,7 @@ from typing import Any
 
 from ..._core.backend import Device
 from ..._core.tensor import Tensor
+from ..._pytree import map_instances
 from ...cuda import is_available
 from ..modules.module import Module
 
@@ -14,15 +15,7 @@ DeviceId = Device | str | int
 
 def moved(value: Any, device: DeviceId | None) -> Any:
     """The value with its tensors on a device, through tuples, lists and dicts."""
-    if device is None:
-        return value
-    if isinstance(value, Tensor):
-        return value.to(device=device)
-    if type(value) is dict:
-        return {key: moved(item, device) for key, item in value.items()}
-    if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
-        return getattr(value, "_make", type(value))(moved(item, device) for item in value)
-    return value
+    return value if device is None else map_instances(Tensor, lambda tensor: tensor.to(device=device), value)
 
 
 def data_parallel(

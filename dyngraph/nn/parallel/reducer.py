@@ -16,13 +16,13 @@ from typing import Any
 from ..._core import engine
 from ..._core.ops.factories import zeros_like
 from ..._core.tensor import Tensor
+from ..._pytree import instances_in
 from ...distributed import buckets
 from ...distributed.groups import ProcessGroup, spans_hosts
 from ...distributed.pickles import gather_objects
 from ...distributed.work import Work, advance
 from ..modules.members import KINDS
 from ..modules.module import Module
-from ..nesting import tensors_in
 from .agreement import OP, check_alike, outline
 
 # How often backward stops to move the buckets on. Each stop finds the caches cold, and so costs more than it seems.
@@ -162,7 +162,7 @@ class Reducer:
             self._plan()
             self._hook()
             # Even a rank that used no parameter at all has to take part.
-            for tensor in tensors_in(output, depth=3):  # A model may return objects, such as distributions.
+            for tensor in instances_in(Tensor, output, depth=3):  # A model may return objects, such as distributions.
                 if not tensor.is_leaf:
                     tensor._hooks()[OP, self.number] = self._reached
                 elif tensor.requires_grad:

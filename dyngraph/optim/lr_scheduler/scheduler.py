@@ -5,14 +5,14 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ..._core.tensor import Tensor
-from ..nesting import map_leaves
+from ..._pytree import tree_map_only
 from ..optimizer import Optimizer
 from ..options import Options
 
 
 def snapshot(value: Any) -> Any:
     """The value, in containers and tensors of its own."""
-    return map_leaves(lambda leaf: leaf.detach().clone() if isinstance(leaf, Tensor) else leaf, value)
+    return tree_map_only(Tensor, lambda leaf: leaf.detach().clone(), value)
 
 
 def assign(group: Options, name: str, value: Any) -> None:
