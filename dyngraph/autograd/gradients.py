@@ -2,13 +2,15 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 from .._core.engine import run_backward
 from .._core.ops.checks import as_tensor_operand
 from .._core.ops.factories import zeros_like
 from .._core.ops.joining import stack
 from .._core.tensor import Tensor, install, method
+from .._hooks import RemovableHandle as RemovableHandle  # Older pickles name it here.
+from .._hooks import add_hook
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
 OptionalTensors: TypeAlias = Tensor | Iterable[Tensor | None] | None
@@ -111,30 +113,12 @@ def _backward(
     run_backward("backward", (self,), (gradient,), targets, retain, create_graph, False)
 
 
-class RemovableHandle:
-    """Puts a hook into a dictionary of hooks, and takes it out again on `remove` or at the end of a `with` block."""
-
-    def __init__(self, hooks: dict[Any, Any], hook: Any) -> None:
-        self._hooks = hooks
-        self._key = object()
-        hooks[self._key] = hook
-
-    def remove(self) -> None:
-        self._hooks.pop(self._key, None)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.remove()
-
-
 @method
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook` with this tensor's gradient whenever it is complete. A tensor that it returns replaces it."""
     if not callable(hook):
         raise TypeError(f"register_hook: expected a function, got {hook!r}")
-    return RemovableHandle(self._hooks(), hook)
+    return add_hook(self._hooks(), hook)
 
 
 @method
@@ -153,7 +137,7 @@ def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], ob
         if leaf is not None and hook(leaf) is not None:
             raise RuntimeError(f"{op}: the hook must return None; it may change .grad itself")
 
-    return RemovableHandle(self._hooks(after=True), call)
+    return add_hook(self._hooks(after=True), call)
 
 
 install("backward", _backward)

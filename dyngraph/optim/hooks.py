@@ -1,49 +1,38 @@
 """Hooks before and after an optimizer's `step`, `state_dict` and `load_state_dict`."""
 
 import functools
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, TypeAlias
+
+from .._hooks import RemovableHandle, add_hook  # Older pickles name the class here.
 
 Function: TypeAlias = Callable[..., Any]
-Hooks: TypeAlias = defaultdict[str, list["RemovableHandle"]]
+Hooks: TypeAlias = defaultdict[str, OrderedDict[int, Function]]
 
-_EVERY_OPTIMIZER: Hooks = defaultdict(list)
+_EVERY_OPTIMIZER: Hooks = defaultdict(OrderedDict)
 
 
-class RemovableHandle:
-    """Takes a hook off again, by `remove()` or at the end of a `with` block."""
-
-    def __init__(self, hooks: Hooks, kind: str, hook: Function, prepend: bool = False) -> None:
-        if not callable(hook):
-            raise TypeError(f"a hook must be callable, got {hook!r}")
-        self._hook, self._row = hook, hooks[kind]
-        self._row.insert(0 if prepend else len(self._row), self)
-
-    def remove(self) -> None:
-        """Take the hook off. A second call does nothing."""
-        if self in self._row:
-            self._row.remove(self)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.remove()
+def _register(hooks: Hooks, kind: str, hook: Function, prepend: bool = False) -> RemovableHandle:
+    if not callable(hook):
+        raise TypeError(f"a hook must be callable, got {hook!r}")
+    handle = add_hook(hooks[kind], hook)
+    hooks[kind].move_to_end(handle.id, last=not prepend)
+    return handle
 
 
 def register_optimizer_step_pre_hook(hook: Function) -> RemovableHandle:
     """`register_step_pre_hook` for every optimizer. It runs before an optimizer's own hooks."""
-    return RemovableHandle(_EVERY_OPTIMIZER, "before step", hook)
+    return _register(_EVERY_OPTIMIZER, "before step", hook)
 
 
 def register_optimizer_step_post_hook(hook: Function) -> RemovableHandle:
     """`register_step_post_hook` for every optimizer. It runs after an optimizer's own hooks."""
-    return RemovableHandle(_EVERY_OPTIMIZER, "after step", hook)
+    return _register(_EVERY_OPTIMIZER, "after step", hook)
 
 
 def _listed(kind: str, *tables: Hooks | None) -> list[Function]:
-    return [handle._hook for table in tables if table for handle in table.get(kind, ())]
+    return [hook for table in tables if table and kind in table for hook in tuple(table[kind].values())]
 
 
 def _step(method: Function, self: "Hookable", /, *args: Any, **kwargs: Any) -> Any:
@@ -113,8 +102,8 @@ class Hookable:
 
     def _add_hook(self, kind: str, hook: Function, prepend: bool = False) -> RemovableHandle:
         if self._optimizer_hooks is None:
-            self._optimizer_hooks = defaultdict(list)
-        return RemovableHandle(self._optimizer_hooks, kind, hook, prepend)
+            self._optimizer_hooks = defaultdict(OrderedDict)
+        return _register(self._optimizer_hooks, kind, hook, prepend)
 
     def register_step_pre_hook(self, hook: Function) -> RemovableHandle:
         """Call `hook(optimizer, args, kwargs)` before each step. It may return new (args, kwargs)."""

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-_LAZY = ("_pytree", "checkpoint", "data", "tensorboard")
+_LAZY = ("_pytree", "checkpoint", "data", "hooks", "tensorboard")
 
 
 def __getattr__(name: str) -> ModuleType:

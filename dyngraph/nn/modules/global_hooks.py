@@ -1,6 +1,7 @@
 """Hooks on every module of the process. Programs import these from `nn.modules.module`."""
 
-from .hooks import EVERY_MODULE, Function, Hook, RemovableHandle
+from ..._hooks import RemovableHandle
+from .hooks import EVERY_MODULE, Function, Hook
 from .members import BUFFERS, MODULES, PARAMETERS
 
 

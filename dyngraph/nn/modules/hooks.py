@@ -4,10 +4,11 @@ import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 from ..._core.caller import Caller
 from ..._core.tensor import open_journals
+from ..._hooks import RemovableHandle  # Older pickles name it here.
 from .backward_hooks import BackwardHooks
 
 Function: TypeAlias = Callable[..., Any]
@@ -49,31 +50,6 @@ class ComputesAttribute:
 
     def __init__(self, name: str) -> None:
         self.name = name
-
-
-class RemovableHandle:
-    """Takes a hook off its module, by `remove()` or at the end of a `with` block."""
-
-    def __init__(self, module: "Hookable", hook: Hook) -> None:
-        self._module, self._hook, self.id = weakref.ref(module), weakref.ref(hook), id(hook)
-
-    def remove(self) -> None:
-        """Take the hook off. A second call does nothing."""
-        module, hook = self._module(), self._hook()
-        if module is not None and hook is not None:
-            module._hook_table().pop(hook, None)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self.remove()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        module, hook = self._module(), self._hook()
-        if module is None or hook is None:
-            module, hook = Hookable(), Hook(print, "removed")
-        return RemovableHandle, (module, hook)
 
 
 class HookView(MutableMapping[int, Function]):

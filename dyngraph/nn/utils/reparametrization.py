@@ -10,7 +10,7 @@ from ...autograd.grad_mode import no_grad
 from ..functional.distance import normalize
 from ..functional.operands import full_precision
 from ..modules.conv import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
-from ..modules.hooks import ComputesAttribute, RemovableHandle
+from ..modules.hooks import ComputesAttribute
 from ..modules.members import PARAMETERS
 from ..modules.module import AnyModule, Module
 from ..parameter import Parameter
@@ -124,7 +124,7 @@ def _remove(op: str, kind: type[_Derivation], module: Module, name: str) -> None
             setattr(module, name, Parameter(derivation.weight(module, False).detach(), trained))
             for suffix in derivation.suffixes:
                 delattr(module, f"{name}_{suffix}")
-            RemovableHandle(module, hook).remove()
+            del module._hook_table()[hook]
             return
     raise ValueError(f"{op}: {name!r} of this {type(module).__name__} has no such norm")
 
