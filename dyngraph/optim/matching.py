@@ -71,19 +71,26 @@ class Resorted(NamedTuple):
     """Parameters that came from a walk over a `ParameterDict` whose keys were sorted."""
 
     source: ParameterDict
-    ranks: dict[Tensor, int]  # in the order in which they were given to it; listed in its present order
+    ranks: dict[Tensor, int]  # in the order that the walk had before keys were sorted
+    doubtful: bool  # the program may have sorted them itself, and then always had the present order
 
 
-def resorted_among(params: list[Tensor], known: Sequence[Resorted]) -> list[Resorted]:
-    """For an optimizer's parameters, some of which are new. What is `known` of the others still holds."""
+def resorted_among(groups: list[Options], known: Sequence[Resorted]) -> list[Resorted]:
+    """For an optimizer's groups, some of which are new. What is `known` of the others still holds."""
     found = {id(each.source): each for each in known}
     for source in resorted_dicts():
         ranks = source._given_ranks()
-        mine = [param for param in params if param in ranks]
-        taken = set(mine)
+        places = {param: place for place, param in enumerate(ranks)}
+        runs = [[param for param in group["params"] if param in ranks] for group in groups]
+        mine = [param for run in runs for param in run]
+        if len(mine) < 2 or not source._walked(mine):
+            continue
+        orders = [[places[param] for param in run] for run in (runs if max(map(len, runs)) > 1 else [mine])]
         # A program that lists them by key, or in an order of its own, has always had that order.
-        if len(mine) > 1 and mine == [param for param in ranks if param in taken] and source._walked(mine):
-            found[id(source)] = Resorted(source, {param: ranks[param] for param in mine})
+        for sign in (1, -1):
+            if all(order[::sign] == sorted(order) for order in orders):
+                given = {param: sign * ranks[param] for param in mine}
+                found[id(source)] = Resorted(source, given, source._walker_sorts)
     return list(found.values())
 
 
@@ -109,9 +116,11 @@ def from_given_order(
         unsorted = {each.source._loaded_unsorted for each in resorted} - {None}
     if unsorted == {False}:
         return matches
+    if not stated and any(each.doubtful for each in resorted):
+        unsorted = set()
 
     def formerly(params: list[Tensor]) -> list[Tensor]:
-        for _, ranks in resorted:
+        for _, ranks, _ in resorted:
             given = iter(sorted((param for param in params if param in ranks), key=ranks.__getitem__))
             params = [next(given) if param in ranks else param for param in params]
         return params
@@ -145,8 +154,8 @@ def from_given_order(
         return min(best, matches, key=misfits)
     if unsorted != {True} and states and [each.positions for each in best] != [each.positions for each in matches]:
         raise ValueError(
-            f"{op}: cannot tell the order that the members of a ParameterDict had in this state. Load the model's "
-            f"state first, or set state['param_groups'][0][{KEY_ORDER!r}] to 'sorted' if PyTorch saved it, and to "
-            "'given' if dyngraph did"
+            f"{op}: cannot tell the order that the members of a ParameterDict had in this state. Set "
+            f"state['param_groups'][0][{KEY_ORDER!r}] to 'sorted' if PyTorch saved it or the program sorts its "
+            "parameters by name, and else to 'given'"
         )
     return best if unsorted == {True} else matches

@@ -166,7 +166,7 @@ class Optimizer(Hookable):
             param_group.setdefault(name, default)
         self.param_groups.append(param_group)
         if resorted_dicts():
-            self._resorted = resorted_among(self._all_params(), self._resorted)
+            self._resorted = resorted_among(self.param_groups, self._resorted)
 
     def _members(self, given: Any) -> Options:
         """The entries "params" and, if they have names, "param_names" of a new group."""

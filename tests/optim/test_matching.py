@@ -142,3 +142,57 @@ def test_stored_objects_open_and_go_on(runs):
     average.module.weight.data.zero_()
     average.load_state_dict(runs["average"])
     assert average.module.weight.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        lambda model: [param for _, param in sorted(model.named_parameters())],
+        lambda model: [param for _, param in sorted({f"a.{key}": p for key, p in model.named_parameters()}.items())],
+        lambda model: [model.first, *(param for _, param in sorted(model.table.items()))],
+    ],
+)
+def test_a_program_that_may_have_sorted_its_parameters_is_asked(listing, runs):
+    state = copy.deepcopy(runs["parameters"]["optimizer"])
+    optimizer = optim.SGD(params := listing(model := new_model()), 0.01, 0.5)
+    with pytest.raises(ValueError, match="sorts its parameters by name"):
+        optimizer.load_state_dict(state)
+    state["param_groups"][0]["key_order"] = "sorted"
+    optimizer.load_state_dict(state)
+    assert params[1] is model.table["offset"]
+    assert optimizer.state[params[1]]["momentum_buffer"].equal(state["state"][1]["momentum_buffer"])
+
+
+def test_sorting_something_else_casts_no_doubt_on_parameters(runs):
+    optimizer = optim.SGD((model := new_model()).parameters(), *sorted([0.5, 0.01]))
+    model.load_state_dict(runs["parameters"]["model"])
+    optimizer.load_state_dict(runs["parameters"]["optimizer"])
+    assert train(model, optimizer, 2) == pytest.approx(runs["parameters"]["later"], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "grouping",
+    [
+        lambda named: [[param for _, param in named][::-1]],
+        lambda named: [[param for name, param in named if (name == "b") == first] for first in (False, True)],
+        lambda named: [[param for name, param in named if (name == "b") == first] for first in (True, False)],
+    ],
+)
+def test_an_unsorted_state_follows_a_walk_that_was_reversed_or_dealt_to_groups(grouping):
+    def build(form):
+        table = nn.ParameterDict(form([(key, dg.ones(2)) for key in "cab"]))
+        return table, optim.SGD([{"params": each} for each in grouping(list(table.named_parameters()))], momentum=0.5)
+
+    # Pairs keep their order, as a dict did in the first release.
+    (former, saver), (table, loader) = build(list), build(dict)
+    for key, param in former.items():
+        param.grad = dg.full((2,), float(ord(key)))
+    saver.step()
+    loader.load_state_dict(saver.state_dict())
+    assert [chr(int(loader.state[table[key]]["momentum_buffer"][0])) for key in "abc"] == list("abc")
+
+
+def test_members_of_a_parameter_dict_can_be_listed_in_any_order():
+    table = new_model().table
+    params = [table[key] for key in ("scale", "tilt", "offset")]
+    assert "key_order" not in optim.Adam(params).state_dict()["param_groups"][0]

@@ -1,8 +1,10 @@
 """Modules that hold parameters in a list or a dictionary."""
 
+import sys
 import weakref
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from types import FrameType
 from typing import Any
 
 from ..._core.tensor import Tensor
@@ -44,6 +46,19 @@ class ParameterList(_OfParameters, _List):
         return ParameterList(value for _, value in items)
 
 
+def _may_sort_names(frame: FrameType | None) -> bool:
+    """Whether a walk hands its names to a function that sorts something. No list of parameters would show that."""
+    while frame is not None:
+        code = frame.f_code
+        if code.co_qualname.startswith(("Module.parameters", "ValuesView")):
+            return False
+        passes_on = frame.f_globals.get("__name__", "").startswith(("dyngraph.", "collections.abc"))
+        if not passes_on and not code.co_name.endswith(("comp>", "<genexpr>")):
+            return not {"sorted", "sort"}.isdisjoint(code.co_names)
+        frame = frame.f_back
+    return False
+
+
 class ParameterDict(_OfParameters, _Dict, NotingLoads):
     """An ordered dictionary whose parameters are registered. Plain tensors become parameters.
 
@@ -54,6 +69,7 @@ class ParameterDict(_OfParameters, _Dict, NotingLoads):
     _given_keys: tuple[str, ...] = ()  # the keys in the order in which they came, if sorting has changed it
     _loaded_unsorted: bool | None = None  # whether the state that was loaded last had that order
     _fetched: set[str] | None = None  # the names that were asked for since the last walk over all members
+    _walker_sorts = False  # whether the program may have sorted what that walk gave it
 
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
@@ -143,7 +159,7 @@ class ParameterDict(_OfParameters, _Dict, NotingLoads):
 
     def _note_walk(self) -> None:
         if self._given_keys:
-            self._fetched = set()
+            self._fetched, self._walker_sorts = set(), _may_sort_names(sys._getframe(1))
 
     def _members_of(self, kind: str) -> list[tuple[str, Any]]:
         if kind == PARAMETERS:
