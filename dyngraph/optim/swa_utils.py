@@ -16,7 +16,7 @@ from ..nn.modules.module import Module
 from ..nn.modules.noting_loads import NotingLoads
 from ..nn.modules.state import ASSIGN
 from ..nn.parameter import Parameter
-from ..nn.unrounded import forget_unrounded, is_half, keep_unrounded, unrounded, write_average
+from ..nn.unrounded import forget_unrounded, has_unrounded, is_half, keep_unrounded, unrounded, write_average
 from .lr_scheduler import LRScheduler
 from .lr_scheduler.factors import half_cosine
 from .optimizer import Optimizer
@@ -49,6 +49,23 @@ def _each(function: Average, averages: list[Tensor], values: list[Tensor], count
         write_average(average, function(unrounded(average) if is_half(average) else average, widened(value), count))
 
 
+def _each_by_memory(
+    function: Average, known: dict[object, Tensor], averages: list[Tensor], values: list[Tensor], count: Any
+) -> None:
+    """A tensor object carries an average's further digits, so the first one seen stands in for a fresh `.data`."""
+
+    def place(tensor: Tensor) -> object:
+        return tensor.data_ptr(), tensor.device, tensor.dtype, tensor.shape, tensor.stride()
+
+    def carrier(tensor: Tensor) -> Tensor:
+        key = place(tensor)
+        if key not in known or has_unrounded(tensor) or place(known[key]) != key:
+            known[key] = tensor
+        return known[key]
+
+    _each(function, [carrier(average) if is_half(average) else average for average in averages], values, count)
+
+
 def _by_kind(function: AverageInPlace, averages: list[Tensor], values: list[Tensor], count: Any) -> None:
     """One call for each device and dtype, so that the function may judge a list by its first tensor."""
     kinds = defaultdict(list)
@@ -76,12 +93,12 @@ def get_ema_avg_fn(decay: float = 0.999) -> Average:
 
 def get_swa_multi_avg_fn() -> AverageInPlace:
     """`get_swa_avg_fn` as a `multi_avg_fn`."""
-    return functools.partial(_each, get_swa_avg_fn())
+    return functools.partial(_each_by_memory, get_swa_avg_fn(), {})
 
 
 def get_ema_multi_avg_fn(decay: float = 0.999) -> AverageInPlace:
     """`get_ema_avg_fn` as a `multi_avg_fn`."""
-    return functools.partial(_each, get_ema_avg_fn(decay))
+    return functools.partial(_each_by_memory, get_ema_avg_fn(decay), {})
 
 
 class AveragedModel(NotingLoads):

@@ -148,3 +148,11 @@ def test_a_refused_state_leaves_an_average_as_it_was():
     with pytest.raises(RuntimeError, match="Unexpected"):
         average.load_state_dict(state | {"other": dg.ones(1)})
     assert average.state_dict()["module.weight"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_an_average_that_comes_as_a_fresh_tensor_each_time_moves(dtype):
+    average, update = nn.Parameter(dg.ones(2, dtype=dtype)), swa_utils.get_ema_multi_avg_fn(0.9999)
+    for _ in range(300):
+        update([average.data], [dg.full((2,), 2.0, dtype=dtype)], None)
+    assert average.tolist() == pytest.approx([2 - 0.9999**300] * 2, abs=0.004)

@@ -39,3 +39,15 @@ def test_steps_are_those_of_pytorch(kind, clear, device):
         return table.weight.flatten().tolist()
 
     assert run(dg, device) == pytest.approx(run(torch, "cpu"), abs=1e-5)
+
+
+def test_negating_the_gradient_changes_no_rows_turn():
+    table = dg.nn.Embedding(4, 2, sparse=True)
+    optimizer = dg.optim.SparseAdam(table.parameters())
+    for rows, factor in (([0, 1, 2], 1), ([1], 0)):
+        before = table.weight.detach().clone()
+        optimizer.zero_grad()
+        (table(dg.tensor(rows)) * factor).sum().backward()
+        table.weight.grad.neg_()
+        optimizer.step()
+        assert (table.weight != before).any(1).nonzero().flatten().tolist() == rows

@@ -11,10 +11,6 @@ from ..._core.ops.custom import with_gradient
 from ..._core.tensor import Tensor
 
 
-def _marked(grad: Tensor) -> Tensor:
-    return grad.detach()[:, 0].signbit()
-
-
 class _Lookups:
     """Follows one table through backward passes. Those of `autograd.grad` never get as far as `mark`."""
 
@@ -25,6 +21,17 @@ class _Lookups:
         table.register_hook(self.collect)
         table.register_post_accumulate_grad_hook(self.mark)
 
+    def marked(self, grad: Tensor) -> Tensor:
+        """The rows that were looked up since the gradient was last cleared, of those that start with a zero."""
+        first = grad.detach()[:, 0]
+        marks = first.signbit()
+        if self.rows is None or self.rows.shape != marks.shape:
+            return marks.zero_()
+        rows = self.rows.to(marks.device)
+        # A negative factor moves the marks to the other rows.
+        negated = (marks & ~rows & (first == 0)).any()
+        return rows & (marks | negated)
+
     def collect(self, grad: Tensor) -> None:
         """Runs before the gradient is added to `.grad`, since that erases the earlier marks."""
         table, indices, self.arriving = self.table(), self.arriving, []
@@ -32,7 +39,7 @@ class _Lookups:
         # One more row stands for the padding.
         rows = grad.new_zeros(len(grad) + 1, dtype="bool")
         if earlier is not None:
-            rows[:-1] = _marked(earlier) | earlier.detach()[:, 0].ne(0)
+            rows[:-1] = self.marked(earlier) | earlier.detach()[:, 0].ne(0)
         for index in indices:
             rows[index.reshape(-1)] = True
         self.rows = rows[:-1]
@@ -71,5 +78,5 @@ def used_rows(table: Tensor, grad: Tensor) -> Tensor:
     """Whether each row was looked up or has a gradient that is not all zero, in a shape that broadcasts to `grad`."""
     used = grad.ne(0) if grad.ndim < 2 else grad.ne(0).any(tuple(range(1, grad.ndim)), True)
     if id(table) in _FOLLOWED and table.grad is not None:
-        used |= _marked(table.grad).unsqueeze(1)
+        used |= _FOLLOWED[id(table)].marked(table.grad).unsqueeze(1)
     return used
