@@ -171,3 +171,30 @@ def test_iterators_that_are_replaced_or_left_behind_give_way():
     assert len(loader._passes.recent) == 1
     evaluate(loader), evaluate(loader)
     assert loader.state_dict()["epoch"] is None
+
+
+def progress(batches):
+    for batch in batches:  # noqa: UP028
+        yield batch
+
+
+def test_a_look_through_a_generator_is_not_the_training_loop():
+    loader, twin = (DataLoader(list(range(8)), 2) for _ in range(2))
+    for step, _ in enumerate(progress(loader)):
+        if step == 1:
+            next(kept := progress(loader))
+            twin.load_state_dict(loader.state_dict())
+    next(kept := progress(twin))
+    assert [batch.tolist() for batch in twin] == [[4, 5], [6, 7]]
+    kept.close()
+    next(progress(loader))
+    assert loader.state_dict()["epoch"] is None
+
+
+def test_a_look_after_the_first_step_of_an_iterator_moves_nothing():
+    loader, twin = (DataLoader(list(range(8)), 2, shuffle=True) for _ in range(2))
+    next(training := progress(loader))
+    next(look := enumerate(loader))
+    del look
+    twin.load_state_dict(loader.state_dict())
+    assert [batch.tolist() for batch in twin] == [batch.tolist() for batch in training]

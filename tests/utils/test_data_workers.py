@@ -8,9 +8,11 @@ import subprocess
 import sys
 import threading
 import time
+from random import seed as python_seed
 
 import numpy as np
 import pytest
+from numpy.random import seed as numpy_seed
 
 import dyngraph as dg
 from dyngraph.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info, pipes
@@ -344,7 +346,36 @@ def borrowing(index):
     return sum(draw() for _, draw in GLOBALS.values())
 
 
-@pytest.mark.parametrize("sample", [paired, borrowing])
+def rewinding(index):
+    states = random.getstate(), np.random.get_state(), dg.get_rng_state()
+    first = sum(draw() for _, draw in GLOBALS.values())
+    random.setstate(states[0]), np.random.set_state(states[1]), dg.set_rng_state(states[2])
+    assert sum(draw() for _, draw in GLOBALS.values()) == first
+    return first
+
+
+def seeding_by_imported_names():
+    python_seed(5), numpy_seed(5), dg.manual_seed(5)
+
+
+def setting_states():
+    random.setstate(random.Random(5).getstate())
+    np.random.set_state(np.random.RandomState(5).get_state())
+    dg.set_rng_state(dg.Generator().manual_seed(5).get_state())
+
+
+@pytest.mark.parametrize("start", [seeding_by_imported_names, setting_states])
+def test_a_seed_lasts_however_the_first_sample_sets_it(start):
+    def sample(index):
+        if index == 0:
+            start()
+        return sum(draw() for _, draw in GLOBALS.values())
+
+    loader = DataLoader(Calls(sample, 6), 2, **FORKED | {"num_workers": 1})
+    assert listed(loader) == listed(DataLoader(Calls(sample, 6), 2))
+
+
+@pytest.mark.parametrize("sample", [paired, borrowing, rewinding])
 def test_samples_that_seed_only_for_themselves_stay_fresh_and_resumable(sample):
     loader, twin = (DataLoader(Calls(sample, 16), 2, **FORKED | {"num_workers": count}) for count in (2, 3))
     epoch = iter(loader)

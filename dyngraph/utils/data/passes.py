@@ -1,5 +1,6 @@
 """Which of the passes over a loader is the training loop's, when a program also peeks at batches or evaluates."""
 
+import inspect
 import opcode
 from collections.abc import Callable
 from types import FrameType
@@ -9,8 +10,18 @@ from .position import Position
 _LOOP_OPCODES = (opcode.opmap["FOR_ITER"], opcode.opmap["SEND"])
 
 
+def _callers(frame: FrameType | None) -> list[FrameType]:
+    """The generators that hand a batch on, as tqdm's does, and last the frame that they hand it to."""
+    frames = []
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back if frame.f_code.co_flags & inspect.CO_GENERATOR else None
+    return frames
+
+
 def _instruction(frame: FrameType | None) -> tuple[int, int] | None:
-    return None if frame is None else (id(frame.f_code), frame.f_lasti)
+    last = _callers(frame)[-1:]
+    return (id(last[0].f_code), last[0].f_lasti) if last else None
 
 
 class Passes:
@@ -60,18 +71,22 @@ class Pass:
         elif taker is not None:
             # Only the caller's instruction tells a loop's first batch from that of `next(iter(loader))`.
             self.first_taker = _instruction(taker)
-            self.in_loop = taker.f_code.co_code[taker.f_lasti] in _LOOP_OPCODES
+            self.in_loop = all(frame.f_code.co_code[frame.f_lasti] in _LOOP_OPCODES for frame in _callers(taker))
         self.taken += 1
         self.position.batches += 1
         if self not in self.passes.recent[-1:]:
             self.passes.recent = [*self._others(), self]
 
     def end(self, dropper: FrameType | None) -> None:
-        """It has finished, or its iterator is dropped. One that dies in the call that took its batch was a peek."""
+        """It has finished, or its iterator is dropped.
+
+        A single batch was a peek if the iterator dies in the call that took it, or while another is in use.
+        """
         if not self.open:
             return
         passes, others = self.passes, self._others()
-        peeked = self.taken == 1 and not self.in_loop and self.first_taker == _instruction(dropper)
+        aside = self.first_taker == _instruction(dropper) or any(each.open and each.taken for each in others)
+        peeked = self.taken == 1 and not self.in_loop and aside
         later = passes.recent[passes.recent.index(self) + 1 :] if self in passes.recent else others
         superseded = any(each.open and not each.taken for each in later) or (later and not self.under_way)
         self.open = False
