@@ -132,3 +132,12 @@ def test_transforms_treat_levels_as_they_treat_shades(step):
     expected = v2.ToImage()(transform(like)).clamp(0, 1).numpy()
     for mode in ("I;16", "I;16B", "I"):
         assert_shades(transform(SOURCES[mode]), expected, 0.51 / 255)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+@pytest.mark.parametrize(("brightest", "shades"), [(65535, [0, 1, 255]), (255, [1, 200, 255])])
+def test_a_very_dark_picture_has_the_white_of_its_set(dtype, brightest, shades, tmp_path):
+    for name, level in zip("abc", (1, 200, brightest), strict=True):
+        (tmp_path / name).mkdir()
+        Image.fromarray(np.full((2, 2), level, dtype)).save(tmp_path / name / "picture.tif")
+    assert [picture.getpixel((0, 0))[0] for picture, _ in datasets.ImageFolder(tmp_path)] == shades

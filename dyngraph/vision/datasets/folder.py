@@ -1,22 +1,30 @@
 """Files sorted into one folder a class."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
-from ..transforms.functional.depth import with_byte_shades
+from ..transforms.functional.depth import white_of_pixels, with_byte_shades
 from .dataset import Root, Transform, VisionDataset
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+# How many files are looked at to learn the white of a set of 32-bit pictures.
+_PEERS = 64
 
 
 def pil_loader(path: Root) -> Image.Image:
     """The picture in a file, as RGB. Deeper shades are scaled to bytes."""
+    return _read(path, lambda: 1)
+
+
+def _read(path: Root, white_of_peers: Callable[[], int]) -> Image.Image:
     with Image.open(path) as picture:
         try:
-            return with_byte_shades("pil_loader", picture).convert("RGB")
+            return with_byte_shades("pil_loader", picture, white_of_peers).convert("RGB")
         except (OSError, ValueError) as error:
             error.add_note(f"while reading {path}")
             raise
@@ -95,7 +103,20 @@ class DatasetFolder(VisionDataset):
 
     def __getitem__(self, index: Any) -> tuple[Any, Any]:
         path, label = self.samples[index]
-        return self._transformed(self.loader(path), label)
+        sample = _read(path, self._white_of_set) if self.loader is pil_loader else self.loader(path)
+        return self._transformed(sample, label)
+
+    def _white_of_set(self) -> int:
+        """The largest white among 32-bit pictures from all over the set."""
+        if "_white" not in vars(self):
+            whites = [1]
+            for path, _ in self.samples[:: len(self.samples) // _PEERS + 1]:
+                # A bad file raises when its own turn comes.
+                with contextlib.suppress(OSError, ValueError), Image.open(path) as picture:
+                    if picture.mode in ("I", "F"):
+                        whites.append(white_of_pixels("pil_loader", picture, np.asarray(picture)))
+            self._white: int = max(whites)
+        return self._white
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -34,7 +34,7 @@ def white_of(image: Tensor) -> int:
     return int(iinfo(image.dtype).max)
 
 
-def _white_of_pixels(op: str, picture: Picture, pixels: np.ndarray) -> int:
+def white_of_pixels(op: str, picture: Picture, pixels: np.ndarray) -> int:
     """The file says so where it can. Nothing but the values says it of 32-bit pixels."""
     low, high = pixels.min(initial=0), pixels.max(initial=0)
     bits = getattr(picture, "tag_v2", {}).get(_TIFF_BITS, (None,))[0]
@@ -52,12 +52,18 @@ def _white_of_pixels(op: str, picture: Picture, pixels: np.ndarray) -> int:
     )
 
 
-def with_byte_shades(op: str, picture: Picture) -> Picture:
-    """A deep picture in mode L, with the same shades. Any other stays as it is."""
+def with_byte_shades(op: str, picture: Picture, white_of_peers: Callable[[], int] = lambda: 1) -> Picture:
+    """A deep picture in mode L, with the same shades. Any other stays as it is.
+
+    A few whole levels in 32 bits may be those of a very dark picture, which only the others of its set can show.
+    """
     if picture.mode not in DEEP_MODES:
         return picture
     pixels = np.asarray(picture)
-    shades = (pixels * np.float32(255 / _white_of_pixels(op, picture, pixels))).round().astype(np.uint8)
+    white = white_of_pixels(op, picture, pixels)
+    if white <= 255 and np.array_equal(pixels, pixels.round()):
+        white = max(white, white_of_peers())
+    shades = (pixels * np.float32(255 / white)).round().astype(np.uint8)
     # Pillow inverts only files of bytes.
     inverted = getattr(picture, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO
     return Image.fromarray(255 - shades if inverted else shades)
