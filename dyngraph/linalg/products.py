@@ -65,6 +65,8 @@ def matrix_exp(A: Tensor) -> Tensor:
     wide = as_matrices("matrix_exp", A, square=True).double()
     if A.numel() == 0:
         return A.clone()
+    if A.size(-1) == 1:
+        return wide.exp().to(A.dtype)
     norms = wide.detach().abs().sum(-1, True).amax(-2, True)
     halvings = norms.log2().ceil().nan_to_num(0, 0, 0).clamp(0)
     scaled = wide * (-halvings).exp2()
@@ -78,7 +80,8 @@ def matrix_exp(A: Tensor) -> Tensor:
         ones, rest = ones - grown, rest + grown
         factors = ones.sum(-1, True) + ones.sum(-2, True)
         rest = where(halvings > done, rest @ rest + factors * rest, rest)
-    return (ones + rest).to(A.dtype)
+    # The series of an infinity ends in infinities of either sign, whatever the limit is.
+    return (ones + rest).masked_fill(~norms.isfinite(), math.nan).to(A.dtype)
 
 
 @with_out

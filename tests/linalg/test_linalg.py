@@ -287,6 +287,11 @@ def test_a_huge_element_does_not_round_the_rest_of_an_exponential_away():
     np.testing.assert_allclose(host(linalg.matrix_exp(A)), np.exp(host(A)) * np.eye(3), rtol=1e-12)
 
 
+def test_the_exponential_of_a_negative_infinity_is_never_infinite(device):
+    assert linalg.matrix_exp(dg.tensor([[[-math.inf]], [[0]]], device=device)).tolist() == [[[0]], [[1]]]
+    assert linalg.matrix_exp(dg.tensor([[-math.inf, 1], [1, 1]], device=device)).isnan().all()
+
+
 def test_a_singular_matrix_has_an_infinite_condition_number(device):
     assert linalg.cond(dg.tensor([[[1.0, 1], [1, 1]], [[2, 0], [0, 1]]], device=device), 1).tolist() == [math.inf, 2]
 
