@@ -440,3 +440,40 @@ def test_a_module_behind_a_lambda_runs_again_as_it_ran_at_first():
     block.eval()
     y.sum().backward()
     assert dg.equal(x.grad, 2 * y) and not block.training
+
+
+@pytest.mark.parametrize("finish", [dg.sin, dg.neg])
+def test_a_method_behind_a_lambda_replaces_its_modules_attributes_once(finish):
+    class Averaging(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.calls, self.mean = 0, nn.Buffer(dg.zeros(3))
+
+        def centre(self, x):
+            self.calls += 1
+            self.mean = self.mean.lerp(x.detach(), 0.5)
+            return finish(x.exp() - self.mean)
+
+    def program(call):
+        layer, x = Averaging(), dg.randn(3, requires_grad=True)
+        for _ in range(2):
+            call(lambda t: layer.centre(t), x).sum().backward()
+        return [x.grad, layer.mean, dg.tensor(layer.calls)]
+
+    assert_no_difference(program)
+
+
+def test_a_module_that_the_function_builds_and_keeps_stays_whole():
+    def program(call):
+        made, norm, x = {}, nn.BatchNorm1d(3), dg.randn(4, 3, requires_grad=True)
+
+        def block(t):
+            if not made:
+                made["layer"] = nn.Sequential(nn.LayerNorm(3), nn.BatchNorm1d(3)).double().float().train()
+            return made["layer"](norm(t)).sin()
+
+        for _ in range(2):
+            call(block, x).sum().backward()
+        return [x.grad, norm.running_mean, *made["layer"].buffers()]
+
+    assert_no_difference(program)

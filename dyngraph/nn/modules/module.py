@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from ..._core.dtypes import DType
 from ..._core.ops.factories import DeviceLike, empty, empty_like
 from ..._core.ops.sharing import share_memory_
-from ..._core.tensor import Tensor
+from ..._core.tensor import Tensor, open_journals
 from ...autograd.grad_mode import no_grad
 from ..parameter import Buffer, Parameter
 from .global_hooks import register_module_backward_hook as register_module_backward_hook
@@ -81,6 +81,10 @@ class Module(Stateful):
 
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = vars(self)
+        if open_journals and name in attributes:
+            # A checkpoint may reach the module through a method, and never call it.
+            for journal in open_journals:
+                journal.note_attributes(self)
         if isinstance(value, Parameter) or name in attributes.get(PARAMETERS, ()):
             self._parameters[name] = self._admitted(name, value, Parameter)
         elif isinstance(value, Module) or name in attributes.get(MODULES, ()):
