@@ -16,6 +16,7 @@ from ..configuration import config
 REQUIRED = ("numpy", "xxhash", "ml_dtypes")
 EXTRAS = {
     "vision": ("pillow",),
+    "tensorboard": ("tensorboardX",),
     "mpi": ("mpi4py",),
     "cuda12": ("cupy-cuda12x",),
     "cuda13": ("cupy-cuda13x",),
@@ -89,4 +90,4 @@ def info() -> None:
             fact = find()
         except Exception as error:
             fact = f"unavailable: {' '.join(str(error).split())}"
-        print(f"{name + ':':17}{fact}")
+        print(f"{name + ':':19}{fact}")

@@ -1,54 +1,56 @@
-"""Numbers, text, histograms and images for TensorBoard, written without it.
+"""Numbers, text, histograms, images and hyperparameters for TensorBoard, written by tensorboardX.
 
-An event file is a row of checksummed records, each an `Event` protocol buffer.
+Its summaries and its event file are used, but not its `SummaryWriter`, whose `flush` leaves events in a queue and whose
+files overwrite each other within a second.
 """
 
-import io
+import functools
 import itertools
 import os
-import struct
+import sys
 import time
-from collections.abc import Mapping
-from functools import reduce
+import weakref
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any, Self, SupportsFloat, SupportsIndex
 
 import numpy as np
 
 from .._core.tensor import Tensor
 
-_CRC_TABLE = [reduce(lambda crc, _: crc >> 1 ^ (crc & 1) * 0x82F63B78, range(8), byte) for byte in range(256)]
-_STRING_DTYPE = 7
-_SESSION_START = 1
 _serials = itertools.count()
 
 
-def _checked(data: bytes) -> bytes:
-    """The data and its CRC-32C, which the format rotates and offsets."""
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc = _CRC_TABLE[(crc ^ byte) & 255] ^ crc >> 8
-    crc ^= 0xFFFFFFFF
-    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
-
-
-def _field(number: int, value: int | bytes) -> bytes:
-    if isinstance(value, int):
-        return _varint(number << 3) + _varint(value % 2**64)
-    return _varint(number << 3 | 2) + _varint(len(value)) + value
-
-
-def _doubles(values: Any) -> bytes:
-    return np.asarray(values, "<f8").tobytes()
+@functools.cache
+def _tensorboardx() -> Any:
+    # For one annotation it would import PyTorch, if that is installed.
+    hidden = "torch" not in sys.modules
+    if hidden:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        import_module("tensorboardX.proto.plugin_hparams_pb2")
+        return import_module("tensorboardX")
+    except ModuleNotFoundError as error:
+        message = "SummaryWriter needs tensorboardX: pip install 'dyngraph[tensorboard]'"
+        raise ModuleNotFoundError(message, name=error.name) from error
+    finally:
+        if hidden:
+            del sys.modules["torch"]
 
 
 def _as_array(values: Any) -> np.ndarray:
     if isinstance(values, Tensor):
-        values = (values.float() if values.dtype.name == "bfloat16" else values).numpy(force=True)
+        return (values.float() if values.dtype.name == "bfloat16" else values).numpy(force=True)
+    if isinstance(values, list | tuple) and any(isinstance(each, Tensor) for each in values):
+        return np.stack([_as_array(each) for each in values])
     return np.asarray(values)
+
+
+def _hyperparameter(name: str, value: Any) -> Any:
+    plain = _as_array(value).item() if isinstance(value, Tensor | np.ndarray | np.generic) else value
+    if not isinstance(plain, bool | int | float | str | None):
+        raise ValueError(f"add_hparams: {name!r} must be a number, a string, a tensor or None, got {value!r}")
+    return plain
 
 
 def _default_edges() -> np.ndarray:
@@ -57,27 +59,15 @@ def _default_edges() -> np.ndarray:
     return np.concatenate([-positive[::-1], [0], positive])
 
 
-def _as_picture(op: str, pixels: np.ndarray, dataformats: str) -> np.ndarray:
-    """(H, W, C) bytes. A batch becomes rows of eight images."""
-    axes = dataformats.upper()
-    if len(axes) != pixels.ndim or sorted(axes.replace("N", "", 1).replace("C", "", 1)) != ["H", "W"]:
-        raise AssertionError(f"{op}: dataformats={dataformats!r} does not describe the shape {pixels.shape}")
-    axes += "".join(axis for axis in "NC" if axis not in axes)
-    batch = pixels.reshape(*pixels.shape, *[1] * (4 - pixels.ndim)).transpose([axes.index(axis) for axis in "NHWC"])
-    if batch.dtype != np.uint8:
-        batch = (batch * 255.0).clip(0, 255).astype(np.uint8)
-    count, height, width, channels = batch.shape
-    columns = min(count, 8)
-    rows = np.pad(batch, [(0, -count % columns), (0, 0), (0, 0), (0, 0)]).reshape(-1, columns, height, width, channels)
-    return rows.swapaxes(1, 2).reshape(-1, columns * width, channels).repeat(3 if channels == 1 else 1, 2)
-
-
 class SummaryWriter:
-    """Logs to a new event file in `log_dir`, by default `runs/<time><comment>`.
+    """Logs to a new event file in `log_dir`, by default `runs/<time><comment>`. It needs the extra `tensorboard`.
 
     Each event is written at once, so `max_queue` and `flush_secs` are hints. With `purge_step`, TensorBoard hides what
     an earlier run logged from that step on.
     """
+
+    _file: Any = None
+    _suffix = ""
 
     def __init__(
         self,
@@ -89,13 +79,11 @@ class SummaryWriter:
         filename_suffix: str = "",
     ) -> None:
         self.log_dir = os.fspath(log_dir or os.path.join("runs", time.strftime("%b%d_%H-%M-%S") + comment))
-        os.makedirs(self.log_dir, exist_ok=True)
-        name = f"events.out.tfevents.{int(time.time())}.{os.getpid()}.{next(_serials)}{filename_suffix}"
-        self._path = os.path.abspath(os.path.join(self.log_dir, name))
-        self._write(_field(3, b"brain.Event:2"), None)
-        if purge_step is not None:
-            self._write(_field(2, purge_step) + _field(7, _field(1, _SESSION_START)), None)
+        self._path, self._suffix = os.path.abspath(os.path.join(self.log_dir, "events")), filename_suffix
         self._curves: dict[str, SummaryWriter] = {}
+        self._open()
+        if purge_step is not None:
+            self._write(purge_step, None, session_log={"status": "START"})
 
     def get_logdir(self) -> str:
         """The folder of the event file."""
@@ -107,14 +95,17 @@ class SummaryWriter:
         scalar_value: SupportsFloat,
         global_step: SupportsIndex | None = None,
         walltime: float | None = None,
+        new_style: bool = False,
+        double_precision: bool = False,
     ) -> None:
-        """Log a number or a tensor of one element, as float32."""
-        number = float(scalar_value)
-        try:
-            packed = struct.pack("<f", number)
-        except OverflowError:
-            packed = struct.pack("<f", number * float("inf"))
-        self._add(tag, b"\x15" + packed, global_step, walltime)  # Field 2, of 32 bits.
+        """Log a number or a tensor of one element, as float32, or as float64 with both of the last two options."""
+        number = float(_as_array(scalar_value).item() if isinstance(scalar_value, np.ndarray) else scalar_value)
+        value: dict[str, Any] = {"simple_value": number}
+        if new_style:
+            kind = "double" if double_precision else "float"
+            tensor = {"dtype": f"DT_{kind.upper()}", f"{kind}_val": [number]}
+            value = {"tensor": tensor, "metadata": {"plugin_data": {"plugin_name": "scalars"}}}
+        self._write(global_step, walltime, summary={"value": [{"tag": tag, **value}]})
 
     def add_scalars(
         self,
@@ -127,7 +118,7 @@ class SummaryWriter:
         for tag, value in tag_scalar_dict.items():
             name = f"{main_tag.replace('/', '_')}_{tag}"
             if name not in self._curves:
-                self._curves[name] = SummaryWriter(os.path.join(os.path.dirname(self._path), name))
+                self._curves[name] = self._run(name)
             self._curves[name].add_scalar(main_tag, value, global_step, walltime)
 
     def add_histogram(
@@ -137,19 +128,15 @@ class SummaryWriter:
         global_step: SupportsIndex | None = None,
         bins: Any = "tensorflow",
         walltime: float | None = None,
+        max_bins: int | None = None,
     ) -> None:
         """Log the distribution of a tensor's or an array's values. Other `bins` are as for `numpy.histogram`."""
-        data = _as_array(values).astype(np.float64).ravel()
-        counts, edges = np.histogram(data, _default_edges() if str(bins) == "tensorflow" else bins)
-        if not len(used := counts.nonzero()[0]):
+        data = _as_array(values)
+        edges = _default_edges() if str(bins) == "tensorflow" else bins if np.isscalar(bins) else _as_array(bins)
+        summary = _tensorboardx().summary.histogram(tag, data, edges, max_bins)
+        if not any(summary.value[0].histo.bucket):
             raise ValueError(f"add_histogram: none of the {data.size} values of {tag!r} falls into a bucket")
-        # A bucket is known by its right edge, so an empty one comes first to give the left.
-        counts, edges = np.append(0, counts[used[0] : used[-1] + 1]), edges[used[0] : used[-1] + 2]
-        totals = (data.min(), data.max(), data.size, data.sum(), data @ data)
-        fields = b"".join(_varint(number << 3 | 1) + _doubles(total) for number, total in enumerate(totals, 1))
-        self._add(
-            tag, _field(5, fields + _field(6, _doubles(edges)) + _field(7, _doubles(counts))), global_step, walltime
-        )
+        self._add(tag, summary, global_step, walltime)
 
     def add_image(
         self,
@@ -159,13 +146,15 @@ class SummaryWriter:
         walltime: float | None = None,
         dataformats: str = "CHW",
     ) -> None:
-        """Log an image of bytes, or of values in [0, 1], whose axes `dataformats` names. It needs Pillow."""
-        from PIL import Image
-
-        pixels, png = _as_picture("add_image", _as_array(img_tensor), dataformats), io.BytesIO()
-        Image.fromarray(pixels).save(png, "PNG")
-        sizes = b"".join(_field(number, size) for number, size in enumerate(pixels.shape, 1))
-        self._add(tag, _field(4, sizes + _field(4, png.getvalue())), global_step, walltime)
+        """Log an image of bytes, or of values in [0, 1], whose axes `dataformats` names."""
+        pixels, axes = _as_array(img_tensor), dataformats.upper()
+        if len(axes) != pixels.ndim or sorted(axes.replace("N", "", 1).replace("C", "", 1)) != ["H", "W"]:
+            raise AssertionError(f"add_image: dataformats={dataformats!r} does not describe the shape {pixels.shape}")
+        if "C" not in axes:
+            pixels, axes = pixels[..., None], f"{axes}C"
+        if pixels.dtype != np.uint8:  # tensorboardX would let values outside [0, 1] wrap round.
+            pixels = (pixels.astype(np.float32) * 255).clip(0, 255).astype(np.uint8)
+        self._add(tag, _tensorboardx().summary.image(tag, pixels, dataformats=axes), global_step, walltime)
 
     def add_images(
         self,
@@ -178,27 +167,87 @@ class SummaryWriter:
         """Log a batch of images as one, eight to a row."""
         self.add_image(tag, img_tensor, global_step, walltime, dataformats)
 
+    def add_figure(
+        self,
+        tag: str,
+        figure: Any,
+        global_step: SupportsIndex | None = None,
+        close: bool = True,
+        walltime: float | None = None,
+    ) -> None:
+        """Log a Matplotlib figure, or a list of them, as an image."""
+        pixels = _tensorboardx().utils.figure_to_image(figure, close)
+        self.add_image(tag, pixels, global_step, walltime, "NCHW"[-pixels.ndim :])
+
     def add_text(
         self, tag: str, text_string: str, global_step: SupportsIndex | None = None, walltime: float | None = None
     ) -> None:
         """Log Markdown."""
-        tensor = _field(1, _STRING_DTYPE) + _field(2, _field(2, _field(1, 1))) + _field(8, text_string.encode())
-        plugin = _field(1, _field(1, b"text"))
-        self._add(f"{tag}/text_summary", _field(8, tensor) + _field(9, plugin), global_step, walltime)
+        self._write(global_step, walltime, summary=_tensorboardx().summary.text(tag, text_string))
 
-    def _add(self, tag: str, value: bytes, step: SupportsIndex | None, walltime: float | None) -> None:
-        summary = _field(1, _field(1, tag.encode()) + value)
-        self._write(_field(2, 0 if step is None else int(step)) + _field(5, summary), walltime)
+    def add_hparams(
+        self,
+        hparam_dict: Mapping[str, Any],
+        metric_dict: Mapping[str, SupportsFloat],
+        hparam_domain_discrete: Mapping[str, Sequence[Any]] | None = None,
+        run_name: str | None = None,
+        global_step: SupportsIndex | None = None,
+    ) -> None:
+        """Log settings and the metrics that they gave, as a run in the folder `run_name`, by default the time.
 
-    def _write(self, fields: bytes, walltime: float | None) -> None:
-        event = b"\x09" + struct.pack("<d", time.time() if walltime is None else walltime) + fields  # Field 1, 64 bits.
-        with open(self._path, "ab") as file:
-            file.write(_checked(struct.pack("<Q", len(event))) + _checked(event))
+        `hparam_domain_discrete` lists the values that a setting can have.
+        """
+        library = _tensorboardx()
+        settings = {name: _hyperparameter(name, value) for name, value in hparam_dict.items()}
+        summaries = library.summary.hparams(settings, metric_dict)
+        experiment = summaries[0].value[0].metadata.plugin_data
+        content = library.proto.plugin_hparams_pb2.HParamsPluginData.FromString(experiment.content)
+        for setting in content.experiment.hparam_infos:
+            for value in (hparam_domain_discrete or {}).get(setting.name, ()):
+                setting.domain_discrete.append(_hyperparameter(setting.name, value))
+        experiment.content = content.SerializeToString()
+        with self._run(run_name or str(time.time())) as run:
+            for summary in summaries:
+                run._write(global_step, None, summary=summary)
+            for name, metric in metric_dict.items():
+                run.add_scalar(name, metric, global_step)
+
+    def _run(self, name: str) -> "SummaryWriter":
+        return SummaryWriter(os.path.join(os.path.dirname(self._path), name), filename_suffix=self._suffix)
+
+    def _open(self) -> None:
+        events_writer = _tensorboardx().event_file_writer.EventsWriter
+        os.makedirs(os.path.dirname(self._path), exist_ok=True)
+        self._file = events_writer(self._path, f".{os.getpid()}.{next(_serials):06}{self._suffix}")
+        self._file.flush()
+        self._close_file = weakref.finalize(self, self._file.close)
+        self._close_file.atexit = False  # A program may log from an `atexit` handler.
+
+    def _add(self, tag: str, summary: Any, step: SupportsIndex | None, walltime: float | None) -> None:
+        summary.value[0].tag = tag  # tensorboardX has replaced its spaces and punctuation.
+        self._write(step, walltime, summary=summary)
+
+    def _write(self, step: SupportsIndex | None, walltime: float | None, **fields: Any) -> None:
+        when = time.time() if walltime is None else float(walltime)
+        event = _tensorboardx().proto.event_pb2.Event(wall_time=when, step=0 if step is None else int(step), **fields)
+        if self._file is None:
+            self._open()
+        self._file.write_event(event)
+        self._file.flush()
 
     def flush(self) -> None:
-        """Nothing is held back, and no file is held open."""
+        """Nothing is held back."""
 
-    close = flush
+    def close(self) -> None:
+        """Close the files. Logging again starts new ones."""
+        for curve in self._curves.values():
+            curve.close()
+        if self._file is not None:
+            self._file = None
+            self._close_file()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_file", "_close_file")}
 
     def __enter__(self) -> Self:
         return self
