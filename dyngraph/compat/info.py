@@ -16,6 +16,7 @@ from ..configuration import config
 REQUIRED = ("numpy", "xxhash", "ml_dtypes")
 EXTRAS = {
     "vision": ("pillow",),
+    "download": ("pooch",),
     "tensorboard": ("tensorboardX",),
     "mpi": ("mpi4py",),
     "cuda12": ("cupy-cuda12x",),

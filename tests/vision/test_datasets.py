@@ -6,6 +6,7 @@ import io
 import os
 import pickle
 import struct
+import sys
 import tarfile
 import threading
 
@@ -16,6 +17,7 @@ from PIL import Image
 import dyngraph as dg
 from dyngraph.utils.data import DataLoader, Subset
 from dyngraph.vision import datasets, transforms
+from dyngraph.vision.datasets.download import fetch
 from dyngraph.vision.datasets.mnist import FILES
 
 DIGITS = np.arange(5 * 4 * 6, dtype=np.uint8).reshape(5, 4, 6)
@@ -174,7 +176,7 @@ def test_mnist_downloads_once_from_the_first_mirror_that_is_right(tmp_path, serv
     write(tmp_path / "served/bad", dict.fromkeys(archives, b"something else"))
     monkeypatch.setattr(datasets.MNIST, "resources", [(n, hashlib.md5(c).hexdigest()) for n, c in archives.items()])
     monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{server.url}{name}/" for name in ("none", "bad")])
-    with pytest.raises(RuntimeError, match=r"could not download.*\n.*404.*\n.*checksum"):
+    with pytest.raises(RuntimeError, match=r"could not download.*\n.*404.*\n.*MD5 hash"):
         datasets.MNIST(tmp_path / "data", download=True)
     assert not files_below(tmp_path / "data")
     datasets.MNIST.mirrors.append(f"{server.url}good/")
@@ -200,6 +202,23 @@ def test_cifar_downloads_once_and_unpacks_only_its_own_files(tmp_path, server, m
     assert server.requests == 1
     assert len(files_below(tmp_path / "data")) == len(members)
     assert not (tmp_path / "outside").exists()
+
+
+@pytest.mark.parametrize("scheme", ["http", "file"])
+def test_a_download_replaces_a_damaged_file_and_has_the_usual_permissions(tmp_path, server, scheme):
+    write(tmp_path, {"served/a b": b"whole", "data/a": b"who"})
+    url = f"{server.url}a%20b" if scheme == "http" else (tmp_path / "served/a b").as_uri()
+    fetch([url], str(tmp_path / "data/a"), hashlib.md5(b"whole").hexdigest())
+    assert (files_below(tmp_path / "data"), (tmp_path / "data/a").read_bytes()) == (["a"], b"whole")
+    assert (tmp_path / "data/a").stat().st_mode == (tmp_path / "served/a b").stat().st_mode
+
+
+def test_only_missing_files_need_pooch(root, server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pooch", None)
+    monkeypatch.setattr(datasets.MNIST, "mirrors", [server.url])
+    assert len(datasets.MNIST(root, download=True)) == 5
+    with pytest.raises(ModuleNotFoundError, match=r"dyngraph\[download\]"):
+        datasets.MNIST(root / "empty", download=True)
 
 
 def test_image_folder_sorts_classes_and_files_and_gives_rgb(tmp_path):
