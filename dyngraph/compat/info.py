@@ -21,7 +21,15 @@ EXTRAS = {
     "mpi": ("mpi4py",),
     "cuda12": ("cupy-cuda12x",),
     "cuda13": ("cupy-cuda13x",),
-    "examples": ("gymnasium", "huggingface-hub", "matplotlib", "scikit-learn", "tokenizers", "tqdm"),
+    "examples": (
+        "charset-normalizer",
+        "gymnasium",
+        "huggingface-hub",
+        "matplotlib",
+        "scikit-learn",
+        "tokenizers",
+        "tqdm",
+    ),
 }
 
 

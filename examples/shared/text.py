@@ -1,24 +1,22 @@
 """Text to learn from."""
 
-import codecs
+import math
 from pathlib import Path
 
-from .command import BadInput
+from charset_normalizer import from_path
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-MARKED = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
+from .command import BadInput
 
 
 def read_text(path: Path) -> str:
     """Read UTF-8, or UTF-16 or UTF-32 with a byte-order mark. Every kind of line ending becomes a newline."""
-    content = path.read_bytes()
-    encoding = next((name for name, marks in MARKED.items() if content.startswith(marks)), "utf-8-sig")
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{path} is not Unicode text; save it as UTF-8 ({error})") from None
-    if "\0" in text:
-        raise BadInput(f"{path} has null characters: it is binary, or UTF-16 with no byte-order mark; save it as UTF-8")
+    # A code page could only be guessed. Without a threshold, no text is refused for looking odd.
+    match = from_path(path, cp_isolation=["utf_8", "utf_16", "utf_32"], threshold=math.inf).best()
+    if match is None or "\0" in (text := str(match)):
+        raise BadInput(
+            f"{path} is not Unicode text: it is binary, in a code page such as Windows-1252, or UTF-16 with no "
+            "byte-order mark; save it as UTF-8"
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

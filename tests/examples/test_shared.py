@@ -14,13 +14,16 @@ def test_text_is_the_same_in_every_marked_encoding_and_line_ending(load, folder,
     assert load("shared.text").read_text(path) == TEXT
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [("naïve".encode("latin-1"), "is not Unicode text"), ("plain".encode("utf-16-le"), "has null characters")],
-)
-def test_text_in_an_unknown_encoding_is_refused(refusal, folder, content, message):
-    (folder / "a.txt").write_bytes(content)
-    assert f"a.txt {message}" in refusal("char_gpt", "--text", "a.txt")
+@pytest.mark.parametrize("text", ["", "#$%\x1b\x07" * 50, "# coding: latin-1\né", "a" * 100_000 + "猫"], ids=range(4))
+def test_utf_8_is_read_however_odd_it_looks(load, folder, text):
+    (folder / "a.txt").write_text(text, "utf-8")
+    assert load("shared.text").read_text(folder / "a.txt") == text
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("naïve", "cp1252"), ("кот", "cp1251"), ("plain", "utf-16-le")])
+def test_text_in_an_unknown_encoding_is_refused(refusal, folder, text, encoding):
+    (folder / "a.txt").write_text(text, encoding)
+    assert "a.txt is not Unicode text" in refusal("char_gpt", "--text", "a.txt")
 
 
 @pytest.mark.parametrize(
