@@ -1,7 +1,5 @@
 """The less common families, the transforms and the mixtures."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
@@ -84,13 +82,17 @@ def test_values_and_gradients_are_those_of_pytorch(family, device):
         return [each.detach().cpu().numpy() for each in (value, *grads)]
 
     for question in questions:
-        expected = None
-        with contextlib.suppress(NotImplementedError):
-            expected = None if (family, question) in LACKING else answer(torch, question, "cpu")
-        if expected is not None:
-            for got, want in zip(answer(dg, question, device), expected, strict=True):
-                assert got.shape == want.shape, question
-                np.testing.assert_allclose(got, want, rtol=1e-6, atol=1e-7, err_msg=question)
+        if (family, question) in LACKING:
+            continue
+        try:
+            expected = answer(torch, question, "cpu")
+        except NotImplementedError:
+            with pytest.raises(NotImplementedError):
+                answer(dg, question, device)
+            continue
+        for got, want in zip(answer(dg, question, device), expected, strict=True):
+            assert got.shape == want.shape, question
+            np.testing.assert_allclose(got, want, rtol=1e-6, atol=1e-7, err_msg=question)
 
 
 @pytest.mark.slow

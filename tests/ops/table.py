@@ -399,52 +399,36 @@ real("triplet_margin_loss triplet_margin_with_distance_loss", X(4, 3), X(4, 3), 
 real("multi_margin_loss", X(4, 3), Index(4, below=3), reduction="sum")
 real("multilabel_margin_loss", X(2, 3), Index(2, 3, below=2), reduction="sum")
 
-# Public names that take no tensor, draw random numbers or are not operations, by the file that tests them.
-ELSEWHERE = {
-    "amp/test_autocast.py": "autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled",
-    "nn/test_rarer_layers.py": """F.affine_grid F.grid_sample F.ctc_loss F.channel_shuffle F.pdist F.lp_pool1d
-        F.lp_pool2d F.lp_pool3d F.max_unpool1d F.max_unpool2d F.max_unpool3d F.upsample_bilinear F.upsample_nearest""",
-    "ops/test_sharing.py": "share_memory_ is_shared",
-    "random/test_poisson.py": "poisson",
-    "amp/test_grad_scaler.py": "GradScaler",
-    "ops/test_creation.py": """tensor as_tensor empty zeros ones full eye arange linspace empty_like new_empty Tensor
-        get_default_dtype set_default_dtype""",
-    "ops/test_dtypes.py": "promote_types dtype",
-    "ops/test_shaping.py": "as_strided fill_diagonal_ newaxis",
-    "ops/test_tensor_types.py": """BoolTensor ByteTensor CharTensor ShortTensor IntTensor LongTensor HalfTensor
-        BFloat16Tensor FloatTensor DoubleTensor type finfo iinfo is_complex is_cpu is_xpu is_mps is_meta
-        e pi inf nan set_default_tensor_type""",
-    "ops/test_everyday.py": """asarray frombuffer scalar_tensor logspace tril_indices triu_indices unravel_index
-        hann_window hamming_window blackman_window bartlett_window result_type can_cast is_signed is_nonzero
-        is_same_size get_device itemsize nbytes is_sparse is_quantized is_nested H mH set_printoptions memory_format
-        contiguous_format preserve_format channels_last channels_last_3d log_normal_ cauchy_ geometric_ celu conv1d
-        conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d group_norm hardshrink layer_norm prelu
-        rms_norm rrelu selu threshold""",
-    "test_matrices.py": """det slogdet logdet inverse pinverse matrix_power matrix_exp cholesky cholesky_solve
-        cholesky_inverse qr svd""",
-    "ops/test_errors.py": "OutOfMemoryError",
-    "autograd/test_callbacks.py": "as_subclass",
-    "ops/test_objects.py": """from_numpy numpy item tolist is_tensor Size broadcast_shapes device cpu cuda is_cuda
-        shape size ndim dim ndimension numel nelement stride storage_offset data_ptr element_size is_contiguous
-        is_floating_point T mT""",
-    "autograd/test_backward.py": """backward grad grad_fn is_leaf requires_grad retain_grad retains_grad register_hook
-        register_post_accumulate_grad_hook detach""",
-    "autograd/test_in_place.py": "data",
-    "autograd/test_anomaly_mode.py": "is_anomaly_enabled is_anomaly_check_nan_enabled",
-    "autograd/test_grad_mode.py": "no_grad enable_grad set_grad_enabled inference_mode is_grad_enabled",
-    "ops/test_large.py": "set_num_threads get_num_threads",
-    "cuda/test_memory.py": "pin_memory is_pinned",
-    "cuda/test_default_device.py": "set_default_device get_default_device",
-    "test_exchange.py": "from_dlpack",
-    "ops/test_dense_methods.py": "set_winograd_enabled is_winograd_enabled",
-    "test_configuration.py": "config",
-    "random/test_draws.py": """rand rand_like randn randn_like randint randint_like randperm uniform uniform_like
-        normal bernoulli multinomial exponential_ random_""",
-    "random/test_generators.py": "Generator default_generator initial_seed manual_seed",
-    "random/test_random_state.py": "seed get_rng_state set_rng_state get_cuda_rng_state set_cuda_rng_state",
-    "nn/test_attention.py": "F.multi_head_attention_forward",
-    "nn/test_dropout.py": "F.dropout F.dropout1d F.dropout2d F.dropout3d F.alpha_dropout F.feature_alpha_dropout",
-    "nn/test_activation_functions.py": "F.gumbel_softmax",
-    "serialization/test_structure.py": "save load",
-    "serialization/test_snapshot.py": "Snapshot",
-}
+# The tests that call the public names without a row: those that take no tensor, draw numbers or are not operations.
+ELSEWHERE = (
+    "amp/test_autocast.py",
+    "amp/test_grad_scaler.py",
+    "autograd/test_anomaly_mode.py",
+    "autograd/test_backward.py",
+    "autograd/test_callbacks.py",
+    "autograd/test_grad_mode.py",
+    "autograd/test_in_place.py",
+    "nn/test_activation_functions.py",
+    "nn/test_attention.py",
+    "nn/test_dropout.py",
+    "nn/test_rarer_layers.py",
+    "ops/test_creation.py",
+    "ops/test_dtypes.py",
+    "ops/test_errors.py",
+    "ops/test_everyday.py",
+    "ops/test_large.py",
+    "ops/test_objects.py",
+    "ops/test_shaping.py",
+    "ops/test_sharing.py",
+    "ops/test_spellings.py",
+    "ops/test_tensor_types.py",
+    "random/test_draws.py",
+    "random/test_generators.py",
+    "random/test_poisson.py",
+    "random/test_random_state.py",
+    "serialization/test_snapshot.py",
+    "serialization/test_structure.py",
+    "test_configuration.py",
+    "test_exchange.py",
+    "test_matrices.py",
+)

@@ -142,3 +142,9 @@ def test_bad_input_is_refused_clearly(case, device):
         x.tolist()  # a GPU reports a bad index at its next wait
     assert [word for word in words if word not in str(caught.value)] == [], caught.value
     assert x.tolist() == [[1] * 3] * 2
+
+
+def test_running_out_of_memory_can_be_caught_by_either_class():
+    with pytest.raises(dg.OutOfMemoryError) as caught:
+        dg.ones(2**50)
+    assert isinstance(caught.value, RuntimeError)

@@ -50,3 +50,32 @@ def test_one_sided_clamps_take_their_bound_by_either_keyword():
     assert dg.clamp_max(x, max=0).tolist() == x.clamp_max_(max=0).tolist() == [-1, 0]
     with pytest.raises(TypeError, match="min"):
         x.clamp_min(min=0, other=1)
+
+
+def test_the_default_device_can_be_set(device):
+    try:
+        dg.set_default_device(device)
+        assert dg.zeros(1).device.type == dg.get_default_device().type == device
+    finally:
+        dg.set_default_device("cpu")
+
+
+def test_winograd_is_off_until_it_is_switched_on():
+    assert not dg.is_winograd_enabled()
+    try:
+        dg.set_winograd_enabled(True)
+        assert dg.is_winograd_enabled()
+    finally:
+        dg.set_winograd_enabled(False)
+
+
+def test_cuda_and_pin_memory_need_a_gpu():
+    x = dg.ones(2)
+    assert not x.is_pinned()
+    if dg.cuda.is_available():
+        assert x.cuda().is_cuda and x.pin_memory().is_pinned()
+    else:
+        with pytest.raises(RuntimeError, match="CUDA"):
+            x.cuda()
+        with pytest.raises(RuntimeError, match="CUDA"):
+            x.pin_memory()

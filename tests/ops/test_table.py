@@ -2,11 +2,11 @@
 
 import contextlib
 import inspect
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
+from ops.calls import TESTS, public_names, uncalled_names
+from ops.exceptions import ACCEPTED_DTYPES, ACCEPTED_SHAPES, MISCOMPUTED_SHAPES
 from ops.samples import (
     DTYPES,
     FLOATS,
@@ -51,24 +51,30 @@ def in_place_forms(row):
     return forms
 
 
-def agrees_with_torch(torch, row, device, dtype=None, shapes=None):
-    """False if PyTorch refuses these inputs; dyngraph may then refuse them too."""
+def assert_refused(row, tensors, device):
+    with pytest.raises(REFUSALS):
+        try:
+            row.call(dg, tensors)
+        finally:
+            dg.zeros((), device=device).item()  # A GPU refuses a bad index or divisor only at its next wait.
+
+
+def assert_agrees(torch, row, device, dtype=None, shapes=None):
+    """dyngraph gives PyTorch's results and gradients, or refuses as it does, but for the cases of `exceptions.py`."""
     arrays, note = row.arrays(dtype, shapes), f"{dtype or row.dtype} {shapes or ''}"
     ours, theirs = row.tensors(dg, arrays, device, dtype), row.tensors(torch, arrays, "cpu", dtype)
+    stand_in = MISCOMPUTED_SHAPES.get((row.name, shapes))
     try:
         expected = row.call(torch, theirs)
     except REFUSALS:
-        with contextlib.suppress(*REFUSALS):
-            outcome(dg, row, ours)
-        # A GPU refuses a bad index or divisor only at its next wait.
-        with contextlib.suppress(*REFUSALS):
-            dg.zeros((), device=device).item()
-        return False
-    try:
+        expected, stand_in = None, ACCEPTED_SHAPES.get((row.name, shapes)) or ACCEPTED_DTYPES.get((row.name, dtype))
+    if stand_in:
+        expected = stand_in(torch, row, *theirs)
+    if expected is None:
+        with noted(f"{note} must be refused"):
+            return assert_refused(row, ours, device)
+    with noted(note):
         results = row.call(dg, ours)
-    except REFUSALS as error:
-        error.add_note(note)
-        raise
     assert_same(results, expected, note)
     found = gradients(dg, results, ours)
     try:
@@ -77,61 +83,82 @@ def agrees_with_torch(torch, row, device, dtype=None, shapes=None):
         # PyTorch lacks some derivatives, and fails in others on unusual shapes.
         if shapes is None and "not implemented" not in str(error):
             raise
-        return True
+        wide = row.tensors(dg, arrays, device)
+        check_by_finite_differences(lambda arguments: row.call(dg, arguments), wide)
+        return assert_same(found, gradients(dg, row.call(dg, wide), wide), f"gradient, {note}", dtypes=False)
     if shapes is None or not any(result.isnan().any() for result in results if is_float_tensor(result)):
         # PyTorch keeps these two slopes in float32.
         tolerance = 1e-7 if row.name in ("F.hardsigmoid", "F.hardswish") and dtype != "float32" else None
         assert_same(found, expected, f"gradient, {note}", tolerance=tolerance)
-    return True
 
 
-def test_every_public_operation_has_a_row():
-    def names(owner):
-        return {name for name in dir(owner) if name[0] != "_" and not inspect.ismodule(getattr(owner, name))}
-
-    public = {name for name in names(dg) if not isinstance(getattr(dg, name), dg.dtype)} | names(dg.Tensor)
-    public |= {f"F.{name}" for name in names(dg.nn.functional)}
-    public |= set(dir(dg.Tensor)) & {name for name in dir(np.ndarray) if name in dir(int) or "matmul" in name}
-    public -= {*dir(object), "__bool__", "__float__", "__index__", "__int__"}
-    covered = {row.name for row in ROWS} | {name for names in ELSEWHERE.values() for name in names.split()}
-    assert {name for name in public if name not in covered and name.removesuffix("_") not in covered} == set()
+@contextlib.contextmanager
+def noted(note):
+    try:
+        yield
+    except BaseException as error:
+        error.add_note(note)
+        raise
 
 
-@pytest.mark.parametrize("file", ELSEWHERE)
-def test_a_name_without_a_row_is_used_by_the_file_that_is_listed_for_it(file):
-    words = set(re.findall(r"\w+", (Path(__file__).parent.parent / file).read_text()))
-    assert {name.removeprefix("F.") for name in ELSEWHERE[file].split()} - words == set()
+@pytest.mark.slow
+@pytest.mark.usefixtures("torch")
+def test_every_public_name_has_a_row_or_is_called_by_a_test(tmp_path):
+    in_table = {id(form) for row in ROWS for form in (*row.forms(dg), *in_place_forms(row))}
+    in_table |= {id(dg.Tensor.where), id(dg.Tensor.polygamma)}  # `forms` reorders their arguments.
+    left, report = uncalled_names(tmp_path, *(TESTS / file for file in ELSEWHERE))
+    assert [name for name, value in public_names().items() if name in left and id(value) not in in_table] == [], report
+
+
+@pytest.mark.slow
+def test_only_a_call_in_a_passing_test_counts(tmp_path):
+    (tmp_path / "test_sample.py").write_text("""if True:
+        import numpy as np, dyngraph as dg
+        def test_passes():
+            "dg.sin(x)"  # dg.cos(x)
+            x, mentioned, never = getattr(dg, "ones")(2), dg.tan, lambda: dg.exp(x)
+            x.ndim
+            assert np.eye(2).shape and x.abs().is_leaf and dg.pi
+        def test_fails():
+            assert dg.zeros(())""")
+    left, report = uncalled_names(tmp_path, tmp_path / "test_sample.py")
+    assert not left & {"dg.ones", "dg.pi", "Tensor.abs", "Tensor.is_leaf"}, report
+    assert left >= {"dg.sin", "dg.cos", "dg.tan", "dg.exp", "dg.eye", "dg.zeros", "Tensor.abs_", "Tensor.ndim"}
 
 
 @each_row()
 def test_values_dtypes_and_gradients_are_pytorchs(torch, row, device):
-    assert agrees_with_torch(torch, row, device)
+    row.call(torch, row.tensors(torch, row.arrays(), "cpu"))  # A row that both engines refuse would test nothing.
+    assert_agrees(torch, row, device)
     for dtype in row.only or DTYPES:
         if dtype not in FLOATS and row.name.startswith(FLOATS_ONLY):
             with pytest.raises(RuntimeError, match=f"floating-point.*{dtype}"):
                 row.call(dg, row.tensors(dg, row.arrays(dtype), device, dtype))
         elif dtype not in ("float16", "bfloat16", row.dtype):
-            agrees_with_torch(torch, row, device, dtype)
+            assert_agrees(torch, row, device, dtype)
+
+
+def edge_shapes(row):
+    usual = tuple(each.shape for each in row.inputs)
+    yield ((),) * len(usual)
+    for size in {size for shape in usual for size in shape}:
+        yield tuple(tuple(0 if each == size else each for each in shape) for shape in usual)
+    for place, shape in enumerate(usual):
+        for smaller in {(), shape[1:], (*shape[:-1], 1)} - {shape}:
+            yield (*usual[:place], smaller, *usual[place + 1 :])
 
 
 @each_row()
 @pytest.mark.slow
 def test_empty_0d_and_broadcast_inputs_give_what_pytorch_gives(torch, row, device):
-    usual = [each.shape for each in row.inputs]
-    variants = [[()] * len(usual)]
-    for size in {size for shape in usual for size in shape}:
-        variants.append([tuple(0 if each == size else each for each in shape) for shape in usual])
-    for place, shape in enumerate(usual):
-        for smaller in {(), shape[1:], (*shape[:-1], 1)} - {shape}:
-            variants.append([*usual[:place], smaller, *usual[place + 1 :]])
-    for shapes in variants:
-        # With no input channels or no classes, PyTorch's answers do not follow from the definitions.
-        if row.name.startswith(("F.conv", "F.cross_entropy")) and 0 in shapes[1][1:2]:
-            continue
-        # For an empty batch, PyTorch returns memory that it never wrote.
-        if row.name in ("F.multi_margin_loss", "F.multilabel_margin_loss") and 0 in shapes[0][:1]:
-            continue
-        agrees_with_torch(torch, row, device, shapes=shapes)
+    for shapes in edge_shapes(row):
+        assert_agrees(torch, row, device, shapes=shapes)
+
+
+def test_every_exception_is_a_case_that_runs():
+    cases = {(row.name, shapes) for row in ROWS for shapes in edge_shapes(row)}
+    assert {*ACCEPTED_SHAPES, *MISCOMPUTED_SHAPES} - cases == set()
+    assert {name for name, _ in ACCEPTED_DTYPES} - {row.name for row in ROWS} == set()
 
 
 @each_row(lambda row: row.dtype in FLOATS and "float16" in (row.only or FLOATS))

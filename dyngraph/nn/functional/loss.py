@@ -122,7 +122,10 @@ def _distance(op: str, squared: bool, input: Tensor, target: Tensor, reduction: 
     if as_tensor_operand(op, input).shape != as_tensor_operand(op, target).shape:
         warn_of_broadcast(op, input, target, 4)
     errors = autocast(op, input) - target
-    if errors.element_size() == 2 and errors.is_floating_point():
+    if not errors.is_floating_point():
+        if squared:
+            raise NotImplementedError(f"{op}: the squares of {errors.dtype} would wrap round; cast to floating point")
+    elif errors.element_size() == 2:
         input, target = (tensor.float().expand_as(errors) for tensor in (input, target))
         return _distance(op, squared, input, target, reduction, weight).to(errors.dtype)
     losses = errors.square() if squared else errors.abs()

@@ -106,7 +106,9 @@ def multilabel_soft_margin_loss(
     """`binary_cross_entropy_with_logits`, averaged over the classes in the last dimension before the reduction."""
     op = "multilabel_soft_margin_loss"
     x, y = _operands(op, input, target)
-    losses = _scaled(op, _logistic(x, y, 1 - y), weight).sum(-1) / x.shape[-1:].numel()
+    if input.ndim == 0:
+        raise IndexError(f"{op}: the input needs a last dimension of classes, but its shape is ()")
+    losses = _scaled(op, _logistic(x, y, 1 - y), weight).sum(-1) / x.shape[-1]
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, target)
 
 
