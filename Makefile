@@ -11,7 +11,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
-TABLES := $(wildcard dyngraph/_core/*.py)
+TABLES := $(wildcard dyngraph/_core/tables/*.py)
 # table_methods.pyi is a part of Tensor's stub, and has no module of its own.
 STUBBED = $(subst /,.,$(basename $(shell find dyngraph -name '*.pyi' ! -name table_methods.pyi)))
 

@@ -35,7 +35,7 @@ def write_if_changed(path: Path, text: str) -> None:
 def generate() -> None:
     # The package cannot be imported before it is built, so its tables are loaded under another name.
     tables = sys.modules["dyngraph_tables"] = types.ModuleType("dyngraph_tables")
-    tables.__path__ = [str(CORE)]
+    tables.__path__ = [str(CORE / "tables")]
     generator = importlib.import_module("dyngraph_tables.generate")
     write_if_changed(GENERATED / "table_loops.h", generator.cpu_loops())
     for name, text in generator.stubs().items():

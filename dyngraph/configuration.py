@@ -2,8 +2,7 @@
 
 from typing import TypedDict
 
-from ._core.cpu import loops
-from ._core.cpu.threads import get_num_threads
+from ._core import AVAILABLE, CHOSEN, get_num_threads
 
 
 class Config(TypedDict):
@@ -14,4 +13,4 @@ class Config(TypedDict):
 
 def config() -> Config:
     """The instruction set in use, those that `DYNGRAPH_ISA` may choose on this CPU, and the thread count."""
-    return {"isa": loops.CHOSEN, "available_isas": loops.AVAILABLE, "threads": get_num_threads()}
+    return {"isa": CHOSEN, "available_isas": AVAILABLE, "threads": get_num_threads()}

@@ -4,10 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._core.ops.dlpack import from_capsule, to_capsule
-from ._core.ops.factories import DeviceLike
-from ._core.ops.interop import is_read_only
-from ._core.tensor import Tensor, install, method
+from ._core import DeviceLike, Tensor, from_capsule, install, is_read_only, method, to_capsule
 from .cuda.devices import driver_on
 
 DL_CPU, DL_CUDA, DL_CUDA_MANAGED = 1, 2, 13

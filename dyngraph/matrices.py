@@ -3,11 +3,7 @@
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from ._core.ops.checks import as_tensor_operand
-from ._core.ops.output import with_out
-from ._core.ops.precision import cast_as_a_whole
-from ._core.ops.statistics import matrix_norms
-from ._core.tensor import Tensor, method
+from ._core import UPWARD, Tensor, as_tensor_operand, cast_as_a_whole, method, with_out
 
 
 class SVD(NamedTuple):
@@ -114,4 +110,4 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
     return SVD(U, S, V)
 
 
-matrix_norms["nuc"] = lambda *args: _tensor("matrix_norm", *args)
+UPWARD.nuclear_norm = lambda input, dims, keepdim: _tensor("matrix_norm", input, "nuc", dims, keepdim)

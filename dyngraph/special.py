@@ -2,17 +2,37 @@
 
 import math
 
-from ._core.formulas import ROWS
-from ._core.ops.arithmetic import Operand, round, where
-from ._core.ops.checks import as_tensor_operand, floated
-from ._core.ops.copying import deliver
-from ._core.ops.custom import with_gradient
-from ._core.ops.numerics import logit, mvlgamma, polygamma
-from ._core.ops.pointwise import OPERATIONS, Operation, chain
-from ._core.ops.softmax import log_softmax, softmax
-from ._core.ops.statistics import logsumexp
-from ._core.ops.table_functions import digamma, erf, erfc, erfinv, exp2, expm1, lgamma, log1p, sigmoid, sinc, xlogy
-from ._core.tensor import Tensor
+from ._core import (
+    OPERATIONS,
+    ROWS,
+    Operand,
+    Operation,
+    Tensor,
+    as_tensor_operand,
+    chain,
+    deliver,
+    digamma,
+    erf,
+    erfc,
+    erfinv,
+    exp2,
+    expm1,
+    floated,
+    lgamma,
+    log1p,
+    log_softmax,
+    logit,
+    logsumexp,
+    mvlgamma,
+    polygamma,
+    round,
+    sigmoid,
+    sinc,
+    softmax,
+    where,
+    with_gradient,
+    xlogy,
+)
 
 __all__ = [
     "digamma", "entr", "erf", "erfc", "erfcx", "erfinv", "exp2", "expit", "expm1", "gammaln", "log1p", "log_ndtr",

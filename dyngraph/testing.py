@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._core.ops.assembling import unravel_index
-from ._core.ops.checks import NUMBERS
-from ._core.ops.creation import tensor
-from ._core.tensor import Tensor
+from ._core import NUMBERS, Tensor, unravel_index
+from ._core import make_tensor as tensor
 
 __all__ = ["assert_close"]
 

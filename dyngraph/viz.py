@@ -8,8 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from ._core.ops.inspection import result_form
-from ._core.tensor import Node, Tensor
+from ._core import Node, Tensor, result_form
 from .autograd.text import printable
 from .nn.modules.module import Module
 

@@ -17,7 +17,7 @@ BLOCK = re.compile(r"^ *```python( fragment)?\n(.*?)^ *```$", re.MULTILINE | re.
 
 # What a page takes for granted. Every other page runs as a reader would paste it.
 GIVEN = {
-    "architecture.md": "from dyngraph._core.rows import unary",
+    "architecture.md": "from dyngraph._core.tables.rows import unary",
 }
 
 

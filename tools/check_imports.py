@@ -17,6 +17,7 @@ CORE = f"{PACKAGE}._core"
 LAYERS = (
     ("__main__", "compat"),
     ("__init__",),
+    ("_former_modules",),
     ("nn", "optim", "utils", "distributed", "distributions", "special", "vision", "profiler", "viz"),
     ("testing", "matrices"),
     ("linalg",),
@@ -24,17 +25,14 @@ LAYERS = (
     ("cuda", "configuration", "amp"),
     ("autograd", "serialization", "random"),
     ("_core.__init__",),
-    ("_core.engine", "_core.caller", "_core.watching"),
+    ("_core.engine", "_core.caller", "_core.interpose"),
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers",),
     ("_core.tensor",),
     ("_core.streams", "_core.crowding"),
     ("_core.backend",),
-    ("_core.layout", "_core.dtypes"),
-    ("_core.generate",),
-    ("_core.fingerprint",),
-    ("_core.formulas", "_core.updates"),
-    ("_core.rows", "_core.symbols"),
+    ("_core.layout", "_core.dtypes", "_core.upcalls"),
+    ("_core.tables",),
     ("_pytree", "_hooks"),
 )
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -1,6 +1,149 @@
-"""The engine: tensors, the tape, operations and back ends. Nothing in here is public API."""
+"""The engine: tensors, the tape, operations and back ends. The layers above import these names, and reach no deeper."""
 
 # The back ends must be complete before the first tensor is made.
-from . import cpu, cuda
+from . import cpu, cuda  # isort: skip
 
-__all__ = ["cpu", "cuda"]
+from .backend import Device, OutOfMemoryError, cuda_device_ids, current_cuda_device
+from .caller import Caller
+from .cpu.cores import cgroup_quotas, usable_cores
+from .cpu.loops import AVAILABLE, CHOSEN
+from .cpu.memory import statistics
+from .cpu.threads import get_num_threads, set_num_threads
+from .cuda.availability import require_driver
+from .cuda.checksum import checksum
+from .cuda.launching import device_ids, device_index, opened_devices, synchronize
+from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, release_cache, reset_peak_memory_stats
+from .cuda.products import settings
+from .dtypes import DType, as_dtype, check_storable, get_default_dtype, promote_types
+from .engine import is_accumulating, queue_callback, run_backward, watch_rules
+from .interpose.watch import watch_kernels
+from .layout import Size, broadcast_shapes, normalize_dim, normalize_dims
+from .ops.create.constructors import count_up, make
+from .ops.create.constructors import tensor as make_tensor
+from .ops.create.copy import deliver
+from .ops.create.factories import (
+    DeviceLike,
+    DTypeLike,
+    MemoryFormat,
+    Shape,
+    arange,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    make_like,
+    sizes_from,
+    zeros,
+    zeros_like,
+)
+from .ops.create.limits import FORMATS, integer_range
+from .ops.create.random import Philox, draw_floats, draw_integers, drop_elements
+from .ops.create.tensor_types import TYPES, iinfo, result_type, type_name_prefix
+from .ops.define.autocast import autocast, autocast_dtype, set_autocast
+from .ops.define.checks import NUMBERS, as_float_operand, as_tensor_operand, check_same_dtype, floated, require, widened
+from .ops.define.keywords import either, with_axis
+from .ops.define.output import with_out
+from .ops.define.precision import WithoutAutocast, cast_as_a_whole
+from .ops.define.switches import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Setting, Switch
+from .ops.exchange.arrays import borrow, from_numpy, is_read_only, strided_view
+from .ops.exchange.dlpack import from_capsule, to_capsule
+from .ops.exchange.protocols import rebuild, wrap
+from .ops.exchange.shared_memory import share_memory_
+from .ops.index.gather import scatter_sum, take_slices
+from .ops.layers.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
+from .ops.layers.fused import (
+    all_finite,
+    attention_kernel,
+    has_fused_kernels,
+    mend_product,
+    mends_products,
+    recurrence_kernel,
+)
+from .ops.layers.normalization import standardize
+from .ops.layers.optimizer_step import apply_update, order_matters
+from .ops.layers.pooling import Windows, adaptive, sliding
+from .ops.layers.softmax import cross_entropy_rows, log_softmax, softmax
+from .ops.matmul.contractions import cross
+from .ops.matmul.matmul import linear, matmul
+from .ops.pointwise.activations import (
+    brelu,
+    celu,
+    celu_,
+    elu,
+    elu_,
+    hard_shrink,
+    hard_sigmoid,
+    hard_swish,
+    hardshrink,
+    hardsigmoid,
+    hardswish,
+    hardtanh,
+    hardtanh_,
+    leaky_relu,
+    leaky_relu_,
+    logsigmoid,
+    mish,
+    relu,
+    relu6,
+    relu_,
+    selu,
+    selu_,
+    silu,
+    soft_relu,
+    softplus,
+    softshrink,
+    softsign,
+    stanh,
+    swish,
+    tanhshrink,
+    threshold,
+    threshold_,
+    thresholded_relu,
+)
+from .ops.pointwise.arithmetic import Operand, pow, round, where
+from .ops.pointwise.functions import (
+    abs,
+    acos,
+    asin,
+    atan,
+    ceil,
+    cos,
+    digamma,
+    erf,
+    erfc,
+    erfinv,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    lgamma,
+    log,
+    log1p,
+    reciprocal,
+    rsqrt,
+    sigmoid,
+    sin,
+    sinc,
+    sqrt,
+    square,
+    tanh,
+    xlogy,
+)
+from .ops.pointwise.operation import OPERATIONS, Operation, chain
+from .ops.pointwise.special import logit, mvlgamma, polygamma
+from .ops.reduce.statistics import Dims, MinAndMax, ValuesAndIndices, logsumexp, others_products
+from .ops.reduce.sum import reduce
+from .ops.shape.assembling import unravel_index, vander
+from .ops.shape.cat import cat, stack
+from .ops.shape.views import flatten, unflatten
+from .ops.sort.order import searchsorted
+from .ops.tape.function import record_function, with_gradient
+from .ops.tape.history import hooked_view, opaque_view
+from .ops.tape.inspection import gradient_hooks, result_form
+from .ops.tape.journal import Journal, JournaledStream
+from .ops.tape.recomputation import Segment, release
+from .tables.formulas import ROWS
+from .tensor import Node, Tensor, install, is_grad_enabled, method, newest_node_number, open_journals
+from .upcalls import UPWARD

@@ -204,7 +204,4 @@ cdef struct Backend:
 # Each module of the CPU back end enters its kernels here.
 cdef Backend cpu
 
-# The CUDA back end fills this in. An index of None means the current device.
-cdef Backend* (*open_cuda)(str op, object index) except NULL
-
 cdef Backend* parse_device(str op, object device, Backend* default) except NULL

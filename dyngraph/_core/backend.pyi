@@ -1,5 +1,3 @@
-from collections.abc import Callable
-
 class OutOfMemoryError(RuntimeError, MemoryError): ...
 
 class Device:
@@ -13,6 +11,3 @@ class Device:
 
 def cuda_device_ids() -> list[int]: ...
 def current_cuda_device() -> int: ...
-
-default_device: dict[str, Callable[..., object]]
-cuda_calls: dict[str, Callable[..., object]]

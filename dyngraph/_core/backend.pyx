@@ -1,11 +1,11 @@
 """Devices, and the back end behind each."""
 
+from .upcalls cimport upward
+
 import re
 
 cdef object DEVICE_NAME = re.compile(r"(cpu|cuda)(?::([0-9]+))?")
 cdef list outer_defaults = []
-# The factories put their "get" and "set" here.
-default_device = {}
 
 
 class OutOfMemoryError(RuntimeError, MemoryError):
@@ -42,12 +42,12 @@ cdef class Device:
 
     def __enter__(self):
         """Within the block, this is the default device."""
-        outer_defaults.append(default_device["get"]())
-        default_device["set"](self)
+        outer_defaults.append(upward.get_default_device())
+        upward.set_default_device(self)
         return self
 
     def __exit__(self, *error):
-        default_device["set"](outer_defaults.pop())
+        upward.set_default_device(outer_defaults.pop())
 
     def __reduce__(self):
         return Device, (str(self),)
@@ -62,18 +62,14 @@ cdef Backend* parse_device(str op, object device, Backend* default) except NULL:
         return default
     if device is CPU_DEVICE or device == "cpu" or Device(device).type == "cpu":
         return &cpu
-    return open_cuda(op, Device(device).index)
-
-
-# The CUDA back end puts its `device_ids` and `require_later` here.
-cuda_calls = {}
+    return <Backend*>upward.open_cuda(op, Device(device).index)
 
 
 def cuda_device_ids():
     """The indices of the CUDA devices that can be used."""
-    return cuda_calls["device_ids"]()
+    return upward.cuda_device_ids()
 
 
 def current_cuda_device():
     """The index that `device("cuda")` stands for."""
-    return (<object>open_cuda("current_device", None).device).index
+    return (<object>(<Backend*>upward.open_cuda("current_device", None)).device).index

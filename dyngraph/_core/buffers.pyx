@@ -11,7 +11,7 @@ from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, 
 from .layout cimport as_tuple, extent, same_shape, vector_shape
 from .tensor cimport new_tensor, recording
 
-from .formulas import ROWS
+from .tables.formulas import ROWS
 from .tensor import open_journals
 
 cdef int ADD_KERNEL = ROWS["add"].kernel

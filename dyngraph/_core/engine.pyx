@@ -11,9 +11,9 @@ from libcpp.vector cimport vector
 from .buffers cimport add_into, apart_from, check_writable, filled, mark_changed
 from .dtypes cimport DTYPES
 from .layout cimport as_tuple, product, same_shape
-from .ops cimport autocasting
-from .ops.copying cimport cast, duplicate, transferred
-from .ops.reductions cimport sum_to
+from .ops.define cimport autocast as autocasting
+from .ops.create.copy cimport cast, duplicate, transferred
+from .ops.reduce.sum cimport sum_to
 from .tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, describes, expect_cycles, needs_grad, new_like, protect,
     references, refuse_devices, set_recording,

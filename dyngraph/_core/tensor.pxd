@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from .backend cimport Backend, View
 from .layout cimport MAX_DIMS, Shape, same_shape
+from .upcalls cimport upward
 
 cdef extern from "Python.h":
     Py_ssize_t references "Py_REFCNT"(PyObject*)
@@ -27,9 +28,6 @@ ctypedef int (*Rule)(Node node, Tensor grad, Gradients inputs) except -1
 
 cdef enum:
     RESULT = 3  # the slot of a saved result; slots 0 to 2 are the inputs'
-
-cdef enum Operator:
-    ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATE
 
 
 @cython.final
@@ -107,17 +105,6 @@ cdef class Gradients:
     cdef int add(self, int index, Tensor grad) except -1
     cdef Tensor buffer(self, int index, bint create)
 
-
-# Calls into higher layers, which fill this in as they are imported.
-cdef struct Upward:
-    object (*operate)(Operator operator, object a, object b, bint in_place)
-    object (*matmul)(object a, object b)
-    Tensor (*get_item)(Tensor tensor, object index)
-    int (*set_item)(Tensor tensor, object index, object value) except -1
-    int (*refresh_view)(Tensor view) except -1
-
-
-cdef Upward upward
 
 cdef bint recording() noexcept
 cdef bint set_recording(bint enabled) noexcept

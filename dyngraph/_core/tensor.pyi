@@ -13,9 +13,9 @@ from ..random import Generator
 from .backend import Device
 from .dtypes import DType
 from .layout import Size
-from .ops.arithmetic import Operand
-from .ops.factories import DeviceLike, DTypeLike, Shape
-from .ops.statistics import Dims, MinAndMax, ValuesAndIndices
+from .ops.create.factories import DeviceLike, DTypeLike, Shape
+from .ops.pointwise.arithmetic import Operand
+from .ops.reduce.statistics import Dims, MinAndMax, ValuesAndIndices
 from .table_methods import TableMethods
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -7,6 +7,7 @@ from cpython.weakref cimport PyWeakref_NewRef
 from .backend cimport cpu
 from .dtypes cimport DTYPES, FLOAT32, is_float, itemsize
 from .layout cimport as_size, as_tuple, copy_shape, parse_dim, same_shape, set_dense
+from .upcalls cimport ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, upward
 
 cdef extern from "python_api.h":
     int dg_use_lazy_dict(object instance, PyObject** slot) except -1

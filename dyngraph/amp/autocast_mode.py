@@ -8,10 +8,7 @@ from contextlib import ContextDecorator
 from typing import Any
 
 from .. import cuda
-from .._core.dtypes import DType, as_dtype
-from .._core.ops.autocasting import autocast_dtype, set_autocast
-from .._core.ops.switches import Switch
-from .._core.tensor import Tensor
+from .._core import DType, Switch, Tensor, as_dtype, autocast_dtype, set_autocast
 from .._pytree import map_instances
 
 # Programs name these in branches for other machines. No tensor of ours is there.

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.ops.joining import stack
-from .._core.tensor import Tensor
+from .._core import Tensor, stack
 from .autocast_mode import is_present
 
 SMALLEST_SCALE = 2.0**-64

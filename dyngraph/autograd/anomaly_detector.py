@@ -14,9 +14,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from .._core.engine import is_accumulating, queue_callback
-from .._core.ops.inspection import gradient_hooks
-from .._core.tensor import Node, Tensor, newest_node_number
+from .._core import Node, Tensor, gradient_hooks, is_accumulating, newest_node_number, queue_callback
 from .._pytree import parts_of
 from . import gradients, watchers
 from .callers import Line, Operation, running_operation, user_lines

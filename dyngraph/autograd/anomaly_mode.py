@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._core.ops.switches import Switch
+from .._core import Switch
 
 if TYPE_CHECKING:
     from .anomaly_detector import Detector

@@ -7,11 +7,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
-from .._core.ops.custom import record_function
-from .._core.ops.history import opaque_view
-from .._core.ops.factories import zeros
-from .._core.ops.switches import NOT_RECORDING
-from .._core.tensor import Tensor, is_grad_enabled
+from .._core import NOT_RECORDING, Tensor, is_grad_enabled, opaque_view, record_function, zeros
 from . import watchers
 
 

@@ -8,9 +8,7 @@ output does not depend on an input is zero, or with `strict` an error.
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from .._core.ops.factories import zeros_like
-from .._core.ops.joining import stack
-from .._core.tensor import Tensor
+from .._core import Tensor, stack, zeros_like
 from .grad_mode import enable_grad
 from .gradients import grad
 

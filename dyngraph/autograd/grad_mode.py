@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any, Self
 
-from .._core.ops.switches import GradMode, ImmediateGradMode
+from .._core import GradMode, ImmediateGradMode
 
 
 class _GradMode(GradMode):

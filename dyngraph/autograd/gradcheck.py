@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.ops.creation import tensor
-from .._core.tensor import Tensor
+from .._core import Tensor
+from .._core import make_tensor as tensor
 from .grad_mode import enable_grad
 from .gradients import grad
 

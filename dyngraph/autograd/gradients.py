@@ -4,11 +4,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from .._core.engine import run_backward
-from .._core.ops.checks import as_tensor_operand
-from .._core.ops.factories import zeros_like
-from .._core.ops.joining import stack
-from .._core.tensor import Tensor, install, method
+from .._core import Tensor, as_tensor_operand, install, method, run_backward, stack, zeros_like
 from .._hooks import RemovableHandle as RemovableHandle  # Older pickles name it here.
 from .._hooks import add_hook
 

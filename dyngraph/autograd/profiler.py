@@ -9,10 +9,7 @@ from contextlib import contextmanager
 from time import perf_counter_ns
 from typing import Any, Self
 
-from .._core.cpu.memory import statistics
-from .._core.cuda.availability import require_driver
-from .._core.cuda.memory import memory_allocated
-from .._core.tensor import Node, Tensor
+from .._core import Node, Tensor, memory_allocated, require_driver, statistics
 from . import watchers
 from .callers import Operation, running_operation, user_lines
 from .profiler_util import EventList, FunctionEvent, FunctionEventAvg, nested

@@ -1,7 +1,6 @@
 """The name that older programs have for a tensor in a graph."""
 
-from .._core.ops.checks import as_tensor_operand
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand
 
 
 class _AnyTensor(type):

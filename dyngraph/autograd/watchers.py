@@ -5,11 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import ParamSpec, Protocol, TypeVar, cast
 
-from .._core.cuda.launching import device_ids, device_index, opened_devices
-from .._core.engine import watch_rules
-from .._core.ops.switches import Setting
-from .._core.tensor import Node, Tensor
-from .._core.watching import watch_kernels
+from .._core import Node, Setting, Tensor, device_ids, device_index, opened_devices, watch_kernels, watch_rules
 
 Run = Callable[[], object]
 _Arguments = ParamSpec("_Arguments")

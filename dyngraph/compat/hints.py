@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any, Final
 
 from .. import cuda
-from .._core.backend import Device
+from .._core import Device
 
 
 def unchanged(obj: Any = None, *args: Any, **options: Any) -> Any:

@@ -12,7 +12,7 @@ from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .._core.ops.tensor_types import type_name_prefix
+from .._core import type_name_prefix
 from .names import MISSING, MODULES, NAMESPACE, ROOTS, lookup, public_members
 
 

@@ -1,5 +1,6 @@
 """What a bug report needs to say about the machine and the installation."""
 
+import inspect
 import os
 import platform
 import re
@@ -10,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .. import __version__, cuda
-from .._core import tensor
+from .._core import Tensor
 from ..configuration import config
 
 REQUIRED = ("numpy", "xxhash", "ml_dtypes")
@@ -55,7 +56,7 @@ def _instruction_set() -> str:
 
 def _compiler() -> str:
     """Compilers sign what they build. Clang's output also has the mark of GCC's start-up files."""
-    binary = Path(tensor.__file__).read_bytes()
+    binary = Path(inspect.getfile(Tensor)).read_bytes()
     mark = re.search(rb"clang version [ -~]+", binary) or re.search(rb"GCC: [ -~]+", binary)
     return mark[0].decode() if mark else "unknown"
 

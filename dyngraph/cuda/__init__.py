@@ -2,10 +2,15 @@
 
 from importlib import import_module as _import_module
 
-from .._core.backend import OutOfMemoryError
-from .._core.cuda.launching import device_ids, synchronize
-from .._core.cuda.memory import max_memory_allocated, memory_allocated, reset_peak_memory_stats
-from .._core.ops.tensor_types import TYPES as _TYPES
+from .._core import TYPES as _TYPES
+from .._core import (
+    OutOfMemoryError,
+    device_ids,
+    max_memory_allocated,
+    memory_allocated,
+    reset_peak_memory_stats,
+    synchronize,
+)
 from .devices import (
     DeviceProperties,
     current_device,

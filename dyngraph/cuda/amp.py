@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from .._core.dtypes import DType
+from .._core import DType
 from ..amp import autocast_mode, grad_scaler
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]

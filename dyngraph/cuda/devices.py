@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import NamedTuple
 
-from .._core.cuda.availability import require_driver
-from .._core.cuda.launching import device_ids, device_index, opened_devices
-from .._core.cuda.products import settings
-from .._core.ops.factories import DeviceLike
-from .._core.ops.switches import Setting
+from .._core import DeviceLike, Setting, device_ids, device_index, opened_devices, require_driver, settings
 
 
 class DeviceProperties(NamedTuple):

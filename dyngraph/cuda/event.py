@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._core.cuda.launching import device_index
+from .._core import device_index
 from .devices import driver_on
 
 

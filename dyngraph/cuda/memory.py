@@ -2,11 +2,7 @@
 
 import operator
 
-from .._core.cuda.launching import opened_devices
-from .._core.cuda.memory import PinnedBlock, release_cache
-from .._core.ops.factories import DeviceLike
-from .._core.ops.interop import borrow
-from .._core.tensor import Tensor, method
+from .._core import DeviceLike, PinnedBlock, Tensor, borrow, method, opened_devices, release_cache
 from .devices import driver_on
 
 

@@ -1,8 +1,6 @@
 """The default generators of CUDA devices, under PyTorch's names."""
 
-from .._core.cuda.launching import device_index
-from .._core.ops.factories import DeviceLike
-from .._core.tensor import Tensor
+from .._core import DeviceLike, Tensor, device_index
 from ..random.generators import (
     Generator,
     default_generator_of,

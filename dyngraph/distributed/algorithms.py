@@ -6,8 +6,7 @@ So a result depends on the ranks' values alone: not on the MPI library, the host
 import enum
 from collections.abc import Sequence
 
-from .._core.ops.checks import widened
-from .._core.tensor import Tensor
+from .._core import Tensor, widened
 from .lane import Lane
 from .work import Steps
 

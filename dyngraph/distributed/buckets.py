@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.ops.joining import cat
-from .._core.tensor import Tensor
+from .._core import Tensor, cat
 from . import algorithms
 from .lane import Lane
 from .staging import flat_source, form

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._core.cuda.launching import device_ids, opened_devices
+from .._core import device_ids, opened_devices
 from ..random import Generator, get_rng_state, set_rng_state
 from ..random.generators import default_generator_of
 from ..serialization import load, save

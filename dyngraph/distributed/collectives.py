@@ -6,8 +6,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from .._core.ops.checks import as_tensor_operand
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand
 from . import algorithms
 from .algorithms import ReduceOp, shards
 from .groups import Group, lane_of, rank_in

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from fractions import Fraction
 
-from .._core.cpu.cores import cgroup_quotas, usable_cores
-from .._core.cpu.threads import get_num_threads, set_num_threads
+from .._core import cgroup_quotas, get_num_threads, set_num_threads, usable_cores
 
 # Open MPI 4 passes these on when the user has said where ranks are to run.
 _CHOICES = ("OMPI_MCA_hwloc_base_", "OMPI_MCA_rmaps_base_mapping", "OMPI_MCA_rmaps_rank_file", "OMPI_MCA_orte_rankfile")

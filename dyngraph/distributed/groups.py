@@ -11,7 +11,7 @@ from operator import index
 from typing import Any, ClassVar, Self
 
 from .. import cuda
-from .._core.backend import Device
+from .._core import Device
 from . import cores, mpi, nccl, work
 from .lane import Lane
 from .launcher import Placement, is_one_of_several, placement

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.backend import Device
-from .._core.tensor import Tensor
+from .._core import Device, Tensor
 from . import nccl
 from .mpi import FORMING, Job, Message, named
 from .work import DistError, Steps, Work

@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core.backend import Device
-from .._core.tensor import Tensor
+from .._core import Device, Tensor
 from ..cuda import Event, set_device
 from ..cuda.devices import driver_on
 from .work import DistError

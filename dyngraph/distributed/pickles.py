@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.ops.interop import from_numpy
+from .._core import from_numpy
 from . import algorithms
 from .lane import Lane
 from .work import Steps

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.ops.checks import as_tensor_operand
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand
 from .groups import Group, ProcessGroup, lane_of, rank_in, required
 from .lane import as_bytes
 from .mpi import Arrival, Messages

@@ -1,6 +1,6 @@
 """Tensors of any strides and device, as the flat ones that a lane sends and receives."""
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from .lane import Lane
 
 

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .._core.ops.factories import arange
-from .._core.tensor import Tensor
+from .._core import Tensor, arange
 from ..nn.functional.activation import logsigmoid
 from . import constraints
 from .distribution import Distribution

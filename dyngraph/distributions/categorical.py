@@ -3,9 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .._core.layout import Size, broadcast_shapes
-from .._core.ops.factories import arange
-from .._core.tensor import Tensor
+from .._core import Size, Tensor, arange, broadcast_shapes
 from . import constraints
 from .distribution import Distribution
 from .utils import broadcast_all, clamp_probs, enumerated, lazy_property, the_one_given, weighted

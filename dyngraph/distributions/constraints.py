@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 
 
 class Constraint(NamedTuple):

@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.ops.arithmetic import where
-from .._core.ops.factories import arange
-from .._core.ops.formats import FORMATS
-from .._core.tensor import Tensor
+from .._core import FORMATS, Tensor, arange, where
 from ..random.count_draws import binomial_draws, poisson_draws
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.ops.arithmetic import where
-from .._core.ops.formats import FORMATS
-from .._core.tensor import Tensor
+from .._core import FORMATS, Tensor, where
 from ..nn.functional.sparse import one_hot
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints

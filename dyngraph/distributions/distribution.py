@@ -4,9 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from .._core.layout import Size, broadcast_shapes
-from .._core.ops.checks import require
-from .._core.tensor import Tensor
+from .._core import Size, Tensor, broadcast_shapes, require
 from ..autograd import no_grad
 from .constraints import Constraint
 from .utils import lazy_property

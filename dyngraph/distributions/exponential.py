@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from . import constraints
 from .distribution import Distribution
 from .utils import broadcast_all, open_uniform

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.ops.formats import FORMATS
-from .._core.tensor import Tensor
+from .._core import FORMATS, Tensor
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .distribution import Distribution

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from . import constraints
 from .distribution import Distribution
 from .normal import Normal

@@ -4,8 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import Self
 
-from .._core.layout import Size
-from .._core.tensor import Tensor
+from .._core import Size, Tensor
 from . import constraints
 from .distribution import Distribution
 from .utils import sum_last

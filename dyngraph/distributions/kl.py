@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._core.ops.arithmetic import where
-from .._core.tensor import Tensor
+from .._core import Tensor, where
 from ..linalg import solve_triangular
 from .bernoulli import Bernoulli
 from .beta import Beta

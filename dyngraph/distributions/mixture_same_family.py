@@ -4,8 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import Self
 
-from .._core.layout import Size, broadcast_shapes
-from .._core.tensor import Tensor
+from .._core import Size, Tensor, broadcast_shapes
 from . import constraints
 from .categorical import Categorical
 from .distribution import Distribution

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.layout import broadcast_shapes
-from .._core.ops.factories import eye
-from .._core.tensor import Tensor
+from .._core import Tensor, broadcast_shapes, eye
 from ..linalg import LinAlgError, cholesky, solve_triangular
 from ..random import randn
 from . import constraints

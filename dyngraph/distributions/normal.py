@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from ..random import randn
 from . import constraints
 from .distribution import Distribution

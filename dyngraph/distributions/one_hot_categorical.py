@@ -5,9 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
-from .._core.layout import Size
-from .._core.ops.formats import FORMATS
-from .._core.tensor import Tensor
+from .._core import FORMATS, Size, Tensor
 from ..nn.functional.sparse import one_hot
 from . import constraints
 from .categorical import Categorical

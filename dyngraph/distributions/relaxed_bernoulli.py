@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from . import constraints
 from .bernoulli import Trials
 from .transforms import SigmoidTransform

@@ -4,8 +4,7 @@ With a parameter n, their terms grow as n log n and their sum only as log n. So 
 gamma density near its peak, where Stirling's series lets the large terms cancel on paper (Loader's method).
 """
 
-from .._core.ops.arithmetic import where
-from .._core.tensor import Tensor
+from .._core import Tensor, where
 from .normal import HALF_LOG_TAU
 from .utils import weighted
 

@@ -4,9 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._core.layout import Size, broadcast_shapes
-from .._core.ops.formats import FORMATS
-from .._core.tensor import Tensor
+from .._core import FORMATS, Size, Tensor, broadcast_shapes
 from ..nn.functional.activation import logsigmoid
 from . import constraints
 from .utils import broadcast_all, sum_last

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .._core.ops.arithmetic import where
-from .._core.tensor import Tensor
+from .._core import Tensor, where
 from ..random import rand
 from . import constraints
 from .distribution import Distribution

@@ -4,14 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from .._core.dtypes import get_default_dtype, promote_types
-from .._core.layout import broadcast_shapes
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import NUMBERS
-from .._core.ops.factories import DeviceLike, DTypeLike, full
-from .._core.ops.formats import FORMATS
-from .._core.ops.tensor_types import result_type
-from .._core.tensor import Tensor
+from .._core import (
+    FORMATS,
+    NUMBERS,
+    DeviceLike,
+    DTypeLike,
+    Tensor,
+    broadcast_shapes,
+    full,
+    get_default_dtype,
+    promote_types,
+    result_type,
+    where,
+)
 from ..autograd import enable_grad
 from ..random import rand, randn
 

@@ -2,12 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .._core.ops.arithmetic import where
-from .._core.ops.custom import with_gradient
-from .._core.ops.joining import cat
-from .._core.ops.output import with_out
-from .._core.ops.precision import cast_as_a_whole
-from .._core.tensor import Tensor, is_grad_enabled
+from .._core import Tensor, cast_as_a_whole, cat, is_grad_enabled, where, with_gradient, with_out
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
 from .systems import solve_triangular

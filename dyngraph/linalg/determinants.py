@@ -3,12 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from .._core.ops.arithmetic import where
-from .._core.ops.custom import with_gradient
-from .._core.ops.output import with_out
-from .._core.ops.pointwise import chain
-from .._core.ops.statistics import others_products
-from .._core.tensor import Tensor, is_grad_enabled
+from .._core import Tensor, chain, is_grad_enabled, others_products, where, with_gradient, with_out
 from ..autograd import enable_grad, grad
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity

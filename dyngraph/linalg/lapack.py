@@ -5,11 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import as_tensor_operand, require
-from .._core.ops.creation import tensor
-from .._core.ops.factories import eye
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand, eye, require, where
+from .._core import make_tensor as tensor
 from ..autograd.watchers import watched
 from ..cuda.devices import driver_on
 from ..exchange import from_dlpack

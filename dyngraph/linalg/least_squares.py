@@ -2,13 +2,7 @@
 
 from typing import NamedTuple
 
-from .._core.ops.arithmetic import Operand, where
-from .._core.ops.checks import require
-from .._core.ops.custom import with_gradient
-from .._core.ops.formats import FORMATS
-from .._core.ops.output import with_out
-from .._core.ops.precision import cast_as_a_whole
-from .._core.tensor import Tensor
+from .._core import FORMATS, Operand, Tensor, cast_as_a_whole, require, where, with_gradient, with_out
 from .decompositions import mirrored
 from .lapack import LinAlgError, as_matrices, call
 from .systems import check_system, holds_vectors

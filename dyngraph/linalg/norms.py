@@ -3,15 +3,21 @@
 import math
 from collections.abc import Sequence
 
-from .._core.layout import normalize_dims
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import as_float_operand, as_tensor_operand, check_same_dtype, widened
-from .._core.ops.factories import DTypeLike
-from .._core.ops.keywords import either, with_axis
-from .._core.ops.output import with_out
-from .._core.ops.precision import cast_as_a_whole
-from .._core.ops.statistics import Dims
-from .._core.tensor import Tensor
+from .._core import (
+    Dims,
+    DTypeLike,
+    Tensor,
+    as_float_operand,
+    as_tensor_operand,
+    cast_as_a_whole,
+    check_same_dtype,
+    either,
+    normalize_dims,
+    where,
+    widened,
+    with_axis,
+    with_out,
+)
 from .decompositions import svdvals
 from .lapack import as_matrices, call, identity
 from .polar import nuclear_norm

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from .._core.ops.custom import with_gradient
-from .._core.ops.pointwise import chain
-from .._core.tensor import Tensor
+from .._core import Tensor, chain, with_gradient
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
 

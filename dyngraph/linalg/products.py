@@ -5,14 +5,10 @@ import math
 import operator
 from collections.abc import Sequence
 
-from .._core.ops import assembling, contractions
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import as_tensor_operand
-from .._core.ops.keywords import with_axis
-from .._core.ops.output import with_out
-from .._core.ops.precision import cast_as_a_whole
-from .._core.ops.products import matmul as matmul
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand, cast_as_a_whole, where, with_axis, with_out
+from .._core import cross as cross_product
+from .._core import matmul as matmul
+from .._core import vander as vandermonde
 from .lapack import as_matrices, identity
 from .systems import inv
 
@@ -88,7 +84,7 @@ def matrix_exp(A: Tensor) -> Tensor:
 @with_axis
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross product along a dimension of size 3."""
-    return contractions.cross(input, other, dim)
+    return cross_product(input, other, dim)
 
 
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
@@ -98,5 +94,5 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
 
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """A row of the first `N` powers of each element of a vector, or of a batch of them."""
-    powers = assembling.vander(as_tensor_operand("vander", x).reshape(-1), x.size(-1) if N is None else N, True)
+    powers = vandermonde(as_tensor_operand("vander", x).reshape(-1), x.size(-1) if N is None else N, True)
     return powers.view(*x.shape, powers.size(1))

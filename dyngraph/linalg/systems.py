@@ -3,13 +3,7 @@
 import math
 from typing import Any
 
-from .._core.layout import broadcast_shapes
-from .._core.ops.checks import as_tensor_operand
-from .._core.ops.custom import with_gradient
-from .._core.ops.joining import cat
-from .._core.ops.output import with_out
-from .._core.ops.precision import cast_as_a_whole
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand, broadcast_shapes, cast_as_a_whole, cat, with_gradient, with_out
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
 

@@ -5,9 +5,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from .._core.ops import factories
-from .._core.ops.checks import as_tensor_operand
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand, empty_like
+from .._core import eye as identity_matrix
 from ..autograd.grad_mode import no_grad
 from ..random.generators import Generator
 from ..random.parameters import integer, real
@@ -146,7 +145,7 @@ def _matrix_shape(op: str, tensor: Tensor) -> tuple[int, int]:
 def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with ones on the diagonal and zeros elsewhere."""
     with no_grad():
-        return tensor.copy_(factories.eye(*_matrix_shape("eye_", tensor), dtype=tensor.dtype, device=tensor.device))
+        return tensor.copy_(identity_matrix(*_matrix_shape("eye_", tensor), dtype=tensor.dtype, device=tensor.device))
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
@@ -159,7 +158,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     with no_grad():
         tensor.zero_()
         if tensor.numel():
-            identity = factories.eye(outputs // groups, inputs, dtype=tensor.dtype, device=tensor.device)
+            identity = identity_matrix(outputs // groups, inputs, dtype=tensor.dtype, device=tensor.device)
             tensor[:, :, *(size // 2 for size in window)] = identity.repeat(groups, 1)
     return tensor
 
@@ -170,7 +169,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     if not 0 <= real("sparse_", "sparsity", sparsity) <= 1:
         raise ValueError(f"sparse_: sparsity must be between 0 and 1, got {sparsity}")
     normal_(tensor, 0.0, std, generator)
-    ranks = permutations("sparse_", factories.empty_like(tensor, dtype="int64"), generator)
+    ranks = permutations("sparse_", empty_like(tensor, dtype="int64"), generator)
     with no_grad():
         return tensor.masked_fill_(ranks < math.ceil(sparsity * rows), 0)
 

@@ -7,9 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core.ops.checks import as_tensor_operand
-from .._core.ops.joining import cat
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand, cat
 from ..autograd.grad_mode import no_grad
 from ..random.fills import fill_normal, fill_truncated_normal, fill_uniform, unit_draws
 from ..random.generators import Generator

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
-from .._core.ops.checks import as_tensor_operand
-from .._core.ops.conversions import wrap
-from .._core.ops.factories import DeviceLike, DTypeLike, empty
-from .._core.tensor import Tensor
+from .._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty, wrap
 
 
 class Parameter(Tensor):

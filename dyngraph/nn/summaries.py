@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from .._pytree import instances_in
 from ..autograd.grad_mode import no_grad
 from ..autograd.text import tabulated

@@ -3,9 +3,7 @@
 Such a tensor carries the float32 values that it was rounded from, and the next move starts from those.
 """
 
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import widened
-from .._core.tensor import Tensor
+from .._core import Tensor, where, widened
 
 
 def is_half(tensor: Tensor) -> bool:

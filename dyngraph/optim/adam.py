@@ -2,7 +2,7 @@
 
 from math import sqrt
 
-from .._core.ops.stepping import order_matters
+from .._core import order_matters
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
 from .optimizer import Params
 from .options import Options, Scheduled, arguments

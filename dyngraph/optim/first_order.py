@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-from .._core.ops.checks import as_tensor_operand, widened
-from .._core.ops.stepping import apply_update, order_matters
-from .._core.tensor import Tensor
+from .._core import Tensor, apply_update, as_tensor_operand, order_matters, widened
 from ..autograd.grad_mode import no_grad
 from .optimizer import (
     Closure,

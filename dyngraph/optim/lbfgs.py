@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.ops.checks import widened
-from .._core.ops.joining import cat
-from .._core.tensor import Tensor
+from .._core import Tensor, cat, widened
 from .._pytree import tree_map
 from ..autograd.grad_mode import no_grad
 from .line_search import Point, strong_wolfe

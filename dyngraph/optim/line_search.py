@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import copysign, isfinite, sqrt
 from typing import NamedTuple
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 
 DECREASE = 1e-4  # the share of the promised decrease that a step must deliver
 CURVATURE = 0.9  # the share of the first slope that may remain

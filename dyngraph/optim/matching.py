@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from ..nn.modules.parameter_containers import ParameterDict, resorted_dicts
 from .options import Options
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from math import sqrt
 
-from .._core.ops.checks import widened
-from .._core.tensor import Tensor
+from .._core import Tensor, widened
 from ..autograd.grad_mode import no_grad
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
 from .optimizer import Params, new_state

@@ -7,12 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from .._core.backend import OutOfMemoryError
-from .._core.ops.checks import widened
-from .._core.ops.creation import tensor
-from .._core.ops.factories import full_like
-from .._core.ops.switches import RECORDING
-from .._core.tensor import Tensor
+from .._core import RECORDING, OutOfMemoryError, Tensor, full_like, widened
+from .._core import make_tensor as tensor
 from .._pytree import tree_map, tree_map_only
 from ..nn.modules.parameter_containers import resorted_dicts
 from .hooks import Hookable

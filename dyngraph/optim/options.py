@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from .regularizers import Constraint, Regularizer
 
 Options: TypeAlias = dict[str, Any]

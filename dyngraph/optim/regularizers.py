@@ -1,6 +1,6 @@
 """Regularizers and constraints: changes to a gradient just before an optimizer uses it."""
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 
 
 class Regularizer:

@@ -1,6 +1,6 @@
 """Stochastic gradient descent, with and without momentum."""
 
-from .._core.ops.stepping import apply_update, order_matters
+from .._core import apply_update, order_matters
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
 from .optimizer import Params, new_state
 from .options import Options, Scheduled, arguments

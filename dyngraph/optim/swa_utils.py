@@ -6,10 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import widened
-from .._core.ops.factories import DeviceLike, zeros
-from .._core.tensor import Tensor
+from .._core import DeviceLike, Tensor, where, widened, zeros
 from ..autograd.grad_mode import no_grad
 from ..nn.modules.batchnorm import _BatchNorm
 from ..nn.modules.module import Module

@@ -1,8 +1,6 @@
 """Optimizers that are seldom used, and so are written in tensor operations without a kernel of their own."""
 
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import widened
-from .._core.tensor import Tensor
+from .._core import Tensor, where, widened
 from ..autograd.grad_mode import no_grad
 from ..nn.functional.sparse_rows import used_rows
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import as_float_operand
-from .._core.tensor import Tensor
+from .._core import Tensor, as_float_operand, where
 from .gamma_draws import log_gamma_draws
 from .generators import Generator
 

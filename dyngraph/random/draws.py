@@ -4,14 +4,24 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._core.dtypes import as_dtype
-from .._core.ops.arithmetic import where
-from .._core.ops.checks import as_float_operand, as_tensor_operand, require
-from .._core.ops.creation import make
-from .._core.ops.drawing import draw_floats
-from .._core.ops.factories import DeviceLike, DTypeLike, MemoryFormat, Shape, make_like, sizes_from
-from .._core.ops.ordering import searchsorted
-from .._core.tensor import Tensor, method
+from .._core import (
+    DeviceLike,
+    DTypeLike,
+    MemoryFormat,
+    Shape,
+    Tensor,
+    as_dtype,
+    as_float_operand,
+    as_tensor_operand,
+    draw_floats,
+    make,
+    make_like,
+    method,
+    require,
+    searchsorted,
+    sizes_from,
+    where,
+)
 from .fills import fill_bernoulli, fill_integers, fill_normal, fill_uniform, unit_draws
 from .generators import Generator, stream_for
 from .parameters import (

@@ -2,12 +2,7 @@
 
 import math
 
-from .._core.dtypes import as_dtype
-from .._core.ops.checks import require
-from .._core.ops.creation import make
-from .._core.ops.drawing import draw_floats, draw_integers
-from .._core.ops.formats import integer_range
-from .._core.tensor import Tensor, method
+from .._core import Tensor, as_dtype, draw_floats, draw_integers, integer_range, make, method, require
 from .generators import Generator, stream_for
 from .parameters import (
     FLOAT64,

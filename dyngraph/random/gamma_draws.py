@@ -8,12 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._core.backend import Device
-from .._core.ops.arithmetic import where
-from .._core.ops.creation import tensor
-from .._core.ops.custom import with_gradient
-from .._core.ops.factories import arange
-from .._core.tensor import Tensor
+from .._core import Device, Tensor, arange, where, with_gradient
+from .._core import make_tensor as tensor
 from .fills import unit_draws
 from .generators import Generator
 

@@ -8,10 +8,8 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from .._core.backend import Device, cuda_device_ids, current_cuda_device
-from .._core.ops.creation import tensor
-from .._core.ops.drawing import Philox
-from .._core.tensor import Tensor
+from .._core import Device, Philox, Tensor, cuda_device_ids, current_cuda_device
+from .._core import make_tensor as tensor
 from .parameters import ParameterError, integer
 
 # Marker, version, seed, counter. Users keep states in files, so any other layout needs a new version.

@@ -5,9 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from .._core.dtypes import DType, as_dtype
-from .._core.ops.formats import FORMATS, integer_range
-from .._core.tensor import Tensor
+from .._core import FORMATS, DType, Tensor, as_dtype, integer_range
 
 FLOAT32, FLOAT64, INT64 = as_dtype("float32"), as_dtype("float64"), as_dtype("int64")
 

@@ -7,10 +7,7 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from .._core.ops.creation import make
-from .._core.ops.drawing import Philox, draw_floats, draw_integers
-from .._core.ops.formats import integer_range
-from .._core.tensor import Tensor
+from .._core import Philox, Tensor, draw_floats, draw_integers, integer_range, make
 from .generators import Generator, stream_for
 from .parameters import FLOAT64, INT64
 

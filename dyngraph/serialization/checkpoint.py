@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from .allowlist import get_safe_globals
 from .container import Reader, write
 from .json_text import from_json, to_json

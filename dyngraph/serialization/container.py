@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.backend import OutOfMemoryError
-from .._core.dtypes import DType
+from .._core import DType, OutOfMemoryError
 from .atomic import is_replaceable, replacing
 from .elements import CODES, DTYPES, WIDENED, WIDTHS, dtype_of, foreign_dtype
 from .json_text import from_json, to_json

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import DType, as_dtype
+from .._core import DType, as_dtype
 
 DTYPES = {
     "BOOL": as_dtype("bool"),

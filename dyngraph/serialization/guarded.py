@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 from .allowlist import allowed
 from .limits import IMMUTABLE, Allowance, check_nesting
 from .streams import Source

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from .._core.backend import Device, cuda_device_ids
-from .._core.tensor import Tensor
+from .._core import Device, Tensor, cuda_device_ids
 
 MapLocation: TypeAlias = str | Device | Mapping[Any, Any] | Callable[[Tensor, str], Tensor | None] | None
 Mover: TypeAlias = Callable[[Tensor, str], Tensor]

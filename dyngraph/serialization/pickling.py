@@ -12,11 +12,7 @@ from importlib import import_module
 from operator import index
 from typing import Any, NamedTuple
 
-from .._core.backend import Device
-from .._core.dtypes import as_dtype
-from .._core.layout import Size
-from .._core.ops.conversions import wrap
-from .._core.tensor import Tensor
+from .._core import Device, Size, Tensor, as_dtype, wrap
 from .guarded import GuardedUnpickler, unpickling
 from .streams import Source
 from .structure import Encoder, tensor_classes

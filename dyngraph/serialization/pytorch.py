@@ -9,8 +9,7 @@ import zlib
 from functools import partial
 from typing import IO, Any
 
-from .._core.ops.factories import empty
-from .._core.tensor import Tensor
+from .._core import Tensor, empty
 from .container import BLOCK, allocating, read_elements
 from .elements import WIDTHS, dtype_of
 from .guarded import not_damage, unpickling

@@ -8,8 +8,7 @@ import struct
 
 import numpy as np
 
-from .._core.ops.interop import from_numpy
-from .._core.tensor import Tensor
+from .._core import Tensor, from_numpy
 
 OURS, MARKER = struct.Struct("<6sHQQ"), b"DGRAND"  # a marker, a version, the seed and the counter
 WORDS = 624

@@ -12,13 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.backend import Device
-from .._core.dtypes import DType
-from .._core.layout import Size
-from .._core.ops.conversions import wrap
-from .._core.ops.factories import empty
-from .._core.ops.interop import strided_view
-from .._core.tensor import Tensor
+from .._core import Device, DType, Size, Tensor, empty, strided_view, wrap
 from .elements import DTYPES, WIDENED
 from .guarded import Elsewhere, GuardedUnpickler, not_damage
 from .limits import parse_sizes

@@ -12,10 +12,7 @@ from collections import OrderedDict
 from math import prod
 from typing import Any, cast
 
-from .._core.backend import Device
-from .._core.dtypes import DType
-from .._core.layout import Size
-from .._core.tensor import Tensor
+from .._core import Device, DType, Size, Tensor
 from .container import Payload
 from .pickling import pickle_with
 from .pytorch_generators import pytorch_state

@@ -9,8 +9,7 @@ from functools import partial
 from types import TracebackType
 from typing import Self, overload
 
-from .._core.ops.checks import as_tensor_operand
-from .._core.tensor import Tensor
+from .._core import Tensor, as_tensor_operand
 from .atomic import is_replaceable, writable_status
 from .container import BLOCK, METADATA, Payload, Reader, write
 from .recognition import is_json

@@ -10,11 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.backend import Device
-from .._core.dtypes import DType
-from .._core.ops.factories import empty
-from .._core.ops.interop import from_numpy, strided_view
-from .._core.tensor import Tensor
+from .._core import Device, DType, Tensor, empty, from_numpy, strided_view
 from .container import Payload, Reader, allocating, blocks_of
 from .elements import CODES
 from .json_text import from_json, to_json

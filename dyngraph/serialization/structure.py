@@ -15,11 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from .._core.backend import Device
-from .._core.dtypes import DType, as_dtype
-from .._core.layout import Size
-from .._core.ops.conversions import wrap
-from .._core.tensor import Tensor
+from .._core import Device, DType, Size, Tensor, as_dtype, wrap
 from .container import METADATA, Payload, array_payload
 from .limits import CONTAINERS, MAX_DEPTH, Allowance
 

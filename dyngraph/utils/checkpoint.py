@@ -9,12 +9,20 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
-from .._core.cuda.checksum import checksum
-from .._core.engine import queue_callback
-from .._core.ops.journal import Journal, JournaledStream
-from .._core.ops.recomputation import Segment, release
-from .._core.ops.switches import RECORDING, Switch
-from .._core.tensor import Node, Tensor, is_grad_enabled, newest_node_number
+from .._core import (
+    RECORDING,
+    Journal,
+    JournaledStream,
+    Node,
+    Segment,
+    Switch,
+    Tensor,
+    checksum,
+    is_grad_enabled,
+    newest_node_number,
+    queue_callback,
+    release,
+)
 from .._pytree import instances_in
 from ..amp import autocast, get_autocast_dtype, is_autocast_enabled
 from ..nn.modules.module import Module

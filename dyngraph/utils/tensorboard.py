@@ -16,7 +16,7 @@ from typing import Any, Self, SupportsFloat, SupportsIndex
 
 import numpy as np
 
-from .._core.tensor import Tensor
+from .._core import Tensor
 
 _serials = itertools.count()
 

@@ -4,8 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import IO, Any
 
-from .._core.ops.joining import stack
-from .._core.tensor import Tensor
+from .._core import Tensor, stack
 from .transforms.functional import convert_image_dtype, to_pil_image
 
 __all__ = ["make_grid", "save_image"]

@@ -13,7 +13,7 @@ import pytest
 from confinement import forked, run_script
 
 import dyngraph as dg
-from dyngraph._core.ops import fused
+from dyngraph._core.ops.layers import fused
 from dyngraph.nn import functional as F
 from dyngraph.nn.utils.stateless import functional_call
 

@@ -21,7 +21,7 @@ from ops.samples import REFUSALS, assert_same, outcome, weights_for
 from ops.table import ROWS
 
 import dyngraph as dg
-from dyngraph._core.watching import watch_kernels
+from dyngraph._core.interpose.watch import watch_kernels
 from dyngraph.nn import functional as F
 from dyngraph.utils.checkpoint import checkpoint
 

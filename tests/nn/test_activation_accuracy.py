@@ -6,8 +6,8 @@ from accuracy import CASES, worst_errors
 
 import dyngraph as dg
 import dyngraph.nn.functional as F
-from dyngraph._core.formulas import ROWS
-from dyngraph._core.rows import Kind, Scope
+from dyngraph._core.tables.formulas import ROWS
+from dyngraph._core.tables.rows import Kind, Scope
 
 STRIDE = 32749  # a prime, so that the low bits vary too
 every_function = pytest.mark.parametrize("name", CASES)

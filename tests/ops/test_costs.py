@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dyngraph as dg
-from dyngraph._core.watching import watch_kernels
+from dyngraph._core.interpose.watch import watch_kernels
 
 F = dg.nn.functional
 

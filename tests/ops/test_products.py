@@ -7,7 +7,7 @@ import pytest
 from ops.samples import assert_same, gradients, host
 
 import dyngraph as dg
-from dyngraph._core.ops.einsum import _plan
+from dyngraph._core.ops.matmul.einsum import _plan
 
 
 def random_equation(random):
@@ -76,7 +76,7 @@ def test_a_zero_distance_has_a_zero_gradient_and_a_finite_second(p):
 def test_cdist_in_blocks_is_cdist_at_once(monkeypatch):
     a, b = dg.arange(21.0).reshape(7, 3).sin(), dg.arange(12.0).reshape(4, 3).cos()
     whole = dg.cdist(a, b, 1)
-    monkeypatch.setattr("dyngraph._core.ops.distances.MOST_DIFFERENCES", 30)
+    monkeypatch.setattr("dyngraph._core.ops.reduce.distances.MOST_DIFFERENCES", 30)
     assert dg.equal(dg.cdist(a, b, 1), whole)
 
 

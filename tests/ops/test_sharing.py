@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dyngraph as dg
-from dyngraph._core.ops import sharing
+from dyngraph._core.ops.exchange import shared_memory as sharing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 

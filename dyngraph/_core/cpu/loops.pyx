@@ -8,7 +8,7 @@ from ..layout cimport ceil_div
 import importlib
 import os
 
-from ..fingerprint import fingerprint
+from ..tables.fingerprint import fingerprint
 
 cdef extern from *:
     """

@@ -15,7 +15,7 @@ from .memory cimport Scratch, new_scratch
 from .products cimport Matrix, Panels, multiply_packed, pack_panels
 from .threads cimport Task, parallel, threads_for
 
-from ..formulas import ROWS
+from ..tables.formulas import ROWS
 
 cdef int ADD_KERNEL = ROWS["add"].kernel
 # Its rounding errors reach across a tile, so a result depends on pixels outside its window.

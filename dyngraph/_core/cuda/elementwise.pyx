@@ -9,7 +9,7 @@ from ..layout cimport broadcast_stride, ceil_div
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream, scalar_source
 from .launching cimport THREADS, Card, at, by_value, card_of, find_kernel, launch, launch_each, submit, table
 
-from ..formulas import ROWS
+from ..tables.formulas import ROWS
 
 cdef extern from "cuda/kernels/jobs.h":
     cdef struct DeviceStream:

@@ -4,13 +4,13 @@ from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
-from .. cimport backend as backends
 from ..backend cimport parse_device
 from ..dtypes cimport DTYPES, INT64, compute_dtype
+from ..upcalls cimport upward
 
 import os
 
-from ..backend import Device, cuda_calls
+from ..backend import Device
 from .availability import require_driver, survey
 
 cdef extern from *:
@@ -59,7 +59,7 @@ def _note_fork():
         seam = ForkedSeam()
 
 
-cdef Backend* open_backend(str op, object index) except NULL:
+cdef void* open_backend(str op, object index) except NULL:
     global seam, launch_kernel, get_device
     check_process(op)
     if seam is None:
@@ -91,7 +91,7 @@ cdef Card new_card(int index):
 
 cdef Card card_for(str op, object device):
     """The card that a user's argument names; None names the current one."""
-    cdef Backend* backend = open_backend(op, None) if device is None else parse_device(op, device, NULL)
+    cdef Backend* backend = <Backend*>open_backend(op, None) if device is None else parse_device(op, device, NULL)
     if backend.state == NULL:
         raise ValueError(f"{op}: expected a CUDA device, got {device!r}")
     return card_of(backend)
@@ -208,6 +208,5 @@ def device_ids():
     return [] if forked else list(range(survey()[0]))
 
 
-backends.open_cuda = open_backend
-cuda_calls.update(device_ids=device_ids, require_later=require_later)
+upward.open_cuda, upward.cuda_device_ids, upward.require_later = open_backend, device_ids, require_later
 os.register_at_fork(after_in_child=_note_fork)

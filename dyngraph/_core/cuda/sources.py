@@ -4,11 +4,11 @@ import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..formulas import ROWS
-from ..generate import scalar_function, to_cpp
-from ..rows import Kind, Row
-from ..symbols import Expression
-from ..updates import UPDATES, Update
+from ..tables.formulas import ROWS
+from ..tables.generate import scalar_function, to_cpp
+from ..tables.rows import Kind, Row
+from ..tables.symbols import Expression
+from ..tables.updates import UPDATES, Update
 
 KERNELS = Path(__file__).with_name("kernels")
 TYPES = {"float32": "float", "float64": "double", "int64": "long long"}

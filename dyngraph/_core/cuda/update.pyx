@@ -7,7 +7,7 @@ from ..dtypes cimport FLOAT32, FLOAT64
 from ..layout cimport ceil_div
 from .launching cimport THREADS, Card, card_of, find_kernel, submit, table
 
-from ..updates import UPDATES
+from ..tables.updates import UPDATES
 
 cdef extern from "cuda/kernels/jobs.h":
     enum:

@@ -1,1 +1,1 @@
-"""Operations, one family a file. Importing a family installs its methods on `Tensor`."""
+"""Operations, in a folder for each family. Each forward has its gradient right below it."""

@@ -1,12 +1,12 @@
 """What the layers compute, as functions."""
 
-from ..._core.ops.convolution import conv1d as conv1d
-from ..._core.ops.convolution import conv2d as conv2d
-from ..._core.ops.convolution import conv3d as conv3d
-from ..._core.ops.convolution import conv_transpose1d as conv_transpose1d
-from ..._core.ops.convolution import conv_transpose2d as conv_transpose2d
-from ..._core.ops.convolution import conv_transpose3d as conv_transpose3d
-from ..._core.ops.products import linear as linear
+from ..._core import conv1d as conv1d
+from ..._core import conv2d as conv2d
+from ..._core import conv3d as conv3d
+from ..._core import conv_transpose1d as conv_transpose1d
+from ..._core import conv_transpose2d as conv_transpose2d
+from ..._core import conv_transpose3d as conv_transpose3d
+from ..._core import linear as linear
 from .activation import *
 from .alignment_loss import *
 from .attention import *

@@ -4,21 +4,29 @@ import math
 import warnings
 from typing import TYPE_CHECKING
 
-from ..._core.dtypes import DType, promote_types
-from ..._core.formulas import ROWS
-from ..._core.ops import softmax as kernels
-from ..._core.ops import table_activations
-from ..._core.ops.arithmetic import pow, round
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_float_operand, as_tensor_operand
-from ..._core.ops.factories import arange
-from ..._core.ops.pointwise import OPERATIONS, Operation
-from ..._core.ops.table_activations import (
+from ..._core import (
+    OPERATIONS,
+    ROWS,
+    DType,
+    Operation,
+    Tensor,
+    abs,
+    acos,
+    arange,
+    as_float_operand,
+    as_tensor_operand,
+    asin,
+    atan,
+    autocast,
     brelu,
+    ceil,
     celu,
     celu_,
+    cos,
     elu,
     elu_,
+    exp,
+    floor,
     hard_shrink,
     hard_sigmoid,
     hard_swish,
@@ -29,43 +37,38 @@ from ..._core.ops.table_activations import (
     hardtanh_,
     leaky_relu,
     leaky_relu_,
+    log,
     logsigmoid,
     mish,
+    pow,
+    promote_types,
+    reciprocal,
     relu,
     relu_,
+    round,
+    rsqrt,
     selu,
     selu_,
+    sigmoid,
     silu,
+    sin,
     soft_relu,
     softplus,
     softshrink,
     softsign,
+    sqrt,
+    square,
     stanh,
     swish,
+    tanh,
     tanhshrink,
     threshold,
     threshold_,
     thresholded_relu,
 )
-from ..._core.ops.table_functions import (
-    abs,
-    acos,
-    asin,
-    atan,
-    ceil,
-    cos,
-    exp,
-    floor,
-    log,
-    reciprocal,
-    rsqrt,
-    sigmoid,
-    sin,
-    sqrt,
-    square,
-    tanh,
-)
-from ..._core.tensor import Tensor
+from ..._core import log_softmax as log_softmax_along
+from ..._core import relu6 as bounded_relu
+from ..._core import softmax as softmax_along
 
 if TYPE_CHECKING:
     from ...random import Generator
@@ -94,7 +97,7 @@ def relu6(input: Tensor, inplace: bool = False, *, threshold: float = 6.0) -> Te
     # Other libraries take the threshold second, and here it would silently overwrite the input.
     if inplace not in (False, True) or type(inplace) is float:
         raise TypeError(f"relu6: inplace must be a bool, got {inplace!r}; pass a threshold by keyword")
-    return table_activations.relu6(input, threshold, inplace)
+    return bounded_relu(input, threshold, inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -177,14 +180,14 @@ def _implicit_dim(op: str, input: Tensor, stacklevel: int) -> int:
 
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None) -> Tensor:
     """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
-    return kernels.softmax(input, _implicit_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
+    return softmax_along(input, _implicit_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None
 ) -> Tensor:
     """log(softmax(input)), computed without overflow or underflow."""
-    return kernels.log_softmax(input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
+    return log_softmax_along(input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None) -> Tensor:
@@ -194,7 +197,7 @@ def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
     if dim is None:
         dim = _implicit_dim("softmin", input, _stacklevel)
     _length_along("softmin", input, dim)
-    return kernels.softmax(-input, dim)
+    return softmax_along(-input, dim)
 
 
 def gumbel_softmax(
@@ -218,7 +221,7 @@ def gumbel_softmax(
     precise = promote_types(logits.dtype, "float32")
     draws = logits.new_empty(logits.shape, dtype=precise).exponential_(generator=generator)
     scores = logits - draws.clamp_(min=eps).log_()
-    soft = kernels.softmax(scores / tau, dim).to(autocast("softmax", logits).dtype)
+    soft = softmax_along(scores / tau, dim).to(autocast("softmax", logits).dtype)
     if not hard or classes <= 1:
         return soft
     later_dims = logits.ndim - 1 - dim % logits.ndim

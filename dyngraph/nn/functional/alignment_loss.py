@@ -3,12 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, require, widened
-from ..._core.ops.creation import tensor
-from ..._core.ops.factories import arange
-from ..._core.ops.joining import cat, stack
-from ..._core.tensor import Tensor
+from ..._core import Tensor, arange, as_float_operand, as_tensor_operand, cat, require, stack, where, widened
+from ..._core import make_tensor as tensor
 from .padding import pad
 from .reduction import finished
 

@@ -2,12 +2,7 @@
 
 import math
 
-from ..._core.layout import broadcast_shapes
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_float_operand, as_tensor_operand
-from ..._core.ops.joining import cat
-from ..._core.ops.products import linear
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_float_operand, as_tensor_operand, autocast, broadcast_shapes, cat, linear
 from ...random.parameters import real
 from .attention_blocks import as_bias, attend, visible_keys
 from .operands import broadcasts_to

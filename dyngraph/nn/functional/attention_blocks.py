@@ -5,13 +5,18 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..._core.layout import broadcast_shapes
-from ..._core.ops.arithmetic import where
-from ..._core.ops.creation import count_up
-from ..._core.ops.drawing import Philox, drop_elements
-from ..._core.ops.factories import zeros_like
-from ..._core.ops.fused import attention_kernel, has_fused_kernels
-from ..._core.tensor import Tensor, is_grad_enabled
+from ..._core import (
+    Philox,
+    Tensor,
+    attention_kernel,
+    broadcast_shapes,
+    count_up,
+    drop_elements,
+    has_fused_kernels,
+    is_grad_enabled,
+    where,
+    zeros_like,
+)
 from ...autograd.function import Function
 from ...autograd.grad_mode import enable_grad
 from ...autograd.gradients import grad

@@ -1,9 +1,6 @@
 """The bilinear layer's function."""
 
-from ..._core.ops.checks import as_float_operand, widened
-from ..._core.ops.joining import cat
-from ..._core.ops.products import linear
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_float_operand, cat, linear, widened
 from .operands import full_precision
 from .recomputed import Recomputed, block_length
 

@@ -3,14 +3,18 @@
 import functools
 from collections.abc import Sequence
 
-from ..._core.dtypes import promote_types
-from ..._core.layout import broadcast_shapes
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
-from ..._core.ops.copying import deliver
-from ..._core.ops.factories import arange
-from ..._core.ops.joining import cat
-from ..._core.tensor import Tensor
+from ..._core import (
+    Tensor,
+    arange,
+    as_float_operand,
+    as_tensor_operand,
+    autocast,
+    broadcast_shapes,
+    cat,
+    deliver,
+    promote_types,
+    widened,
+)
 from .recomputed import Recomputed, block_length
 
 __all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]

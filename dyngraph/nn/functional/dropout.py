@@ -2,11 +2,7 @@
 
 import math
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand
-from ..._core.ops.creation import make
-from ..._core.ops.drawing import drop_elements
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_float_operand, as_tensor_operand, drop_elements, make, where
 from ...random.generators import Generator, stream_for
 from ...random.parameters import real, working_dtype
 

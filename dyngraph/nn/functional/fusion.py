@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._core.ops.fused import all_finite
-from ..._core.tensor import Tensor, is_grad_enabled
+from ..._core import Tensor, all_finite, is_grad_enabled
 from ...autograd.grad_mode import enable_grad
 from ...autograd.gradients import grad
 

@@ -6,12 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_float_operand, widened
-from ..._core.ops.factories import arange
-from ..._core.ops.joining import stack
-from ..._core.tensor import Tensor
+from ..._core import Tensor, arange, as_float_operand, autocast, stack, where, widened
 from .operands import weighted
 from .recomputed import Recomputed, block_length
 from .resampling import cubic

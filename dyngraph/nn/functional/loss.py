@@ -1,11 +1,15 @@
 """The everyday losses, of classes and of values. Half-precision inputs are computed in float32 and rounded once."""
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
-from ..._core.ops.picking import take_slices
-from ..._core.ops.softmax import cross_entropy_rows
-from ..._core.tensor import Tensor
+from ..._core import (
+    Tensor,
+    as_float_operand,
+    as_tensor_operand,
+    autocast,
+    cross_entropy_rows,
+    take_slices,
+    where,
+    widened,
+)
 from .operands import weighted
 from .reduction import chosen_reduction, reduced, warn_of_broadcast
 

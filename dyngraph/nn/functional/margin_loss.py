@@ -3,13 +3,18 @@
 import math
 from collections.abc import Callable
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, require, widened
-from ..._core.ops.custom import with_gradient
-from ..._core.ops.factories import arange
-from ..._core.ops.ordering import searchsorted
-from ..._core.ops.picking import take_slices
-from ..._core.tensor import Tensor
+from ..._core import (
+    Tensor,
+    arange,
+    as_float_operand,
+    as_tensor_operand,
+    require,
+    searchsorted,
+    take_slices,
+    where,
+    widened,
+    with_gradient,
+)
 from .distance import pairwise_distance
 from .operands import weighted
 from .recomputed import block_length

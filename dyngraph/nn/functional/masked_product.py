@@ -2,9 +2,7 @@
 
 import math
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.fused import all_finite, mend_product, mends_products
-from ..._core.tensor import Tensor
+from ..._core import Tensor, all_finite, mend_product, mends_products, where
 
 # The least positive number of each width.
 _TINY = {4: 2.0**-149, 8: 2.0**-1074}

@@ -3,11 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
-from ..._core.ops.normalization import standardize
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_float_operand, as_tensor_operand, autocast, standardize, where, widened
 from ..unrounded import move_average, unrounded
 from .padding import pad
 from .pooling import avg_pool2d

@@ -4,9 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ..._core.ops.pointwise import chain
-from ..._core.ops.precision import WithoutAutocast
-from ..._core.tensor import Tensor
+from ..._core import Tensor, WithoutAutocast, chain
 
 PerAxis: TypeAlias = int | Sequence[int]
 

@@ -2,12 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..._core.dtypes import check_storable
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.factories import arange
-from ..._core.ops.joining import cat
-from ..._core.tensor import Tensor
+from ..._core import Tensor, arange, as_tensor_operand, autocast, cat, check_storable
 
 __all__ = ["pad"]
 

@@ -2,10 +2,7 @@
 
 import math
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.factories import arange
-from ..._core.ops.picking import scatter_sum
-from ..._core.tensor import Tensor
+from ..._core import Tensor, arange, as_tensor_operand, scatter_sum
 from .operands import PerAxis, per_axis
 from .padding import pad
 

@@ -2,11 +2,7 @@
 
 import math
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, require, widened
-from ..._core.ops.custom import with_gradient
-from ..._core.ops.pointwise import OPERATIONS
-from ..._core.tensor import Tensor
+from ..._core import OPERATIONS, Tensor, as_float_operand, as_tensor_operand, require, where, widened, with_gradient
 from .operands import broadcasts_to, weighted
 from .reduction import chosen_reduction, finished, warn_of_broadcast
 

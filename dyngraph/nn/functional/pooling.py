@@ -4,11 +4,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
-from ..._core.ops.custom import with_gradient
-from ..._core.ops.pooling import Windows, adaptive, sliding
-from ..._core.tensor import Tensor
+from ..._core import (
+    Tensor,
+    Windows,
+    adaptive,
+    as_float_operand,
+    as_tensor_operand,
+    autocast,
+    sliding,
+    widened,
+    with_gradient,
+)
 from .operands import PerAxis, per_axis
 
 __all__ = [

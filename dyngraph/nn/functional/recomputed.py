@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ...autograd.function import Function
 from .fusion import composed_gradients
 from .operands import full_precision

@@ -3,13 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.factories import empty_like
-from ..._core.ops.fused import has_fused_kernels, recurrence_kernel
-from ..._core.ops.joining import cat
-from ..._core.ops.pointwise import OPERATIONS
-from ..._core.ops.products import linear
-from ..._core.tensor import Tensor
+from ..._core import OPERATIONS, Tensor, autocast, cat, empty_like, has_fused_kernels, linear, recurrence_kernel
 from ...autograd.function import Function
 from .fusion import fused_or_composed
 from .operands import full_precision

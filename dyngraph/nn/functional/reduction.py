@@ -2,9 +2,7 @@
 
 import warnings
 
-from ..._core.dtypes import promote_types
-from ..._core.ops.autocasting import autocast
-from ..._core.tensor import Tensor
+from ..._core import Tensor, autocast, promote_types
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

@@ -4,12 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.autocasting import autocast
-from ..._core.ops.checks import as_float_operand, as_tensor_operand, widened
-from ..._core.ops.factories import arange
-from ..._core.ops.pooling import adaptive
-from ..._core.tensor import Tensor
+from ..._core import Tensor, adaptive, arange, as_float_operand, as_tensor_operand, autocast, where, widened
 from .operands import per_axis
 
 __all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]

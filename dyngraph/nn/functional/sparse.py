@@ -2,14 +2,19 @@
 
 from typing import Any
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.checks import as_tensor_operand, require, widened
-from ..._core.ops.custom import with_gradient
-from ..._core.ops.factories import arange
-from ..._core.ops.joining import cat
-from ..._core.ops.ordering import searchsorted
-from ..._core.ops.picking import scatter_sum, take_slices
-from ..._core.tensor import Tensor
+from ..._core import (
+    Tensor,
+    arange,
+    as_tensor_operand,
+    cat,
+    require,
+    scatter_sum,
+    searchsorted,
+    take_slices,
+    where,
+    widened,
+    with_gradient,
+)
 from ...autograd.function import Function
 from .operands import weighted
 from .recomputed import block_length

@@ -6,9 +6,7 @@ That mark changes no value, survives scaling and clipping, and is gone however t
 
 import weakref
 
-from ..._core.ops.arithmetic import where
-from ..._core.ops.custom import with_gradient
-from ..._core.tensor import Tensor
+from ..._core import Tensor, where, with_gradient
 
 
 class _Lookups:

@@ -6,10 +6,7 @@ from inspect import Signature
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.factories import DeviceLike, DTypeLike, empty
-from ..._core.ops.pointwise import OPERATIONS
-from ..._core.tensor import Tensor
+from ..._core import OPERATIONS, DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
 from ..functional import activation as F
 from .module import Module
 from .weights import Fill, Weighted, as_size

@@ -4,10 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._core.ops.checks import as_tensor_operand, require
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.ops.joining import cat
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, cat, require
 from .container import ModuleList, Sequential
 from .linear import Linear
 from .module import Module

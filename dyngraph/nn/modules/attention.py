@@ -1,7 +1,6 @@
 """Attention with several heads."""
 
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor
 from ..functional.attention import multi_head_attention_forward
 from ..init import xavier_normal_, xavier_uniform_, zeros_
 from .linear import Linear

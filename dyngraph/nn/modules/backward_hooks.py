@@ -6,10 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from ..._core.ops.custom import record_function
-from ..._core.ops.factories import zeros
-from ..._core.ops.history import hooked_view
-from ..._core.tensor import Tensor, is_grad_enabled
+from ..._core import Tensor, hooked_view, is_grad_enabled, record_function, zeros
 
 Gradients: TypeAlias = tuple[Tensor | None, ...]
 

@@ -2,9 +2,7 @@
 
 from typing import Any, ClassVar
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.factories import DeviceLike, DTypeLike, empty
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
 from ..functional.normalization import batch_norm, counted_batch_norm
 from ..unrounded import forget_unrounded, has_unrounded, keep_unrounded, unrounded
 from .members import BUFFERS

@@ -5,7 +5,7 @@ import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from .members import Members
 from .module import Module
 

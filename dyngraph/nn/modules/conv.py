@@ -4,10 +4,18 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.tensor import Tensor
+from ..._core import (
+    DeviceLike,
+    DTypeLike,
+    Tensor,
+    as_tensor_operand,
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from ..functional.operands import PerAxis
 from ..functional.padding import pad
 from .weights import Fill, Weighted, as_size

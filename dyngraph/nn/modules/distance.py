@@ -1,6 +1,6 @@
 """Layers that compare two batches of vectors."""
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..functional.distance import cosine_similarity, pairwise_distance
 from .module import Module
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ...random.generators import Generator
 from ..functional.dropout import alpha_dropout, dropout, dropout1d, dropout2d, dropout3d, feature_alpha_dropout
 from .module import Module

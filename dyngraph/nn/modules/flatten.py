@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..._core.ops.views import flatten, unflatten
-from ..._core.tensor import Tensor
+from ..._core import Tensor, flatten, unflatten
 from .module import Module
 
 __all__ = ["Flatten", "Unflatten"]

@@ -6,8 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
 from typing import Any, TypeAlias
 
-from ..._core.caller import Caller
-from ..._core.tensor import open_journals
+from ..._core import Caller, open_journals
 from ..._hooks import RemovableHandle  # Older pickles name it here.
 from .backward_hooks import BackwardHooks
 

@@ -3,9 +3,7 @@
 import warnings
 from typing import ClassVar
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand
 from ..functional.normalization import instance_norm
 from .batchnorm import ChannelNorm
 from .weights import Fill

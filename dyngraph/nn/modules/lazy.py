@@ -2,8 +2,7 @@
 
 from typing import Any, ClassVar
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_tensor_operand
 from ..parameter import UninitializedParameter
 from .batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from .conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d

@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.ops.products import linear
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, linear
 from ..functional.bilinear_form import bilinear
 from .module import Module
 from .weights import Fill, Weighted, as_size

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..functional.alignment_loss import ctc_loss
 from ..functional.loss import cross_entropy, l1_loss, mse_loss, nll_loss
 from ..functional.margin_loss import (

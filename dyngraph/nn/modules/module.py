@@ -5,10 +5,7 @@ import copyreg
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ..._core.dtypes import DType
-from ..._core.ops.factories import DeviceLike, empty, empty_like
-from ..._core.ops.sharing import share_memory_
-from ..._core.tensor import Tensor, open_journals
+from ..._core import DeviceLike, DType, Tensor, empty, empty_like, open_journals, share_memory_
 from ...autograd.grad_mode import no_grad
 from ..parameter import Buffer, Parameter
 from .global_hooks import register_module_backward_hook as register_module_backward_hook

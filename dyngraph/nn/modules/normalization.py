@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor
 from ..functional.normalization import group_norm, layer_norm, local_response_norm, rms_norm
 from .module import Module
 from .weights import Fill, Weighted, as_size

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..functional.padding import pad
 from .module import Module
 

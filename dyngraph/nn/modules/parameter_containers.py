@@ -7,7 +7,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from types import FrameType
 from typing import Any
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..parameter import Parameter
 from .container import _Container, _Dict, _List
 from .members import PARAMETERS, Members

@@ -1,6 +1,6 @@
 """Layers that move an image's patches into its channels, and back."""
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..functional.operands import PerAxis
 from ..functional.patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, unfold
 from .module import Module

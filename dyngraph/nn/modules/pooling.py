@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..functional import pooling
 from ..functional.operands import PerAxis
 from ..functional.pooling import OutputSize

@@ -4,12 +4,7 @@ import math
 import warnings
 from typing import Any
 
-from ..._core.ops.autocasting import autocast, autocast_dtype
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.ops.joining import cat, stack
-from ..._core.ops.products import linear
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, autocast, autocast_dtype, cat, linear, stack
 from ..functional.dropout import dropout
 from ..functional.recurrence import CELLS, State, scan
 from ..utils.rnn import PackedSequence, step_sizes

@@ -2,9 +2,7 @@
 
 from typing import Any, Self
 
-from ..._core.ops.checks import as_float_operand
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, as_float_operand
 from ..functional.sparse import embedding, embedding_bag, padding_row
 from ..parameter import Parameter
 from .weights import Fill, Weighted, as_size

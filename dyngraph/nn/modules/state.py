@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ...autograd.grad_mode import no_grad
 from ..parameter import Parameter
 from .hooks import Hookable

@@ -2,10 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..._core.ops.checks import as_tensor_operand, widened
-from ..._core.ops.factories import DeviceLike, DTypeLike
-from ..._core.ops.joining import cat, stack
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, cat, stack, widened
 from ...autograd.function import Function
 from ..functional.normalization import checked_sizes, track_statistics
 from .batchnorm import _BatchNorm

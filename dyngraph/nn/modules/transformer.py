@@ -5,8 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from ..._core.ops.factories import DeviceLike, DTypeLike, full
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, full
 from ...autograd.grad_mode import no_grad
 from ..functional.activation import gelu, relu
 from ..init import xavier_uniform_

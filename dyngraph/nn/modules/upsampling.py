@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..functional.operands import PerAxis
 from ..functional.resampling import interpolate
 from .module import Module

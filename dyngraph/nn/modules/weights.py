@@ -6,8 +6,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias
 
-from ..._core.ops.factories import DeviceLike, DTypeLike, zeros
-from ..._core.tensor import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor, zeros
 from ...autograd.grad_mode import no_grad
 from ..initializer import fill_in_place
 from ..parameter import Parameter

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ...distributed.lane import Lane
 from ...distributed.pickles import gather_objects
 from ...distributed.work import DistError

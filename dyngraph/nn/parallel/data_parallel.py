@@ -4,8 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._core.backend import Device
-from ..._core.tensor import Tensor
+from ..._core import Device, Tensor
 from ..._pytree import map_instances
 from ...cuda import is_available
 from ..modules.module import Module

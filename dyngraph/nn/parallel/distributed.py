@@ -4,8 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._core.backend import Device
-from ..._core.tensor import is_grad_enabled
+from ..._core import Device, is_grad_enabled
 from ...distributed.buckets import copy_from_first
 from ...distributed.groups import Group, required
 from ..modules.module import Module

@@ -13,9 +13,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter, is_
 from typing import Any
 
-from ..._core import engine
-from ..._core.ops.factories import zeros_like
-from ..._core.tensor import Tensor
+from ..._core import Tensor, is_accumulating, queue_callback, zeros_like
 from ..._pytree import instances_in
 from ...distributed import buckets
 from ...distributed.groups import ProcessGroup, spans_hosts
@@ -63,7 +61,7 @@ class _Ending:
     def __init__(self) -> None:
         self.reducers: list[Reducer] = []
         _Ending.current = weakref.ref(self)
-        engine.queue_callback(self)
+        queue_callback(self)
 
     def __call__(self) -> None:
         _Ending.current = lambda: None
@@ -170,7 +168,7 @@ class Reducer:
                     tensor._hooks()[OP, self.number] = functools.partial(_reach_if_armed, weakref.ref(self))
 
     def _reached(self, grad: Tensor | None = None) -> None:
-        if self._ending() is None and engine.is_accumulating():
+        if self._ending() is None and is_accumulating():
             # The last backward may have raised.
             self.reset()
             ending = _Ending.current() or _Ending()

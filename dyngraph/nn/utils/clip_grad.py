@@ -3,11 +3,8 @@
 import warnings
 from collections.abc import Iterable, Iterator
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.creation import tensor
-from ..._core.ops.joining import stack
-from ..._core.ops.reductions import reduce
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_tensor_operand, reduce, stack
+from ..._core import make_tensor as tensor
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 

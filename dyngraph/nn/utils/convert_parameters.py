@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.joining import cat
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_tensor_operand, cat
 
 __all__ = ["parameters_to_vector", "vector_to_parameters"]
 

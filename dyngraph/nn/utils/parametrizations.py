@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..functional.distance import normalize
 from ..modules.module import AnyModule, Module
 from .parametrize import register_parametrization

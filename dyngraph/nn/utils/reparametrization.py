@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from ..._core.layout import normalize_dim
-from ..._core.ops.checks import widened
-from ..._core.tensor import Tensor
+from ..._core import Tensor, normalize_dim, widened
 from ...autograd.grad_mode import no_grad
 from ..functional.distance import normalize
 from ..functional.operands import full_precision

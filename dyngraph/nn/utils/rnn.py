@@ -5,10 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.ops.creation import tensor
-from ..._core.ops.joining import cat
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_tensor_operand, cat
+from ..._core import make_tensor as tensor
 
 __all__ = [
     "PackedSequence",

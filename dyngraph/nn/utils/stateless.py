@@ -3,8 +3,7 @@
 from collections.abc import Mapping, MutableMapping
 from typing import Any
 
-from ..._core.ops.checks import as_tensor_operand
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_tensor_operand
 from ..modules.module import Module
 from .parametrize import is_parametrized
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ..._pytree import tree_map_only
 from ..optimizer import Optimizer
 from ..options import Options

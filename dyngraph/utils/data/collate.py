@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.ops.creation import tensor
-from ..._core.ops.factories import as_tensor
-from ..._core.ops.joining import stack
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_tensor, stack
+from ..._core import make_tensor as tensor
 
 _TEXT = (str, bytes)
 

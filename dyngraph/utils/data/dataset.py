@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import Any, Generic, TypeVar
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ...random import Generator, randperm
 
 T_co = TypeVar("T_co", covariant=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sized
 from operator import index
 from typing import Any, TypeVar
 
-from ..._core.ops.factories import arange
+from ..._core import arange
 from ...random import Generator, randperm
 from .sampler import Sampler, batch_count, integers, positive
 

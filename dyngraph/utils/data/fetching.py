@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.ops.interop import from_numpy
-from ..._core.tensor import Tensor
+from ..._core import Tensor, from_numpy
 from .collate import default_collate
 from .dataset import Subset, TensorDataset
 from .sampler import batches_of

@@ -16,9 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.ops.factories import empty
-from ..._core.ops.interop import from_numpy
-from ..._core.tensor import Tensor
+from ..._core import Tensor, empty, from_numpy
 
 Message = list[memoryview]
 

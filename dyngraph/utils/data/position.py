@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._core.tensor import Tensor
+from ..._core import Tensor
 from ...random import Generator, get_rng_state, set_rng_state
 from ...random.shuffles import legacy_shuffles
 from .sampler import draw_seed

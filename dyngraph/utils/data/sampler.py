@@ -9,8 +9,7 @@ from itertools import islice
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
-from ..._core.ops.factories import as_tensor
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_tensor
 from ...random import Generator, multinomial, randint, randperm
 from ...random.shuffles import legacy_shuffles
 

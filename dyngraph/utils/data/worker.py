@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from ..._core.cpu.threads import set_num_threads
+from ..._core import set_num_threads
 from ...random.shuffles import using_legacy_shuffles
 from . import fetching, pipes
 from .dataset import IterableDataset

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..._core.ops.interop import from_numpy
-from ..._core.tensor import Tensor
+from ..._core import Tensor, from_numpy
 from ...utils.data import Dataset
 from ..transforms import Compose, Normalize, ToTensor
 from ..transforms.functional.conversion import scaled

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._core.ops.creation import tensor
-from ..._core.tensor import Tensor
+from ..._core import Tensor
+from ..._core import make_tensor as tensor
 from .dataset import ImagesInMemory, Root
 from .download import fetch
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.ops.creation import tensor
+from ..._core import make_tensor as tensor
 from ...random import multinomial, randperm
 from .transform import Transform, as_probability, below, uniform
 

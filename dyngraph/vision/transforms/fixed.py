@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.dtypes import DType
-from ..._core.tensor import Tensor
+from ..._core import DType, Tensor
 from . import functional as F
 from .functional.conversion import PerChannel
 from .functional.image import AnyImage, Fill, Interpolation, InterpolationMode, Picture, Size, as_mode, as_pair

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from ..._core.ops.factories import as_tensor
-from ..._core.tensor import Tensor
+from ..._core import Tensor, as_tensor
 from ...random import randn, randperm
 from . import functional as F
 from .functional.image import (

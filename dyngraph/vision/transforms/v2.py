@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.dtypes import DType
-from ..._core.ops.creation import tensor
-from ..._core.tensor import Tensor
+from ..._core import DType, Tensor
+from ..._core import make_tensor as tensor
 from . import composition, fixed, randomized
 from .composition import *  # noqa: F403
 from .fixed import *  # noqa: F403

@@ -5,9 +5,7 @@ from typing import Any
 
 from PIL import Image, ImageEnhance
 
-from ...._core.ops.arithmetic import where
-from ...._core.ops.factories import arange, as_tensor
-from ...._core.tensor import Tensor
+from ...._core import Tensor, arange, as_tensor, where
 from ....nn.functional import conv2d
 from .conversion import convert_image_dtype, pil_to_tensor, to_pil_image
 from .depth import DEEP_MODES, MODES_16, WHITE_16, white_of, with_byte_shades

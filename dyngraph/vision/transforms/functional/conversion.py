@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ...._core.dtypes import DType, as_dtype, get_default_dtype, promote_types
-from ...._core.ops.checks import widened
-from ...._core.ops.factories import as_tensor
-from ...._core.ops.interop import from_numpy
-from ...._core.ops.tensor_types import iinfo
-from ...._core.tensor import Tensor
+from ...._core import DType, Tensor, as_dtype, as_tensor, from_numpy, get_default_dtype, iinfo, promote_types, widened
 from .depth import MODES_16, WHITE_16, from_levels, white_of, without_uint16
 from .image import Picture
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from ...._core.ops.tensor_types import iinfo
-from ...._core.tensor import Tensor
+from ...._core import Tensor, iinfo
 from .image import Picture
 
 WHITE_16 = 65535

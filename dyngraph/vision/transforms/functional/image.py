@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from ...._core.tensor import Tensor
+from ...._core import Tensor
 
 __all__ = ["InterpolationMode", "get_dimensions", "get_image_num_channels", "get_image_size"]
 

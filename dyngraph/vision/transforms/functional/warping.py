@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ...._core.ops.factories import arange, as_tensor
-from ...._core.tensor import Tensor
+from ...._core import Tensor, arange, as_tensor
 from .depth import resampled
 from .image import (
     PILLOW_FILTERS,

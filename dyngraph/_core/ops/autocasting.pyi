@@ -1,9 +1,0 @@
-from typing import TypeVar
-
-from ..dtypes import DType
-
-_T = TypeVar("_T")
-
-def autocast(op: str, value: _T) -> _T: ...
-def autocast_dtype(device_type: str) -> DType | None: ...
-def set_autocast(device_type: str, dtype: DType | None) -> DType | None: ...

@@ -1,0 +1,1 @@
+"""New tensors: factories, copies, casts and random fills."""

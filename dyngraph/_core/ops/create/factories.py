@@ -1,0 +1,362 @@
+"""The public ways to make a tensor."""
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from ...backend import Device
+from ...dtypes import DType, as_dtype, get_default_dtype
+from ...layout import Size
+from ...tensor import Tensor, install, method
+from ..define.checks import as_tensor_operand, is_floating
+from ..exchange.arrays import from_numpy
+from ..exchange.dlpack import from_capsule
+from ..pointwise.arithmetic import where
+from .constructors import count_up, make, tensor
+from .copy import deliver
+
+Shape: TypeAlias = int | Sequence[int]
+DTypeLike: TypeAlias = DType | str | type | None
+DeviceLike: TypeAlias = Device | str | int | None
+
+
+class MemoryFormat(enum.Enum):
+    """A hint without effect: new tensors are always contiguous."""
+
+    contiguous_format = enum.auto()
+    preserve_format = enum.auto()
+    channels_last = enum.auto()
+    channels_last_3d = enum.auto()
+
+
+def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
+    """A shape that comes as separate integers, as one sequence, or as `size=`."""
+    if bool(sizes) == (size is not None):
+        raise TypeError(f"{op}: expected one shape, got {sizes} and size={size}")
+    return sizes or size
+
+
+class _Create(Protocol):
+    def __call__(
+        self,
+        *sizes: Shape,
+        size: Shape | None = None,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+        out: Tensor | None = None,
+        pin_memory: bool = False,
+    ) -> Tensor: ...
+
+
+class _CreateLike(Protocol):
+    def __call__(
+        self,
+        input: Tensor,
+        *,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+        memory_format: MemoryFormat | None = None,
+    ) -> Tensor: ...
+
+
+def _filling(name: str, value: float | None, doc: str) -> tuple[_Create, _CreateLike]:
+    """`name`, `name_like`, and the method `new_name`."""
+
+    def create(
+        *sizes: Shape,
+        size: Shape | None = None,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+        out: Tensor | None = None,
+        pin_memory: bool = False,
+    ) -> Tensor:
+        if pin_memory:
+            pinned = create(*sizes, size=size, dtype=dtype, device=device).pin_memory()
+            return deliver(name, pinned.requires_grad_(requires_grad), out)
+        if out is not None:
+            dtype, device = dtype or as_tensor_operand(name, out).dtype, out.device if device is None else device
+        return deliver(name, make(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad), out)
+
+    def like(
+        input: Tensor,
+        *,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+        memory_format: MemoryFormat | None = None,
+    ) -> Tensor:
+        shape = as_tensor_operand(like.__name__, input).shape
+        return make_like(like.__name__, input, shape, value, dtype, device, requires_grad)
+
+    def new(
+        self: Tensor,
+        *sizes: Shape,
+        size: Shape | None = None,
+        dtype: DTypeLike = None,
+        device: DeviceLike = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        return make_like(new.__name__, self, sizes_from(new.__name__, sizes, size), value, dtype, device, requires_grad)
+
+    for function, title, ending in (
+        (create, name, "."),
+        (like, f"{name}_like", ", with the input's shape, dtype and device."),
+        (new, f"new_{name}", ", with this tensor's dtype and device."),
+    ):
+        function.__name__ = function.__qualname__ = title
+        function.__doc__ = doc + ending
+    method(new)
+    return create, like
+
+
+def make_like(
+    op: str, model: Tensor, size: Shape, value: float | None, dtype: DTypeLike, device: DeviceLike, requires_grad: bool
+) -> Tensor:
+    """`make`, where the dtype and the device default to the model's."""
+    dtype = model.dtype if dtype is None else dtype
+    return make(op, size, value, dtype, model.device if device is None else device, requires_grad)
+
+
+empty, empty_like = _filling("empty", None, "An uninitialised tensor")
+zeros, zeros_like = _filling("zeros", 0.0, "A tensor of zeros")
+ones, ones_like = _filling("ones", 1.0, "A tensor of ones")
+
+
+def _number(op: str, value: Any) -> Any:
+    if isinstance(value, Tensor | np.generic):
+        return value.item()
+    if not isinstance(value, int | float):
+        raise TypeError(f"{op}: expected a number, got {'None' if value is None else type(value).__name__}")
+    return value
+
+
+def full(
+    size: Shape, fill_value: float, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    """A tensor full of one value, whose type gives the default dtype."""
+    return make("full", size, _number("full", fill_value), dtype, device, requires_grad)
+
+
+def full_like(
+    input: Tensor,
+    fill_value: float,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    """A tensor full of one value, with the input's shape, dtype and device."""
+    shape = as_tensor_operand("full_like", input).shape
+    return make_like("full_like", input, shape, _number("full_like", fill_value), dtype, device, requires_grad)
+
+
+@method
+def new_full(
+    self: Tensor,
+    size: Shape,
+    fill_value: float,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor full of one value, with this tensor's dtype and device."""
+    return make_like("new_full", self, size, _number("new_full", fill_value), dtype, device, requires_grad)
+
+
+@method
+def new_tensor(
+    self: Tensor, data: Any, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    """A copy of the data, with this tensor's dtype and device."""
+    return tensor(
+        data, self.dtype if dtype is None else dtype, self.device if device is None else device, requires_grad
+    )
+
+
+def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
+    """Like `tensor`, but a tensor or an array is shared if it can be, and a tensor keeps its history."""
+    if isinstance(data, np.ndarray) and data.dtype.isnative and data.flags.aligned:
+        # There are no tensors of the wider unsigned types, so those have to be converted.
+        data = data if data.dtype.kind == "u" and data.itemsize > 1 else from_numpy(data)
+    elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        if not hasattr(data, "__dlpack__"):
+            raise TypeError(f"as_tensor: a {type(data).__name__} on a GPU has no __dlpack__; pass cupy.asarray(data)")
+        data = from_capsule(data.__dlpack__(stream=1))
+    return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`as_tensor`; with `copy`, always a copy (True) or never one (False). A plain buffer is read as `dtype`."""
+    if isinstance(obj, bytes | bytearray | memoryview):
+        obj = frombuffer(obj, dtype=dtype)
+    shareable = isinstance(obj, Tensor | np.ndarray)
+    source = as_tensor(obj, device=getattr(obj, "device", "cpu")) if shareable else as_tensor(obj, dtype, device)
+    result = source.to(device=device, dtype=dtype, copy=bool(copy))
+    address = obj.ctypes.data if isinstance(obj, np.ndarray) else source.data_ptr()
+    if copy is False and not (shareable and result is source and result.data_ptr() == address):
+        raise ValueError(f"asarray: a {result.dtype.name} tensor on {result.device} cannot share this memory")
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.detach().requires_grad_(requires_grad)
+
+
+def frombuffer(
+    buffer: Any, *, dtype: DTypeLike, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A vector on the memory of a buffer, from `offset` bytes in. It is read-only if the buffer is."""
+    layout = empty(0, dtype=dtype, device="cpu").numpy().dtype
+    return from_numpy(np.frombuffer(buffer, layout, count, offset)).requires_grad_(requires_grad)
+
+
+def scalar_tensor(s: float, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
+    """A 0-d tensor, in the default dtype whatever the number's type."""
+    return full((), s, dtype=get_default_dtype() if dtype is None else dtype, device=device)
+
+
+def _check_ends(op: str, first: float, last: float, dtype: DTypeLike) -> None:
+    """The final cast to an integer dtype would wrap silently."""
+    name = as_dtype(dtype).name
+    if "int" in name and not all(np.iinfo(name).min <= int(end) <= np.iinfo(name).max for end in (first, last)):
+        raise RuntimeError(f"{op}: the values from {first} to {last} cannot be converted to {name} without overflow")
+
+
+def _is_integer(dtype: DTypeLike) -> bool:
+    return dtype is not None and "int" in as_dtype(dtype).name
+
+
+def _truncated(*numbers: float) -> list[Any]:
+    """For an integer dtype PyTorch cuts the fractions off the arguments, not off the results."""
+    return [int(number) if math.isfinite(number) else number for number in numbers]
+
+
+def arange(
+    start: float | None = None,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """start, start + step, ... up to but without `end`. A single number is the end."""
+    if end is None:
+        start, end = None, start
+    start = 0 if start is None else start
+    first, last, stride = bounds = [_number("arange", bound) for bound in (start, end, step)]
+    whole = _truncated(*bounds) if _is_integer(dtype) else bounds
+    if dtype is not None and as_dtype(dtype).name == "int64":
+        # Only there do the truncated numbers also settle the length.
+        first, last, stride = bounds = whole
+    if whole[2] == 0 or not math.isfinite((last - first) / stride) or (last - first) / stride < 0:
+        raise RuntimeError(f"arange: a step of {whole[2]} does not lead from {first} to {last}")
+    fractional = any(map(is_floating, bounds))
+    count = math.ceil((last - first) / stride) if fractional else -((first - last) // stride)
+    values = count_up("arange", count, device)
+    first, _, stride = whole
+    if any(map(is_floating, whole)):
+        values, dtype = values.to("float64"), get_default_dtype() if dtype is None else dtype
+    if len(values):
+        _check_ends("arange", first, first + (len(values) - 1) * stride, dtype or "int64")
+    if (first, stride) != (0, 1):
+        values.mul_(stride).add_(first)
+    return values.to(dtype=dtype).requires_grad_(requires_grad)
+
+
+def linspace(
+    start: float,
+    end: float,
+    steps: int,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    start, end = _number("linspace", start), _number("linspace", end)
+    if _is_integer(dtype):
+        start, end = _truncated(start, end)
+    index = count_up("linspace", steps, device).to("float64")
+    if len(index) and dtype is not None:
+        _check_ends("linspace", start, end if len(index) > 1 else start, dtype)
+    step = (end - start) / max(steps - 1, 1)
+    # Each half counts from its own end, so both ends are exact.
+    values = where(index < max(steps // 2, 1), start + index * step, end - (steps - 1 - index) * step)
+    return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
+
+
+def logspace(
+    start: float,
+    end: float,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the power of each value of `linspace`."""
+    if _is_integer(dtype):
+        start, end = _truncated(_number("logspace", start), _number("logspace", end))
+    values = base ** linspace(start, end, steps, dtype="float64", device=device)
+    if len(values) and dtype is not None and not as_dtype(dtype).is_floating_point:
+        _check_ends("logspace", values[0].item(), values[-1].item(), dtype)
+    return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
+
+
+def eye(
+    n: int, m: int | None = None, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    """An n by m matrix with ones on the diagonal and zeros elsewhere."""
+    result = make("eye", (n, n if m is None else m), 0.0, dtype, device, False)
+    columns = result.size(1)
+    result.view(-1)[: columns * columns : columns + 1] = 1
+    return result.requires_grad_(requires_grad)
+
+
+def legacy_tensor(op: str, arguments: tuple[Any, ...], dtype: DTypeLike, device: DeviceLike) -> Tensor:
+    """Integers or a `Size` are a shape; anything else is data."""
+    if len(arguments) == 1 and not isinstance(arguments[0], Size | int | np.integer):
+        if isinstance(arguments[0], float):
+            raise TypeError(f"{op}: expected a shape or a sequence, got the number {arguments[0]}; use tensor()")
+        return tensor(arguments[0], dtype, device)
+    return make(op, arguments or (0,), None, dtype, device, False)
+
+
+def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None) -> None:
+    if self.data_ptr():
+        return  # a subclass's __new__ has given it its content
+    self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
+
+
+@method
+def new(self: Tensor, *arguments: Any, device: DeviceLike = None) -> Tensor:
+    """An uninitialised tensor of a shape, or a copy of some data, with this tensor's dtype and device."""
+    return legacy_tensor("new", arguments, self.dtype, self.device if device is None else device)
+
+
+def _make_instance(cls: type[Tensor], *arguments: Any, **named: Any) -> Tensor:
+    """`__new__` for subclasses. One that overrides it passes the data here, and not to `__init__`."""
+    instance = _make_empty(cls)
+    if arguments and cls.__new__ is not _make_instance:
+        _initialize(instance, *arguments, **named)
+    return instance
+
+
+_make_empty = Tensor.__new__
+install("__init__", _initialize)
+install("__new__", staticmethod(_make_instance))

@@ -1,0 +1,9 @@
+from ...tensor import Tensor
+
+class Philox:
+    key: int
+    counter: int
+
+def draw_floats(op: str, target: Tensor, distribution: str, stream: Philox, *parameters: float) -> Tensor: ...
+def draw_integers(op: str, target: Tensor, stream: Philox, low: int, high: int) -> Tensor: ...
+def drop_elements(op: str, input: Tensor, p: float, stream: Philox) -> Tensor: ...

@@ -1,0 +1,185 @@
+"""Questions about a tensor's type: the limits of dtypes, and the classes such as `FloatTensor` of older programs."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from ...dtypes import DType, as_dtype, get_default_dtype, set_default_dtype
+from ...tensor import Tensor, install, method
+from ..define.checks import BOOL, as_tensor_operand
+from ..exchange.protocols import TYPE_NAMES
+from ..pointwise.arithmetic import Operand, add
+from .constructors import set_default_device
+from .factories import DeviceLike, DTypeLike, empty, legacy_tensor
+from .limits import FORMATS, integer_range
+
+_DECIMAL_DIGITS = {"float16": 3, "bfloat16": 2, "float32": 6, "float64": 15}
+
+
+class _Limits:
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value}' for name, value in vars(self).items())})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Limits) and vars(self) == vars(other)
+
+
+class finfo(_Limits):
+    """The limits of a floating-point dtype, or of the default one."""
+
+    def __init__(self, type: DTypeLike = None) -> None:
+        dtype = get_default_dtype() if type is None else as_dtype(type, "finfo")
+        if not dtype.is_floating_point:
+            raise TypeError(f"finfo: expected a floating-point dtype, got {dtype.name}; use iinfo")
+        form = FORMATS[dtype]
+        self.dtype = dtype.name
+        self.bits = 8 * dtype.itemsize
+        self.eps = form.eps
+        self.max = form.largest
+        self.min = -self.max
+        self.tiny = self.smallest_normal = form.smallest_normal
+        self.resolution = 10.0 ** -_DECIMAL_DIGITS[dtype.name]
+
+
+class iinfo(_Limits):
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: DTypeLike) -> None:
+        dtype = as_dtype(type, "iinfo")
+        if dtype.is_floating_point or dtype.name == "bool":
+            raise TypeError(f"iinfo: expected an integer dtype, got {dtype.name}")
+        self.dtype = dtype.name
+        self.bits = 8 * dtype.itemsize
+        self.min, end = integer_range(dtype)
+        self.max = end - 1
+
+
+class TensorType(type):
+    """A dtype and a kind of device. Calling it makes a plain `Tensor`, and `isinstance` looks at those two."""
+
+    dtype: DType
+    is_cuda: bool
+
+    def __call__(cls, *arguments: Any, device: DeviceLike = None) -> Tensor:
+        usual = "cuda" if cls.is_cuda else "cpu"
+        result = legacy_tensor(cls.__name__, arguments, cls.dtype, usual if device is None else device)
+        if result.is_cuda != cls.is_cuda:
+            raise RuntimeError(f"{cls.__name__}: expected a {usual} device, got {device}")
+        return result
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
+
+
+# By their names below the package, such as "cuda.FloatTensor".
+TYPES = {
+    f"{place}{prefix}Tensor": TensorType(
+        f"{prefix}Tensor",
+        (),
+        {"dtype": as_dtype(dtype), "is_cuda": bool(place), "__module__": f"dyngraph.{place}".rstrip(".")},
+    )
+    for dtype, prefix in TYPE_NAMES.items()
+    for place in ("", "cuda.")
+}
+
+
+# Programs compare `x.type()` with PyTorch's names, so this follows the name that the package runs under.
+type_name_prefix = SimpleNamespace(package="dyngraph")
+
+
+def _named_type(op: str, dotted: str) -> TensorType:
+    package, _, name = dotted.partition(".")
+    if package not in ("dyngraph", "torch") or name not in TYPES:
+        raise ValueError(f"{op}: {dotted!r} is not the name of a tensor type")
+    return TYPES[name]
+
+
+def set_default_tensor_type(t: TensorType | str) -> None:
+    """Set the default dtype and device to those of a class such as `DoubleTensor`, or of its dotted name."""
+    op = "set_default_tensor_type"
+    kind = _named_type(op, t) if isinstance(t, str) else t
+    if not isinstance(kind, TensorType) or not kind.dtype.is_floating_point:
+        raise TypeError(f"{op}: expected a floating-point tensor type, got {t!r}")
+    set_default_device("cuda" if kind.is_cuda else "cpu")
+    set_default_dtype(kind.dtype)
+
+
+def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> Tensor | str:
+    """The tensor as a dtype, as a class such as `FloatTensor`, or as its name. With no argument, that name."""
+    if dtype is None:
+        return f"{type_name_prefix.package}.{'cuda.' if self.is_cuda else ''}{TYPE_NAMES[self.dtype.name]}Tensor"
+    if dtype is Tensor:
+        return self.to("cpu", get_default_dtype(), non_blocking=non_blocking)
+    if isinstance(dtype, str) and dtype.endswith("Tensor"):
+        dtype = _named_type("type", dtype)
+    if not isinstance(dtype, TensorType):
+        return self.to(dtype=as_dtype(dtype, "type"), non_blocking=non_blocking)
+    device = None if dtype.is_cuda == self.is_cuda else "cuda" if dtype.is_cuda else "cpu"
+    return self.to(device=device, dtype=dtype.dtype, non_blocking=non_blocking)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is one of the four floating-point types."""
+    return as_tensor_operand("is_floating_point", input).is_floating_point()
+
+
+@method
+def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex, which none is."""
+    return as_tensor_operand("is_complex", input).dtype.is_complex
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return as_tensor_operand("numel", input).numel()
+
+
+@method
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative values."""
+    return as_tensor_operand("is_signed", input).dtype.is_signed
+
+
+@method
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
+    return bool(as_tensor_operand("is_nonzero", input))
+
+
+@method
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether the shapes are equal."""
+    return as_tensor_operand("is_same_size", input).shape == as_tensor_operand("is_same_size", other).shape
+
+
+@method
+def get_device(input: Tensor) -> int:
+    """The index of the CUDA device, or -1 on the CPU."""
+    return (input.device.index or 0) if as_tensor_operand("get_device", input).is_cuda else -1
+
+
+def result_type(tensor: Operand, other: Operand) -> DType:
+    """The dtype of `tensor + other`."""
+    a, b = (
+        empty((0,) if each.ndim else (), dtype=each.dtype, device="cpu") if isinstance(each, Tensor) else each
+        for each in (tensor, other)
+    )
+    return add(a, b).dtype
+
+
+def can_cast(from_: DTypeLike, to: DTypeLike) -> bool:
+    """Whether arithmetic may store such a result in place: no float in an integer, and only a bool in a bool."""
+    source, target = (as_dtype(each, "can_cast") for each in (from_, to))
+    return target.is_floating_point or source is BOOL or not (source.is_floating_point or target is BOOL)
+
+
+def _is_on(kind: str) -> property:
+    return property(lambda self: self.device.type == kind, doc=f"Whether the device's type is {kind!r}.")
+
+
+install("type", _type)
+install("itemsize", property(Tensor.element_size, doc="The size of one element in bytes."))
+install("nbytes", property(lambda self: self.numel() * self.element_size(), doc="The size of the elements in bytes."))
+for _kind in ("sparse", "quantized", "nested"):
+    install(f"is_{_kind}", property(lambda self: False, doc=f"Whether the tensor is {_kind}, which none is."))
+for _kind in ("cpu", "xpu", "mps", "meta"):
+    install(f"is_{_kind}", _is_on(_kind))

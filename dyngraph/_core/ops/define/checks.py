@@ -1,0 +1,69 @@
+"""Argument checks for the operations that are written in Python."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...dtypes import as_dtype, get_default_dtype
+from ...tensor import Tensor
+from ...upcalls import UPWARD
+
+BOOL = as_dtype("bool")
+NUMBERS = (int, float, np.number, np.bool_)
+
+
+def is_tensor(obj: object) -> bool:
+    """Whether the object is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def as_tensor_operand(op: str, value: object) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{op}: expected a tensor, got {'None' if value is None else type(value).__name__}")
+    return value
+
+
+def as_float_operand(op: str, value: object) -> Tensor:
+    tensor = as_tensor_operand(op, value)
+    if not tensor.is_floating_point():
+        raise RuntimeError(f"{op}: expected a floating-point tensor, got {tensor.dtype.name}")
+    return tensor
+
+
+def as_mask(op: str, value: object) -> Tensor:
+    mask = as_tensor_operand(op, value)
+    if mask.dtype is not BOOL:
+        raise RuntimeError(f"{op}: expected a bool mask or condition, got {mask.dtype.name}")
+    return mask
+
+
+def check_same_dtype(op: str, *operands: Tensor) -> None:
+    if len({as_tensor_operand(op, operand).dtype for operand in operands}) > 1:
+        found = " and ".join(operand.dtype.name for operand in operands)
+        raise RuntimeError(f"{op}: the dtypes must be the same, got {found}")
+
+
+def floated(op: str, value: object) -> Tensor:
+    """A tensor of integers or bools in the default dtype. Any other as it is."""
+    tensor = as_tensor_operand(op, value)
+    return tensor if tensor.is_floating_point() else tensor.to(get_default_dtype())
+
+
+def is_floating(value: object) -> bool:
+    """Whether a tensor, array or number is of a floating-point type."""
+    if isinstance(value, Tensor):
+        return value.is_floating_point()
+    return isinstance(value, float | np.floating) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """A half tensor as float32, so that an operation of several steps rounds only once. Any other as it is."""
+    return tensor.float() if tensor.element_size() == 2 and tensor.is_floating_point() else tensor
+
+
+def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[], object] | None = None) -> None:
+    """Raise unless all are valid. A GPU is not waited for: it raises at its next wait, without what was found."""
+    if valid.is_cuda:
+        UPWARD.require_later(valid.all(), error, rule)
+    elif not valid.all():
+        raise error(rule if found is None else f"{rule}, got {found()}")

@@ -1,0 +1,1 @@
+"""Values and memory shared with Python, NumPy, other libraries and other processes."""

@@ -1,0 +1,192 @@
+"""A tensor as a Python object: casts by name, numbers, iteration, NumPy's protocol, copying and pickling."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...dtypes import DType, as_dtype
+from ...tensor import Tensor, install, method
+from ..create.constructors import tensor
+from ..create.copy import to
+from .arenas import placed_on, storage_bytes
+from .arrays import from_numpy, to_numpy
+
+# A dtype's name in classes such as `ByteTensor` and, in lower case, in methods such as `byte`.
+TYPE_NAMES = {
+    "bool": "Bool",
+    "uint8": "Byte",
+    "int8": "Char",
+    "int16": "Short",
+    "int32": "Int",
+    "int64": "Long",
+    "float16": "Half",
+    "bfloat16": "BFloat16",
+    "float32": "Float",
+    "float64": "Double",
+}
+
+
+def _cast_method(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
+    def cast(self: Tensor) -> Tensor:
+        return to(self, dtype=dtype)
+
+    cast.__name__ = cast.__qualname__ = name
+    cast.__doc__ = f"The tensor as {dtype.name}; itself if it is that already."
+    return cast
+
+
+for _dtype, _name in TYPE_NAMES.items():
+    method(_cast_method(_name.lower(), as_dtype(_dtype)))
+
+
+@method
+def cpu(self: Tensor) -> Tensor:
+    """The tensor on the CPU; itself if it is there already."""
+    return to(self, device="cpu")
+
+
+@method
+def cuda(self: Tensor, device: Any = None, non_blocking: bool = False) -> Tensor:
+    """The tensor on a CUDA device. `non_blocking` is a hint."""
+    return to(self, device="cuda" if device is None else device)
+
+
+@method
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """The tensor with another's dtype and device."""
+    if not isinstance(other, Tensor):
+        raise TypeError(f"type_as: expected a tensor, got {other!r}")
+    return to(self, other)
+
+
+@method
+def __bool__(self: Tensor) -> bool:
+    if self.numel() != 1:
+        raise RuntimeError(f"bool: the truth of a tensor of shape {tuple(self.shape)} is ambiguous; use any() or all()")
+    return bool(self.item())
+
+
+@method
+def __float__(self: Tensor) -> float:
+    return float(self.item())
+
+
+@method
+def __int__(self: Tensor) -> int:
+    return int(self.item())
+
+
+@method
+def __index__(self: Tensor) -> int:
+    if self.numel() != 1 or self.is_floating_point():
+        raise TypeError(f"an index must be one integer, got {self.dtype.name} of shape {tuple(self.shape)}")
+    return int(self.item())
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if self.ndim == 0:
+        raise TypeError("iter: a 0-d tensor cannot be iterated over")
+    return map(self.__getitem__, range(len(self)))
+
+
+@method
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0)
+
+
+@method
+def __contains__(self: Tensor, value: Tensor | float) -> bool:
+    return bool(self.eq(value).any())
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    return np.array(to_numpy(self), dtype=dtype, copy=copy)
+
+
+@method
+def __array_wrap__(self: Tensor, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
+    """A NumPy function of a tensor gives a tensor, if there is one of that dtype."""
+    return from_numpy(array) if array.dtype.name in TYPE_NAMES else array
+
+
+def wrap(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:
+    """An instance of a tensor class on the memory of `values`, made without that class's constructor."""
+    result = Tensor.__new__(kind)
+    result._share(values)
+    return result.requires_grad_(requires_grad)
+
+
+def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
+    """A leaf of a subclass on the memory of `data`, for that subclass's `__new__`."""
+    return wrap(cls, data, require_grad)
+
+
+class Elements:
+    """A tensor's elements in a pickle. They go as an array, unless the pickler has a way of its own for this class."""
+
+    def __init__(self, source: Tensor) -> None:
+        self.source = source
+        self.kept: object = None  # for as long as the pickler's memo lasts
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        values = self.source.detach().cpu()
+        return to_numpy(values.float() if values.dtype.name == "bfloat16" else values)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.__array__().__reduce_ex__(protocol)
+
+
+def rebuild(kind: type[Tensor], values: Any, dtype: DType, requires_grad: bool, device: str = "cpu") -> Tensor:
+    """Stored pickles name this function, so it keeps its place and its arguments."""
+    return wrap(
+        kind, values if isinstance(values, Tensor) else tensor(np.asarray(values), dtype, device), requires_grad
+    )
+
+
+@method
+def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
+    return rebuild, (type(self), Elements(self), self.dtype, self.requires_grad, str(self.device)), vars(self) or None
+
+
+@method
+def __copy__(self: Tensor) -> Tensor:
+    result = wrap(type(self), self, self.requires_grad)
+    vars(result).update(vars(self))
+    return result
+
+
+def _copied_elements(source: Tensor, memo: dict[Any, Any]) -> Tensor:
+    """Each storage is copied once and whole, so that tensors that shared memory share the copy."""
+    if not source.numel():
+        return source.detach().clone()
+    whole, storage = storage_bytes(source)
+    memory = whole.device, whole.data_ptr(), len(whole)
+    if memory not in memo:
+        memo[memory] = whole.clone()
+    if (memory, storage) not in memo:
+        # `.data` counts its changes apart. The original is held so that its address is not used again.
+        memo[memory, storage] = memo[memory].data, whole
+    return placed_on(memo[memory, storage][0], source)
+
+
+@method
+def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
+    if not self.is_leaf:
+        raise RuntimeError("deepcopy: only leaves can be copied, since a graph cannot; use detach() or clone()")
+    result = memo[id(self)] = wrap(type(self), _copied_elements(self, memo), self.requires_grad)
+    result.grad = copy.deepcopy(None if self.grad is None else self.grad.detach(), memo)
+    vars(result).update(copy.deepcopy(vars(self), memo))
+    return result
+
+
+install("numpy", to_numpy)
+install("_make_subclass", staticmethod(_make_subclass))

@@ -1,8 +1,0 @@
-from ..backend cimport View
-from ..tensor cimport Tensor
-
-
-cdef Tensor share_array(str op, object array)
-cdef object as_array(Tensor tensor)
-cdef Tensor on_host(Tensor tensor)
-cdef Tensor borrowed(str op, View view, object owner, bint read_only)

@@ -1,0 +1,37 @@
+from collections.abc import Sequence
+from typing import Any
+
+from ...tensor import Tensor
+
+def has_fused_kernels(tensor: Tensor) -> bool: ...
+def all_finite(tensor: Tensor) -> bool: ...
+def mends_products(tensor: Tensor) -> bool: ...
+def mend_product(product: Tensor, a: Tensor, b: Tensor) -> None: ...
+def attention_kernel(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor | None,
+    grad: Tensor | None,
+    batch: tuple[int, ...],
+    causal: bool,
+    scale: float,
+    p: float,
+    seed: int,
+    number: int,
+) -> Any: ...
+def recurrence_kernel(
+    kind: str,
+    sizes: Sequence[int],
+    reverse: bool,
+    weight: Tensor,
+    bias: Tensor | None,
+    gates: Tensor,
+    previous: Tensor,
+    memory: Tensor,
+    outputs: Tensor,
+    hidden: Tensor,
+    cell: Tensor,
+    gates_gradient: Tensor | None = None,
+    memory_gradient: Tensor | None = None,
+) -> None: ...

@@ -1,0 +1,148 @@
+"""Max and average pooling in one to three dimensions, with fixed or adaptive windows."""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from ...backend cimport Pooling, Sliding, View
+from ...buffers cimport converted, copied, dense, reshaped
+from ...dtypes cimport INT64, compute_dtype
+from ...layout cimport Shape, check_shape, parse_int, product
+from ...tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, records, snapshot
+from ..index.gather cimport scattered
+from .sliding cimport check_images, on_three_axes, parse_axes, reach
+from ..shape.views cimport with_shape
+
+
+@cython.final
+cdef class Windows:
+    """The windows of one pooling call. Make it with `sliding` or `adaptive`."""
+
+    cdef str name
+    cdef Tensor input
+    cdef int rank
+    cdef Pooling pooling
+    cdef Shape unpooled, pooled
+
+    def __init__(self):
+        raise TypeError("use sliding() or adaptive()")
+
+    cdef View planes(self, Tensor tensor) noexcept:
+        cdef const Shape* full = &tensor.view.layout.shape
+        cdef Shape shape
+        shape.ndim = 1 + self.rank
+        shape.sizes[0] = product(full, 0, full.ndim - self.rank)
+        for axis in range(self.rank):
+            shape.sizes[1 + axis] = full.sizes[full.ndim - self.rank + axis]
+        cdef View flat = reshaped(&tensor.view, shape)
+        return on_three_axes(&flat, self.rank)
+
+    cdef Tensor take_input(self):
+        """A node may keep the windows, but not the input with them."""
+        input, self.input = self.input, None
+        return as_operand(self.name, input)
+
+    def maximum(self, bint return_indices):
+        """Each window's largest element and, if asked for, its position in its plane."""
+        cdef Tensor input = self.take_input()
+        cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
+        cdef Tensor result = new_tensor(&self.pooled, x.view.dtype, x.view.backend)
+        cdef Tensor positions = new_tensor(&self.pooled, INT64, x.view.backend)
+        cdef View out = self.planes(result), source = self.planes(x)
+        cdef Node node
+        x.view.backend.max_pool(&out, &positions.view, &source, &self.pooling)
+        result = converted(result, input.view.dtype)
+        if records(input, None, None):
+            node = node_of(self.name, maximum_rule, input)
+            node.context = copied(positions, INT64) if return_indices else positions
+            node.ints[0] = self.unpooled.ndim - self.rank
+            node.attach(result)
+        return (result, positions) if return_indices else result
+
+    def average(self, bint count_include_pad=True, divisor_override=None):
+        """Each window's mean."""
+        self.pooling.count_padding = count_include_pad
+        if divisor_override is not None:
+            self.pooling.divisor = parse_int(self.name, "divisor_override", divisor_override)
+            if self.pooling.divisor == 0:
+                raise RuntimeError(f"{self.name}: divisor_override must not be zero")
+        return self.averaged(self.take_input(), False)
+
+    cdef Tensor averaged(self, Tensor input, bint backward):
+        """The average is linear, and `backward` gives its adjoint."""
+        cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
+        cdef Tensor result = new_tensor(&self.unpooled if backward else &self.pooled, x.view.dtype, x.view.backend)
+        cdef View pooled = self.planes(x if backward else result), unpooled = self.planes(result if backward else x)
+        cdef Node node
+        x.view.backend.average_pool(&pooled, &unpooled, &self.pooling, backward)
+        result = converted(result, input.view.dtype)
+        if records(input, None, None):
+            node = node_of(self.name, average_rule, input)
+            node.constants = self
+            node.ints[0] = backward
+            node.attach(result)
+        return result
+
+
+cdef int maximum_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef int axis = node.ints[0]
+    cdef Tensor positions = node.saved_context()
+    cdef int64_t plane = product(&node.first.shape, axis, node.first.shape.ndim)
+    cdef Tensor spread = scattered(node.name, grad.flatten(axis), axis, positions.flatten(axis), plane)
+    return inputs.add(0, with_shape(spread, &node.first.shape))
+
+
+cdef int average_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, (<Windows>node.constants).averaged(grad, not node.ints[0]))
+
+
+cdef Windows windows_over(str op, int rank, object input):
+    cdef Windows windows = Windows.__new__(Windows)
+    windows.name = op
+    windows.rank = rank
+    # The windows outlive this call, and have to fit the input until they are used.
+    windows.input = snapshot(as_operand(op, input))
+    check_images(op, windows.input, rank)
+    windows.unpooled = windows.pooled = windows.input.view.layout.shape
+    return windows
+
+
+def sliding(str op, int rank, input, kernel_size, stride, padding, dilation, bint ceil_mode):
+    cdef Windows windows = windows_over(op, rank, input)
+    cdef Sliding* window = &windows.pooling.window
+    cdef int64_t* sizes = &windows.pooled.sizes[windows.pooled.ndim - rank]
+    cdef int64_t spare, count
+    parse_axes(op, "kernel_size", kernel_size, rank, 1, window.size)
+    if stride is None or (isinstance(stride, (tuple, list)) and not stride):
+        stride = kernel_size
+    parse_axes(op, "stride", stride, rank, 1, window.stride)
+    parse_axes(op, "padding", padding, rank, 0, window.padding)
+    parse_axes(op, "dilation", dilation, rank, 1, window.dilation)
+    for axis in range(3 - rank, 3):
+        if 2 * window.padding[axis] > window.size[axis]:
+            raise RuntimeError(f"{op}: padding {padding} is more than half of kernel_size {kernel_size}")
+        spare = (
+            sizes[0] + 2 * window.padding[axis] - reach(window, axis) + (window.stride[axis] - 1 if ceil_mode else 0)
+        )
+        if spare < 0:
+            raise RuntimeError(
+                f"{op}: kernel_size {kernel_size} is too large for an input of shape {tuple(input.shape)}"
+            )
+        count = spare // window.stride[axis] + 1
+        # The last window has to start inside the input.
+        sizes[0] = count - ((count - 1) * window.stride[axis] >= sizes[0] + window.padding[axis])
+        sizes += 1
+    return windows
+
+
+def adaptive(str op, int rank, input, output_size):
+    """A size of None keeps the input's."""
+    cdef Windows windows = windows_over(op, rank, input)
+    cdef int64_t sizes[3]
+    if isinstance(output_size, (tuple, list)) and len(output_size) == rank:
+        output_size = [old if size is None else size for old, size in zip(windows.input.shape[-rank:], output_size)]
+    parse_axes(op, "output_size", output_size, rank, 0, sizes)
+    for axis in range(rank):
+        windows.pooled.sizes[windows.pooled.ndim - rank + axis] = sizes[3 - rank + axis]
+    check_shape(op, &windows.pooled)
+    windows.pooling.adaptive = True
+    return windows

@@ -1,0 +1,268 @@
+"""Matrix products, and the linear layer's product with its bias."""
+
+from ...backend cimport LEFT, NEITHER, RIGHT, Chained, View
+from ...buffers cimport converted, dense, reshaped, surely_finite
+from ...dtypes cimport BOOL, compute_dtype, is_float
+from ...layout cimport Shape, as_tuple, broadcast_into, check_shape, matrix_shape, product, swap_dims
+from ...tensor cimport (
+    Gradients, Node, Rule, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect,
+    records, view_or_null,
+)
+from ...upcalls cimport upward
+from ..define.autocast cimport cast_input
+from ..create.copy cimport deliver
+from ..shape.views cimport transposed, with_shape
+
+import math
+
+from numpy import ndarray
+
+from ...layout import broadcast_shapes
+from ...tensor import method
+from .nan_repair import mended
+from ..create.constructors import tensor as from_array
+
+
+cdef inline int product_dtype(Tensor factor) noexcept:
+    cdef int dtype = factor.view.dtype
+    return dtype if is_float(dtype) and factor.view.backend.multiplies_halves else compute_dtype(dtype)
+
+
+cdef int check_factors(str op, Tensor a, Tensor b) except -1:
+    check_devices(op, a, b)
+    if a.view.dtype != b.view.dtype:
+        raise RuntimeError(f"{op}: the dtypes must be the same, got {a.dtype.name} and {b.dtype.name}")
+    if a.view.dtype == BOOL:
+        raise RuntimeError(f"{op}: not defined for bool tensors")
+    return 0
+
+
+cdef inline int rank(Tensor tensor) noexcept:
+    return tensor.view.layout.shape.ndim
+
+
+cdef inline Shape as_rows(const Shape* shape) noexcept:
+    return matrix_shape(product(shape, 0, shape.ndim - 1), shape.sizes[shape.ndim - 1])
+
+
+cdef Tensor stacked_rows(Tensor tensor):
+    cdef Shape rows = as_rows(&tensor.view.layout.shape)
+    return tensor if rank(tensor) == 2 else with_shape(tensor, &rows)
+
+
+cdef Node saving_both(str op, Rule rule, Tensor a, Tensor b):
+    """Each factor's gradient reads the other factor."""
+    cdef Node node = node_of(op, rule, a)
+    node.connect(b)
+    node.save(0, a if node.second is not None else None)
+    node.save(1, b if node.first is not None else None)
+    return node
+
+
+cdef Tensor multiplied(str op, Tensor a, Tensor b, Chained chained=NEITHER):
+    """The product of matrices, or of batches of them, whose inner sizes agree."""
+    cdef Shape shape = a.view.layout.shape, batch = b.view.layout.shape
+    shape.ndim -= 2
+    batch.ndim -= 2
+    if batch.ndim:
+        broadcast_into(op, &shape, &batch)
+    shape.sizes[shape.ndim] = a.view.layout.shape.sizes[rank(a) - 2]
+    shape.sizes[shape.ndim + 1] = b.view.layout.shape.sizes[rank(b) - 1]
+    shape.ndim += 2
+    check_shape(op, &shape)
+    cdef int dtype = product_dtype(a)
+    cdef Tensor left = converted(a, dtype), right = converted(b, dtype)
+    cdef Tensor result = new_tensor(&shape, dtype, a.view.backend)
+    a.view.backend.multiply(&result.view, &left.view, &right.view, NULL, False)
+    if chained and a.view.backend.mend_product != NULL:
+        a.view.backend.mend_product(&result.view, &left.view, &right.view, chained)
+    result = converted(result, a.view.dtype)
+    if records(a, b, None):
+        saving_both(op, product_rule, a, b).attach(result)
+    return result
+
+
+cdef Tensor chained_product(str op, Tensor a, Tensor b, Chained chained):
+    cdef Tensor result = multiplied(op, a, b, chained), saved = b if chained == LEFT else a
+    # A bad value shows in both, so the smaller is checked.
+    cdef Tensor witness = saved if saved.view.layout.count < result.view.layout.count else result
+    if result.view.backend.all_finite == NULL or surely_finite(witness):
+        return result
+    return mended(multiply_plainly, result, a, b) if chained == LEFT else mended(multiply_swapped, result, b, a)
+
+
+cdef Tensor multiply_plainly(Tensor a, Tensor b):
+    return multiplied("matmul", a, b)
+
+
+cdef Tensor multiply_swapped(Tensor b, Tensor a):
+    return multiplied("matmul", a, b)
+
+
+cdef tuple folded(Tensor a, Tensor b, const Shape* shape):
+    """Factors whose product is a @ b summed down to `shape`: its broadcast dimensions join the inner one.
+
+    They are copies, so the factors stay as they are if the products to be summed take less memory than that.
+    """
+    cdef int ndim = max(rank(a), rank(b))
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    kept = (1,) * (ndim - shape.ndim) + as_tuple(shape)[:-2]
+    summed = [dim for dim in range(ndim - 2) if kept[dim] != batch[dim]]
+    rows, depth, columns = a.shape[-2], a.shape[-1], b.shape[-1]
+    if not summed or rows * columns <= depth * (rows + columns):
+        return a, b
+    order = [dim for dim in range(ndim - 2) if dim not in summed]
+    inner = depth * math.prod([batch[dim] for dim in summed])
+    a = a.expand(*batch, rows, depth).permute(*order, -2, *summed, -1).reshape(*kept, rows, inner)
+    return a, b.expand(*batch, depth, columns).permute(*order, *summed, -2, -1).reshape(*kept, inner, columns)
+
+
+cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b, Chained chained) except -1:
+    """Add a @ b to an input's gradient: in the kernel's epilogue, if that is there already and the larger to read."""
+    cdef const Shape* shape = &node.input(index).shape
+    if product(shape, 0, shape.ndim - 2) < product(&node.shape, 0, node.shape.ndim - 2) and node.rule == product_rule:
+        a, b = folded(a, b, shape)
+    cdef Tensor total = None, saved = b if chained == LEFT else a
+    if not inputs.recording and rank(a) == rank(b) == shape.ndim == 2:
+        if a.view.dtype == product_dtype(a) and a.view.backend.all_finite != NULL:
+            total = inputs.buffer(index, False)
+    if total is None or total.view.layout.count < saved.view.layout.count or not surely_finite(saved):
+        total = None
+        return inputs.add(index, chained_product(node.name, a, b, chained))
+    return total.view.backend.multiply(&total.view, &a.view, &b.view, NULL, True)
+
+
+cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    if inputs.wants(0):
+        send_product(node, inputs, 0, grad, transposed(node.saved(1)), LEFT)
+    if inputs.wants(1):
+        send_product(node, inputs, 1, transposed(node.saved(0)), grad, RIGHT)
+    return 0
+
+
+cdef Tensor general_product(str op, Tensor a, Tensor b):
+    cdef Scope scope
+    protect(&scope, a, b, None)
+    if rank(a) == 0 or rank(b) == 0:
+        raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}: one is a scalar")
+    a, b = cast_input(op, a), cast_input(op, b)
+    check_factors(op, a, b)
+    inner = a.view.layout.shape.sizes[rank(a) - 1]
+    other = b.view.layout.shape.sizes[max(rank(b) - 2, 0)]
+    if inner != other:
+        raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}: {inner} != {other}")
+    if rank(b) == 1:
+        return general_product(op, a, b.unsqueeze(1)).squeeze(-1)
+    if rank(a) == 1:
+        return multiplied(op, a.unsqueeze(0), b).squeeze(-2)
+    cdef Shape shape = a.view.layout.shape
+    if rank(a) > 2 and rank(b) == 2:
+        # One tall product, whose gradient for b needs no batch of partial results.
+        shape.sizes[shape.ndim - 1] = b.view.layout.shape.sizes[1]
+        return with_shape(multiplied(op, stacked_rows(a), b), &shape)
+    return multiplied(op, a, b)
+
+
+@method
+def matmul(input, other, *, out=None):
+    """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
+    result = general_product("matmul", as_operand("matmul", input), as_operand("matmul", other))
+    return deliver("matmul", result, out)
+
+
+cdef Tensor ranked_product(str op, object a, object b, int a_rank, int b_rank):
+    if rank(as_operand(op, a)) != a_rank or rank(as_operand(op, b)) != b_rank or (a_rank == 3 and len(a) != len(b)):
+        raise RuntimeError(
+            f"{op}: expected a {a_rank}-d and a {b_rank}-d tensor{' of one batch size' if a_rank == 3 else ''}, "
+            f"got shapes {tuple(a.shape)} and {tuple(b.shape)}"
+        )
+    return general_product(op, a, b)
+
+
+@method
+def mm(input, mat2, *, out=None):
+    """The product of two matrices."""
+    result = ranked_product("mm", input, mat2, 2, 2)
+    return deliver("mm", result, out)
+
+
+@method
+def bmm(input, mat2, *, out=None):
+    """The products of two batches of matrices."""
+    result = ranked_product("bmm", input, mat2, 3, 3)
+    return deliver("bmm", result, out)
+
+
+@method
+def mv(input, vec, *, out=None):
+    """The product of a matrix and a vector."""
+    result = ranked_product("mv", input, vec, 2, 1)
+    return deliver("mv", result, out)
+
+
+@method
+def dot(input, tensor, *, out=None):
+    """The inner product of two vectors."""
+    result = ranked_product("dot", input, tensor, 1, 1)
+    return deliver("dot", result, out)
+
+
+def linear(input, weight, bias=None):
+    """input @ weight.T + bias."""
+    cdef Scope scope
+    protect(&scope, input, weight, bias)
+    cdef Tensor x = as_operand("linear", input), w = as_operand("linear", weight), b = optional_operand("linear", bias)
+    cdef Shape shape = x.view.layout.shape
+    if (
+        shape.ndim == 0
+        or not 1 <= rank(w) <= 2
+        or shape.sizes[shape.ndim - 1] != w.view.layout.shape.sizes[rank(w) - 1]
+    ):
+        raise RuntimeError(
+            f"linear: an input of shape {as_tuple(&shape)} does not fit a weight of shape {tuple(w.shape)}"
+        )
+    x, w, b = cast_input("linear", x), cast_input("linear", w), cast_input("linear", b)
+    check_factors("linear", x, w)
+    if b is not None:
+        check_factors("linear", x, b)
+    if rank(w) == 1 or (b is not None and (rank(b) != 1 or b.view.layout.count != w.view.layout.shape.sizes[0])):
+        plain = general_product("linear", x, w.t())
+        return plain if b is None else plain.add_(b)
+    shape.sizes[shape.ndim - 1] = w.view.layout.shape.sizes[0]
+    check_shape("linear", &shape)
+
+    cdef int dtype = product_dtype(x)
+    cdef Tensor left = converted(x, dtype) if shape.ndim == 2 else dense(x, dtype)
+    cdef Tensor right = converted(w, dtype), shift = dense(b, dtype)
+    cdef Tensor result = new_tensor(&shape, dtype, x.view.backend)
+    cdef View rows = left.view if shape.ndim == 2 else reshaped(&left.view, as_rows(&x.view.layout.shape))
+    cdef View out = reshaped(&result.view, as_rows(&shape)), columns = right.view
+    swap_dims(&columns.layout, 0, 1)
+    x.view.backend.multiply(&out, &rows, &columns, view_or_null(shift), False)
+    result = converted(result, x.view.dtype)
+    cdef Node node
+    if records(x, w, b):
+        node = saving_both("linear", linear_rule, x, w)
+        node.connect(b)
+        node.attach(result)
+    return result
+
+
+cdef int linear_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Tensor rows = stacked_rows(grad)
+    if inputs.wants(0) and rows is grad:
+        send_product(node, inputs, 0, rows, node.saved(1), LEFT)
+    elif inputs.wants(0):
+        inputs.add(0, with_shape(chained_product("linear", rows, node.saved(1), LEFT), &node.first.shape))
+    if inputs.wants(1):
+        send_product(node, inputs, 1, transposed(rows), stacked_rows(node.saved(0)), LEFT)
+    return inputs.add(2, rows)
+
+
+cdef object operator_matmul(object a, object b):
+    if isinstance(a, ndarray) or isinstance(b, ndarray):
+        return operator_matmul(from_array(a), b) if isinstance(a, ndarray) else operator_matmul(a, from_array(b))
+    return general_product("matmul", a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else NotImplemented
+
+
+upward.matmul = operator_matmul

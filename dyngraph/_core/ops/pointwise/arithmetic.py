@@ -1,0 +1,367 @@
+"""Pointwise operations with options of their own, and the operators that are not on the hot path."""
+
+import functools
+from collections.abc import Callable
+from numbers import Integral
+from operator import index
+from typing import Any, TypeAlias, overload
+
+from ...dtypes import check_storable, promote_types
+from ...tables.formulas import ROWS
+from ...tensor import Tensor, install, method
+from ..create.copy import deliver
+from ..define.checks import BOOL, NUMBERS, as_mask, as_tensor_operand, is_floating, require, widened
+from . import functions as table
+from .operation import OPERATIONS, Operation, accepts
+
+Operand: TypeAlias = Tensor | float
+
+_ADD_SCALED = Operation(ROWS["add_scaled"], "add")
+_SUB_SCALED = Operation(ROWS["add_scaled"], "sub")
+_FILL = Operation(ROWS["where"], "masked_fill")
+_BOUNDS = {name: Operation(ROWS[name], "clamp") for name in ("clamp", "clamp_min", "clamp_max")}
+_ROUNDED = {None: "div", "floor": "floor_divide", "trunc": "trunc_divide"}
+_SHORTCUTS = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
+_POWERS: dict[object, Operation] = {exponent: Operation(ROWS[name], "pow") for exponent, name in _SHORTCUTS.items()}
+
+
+def _check_factor(op: str, factor: float, *operands: Operand) -> None:
+    """A factor of integers has to fit their dtype. Its negative may: that is how uint8 subtracts."""
+    dtypes = [each.dtype for each in operands if isinstance(each, Tensor)]
+    if dtypes and isinstance(factor, Integral):
+        dtype = functools.reduce(promote_types, dtypes)
+        check_storable(op, factor if dtype.is_signed else abs(factor), dtype)
+
+
+def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool) -> Tensor:
+    if type(alpha) is int and alpha == 1:
+        return OPERATIONS[name].run(input, other, None, (), in_place)
+    if not (is_floating(input) or is_floating(other)):
+        if is_floating(alpha) or abs(alpha) > 2**53:
+            raise RuntimeError(f"{name}: integer operands need an integer alpha of at most 2**53, got {alpha!r}")
+        _check_factor(name, alpha, input, other)
+    if name == "sub":
+        if all(isinstance(each, Tensor) and each.dtype is BOOL for each in (input, other)):
+            raise RuntimeError("sub: not defined for bool tensors")
+        return _SUB_SCALED.run(input, other, None, (-alpha,), in_place)
+    return _ADD_SCALED.run(input, other, None, (alpha,), in_place)
+
+
+def _leading_factor(op: str, factor: Any, keyword: float) -> Any:
+    if keyword != 1 or not (isinstance(factor, NUMBERS) or getattr(factor, "ndim", None) == 0):
+        raise TypeError(f"{op}: only one number may scale the operands; pass it as a keyword")
+    return factor
+
+
+@method
+def add(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
+    """input + alpha * other."""
+    return deliver("add", _add("add", input, other, alpha, False), out)
+
+
+@method
+def add_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1) -> Tensor:
+    """`add`, in place. Older programs write `add_(alpha, other)`."""
+    if scaled is not None:
+        return _add("add", input, scaled, _leading_factor("add_", other, alpha), True)
+    return _add("add", input, other, alpha, True)
+
+
+@method
+def sub(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
+    """input - alpha * other."""
+    return deliver("sub", _add("sub", input, other, alpha, False), out)
+
+
+@method
+def sub_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1) -> Tensor:
+    """`sub`, in place. Older programs write `sub_(alpha, other)`."""
+    if scaled is not None:
+        return _add("sub", input, scaled, _leading_factor("sub_", other, alpha), True)
+    return _add("sub", input, other, alpha, True)
+
+
+def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
+    integral = name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other))
+    if integral:
+        nonzero = table.ne(other, 0)  # type: ignore[arg-type]
+        require(nonzero, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor is zero")
+    return OPERATIONS[name].run(input, other, None, (), in_place)
+
+
+def _division(rounding_mode: str | None) -> str:
+    if rounding_mode not in _ROUNDED:
+        raise RuntimeError(f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}")
+    return _ROUNDED[rounding_mode]
+
+
+@method
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
+    """input / other: exact, or rounded to 'floor' or toward zero ('trunc')."""
+    return deliver("div", _divide(_division(rounding_mode), input, other, False), out)
+
+
+@method
+def div_(input: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """`div`, in place."""
+    return _divide(_division(rounding_mode), input, other, True)
+
+
+def _integer_safe(name: str, doc: str) -> Callable[..., Tensor]:
+    """Install a division that refuses an integer zero, and its in-place form."""
+
+    def function(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        return deliver(name, _divide(name, input, other, False), out)
+
+    def in_place(input: Tensor, other: Operand) -> Tensor:
+        return _divide(name, input, other, True)
+
+    for suffix, form in (("", function), ("_", in_place)):
+        form.__name__ = form.__qualname__ = name + suffix
+        form.__doc__ = doc
+        method(form)
+    return function
+
+
+floor_divide = _integer_safe("floor_divide", "input // other, rounded down.")
+remainder = _integer_safe("remainder", "input % other, with the sign of `other`.")
+fmod = _integer_safe("fmod", "The remainder with the sign of `input`.")
+
+
+def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
+    if isinstance(input, Tensor):
+        if input.is_floating_point():
+            if isinstance(exponent, (int, float)) and exponent in _POWERS:
+                return _POWERS[exponent].run(input, None, None, (), in_place)
+        elif isinstance(exponent, Integral):
+            if exponent < 0:
+                raise RuntimeError(f"pow: integers cannot be raised to the negative integer power {exponent}")
+            check_storable("pow", exponent, input.dtype)
+    return OPERATIONS["pow"].run(input, exponent, None, (), in_place)
+
+
+@method
+def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
+    """input ** exponent."""
+    return deliver("pow", _power(input, exponent, False), out)
+
+
+@method
+def pow_(input: Tensor, exponent: Operand) -> Tensor:
+    """`pow`, in place."""
+    return _power(input, exponent, True)
+
+
+def _clamp(input: Tensor, low: Operand | None, high: Operand | None, in_place: bool) -> Tensor:
+    as_tensor_operand("clamp", input)
+    if low is None and high is None:
+        raise RuntimeError("clamp: at least one of min and max must be given")
+    if low is None:
+        return _BOUNDS["clamp_max"].run(input, high, None, (), in_place)
+    return _BOUNDS["clamp_min" if high is None else "clamp"].run(input, low, high, (), in_place)
+
+
+@method
+def clamp(
+    input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The input, kept between bounds that are numbers or tensors."""
+    return deliver("clamp", _clamp(input, min, max, False), out)
+
+
+@method
+def clamp_(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`clamp`, in place."""
+    return _clamp(input, min, max, True)
+
+
+@method
+def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
+    """Round to `decimals` places; halves go to the even neighbour."""
+    if decimals == 0:
+        return deliver("round", OPERATIONS["round"].run(input), out)
+    if not as_tensor_operand("round", input).is_floating_point():
+        raise RuntimeError(f"round: decimals={decimals} needs a floating-point tensor, got {input.dtype.name}")
+    scale = 10.0 ** min(abs(index(decimals)), 308 if input.element_size() == 8 else 38)
+    wide = widened(input)
+    rounded = round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale
+    # A number that overflows when it is scaled has no digits at that place.
+    return deliver("round", where(rounded.isinf() & (decimals > 0), wide.detach(), rounded).to(input.dtype), out)
+
+
+@method
+def round_(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """`round`, in place."""
+    return input.copy_(round(input, decimals=decimals))
+
+
+def _fused(name: str, input: Tensor, first: Operand, second: Operand, value: float, in_place: bool) -> Tensor:
+    if not any(map(is_floating, (as_tensor_operand(name, input), first, second))):
+        if is_floating(value):
+            raise RuntimeError(f"{name}: integer operands need an integer value, got {value!r}")
+        _check_factor(name, value, input, first, second)
+    return OPERATIONS[name].run(input, first, second, (value,), in_place)
+
+
+@method
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1, out: Tensor | None = None) -> Tensor:
+    """input + value * tensor1 * tensor2."""
+    return deliver("addcmul", _fused("addcmul", input, tensor1, tensor2, value, False), out)
+
+
+@method
+def addcmul_(
+    input: Tensor, tensor1: Operand, tensor2: Tensor, last: Tensor | None = None, *, value: float = 1
+) -> Tensor:
+    """`addcmul`, in place. Older programs write `addcmul_(value, tensor1, tensor2)`."""
+    if last is not None:
+        return _fused("addcmul", input, tensor2, last, _leading_factor("addcmul_", tensor1, value), True)
+    return _fused("addcmul", input, tensor1, tensor2, value, True)
+
+
+@method
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1, out: Tensor | None = None) -> Tensor:
+    """input + value * tensor1 / tensor2."""
+    return deliver("addcdiv", _fused("addcdiv", input, tensor1, tensor2, value, False), out)
+
+
+@method
+def addcdiv_(
+    input: Tensor, tensor1: Operand, tensor2: Tensor, last: Tensor | None = None, *, value: float = 1
+) -> Tensor:
+    """`addcdiv`, in place. Older programs write `addcdiv_(value, tensor1, tensor2)`."""
+    if last is not None:
+        return _fused("addcdiv", input, tensor2, last, _leading_factor("addcdiv_", tensor1, value), True)
+    return _fused("addcdiv", input, tensor1, tensor2, value, True)
+
+
+@method
+def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
+    """input + weight * (end - input), exact at the weights 0 and 1."""
+    return deliver("lerp", OPERATIONS["lerp"].run(input, end, weight), out)
+
+
+@method
+def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """`lerp`, in place."""
+    return OPERATIONS["lerp"].run(input, end, weight, (), True)
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
+def where(
+    condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """`input` where the condition holds, else `other`. The branch not taken gets no gradient, not even a NaN.
+
+    With the condition alone, the coordinates at which it holds: one vector a dimension.
+    """
+    if input is None and other is None and out is None:
+        return as_tensor_operand("where", condition).nonzero(as_tuple=True)
+    if input is None or other is None:
+        raise TypeError("where: expected both branches or neither, got None for one")
+    return deliver("where", OPERATIONS["where"].run(as_mask("where", condition), input, other), out)
+
+
+@method
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """The input, with `value` where the mask is set."""
+    as_tensor_operand("masked_fill", input)
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(f"masked_fill: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
+    if isinstance(value, Tensor):
+        if value.dtype is not input.dtype and not value.is_cuda:
+            check_storable("masked_fill", value.item(), input.dtype)
+        value = value.to(input.dtype)
+    elif not isinstance(value, NUMBERS):
+        raise TypeError(f"masked_fill: the value must be a number or a 0-d tensor, got {type(value).__name__}")
+    elif input.is_floating_point():
+        check_storable("masked_fill", value, input.dtype)
+    else:
+        value = input.new_full((), value)
+    return _FILL.run(as_mask("masked_fill", mask), value, input)
+
+
+@method
+def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`masked_fill`, in place."""
+    filled = masked_fill(input, mask, value)
+    if filled.shape != input.shape:
+        raise RuntimeError(f"masked_fill_: a mask of shape {tuple(mask.shape)} does not fit shape {tuple(input.shape)}")
+    return input.copy_(filled)
+
+
+@method
+def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """~input."""
+    name = "logical_not" if as_tensor_operand("bitwise_not", input).dtype is BOOL else "bitwise_not"
+    return deliver("bitwise_not", OPERATIONS[name].run(input), out)
+
+
+@method
+def bitwise_not_(input: Tensor) -> Tensor:
+    """`bitwise_not`, in place."""
+    return input.copy_(bitwise_not(input))
+
+
+def rsub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """other - alpha * input."""
+    return sub(other, as_tensor_operand("rsub", input), alpha=alpha)
+
+
+@method
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether |input - other| <= atol + rtol * |other|."""
+    if not (rtol >= 0 and atol >= 0):
+        raise RuntimeError(f"isclose: rtol and atol must not be negative, got {rtol} and {atol}")
+    a, b = (as_tensor_operand("isclose", each).detach().to("float64") for each in (input, other))
+    close = input.eq(other) | ((a - b).isfinite() & ((a - b).abs() <= atol + rtol * b.abs()))
+    return close | (a.isnan() & b.isnan()) if equal_nan else close
+
+
+@method
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether all elements are close, as `isclose` defines it."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+@method
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether the two tensors have the same shape and elements."""
+    same_shape = as_tensor_operand("equal", input).shape == as_tensor_operand("equal", other).shape
+    return same_shape and bool(input.eq(other).all())
+
+
+def _install_operator(name: str, function: Callable[[Any, Any], Tensor], reflected: bool = False) -> None:
+    def operator(self: Tensor, other: Any) -> Any:
+        if not accepts(other):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    install(f"__{name}__", operator)
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _install_operator(_name, getattr(Tensor, _name))
+for _name, _method in {
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "pow",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}.items():
+    _install_operator(_name, getattr(Tensor, _method))
+    _install_operator(f"r{_name}", getattr(Tensor, _method), reflected=True)
+    _install_operator(f"i{_name}", getattr(Tensor, f"{_method}_"))
+
+install("__abs__", table.abs)
+install("__invert__", bitwise_not)
+install("__pos__", lambda self: self)
+install("where", lambda self, condition, other: where(condition, self, other))
+install("clip", clamp)
+install("clip_", clamp_)

@@ -1,0 +1,25 @@
+from collections.abc import Callable
+from typing import final
+
+from ...tables.rows import Row
+from ...tensor import Tensor
+
+@final
+class Operation:
+    def __init__(self, row: Row, name: str | None = None) -> None: ...
+    @property
+    def row(self) -> Row: ...
+    def run(
+        self,
+        a: Tensor | float,
+        b: Tensor | float | None = None,
+        c: Tensor | float | None = None,
+        params: tuple[float, ...] = (),
+        in_place: bool = False,
+    ) -> Tensor: ...
+    def function(self, in_place: bool) -> Callable[..., Tensor]: ...
+
+OPERATIONS: dict[str, Operation]
+
+def accepts(value: object) -> bool: ...
+def chain(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor: ...

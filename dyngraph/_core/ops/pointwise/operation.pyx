@@ -1,0 +1,406 @@
+"""Runs the rows of the pointwise table: promotion, broadcasting, in-place forms and gradients."""
+
+cimport cython
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
+
+from ...backend cimport MAX_PARAMS, Backend, Map, View, cpu
+from ...buffers cimport apart_from, copied, filled
+from ... cimport dtypes
+from ...dtypes cimport (
+    BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, NO_DTYPE, Scalar, category, check_fits,
+    compute_dtype, is_float, promote, read_scalar, real_scalar,
+)
+from ...layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
+from ...tensor cimport (
+    RESULT, Gradients, Node, Scope, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor,
+    node_of, protect, recording, refuse_argument,
+)
+from ...upcalls cimport Operator, upward
+from ..define cimport autocast as autocasting
+from ..create.copy cimport deliver
+from ..create.constructors cimport from_data
+from ..tape.history cimport begin_write, end_write
+
+from numpy import ndarray
+
+from ...tables.formulas import ROWS
+from ...tables.rows import Kind
+from ...tables.symbols import Symbol, variables_in
+from ..define.autocast import autocast
+from ..define.cast_policy import FULL_PRECISION
+
+cdef int FLOAT = Kind.FLOAT, SIGNED = Kind.SIGNED, INTEGER = Kind.INTEGER
+cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE, ARITHMETIC = Kind.ARITHMETIC
+
+
+@cython.final
+cdef class Operation:
+    """One row, ready to run. A node keeps its address, its params in `reals[:3]` and its scalar operands after them."""
+
+    cdef readonly object row
+    cdef str name, name_in_place
+    cdef tuple params
+    cdef Operation for_bools  # a twin that gives the same results on bools, in faster loops
+    cdef int kernel, arity, kind
+    cdef bint differentiable, autocasts
+    cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
+    cdef bint passes[3]  # its slope is 1
+    cdef tuple flat  # the slots that it reads only to choose between constants
+
+    def __init__(self, row, str name=None):
+        """Errors speak of `name`, if it is given."""
+        self.row = row
+        self.name = name or row.name
+        self.name_in_place = self.name + "_"
+        self.params = tuple(row.params)
+        self.kernel = row.kernel
+        self.arity = len(row.operands)
+        self.kind = row.kind
+        self.differentiable = len(row.gradients) > 0
+        self.autocasts = any([self.name in names for names in FULL_PRECISION.values()])
+        for index, gradient in enumerate(row.gradients):
+            self.reads[index] = sum([1 << slot_of(row, variable) for variable in gradient.reads])
+            self.passes[index] = isinstance(gradient.expression, Symbol) and gradient.expression.name == "g"
+        self.flat = tuple([
+            [slot_of(row, variable) for variable in reads if variable not in variables_in(expression)]
+            for expression, reads in row.gradients
+        ])
+        # Nodes borrow their operation.
+        everlasting.append(self)
+
+    def run(self, a, b=None, c=None, tuple params=(), bint in_place=False):
+        """The result for these operands; `in_place` writes it to the first."""
+        cdef double values[MAX_PARAMS]
+        if len(params) != len(self.params):
+            raise TypeError(f"{self.name}: expected values for {self.params}, got {params}")
+        for index in range(len(params)):
+            values[index] = parse_param(self.name, self.params[index], params[index])
+        return apply(self, a, b, c, values, in_place, NO_DTYPE)
+
+    def function(self, bint in_place):
+        """A plain function for a row without params. As a method it is as fast as one that Cython compiled."""
+        def unary(input, *, out=None):
+            return deliver(self.name, apply(self, input, None, None, NULL, in_place, NO_DTYPE), out)
+
+        def binary(input, other, *, out=None):
+            return deliver(self.name, apply(self, input, other, None, NULL, in_place, NO_DTYPE), out)
+
+        if self.row.params or self.arity > 2:
+            raise TypeError(f"{self.name} has params or three operands; use run")
+        return unary if self.arity == 1 else binary
+
+
+cdef list everlasting = []
+
+
+cdef int slot_of(object row, str variable) except -1:
+    return RESULT if variable == "y" else row.operands.index(variable)
+
+
+cdef double parse_param(str op, str name, object value) except? -1:
+    cdef Scalar scalar
+    if isinstance(value, Tensor) and value.ndim == 0 and not value.requires_grad:
+        value = value.item()
+    if not read_scalar(value, &scalar):
+        raise TypeError(f"{op}: {name} must be a number, got {type(value).__name__}")
+    return scalar.real
+
+
+cdef inline int joint(int a, int b) noexcept:
+    return b if a == NO_DTYPE or a == b else promote(a, b)
+
+
+cdef inline int outranking(int strong, int weak) noexcept:
+    """A weaker operand (0-d against dimensioned, number against tensor) counts only if it is of a higher kind."""
+    if strong == NO_DTYPE or weak == NO_DTYPE:
+        return max(strong, weak)
+    return promote(strong, weak) if category(weak) > category(strong) else strong
+
+
+cdef int checked_dtype(Operation op, int dtype) except -1:
+    if op.kind == FLOAT and not is_float(dtype):
+        return dtypes.default_float
+    if op.kind == ARITHMETIC and dtype == BOOL:
+        return INT64
+    if (op.kind == SIGNED and dtype == BOOL) or (op.kind == INTEGER and is_float(dtype)):
+        raise RuntimeError(f"{op.name}: not defined for {DTYPES[dtype].name} tensors")
+    return dtype
+
+
+cdef Tensor apply(Operation op, object a, object b, object c, const double* params, bint in_place, int forced):
+    """`forced`, unless it is NO_DTYPE, replaces promotion."""
+    cdef Scope scope
+    protect(&scope, a, b, c)
+    cdef PyObject* operands[3]
+    cdef Map job
+    cdef Shape shape
+    cdef Backend* backend = NULL
+    cdef int index, dimensioned = NO_DTYPE, zero_dim = NO_DTYPE, scalar = NO_DTYPE
+    cdef bint wanted = False, too_large = False
+    cdef const View* view
+    if autocasting.threads_casting and op.autocasts and not in_place:
+        a, b = autocast(op.name, a), autocast(op.name, b)
+    operands[0], operands[1], operands[2] = <PyObject*>a, <PyObject*>b, <PyObject*>c
+    shape.ndim = 0
+    for index in range(op.arity):
+        if isinstance(<object>operands[index], Tensor):
+            view = job.inputs[index] = &(<Tensor>operands[index]).view
+            wanted |= needs_grad(<Tensor>operands[index])
+            if backend == NULL:
+                backend = view.backend
+                copy_shape(&shape, &view.layout.shape)
+            elif view.backend != backend:
+                a, b, c = on_one_device(op.name, (a, b, c), in_place)
+                return apply(op, a, b, c, params, in_place, forced)
+            elif not same_shape(&shape, &view.layout.shape):
+                broadcast_into(op.name, &shape, &view.layout.shape)
+            if index == 0 and op.kind == SELECT:
+                continue
+            if view.layout.shape.ndim:
+                dimensioned = joint(dimensioned, view.dtype)
+            else:
+                zero_dim = joint(zero_dim, view.dtype)
+        elif read_scalar(<object>operands[index], &job.scalars[index]):
+            job.inputs[index] = NULL
+            too_large |= job.scalars[index].too_large
+            scalar = max(scalar, job.scalars[index].dtype)
+        elif isinstance(<object>operands[index], ndarray):
+            return apply(op, from_array(a), from_array(b), from_array(c), params, in_place, forced)
+        else:
+            refuse_argument(op.name, <object>operands[index])
+    if (backend == NULL and forced == NO_DTYPE and op.arity == 1) or (in_place and job.inputs[0] == NULL):
+        refuse_argument(op.name, a)
+
+    cdef int dtype = forced
+    if forced == NO_DTYPE:
+        scalar = dtypes.default_float if scalar == FLOAT64 else scalar
+        dtype = checked_dtype(op, outranking(dimensioned, outranking(zero_dim, scalar)))
+    if too_large and not is_float(dtype):
+        raise OverflowError(f"{op.name}: an integer operand overflows int64")
+    if scalar != NO_DTYPE and (op.kind == SELECT or op.kind == CHOICE):
+        for index in range(op.arity):
+            if job.inputs[index] == NULL:
+                check_fits(op.name, <object>operands[index], &job.scalars[index], dtype)
+    cdef Operation row = op.for_bools if dtype == BOOL and op.for_bools is not None else op
+    job.kernel = row.kernel
+    job.count = op.arity
+    job.predicate = row.kind == PREDICATE
+    job.dtype = FLOAT32 if dtype == BOOL and job.predicate else compute_dtype(dtype)
+    if params != NULL:
+        for index in range(MAX_PARAMS):
+            job.params[index] = params[index]
+    if job.predicate:
+        if FLOAT16 <= dtype <= BFLOAT16 and op.arity == 2 and not (has_dtype(a, dtype) and has_dtype(b, dtype)):
+            # A half tensor that was filled with 0.1 has to equal 0.1.
+            return apply(op, rounded(a, dtype), rounded(b, dtype), None, params, in_place, forced)
+        dtype = BOOL
+    wanted &= op.differentiable
+    if in_place:
+        return apply_in_place(op, &job, operands, &shape, dtype, wanted)
+
+    cdef Tensor result = new_tensor(&shape, dtype, &cpu if backend == NULL else backend)
+    job.out = &result.view
+    result.view.backend.map(&job)
+    if wanted and recording():
+        save_result(record(op, &job, operands, None).attach(result))
+    return result
+
+
+cdef list on_one_device(str op, tuple operands, bint in_place):
+    """A 0-d tensor on the CPU may join tensors on another device."""
+    cdef Tensor tensor, anchor = None
+    cdef list tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    for tensor in tensors:
+        if tensor.view.backend != &cpu or tensor.view.layout.shape.ndim or (in_place and anchor is None):
+            anchor = tensor if anchor is None else anchor
+            check_devices(op, anchor, tensor)
+    return [operand.to(anchor.device) if isinstance(operand, Tensor) else operand for operand in operands]
+
+
+cdef object from_array(object operand):
+    return from_data("arithmetic", operand, NO_DTYPE, &cpu) if isinstance(operand, ndarray) else operand
+
+
+cdef inline bint has_dtype(object operand, int dtype) noexcept:
+    return isinstance(operand, Tensor) and (<Tensor>operand).view.dtype == dtype
+
+
+cdef Tensor rounded(object operand, int dtype):
+    return operand.to(DTYPES[dtype]) if isinstance(operand, Tensor) else from_data("comparison", operand, dtype, &cpu)
+
+
+cdef Tensor apply_in_place(Operation op, Map* job, PyObject** operands, const Shape* shape, int dtype, bint wanted):
+    cdef Tensor source, target = <Tensor>operands[0]
+    cdef str name = op.name_in_place
+    if not same_shape(shape, &target.view.layout.shape):
+        raise RuntimeError(f"{name}: a result of shape {as_tuple(shape)} does not fit shape {tuple(target.shape)}")
+    if category(dtype) > category(target.view.dtype):
+        raise RuntimeError(f"{name}: a {DTYPES[dtype].name} result cannot be stored in a {target.dtype.name} tensor")
+    cdef Node node = None
+    if begin_write(name, target, wanted):
+        if not op.differentiable:
+            return target.copy_(apply(op, target, <object>operands[1], None, NULL, False, NO_DTYPE))
+        node = record(op, job, operands, target)
+    cdef list copies = None
+    for index in range(1, op.arity):
+        if job.inputs[index] != NULL:
+            source = apart_from(<Tensor>operands[index], target)
+            if source is not <Tensor>operands[index]:
+                copies = [source, copies]
+                job.inputs[index] = &source.view
+    job.out = &target.view
+    target.view.backend.map(job)
+    end_write(name, target, node)
+    if node is not None and node.ints[1] >> RESULT & 1:
+        node.save(RESULT, target)
+    return target
+
+
+cdef inline int save_result(Tensor result) except -1:
+    return result.node.save(RESULT, result) if result.node.ints[1] >> RESULT & 1 else 0
+
+
+cdef Node record(Operation op, const Map* job, PyObject** operands, Tensor overwritten):
+    """A node with its operands saved. `ints[1]` says which slots its gradients read."""
+    cdef Node node = new_node(op.name, pointwise_rule)
+    cdef Tensor operand
+    cdef int index, reads = 0
+    for index in range(op.arity):
+        operand = None if job.inputs[index] == NULL else <Tensor>operands[index]
+        node.connect(operand)
+        if operand is not None and operand.tracked:
+            reads |= op.reads[index]
+    for index in range(op.arity):
+        if job.inputs[index] == NULL:
+            node.ints[2] |= 1 << index
+            node.reals[MAX_PARAMS + index] = job.scalars[index].real
+        elif reads >> index & 1:
+            operand = <Tensor>operands[index]
+            if overwritten is not None and operand.storage is overwritten.storage:
+                operand = copied(operand, operand.view.dtype)
+            node.save(index, operand)
+    for index in range(MAX_PARAMS):
+        node.reals[index] = job.params[index]
+    node.ints[0] = <int64_t><PyObject*>op
+    node.ints[1] = reads
+    return node
+
+
+cdef int pointwise_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Operation op = <Operation><PyObject*>node.ints[0]
+    cdef int index, last = op.arity - 1
+    while not inputs.wants(last):
+        last -= 1
+    for index in range(last + 1):
+        if not inputs.wants(index):
+            continue
+        if op.passes[index]:
+            inputs.add(index, grad)
+        elif inputs.recording:
+            inputs.add(index, composed_gradient(op, node, index, grad))
+        else:
+            inputs.add(index, fused_gradient(op, node, index, grad, inputs.spare and index == last))
+    return 0
+
+
+cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint overwrite):
+    cdef Tensor first = None, second = None, third = None
+    cdef Tensor result = grad if overwrite else new_like(grad)
+    cdef Map job
+    cdef int slot
+    job.kernel = op.kernel + 1 + index
+    job.dtype = compute_dtype(grad.view.dtype)
+    job.predicate = False
+    job.out = &result.view
+    for slot in range(MAX_PARAMS):
+        job.params[slot] = node.reals[slot]
+    job.inputs[0] = &grad.view
+    job.count = 1
+    for slot in range(RESULT + 1):
+        if op.reads[index] >> slot & 1:
+            if node.ints[2] >> slot & 1:
+                job.inputs[job.count] = NULL
+                job.scalars[job.count] = real_scalar(node.reals[MAX_PARAMS + slot])
+            else:
+                # Held here, since another thread's backward may release the node meanwhile.
+                third, second, first = second, first, node.saved(slot)  # no-cython-lint
+                job.inputs[job.count] = &first.view
+            job.count += 1
+    grad.view.backend.map(&job)
+    return result
+
+
+cdef Tensor composed_gradient(Operation op, Node node, int index, Tensor grad):
+    """The gradient's formula, run on tensors so that it is recorded in turn."""
+    expression, reads = op.row.gradients[index]
+    if not isinstance(expression, Symbol):
+        return filled(&node.shape, node.dtype, node.backend, 0)
+    cdef dict variables = {"g": grad}
+    cdef int slot
+    for slot, name in enumerate(op.params):
+        variables[name] = node.reals[slot]
+    for name in reads:
+        slot = slot_of(op.row, name)
+        variables[name] = node.reals[MAX_PARAMS + slot] if node.ints[2] >> slot & 1 else node.saved(slot)
+    cdef Tensor result = evaluate(expression, variables, node.dtype), operand
+    for slot in op.flat[index]:
+        operand = None if node.ints[2] >> slot & 1 else node.saved(slot)
+        if operand is not None and operand.tracked:
+            result = depending_on(result, operand)
+    return result
+
+
+cdef Tensor depending_on(Tensor result, Tensor operand):
+    """A piecewise constant slope has a derivative, zero, which is not the same as having none."""
+    cdef Node link = node_of("step", step_rule, result)
+    link.connect(operand)
+    return link.attach(alias(result))
+
+
+cdef int step_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    if inputs.wants(1):
+        inputs.add(1, filled(&node.second.shape, node.second.dtype, node.second.backend, 0))
+    return inputs.add(0, grad)
+
+
+cdef object evaluate(object expression, dict variables, int dtype):
+    if type(expression) is not Symbol:
+        return expression
+    cdef tuple arguments = expression.arguments
+    if not arguments:
+        return variables[expression.name]
+    a = evaluate(arguments[0], variables, dtype)
+    b = evaluate(arguments[1], variables, dtype) if len(arguments) > 1 else None
+    c = evaluate(arguments[2], variables, dtype) if len(arguments) > 2 else None
+    return apply(operations[expression.name], a, b, c, NULL, False, dtype)
+
+
+cdef dict operations = {name: Operation(row) for name, row in ROWS.items()}
+for connective in ("and", "or", "xor"):
+    (<Operation>operations[f"bitwise_{connective}"]).for_bools = operations[f"logical_{connective}"]
+OPERATIONS = operations
+# g * slope, but zero where g is zero.
+chain = operations["chain"].function(False)
+# In the order of `Operator`.
+cdef tuple OPERATORS = tuple([operations[name] for name in ("add", "sub", "mul", "div", "neg")])
+
+
+cdef bint is_operand(object value) except -1:
+    """Whether an operator should take this value on, or leave the matter to the value's own type."""
+    cdef Scalar scalar
+    return isinstance(value, Tensor) or read_scalar(value, &scalar) or isinstance(value, ndarray)
+
+
+def accepts(value):
+    return is_operand(value)
+
+
+cdef object operate(Operator operator, object a, object b, bint in_place):
+    cdef Operation op = <Operation>OPERATORS[<int>operator]
+    if op.arity == 2 and not (is_operand(a) and is_operand(b)):
+        return NotImplemented
+    return apply(op, a, b, None, NULL, in_place, NO_DTYPE)
+
+
+upward.operate = operate

@@ -1,0 +1,84 @@
+"""Distances between tensors, and between the rows of two matrices."""
+
+import math
+
+from ...layout import broadcast_shapes, normalize_dim
+from ...tensor import Tensor, method
+from ..define.checks import as_float_operand, as_tensor_operand, check_same_dtype, widened
+from ..define.in_place import install_in_place
+from ..define.keywords import with_axis
+from ..define.output import with_out
+from ..define.precision import cast_as_a_whole
+from ..pointwise.arithmetic import where
+from ..shape.cat import cat
+
+IF_NECESSARY, ALWAYS, NEVER = MODES = (
+    "use_mm_for_euclid_dist_if_necessary",
+    "use_mm_for_euclid_dist",
+    "donot_use_mm_for_euclid_dist",
+)
+FEW_ROWS = 25
+MOST_DIFFERENCES = 2**24
+
+
+@method
+@cast_as_a_whole
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The p-norm of input - other."""
+    return as_float_operand("dist", as_tensor_operand("dist", input) - as_tensor_operand("dist", other)).norm(p)
+
+
+def _by_products(a: Tensor, b: Tensor) -> Tensor:
+    """|a|^2 + |b|^2 - 2 a.b cancels for near points, so it is taken in float64, and its rounding noise counts as 0."""
+    a, b = a.double(), b.double()
+    lengths = a.square().sum(-1, True) + b.square().sum(-1).unsqueeze(-2)
+    squares = lengths.sub(a @ b.mT, alpha=2)
+    coincide = squares < lengths.detach() * (2.0**-51 * (1 + math.sqrt(a.size(-1)))) + 2.0**-1022
+    return where(coincide, 0, where(coincide, 1, squares).sqrt())
+
+
+@cast_as_a_whole
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSARY) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`. A zero distance has a zero gradient."""
+    a, b = as_float_operand("cdist", x1), as_float_operand("cdist", x2)
+    if min(a.ndim, b.ndim) < 2 or a.size(-1) != b.size(-1):
+        raise RuntimeError(f"cdist: expected rows of one length, got shapes {tuple(a.shape)} and {tuple(b.shape)}")
+    check_same_dtype("cdist", a, b)
+    if not p >= 0:
+        raise RuntimeError(f"cdist: p must not be negative, got {p}")
+    if compute_mode not in MODES:
+        raise ValueError(f"cdist: compute_mode must be one of {MODES}, got {compute_mode!r}")
+    per_row = math.prod(broadcast_shapes(a.shape[:-2], b.shape[:-2])) * b.size(-2) * b.size(-1)
+    # Products keep all of a float32's digits but only half of a float64's, which has them only to save memory.
+    has_digits_to_spare = a.element_size() < 8 and max(a.size(-2), b.size(-2)) > FEW_ROWS
+    necessary = has_digits_to_spare or per_row * a.size(-2) > MOST_DIFFERENCES
+    if p == 2 and (compute_mode == ALWAYS or (compute_mode == IF_NECESSARY and necessary)):
+        return _by_products(a, b).to(a.dtype)
+    others = widened(b).unsqueeze(-3)
+    blocks = widened(a).split(max(MOST_DIFFERENCES // max(per_row, 1), 1), -2)
+    return cat([(rows.unsqueeze(-2) - others).norm(p, -1) for rows in blocks], -2).to(a.dtype)
+
+
+@cast_as_a_whole
+def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance of each pair of a matrix's rows: the upper triangle of `cdist`, row by row."""
+    if as_float_operand("pdist", input).ndim != 2:
+        raise RuntimeError(f"pdist: expected a matrix, got shape {tuple(input.shape)}")
+    return cdist(input, input, p)[input.new_ones(len(input), len(input), dtype="bool").triu(1)]
+
+
+@method
+@with_out
+@with_axis
+@cast_as_a_whole
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """The slices along a dimension, each scaled down if its p-norm exceeds `maxnorm`."""
+    if as_float_operand("renorm", input).ndim < 2 or not (p > 0 and maxnorm >= 0):
+        found = f"shape {tuple(input.shape)}, p={p} and maxnorm={maxnorm}"
+        raise RuntimeError(f"renorm: expected two or more dimensions, p > 0 and maxnorm >= 0, got {found}")
+    axis, values = normalize_dim("renorm", dim, input.ndim), widened(input)
+    norms = values.norm(p, [each for each in range(input.ndim) if each != axis], True)
+    return (values * where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)).to(input.dtype)
+
+
+install_in_place(renorm, saving=True)

@@ -1,0 +1,118 @@
+"""Running products, extremes and log-sums, all by one parallel scan; and differences, which undo running sums."""
+
+import math
+import operator
+from collections.abc import Callable
+
+from ...layout import normalize_dim
+from ...tensor import Tensor, method
+from ..create.constructors import count_up
+from ..create.factories import DTypeLike
+from ..define.checks import as_float_operand, as_tensor_operand
+from ..define.in_place import install_in_place
+from ..define.keywords import with_axis
+from ..define.precision import cast_as_a_whole
+from ..index.indices import with_a_dimension
+from ..pointwise.arithmetic import where
+from ..pointwise.operation import chain
+from ..shape.cat import cat, stack
+from .slabs import in_slabs
+from .statistics import ValuesAndIndices, accumulating, cumsum
+
+
+def scan(combine: Callable[..., tuple[Tensor, ...]], *items: Tensor) -> tuple[Tensor, ...]:
+    """Running results, along the first dimension, of an associative `combine(*earlier, *later)`.
+
+    Neighbours are combined and the pairs are scanned: linear work in a logarithmic number of operations, and a graph
+    through which gradients of any order flow.
+    """
+    count = len(items[0])
+    if count < 2:
+        return tuple(item.clone() for item in items)
+    odd = scan(combine, *combine(*(item[:-1:2] for item in items), *(item[1::2] for item in items)))
+    even = combine(*(done[: (count - 1) // 2] for done in odd), *(item[2::2] for item in items))
+    results = tuple(item.new_empty(item.shape) for item in items)
+    for result, item, at_odd, at_even in zip(results, items, odd, even, strict=True):
+        result[0], result[1::2], result[2::2] = item[0], at_odd, at_even
+    return results
+
+
+def _along(op: str, input: Tensor, dim: int, run: Callable[[Tensor], Tensor]) -> Tensor:
+    axis = normalize_dim(op, dim, as_tensor_operand(op, input).ndim)
+    return run(with_a_dimension(input).transpose(0, axis)).transpose(0, axis).contiguous().reshape(input.shape)
+
+
+def _running_products(x: Tensor) -> Tensor:
+    if not x.is_floating_point():
+        return scan(lambda a, b: (a * b,), x)[0]
+    # After a zero, `chain` keeps a stretch that overflows from making a NaN. Only a factor that is not finite may.
+    (products,) = scan(lambda a, b: (chain(a, b),), x.to(dtype="float64", copy=True))
+    return where(products.eq(0) & (x.isfinite().logical_not().cumsum(0) > 0), math.nan, products).to(x.dtype)
+
+
+@method
+@with_axis
+@cast_as_a_whole
+def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
+    """The running products along a dimension. Gradients involve no division, so they are exact at zeros."""
+    return _along("cumprod", accumulating("cumprod", input, dtype), dim, _running_products)
+
+
+def _running_extreme(op: str, input: Tensor, dim: int, reaches: Callable[[Tensor, Tensor], Tensor]) -> ValuesAndIndices:
+    def better(best: Tensor, best_place: Tensor, value: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+        wins = reaches(value, best) | value.isnan()
+        return where(wins, value, best), where(wins, place, best_place)
+
+    def positions(x: Tensor) -> Tensor:
+        places = count_up(op, len(x), x.device).reshape(len(x), *(1,) * (x.ndim - 1))
+        return scan(better, x.detach(), places.expand(x.shape))[1]
+
+    indices = _along(op, input, dim, lambda x: in_slabs(positions, x, 0))
+    return ValuesAndIndices(input.gather(dim, indices), indices)
+
+
+@method
+@with_axis
+def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
+    """The running maxima along a dimension, and where each was last seen."""
+    return _running_extreme("cummax", input, dim, operator.ge)
+
+
+@method
+@with_axis
+def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
+    """The running minima along a dimension, and where each was last seen."""
+    return _running_extreme("cummin", input, dim, operator.le)
+
+
+@method
+@with_axis
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """log(cumsum(exp(input))) without overflow. An element of -inf gets a zero gradient."""
+
+    def run(x: Tensor) -> Tensor:
+        wide = where(x.eq(-math.inf), -math.inf, x.double())
+        return scan(lambda a, b: (stack([a, b]).logsumexp(0),), wide)[0].to(x.dtype)
+
+    return _along("logcumsumexp", as_float_operand("logcumsumexp", input), dim, run)
+
+
+@method
+@with_axis
+def diff(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
+    """Each element less the one before it along a dimension, `n` times over, after adding the two ends."""
+    if as_tensor_operand("diff", input).ndim == 0 or operator.index(n) < 0:
+        raise RuntimeError(f"diff: expected a dimension and n >= 0, got shape {tuple(input.shape)} and n={n}")
+    axis = normalize_dim("diff", dim, input.ndim)
+    if n == 0:
+        return input.clone()
+    result = cat([part for part in (prepend, input, append) if part is not None], axis)
+    for count in range(result.size(axis) - 1, -1, -1)[:n]:
+        later, earlier = result.narrow(axis, 1, count), result.narrow(axis, 0, count)
+        result = later.ne(earlier) if result.dtype.name == "bool" else later - earlier
+    return result
+
+
+install_in_place(cumsum, cumprod)

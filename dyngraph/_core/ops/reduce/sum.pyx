@@ -1,0 +1,146 @@
+"""Sums and means, and the unrecorded reduction that the other statistics are made from."""
+
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport llabs
+
+from ...backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
+from ...buffers cimport filled
+from ...dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
+from ...layout cimport either, parse_dims, set_dense, swap_dims
+from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records
+from ..define.autocast cimport cast_input
+from ..create.copy cimport cast, deliver
+from ..shape.views cimport expanded, with_shape
+
+from ...tensor import method
+
+# In the order of `Reduction`.
+cdef tuple KINDS = ("sum", "sum_of_squares", "sum_of_magnitudes", "product", "maximum", "minimum")
+
+
+cdef int64_t collapse(const Shape* shape, int mask, bint keepdim, Shape* result) noexcept:
+    """Find the result's shape, and return how many elements go into each of its own."""
+    cdef int64_t count = 1
+    result.ndim = 0
+    for d in range(shape.ndim):
+        if mask >> d & 1:
+            count *= shape.sizes[d]
+        if keepdim or not mask >> d & 1:
+            result.sizes[result.ndim] = 1 if mask >> d & 1 else shape.sizes[d]
+            result.ndim += 1
+    return count
+
+
+cdef inline uint64_t spacing(const View* view, int dim) noexcept:
+    """An expanded dimension counts as the widest."""
+    return <uint64_t>llabs(view.layout.strides[dim]) - 1
+
+
+cdef int fold(Reduction kind, Tensor result, Tensor input, int mask, double divisor, bint root) except -1:
+    """Run the kernel with the dimensions in the order in which they lie in memory."""
+    if input.view.layout.contiguous:
+        return input.view.backend.reduce(kind, &result.view, &input.view, mask, divisor, root)
+    cdef View source = input.view, out = result.view
+    cdef Shape kept
+    collapse(&source.layout.shape, mask, True, &kept)
+    set_dense(&out.layout, &kept)
+    for sorted_dims in range(1, kept.ndim):
+        d = sorted_dims
+        while d > 0 and spacing(&source, d - 1) < spacing(&source, d):
+            swap_dims(&source.layout, d - 1, d)
+            swap_dims(&out.layout, d - 1, d)
+            if (mask >> (d - 1) ^ mask >> d) & 1:
+                mask ^= 0b11 << (d - 1)
+            d -= 1
+    return source.backend.reduce(kind, &out, &source, mask, divisor, root)
+
+
+cdef Tensor total(str op, Tensor input, int mask, const Shape* shape, int64_t count, int dtype, bint average):
+    cdef Tensor result
+    cdef Node node
+    if count == 0:
+        result = filled(shape, dtype, input.view.backend, 0)
+        if average:
+            result /= 0
+    else:
+        result = new_tensor(shape, dtype, input.view.backend)
+        fold(SUM, result, input, mask, count if average else 1, False)
+    if is_float(dtype) and records(input, None, None):
+        node = node_of(op, total_rule, input)
+        node.ints[0] = mask
+        node.ints[1] = average
+        node.attach(result)
+    return result
+
+
+cdef int total_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Shape kept
+    cdef int64_t count = collapse(&node.first.shape, node.ints[0], True, &kept)
+    if node.ints[1]:
+        grad = grad / count
+    return inputs.add(0, expanded(node.name, with_shape(grad, &kept), &node.first.shape))
+
+
+cdef Tensor sum_to(Tensor input, const Shape* shape):
+    """Undo a broadcast from `shape`."""
+    cdef const Shape* wide = &input.view.layout.shape
+    cdef int extra = wide.ndim - shape.ndim, mask = 0
+    cdef int64_t count = 1
+    for d in range(wide.ndim):
+        if d < extra or shape.sizes[d - extra] != wide.sizes[d]:
+            mask |= 1 << d
+            count *= wide.sizes[d]
+    if count == 1:
+        return with_shape(input, shape)
+    return total("sum", input, mask, shape, count, input.view.dtype, False)
+
+
+cdef Tensor sum_or_mean(str op, object input, object dim, object axis, object keepdim, object dtype, bint average):
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    if type(keepdim) is not bool:
+        raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}; several dimensions go in one tuple")
+    cdef Tensor x = cast_input(op, as_operand(op, input)) if dtype is None else as_operand(op, input)
+    cdef int mask = parse_dims(op, either(op, "dim", dim, "axis", axis), x.view.layout.shape.ndim)
+    cdef int code = parse_dtype(op, dtype, x.view.dtype if is_float(x.view.dtype) or average else INT64)
+    if average and not is_float(code):
+        raise RuntimeError(f"mean: expected a floating-point dtype, got {DTYPES[code].name}; pass dtype= or cast first")
+    # Totals are wide anyway, so only a cast that can change the elements has to be made.
+    if dtype is not None and (category(code) != category(x.view.dtype) or (code != x.view.dtype and code != FLOAT64)):
+        x = cast(x, code)
+    cdef Shape shape
+    cdef int64_t count = collapse(&x.view.layout.shape, mask, keepdim, &shape)
+    return total(op, x, mask, &shape, count, code, average)
+
+
+@method
+def sum(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False, out=None):
+    """The sum over some dimensions, or all. Floats are added in float64, and integers in int64."""
+    result = sum_or_mean("sum", input, dim, axis, keepdims or keepdim, dtype, False)
+    return deliver("sum", result, out)
+
+
+@method
+def mean(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False, out=None):
+    """The mean over some dimensions, or all."""
+    result = sum_or_mean("mean", input, dim, axis, keepdims or keepdim, dtype, True)
+    return deliver("mean", result, out)
+
+
+def reduce(str op, str kind, input, dim, bint keepdim, dtype=None, double divisor=1, bint root=False):
+    """An unrecorded reduction of one of KINDS. A float total is divided, and then rooted if `root`."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef Tensor x = as_operand(op, input)
+    cdef Reduction reduction = <Reduction><int>KINDS.index(kind)
+    cdef int mask = parse_dims(op, dim, x.view.layout.shape.ndim), code = parse_dtype(op, dtype, x.view.dtype)
+    cdef Shape shape
+    if collapse(&x.view.layout.shape, mask, keepdim, &shape) == 0:
+        if reduction >= MAXIMUM:
+            error = RuntimeError if dim is None else IndexError
+            raise error(f"{op}: shape {tuple(x.shape)} has no elements along dim={dim} to choose from")
+        return filled(&shape, code, x.view.backend, NAN if divisor == 0 else reduction == PRODUCT)
+    cdef Tensor result = new_tensor(&shape, code, x.view.backend)
+    fold(reduction, result, x, mask, divisor, root)
+    return result

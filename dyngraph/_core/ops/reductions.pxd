@@ -1,5 +1,0 @@
-from ..layout cimport Shape
-from ..tensor cimport Tensor
-
-
-cdef Tensor sum_to(Tensor input, const Shape* shape)

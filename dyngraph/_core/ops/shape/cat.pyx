@@ -1,0 +1,107 @@
+"""Joining tensors: `cat` and `stack`."""
+
+from libc.stdint cimport int64_t
+
+from ...backend cimport View
+from ...dtypes cimport BOOL, itemsize, promote
+from ...layout cimport Shape, as_tuple, check_shape, either, parse_dim, same_shape, settle
+from ...tensor cimport (
+    Gradients, Node, Scope, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, protect, recording,
+)
+from ..create.copy cimport deliver
+from .slicing cimport narrowed
+from .views cimport with_shape
+
+
+cdef list operands(str op, object tensors):
+    if not isinstance(tensors, (list, tuple)):
+        raise TypeError(f"{op}: expected a list or tuple of tensors, got {type(tensors).__name__}")
+    if not tensors:
+        raise ValueError(f"{op}: expected at least one tensor")
+    return [as_operand(op, tensor) for tensor in tensors]
+
+
+cdef inline bint is_placeholder(const Shape* shape) noexcept:
+    """`tensor([])` joins tensors of any shape, as in PyTorch."""
+    return shape.ndim == 1 and shape.sizes[0] == 0
+
+
+cdef Tensor joined(str op, list tensors, object dim):
+    cdef Scope scope
+    protect(&scope, tensors, None, None)
+    cdef Tensor tensor = tensors[0]
+    for tensor in tensors:
+        if not is_placeholder(&tensor.view.layout.shape):
+            break
+    cdef Shape shape = tensor.view.layout.shape, first = shape
+    if shape.ndim == 0:
+        raise RuntimeError(f"{op}: 0-d tensors have no dimension to be joined along; use stack")
+    cdef int axis = parse_dim(op, dim, shape.ndim), dtype = BOOL
+    cdef int64_t total = 0
+    cdef bint recorded = False
+    for tensor in tensors:
+        dtype = promote(dtype, tensor.view.dtype)
+        recorded |= needs_grad(tensor)
+        check_devices(op, tensors[0], tensor)
+        if not is_placeholder(&tensor.view.layout.shape):
+            shape.sizes[axis] = tensor.view.layout.shape.sizes[axis]
+            if not same_shape(&shape, &tensor.view.layout.shape):
+                raise RuntimeError(
+                    f"{op}: shapes {as_tuple(&first)} and {tuple(tensor.shape)} differ outside dimension {axis}"
+                )
+            total = min(total + shape.sizes[axis], 1LL << 60)
+    shape.sizes[axis] = total
+    check_shape(op, &shape)
+
+    cdef Tensor result = new_tensor(&shape, dtype, tensor.view.backend)
+    cdef View part = result.view
+    cdef Node node = new_node(op, cat_rule) if recorded and recording() else None
+    cdef list starts = []
+    total = 0
+    for tensor in tensors:
+        if node is not None:
+            node.connect(tensor)
+            starts.append(total)
+        if not is_placeholder(&tensor.view.layout.shape):
+            part.data = result.view.data + total * part.layout.strides[axis] * itemsize(dtype)
+            part.layout.shape.sizes[axis] = tensor.view.layout.shape.sizes[axis]
+            settle(&part.layout)
+            part.backend.copy(&part, &tensor.view)
+            total += part.layout.shape.sizes[axis]
+    if node is not None:
+        node.ints[0] = axis
+        node.constants = starts
+        node.attach(result)
+    return result
+
+
+cdef int cat_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef int axis = node.ints[0]
+    cdef Node source
+    for index in range(node.arity):
+        if inputs.wants(index):
+            source = node.input(index)
+            if is_placeholder(&source.shape):
+                inputs.add(index, with_shape(narrowed(grad, axis, 0, 0, True), &source.shape))
+            else:
+                inputs.add(index, narrowed(grad, axis, node.constants[index], source.shape.sizes[axis], True))
+    return 0
+
+
+def cat(tensors, dim=None, *, axis=None, out=None):
+    """Join tensors along a dimension that they have: the first, by default."""
+    result = joined("cat", operands("cat", tensors), either("cat", "dim", dim, "axis", axis) or 0)
+    return deliver("cat", result, out)
+
+
+def stack(tensors, dim=None, *, axis=None, out=None):
+    """Join tensors of one shape along a new dimension: the first, by default."""
+    cdef list parts = operands("stack", tensors)
+    cdef Tensor part, first = parts[0]
+    for part in parts:
+        if not same_shape(&part.view.layout.shape, &first.view.layout.shape):
+            raise RuntimeError(f"stack: shapes {tuple(first.shape)} and {tuple(part.shape)} differ")
+    dim = either("stack", "dim", dim, "axis", axis) or 0
+    cdef int new = parse_dim("stack", dim, first.view.layout.shape.ndim + 1)
+    result = joined("stack", [part.unsqueeze(new) for part in parts], new)
+    return deliver("stack", result, out)

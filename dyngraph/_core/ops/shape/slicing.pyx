@@ -1,0 +1,255 @@
+"""Views that show part of a tensor: basic indexing and splitting."""
+
+from cpython.number cimport PyIndex_Check
+
+from ...dtypes cimport category, itemsize
+from ...layout cimport (
+    MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, either, parse_dim, parse_int, set_dense, settle,
+)
+from ...tensor cimport Scope, as_operand, protect, records
+from ...upcalls cimport upward
+from ..create.copy cimport assign
+from ..tape.history cimport view_of, window_node
+
+from numpy import ndarray
+
+from ...tensor import method
+
+cdef extern from "Python.h":
+    Py_ssize_t PyNumber_AsSsize_t(object index, void* error) except? -1
+    int PySlice_Unpack(object slice, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t* step) except -1
+    Py_ssize_t PySlice_AdjustIndices(Py_ssize_t length, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t step)
+
+cdef int SHORT_LIST = 32
+cdef tuple INDEX_TYPES = (Tensor, ndarray, list, tuple, range, slice)
+
+
+# A selection that can be applied to any layout of one shape.
+cdef struct Cut:
+    int64_t starts[MAX_DIMS]  # along each old dimension
+    Shape shape
+    int sources[MAX_DIMS]  # the old dimension behind each new one, or -1
+    int64_t steps[MAX_DIMS]
+
+
+cdef inline int keep(Cut* cut, int source, int64_t size, int64_t step) except -1:
+    if cut.shape.ndim == MAX_DIMS:
+        check_rank("indexing", MAX_DIMS + 1)
+    cut.sources[cut.shape.ndim] = source
+    cut.shape.sizes[cut.shape.ndim] = size
+    cut.steps[cut.shape.ndim] = step
+    cut.shape.ndim += 1
+    return 0
+
+
+cdef inline int64_t apply_cut(const Cut* cut, const Layout* old, Layout* new) noexcept:
+    """Return the offset of the first element."""
+    cdef int64_t offset = 0
+    new.shape.ndim = 0
+    for d in range(cut.shape.ndim):
+        append_dim(new, cut.shape.sizes[d], 1 if cut.sources[d] < 0 else old.strides[cut.sources[d]] * cut.steps[d])
+    settle(new)
+    for d in range(old.shape.ndim):
+        offset += cut.starts[d] * old.strides[d]
+    return offset if new.count else 0
+
+
+cdef Tensor cut_view(Tensor input, const Cut* cut):
+    cdef Tensor result = view_of(input)
+    cdef Layout whole, window
+    cdef int64_t offset = apply_cut(cut, &input.view.layout, &result.view.layout)
+    result.view.data += offset * itemsize(input.view.dtype)
+    if records(input, None, None):
+        set_dense(&whole, &input.view.layout.shape)
+        offset = apply_cut(cut, &whole, &window)
+        window_node("slice", input.node, &window, offset).attach(result)
+    return result
+
+
+cdef Tensor narrowed(Tensor input, int dim, int64_t start, int64_t length, bint keep_dim):
+    cdef Cut cut
+    cut.shape.ndim = 0
+    for d in range(input.view.layout.shape.ndim):
+        cut.starts[d] = start if d == dim else 0
+        if d != dim or keep_dim:
+            keep(&cut, d, length if d == dim else input.view.layout.shape.sizes[d], 1)
+    return cut_view(input, &cut)
+
+
+cdef inline bint is_basic(object item) except -1:
+    if type(item) is int or type(item) is slice or item is None or item is Ellipsis:
+        return True
+    if isinstance(item, Tensor):
+        return (<Tensor>item).view.layout.shape.ndim == 0 and category((<Tensor>item).view.dtype) == 1
+    return PyIndex_Check(item) and not isinstance(item, (bool, ndarray))
+
+
+cdef int64_t position(str op, object index, int dim, int64_t size) except -1:
+    cdef int64_t value = PyNumber_AsSsize_t(index, NULL) if type(index) is int else parse_int(op, "the index", index)
+    if not -size <= value < size:
+        raise IndexError(f"{op}: index {int(index)} is out of range for dimension {dim} of size {size}")
+    return value + size if value < 0 else value
+
+
+cdef Tensor basic_view(Tensor input, tuple items):
+    """None if the index is not made of integers, slices, None and `...` alone."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef const Shape* shape = &input.view.layout.shape
+    cdef Py_ssize_t start, stop, step, length, named = 0, ellipses = 0
+    cdef int dim = 0
+    cdef Cut cut
+    for item in items:
+        if not is_basic(item):
+            return None
+        ellipses += item is Ellipsis
+        named += item is not None and item is not Ellipsis
+    if named > shape.ndim or ellipses > 1:
+        raise IndexError(f"indexing: too many indices for shape {tuple(input.shape)}: {items}")
+    cut.shape.ndim = 0
+    for item in items:
+        if type(item) is slice:
+            PySlice_Unpack(item, &start, &stop, &step)
+            length = PySlice_AdjustIndices(shape.sizes[dim], &start, &stop, step)
+            cut.starts[dim] = start
+            keep(&cut, dim, length, step if length > 1 else 1)
+            dim += 1
+        elif item is None:
+            keep(&cut, -1, 1, 1)
+        elif item is Ellipsis:
+            dim = keep_whole(&cut, shape, dim, dim + shape.ndim - named)
+        else:
+            cut.starts[dim] = position("indexing", item, dim, shape.sizes[dim])
+            dim += 1
+    keep_whole(&cut, shape, dim, shape.ndim)
+    return cut_view(input, &cut)
+
+
+cdef inline int keep_whole(Cut* cut, const Shape* shape, int begin, int end) except -1:
+    for d in range(begin, end):
+        cut.starts[d] = 0
+        keep(cut, d, shape.sizes[d], 1)
+    return end
+
+
+cdef tuple index_items(object index):
+    """As in PyTorch, a short list stands for a tuple unless it holds only numbers."""
+    if isinstance(index, tuple):
+        return tuple(index)
+    if isinstance(index, list) and len(index) < SHORT_LIST:
+        for item in index:
+            if item is None or item is Ellipsis or isinstance(item, INDEX_TYPES):
+                return tuple(index)
+    return (index,)
+
+
+cdef object get_item(object tensor, object index):
+    cdef tuple items = index_items(index)
+    cdef Tensor view = basic_view(<Tensor>tensor, items)
+    return view if view is not None else upward.read_advanced(tensor, items)
+
+
+cdef int set_item(object tensor, object index, object value) except -1:
+    cdef tuple items = index_items(index)
+    cdef Tensor view = basic_view(<Tensor>tensor, items)
+    if isinstance(value, (ndarray, list, tuple)):
+        value = tensor.new_tensor(value)
+    if view is None:
+        upward.write_advanced(tensor, items, value)
+        return 0
+    while isinstance(value, Tensor) and value.ndim > view.view.layout.shape.ndim and len(value) == 1:
+        value = value[0]
+    return assign("index assignment", view, value)
+
+
+cdef int parse_axis(str op, object input, object dim) except -1:
+    if as_operand(op, input).view.layout.shape.ndim == 0:
+        raise RuntimeError(f"{op}: a 0-d tensor has no dimension {dim}")
+    return parse_dim(op, dim, (<Tensor>input).view.layout.shape.ndim)
+
+
+cdef inline object dim_or_axis(str op, object dim, object axis):
+    """For a `dim` that defaults to 0."""
+    return dim if axis is None else either(op, "dim", dim or None, "axis", axis)
+
+
+cdef inline int64_t size_along(Tensor input, int axis) noexcept:
+    return input.view.layout.shape.sizes[axis]
+
+
+@method
+def select(input, dim, index):
+    """The slice at one index of a dimension, without that dimension."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef int axis = parse_axis("select", input, dim)
+    return narrowed(input, axis, position("select", index, axis, size_along(input, axis)), 1, False)
+
+
+@method
+def narrow(input, dim, start, length):
+    """`length` slices along a dimension, from `start`."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef int axis = parse_axis("narrow", input, dim)
+    cdef int64_t size = size_along(input, axis), count = parse_int("narrow", "length", length)
+    cdef int64_t first = size if start == size else position("narrow", start, axis, size)
+    if not 0 <= count <= size - first:
+        raise RuntimeError(f"narrow: start {start} and length {length} do not fit a dimension of size {size}")
+    return narrowed(input, axis, first, count, True)
+
+
+@method
+def unbind(input, dim=0, *, axis=None):
+    """All slices along a dimension, without that dimension."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef int along = parse_axis("unbind", input, dim_or_axis("unbind", dim, axis))
+    return tuple([narrowed(input, along, index, 1, False) for index in range(size_along(input, along))])
+
+
+cdef tuple pieces(Tensor input, int along, int64_t length, int64_t count):
+    cdef int64_t index, size = size_along(input, along)
+    return tuple([
+        narrowed(input, along, index * length, min(length, size - index * length), True) for index in range(count)
+    ])
+
+
+@method
+def chunk(input, chunks, dim=0, *, axis=None):
+    """At most `chunks` views along a dimension, all of one size but the last."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef int along = parse_axis("chunk", input, dim_or_axis("chunk", dim, axis))
+    cdef int64_t size = size_along(input, along), count = parse_int("chunk", "chunks", chunks)
+    if count <= 0:
+        raise RuntimeError(f"chunk: chunks must be positive, got {chunks}")
+    if size == 0:
+        return tuple([narrowed(input, along, 0, 0, True)] * count)
+    cdef int64_t length = ceil_div(size, min(count, size))
+    return pieces(input, along, length, ceil_div(size, length))
+
+
+def split(tensor, split_size_or_sections, dim=0):
+    """Views along a dimension: all of one size but the last, or of the listed sizes."""
+    cdef Scope scope
+    protect(&scope, tensor, None, None)
+    cdef int axis = parse_axis("split", tensor, dim)
+    cdef int64_t length, start = 0, size = size_along(tensor, axis)
+    if not isinstance(split_size_or_sections, (tuple, list)):
+        length = parse_int("split", "the size", split_size_or_sections)
+        if length < (size > 0):
+            raise RuntimeError(f"split: the size must be positive, got {length}")
+        return pieces(tensor, axis, length, 1 if length >= size else ceil_div(size, length))
+    lengths = [parse_int("split", "a size", each) for each in split_size_or_sections]
+    if sum(lengths) != size or min(lengths, default=0) < 0:
+        raise RuntimeError(f"split: sizes {lengths} must be non-negative and add up to {size}")
+    views = []
+    for length in lengths:
+        views.append(narrowed(tensor, axis, start, length, True))
+        start += length
+    return tuple(views)
+
+
+upward.get_item = get_item
+upward.set_item = set_item

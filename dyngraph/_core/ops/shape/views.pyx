@@ -1,0 +1,281 @@
+"""Views that show all of a tensor's elements: reshaping, permuting and expanding."""
+
+from libc.stdint cimport int64_t
+
+from ...dtypes cimport BOOL, DType, itemsize
+from ...layout cimport (
+    MAX_DIMS, Layout, append_dim, as_tuple, broadcast_stride, broadcasts_to, check_rank, check_shape, copy_shape,
+    either, parse_dim, parse_dims, parse_ints, product, restride, settle,
+)
+from ...tensor cimport Gradients, Node, Scope, alias, as_operand, node_of, protect, records
+from ..create.copy cimport duplicate
+from ..tape.history cimport pass_through, view_of
+
+from ...tensor import install, method
+
+
+cdef Tensor reshaped_view(str op, Tensor input, const Shape* shape):
+    """None if the strides do not allow it."""
+    cdef Tensor result = view_of(input)
+    copy_shape(&result.view.layout.shape, shape)
+    if not restride(&input.view.layout, &result.view.layout):
+        return None
+    if records(input, None, None):
+        node_of(op, reshape_rule, input).attach(result)
+    return result
+
+
+cdef int reshape_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, with_shape(grad, &node.first.shape))
+
+
+cdef Tensor with_shape(Tensor input, const Shape* shape):
+    cdef Tensor result = reshaped_view("reshape", input, shape)
+    return result if result is not None else reshaped_view("reshape", duplicate(input, input.view.dtype), shape)
+
+
+cdef int resolve_sizes(str op, Shape* shape, int64_t count) except -1:
+    """Work out a size given as -1, and check that the shape holds `count` elements."""
+    cdef Shape asked = shape[0]
+    cdef int free = -1
+    for d in range(shape.ndim):
+        if shape.sizes[d] == -1 and free < 0:
+            free = d
+            shape.sizes[d] = 1
+        elif shape.sizes[d] < 0:
+            raise RuntimeError(f"{op}: shape {as_tuple(&asked)} is invalid; one size may be -1, and no other negative")
+    check_shape(op, shape)
+    cdef int64_t known = product(shape, 0, shape.ndim)
+    if free >= 0 and known > 0 and count % known == 0:
+        shape.sizes[free] = count // known
+    elif free >= 0 or known != count:
+        raise RuntimeError(f"{op}: shape {as_tuple(&asked)} is invalid for {count} elements")
+    return 0
+
+
+@method
+def reshape(input, *sizes, shape=None):
+    """The same elements in another shape: a view if the strides allow it, else a copy. One size may be -1."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef Shape wanted
+    parse_ints("reshape", sizes if shape is None else (*sizes, shape), &wanted)
+    resolve_sizes("reshape", &wanted, as_operand("reshape", input).view.layout.count)
+    return with_shape(input, &wanted)
+
+
+cdef Tensor reinterpreted(Tensor input, int dtype):
+    """Outside the graph. If the item size differs, so does the last dimension."""
+    cdef Tensor result = alias(input)
+    cdef Layout* layout = &result.view.layout
+    cdef int64_t old = itemsize(input.view.dtype), new = itemsize(dtype)
+    cdef int last = layout.shape.ndim - 1
+    result.view.dtype = dtype
+    if dtype == BOOL and input.view.dtype != BOOL:
+        raise RuntimeError(f"view: {input.dtype.name} cannot be read as bool, whose bytes are 0 or 1; compare with 0")
+    if old == new:
+        return result
+    cdef bint fits = last >= 0 and layout.strides[last] == 1 and <size_t>input.view.data % new == 0
+    for d in range(last + 1):
+        length = &layout.shape.sizes[d] if d == last else &layout.strides[d]
+        fits &= length[0] * old % new == 0
+        length[0] = length[0] * old // new
+    if not fits:
+        raise RuntimeError(
+            f"view: {input.dtype.name} of shape {tuple(input.shape)}, strides {input.stride()} and offset "
+            f"{input.storage_offset()} does not divide into whole {result.dtype.name} elements"
+        )
+    settle(layout)
+    return result
+
+
+@method
+def view(Tensor self not None, *sizes, size=None):
+    """The same memory in another shape. One size may be -1. Given a dtype, the same bytes read as that."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
+    if len(sizes) == 1 and isinstance(sizes[0], DType):
+        return reinterpreted(self, (<DType>sizes[0]).code)
+    cdef Shape wanted
+    parse_ints("view", sizes if size is None else (*sizes, size), &wanted)
+    resolve_sizes("view", &wanted, self.view.layout.count)
+    cdef Tensor result = reshaped_view("view", self, &wanted)
+    if result is None:
+        raise RuntimeError(
+            f"view: shape {tuple(self.shape)} with strides {self.stride()} cannot be viewed as {as_tuple(&wanted)}; "
+            "use reshape"
+        )
+    return result
+
+
+@method
+def flatten(input, start_dim=0, end_dim=-1):
+    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef const Shape* old = &as_operand("flatten", input).view.layout.shape
+    cdef int first = parse_dim("flatten", start_dim, old.ndim), last = parse_dim("flatten", end_dim, old.ndim)
+    if first > last:
+        raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+    if first == last and old.ndim:
+        return input
+    cdef Shape shape = old[0]
+    shape.ndim = max(old.ndim, 1) - (last - first)
+    shape.sizes[first] = product(old, first, min(last + 1, old.ndim))
+    for d in range(first + 1, shape.ndim):
+        shape.sizes[d] = old.sizes[d + last - first]
+    return with_shape(input, &shape)
+
+
+@method
+def unflatten(input, dim, sizes):
+    """Split one dimension into several. One size may be -1."""
+    cdef tuple old = as_tuple(&as_operand("unflatten", input).view.layout.shape)
+    cdef int axis = parse_dim("unflatten", dim, len(old))
+    cdef Shape parts
+    parse_ints("unflatten", sizes, &parts)
+    resolve_sizes("unflatten", &parts, input.size(axis))
+    return reshape(input, old[:axis] + as_tuple(&parts) + old[axis + 1:])
+
+
+@method
+def squeeze(input, dim=None, *, axis=None):
+    """Drop the dimensions of size 1: all of them, or those among `dim`."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef const Shape* old = &as_operand("squeeze", input).view.layout.shape
+    dim = either("squeeze", "dim", dim, "axis", axis)
+    cdef int mask = 0 if isinstance(dim, (tuple, list)) and not dim else parse_dims("squeeze", dim, old.ndim)
+    cdef Shape shape = old[0]
+    shape.ndim = 0
+    for d in range(old.ndim):
+        if old.sizes[d] != 1 or not mask >> d & 1:
+            shape.sizes[shape.ndim] = old.sizes[d]
+            shape.ndim += 1
+    return reshaped_view("squeeze", input, &shape)
+
+
+@method
+def unsqueeze(input, dim=None, *, axis=None):
+    """Insert a dimension of size 1."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef const Shape* old = &as_operand("unsqueeze", input).view.layout.shape
+    cdef Shape shape
+    shape.ndim = old.ndim + 1
+    if shape.ndim > MAX_DIMS:
+        check_rank("unsqueeze", shape.ndim)
+    cdef int new = parse_dim("unsqueeze", either("unsqueeze", "dim", dim, "axis", axis), shape.ndim)
+    for d in range(old.ndim):
+        shape.sizes[d + (d >= new)] = old.sizes[d]
+    shape.sizes[new] = 1
+    return reshaped_view("unsqueeze", input, &shape)
+
+
+cdef Tensor permuted(str op, Tensor input, const int64_t* order):
+    cdef Tensor result = view_of(input)
+    cdef const Layout* old = &input.view.layout
+    cdef Node node
+    result.view.layout.shape.ndim = 0
+    for d in range(old.shape.ndim):
+        append_dim(&result.view.layout, old.shape.sizes[order[d]], old.strides[order[d]])
+    settle(&result.view.layout)
+    if records(input, None, None):
+        node = node_of(op, permute_rule, input)
+        for d in range(old.shape.ndim):
+            node.ints[order[d]] = d
+        node.attach(result)
+    return result
+
+
+cdef int permute_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, permuted("permute", grad, node.ints))
+
+
+cdef Tensor swapped(Tensor input, int first, int second):
+    cdef int64_t order[MAX_DIMS]
+    for d in range(input.view.layout.shape.ndim):
+        order[d] = second if d == first else first if d == second else d
+    return permuted("transpose", input, order)
+
+
+@method
+def permute(input, *order, dims=None):
+    """Reorder the dimensions."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef int ndim = as_operand("permute", input).view.layout.shape.ndim, seen = 0
+    cdef Shape axes
+    parse_ints("permute", order if dims is None else (*order, dims), &axes)
+    for d in range(axes.ndim):
+        axes.sizes[d] = parse_dim("permute", axes.sizes[d], ndim)
+        seen |= 1 << axes.sizes[d]
+    if axes.ndim != ndim or seen != (1 << ndim) - 1:
+        raise RuntimeError(f"permute: {as_tuple(&axes)} does not name each of the {ndim} dimensions once")
+    return permuted("permute", input, axes.sizes)
+
+
+@method
+def transpose(input, dim0, dim1):
+    """Exchange two dimensions."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef int ndim = as_operand("transpose", input).view.layout.shape.ndim
+    return swapped(input, parse_dim("transpose", dim0, ndim), parse_dim("transpose", dim1, ndim))
+
+
+@method
+def t(input):
+    """The transpose of a matrix; a vector or a scalar stays as it is."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef int ndim = as_operand("t", input).view.layout.shape.ndim
+    if ndim > 2:
+        raise RuntimeError(f"t: expected at most 2 dimensions, got shape {tuple(input.shape)}; use transpose")
+    return swapped(input, 0, max(ndim - 1, 0))
+
+
+def reversed_dims(Tensor self not None):
+    """The tensor with its dimensions in reverse order."""
+    return permute(self, tuple(range(self.ndim - 1, -1, -1)))
+
+
+def matrix_transpose(Tensor self not None):
+    """The tensor with its last two dimensions exchanged."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
+    if self.ndim < 2:
+        raise RuntimeError(f"mT: expected a matrix or a batch of them, got shape {tuple(self.shape)}")
+    return transposed(self)
+
+
+cdef Tensor expanded(str op, Tensor input, const Shape* shape):
+    if not broadcasts_to(&input.view.layout.shape, shape):
+        raise RuntimeError(f"{op}: cannot expand shape {tuple(input.shape)} to {as_tuple(shape)}")
+    cdef Tensor result = view_of(input)
+    result.view.layout.shape.ndim = 0
+    for d in range(shape.ndim):
+        append_dim(&result.view.layout, shape.sizes[d], broadcast_stride(&input.view.layout, d, shape.ndim))
+    settle(&result.view.layout)
+    if records(input, None, None):
+        node_of(op, pass_through, input).attach(result)
+    return result
+
+
+@method
+def expand(Tensor self not None, *sizes, size=None):
+    """Repeat dimensions of size 1, and add leading ones, without copying. A size of -1 keeps a dimension."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
+    cdef Shape shape
+    parse_ints("expand", sizes if size is None else (*sizes, size), &shape)
+    cdef int extra = shape.ndim - self.view.layout.shape.ndim
+    for d in range(max(extra, 0), shape.ndim):
+        if shape.sizes[d] == -1:
+            shape.sizes[d] = self.view.layout.shape.sizes[d - extra]
+    check_shape("expand", &shape)
+    return expanded("expand", self, &shape)
+
+
+install("T", property(reversed_dims))
+install("mT", property(matrix_transpose))

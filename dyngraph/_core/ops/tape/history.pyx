@@ -1,0 +1,317 @@
+"""How views and in-place changes enter the graph.
+
+A window is a layout over a contiguous tensor. Every view is a window on its base, so a change through a view rewrites
+the base's history, and each older view then takes its own history afresh from the base.
+"""
+
+from cpython.ref cimport PyObject
+
+from ...backend cimport View
+from ...buffers cimport add_into, check_writable, mark_changed, overlapping_dim
+from ...dtypes cimport itemsize
+from ...layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
+from ...tensor cimport (
+    Scope, alias, needs_grad, new_node, node_of, protect, recording, references, wait_until_unused,
+)
+from ...upcalls cimport upward
+
+from weakref import ref
+
+from ...tensor import method
+
+cdef enum:
+    MAX_VIEWS_OF_VIEWS = 32  # that are searched for a hook
+
+cdef str HOOKED = "hooked_view"
+
+
+cdef Tensor view_of(Tensor source):
+    """An alias whose changes reach the source's history. The caller sets its layout, and its node if it records."""
+    cdef Tensor view = alias(source)
+    view.base = source if source.base is None else source.base
+    view.unrecorded_view = (source.base is not None and source.unrecorded_view) or not recording()
+    return view
+
+
+cdef int pass_through(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, grad)
+
+
+cdef inline void keep_window(Node node, const Layout* window, int64_t offset) noexcept:
+    node.ints[0] = offset
+    for d in range(window.shape.ndim):
+        node.ints[1 + d] = window.strides[d]
+
+
+cdef inline void place_window(View* view, Node node, const Shape* shape) noexcept:
+    view.data += node.ints[0] * itemsize(view.dtype)
+    copy_shape(&view.layout.shape, shape)
+    for d in range(shape.ndim):
+        view.layout.strides[d] = node.ints[1 + d]
+    settle(&view.layout)
+
+
+cdef Tensor through_window(Tensor whole, Node node, const Shape* shape):
+    """The node's window, on a contiguous tensor."""
+    cdef Tensor view = view_of(whole)
+    place_window(&view.view, node, shape)
+    if needs_grad(whole) and recording():
+        window_node("window", whole.node, &view.view.layout, node.ints[0]).attach(view)
+    return view
+
+
+cdef Node window_node(str name, Node input, const Layout* window, int64_t offset):
+    cdef Node node = new_node(name, window_rule)
+    node.connect_node(input)
+    keep_window(node, window, offset)
+    return node
+
+
+cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    # Adding straight into the input's gradient keeps n slices of one tensor linear in n, at any order.
+    cdef Tensor whole = inputs.buffer(0, True)
+    cdef View part = whole.view
+    place_window(&part, node, &node.shape)
+    if overlapping_dim(&part.layout) >= 0:
+        add_to_window(through_window(alias(whole), node, &node.shape), alias(grad))
+    else:
+        add_into(&part, &part, &grad.view)
+    cdef Node addition
+    if inputs.recording and needs_grad(grad):
+        addition = node_of(node.name, window_addition_rule, whole)
+        addition.connect(grad)
+        keep_window(addition, &part.layout, node.ints[0])
+        addition.attach(whole)
+    return 0
+
+
+cdef int window_addition_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    """The inputs are a tensor as it was, and what was added to a window on it."""
+    grad = grad.contiguous()
+    inputs.add(1, through_window(grad, node, &node.second.shape))
+    return inputs.add(0, grad)
+
+
+cdef int add_to_window(Tensor window, Tensor grad) except -1:
+    """A window whose elements overlap, as those of `unfold` do, is added to in slices that do not."""
+    cdef int dim = overlapping_dim(&window.view.layout)
+    if dim < 0:
+        window.add_(grad)
+        return 0
+    for index in range(window.view.layout.shape.sizes[dim]):
+        add_to_window(window.select(dim, index), grad.select(dim, index))
+    return 0
+
+
+cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    """The inputs are a tensor as it was, and the new content of a window on it."""
+    cdef Tensor whole = grad if inputs.spare else grad.clone()
+    cdef Tensor part = through_window(whole, node, &node.second.shape)
+    inputs.add(1, part.clone())
+    if inputs.wants(0):
+        part.zero_()
+        inputs.add(0, whole)
+    return 0
+
+
+cdef int spread_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, through_window(grad.contiguous(), node, &node.first.shape))
+
+
+cdef View memory_of(Tensor base):
+    """The base itself if it is contiguous; else all the memory that it spans, as one dimension."""
+    cdef View memory = base.view
+    cdef Shape length
+    if not memory.layout.contiguous:
+        low, high = extent(&memory.layout)
+        length = vector_shape(high - low)
+        memory.data += low * itemsize(memory.dtype)
+        set_dense(&memory.layout, &length)
+    return memory
+
+
+cdef inline int64_t offset_in(const View* memory, Tensor tensor) noexcept:
+    return (tensor.view.data - memory.data) // itemsize(memory.dtype)
+
+
+cdef Node memory_node(Tensor base, const View* memory):
+    if not base.tracked or base.view.layout.contiguous:
+        return base.node if base.tracked else None
+    check_writable("a view of a changed tensor", base)
+    cdef Node node = new_node("spread", spread_rule)
+    node.connect(base)
+    keep_window(node, &base.view.layout, offset_in(memory, base))
+    node.describe(memory)
+    return node
+
+
+cdef bint lies_within(Tensor view, Tensor base) noexcept:
+    if view.storage is not base.storage or view.view.dtype != base.view.dtype:
+        return False
+    low, high = extent(&view.view.layout)
+    base_low, base_high = extent(&base.view.layout)
+    cdef int64_t offset = offset_in(&base.view, view)
+    return view.view.layout.count == 0 or (base_low <= offset + low and offset + high <= base_high)
+
+
+cdef inline bint still_a_view(Tensor view) noexcept:
+    """Giving the base other memory ends the relation."""
+    if view.base is not None and not lies_within(view, view.base):
+        view.base = None
+    return view.base is not None
+
+
+def opaque_view(Tensor output not None, Tensor base not None):
+    """For a Function's output on the memory of `base`. Its history cannot be rebuilt from the base's."""
+    cdef Tensor view = alias(output)
+    view.base, view.unrecorded_view = base, True
+    return view
+
+
+def hooked_view(Tensor output not None, Tensor base not None):
+    """A view of `base` with the layout and history of `output`, which only watches its gradient.
+
+    That history joins the base's at the first write through the view.
+    """
+    cdef Tensor view = alias(output)
+    cdef View memory = memory_of(base)
+    cdef Node hook = node_of(HOOKED, pass_through, output)
+    view.base, hook.constants = base, ref(base)
+    keep_window(hook, &view.view.layout, offset_in(&memory, view))
+    return hook.attach(view)
+
+
+cdef Node hook_behind(Tensor view):
+    """The node of the hooked view that this is, or is a view of, unless the base's history has it too."""
+    cdef Node node = view.node
+    for _ in range(MAX_VIEWS_OF_VIEWS):
+        if node is None or node.arity != 1:
+            break
+        if node.name is HOOKED:
+            return node if node.constants is not None and node.constants() is view.base else None
+        node = node.first
+    return None
+
+
+cdef int lost_history_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    raise RuntimeError(
+        "backward: a Function returned a view of an input or of another output, which was then changed in place "
+        "before the view was used; clone the Function's result"
+    )
+
+
+cdef int refresh_view(object stale) except -1:
+    cdef Tensor view = <Tensor>stale
+    cdef Scope scope
+    protect(&scope, view, None, None)
+    view.seen_version = view.storage.version
+    if not still_a_view(view) or not view.base.tracked:
+        return 0
+    cdef bint outdated = view.tracked and view.base.node.number > view.node.number
+    if view.unrecorded_view and outdated:
+        node_of("view", lost_history_rule, view.base).attach(view)
+    if view.unrecorded_view or (not outdated and hook_behind(view) is not None):
+        return 0
+    cdef View memory = memory_of(view.base), window = view.view
+    # Along an expanded dimension the window holds one element, and the engine sums the gradient down to it.
+    for d in range(window.layout.shape.ndim):
+        if window.layout.strides[d] == 0:
+            window.layout.shape.sizes[d] = min(window.layout.shape.sizes[d], 1)
+    cdef Node node = window_node("view", memory_node(view.base, &memory), &window.layout, offset_in(&memory, view))
+    node.describe(&window)
+    cdef Node expansion = new_node("view", pass_through)
+    expansion.connect_node(node)
+    expansion.attach(view)
+    return 0
+
+
+cdef Tensor free_view(str op, Tensor input, Tensor laid_out):
+    """Make an alias with any layout a view of the input's base."""
+    cdef Tensor base = input.base if still_a_view(input) else input, view = view_of(input)
+    view.view = laid_out.view
+    if not lies_within(view, base):
+        if needs_grad(input) and recording():
+            raise RuntimeError(f"{op}: the view reaches outside the tensor that it is to be differentiated by")
+        return laid_out
+    refresh_view(view)
+    return view
+
+
+cdef bint begin_write(str op, Tensor target, bint source_needs_grad) except -1:
+    """Check that the target may be changed, and say whether the change goes on the tape."""
+    check_writable(op, target)
+    cdef bint is_view = still_a_view(target)
+    cdef Tensor root = target.base if is_view else target
+    if not (needs_grad(target) or root.tracked or source_needs_grad) or not recording():
+        return False
+    if root.tracked and root.node.rule == NULL:
+        raise RuntimeError(
+            f"{op}: {'a view of ' if is_view else ''}a leaf that requires a gradient cannot be changed in place; "
+            "do it under no_grad()"
+        )
+    if is_view:
+        if target.unrecorded_view and root.tracked:
+            raise RuntimeError(f"{op}: a view made under no_grad() cannot be changed in place outside it")
+        check_writable(op, root)
+        target.unrecorded_view = False
+    return True
+
+
+cdef int end_write(str op, Tensor target, Node node) except -1:
+    """Count the change. `node` describes the new content, or is None if the change is not recorded."""
+    mark_changed(op, target)
+    if node is None:
+        return 0
+    cdef Tensor base = target.base
+    cdef Node hook = None if base is None else hook_behind(target)
+    cdef View window
+    if hook is not None:
+        hook.constants = None
+        if hook is not target.node:
+            # The rest of the hooked view has to pass the hook too.
+            window = memory_of(base)
+            place_window(&window, hook, &hook.shape)
+            if overlapping_dim(&window.layout) < 0:
+                overwrite_window(op, base, &window, hook)
+    node.attach(target)
+    return 0 if base is None else overwrite_window(op, base, &target.view, node)
+
+
+cdef int overwrite_window(str op, Tensor base, const View* window, Node content) except -1:
+    cdef View memory = memory_of(base)
+    cdef Node whole = new_node(op, overwrite_rule)
+    whole.connect_node(memory_node(base, &memory))
+    whole.connect_node(content)
+    keep_window(whole, &window.layout, (window.data - memory.data) // itemsize(memory.dtype))
+    if not base.view.layout.contiguous:
+        whole.describe(&memory)
+        whole = window_node(op, whole, &base.view.layout, offset_in(&memory, base))
+    whole.attach(base)
+    return 0
+
+
+def adopt_layout(str op, Tensor tensor not None, Tensor view not None):
+    """Give a tensor that is no tracked leaf the layout and history of a view on its memory. Its base stays."""
+    wait_until_unused(op, tensor)
+    if view.storage is not tensor.storage:
+        raise RuntimeError(f"{op}: the tensor's data was replaced during the call")
+    tensor.view = view.view
+    if view.tracked:
+        view.node.attach(tensor)
+    else:
+        tensor.tracked, tensor.node = False, None
+
+
+@method
+def detach_(Tensor self not None):
+    """Cut this tensor out of its graph, and return it."""
+    # Some results are views of a temporary that nobody else can see.
+    if still_a_view(self) and references(<PyObject*>self.base) > 1:
+        raise RuntimeError("detach_: a view cannot be detached in place; use detach()")
+    if not self.is_leaf:
+        self.tracked, self.node = False, None
+    self.base = None
+    return self.requires_grad_(False)
+
+
+upward.refresh_view = refresh_view

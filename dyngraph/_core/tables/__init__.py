@@ -1,0 +1,1 @@
+"""Formulas and updates as data, and the generator that turns them into C++ and stubs."""

@@ -1,0 +1,115 @@
+"""Turns the operation tables into C++ loops and type stubs. The build and the CUDA back end call this."""
+
+from collections.abc import Iterable, Iterator
+
+from .fingerprint import fingerprint
+from .formulas import ROWS
+from .rows import Kind, Row, Scope
+from .symbols import Expression, Symbol
+from .updates import UPDATES, Update
+
+OUT = "*, out: Tensor | None = None"
+# Kernels so cheap that spreading a broadcast second operand over a block would show. Each gets a second loop.
+BY_VALUE = [ROWS[name].kernel for name in ("add", "sub", "mul", "div")]
+
+
+def to_cpp(expression: str | Expression) -> str:
+    if isinstance(expression, str):
+        return expression
+    if not isinstance(expression, Symbol):
+        return f"T({expression!r})"
+    if not expression.arguments:
+        return expression.name
+    arguments = ", ".join(map(to_cpp, expression.arguments))
+    if expression.name == "where":
+        return f"choose<T>({arguments})"
+    return f"op::{expression.name}_<T>({arguments})"
+
+
+def scalar_function(row: Row) -> str:
+    result = "bool" if row.kind == Kind.PREDICATE else "T"
+    arguments = ", ".join(f"T {name}" for name in (*row.operands, *row.params))
+    return f"template <class T> DG_INLINE {result} {row.name}_({arguments}) {{ return {to_cpp(row.value)}; }}"
+
+
+def loop(header: str, arrays: Iterable[str], scalars: Iterable[str], body: str, out: str, constant: str = "") -> str:
+    """A loop over `n` elements, in which each array's name stands for its element `i`, or `constant` for its first."""
+    setup = [f"const T {name} = T(scalars[{i}]);" for i, name in enumerate(scalars)]
+    setup += [f"T* {name}_array = (T*)arrays[{i}];" for i, name in enumerate(arrays)]
+    setup += [f"const T {constant} = *{constant}_array;"] if constant else []
+    loads = [f"const T {name} = {name}_array[i];" for name in arrays if name != constant]
+    streams = [f"{name}_array" for name in arrays if name != constant] + ([out] if out else [])
+    element = ["{", *loads, body, "}"]
+    stretches = ["int64_t start = 0;", f"DG_EACH_IN_STRETCHES(i, start, n, {', '.join(streams)})", *element]
+    hints = ["DG_INDEPENDENT", '_Pragma("GCC unroll 4")'] if constant else ["DG_INDEPENDENT"]
+    lines = [*setup, *stretches, *hints, "for (int64_t i = start; i < n; i++)", *element]
+    return f"template <class T> void {header} {{\n    " + "\n    ".join(lines) + "\n}"
+
+
+def map_loops(row: Row) -> Iterator[str]:
+    kernels = [(row.operands, row.value), *((("g", *each.reads), each.expression) for each in row.gradients)]
+    result = "unsigned char" if row.kind == Kind.PREDICATE else "T"
+    for kernel, (inputs, expression) in enumerate(kernels, row.kernel):
+        header = f"map_{kernel}(char* out, const char* const* arrays, const double* scalars, int64_t n)"
+        yield loop(header, inputs, row.params, f"(({result}*)out)[i] = {to_cpp(expression)};", f"({result}*)out")
+        if kernel in BY_VALUE:
+            yield loop(f"by_value_{header}", inputs, (), f"((T*)out)[i] = {to_cpp(expression)};", "(T*)out", inputs[1])
+
+
+def update_loop(update: Update) -> str:
+    header = f"update_{update.kernel}(char* const* arrays, const double* scalars, int64_t n)"
+    written = [name for name in update.arrays if name != "g"]
+    stores = [f"{name}_array[i] = {to_cpp(value)};" for name, value in zip(written, update.results, strict=True)]
+    return loop(header, update.arrays, update.coefficients, " ".join(stores), "")
+
+
+def table(kind: str, name: str, entries: Iterable[str]) -> str:
+    return f"template <class T> const {kind} {name}[] = {{{', '.join(entries)}}};"
+
+
+def cpu_loops() -> str:
+    floats: list[str] = []
+    integers: list[str] = []
+    for row in ROWS.values():
+        names = [f"map_{row.kernel + i}<T>" for i in range(1 + len(row.gradients))]
+        floats += ["nullptr"] if row.kind == Kind.INTEGER else names
+        integers += ["nullptr" if row.kind == Kind.FLOAT else names[0]] + ["nullptr"] * len(row.gradients)
+    by_value = [f"by_value_map_{kernel}<T>" if kernel in BY_VALUE else "nullptr" for kernel in range(len(floats))]
+    parts = [
+        "namespace {",
+        "namespace op {",
+        *map(scalar_function, ROWS.values()),
+        "}",
+        *(text for row in ROWS.values() for text in map_loops(row)),
+        *map(update_loop, UPDATES.values()),
+        f"constexpr long FINGERPRINT = {fingerprint()};",
+        table("MapLoop", "FLOAT_MAPS", floats),
+        table("MapLoop", "INTEGER_MAPS", integers),
+        table("MapLoop", "MAPS_BY_VALUE", by_value),
+        table("UpdateLoop", "UPDATES", (f"update_{update.kernel}<T>" for update in UPDATES.values())),
+        "}",
+    ]
+    return "\n".join(parts) + "\n"
+
+
+def stub(row: Row, name: str, first: str, *last: str) -> str:
+    others = ["other: Tensor | float"] * (len(row.operands) - 1)
+    params = [f"{param}: float" + ("" if default is None else f" = {default}") for param, default in row.params.items()]
+    return f"def {name}({', '.join([first, *others, *params, *last])}) -> Tensor: ..."
+
+
+def stubs() -> dict[str, str]:
+    """The text of each generated stub, by its path within `_core`."""
+    public = [row for row in ROWS.values() if row.scope in (Scope.TENSOR, Scope.BOTH)]
+    activations = [row for row in ROWS.values() if row.scope in (Scope.ACTIVATION, Scope.BOTH)]
+    methods = [f"    {stub(row, row.name + suffix, 'input', OUT)}" for row in public for suffix in ("", "_")]
+    bodies = {
+        "table_methods.pyi": ["class TableMethods:", *methods],
+        "ops/pointwise/functions.pyi": [stub(row, row.name, "input: Tensor", OUT) for row in public],
+        "ops/pointwise/activations.pyi": [
+            *(stub(row, row.name, "input: Tensor", "inplace: bool = False") for row in activations),
+            *(stub(row, row.name + "_", "input: Tensor") for row in activations),
+        ],
+    }
+    head = ["# Generated from formulas.py by the build.", "from dyngraph._core.tensor import Tensor", ""]
+    return {path: "\n".join([*head, *body, ""]) for path, body in bodies.items()}

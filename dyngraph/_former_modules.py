@@ -1,0 +1,40 @@
+"""Lets pickles open that name a function or class by the flat module that it had at 8471a21."""
+
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from . import _core
+
+# Those that had something which a user could put in a pickle. They are looked for after all real modules.
+FORMER = frozenset(
+    f"{_core.__name__}.ops.{name}"
+    for name in """aliases arithmetic assembling checks contractions conversions convolution copying creation diagonals
+    distances einsum factories interop joining moments numerics picking printing products ranks rearranging reductions
+    samples scans scattering selecting sets shaping sharing slicing softmax sorting statistics striding
+    table_activations table_functions tensor_types views windows drawing""".split()  # noqa: SIM905
+)
+
+
+def find_moved(name: str) -> object:
+    for owner in (_core, sys.modules[__package__], _core.Tensor):
+        if not name.startswith("__") and not isinstance(found := getattr(owner, name, sys), ModuleType):
+            return found
+    raise AttributeError(name)
+
+
+class Finder:
+    @classmethod
+    def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, cls) if name in FORMER else None  # type: ignore[arg-type]
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        return None
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        vars(module)["__getattr__"] = find_moved
+
+
+sys.meta_path.append(Finder)
