@@ -12,10 +12,10 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
 TABLES := $(wildcard dyngraph/_core/tables/*.py)
-# table_methods.pyi is a part of Tensor's stub, and has no module of its own.
-STUBBED = $(subst /,.,$(basename $(shell find dyngraph -name '*.pyi' ! -name table_methods.pyi)))
+# The stubs of the namespaces have no modules of their own.
+STUBBED = $(subst /,.,$(basename $(shell find dyngraph -name '*.pyi' ! -name _operations.pyi)))
 
-.PHONY: demo test test-emulated test-gpu bench-gpu build-offline lint docs bench build torch cupy mpi transformers clean
+.PHONY: demo test test-emulated test-gpu bench-gpu build-offline stubs lint docs bench build torch cupy mpi transformers clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/has-examples
@@ -39,8 +39,10 @@ bench-gpu: build-offline
 build-offline:
 	@mkdir -p build && $(INSTALLED) setup.py build_ext --inplace > build/log 2>&1 || { cat build/log; exit 1; }
 
-# The type checker reads stubs that the build writes.
-lint: build $(VENV)/has-lint
+stubs: build
+	$(RUN) tools/stubs.py
+
+lint: stubs $(VENV)/has-lint
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	@echo cython-lint && cython-lint $(CYTHON)
@@ -75,8 +77,8 @@ transformers: torch
 	$(INSTALL) transformers
 
 clean:
-	rm -rf build dist *.egg-info .*_cache dyngraph/_core/table_methods.pyi dyngraph/_core/ops/table_*.pyi
-	find dyngraph -name '*.so' -delete
+	rm -rf build dist *.egg-info .*_cache
+	git clean -fqX dyngraph
 
 # The .pth file makes the checkout importable from anywhere, as an editable install would.
 $(VENV)/ready:

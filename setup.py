@@ -11,6 +11,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 CORE = Path("dyngraph/_core")
 GENERATED = Path("build/generated")
@@ -24,6 +25,8 @@ AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefe
 X86 = platform.machine() in ("x86_64", "AMD64")
 INSTRUCTION_SETS = {"portable": [], "avx512": AVX512, "avx2": AVX2} if X86 else {"portable": []}
 DIRECTIVES = {"language_level": 3, "cdivision": True, "infer_types": True, "auto_pickle": False}
+# Annotations are for the stubs.
+DIRECTIVES["annotation_typing"] = False
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -38,8 +41,6 @@ def generate() -> None:
     tables.__path__ = [str(CORE / "tables")]
     generator = importlib.import_module("dyngraph_tables.generate")
     write_if_changed(GENERATED / "table_loops.h", generator.cpu_loops())
-    for name, text in generator.stubs().items():
-        write_if_changed(CORE / name, text)
 
 
 def gcc_flags() -> list[str]:
@@ -74,6 +75,14 @@ def extensions() -> list[Extension]:
     return loops + cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=JOBS)
 
 
+class BuildWithStubs(build_ext):
+    def run(self) -> None:
+        super().run()
+        # The stubs come from the declarations, so the package has to run. A build for another machine goes without.
+        if subprocess.run([sys.executable, "tools/stubs.py", "." if self.inplace else self.build_lib]).returncode:
+            self.warn("the built package does not run here, so it has no stubs for its operations")
+
+
 if __name__ == "__main__":
     generate()
-    setup(ext_modules=extensions(), options={"build_ext": {"parallel": JOBS}})
+    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildWithStubs}, options={"build_ext": {"parallel": JOBS}})

@@ -1,6 +1,7 @@
 """Lets pickles open that name a function or class by the flat module that it had at 8471a21."""
 
 import sys
+from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -16,11 +17,12 @@ FORMER = frozenset(
 )
 
 
-def find_moved(name: str) -> object:
-    for owner in (_core, sys.modules[__package__], _core.Tensor):
-        if not name.startswith("__") and not isinstance(found := getattr(owner, name, sys), ModuleType):
+def find_moved(module: str, name: str) -> object:
+    spaces = ("nn.functional",) if module.endswith("activations") else ("dyngraph", "nn.functional", "Tensor")
+    for members in (*(_core.NAMESPACES[each] for each in spaces), vars(_core)):
+        if not name.startswith("__") and not isinstance(found := members.get(name, sys), ModuleType):
             return found
-    raise AttributeError(name)
+    raise AttributeError(f"module {module!r} had no {name!r} that is still in use")
 
 
 class Finder:
@@ -34,7 +36,7 @@ class Finder:
 
     @staticmethod
     def exec_module(module: ModuleType) -> None:
-        vars(module)["__getattr__"] = find_moved
+        vars(module)["__getattr__"] = partial(find_moved, module.__name__)
 
 
 sys.meta_path.append(Finder)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._core import DeviceLike, Tensor, from_capsule, install, is_read_only, method, to_capsule
+from ._core import DeviceLike, Tensor, from_capsule, is_read_only, op, to_capsule
 from .cuda.devices import driver_on
 
 DL_CPU, DL_CUDA, DL_CUDA_MANAGED = 1, 2, 13
@@ -13,12 +13,12 @@ DEFAULT_STREAM = 1
 NO_ORDERING = -1
 
 
-@method
+@op(at="Tensor")
 def __dlpack_device__(self: Tensor) -> tuple[int, int]:
     return DL_CUDA if self.is_cuda else DL_CPU, self.device.index or 0
 
 
-@method
+@op(at="Tensor")
 def __dlpack__(
     self: Tensor,
     *,
@@ -53,6 +53,7 @@ def __dlpack__(
     return to_capsule(self, max_version is not None and max_version[0] >= 1, self is not given, backwards)
 
 
+@op(at="dyngraph")
 def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
     """A tensor on the memory of an array of another library, on the CPU or a GPU, or of a DLPack capsule.
 
@@ -80,6 +81,7 @@ def _shared(ext_tensor: Any) -> Tensor:
     return from_capsule(capsule)
 
 
+@op(name="__cuda_array_interface__", at="Tensor", attribute=True)
 def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
     if not self.is_cuda:
         raise AttributeError("__cuda_array_interface__: the tensor is on the CPU")
@@ -95,6 +97,3 @@ def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
         "data": (self.data_ptr() if self.numel() else 0, is_read_only(self)),
         "stream": DEFAULT_STREAM,
     }
-
-
-install("__cuda_array_interface__", property(_cuda_array_interface))

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from ._core import UPWARD, Tensor, as_tensor_operand, cast_as_a_whole, method, with_out
+from ._core import UPWARD, Tensor, as_tensor_operand, op
 
 
 class SVD(NamedTuple):
@@ -21,19 +21,19 @@ def _tensor(name: str, *args: Any, **options: Any) -> Tensor:
     return result
 
 
-@method
+@op
 def det(input: Tensor) -> Tensor:
     """The determinant."""
     return _tensor("det", input)
 
 
-@method
+@op
 def slogdet(input: Tensor) -> Any:
     """The determinant's `sign` and the logarithm of its magnitude, `logabsdet`."""
     return _call("slogdet", input)
 
 
-@method
+@op
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant: NaN if that is negative."""
     sign, logarithm = slogdet(input)
@@ -41,42 +41,37 @@ def logdet(input: Tensor) -> Tensor:
     return result
 
 
-@method
-@with_out
+@op(out=True)
 def inverse(input: Tensor) -> Tensor:
     """The inverse of a square matrix."""
     return _tensor("inv", input)
 
 
-@method
+@op
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """The Moore-Penrose inverse, without the singular values below `rcond` times the largest."""
     return _tensor("pinv", input, rcond)
 
 
-@method
-@with_out
+@op(out=True)
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """A square matrix multiplied by itself `n` times; for a negative `n`, its inverse."""
     return _tensor("matrix_power", input, n)
 
 
-@method
+@op
 def matrix_exp(input: Tensor) -> Tensor:
     """The exponential of a square matrix."""
     return _tensor("matrix_exp", input)
 
 
-@method
-@with_out
+@op(out=True)
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     """The lower triangle L with L L^T = input, or L^T if `upper`."""
     return _tensor("cholesky", input, upper=upper)
 
 
-@method
-@with_out
-@cast_as_a_whole
+@op(out=True, autocast="float32 on cpu")
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with A X = input, where `input2` is the Cholesky factor of A. Only that triangle is read."""
     lower = as_tensor_operand("cholesky_solve", input2).mT if upper else input2
@@ -84,22 +79,20 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
     return _tensor("solve_triangular", lower.mT, halfway, upper=True)
 
 
-@method
-@with_out
-@cast_as_a_whole
+@op(out=True, autocast="float32 on cpu")
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix that has this Cholesky factor."""
     ones = as_tensor_operand("cholesky_inverse", input).new_ones(input.shape[-1:])
     return cholesky_solve(ones.diag_embed(), input, upper)
 
 
-@method
+@op
 def qr(input: Tensor, some: bool = True) -> Any:
     """`linalg.qr`: reduced, or complete unless `some`."""
     return _call("qr", input, "reduced" if some else "complete")
 
 
-@method
+@op
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
     """input = U diag(S) V^T. U and V are square unless `some`, and square zeros unless `compute_uv`."""
     if compute_uv:

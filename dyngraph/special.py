@@ -10,7 +10,6 @@ from ._core import (
     Tensor,
     as_tensor_operand,
     chain,
-    deliver,
     digamma,
     erf,
     erfc,
@@ -24,6 +23,7 @@ from ._core import (
     logit,
     logsumexp,
     mvlgamma,
+    op,
     polygamma,
     round,
     sigmoid,
@@ -50,19 +50,22 @@ multigammaln = mvlgamma
 psi = digamma
 
 
-def entr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(at="special", out=True)
+def entr(input: Tensor) -> Tensor:
     """-input * log(input), with 0 at 0 and -inf below."""
-    return deliver("entr", where(as_tensor_operand("entr", input) < 0, float("-inf"), 0 - xlogy(input, input)), out)
+    return where(as_tensor_operand("entr", input) < 0, float("-inf"), 0 - xlogy(input, input))
 
 
-def ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(at="special", out=True)
+def ndtr(input: Tensor) -> Tensor:
     """The probability that a standard normal lies below the input."""
-    return deliver("ndtr", _NDTR.run(input), out)
+    return _NDTR.run(input)
 
 
-def xlog1py(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+@op(at="special", out=True)
+def xlog1py(input: Operand, other: Operand) -> Tensor:
     """input * log1p(other), and 0 where the input is 0."""
-    return deliver("xlog1py", OPERATIONS["xlog1py"].run(input, other), out)
+    return OPERATIONS["xlog1py"].run(input, other)
 
 
 def _erfcx(x: Tensor) -> Tensor:
@@ -73,10 +76,11 @@ def _erfcx(x: Tensor) -> Tensor:
     return where(x > _FAR, series / far / math.sqrt(math.pi), near.square().exp() * near.clamp_min(-_FAR).erfc())
 
 
-def erfcx(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(at="special", out=True)
+def erfcx(input: Tensor) -> Tensor:
     """exp(input^2) * erfc(input), also where erfc underflows."""
     values = floated("erfcx", input)
-    return deliver("erfcx", _erfcx(values.double()).to(values.dtype), out)
+    return _erfcx(values.double()).to(values.dtype)
 
 
 def _log_ndtr(x: Tensor) -> Tensor:
@@ -84,13 +88,15 @@ def _log_ndtr(x: Tensor) -> Tensor:
     return where(x < 0, (_erfcx(-t) / 2).log() - t.square(), (t.erfc() / -2).log1p())
 
 
-def log_ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(at="special", out=True)
+def log_ndtr(input: Tensor) -> Tensor:
     """log(ndtr(input)), accurate in both tails."""
     values = floated("log_ndtr", input)
-    return deliver("log_ndtr", _log_ndtr(values.double()).to(values.dtype), out)
+    return _log_ndtr(values.double()).to(values.dtype)
 
 
-def ndtri(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(at="special", out=True)
+def ndtri(input: Tensor) -> Tensor:
     """The inverse of `ndtr`."""
     values = floated("ndtri", input)
     p = values.detach().double()
@@ -102,4 +108,4 @@ def ndtri(input: Tensor, *, out: Tensor | None = None) -> Tensor:
         x = x - (_log_ndtr(x) - target) * _erfcx(x * -math.sqrt(0.5)) * math.sqrt(math.pi / 2)
     x = where((tail > 0) & (tail < 0.1), x.copysign(p - 0.5), (2 * p - 1).erfinv() * math.sqrt(2))
     x = with_gradient("ndtri", x, values, lambda g, y: chain(g, (y.square() / 2).exp() * math.sqrt(math.tau)))
-    return deliver("ndtri", x.to(values.dtype), out)
+    return x.to(values.dtype)

@@ -16,7 +16,7 @@ CORE = f"{PACKAGE}._core"
 # From the top. A part may import from its own layer and from those below. Names are relative to the package.
 LAYERS = (
     ("__main__", "compat"),
-    ("__init__",),
+    ("__init__", "_operations"),
     ("_former_modules",),
     ("nn", "optim", "utils", "distributed", "distributions", "special", "vision", "profiler", "viz"),
     ("testing", "matrices"),
@@ -29,6 +29,7 @@ LAYERS = (
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers",),
     ("_core.tensor",),
+    ("_core.signatures",),
     ("_core.streams", "_core.crowding"),
     ("_core.backend",),
     ("_core.layout", "_core.dtypes", "_core.upcalls"),

@@ -9,23 +9,19 @@ from .cpu.cores import cgroup_quotas, usable_cores
 from .cpu.loops import AVAILABLE, CHOSEN
 from .cpu.memory import statistics
 from .cpu.threads import get_num_threads, set_num_threads
+from .cpu.winograd import is_winograd_enabled, set_winograd_enabled
 from .cuda.availability import require_driver
 from .cuda.checksum import checksum
 from .cuda.launching import device_ids, device_index, opened_devices, synchronize
 from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, release_cache, reset_peak_memory_stats
 from .cuda.products import settings
-from .dtypes import DType, as_dtype, check_storable, get_default_dtype, promote_types
+from .dtypes import DType, as_dtype, check_storable, get_default_dtype, promote_types, set_default_dtype
 from .engine import is_accumulating, queue_callback, run_backward, watch_rules
 from .interpose.watch import watch_kernels
 from .layout import Size, broadcast_shapes, normalize_dim, normalize_dims
-from .ops.create.constructors import count_up, make
+from .ops.create.constructors import count_up, get_default_device, make, set_default_device
 from .ops.create.constructors import tensor as make_tensor
-from .ops.create.copy import deliver
 from .ops.create.factories import (
-    DeviceLike,
-    DTypeLike,
-    MemoryFormat,
-    Shape,
     arange,
     as_tensor,
     empty,
@@ -40,15 +36,32 @@ from .ops.create.factories import (
 )
 from .ops.create.limits import FORMATS, integer_range
 from .ops.create.random import Philox, draw_floats, draw_integers, drop_elements
-from .ops.create.tensor_types import TYPES, iinfo, result_type, type_name_prefix
-from .ops.define.autocast import autocast, autocast_dtype, set_autocast
-from .ops.define.checks import NUMBERS, as_float_operand, as_tensor_operand, check_same_dtype, floated, require, widened
-from .ops.define.keywords import either, with_axis
-from .ops.define.output import with_out
-from .ops.define.precision import WithoutAutocast, cast_as_a_whole
+from .ops.create.tensor_types import (
+    TYPES,
+    can_cast,
+    finfo,
+    iinfo,
+    result_type,
+    set_default_tensor_type,
+    type_name_prefix,
+)
+from .ops.define.autocast import autocast_dtype, cast_by_rule, set_autocast
+from .ops.define.checks import (
+    NUMBERS,
+    as_float_operand,
+    as_tensor_operand,
+    check_same_dtype,
+    floated,
+    is_tensor,
+    require,
+    widened,
+)
+from .ops.define.declaration import NAMESPACES, Op, op
+from .ops.define.precision import WithoutAutocast
 from .ops.define.switches import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Setting, Switch
 from .ops.exchange.arrays import borrow, from_numpy, is_read_only, strided_view
 from .ops.exchange.dlpack import from_capsule, to_capsule
+from .ops.exchange.printing import set_printoptions
 from .ops.exchange.protocols import rebuild, wrap
 from .ops.exchange.shared_memory import share_memory_
 from .ops.index.gather import scatter_sum, take_slices
@@ -67,41 +80,7 @@ from .ops.layers.pooling import Windows, adaptive, sliding
 from .ops.layers.softmax import cross_entropy_rows, log_softmax, softmax
 from .ops.matmul.contractions import cross
 from .ops.matmul.matmul import linear, matmul
-from .ops.pointwise.activations import (
-    brelu,
-    celu,
-    celu_,
-    elu,
-    elu_,
-    hard_shrink,
-    hard_sigmoid,
-    hard_swish,
-    hardshrink,
-    hardsigmoid,
-    hardswish,
-    hardtanh,
-    hardtanh_,
-    leaky_relu,
-    leaky_relu_,
-    logsigmoid,
-    mish,
-    relu,
-    relu6,
-    relu_,
-    selu,
-    selu_,
-    silu,
-    soft_relu,
-    softplus,
-    softshrink,
-    softsign,
-    stanh,
-    swish,
-    tanhshrink,
-    threshold,
-    threshold_,
-    thresholded_relu,
-)
+from .ops.pointwise.activations import relu6
 from .ops.pointwise.arithmetic import Operand, pow, round, where
 from .ops.pointwise.functions import (
     abs,
@@ -133,7 +112,7 @@ from .ops.pointwise.functions import (
 )
 from .ops.pointwise.operation import OPERATIONS, Operation, chain
 from .ops.pointwise.special import logit, mvlgamma, polygamma
-from .ops.reduce.statistics import Dims, MinAndMax, ValuesAndIndices, logsumexp, others_products
+from .ops.reduce.statistics import logsumexp, others_products
 from .ops.reduce.sum import reduce
 from .ops.shape.assembling import unravel_index, vander
 from .ops.shape.cat import cat, stack
@@ -144,6 +123,28 @@ from .ops.tape.history import hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form
 from .ops.tape.journal import Journal, JournaledStream
 from .ops.tape.recomputation import Segment, release
+from .signatures import DeviceLike, Dims, DTypeLike, MemoryFormat, MinAndMax, Shape, ValuesAndIndices
 from .tables.formulas import ROWS
-from .tensor import Node, Tensor, install, is_grad_enabled, method, newest_node_number, open_journals
+from .tensor import Node, Tensor, is_grad_enabled, newest_node_number, open_journals
 from .upcalls import UPWARD
+
+# isort: split
+# Importing a file declares its operations. These have no name above.
+from .ops.create import copy as _copy
+from .ops.create import windows as _windows
+from .ops.index import advanced as _advanced
+from .ops.index import masked as _masked
+from .ops.index import scatter as _scatter
+from .ops.matmul import einsum as _einsum
+from .ops.reduce import distances as _distances
+from .ops.reduce import moments as _moments
+from .ops.reduce import samples as _samples
+from .ops.reduce import scans as _scans
+from .ops.shape import diagonals as _diagonals
+from .ops.shape import rearranging as _rearranging
+from .ops.shape import shaping as _shaping
+from .ops.shape import slicing as _slicing
+from .ops.shape import strided as _strided
+from .ops.sort import quantiles as _quantiles
+from .ops.sort import sort as _sort
+from .ops.sort import unique as _unique

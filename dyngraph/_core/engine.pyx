@@ -11,13 +11,14 @@ from libcpp.vector cimport vector
 from .buffers cimport add_into, apart_from, check_writable, filled, mark_changed
 from .dtypes cimport DTYPES
 from .layout cimport as_tuple, product, same_shape
-from .ops.define cimport autocast as autocasting
 from .ops.create.copy cimport cast, duplicate, transferred
+from .ops.define.autocast cimport swap_targets
 from .ops.reduce.sum cimport sum_to
 from .tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, describes, expect_cycles, needs_grad, new_like, protect,
     references, refuse_devices, set_recording,
 )
+from .upcalls cimport AUTOCAST, upward
 
 import os
 from collections import deque
@@ -404,7 +405,7 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
     walk.prune()
     cdef bint was_recording = set_recording(create_graph)
     # A gradient is computed in the dtype that its forward operation ran in.
-    cdef dict casts = autocasting.swap_targets({}) if autocasting.threads_casting else None
+    cdef dict casts = swap_targets({}) if upward.interceptions & AUTOCAST else None
     outer, threads_own.walk = threads_own.__dict__.get("walk"), walk
     try:
         for index in range(len(roots)):
@@ -419,7 +420,7 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
         threads_own.walk = outer
         set_recording(was_recording)
         if casts is not None:
-            autocasting.swap_targets(casts)
+            swap_targets(casts)
     return [walk.captured.get(identity(node)) for node in targets] if capture else None
 
 

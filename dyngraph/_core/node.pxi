@@ -29,24 +29,25 @@ cdef class Node:
     def __repr__(self):
         return f"<{self.name} backward>"
 
+    # stub: def name(self) -> str
     def _name(self):
         """What the node does, such as "MulBackward". A leaf's node is "AccumulateGrad"."""
         if self.rule == NULL:
             return "AccumulateGrad"
         return "".join([word[:1].upper() + word[1:] for word in self.name.split("_")]) + "Backward"
 
-    def _sequence_nr(self):
+    def _sequence_nr(self) -> int:
         return self.number
 
     @property
-    def variable(self):
+    def variable(self) -> Tensor | None:
         """The leaf whose gradient this node keeps; None once that is gone."""
         if self.rule != NULL:
             raise AttributeError(f"variable: the node of {self.name} belongs to no leaf")
         return self.constants()
 
     @property
-    def next_functions(self):
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
         return tuple([(self.input(index), 0) for index in range(self.arity)])
 
     cdef Node input(self, int index):
@@ -199,7 +200,7 @@ cdef class Gradients:
         raise NotImplementedError
 
 
-def newest_node_number():
+def newest_node_number() -> int:
     """A node that is recorded from now on has a higher `_sequence_nr()`."""
     return nodes_made
 

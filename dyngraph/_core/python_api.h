@@ -35,3 +35,11 @@ static inline int dg_set_type_attribute(PyObject* type, PyObject* name, PyObject
     ((PyTypeObject*)type)->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
     return status;
 }
+
+// Instances are called through the function in `slot`, and as methods without a bound object in between.
+static inline void dg_use_vectorcall(PyObject* instance, vectorcallfunc* slot) {
+    PyTypeObject* type = Py_TYPE(instance);
+    type->tp_vectorcall_offset = (char*)slot - (char*)instance;
+    type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
+    PyType_Modified(type);
+}

@@ -33,7 +33,7 @@ cdef bint set_recording(bint enabled) noexcept:
 
 # Those of ops/journal.pyx, on all threads. Each is told of new memory, and of changes before they happen.
 cdef list journals = []
-open_journals = journals
+open_journals: list[Any] = journals
 
 
 # The freelists are long, since memory that goes back to the system after each step must be faulted in again.
@@ -112,83 +112,87 @@ cdef class Tensor:
         Py_XDECREF(self.attributes)
 
     @property
-    def shape(self):
+    def shape(self) -> Size:
         return as_size(&self.view.layout.shape)
 
     @property
-    def ndim(self):
+    def ndim(self) -> int:
         return self.view.layout.shape.ndim
 
     @property
-    def dtype(self):
+    def dtype(self) -> DType:
         return DTYPES[self.view.dtype]
 
     @property
-    def device(self):
+    def device(self) -> Device:
         return <object>self.view.backend.device
 
     @property
-    def is_cuda(self):
+    def is_cuda(self) -> bool:
         return self.view.backend != &cpu
 
+    # overload: def size(self, dim: None = None) -> Size
+    # overload: def size(self, dim: int) -> int
     def size(self, dim=None):
         """The shape, or the size of one dimension."""
         return self.shape if dim is None else self.view.layout.shape.sizes[existing_dim("size", self, dim)]
 
+    # overload: def stride(self, dim: None = None) -> tuple[int, ...]
+    # overload: def stride(self, dim: int) -> int
     def stride(self, dim=None):
         """How many elements apart neighbours lie, along each dimension or along one."""
         if dim is None:
             return tuple([self.view.layout.strides[d] for d in range(self.view.layout.shape.ndim)])
         return self.view.layout.strides[existing_dim("stride", self, dim)]
 
-    def dim(self):
+    def dim(self) -> int:
         """The number of dimensions."""
         return self.view.layout.shape.ndim
 
-    def numel(self):
+    def numel(self) -> int:
         """The number of elements."""
         return self.view.layout.count
 
-    def element_size(self):
+    def element_size(self) -> int:
         """The size of one element in bytes."""
         return itemsize(self.view.dtype)
 
-    def is_contiguous(self, memory_format=None):
+    def is_contiguous(self, memory_format: object = None) -> bool:
         """Whether the elements lie without gaps, in row-major order or in that of a `memory_format`."""
         if getattr(memory_format, "name", "").startswith("channels_last"):
             ndim = 4 if memory_format.name == "channels_last" else 5
             return self.ndim == ndim and self.movedim(1, -1).is_contiguous()
         return self.view.layout.contiguous
 
-    def is_floating_point(self):
+    def is_floating_point(self) -> bool:
         """Whether the dtype is one of the four floating-point types."""
         return is_float(self.view.dtype)
 
-    def data_ptr(self):
+    def data_ptr(self) -> int:
         """The address of the first element."""
         return <size_t>self.view.data
 
-    def storage_offset(self):
+    def storage_offset(self) -> int:
         """How many elements into its storage the first element lies."""
         return (self.view.data - self.storage.data) // itemsize(self.view.dtype)
 
     @property
-    def _version(self):
+    def _version(self) -> int:
         return self.storage.version
 
     @property
-    def _base(self):
+    def _base(self) -> Tensor | None:
         return self.base
 
     @property
-    def requires_grad(self):
+    def requires_grad(self) -> bool:
         return needs_grad(self)
 
     @requires_grad.setter
-    def requires_grad(self, wanted):
+    def requires_grad(self, wanted: bool) -> None:
         self.requires_grad_(wanted)
 
-    def requires_grad_(self, requires_grad=True):
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Start or stop recording the operations on this leaf, and return it."""
         cdef Scope scope
         protect(&scope, self, None, None)
@@ -210,19 +214,19 @@ cdef class Tensor:
         return self
 
     @property
-    def is_leaf(self):
+    def is_leaf(self) -> bool:
         return not needs_grad(self) or self.node.rule == NULL
 
     @property
-    def grad_fn(self):
+    def grad_fn(self) -> Node | None:
         return None if self.is_leaf else self.node
 
     @property
-    def grad(self):
+    def grad(self) -> Tensor | None:
         return None if self.node is None else self.node.grad
 
     @grad.setter
-    def grad(self, value):
+    def grad(self, value: Tensor | None) -> None:
         if value is None:
             if self.node is not None:
                 self.node.grad = None
@@ -240,42 +244,42 @@ cdef class Tensor:
     def grad(self):
         self.grad = None
 
-    def retain_grad(self):
+    def retain_grad(self) -> None:
         """Have `backward` fill `.grad` although this is not a leaf."""
         if not needs_grad(self):
             raise RuntimeError("retain_grad: the tensor does not require a gradient")
         self.node.keeps_grad = True
 
     @property
-    def retains_grad(self):
+    def retains_grad(self) -> bool:
         return not self.is_leaf and self.node.keeps_grad
 
-    def detach(self):
+    def detach(self) -> Tensor:
         """A tensor on the same memory, outside the graph."""
         return alias(self)
 
-    def as_subclass(self, cls):
+    def as_subclass(self, cls: type[Tensor]) -> Any:
         """A view of the whole tensor, in the graph like any other, that is an instance of `cls`."""
         return made_like(Tensor.__new__(cls), self[...])
 
     @property
-    def data(self):
+    def data(self) -> Tensor:
         """A tensor on the same memory, whose changes autograd does not notice."""
         cdef Tensor tensor = alias(self)
         tensor.storage = with_own_version(tensor.storage)
         return tensor
 
     @data.setter
-    def data(self, value):
+    def data(self, value: Tensor) -> None:
         cdef Tensor source = alias(as_operand("data", value))
         source.storage = with_own_version(source.storage)
         rebind(self, source)
 
-    def _share(self, source):
+    def _share(self, source: Tensor) -> None:
         """Like assigning to `.data`, but the two tensors count their changes together."""
         rebind(self, alias(as_operand("data", source)))
 
-    def _hooks(self, after=False):
+    def _hooks(self, after: bool = False) -> dict[Any, Any]:
         """The functions that see this tensor's gradient during backward, by any key.
 
         With `after`, those that are called without arguments once backward has added to this leaf's `.grad`.
@@ -290,60 +294,60 @@ cdef class Tensor:
             self.node.hooks, self.node.later_hooks = {}, {}
         return self.node.later_hooks if after else self.node.hooks
 
-    def __len__(self):
+    def __len__(self) -> int:
         if self.view.layout.shape.ndim == 0:
             raise TypeError("len: a 0-d tensor has no length")
         return self.view.layout.shape.sizes[0]
 
-    def __getitem__(self, index):
+    def __getitem__(self, index: object) -> Tensor:
         return upward.get_item(self, index)
 
-    def __setitem__(self, index, value):
+    def __setitem__(self, index: object, value: Tensor | float) -> None:
         upward.set_item(self, index, value)
 
-    def __neg__(self):
+    def __neg__(self) -> Tensor:
         return upward.operate(NEGATE, self, None, False)
 
-    def __add__(self, other):
+    def __add__(self, other: Tensor | float) -> Tensor:
         return upward.operate(ADD, self, other, False)
 
-    def __radd__(self, other):
+    def __radd__(self, other: Tensor | float) -> Tensor:
         return upward.operate(ADD, other, self, False)
 
-    def __iadd__(self, other):
+    def __iadd__(self, other: Tensor | float) -> Self:
         return upward.operate(ADD, self, other, True)
 
-    def __sub__(self, other):
+    def __sub__(self, other: Tensor | float) -> Tensor:
         return upward.operate(SUBTRACT, self, other, False)
 
-    def __rsub__(self, other):
+    def __rsub__(self, other: Tensor | float) -> Tensor:
         return upward.operate(SUBTRACT, other, self, False)
 
-    def __isub__(self, other):
+    def __isub__(self, other: Tensor | float) -> Self:
         return upward.operate(SUBTRACT, self, other, True)
 
-    def __mul__(self, other):
+    def __mul__(self, other: Tensor | float) -> Tensor:
         return upward.operate(MULTIPLY, self, other, False)
 
-    def __rmul__(self, other):
+    def __rmul__(self, other: Tensor | float) -> Tensor:
         return upward.operate(MULTIPLY, other, self, False)
 
-    def __imul__(self, other):
+    def __imul__(self, other: Tensor | float) -> Self:
         return upward.operate(MULTIPLY, self, other, True)
 
-    def __truediv__(self, other):
+    def __truediv__(self, other: Tensor | float) -> Tensor:
         return upward.operate(DIVIDE, self, other, False)
 
-    def __rtruediv__(self, other):
+    def __rtruediv__(self, other: Tensor | float) -> Tensor:
         return upward.operate(DIVIDE, other, self, False)
 
-    def __itruediv__(self, other):
+    def __itruediv__(self, other: Tensor | float) -> Self:
         return upward.operate(DIVIDE, self, other, True)
 
-    def __matmul__(self, other):
+    def __matmul__(self, other: Tensor | float) -> Tensor:
         return upward.matmul(self, other)
 
-    def __rmatmul__(self, other):
+    def __rmatmul__(self, other: Tensor | float) -> Tensor:
         return upward.matmul(other, self)
 
 
@@ -472,20 +476,14 @@ include "uses.pxi"
 include "node.pxi"
 
 
-def is_grad_enabled():
+def is_grad_enabled() -> bool:
     """Whether this thread records operations."""
     return dg_recording
 
 
-def install(str name, value):
-    """Give `Tensor` a method or property."""
+def install(name: str, value: object) -> None:
+    """Give `Tensor` an attribute. `op` does this for every operation."""
     dg_set_type_attribute(Tensor, name, value)
-
-
-def method(function):
-    """Decorator: the function is also the method of the same name."""
-    install(function.__name__, function)
-    return function
 
 
 cdef Tensor probe = Tensor.__new__(Tensor)

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from .._core import Tensor, as_tensor_operand, install, method, run_backward, stack, zeros_like
+from .._core import Tensor, as_tensor_operand, op, run_backward, stack, zeros_like
 from .._hooks import RemovableHandle as RemovableHandle  # Older pickles name it here.
 from .._hooks import add_hook
 
@@ -96,6 +96,7 @@ def grad(
     return tuple(gradients)
 
 
+@op(name="backward", at="Tensor")
 def _backward(
     self: Tensor,
     gradient: Tensor | None = None,
@@ -109,7 +110,7 @@ def _backward(
     run_backward("backward", (self,), (gradient,), targets, retain, create_graph, False)
 
 
-@method
+@op(at="Tensor")
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook` with this tensor's gradient whenever it is complete. A tensor that it returns replaces it."""
     if not callable(hook):
@@ -117,7 +118,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
     return add_hook(self._hooks(), hook)
 
 
-@method
+@op(at="Tensor")
 def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], object]) -> RemovableHandle:
     """Call `hook` with this leaf whenever `backward` has added to its `.grad`."""
     op = "register_post_accumulate_grad_hook"
@@ -134,6 +135,3 @@ def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], ob
             raise RuntimeError(f"{op}: the hook must return None; it may change .grad itself")
 
     return add_hook(self._hooks(after=True), call)
-
-
-install("backward", _backward)

@@ -2,7 +2,7 @@
 
 import operator
 
-from .._core import DeviceLike, PinnedBlock, Tensor, borrow, method, opened_devices, release_cache
+from .._core import DeviceLike, PinnedBlock, Tensor, borrow, op, opened_devices, release_cache
 from .devices import driver_on
 
 
@@ -33,7 +33,7 @@ def set_memory_limit(size: int | None, device: DeviceLike = None) -> None:
         driver.pool().set_limit(size=size or 0)
 
 
-@method
+@op(at="Tensor")
 def pin_memory(self: Tensor) -> Tensor:
     """The tensor in page-locked host memory, from which copies with `non_blocking=True` overlap other work."""
     if self.is_cuda:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from .._core import Tensor, arange
-from ..nn.functional.activation import logsigmoid
+from ..nn.functional import logsigmoid
 from . import constraints
 from .distribution import Distribution
 from .utils import broadcast_all, enumerated, lazy_property, probs_to_logits, the_one_given, weighted

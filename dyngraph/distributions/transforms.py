@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import FORMATS, Size, Tensor, broadcast_shapes
-from ..nn.functional.activation import logsigmoid
+from ..nn.functional import logsigmoid
 from . import constraints
 from .utils import broadcast_all, sum_last
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .._core import Tensor, cast_as_a_whole, cat, is_grad_enabled, where, with_gradient, with_out
+from .._core import Tensor, cat, is_grad_enabled, op, where, with_gradient
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
 from .systems import solve_triangular
@@ -34,8 +34,7 @@ def _cholesky_gradient(g: Tensor, y: Tensor) -> Tensor:
     return solve_triangular(y, solve_triangular(y.mT, inner, upper=True), upper=False, left=False)
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangle L with L L^T = A, or L^T if `upper`. Only that triangle of A is read."""
     if upper:
@@ -70,8 +69,7 @@ class QR(Function):
         return solve_triangular(R.mT, gQ + Q @ mirrored(R @ gR.mT - gQ.mT @ Q), upper=False, left=False), None
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def qr(A: Tensor, mode: str = "reduced") -> QRResult:
     """A = Q R, with orthonormal columns in Q and an upper triangle R. 'complete' makes Q square, and 'r' empty."""
     if mode not in ("reduced", "complete", "r"):
@@ -128,8 +126,7 @@ def _lower(op: str, A: Tensor, UPLO: str) -> Tensor:
     return A if UPLO in "Ll" else A.mT
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def eigh(A: Tensor, UPLO: str = "L") -> EighResult:
     """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns. Only one triangle is read."""
     return EighResult(*Eigh.apply(_lower("eigh", A, UPLO), False))
@@ -141,8 +138,7 @@ def _eigenvalue_gradient(g: Tensor, x: Tensor) -> Tensor:
     return (V * g.unsqueeze(-2)) @ V.mT
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
     A = _lower("eigvalsh", A, UPLO)
@@ -184,8 +180,7 @@ class SVD(Function):
         return gA, None, None
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVDResult:
     """A = U diag(S) Vh, with S falling. U and Vh are square if `full_matrices`. `driver` is a hint."""
     return SVDResult(*SVD.apply(as_matrices("svd", A), bool(full_matrices), False))
@@ -196,8 +191,7 @@ def _singular_value_gradient(g: Tensor, x: Tensor) -> Tensor:
     return (U * g.unsqueeze(-2)) @ Vh
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def svdvals(A: Tensor) -> Tensor:
     """The singular values of `svd`."""
     (S,) = call("svdvals", "svd", as_matrices("svdvals", A), compute_uv=False)

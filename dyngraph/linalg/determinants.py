@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from .._core import Tensor, chain, is_grad_enabled, others_products, where, with_gradient, with_out
+from .._core import Tensor, chain, is_grad_enabled, op, others_products, where, with_gradient
 from ..autograd import enable_grad, grad
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
@@ -105,7 +105,7 @@ def _determinant_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return chain(g[..., None, None], Cofactors.apply(x))
 
 
-@with_out
+@op(at="linalg", out=True)
 def det(A: Tensor) -> Tensor:
     """The determinant."""
     return with_gradient("det", call("det", "det", as_matrices("det", A, square=True))[0], A, _determinant_gradient)
@@ -117,7 +117,7 @@ def _logarithm_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return chain(g[..., None, None], where(singular, math.nan, inverse.mT))
 
 
-@with_out
+@op(at="linalg", out=True)
 def slogdet(A: Tensor) -> SlogdetResult:
     """The determinant's sign and the logarithm of its magnitude: 0 and -inf for a singular matrix."""
     sign, logarithm = call("slogdet", "slogdet", as_matrices("slogdet", A, square=True))

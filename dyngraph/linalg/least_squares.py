@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._core import FORMATS, Operand, Tensor, cast_as_a_whole, require, where, with_gradient, with_out
+from .._core import FORMATS, Operand, Tensor, op, require, where, with_gradient
 from .decompositions import mirrored
 from .lapack import LinAlgError, as_matrices, call
 from .systems import check_system, holds_vectors
@@ -51,8 +51,7 @@ def _read(op: str, A: Tensor, hermitian: bool) -> Tensor:
     return with_gradient(op, mirrored(A.detach()), A, lambda g: g) if hermitian else A
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def matrix_rank(
     A: Tensor,
     tol: Operand | None = None,
@@ -70,8 +69,7 @@ def matrix_rank(
     return _rank("matrix_rank", S, _kept(A, S, atol, rtol))
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def pinv(
     A: Tensor,
     rcond: Operand | None = None,
@@ -88,8 +86,7 @@ def pinv(
     return _pseudo_inverse("pinv", A, factors, _kept(A, factors[1], atol, rtol if rcond is None else rcond))
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LstsqResult:
     """The X of least norm among those that minimise |A X - B|, by the SVD.
 

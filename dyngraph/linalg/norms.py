@@ -9,14 +9,11 @@ from .._core import (
     Tensor,
     as_float_operand,
     as_tensor_operand,
-    cast_as_a_whole,
     check_same_dtype,
-    either,
     normalize_dims,
+    op,
     where,
     widened,
-    with_axis,
-    with_out,
 )
 from .decompositions import svdvals
 from .lapack import as_matrices, call, identity
@@ -26,8 +23,7 @@ from .systems import inv
 MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cuda")
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -35,21 +31,17 @@ def vector_norm(
     keepdim: bool = False,
     *,
     dtype: DTypeLike = None,
-    axis: Dims = None,
-    keepdims: bool = False,
 ) -> Tensor:
     """sum(|x| ** ord) ** (1 / ord) over some dimensions, or all; with its limits at 0 and the infinities."""
     if isinstance(ord, str):
         raise TypeError(f"vector_norm: ord must be a number, got {ord!r}")
-    dim = either("vector_norm", dim, axis)
     x = as_float_operand("vector_norm", as_tensor_operand("vector_norm", x).to(dtype=dtype))
     if ord < 0 and x.numel() == 0 and not all(map(x.size, normalize_dims("vector_norm", dim, x.ndim))):
         raise RuntimeError(f"vector_norm: ord={ord} needs elements, and shape {tuple(x.shape)} has none at dim={dim}")
-    return x.norm(ord, dim, keepdims or keepdim)
+    return x.norm(ord, dim, keepdim)
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cuda")
 def matrix_norm(
     A: Tensor,
     ord: float | str = "fro",
@@ -57,7 +49,6 @@ def matrix_norm(
     keepdim: bool = False,
     *,
     dtype: DTypeLike = None,
-    keepdims: bool = False,
 ) -> Tensor:
     """'fro', 'nuc', or the largest column sum (1), singular value (2) or row sum (inf); the smallest if negative."""
     A = as_float_operand("matrix_norm", as_tensor_operand("matrix_norm", A).to(dtype=dtype))
@@ -75,10 +66,10 @@ def matrix_norm(
     else:
         sizes = svdvals(matrices) if abs(ord) == 2 else matrices.norm(1, -2 if abs(ord) == 1 else -1)
         result = vector_norm(sizes, math.copysign(math.inf, ord), -1)
-    return (result[..., None, None].movedim((-2, -1), dim) if keepdims or keepdim else result).to(A.dtype)
+    return (result[..., None, None].movedim((-2, -1), dim) if keepdim else result).to(A.dtype)
 
 
-@with_out
+@op(at="linalg", out=True)
 def norm(
     A: Tensor,
     ord: float | str | None = None,
@@ -86,32 +77,26 @@ def norm(
     keepdim: bool = False,
     *,
     dtype: DTypeLike = None,
-    axis: Dims = None,
-    keepdims: bool = False,
 ) -> Tensor:
     """`vector_norm` over one dimension and `matrix_norm` over two. Without `ord`, the 2-norm of the elements."""
-    dim = either("norm", dim, axis)
     if ord is None:
-        return vector_norm(A, 2, dim, keepdims or keepdim, dtype=dtype)
+        return vector_norm(A, 2, dim, keepdim, dtype=dtype)
     dims = range(as_tensor_operand("norm", A).ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim]
     if len(dims) == 2:
-        return matrix_norm(A, ord, tuple(dims), keepdims or keepdim, dtype=dtype)
+        return matrix_norm(A, ord, tuple(dims), keepdim, dtype=dtype)
     if len(dims) != 1 or isinstance(ord, str):
         raise RuntimeError(f"norm: ord={ord!r} does not go with dim={dim} of shape {tuple(A.shape)}")
-    return vector_norm(A, ord, dims[0], keepdims or keepdim, dtype=dtype)
+    return vector_norm(A, ord, dims[0], keepdim, dtype=dtype)
 
 
-@with_out
-@with_axis
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="low")
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The dot products along a dimension, after broadcasting."""
     check_same_dtype("vecdot", as_float_operand("vecdot", x), y)
     return (widened(x) * widened(y)).sum(dim).to(x.dtype)
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number: the `matrix_norm` of A times that of its inverse. By default in the 2-norm."""
     if p is not None and p not in (2, -2):

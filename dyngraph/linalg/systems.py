@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .._core import Tensor, as_tensor_operand, broadcast_shapes, cast_as_a_whole, cat, with_gradient, with_out
+from .._core import Tensor, as_tensor_operand, broadcast_shapes, cat, op, with_gradient
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
 
@@ -49,8 +49,7 @@ def check_system(op: str, A: Tensor, B: Tensor, dim: int = -2) -> None:
         raise RuntimeError(f"{op}: the dtypes and devices must be the same, got {found}")
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X with A X = B, or X A = B unless `left`. B holds vectors if it is 1-d or has the shape `A.shape[:-1]`."""
     vectors = left and holds_vectors("solve", as_matrices("solve", A, square=True), B)
@@ -70,8 +69,7 @@ def _by_halves(A: Tensor, B: Tensor, upper: bool, unitriangular: bool) -> Tensor
     return cat([found, known] if upper else [known, found], -2)
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True)
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """`solve`, reading only one triangle of A; with `unitriangular`, its diagonal counts as ones."""
     op = "solve_triangular"
@@ -86,8 +84,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     return solved(op, A.triu(1) + identity(A.size(-1), A) if unitriangular else A.triu(), B)
 
 
-@with_out
-@cast_as_a_whole
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def inv(A: Tensor) -> Tensor:
     """The inverse. To multiply by it, `solve` is quicker and more accurate."""
     (inverse,) = call("inv", "inv", as_matrices("inv", A, square=True))

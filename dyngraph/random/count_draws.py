@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core import Tensor, as_float_operand, where
+from .._core import Tensor, as_float_operand, op, where
 from .gamma_draws import log_gamma_draws
 from .generators import Generator
 
@@ -29,6 +29,7 @@ def poisson_draws(rate: Tensor, shape: Sequence[int], generator: Generator | Non
     return binomial_draws(late - 1, rate / log_gamma_draws(late, shape, generator).exp(), shape, generator)
 
 
+@op(at="dyngraph")
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """A Poisson count for each of the rates that the input holds, in its dtype."""
     valid = as_float_operand("poisson", input).isfinite() & (input >= 0)

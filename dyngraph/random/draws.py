@@ -16,7 +16,7 @@ from .._core import (
     draw_floats,
     make,
     make_like,
-    method,
+    op,
     require,
     searchsorted,
     sizes_from,
@@ -47,6 +47,7 @@ def _standard(op: str, distribution: str, target: Tensor, generator: Generator |
     return target if requires_grad is False else target.requires_grad_(requires_grad)
 
 
+@op(at="dyngraph", out="like")
 def rand(
     *sizes: Shape,
     size: Shape | None = None,
@@ -60,6 +61,7 @@ def rand(
     return _standard("rand", "uniform", target, generator, requires_grad)
 
 
+@op(at="dyngraph")
 def rand_like(
     input: Tensor,
     *,
@@ -73,6 +75,7 @@ def rand_like(
     return _standard("rand_like", "uniform", _empty_like("rand_like", input, dtype, device), generator, requires_grad)
 
 
+@op(at="dyngraph", out="like")
 def randn(
     *sizes: Shape,
     size: Shape | None = None,
@@ -86,6 +89,7 @@ def randn(
     return _standard("randn", "normal", target, generator, requires_grad)
 
 
+@op(at="dyngraph")
 def randn_like(
     input: Tensor,
     *,
@@ -99,6 +103,7 @@ def randn_like(
     return _standard("randn_like", "normal", _empty_like("randn_like", input, dtype, device), generator, requires_grad)
 
 
+@op(at="dyngraph")
 def uniform(
     shape: Shape,
     dtype: DTypeLike = None,
@@ -114,6 +119,7 @@ def uniform(
     return fill_uniform("uniform", target, min, max, generator).requires_grad_(requires_grad)
 
 
+@op(at="dyngraph")
 def uniform_like(
     input: Tensor,
     dtype: DTypeLike = None,
@@ -129,6 +135,7 @@ def uniform_like(
     return fill_uniform("uniform_like", target, min, max, generator).requires_grad_(requires_grad)
 
 
+@op(at="dyngraph", out=True)
 def normal(
     mean: Tensor | float = 0.0,
     std: Tensor | float = 1.0,
@@ -172,6 +179,7 @@ def _integer_bounds(op: str, low: Any, high: Any) -> tuple[int, int]:
     return (0, low) if high is None else (0 if low is None else low, high)
 
 
+@op(at="dyngraph", out="like")
 def randint(
     low: int | None = None,
     high: int | Sequence[int] | None = None,
@@ -196,6 +204,7 @@ def randint(
     return fill_integers("randint", target, low, high, generator).requires_grad_(requires_grad)
 
 
+@op(at="dyngraph")
 def randint_like(
     input: Tensor,
     low: int | None = None,
@@ -213,6 +222,7 @@ def randint_like(
     return fill_integers("randint_like", target, low, high, generator).requires_grad_(requires_grad)
 
 
+@op(at="dyngraph", out="like")
 def randperm(
     n: int,
     *,
@@ -228,14 +238,14 @@ def randperm(
     return order.to(dtype=dtype).requires_grad_(requires_grad)
 
 
-@method
+@op(out=True)
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """Ones with the probabilities that the input holds, else zeros. With `p`, the input gives only the form."""
     target = as_tensor_operand("bernoulli", input).clone()
     return fill_bernoulli("bernoulli", target, input if p is None else p, generator)
 
 
-@method
+@op(out=True)
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 
-from .._core import Tensor, as_dtype, draw_floats, draw_integers, integer_range, make, method, require
+from .._core import Tensor, as_dtype, draw_floats, draw_integers, integer_range, make, op, require
 from .generators import Generator, stream_for
 from .parameters import (
     FLOAT64,
@@ -78,19 +78,19 @@ def unit_draws(op: str, distribution: str, shape: tuple[int, ...], near: Tensor,
     return draw_floats(op, values, distribution, stream_for(op, near, generator), *parameters)
 
 
-@method
+@op(at="Tensor")
 def uniform_(self: Tensor, from_: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor uniformly from [from_, to)."""
     return fill_uniform("uniform_", self, from_, to, generator)
 
 
-@method
+@op(at="Tensor")
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor from a normal distribution."""
     return fill_normal("normal_", self, mean, std, generator)
 
 
-@method
+@op(at="Tensor")
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor from the exponential distribution with rate `lambd`, whose mean is 1 / lambd."""
     op, dtype = "exponential_", self.dtype
@@ -102,14 +102,14 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     return self.clamp_min_(2.0**-24) if dtype is _FLOAT16 else self
 
 
-@method
+@op(at="Tensor")
 def log_normal_(self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor with the exponentials of normal draws of that mean and standard deviation."""
     mean, std = mean_and_std("log_normal_", mean, std, self.dtype)
     return self.copy_((unit_draws("log_normal_", "normal", self.shape, self, generator) * std + mean).exp())
 
 
-@method
+@op(at="Tensor")
 def cauchy_(self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor from a Cauchy distribution, half of which lies within `sigma` of the median."""
     largest = largest_float("cauchy_", self.dtype)
@@ -119,7 +119,7 @@ def cauchy_(self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator:
     return self.copy_((angles.tan() * sigma + median).clamp(-largest, largest))
 
 
-@method
+@op(at="Tensor")
 def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor with the number of trials up to the first success, if each succeeds with probability `p`."""
     if not 0 < real("geometric_", "p", p) < 1:
@@ -128,7 +128,7 @@ def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) ->
     return self.copy_(waits.floor() + 1)
 
 
-@method
+@op(at="Tensor")
 def random_(self: Tensor, *bounds: int | None, to: int | None = None, generator: Generator | None = None) -> Tensor:
     """Fill the tensor with integers: `random_(to)` from [0, to), and `random_(from_, to)` from [from_, to).
 
@@ -143,7 +143,7 @@ def random_(self: Tensor, *bounds: int | None, to: int | None = None, generator:
     return fill_integers("random_", self, integer("random_", "low", low), high, generator)
 
 
-@method
+@op(at="Tensor")
 def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Set each element to 1 with probability `p`, a number or a tensor that broadcasts, and to 0 otherwise."""
     return fill_bernoulli("bernoulli_", self, p, generator)

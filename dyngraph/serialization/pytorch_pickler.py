@@ -74,7 +74,7 @@ class Pickled:
         elif type(value) is not Gap:
             if not callable(value) or not hasattr(value, "__qualname__"):
                 return None
-            if not str(getattr(value, "__module__", "")).startswith(f"{PACKAGE}."):
+            if str(getattr(value, "__module__", "")).partition(".")[0] != PACKAGE:
                 return None
             if (path := pytorch_path(value)) is None:
                 self.foreign[class_name(value)] = None

@@ -210,9 +210,9 @@ class _Checkpoint:
     def _compare(self, segment: Segment) -> None:
         if (names := segment.names()) != self._names:
             raise RuntimeError(f"checkpoint: the function recorded {self._names} at first, and now {names}; {_ADVICE}")
-        for name, form, expected in zip(names, segment.forms, self._forms, strict=True):
+        for form, expected in zip(segment.forms, self._forms, strict=True):
             if form != expected:
-                raise RuntimeError(f"checkpoint: {name} saved other tensors when the function ran again; {_ADVICE}")
+                raise RuntimeError(f"checkpoint: {form[0]} saved other tensors when the function ran again; {_ADVICE}")
 
     def _compare_on_devices(self, sums: dict[Any, Tensor]) -> None:
         served, self._unverified = self._unverified or [], None

@@ -99,7 +99,7 @@ def outcome(library, name, device="cpu", dtype="float64", order=2, resized=tuple
 
 
 def test_every_function_has_a_case():
-    assert {name.split(",")[0] for name in CASES} == set(linalg.__all__) - {"LinAlgError"}
+    assert {name.split(",")[0] for name in CASES} == {*dg._core.NAMESPACES["linalg"], "matmul"}
 
 
 @pytest.mark.parametrize("name", CASES)

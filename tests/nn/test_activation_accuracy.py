@@ -13,6 +13,10 @@ STRIDE = 32749  # a prime, so that the low bits vary too
 every_function = pytest.mark.parametrize("name", CASES)
 
 
+def is_activation(row):
+    return row.scope != Scope.TENSOR or row.name in ("sigmoid", "tanh")
+
+
 def host(t):
     return t.detach().double().cpu().numpy()
 
@@ -73,7 +77,7 @@ def test_zero_keeps_its_sign(name, device):
     assert np.signbit(y).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if row.scope != Scope.TENSOR and name in CASES])
+@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if is_activation(row) and name in CASES])
 @pytest.mark.parametrize(("dtype", "largest"), [("float16", 6e4), ("float32", 3e38), ("float64", 1e308)])
 def test_far_inputs_give_finite_first_and_second_derivatives(name, dtype, largest, device):
     points = np.outer([-1, 1], np.geomspace(5, largest, 200)).ravel()

@@ -3,6 +3,7 @@
 import inspect
 import math
 import pickle
+import re
 from functools import partial
 
 import numpy as np
@@ -108,11 +109,18 @@ def test_a_bound_that_half_precision_cannot_hold_still_stops_the_gradient(dtype,
         assert x.grad.tolist() == [0, 3, 0]
 
 
+ACTIVATIONS = [
+    name
+    for name, value in vars(F).items()
+    if isinstance(value, dg._core.Op) and re.search("activation|pointwise\\.", value.__wrapped__.__module__)
+]
+
+
 def test_arguments_have_the_names_order_and_defaults_of_pytorch(torch):
     def described(function):
         return [(each.name, each.default) for each in inspect.signature(function).parameters.values()]
 
-    theirs = {name: getattr(torch.nn.functional, name, None) for name in F.activation.__all__}
+    theirs = {name: getattr(torch.nn.functional, name, None) for name in ACTIVATIONS}
     written_in_python = {name: function for name, function in theirs.items() if inspect.isfunction(function)}
     assert len(written_in_python) > 20
     for name, function in written_in_python.items():
@@ -139,7 +147,7 @@ def test_defaults_that_pytorch_does_not_supply(name, defaults, device):
 
 
 def test_functions_pickle_by_name():
-    for name in F.activation.__all__:
+    for name in ACTIVATIONS:
         assert pickle.loads(pickle.dumps(getattr(F, name))) is getattr(F, name)
 
 

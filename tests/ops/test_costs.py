@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dyngraph as dg
+from dyngraph._core.cpu.memory import statistics
 from dyngraph._core.interpose.watch import watch_kernels
 
 F = dg.nn.functional
@@ -137,3 +138,20 @@ def test_the_gradient_of_a_shared_factor_builds_no_product_for_each_use(left, ri
     assert max(sizes) <= 3 * max(a.nbytes, b.nbytes, product.nbytes)
     spelled_out = (a.unsqueeze(-1) * b.unsqueeze(-3) if a.ndim > 1 else a.unsqueeze(-1) * b).sum(-2)
     assert all(map(dg.equal, found, dg.autograd.grad(spelled_out.square().sum(), (a, b))))
+
+
+def test_a_second_derivative_through_views_of_views_keeps_no_gradient_for_each():
+    x = dg.ones(300, 200, requires_grad=True)
+    (slope,) = dg.autograd.grad(sum(x.t()[k].pow(3).sum() for k in range(200)), x, create_graph=True)
+    before, most = statistics()["live"], []
+
+    def note(name, run, result, inputs):
+        run()
+        most.append(statistics()["live"])
+
+    watch_kernels("cpu", note)
+    try:
+        slope.square().sum().backward()
+    finally:
+        watch_kernels("cpu", None)
+    assert (x.grad == 36).all() and max(most) - before < 20 * x.nbytes

@@ -217,3 +217,11 @@ def train(model):
 def test_a_child_trains_its_parents_model(context):
     run(context, train, model := dg.nn.BatchNorm1d(1, momentum=1.0).share_memory())
     assert (model.bias.item(), model.running_mean.item()) == (-2, 2)
+
+
+def test_a_layer_is_shared_while_a_fused_node_has_its_weights():
+    layer, x = dg.nn.LSTM(7, 5), dg.ones(3, 1, 7)
+    (expected,) = dg.autograd.grad(layer(x)[0].sum(), layer.weight_hh_l0)
+    pending = layer(x)[0].sum()
+    layer.share_memory()
+    assert layer.weight_hh_l0.is_shared() and dg.equal(dg.autograd.grad(pending, layer.weight_hh_l0)[0], expected)

@@ -477,3 +477,20 @@ def test_a_module_that_the_function_builds_and_keeps_stays_whole():
         return [x.grad, norm.running_mean, *made["layer"].buffers()]
 
     assert_no_difference(program)
+
+
+def test_saved_memory_that_nothing_has_written_is_no_change():
+    class WithWorkspace(dg.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            dg.rand(500)  # leaves other bytes in the pool each time
+            ctx.save_for_backward(dg.empty(500))
+            return 2 * x
+
+        backward = staticmethod(lambda ctx, grad: 2 * grad)
+
+    x = dg.ones(2, requires_grad=True)
+    y = checkpoint(WithWorkspace.apply, x)
+    dg.full((2, 500), 7.0).unbind()[0].clone()
+    y.sum().backward()
+    assert x.grad.tolist() == [2, 2]

@@ -17,6 +17,8 @@ def checksum(tensors):
     cdef Tensor tensor, sums = None
     cdef View module
     for number, tensor in enumerate(tensors):
+        if not tensor.is_cuda:
+            raise RuntimeError(f"checksum: expected tensors on a GPU, got one on {tensor.device}")
         if sums is None:
             sums = filled(&shape, INT64, tensor.view.backend, 0)
         module = sums.view

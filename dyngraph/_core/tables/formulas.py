@@ -18,7 +18,7 @@ BOTH, PRIVATE = Scope.BOTH, Scope.PRIVATE
 
 binary("add", "a + b", "a + b", 1, 1, scope=PRIVATE)
 binary("sub", "a - b", "a - b", 1, -1, kind=SIGNED, scope=PRIVATE)
-binary("mul", "input * other.", "a * b", lambda b: b, lambda a: a)
+binary("mul", "input * other.", "a * b", lambda b: b, lambda a: a, aliases="multiply")
 binary("div", "a / b", "a / b", lambda b: 1 / b, lambda a, b: in_turn(-(a / b), 1 / b), kind=FLOAT, scope=PRIVATE)
 # It differentiates as a plain product, but a zero `a` still stops an incoming gradient `g` that is not finite.
 binary("chain", "a * b, or 0 if a is", "choose(a == 0, T(0), a * b)", lambda b: b,
@@ -45,17 +45,54 @@ binary(
     lambda a, b, y: y * where(a.eq(0), where(b >= 0, 1, a), a).log(),
     scope=PRIVATE,
 )
-unary("neg", "-input.", "-x", -1, SIGNED)
-unary("abs", "The magnitude.", "math::fabs(x)", lambda x: where(x > 0, 1, where(x < 0, -1, 0)), SIGNED)
-unary("sign", "-1, 0 or 1 by the sign; 0 for NaN.", "choose(x > 0, T(1), choose(x < 0, T(-1), T(0)))", 0, NUMBER)
-unary("square", "input * input.", "x * x", lambda x: 2 * x, ARITHMETIC)
+unary("neg", "-input.", "-x", -1, SIGNED, aliases="negative", in_place_at="dyngraph Tensor")
+unary(
+    "abs",
+    "The magnitude.",
+    "math::fabs(x)",
+    lambda x: where(x > 0, 1, where(x < 0, -1, 0)),
+    SIGNED,
+    aliases="absolute __abs__",
+    in_place_at="dyngraph Tensor",
+)
+unary(
+    "sign",
+    "-1, 0 or 1 by the sign; 0 for NaN.",
+    "choose(x > 0, T(1), choose(x < 0, T(-1), T(0)))",
+    0,
+    NUMBER,
+    aliases="sgn",
+)
+unary(
+    "square",
+    "input * input.",
+    "x * x",
+    lambda x: 2 * x,
+    ARITHMETIC,
+    in_place_at="dyngraph Tensor",
+    autocast="float32 on cuda",
+)
 unary("cube", "x ** 3", "x * x * x", lambda x: 3 * x.square(), NUMBER, PRIVATE)
-unary("reciprocal", "1 / input.", "1 / x", lambda y: in_turn(-y, y))
-unary("sqrt", "The square root.", "math::sqrt(x)", lambda y: 0.5 / y)
-unary("rsqrt", "1 / sqrt(input).", "1 / math::sqrt(x)", lambda y: in_turn(-0.5 * y, y, y))
+unary(
+    "reciprocal",
+    "1 / input.",
+    "1 / x",
+    lambda y: in_turn(-y, y),
+    in_place_at="dyngraph Tensor",
+    autocast="float32 on cuda",
+)
+unary("sqrt", "The square root.", "math::sqrt(x)", lambda y: 0.5 / y, in_place_at="dyngraph Tensor")
+unary(
+    "rsqrt",
+    "1 / sqrt(input).",
+    "1 / math::sqrt(x)",
+    lambda y: in_turn(-0.5 * y, y, y),
+    in_place_at="dyngraph Tensor",
+    autocast="float32 on cuda",
+)
 unary("floor", "Round down.", "math::floor(x)", 0, SIGNED)
 unary("ceil", "Round up.", "math::ceil(x)", 0, SIGNED)
-unary("trunc", "Round toward zero.", "math::trunc(x)", 0, SIGNED)
+unary("trunc", "Round toward zero.", "math::trunc(x)", 0, SIGNED, aliases="fix")
 unary("round", "to the nearest, halves to even", "math::rint(x)", 0, SIGNED, PRIVATE)
 unary("frac", "The fractional part, with the sign of the input.", "x - math::trunc(x)", 1)
 ternary("addcmul", "a + value b c", "a + value * b * c", 1, lambda c, value: value * c, lambda b, value: value * b,
@@ -67,10 +104,13 @@ ternary("lerp", "from a to b", "choose(c < T(0.5), a + c * (b - a), b - (b - a) 
 
 # Comparison and logic
 
+_SPELLED_OUT = {"ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
 for _name, _sign in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
-    binary(_name, f"Whether input {_sign} other.", f"a {_sign} b", kind=PREDICATE)
+    binary(_name, f"Whether input {_sign} other.", f"a {_sign} b", kind=PREDICATE, operators=f"__{_name}__",
+           aliases=_SPELLED_OUT.get(_name, ""))  # fmt: skip
 for _name, _sign in {"and": "&", "or": "|", "xor": "^"}.items():
-    binary(f"bitwise_{_name}", f"input {_sign} other.", f"a {_sign} b", kind=INTEGER)
+    binary(f"bitwise_{_name}", f"input {_sign} other.", f"a {_sign} b", kind=INTEGER,
+           operators=f"__{_name}__ __r{_name}__ __i{_name}__")  # fmt: skip
     binary(f"logical_{_name}", f"(input != 0) {_sign} (other != 0).", f"(a != 0) {_sign} (b != 0)", kind=PREDICATE)
 unary("bitwise_not", "~x", "~x", kind=INTEGER, scope=PRIVATE)
 unary("logical_not", "Whether the input is zero.", "x == 0", kind=PREDICATE)
@@ -92,10 +132,26 @@ binary("maximum", "The larger; NaN if either is.", "math::maximum(a, b)", _wins,
        kind=CHOICE)  # fmt: skip
 binary("minimum", "The smaller; NaN if either is.", "math::minimum(a, b)", lambda a, b: _wins(b, a), _wins,
        kind=CHOICE)  # fmt: skip
-binary("clamp_min", "Raise the input to at least `other`.", "math::maximum(a, b)", lambda a, b: where(a >= b, 1, 0),
-       lambda a, b: where(a < b, 1, 0), kind=CHOICE)  # fmt: skip
-binary("clamp_max", "Lower the input to at most `other`.", "math::minimum(a, b)", lambda a, b: where(a <= b, 1, 0),
-       lambda a, b: where(a > b, 1, 0), kind=CHOICE)  # fmt: skip
+binary(
+    "clamp_min",
+    "Raise the input to at least `other`.",
+    "math::maximum(a, b)",
+    lambda a, b: where(a >= b, 1, 0),
+    lambda a, b: where(a < b, 1, 0),
+    kind=CHOICE,
+    in_place_at="dyngraph Tensor",
+    keywords={"min": "other"},
+)
+binary(
+    "clamp_max",
+    "Lower the input to at most `other`.",
+    "math::minimum(a, b)",
+    lambda a, b: where(a <= b, 1, 0),
+    lambda a, b: where(a > b, 1, 0),
+    kind=CHOICE,
+    in_place_at="dyngraph Tensor",
+    keywords={"max": "other"},
+)
 ternary(
     "clamp",
     "a, kept between b and c",
@@ -108,23 +164,60 @@ ternary(
 
 # Transcendental functions
 
-unary("exp", "e ** input.", "math::exp(x)", lambda y: y)
+unary("exp", "e ** input.", "math::exp(x)", lambda y: y, in_place_at="dyngraph Tensor", autocast="float32 on cuda")
 unary("exp2", "2 ** input.", "math::exp2(x)", lambda y: y * math.log(2))
-unary("expm1", "exp(input) - 1, accurate near zero.", "math::expm1(x)", lambda x: x.exp())
-unary("log", "The natural logarithm.", "math::log(x)", lambda x: 1 / x)
-unary("log2", "The logarithm to base 2.", "math::log2(x)", lambda x: math.log2(math.e) / x)
-unary("log10", "The logarithm to base 10.", "math::log10(x)", lambda x: math.log10(math.e) / x)
-unary("log1p", "log(1 + input), accurate near zero.", "math::log1p(x)", lambda x: 1 / (1 + x))
+unary("expm1", "exp(input) - 1, accurate near zero.", "math::expm1(x)", lambda x: x.exp(), autocast="float32 on cuda")
+unary(
+    "log",
+    "The natural logarithm.",
+    "math::log(x)",
+    lambda x: 1 / x,
+    in_place_at="dyngraph Tensor",
+    autocast="float32 on cuda",
+)
+unary("log2", "The logarithm to base 2.", "math::log2(x)", lambda x: math.log2(math.e) / x, autocast="float32 on cuda")
+unary(
+    "log10", "The logarithm to base 10.", "math::log10(x)", lambda x: math.log10(math.e) / x, autocast="float32 on cuda"
+)
+unary(
+    "log1p", "log(1 + input), accurate near zero.", "math::log1p(x)", lambda x: 1 / (1 + x), autocast="float32 on cuda"
+)
 unary("sin", "The sine.", "math::sin(x)", lambda x: x.cos())
 unary("cos", "The cosine.", "math::cos(x)", lambda x: -x.sin())
-unary("tan", "The tangent.", "math::tan(x)", lambda y: 1 + y.square())
-unary("asin", "The inverse sine.", "math::asin(x)", lambda x: ((1 - x) * (1 + x)).rsqrt())
-unary("acos", "The inverse cosine.", "math::acos(x)", lambda x: -((1 - x) * (1 + x)).rsqrt())
-unary("atan", "The inverse tangent.", "math::atan(x)", lambda x: 1 / (1 + x.square()))
-unary("sinh", "The hyperbolic sine.", "math::sinh(x)", lambda x: x.cosh())
-unary("cosh", "The hyperbolic cosine.", "math::cosh(x)", lambda x: x.sinh())
-unary("tanh", "The hyperbolic tangent.", "math::tanh(x)", lambda y: 1 - y.square(), scope=BOTH)
-unary("sigmoid", "1 / (1 + exp(-input)).", "math::sigmoid(x)", lambda y: y * (1 - y), scope=BOTH)
+unary("tan", "The tangent.", "math::tan(x)", lambda y: 1 + y.square(), autocast="float32 on cuda")
+unary(
+    "asin",
+    "The inverse sine.",
+    "math::asin(x)",
+    lambda x: ((1 - x) * (1 + x)).rsqrt(),
+    aliases="arcsin",
+    autocast="float32 on cuda",
+)
+unary(
+    "acos",
+    "The inverse cosine.",
+    "math::acos(x)",
+    lambda x: -((1 - x) * (1 + x)).rsqrt(),
+    aliases="arccos",
+    autocast="float32 on cuda",
+)
+unary("atan", "The inverse tangent.", "math::atan(x)", lambda x: 1 / (1 + x.square()), aliases="arctan")
+unary("sinh", "The hyperbolic sine.", "math::sinh(x)", lambda x: x.cosh(), autocast="float32 on cuda")
+unary("cosh", "The hyperbolic cosine.", "math::cosh(x)", lambda x: x.sinh(), autocast="float32 on cuda")
+unary(
+    "tanh",
+    "The hyperbolic tangent.",
+    "math::tanh(x)",
+    lambda y: 1 - y.square(),
+    in_place_at="dyngraph Tensor",
+)
+unary(
+    "sigmoid",
+    "1 / (1 + exp(-input)).",
+    "math::sigmoid(x)",
+    lambda y: y * (1 - y),
+    in_place_at="dyngraph Tensor",
+)
 unary("erf", "The error function.", "math::erf(x)", lambda x: x.bell() * (2 / math.sqrt(math.pi)))
 unary("erfc", "1 - erf(input).", "math::erfc(x)", lambda x: x.bell() * (-2 / math.sqrt(math.pi)))
 unary("bell", "exp(-x^2)", "math::bell(x, T(1))", lambda x, y: -2 * y.chain(x), scope=PRIVATE)
@@ -162,8 +255,15 @@ def _sinc_slope(x: Symbol) -> Symbol:
 binary("hypot", "sqrt(input^2 + other^2), without overflow.", "math::hypot(a, b)",
        lambda a, y: where(y.eq(0), 0, _over_length(a, y)), lambda b, y: where(y.eq(0), 0, _over_length(b, y)),
        kind=FLOAT)  # fmt: skip
-binary("atan2", "The angle of the point (other, input).", "math::atan2(a, b)", lambda a, b: _turning(b, a, b),
-       lambda a, b: _turning(-a, a, b), kind=FLOAT)  # fmt: skip
+binary(
+    "atan2",
+    "The angle of the point (other, input).",
+    "math::atan2(a, b)",
+    lambda a, b: _turning(b, a, b),
+    lambda a, b: _turning(-a, a, b),
+    kind=FLOAT,
+    aliases="arctan2",
+)
 binary("logaddexp", "log(exp(input) + exp(other)), without overflow.", "math::logaddexp(a, b)", _share,
        lambda a, b: _share(b, a), kind=FLOAT)  # fmt: skip
 binary("xlogy", "input * log(other), or 0 if the input is.", "choose((a == 0) & (b == b), T(0), a * math::log(b))",
@@ -193,12 +293,38 @@ unary(
     posinf=None,
     neginf=None,
 )
-binary("bitwise_left_shift", "input << other.", "math::shift_left(a, b)", kind=INTEGER)
-binary("bitwise_right_shift", "input >> other, which keeps the sign.", "math::shift_right(a, b)", kind=INTEGER)
-unary("asinh", "The inverse hyperbolic sine.", "math::asinh(x)", lambda x: 1 / x.hypot(1))
-unary("acosh", "The inverse hyperbolic cosine.", "math::acosh(x)", lambda x: (x - 1).rsqrt() / (x + 1).sqrt())
-unary("atanh", "The inverse hyperbolic tangent.", "math::atanh(x)", lambda x: 1 / ((1 - x) * (1 + x)))
-unary("erfinv", "The inverse of erf.", "math::erfinv(x)", lambda y: math.sqrt(math.pi) / 2 / y.bell())
+binary(
+    "bitwise_left_shift",
+    "input << other.",
+    "math::shift_left(a, b)",
+    kind=INTEGER,
+    operators="__lshift__ __rlshift__ __ilshift__",
+)
+binary(
+    "bitwise_right_shift",
+    "input >> other, which keeps the sign.",
+    "math::shift_right(a, b)",
+    kind=INTEGER,
+    operators="__rshift__ __rrshift__ __irshift__",
+)
+unary("asinh", "The inverse hyperbolic sine.", "math::asinh(x)", lambda x: 1 / x.hypot(1), aliases="arcsinh")
+unary(
+    "acosh",
+    "The inverse hyperbolic cosine.",
+    "math::acosh(x)",
+    lambda x: (x - 1).rsqrt() / (x + 1).sqrt(),
+    aliases="arccosh",
+)
+unary(
+    "atanh", "The inverse hyperbolic tangent.", "math::atanh(x)", lambda x: 1 / ((1 - x) * (1 + x)), aliases="arctanh"
+)
+unary(
+    "erfinv",
+    "The inverse of erf.",
+    "math::erfinv(x)",
+    lambda y: math.sqrt(math.pi) / 2 / y.bell(),
+    autocast="float32 on cuda",
+)
 unary("logit", "log(x / (1 - x))", "math::logit(x)", lambda x: 1 / (x * (1 - x)), scope=PRIVATE)
 unary("sinc", "sin(pi input) / (pi input), and 1 at 0.", "math::sinc(x)", _sinc_slope)
 unary("cos_pi", "cos(pi x)", "T(wide::half_turns(x).cos)", lambda x: x * x.sinc() * -(math.pi**2), scope=PRIVATE)
@@ -253,7 +379,15 @@ def _negative_part(x: Symbol) -> Symbol:
     return where(x > 0, 0, x)
 
 
-unary("relu", "max(input, 0).", "math::at_least(x, T(0))", lambda y: where(y <= 0, 0, 1), SIGNED, BOTH)
+unary(
+    "relu",
+    "max(input, 0).",
+    "math::at_least(x, T(0))",
+    lambda y: where(y <= 0, 0, 1),
+    SIGNED,
+    BOTH,
+    in_place_at="dyngraph Tensor nn.functional",
+)
 binary("prelu", "a, times b if negative", "choose(a > 0, a, a * b)", lambda a, b: where(a > 0, 1, b),
        lambda a: where(a > 0, 0, a), kind=FLOAT, scope=PRIVATE)  # fmt: skip
 activation(
@@ -262,6 +396,7 @@ activation(
     lambda x, negative_slope: where(x > 0, x, x * negative_slope),
     lambda x, negative_slope: where(x > 0, 1, negative_slope),
     negative_slope=0.01,
+    in_place_at="nn.functional",
 )
 activation(
     "threshold",
@@ -270,6 +405,8 @@ activation(
     lambda x, threshold: where(x <= threshold, 0, 1),
     threshold=None,
     value=None,
+    at="nn.functional dyngraph",
+    in_place_at="nn.functional dyngraph",
 )
 activation(
     "thresholded_relu",
@@ -285,6 +422,7 @@ activation(
     lambda x, min_val, max_val: _between(x, min_val, max_val),
     min_val=-1.0,
     max_val=1.0,
+    in_place_at="nn.functional",
 )
 activation(
     "brelu",
@@ -300,6 +438,7 @@ activation(
     lambda x, threshold: x.clamp(0, threshold),
     lambda x, threshold: _between(x, 0, threshold),
     threshold=6.0,
+    at="",
 )
 activation(
     "hardshrink",
@@ -307,6 +446,7 @@ activation(
     lambda x, lambd: where(x.abs() <= lambd, 0, x),
     lambda x, lambd: where(x.abs() <= lambd, 0, 1),
     lambd=0.5,
+    at="nn.functional dyngraph",
 )
 activation(
     "hard_shrink",
@@ -356,6 +496,7 @@ activation(
     lambda x, alpha: where(x > 0, x, alpha * x.expm1()),
     lambda x, alpha: where(x > 0, 1, alpha * _negative_part(x).exp()),
     alpha=1.0,
+    in_place_at="nn.functional",
 )
 activation(
     "celu",
@@ -363,12 +504,16 @@ activation(
     lambda x, alpha: where(x > 0, x, alpha * (x / alpha).expm1()),
     lambda x, alpha: where(x > 0, 1, (_negative_part(x) / alpha).exp()),
     alpha=1.0,
+    at="nn.functional dyngraph",
+    in_place_at="nn.functional dyngraph",
 )
 activation(
     "selu",
     "The self-normalising scaled ELU.",
     lambda x: where(x > 0, SELU_SCALE * x, SELU_SCALE * SELU_ALPHA * x.expm1()),
     lambda x: where(x > 0, SELU_SCALE, SELU_SCALE * SELU_ALPHA * _negative_part(x).exp()),
+    at="nn.functional dyngraph",
+    in_place_at="nn.functional dyngraph",
 )
 activation(
     "softplus",
@@ -377,6 +522,7 @@ activation(
     lambda x, beta, threshold: where(beta * x > threshold, 1, (beta * x).sigmoid()),
     beta=1.0,
     threshold=20.0,
+    autocast="float32 on cuda",
 )
 activation(
     "soft_relu",
@@ -392,7 +538,9 @@ activation(
     lambda x: where(x.isinf(), x.sign(), x / (1 + x.abs())),
     lambda x: (1 / (1 + x.abs())).square(),
 )
-activation("tanhshrink", "input - tanh(input).", "math::tanh_shrink(x)", lambda x: x.tanh().square())
+activation(
+    "tanhshrink", "input - tanh(input).", "math::tanh_shrink(x)", lambda x: x.tanh().square(), aliases="tanh_shrink"
+)
 activation(
     "stanh",
     "scale_b * tanh(scale_a * input).",

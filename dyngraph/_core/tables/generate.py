@@ -1,14 +1,13 @@
-"""Turns the operation tables into C++ loops and type stubs. The build and the CUDA back end call this."""
+"""Turns the operation tables into C++ loops. The build and the CUDA back end call this."""
 
 from collections.abc import Iterable, Iterator
 
 from .fingerprint import fingerprint
 from .formulas import ROWS
-from .rows import Kind, Row, Scope
+from .rows import Kind, Row
 from .symbols import Expression, Symbol
 from .updates import UPDATES, Update
 
-OUT = "*, out: Tensor | None = None"
 # Kernels so cheap that spreading a broadcast second operand over a block would show. Each gets a second loop.
 BY_VALUE = [ROWS[name].kernel for name in ("add", "sub", "mul", "div")]
 
@@ -90,26 +89,3 @@ def cpu_loops() -> str:
         "}",
     ]
     return "\n".join(parts) + "\n"
-
-
-def stub(row: Row, name: str, first: str, *last: str) -> str:
-    others = ["other: Tensor | float"] * (len(row.operands) - 1)
-    params = [f"{param}: float" + ("" if default is None else f" = {default}") for param, default in row.params.items()]
-    return f"def {name}({', '.join([first, *others, *params, *last])}) -> Tensor: ..."
-
-
-def stubs() -> dict[str, str]:
-    """The text of each generated stub, by its path within `_core`."""
-    public = [row for row in ROWS.values() if row.scope in (Scope.TENSOR, Scope.BOTH)]
-    activations = [row for row in ROWS.values() if row.scope in (Scope.ACTIVATION, Scope.BOTH)]
-    methods = [f"    {stub(row, row.name + suffix, 'input', OUT)}" for row in public for suffix in ("", "_")]
-    bodies = {
-        "table_methods.pyi": ["class TableMethods:", *methods],
-        "ops/pointwise/functions.pyi": [stub(row, row.name, "input: Tensor", OUT) for row in public],
-        "ops/pointwise/activations.pyi": [
-            *(stub(row, row.name, "input: Tensor", "inplace: bool = False") for row in activations),
-            *(stub(row, row.name + "_", "input: Tensor") for row in activations),
-        ],
-    }
-    head = ["# Generated from formulas.py by the build.", "from dyngraph._core.tensor import Tensor", ""]
-    return {path: "\n".join([*head, *body, ""]) for path, body in bodies.items()}

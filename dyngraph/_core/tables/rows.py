@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .symbols import Expression, Formula, Symbol, argument_names, chain, trace
 
@@ -45,10 +45,13 @@ class Row(NamedTuple):
     gradients: tuple[Gradient, ...]
     kind: Kind
     scope: Scope
+    options: dict[str, Any]  # for `op`
     kernel: int  # the number of the value's kernel; each gradient's follows it
 
 
 ROWS: dict[str, Row] = {}
+# The keywords of a row that are no params. `in_place_at` is the `at` of its in-place form.
+OPTIONS = ("at", "in_place_at", "aliases", "operators", "keywords", "autocast")
 
 
 def _gradient(slope: Formula | float, variables: tuple[str, ...]) -> Gradient:
@@ -66,13 +69,14 @@ def declare(
     slopes: Sequence[Formula | float],
     kind: Kind,
     scope: Scope,
-    params: dict[str, float | None],
+    params: dict[str, Any],
 ) -> None:
     gradients = tuple(_gradient(slope, (*operands, "y")) for slope in slopes)
     last = next(reversed(ROWS.values()), None)
     kernel = last.kernel + 1 + len(last.gradients) if last else 0
     traced = value if isinstance(value, str) else trace(value)
-    ROWS[name] = Row(name, doc, operands, params, traced, gradients, kind, scope, kernel)
+    options = {option: params.pop(option) for option in OPTIONS if option in params}
+    ROWS[name] = Row(name, doc, operands, params, traced, gradients, kind, scope, options, kernel)
 
 
 def unary(
@@ -82,13 +86,13 @@ def unary(
     slope: Formula | float | None = None,
     kind: Kind = Kind.FLOAT,
     scope: Scope = Scope.TENSOR,
-    **params: float | None,
+    **params: Any,
 ) -> None:
     """A row of one operand `x`. A slope's arguments say what to save: `x`, the result `y`, or both."""
     declare(name, doc, ("x",), value, () if slope is None else (slope,), kind, scope, params)
 
 
-def activation(name: str, doc: str, value: str | Formula, slope: Formula, /, **params: float | None) -> None:
+def activation(name: str, doc: str, value: str | Formula, slope: Formula, /, **params: Any) -> None:
     declare(name, doc, ("x",), value, (slope,), Kind.FLOAT, Scope.ACTIVATION, params)
 
 
@@ -99,14 +103,12 @@ def binary(
     *slopes: Formula | float,
     kind: Kind = Kind.NUMBER,
     scope: Scope = Scope.TENSOR,
-    **params: float | None,
+    **params: Any,
 ) -> None:
     """A row of the operands `a` and `b`, with a slope for each."""
     declare(name, doc, ("a", "b"), value, slopes, kind, scope, params)
 
 
-def ternary(
-    name: str, doc: str, formula: str | Formula, *slopes: Formula | float, kind: Kind, **params: float | None
-) -> None:
+def ternary(name: str, doc: str, formula: str | Formula, *slopes: Formula | float, kind: Kind, **params: Any) -> None:
     """A private row of the operands `a`, `b` and `c`."""
     declare(name, doc, ("a", "b", "c"), formula, slopes, kind, Scope.PRIVATE, params)

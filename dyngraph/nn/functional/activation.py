@@ -10,61 +10,12 @@ from ..._core import (
     DType,
     Operation,
     Tensor,
-    abs,
-    acos,
     arange,
     as_float_operand,
     as_tensor_operand,
-    asin,
-    atan,
-    autocast,
-    brelu,
-    ceil,
-    celu,
-    celu_,
-    cos,
-    elu,
-    elu_,
-    exp,
-    floor,
-    hard_shrink,
-    hard_sigmoid,
-    hard_swish,
-    hardshrink,
-    hardsigmoid,
-    hardswish,
-    hardtanh,
-    hardtanh_,
-    leaky_relu,
-    leaky_relu_,
-    log,
-    logsigmoid,
-    mish,
-    pow,
+    cast_by_rule,
+    op,
     promote_types,
-    reciprocal,
-    relu,
-    relu_,
-    round,
-    rsqrt,
-    selu,
-    selu_,
-    sigmoid,
-    silu,
-    sin,
-    soft_relu,
-    softplus,
-    softshrink,
-    softsign,
-    sqrt,
-    square,
-    stanh,
-    swish,
-    tanh,
-    tanhshrink,
-    threshold,
-    threshold_,
-    thresholded_relu,
 )
 from ..._core import log_softmax as log_softmax_along
 from ..._core import relu6 as bounded_relu
@@ -73,14 +24,6 @@ from ..._core import softmax as softmax_along
 if TYPE_CHECKING:
     from ...random import Generator
 
-__all__ = [
-    "abs", "acos", "asin", "atan", "brelu", "ceil", "celu", "celu_", "cos", "elu", "elu_", "exp", "floor", "gelu",
-    "glu", "gumbel_softmax", "hard_shrink", "hard_sigmoid", "hard_swish", "hardshrink", "hardsigmoid", "hardswish",
-    "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log", "log_softmax", "logsigmoid", "mish", "pow", "prelu",
-    "reciprocal", "relu", "relu6", "relu_", "round", "rrelu", "rrelu_", "rsqrt", "selu", "selu_", "sigmoid", "silu",
-    "sin", "soft_relu", "softmax", "softmin", "softplus", "softshrink", "softsign", "sqrt", "square", "stanh", "swish",
-    "tanh", "tanh_shrink", "tanhshrink", "threshold", "threshold_", "thresholded_relu",
-]  # fmt: skip
 
 _GELUS = {
     "none": OPERATIONS["gelu"].function(False),
@@ -89,9 +32,8 @@ _GELUS = {
 _PRELU = OPERATIONS["prelu"]
 _RRELU = Operation(ROWS["prelu"], "rrelu")
 
-tanh_shrink = tanhshrink
 
-
+@op(at="nn.functional")
 def relu6(input: Tensor, inplace: bool = False, *, threshold: float = 6.0) -> Tensor:
     """The input, kept between 0 and `threshold`."""
     # Other libraries take the threshold second, and here it would silently overwrite the input.
@@ -100,6 +42,7 @@ def relu6(input: Tensor, inplace: bool = False, *, threshold: float = 6.0) -> Te
     return bounded_relu(input, threshold, inplace)
 
 
+@op(at="nn.functional")
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """input * P(Z < input) for a standard normal Z, exactly or, with `approximate="tanh"`, by the tanh formula."""
     if approximate not in _GELUS:
@@ -107,9 +50,9 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _GELUS[approximate](input)
 
 
+@op(at="nn.functional dyngraph", autocast="low")
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """The input where it is positive, else input * weight: one weight for all, or one a channel (dimension 1)."""
-    input, weight = autocast("prelu", input), autocast("prelu", weight)
     ndim = as_float_operand("prelu", input).ndim
     channels = input.size(1) if ndim > 1 else 1
     if as_tensor_operand("prelu", weight).ndim > 1 or weight.numel() not in (1, channels):
@@ -124,6 +67,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return _PRELU.run(input, weight if ndim else weight.reshape(()))
 
 
+@op(at="nn.functional dyngraph")
 def rrelu(
     input: Tensor,
     lower: float = 1 / 8,
@@ -143,6 +87,7 @@ def rrelu(
     return _RRELU.run(input, slope, None, (), inplace)
 
 
+@op(at="nn.functional dyngraph")
 def rrelu_(
     input: Tensor,
     lower: float = 1 / 8,
@@ -163,6 +108,7 @@ def _length_along(op: str, input: Tensor, dim: int) -> int:
     return shape[dim]
 
 
+@op(at="nn.functional")
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of the input along `dim`, times the sigmoid of the second half."""
     half, odd = divmod(_length_along("glu", input, dim), 2)
@@ -178,11 +124,13 @@ def _implicit_dim(op: str, input: Tensor, stacklevel: int) -> int:
     return dim
 
 
+@op(at="nn.functional", autocast="float32 on cuda")
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None) -> Tensor:
     """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
     return softmax_along(input, _implicit_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
+@op(at="nn.functional", autocast="float32 on cuda")
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None
 ) -> Tensor:
@@ -190,6 +138,7 @@ def log_softmax(
     return log_softmax_along(input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
+@op(at="nn.functional")
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None) -> Tensor:
     """softmax(-input)."""
     if dtype is not None:
@@ -200,6 +149,7 @@ def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
     return softmax_along(-input, dim)
 
 
+@op(at="nn.functional")
 def gumbel_softmax(
     logits: Tensor,
     tau: float = 1,
@@ -221,7 +171,7 @@ def gumbel_softmax(
     precise = promote_types(logits.dtype, "float32")
     draws = logits.new_empty(logits.shape, dtype=precise).exponential_(generator=generator)
     scores = logits - draws.clamp_(min=eps).log_()
-    soft = softmax_along(scores / tau, dim).to(autocast("softmax", logits).dtype)
+    soft = softmax_along(scores / tau, dim).to(cast_by_rule("float32 on cuda", logits).dtype)
     if not hard or classes <= 1:
         return soft
     later_dims = logits.ndim - 1 - dim % logits.ndim

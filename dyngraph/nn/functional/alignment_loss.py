@@ -3,12 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from ..._core import Tensor, arange, as_float_operand, as_tensor_operand, cat, require, stack, where, widened
+from ..._core import Tensor, arange, as_float_operand, as_tensor_operand, cat, op, require, stack, where, widened
 from ..._core import make_tensor as tensor
 from .padding import pad
 from .reduction import finished
-
-__all__ = ["ctc_loss"]
 
 OP = "ctc_loss"
 # Stands for the logarithm of zero, whose gradient would be NaN.
@@ -50,6 +48,7 @@ def _log_likelihoods(scores: Tensor, labels: Tensor, frames: Tensor, counts: Ten
     return cat([edge, paths], 1).gather(1, cat([2 * counts + 1, 2 * counts + 2], 1)).logsumexp(1)
 
 
+@op(at="nn.functional", autocast="float32")
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

@@ -2,12 +2,10 @@
 
 import math
 
-from ..._core import Tensor, as_float_operand, as_tensor_operand, autocast, broadcast_shapes, cat, linear
+from ..._core import Tensor, as_float_operand, as_tensor_operand, broadcast_shapes, cat, linear, op
 from ...random.parameters import real
 from .attention_blocks import as_bias, attend, visible_keys
 from .operands import broadcasts_to
-
-__all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
 
 
 def _shapes(query: Tensor, key: Tensor, value: Tensor) -> str:
@@ -28,6 +26,7 @@ def _repeated_heads(tensor: Tensor, heads: int) -> Tensor:
     return tensor.unsqueeze(-3).expand(*batch, own, heads // own, length, width).flatten(-4, -3)
 
 
+@op(at="nn.functional", autocast="low")
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -46,7 +45,6 @@ def scaled_dot_product_attention(
     dimension -3, serves a group of the query's heads. Dropout acts whenever `dropout_p` is not 0.
     """
     op = "scaled_dot_product_attention"
-    query, key, value = autocast(op, query), autocast(op, key), autocast(op, value)
     if not as_float_operand(op, query).dtype == as_tensor_operand(op, key).dtype == as_tensor_operand(op, value).dtype:
         raise RuntimeError(f"{op}: the dtypes must be the same, got {query.dtype}, {key.dtype} and {value.dtype}")
     if (
@@ -73,7 +71,6 @@ def scaled_dot_product_attention(
     except RuntimeError:
         raise RuntimeError(f"{op}: the leading dimensions of {_shapes(query, key, value)} do not broadcast") from None
     if attn_mask is not None:
-        attn_mask = autocast(op, attn_mask)
         allowed = dict.fromkeys(("bool", "float32", query.dtype.name))
         if as_tensor_operand(op, attn_mask).dtype.name not in allowed:
             raise RuntimeError(f"{op}: the mask must be {' or '.join(allowed)}, got {attn_mask.dtype.name}")
@@ -118,6 +115,7 @@ def _projected(
     return tuple(map(linear, inputs, weights, [None] * 3 if bias is None else bias.chunk(3)))
 
 
+@op(at="nn.functional")
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,

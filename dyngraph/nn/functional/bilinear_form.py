@@ -1,10 +1,8 @@
 """The bilinear layer's function."""
 
-from ..._core import Tensor, as_float_operand, cat, linear, widened
+from ..._core import Tensor, as_float_operand, cat, linear, op, widened
 from .operands import full_precision
 from .recomputed import Recomputed, block_length
-
-__all__ = ["bilinear"]
 
 
 def _forms(x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
@@ -12,6 +10,7 @@ def _forms(x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
     return (halves * x.unsqueeze(-2)).sum(-1)
 
 
+@op(at="nn.functional")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """For each output k, input1 @ weight[k] @ input2 + bias[k]. The inputs agree in all dimensions but the last."""
     first, second, form = (as_float_operand("bilinear", tensor).shape for tensor in (input1, input2, weight))

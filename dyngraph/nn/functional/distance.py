@@ -8,35 +8,37 @@ from ..._core import (
     arange,
     as_float_operand,
     as_tensor_operand,
-    autocast,
     broadcast_shapes,
     cat,
-    deliver,
+    op,
     promote_types,
     widened,
 )
 from .recomputed import Recomputed, block_length
-
-__all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 
 
 def _unit(x: Tensor, p: float, dim: int | Sequence[int] | None, eps: float) -> Tensor:
     return x / x.norm(p, dim, True).clamp_min(eps)
 
 
+@op(name="normalize", at="", out=True, autocast="float32 on cuda")
+def _normalize(input: Tensor, p: float, dim: int | Sequence[int] | None, eps: float) -> Tensor:
+    return _unit(widened(as_float_operand("normalize", input)), p, dim, eps).to(input.dtype)
+
+
+@op(at="nn.functional")
 def normalize(
     input: Tensor, p: float = 2.0, dim: int | Sequence[int] | None = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """The input over its p-norm along `dim`, or over `eps` where the norm is smaller."""
-    input = autocast("normalize", input)
-    result = _unit(widened(as_float_operand("normalize", input)), p, dim, eps).to(input.dtype)
-    return deliver("normalize", result, out)
+    # As in PyTorch, this `out` may be positional.
+    return _normalize(input, p, dim, eps, out=out)  # type: ignore[call-arg]
 
 
+@op(at="nn.functional dyngraph", autocast="float32 on cuda")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`, after broadcasting. A length counts as at least `eps`."""
     op = "cosine_similarity"
-    x1 = autocast(op, x1)
     dtype = promote_types(as_tensor_operand(op, x1).dtype, as_tensor_operand(op, x2).dtype)
     if not dtype.is_floating_point or not eps >= 0:
         raise RuntimeError(f"{op}: expected floating-point vectors and an eps of at least 0, got {dtype.name}, {eps}")
@@ -52,10 +54,10 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return (unit(x1) * unit(x2)).sum(dim).to(dtype)
 
 
+@op(at="nn.functional dyngraph", autocast="float32 on cuda")
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last dimension."""
     op = "pairwise_distance"
-    x1 = autocast(op, x1)
     lengths = (widened(as_tensor_operand(op, x1)) - widened(as_tensor_operand(op, x2)) + eps).norm(p, -1, keepdim)
     dtype = promote_types(x1.dtype, x2.dtype)
     return lengths.to(dtype) if dtype.is_floating_point else lengths
@@ -68,11 +70,11 @@ def _to_later_rows(x: Tensor, count: int, p: float) -> Tensor:
     return (x[first] - x[second]).norm(p, -1)
 
 
+@op(at="nn.functional", autocast="float32 on cuda")
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The p-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
     if as_float_operand("pdist", input).ndim != 2 or not p >= 0:
         raise RuntimeError(f"pdist: expected a matrix and a p of at least 0, got shape {tuple(input.shape)} and {p}")
-    input = autocast("pdist", input)
     x, count = widened(input), block_length(input, input.numel())
     distances = functools.partial(_to_later_rows, count=count, p=p)
     if len(x) <= count + 1:

@@ -2,11 +2,9 @@
 
 import math
 
-from ..._core import Tensor, as_float_operand, as_tensor_operand, drop_elements, make, where
+from ..._core import Tensor, as_float_operand, as_tensor_operand, drop_elements, make, op, where
 from ...random.generators import Generator, stream_for
 from ...random.parameters import real, working_dtype
-
-__all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout"]
 
 # What SELU tends to for very negative inputs.
 _SELU_FLOOR = -1.7580993408473766
@@ -47,6 +45,7 @@ def _drop_to_floor(
     return input.copy_(result) if inplace else result.to(dtype=input.dtype)
 
 
+@op(at="nn.functional")
 def dropout(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -57,6 +56,7 @@ def dropout(
     return input.copy_(result) if inplace else result
 
 
+@op(at="nn.functional")
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -68,6 +68,7 @@ def dropout1d(
     return _drop_channels("dropout1d", input, input.ndim - 1, p, inplace, generator)
 
 
+@op(at="nn.functional")
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -77,6 +78,7 @@ def dropout2d(
     return _drop_channels("dropout2d", input, 2, p, inplace, generator)
 
 
+@op(at="nn.functional")
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -86,6 +88,7 @@ def dropout3d(
     return _drop_channels("dropout3d", input, 2 if input.ndim == 5 else 1, p, inplace, generator)
 
 
+@op(at="nn.functional")
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -95,6 +98,7 @@ def alpha_dropout(
     return _drop_to_floor("alpha_dropout", input, input.ndim, p, inplace, generator)
 
 
+@op(at="nn.functional")
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:

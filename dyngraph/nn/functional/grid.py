@@ -6,12 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ..._core import Tensor, arange, as_float_operand, autocast, stack, where, widened
+from ..._core import Tensor, arange, as_float_operand, op, stack, where, widened
 from .operands import weighted
 from .recomputed import Recomputed, block_length
 from .resampling import cubic
-
-__all__ = ["affine_grid", "grid_sample"]
 
 Taps: TypeAlias = list[tuple[Tensor, Tensor]]  # whole places along one axis, each with its weight
 
@@ -55,6 +53,7 @@ def _weighted_tap(values: Tensor, index: Tensor, weight: Tensor) -> Tensor:
     return weighted(weight, values.gather(2, index.expand(*values.shape[:2], -1)))
 
 
+@op(at="nn.functional", autocast="float32")
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:
@@ -76,7 +75,6 @@ def grid_sample(
         or (len(points), points[:1], points[-1:]) != (len(shape), shape[:1], (len(sizes),))
     ):
         raise RuntimeError(f"{op}: mode {mode!r} cannot sample shape {tuple(shape)} by a grid of shape {tuple(points)}")
-    input = autocast(op, input)
     values, count = widened(input).flatten(2), math.prod(points[1:-1])
     coordinates = widened(grid).reshape(shape[0], 1, count, len(sizes)).unbind(-1)[::-1]
     axes = [_taps(*axis, mode, padding_mode, bool(align_corners)) for axis in zip(coordinates, sizes, strict=True)]
@@ -93,6 +91,7 @@ def grid_sample(
     return result.to(input.dtype)
 
 
+@op(at="nn.functional")
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """The grid for `grid_sample` that maps a result of `size` through matrices (N, 2, 3), or (N, 3, 4) for volumes."""
     op, rank = "affine_grid", len(size) - 2

@@ -4,16 +4,14 @@ from ..._core import (
     Tensor,
     as_float_operand,
     as_tensor_operand,
-    autocast,
     cross_entropy_rows,
+    op,
     take_slices,
     where,
     widened,
 )
 from .operands import weighted
 from .reduction import chosen_reduction, reduced, warn_of_broadcast
-
-__all__ = ["cross_entropy", "l1_loss", "mse_loss", "nll_loss"]
 
 
 def _classes_last(op: str, input: Tensor, weight: Tensor | None) -> Tensor:
@@ -73,6 +71,7 @@ def _general_cross_entropy(
     return losses, weights
 
 
+@op(at="nn.functional", autocast="float32")
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -89,7 +88,6 @@ def cross_entropy(
     `label_smoothing` mixes that much of the uniform distribution into the target.
     """
     weights: Tensor | None
-    input = autocast("cross_entropy", input)
     plain = weight is None and label_smoothing == 0 and isinstance(input, Tensor) and isinstance(target, Tensor)
     if plain and input.ndim == 2 and target.ndim == 1 and target.element_size() == 8:
         losses, weights = cross_entropy_rows(input, target, ignore_index), target.ne(ignore_index)
@@ -99,6 +97,7 @@ def cross_entropy(
     return loss if loss.dtype is input.dtype else loss.to(input.dtype)
 
 
+@op(at="nn.functional", autocast="float32")
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -110,7 +109,6 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability that `input` gives each target class. The options are those of `cross_entropy`."""
     op = "nll_loss"
-    input = autocast(op, input)
     scores = _classes_last(op, input, weight)
     labels = _labels(op, input, scores, as_tensor_operand(op, target))
     counted = labels.ne(ignore_index)
@@ -125,7 +123,7 @@ def nll_loss(
 def _distance(op: str, squared: bool, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
     if as_tensor_operand(op, input).shape != as_tensor_operand(op, target).shape:
         warn_of_broadcast(op, input, target, 4)
-    errors = autocast(op, input) - target
+    errors = input - target
     if not errors.is_floating_point():
         if squared:
             raise NotImplementedError(f"{op}: the squares of {errors.dtype} would wrap round; cast to floating point")
@@ -140,6 +138,7 @@ def _distance(op: str, squared: bool, input: Tensor, target: Tensor, reduction: 
     return reduced(op, losses, reduction, weight)
 
 
+@op(at="nn.functional", autocast="float32")
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -152,6 +151,7 @@ def mse_loss(
     return _distance("mse_loss", True, input, target, chosen_reduction(size_average, reduce, reduction), weight)
 
 
+@op(at="nn.functional", autocast="float32")
 def l1_loss(
     input: Tensor,
     target: Tensor,

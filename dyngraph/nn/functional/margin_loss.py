@@ -8,6 +8,7 @@ from ..._core import (
     arange,
     as_float_operand,
     as_tensor_operand,
+    op,
     require,
     searchsorted,
     take_slices,
@@ -20,16 +21,6 @@ from .operands import weighted
 from .recomputed import block_length
 from .reduction import chosen_reduction, finished
 
-__all__ = [
-    "cosine_embedding_loss",
-    "hinge_embedding_loss",
-    "margin_ranking_loss",
-    "multi_margin_loss",
-    "multilabel_margin_loss",
-    "triplet_margin_loss",
-    "triplet_margin_with_distance_loss",
-]
-
 
 def _of_one_rank(op: str, *tensors: Tensor) -> list[Tensor]:
     """Broadcasting (N, 1) against (N,) would silently compare every sample with every other."""
@@ -39,6 +30,7 @@ def _of_one_rank(op: str, *tensors: Tensor) -> list[Tensor]:
     return [widened(tensor) for tensor in tensors]
 
 
+@op(at="nn.functional", autocast="float32")
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -55,6 +47,7 @@ def margin_ranking_loss(
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input1, input2)
 
 
+@op(at="nn.functional", autocast="float32")
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -75,6 +68,7 @@ def _directions(x: Tensor) -> Tensor:
     return x / (x.norm(2, -1, True).double().square() + 1e-12).sqrt().to(x.dtype)
 
 
+@op(at="nn.functional", autocast="float32")
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -119,6 +113,7 @@ def _p_distance(p: float, eps: float) -> Callable[[Tensor, Tensor], Tensor]:
     return lambda a, b: pairwise_distance(widened(a), b, p, eps)
 
 
+@op(at="nn.functional", autocast="float32")
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -139,6 +134,7 @@ def triplet_margin_loss(
     return _triplet("triplet_margin_loss", (anchor, positive, negative), _p_distance(p, eps), margin, swap, reduction)
 
 
+@op(at="nn.functional", autocast="float32")
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -170,6 +166,7 @@ def _finished_margins(op: str, losses: Tensor, reduction: str, input: Tensor) ->
     return finished(op, losses, "sum" if reduction == "mean" and not losses.numel() else reduction, input, input)
 
 
+@op(at="nn.functional", autocast="float32")
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -216,6 +213,7 @@ def _broken_margins(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return where(spoilt, math.nan, sums), beating.scatter_add_(1, places, -beaten * listed)
 
 
+@op(at="nn.functional", autocast="float32")
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:

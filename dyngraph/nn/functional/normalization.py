@@ -3,12 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from ..._core import Tensor, as_float_operand, as_tensor_operand, autocast, standardize, where, widened
+from ..._core import Tensor, as_float_operand, as_tensor_operand, op, standardize, where, widened
 from ..unrounded import move_average, unrounded
 from .padding import pad
 from .pooling import avg_pool2d
-
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
 
 
 def _check_shapes(op: str, input: Tensor, shape: tuple[int, ...], **tensors: Tensor | None) -> None:
@@ -20,6 +18,7 @@ def _check_shapes(op: str, input: Tensor, shape: tuple[int, ...], **tensors: Ten
             )
 
 
+@op(at="nn.functional dyngraph", autocast="float32 on cuda")
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -99,6 +98,7 @@ def track_statistics(
     return usable if stats.is_cuda else 1
 
 
+@op(at="nn.functional")
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -148,6 +148,7 @@ def counted_batch_norm(
     return result.view(shape), 1
 
 
+@op(at="nn.functional")
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -177,6 +178,7 @@ def instance_norm(
     return result.view(input.shape)
 
 
+@op(at="nn.functional dyngraph", autocast="float32 on cuda")
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
@@ -185,7 +187,6 @@ def group_norm(
     batch, channels, extent = checked_sizes(op, input, eps, weight, bias)
     if num_groups <= 0 or channels % num_groups:
         raise RuntimeError(f"{op}: num_groups={num_groups} must divide the channels of shape {tuple(input.shape)}")
-    input = autocast(op, input)
     groups = widened(input).reshape(1, batch * num_groups, channels // num_groups * extent)
     result = standardize(op, groups, None, None, eps)[0].view(batch, channels, extent)
     scale, shift = (None if tensor is None else tensor.to(result.dtype).unsqueeze(1) for tensor in (weight, bias))
@@ -196,6 +197,7 @@ def group_norm(
     return result.reshape(input.shape).to(input.dtype)
 
 
+@op(at="nn.functional dyngraph", autocast="float32 on cuda")
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
@@ -205,7 +207,6 @@ def rms_norm(
     """
     if isinstance(normalized_shape, int):
         raise TypeError(f"rms_norm: normalized_shape must be a sequence of sizes, got {normalized_shape}")
-    input = autocast("rms_norm", input)
     x, features = widened(as_float_operand("rms_norm", input)), tuple(normalized_shape)
     if not features or x.shape[-len(features) :] != features:
         raise RuntimeError(f"rms_norm: an input of shape {tuple(x.shape)} does not end in the shape {features}")
@@ -218,6 +219,7 @@ def rms_norm(
     return (result if weight is None else result * weight).to(input.dtype)
 
 
+@op(at="nn.functional")
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     """input / (k + alpha * m) ** beta, where m is the mean square over `size` neighbouring channels of (N, C, ...)."""
     batch, channels, extent = checked_sizes("local_response_norm", input, 0)

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..._core import Tensor, arange, as_tensor_operand, autocast, cat, check_storable
-
-__all__ = ["pad"]
+from ..._core import Tensor, arange, as_tensor_operand, cast_by_rule, cat, check_storable, op
 
 
 def _with_constant(x: Tensor, dim: int, before: int, after: int, value: float) -> Tensor:
@@ -44,6 +42,7 @@ def _with_own_elements(x: Tensor, dim: int, before: int, after: int, mode: str) 
     return x.index_select(dim, places)
 
 
+@op(at="nn.functional")
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """A copy with borders of (before, after) elements in the last dimension, then in the one before, and so on.
 
@@ -57,8 +56,8 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if value and mode != "constant":
         raise RuntimeError(f"pad: mode {mode!r} takes no value, got {value}")
     check_storable("pad", value, input.dtype)
-    if mode != "constant":
-        result = autocast(f"pad_{mode}", result)
+    if mode in ("reflect", "replicate"):
+        result = cast_by_rule("float32 on cpu", result)
     for dim, before, after in zip(reversed(range(input.ndim)), pad[::2], pad[1::2], strict=False):
         if (before or after) and mode == "constant":
             result = _with_constant(result, dim, before, after, 0 if value is None else value)

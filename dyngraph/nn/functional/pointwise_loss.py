@@ -2,21 +2,9 @@
 
 import math
 
-from ..._core import OPERATIONS, Tensor, as_float_operand, as_tensor_operand, require, where, widened, with_gradient
+from ..._core import OPERATIONS, Tensor, as_float_operand, as_tensor_operand, op, require, where, widened, with_gradient
 from .operands import broadcasts_to, weighted
 from .reduction import chosen_reduction, finished, warn_of_broadcast
-
-__all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "gaussian_nll_loss",
-    "huber_loss",
-    "kl_div",
-    "multilabel_soft_margin_loss",
-    "poisson_nll_loss",
-    "smooth_l1_loss",
-    "soft_margin_loss",
-]
 
 _softplus = OPERATIONS["log1p_exp"].function(False)
 
@@ -49,6 +37,7 @@ def _log_slope(numerator: Tensor, p: Tensor) -> Tensor:
     return numerator / (p * (1 - p)).clamp_min(1e-12)
 
 
+@op(at="nn.functional", autocast="float32")
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -74,6 +63,7 @@ def _logistic(x: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
     return weighted(positive, _softplus(-x)) + weighted(negative, _softplus(x))
 
 
+@op(at="nn.functional", autocast="float32")
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -91,6 +81,7 @@ def binary_cross_entropy_with_logits(
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, target)
 
 
+@op(at="nn.functional", autocast="float32 on cuda")
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -108,6 +99,7 @@ def multilabel_soft_margin_loss(
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, target)
 
 
+@op(at="nn.functional", autocast="float32")
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -118,6 +110,7 @@ def soft_margin_loss(
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, input)
 
 
+@op(at="nn.functional", autocast="float32")
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -149,6 +142,7 @@ def _huber(op: str, errors: Tensor, delta: float, divisor: float) -> Tensor:
     return with_gradient(op, losses, errors, lambda g, x: g * (x.clamp(-delta, delta) / divisor))
 
 
+@op(at="nn.functional", autocast="float32")
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -167,6 +161,7 @@ def smooth_l1_loss(
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, target)
 
 
+@op(at="nn.functional", autocast="float32")
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -179,6 +174,7 @@ def huber_loss(
     return finished(op, _scaled(op, _huber(op, x - y, delta, 1), weight), reduction, input, target)
 
 
+@op(at="nn.functional", autocast="float32")
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -214,6 +210,7 @@ def _variances(op: str, var: Tensor | float, x: Tensor) -> Tensor:
     return var.to(x.dtype)
 
 
+@op(at="nn.functional", autocast="float32 on cuda")
 def gaussian_nll_loss(
     input: Tensor, target: Tensor, var: Tensor | float, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
 ) -> Tensor:

@@ -10,29 +10,21 @@ from ..._core import (
     adaptive,
     as_float_operand,
     as_tensor_operand,
-    autocast,
+    op,
     sliding,
     widened,
     with_gradient,
 )
 from .operands import PerAxis, per_axis
 
-__all__ = [
-    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d",
-    "adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d",
-    "avg_pool1d", "avg_pool2d", "avg_pool3d",
-    "lp_pool1d", "lp_pool2d", "lp_pool3d",
-    "max_pool1d", "max_pool2d", "max_pool3d",
-    "max_unpool1d", "max_unpool2d", "max_unpool3d",
-]  # fmt: skip
-
 OutputSize: TypeAlias = int | Sequence[int | None]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _named(name: str, function: Function) -> Function:
+def _declared(name: str, function: Function) -> Function:
+    full = name in ("max_pool3d", "avg_pool3d", "adaptive_max_pool3d", "adaptive_avg_pool3d") or "unpool" in name
     function.__name__ = function.__qualname__ = name
-    return function
+    return op(function, at="nn.functional", autocast="float32 on cpu" if full else None)
 
 
 def _max_pool(rank: int) -> Callable[..., Any]:
@@ -48,11 +40,9 @@ def _max_pool(rank: int) -> Callable[..., Any]:
         return_indices: bool = False,
     ) -> Any:
         """Each window's largest element and, if asked for, its flat position. The stride defaults to the window."""
-        return sliding(op, rank, autocast(op, input), kernel_size, stride, padding, dilation, ceil_mode).maximum(
-            return_indices
-        )
+        return sliding(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode).maximum(return_indices)
 
-    return _named(op, pool)
+    return _declared(op, pool)
 
 
 def _avg_pool(rank: int) -> Callable[..., Tensor]:
@@ -68,10 +58,10 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
         divisor_override: int | None = None,
     ) -> Tensor:
         """Each window's mean. The stride defaults to the window."""
-        windows = sliding(op, rank, autocast(op, input), kernel_size, stride, padding, 1, ceil_mode)
+        windows = sliding(op, rank, input, kernel_size, stride, padding, 1, ceil_mode)
         return windows.average(count_include_pad, divisor_override)
 
-    return _named(op, pool)
+    return _declared(op, pool)
 
 
 class _RankError(RuntimeError, ValueError):
@@ -81,7 +71,7 @@ class _RankError(RuntimeError, ValueError):
 def _adaptive(op: str, rank: int, input: Tensor, output_size: OutputSize) -> Windows:
     if as_tensor_operand(op, input).ndim - rank not in (1, 2):
         raise _RankError(f"{op}: expected a {rank + 1}-d input or a {rank + 2}-d batch, got shape {tuple(input.shape)}")
-    return adaptive(op, rank, autocast(op, input), output_size)
+    return adaptive(op, rank, input, output_size)
 
 
 def _adaptive_max_pool(rank: int) -> Callable[..., Any]:
@@ -91,7 +81,7 @@ def _adaptive_max_pool(rank: int) -> Callable[..., Any]:
         """Max pooling, with the windows that give `output_size`. A size of None keeps the input's."""
         return _adaptive(op, rank, input, output_size).maximum(return_indices)
 
-    return _named(op, pool)
+    return _declared(op, pool)
 
 
 def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
@@ -101,7 +91,7 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
         """Average pooling, with the windows that give `output_size`. A size of None keeps the input's."""
         return _adaptive(op, rank, input, output_size).average()
 
-    return _named(op, pool)
+    return _declared(op, pool)
 
 
 def _lp_pool(rank: int) -> Callable[..., Tensor]:
@@ -123,7 +113,7 @@ def _lp_pool(rank: int) -> Callable[..., Tensor]:
         # The root's slope is infinite at zero.
         return sums.masked_fill(sums == 0, 0).pow(1 / norm_type).to(input.dtype)
 
-    return _named(op, pool)
+    return _declared(op, pool)
 
 
 def _max_unpool(rank: int) -> Callable[..., Tensor]:
@@ -154,14 +144,13 @@ def _max_unpool(rank: int) -> Callable[..., Tensor]:
             if len(output_size) not in (rank, len(shape), rank + 2) or any(abs(a - b) >= step for a, b, step in gaps):
                 raise ValueError(f"{op}: output_size must be within a stride of {sizes}, got {output_size}")
             sizes = wanted
-        input = autocast(op, input)
         planes = input.new_zeros(*shape[:-rank], math.prod(sizes))
         places, values = indices.flatten(-rank), input.flatten(-rank)
         # Overlapping windows may share a place, and then each of them gets its gradient.
         planes = with_gradient(op, planes.scatter(-1, places, values.detach()), values, lambda g: g.gather(-1, places))
         return planes.view(*shape[:-rank], *sizes)
 
-    return _named(op, unpool)
+    return _declared(op, unpool)
 
 
 lp_pool1d, lp_pool2d, lp_pool3d = map(_lp_pool, (1, 2, 3))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from ..._core import OPERATIONS, Tensor, autocast, cat, empty_like, has_fused_kernels, linear, recurrence_kernel
+from ..._core import OPERATIONS, Tensor, cast_by_rule, cat, empty_like, has_fused_kernels, linear, recurrence_kernel
 from ...autograd.function import Function
 from .fusion import fused_or_composed
 from .operands import full_precision
@@ -150,7 +150,7 @@ def scan(
 ) -> tuple[Tensor, State]:
     """Run a cell over packed rows, `sizes[t]` of them at step t. Returns packed outputs and the last state."""
     names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-    inputs: list[Any] = [autocast("rnn", each) for each in (rows, *map(weights.get, names), *initial)]
+    inputs: list[Any] = [cast_by_rule("low", each) for each in (rows, *map(weights.get, names), *initial)]
     rows, dtype = inputs[0], inputs[0].dtype
     if (
         not has_fused_kernels(rows)

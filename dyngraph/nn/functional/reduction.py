@@ -2,7 +2,7 @@
 
 import warnings
 
-from ..._core import Tensor, autocast, promote_types
+from ..._core import Tensor, promote_types
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -28,7 +28,7 @@ def reduced(op: str, losses: Tensor, reduction: str, weights: Tensor | None) -> 
 def finished(op: str, losses: Tensor, reduction: str, input: Tensor, other: Tensor) -> Tensor:
     """Reduce losses that were computed from two widened tensors, and round them to those tensors' common dtype."""
     loss = reduced(op, losses, reduction, None)
-    return loss.to(promote_types(autocast(op, input).dtype, other.dtype)) if input.element_size() == 2 else loss
+    return loss.to(promote_types(input.dtype, other.dtype)) if input.element_size() == 2 else loss
 
 
 def warn_of_broadcast(op: str, input: Tensor, target: Tensor, stacklevel: int) -> None:

@@ -4,10 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..._core import Tensor, adaptive, arange, as_float_operand, as_tensor_operand, autocast, where, widened
+from ..._core import Tensor, adaptive, arange, as_float_operand, as_tensor_operand, op, where, widened
 from .operands import per_axis
-
-__all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
 
 
 class _Filter(NamedTuple):
@@ -107,6 +105,7 @@ def _filter_of(mode: str, input: Tensor, align_corners: bool | None, antialias: 
     return stretched if antialias else plain
 
 
+@op(at="nn.functional", autocast="float32 on cuda")
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,
@@ -129,7 +128,6 @@ def interpolate(
     sizes, steps = _sizes_and_steps(input.shape[2:], size, scale_factor, recompute_scale_factor)
     if mode == "area":
         return adaptive(op, len(sizes), input, tuple(sizes)).average()
-    input = autocast(op, input)
     x = input if kernel is None else widened(as_float_operand(op, input))
     # Picking single elements costs the most, so the last axis has its turn while the image is smallest.
     axes = list(zip(range(2, x.ndim), sizes, steps, strict=True))
@@ -144,6 +142,7 @@ def interpolate(
     return x.clone() if x is input else x.to(input.dtype)
 
 
+@op(at="nn.functional")
 def upsample(
     input: Tensor,
     size: int | Sequence[int] | None = None,
@@ -155,6 +154,7 @@ def upsample(
     return interpolate(input, size, scale_factor, mode, align_corners)
 
 
+@op(at="nn.functional")
 def upsample_nearest(
     input: Tensor, size: int | Sequence[int] | None = None, scale_factor: float | Sequence[float] | None = None
 ) -> Tensor:
@@ -162,6 +162,7 @@ def upsample_nearest(
     return interpolate(input, size, scale_factor)
 
 
+@op(at="nn.functional")
 def upsample_bilinear(
     input: Tensor, size: int | Sequence[int] | None = None, scale_factor: float | Sequence[float] | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ from ..._core import (
     arange,
     as_tensor_operand,
     cat,
+    op,
     require,
     scatter_sum,
     searchsorted,
@@ -19,8 +20,6 @@ from ...autograd.function import Function
 from .operands import weighted
 from .recomputed import block_length
 from .sparse_rows import noting_rows
-
-__all__ = ["embedding", "embedding_bag", "one_hot"]
 
 
 def padding_row(op: str, padding_idx: int, rows: int, error: type[Exception] = AssertionError) -> int:
@@ -48,6 +47,7 @@ def _uses(op: str, index: Tensor, rows: int) -> Tensor:
     return scatter_sum(op, index.new_ones(index.numel(), 1), 0, index.reshape(-1), rows)
 
 
+@op(at="nn.functional")
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -141,6 +141,7 @@ def _largest_rows(op: str, table: Tensor, index: Tensor, bags: Tensor, count: in
     return winners
 
 
+@op(at="nn.functional")
 def embedding_bag(
     input: Tensor,
     weight: Tensor,
@@ -197,6 +198,7 @@ def embedding_bag(
     return (sums / _sizes(op, bags, count).clamp_min(1) if mode == "mean" else sums).to(weight)
 
 
+@op(at="nn.functional")
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """A new last dimension, with 1 at each class and 0 elsewhere. By default the largest class sets its size."""
     if as_tensor_operand("one_hot", tensor).dtype.name != "int64":

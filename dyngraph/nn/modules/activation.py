@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from inspect import Parameter as Argument
-from inspect import Signature
+from inspect import Signature, unwrap
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..._core import OPERATIONS, DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
-from ..functional import activation as F
+from .. import functional as F
 from .module import Module
 from .weights import Fill, Weighted, as_size
 
@@ -49,6 +49,7 @@ class Activation(Module):
 
 def _positional(function: Callable[..., Tensor]) -> list[Argument]:
     """Read from the code, since `inspect.signature` for every layer would slow the import."""
+    function = unwrap(function)
     names, defaults = function.__code__.co_varnames[: function.__code__.co_argcount], function.__defaults__ or ()
     padded = (Argument.empty,) * (len(names) - len(defaults)) + defaults
     return [Argument(name, Argument.POSITIONAL_OR_KEYWORD, default=padded[i]) for i, name in enumerate(names)]

@@ -4,8 +4,8 @@ import math
 import warnings
 from typing import Any
 
-from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, autocast, autocast_dtype, cat, linear, stack
-from ..functional.dropout import dropout
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, autocast_dtype, cast_by_rule, cat, linear, stack
+from ..functional import dropout
 from ..functional.recurrence import CELLS, State, scan
 from ..utils.rnn import PackedSequence, step_sizes
 from .weights import Fill, Weighted, as_depth, as_size
@@ -249,7 +249,7 @@ class RNNCellBase(_Recurrent):
         self._check_input(input, 1, 2)
         state = self._state(hx, input, input.shape[:-1], self.hidden_size)
         if autocast_dtype("cuda") is not None:
-            state = tuple(autocast("rnn_cell", part) for part in state)
+            state = tuple(cast_by_rule("low on cuda", part) for part in state)
         from_input = linear(input, self.weight_ih, self.bias_ih)
         state = CELLS[self.mode].step(from_input, linear(state[0], self.weight_hh, self.bias_hh), state)
         return state if len(state) == 2 else state[0]

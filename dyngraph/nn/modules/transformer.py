@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from ..._core import DeviceLike, DTypeLike, Tensor, full
 from ...autograd.grad_mode import no_grad
-from ..functional.activation import gelu, relu
+from ..functional import gelu, relu
 from ..init import xavier_uniform_
 from .attention import MultiheadAttention
 from .container import ModuleList

@@ -1,6 +1,6 @@
 from ...backend import Device
+from ...signatures import DeviceLike, DTypeLike
 from ...tensor import Tensor
-from .factories import DeviceLike, DTypeLike
 
 def make(
     op: str, size: object, value: float | None, dtype: DTypeLike, device: DeviceLike, requires_grad: bool

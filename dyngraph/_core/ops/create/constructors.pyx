@@ -14,7 +14,11 @@ from ..exchange.arrays cimport as_array, on_host, share_array
 
 import numpy
 
+from ...tensor import open_journals
+from .. import define
+
 cdef Backend* default_backend = &cpu
+cdef list journals = open_journals
 
 
 cdef inline int natural_dtype(const Scalar* scalar) noexcept:
@@ -31,6 +35,9 @@ def make(str op, size, value, dtype, device, requires_grad):
     cdef Scalar scalar
     parse_shape(op, size, &shape)
     cdef Backend* backend = parse_device(op, device, default_backend)
+    if value is None and journals:
+        # A checkpoint's two runs must find the same bytes, even those that nothing reads.
+        value = 0.0
     if value is None:
         return finished(new_tensor(&shape, parse_dtype(op, dtype, dtypes.default_float), backend), requires_grad)
     if not read_scalar(value, &scalar):
@@ -106,6 +113,7 @@ cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
     return moved(source, source.view.dtype if dtype == NO_DTYPE else dtype, backend, False)
 
 
+@define.op(at="dyngraph")
 def tensor(data, dtype=None, device=None, requires_grad=False):
     """A new tensor with a copy of the data: a number, nested sequences, a NumPy array or a tensor."""
     cdef Backend* backend = (<Tensor>data).view.backend if isinstance(data, Tensor) else default_backend

@@ -4,7 +4,6 @@ from ...tensor cimport Tensor
 
 cdef Tensor duplicate(Tensor input, int dtype)
 cdef Tensor transferred(Tensor input, int dtype, Backend* backend, bint non_blocking)
-cpdef object deliver(str op, object result, object out)
 cdef int assign(str op, Tensor target, object value, bint non_blocking=*) except -1
 
 

@@ -2,13 +2,13 @@
 
 from ...backend cimport parse_device
 from ...buffers cimport apart_from, copy_into, filled, moved
-from ...dtypes cimport Scalar, category, check_finite, check_fits, is_float, parse_dtype, read_scalar
-from ...layout cimport as_tuple, broadcasts_to, either, same_shape
-from ...tensor cimport Gradients, Node, Scope, as_operand, check_devices, needs_grad, node_of, protect, records
+from ...dtypes cimport Scalar, check_finite, check_fits, is_float, parse_dtype, read_scalar
+from ...layout cimport as_tuple, broadcasts_to, either
+from ...tensor cimport Gradients, Node, Scope, as_operand, needs_grad, node_of, protect, records
 from ..tape.history cimport begin_write, end_write, pass_through
 
 from ...backend import Device
-from ...tensor import method
+from .. import define
 
 
 cdef Tensor duplicate(Tensor input, int dtype):
@@ -25,19 +25,19 @@ cdef Tensor transferred(Tensor input, int dtype, Backend* backend, bint non_bloc
     return result
 
 
-@method
+@define.op
 def clone(input, *, memory_format=None):
     """A contiguous copy, through which gradients flow. `memory_format` is a hint without effect."""
     return duplicate(input, as_operand("clone", input).view.dtype)
 
 
-@method
+@define.op(at="Tensor")
 def contiguous(Tensor self not None, memory_format=None):
     """The tensor itself if it is contiguous, else a contiguous copy. `memory_format` is a hint without effect."""
     return packed(self, self.view.dtype)
 
 
-@method
+@define.op(at="Tensor")
 def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=False, copy=False, memory_format=None):
     """The tensor on a device, in a dtype, both, or like another tensor.
 
@@ -92,7 +92,7 @@ cdef int assign(str op, Tensor target, object value, bint non_blocking=False) ex
     return end_write(op, target, node)
 
 
-@method
+@define.op(at="Tensor")
 def copy_(Tensor self not None, src, non_blocking=False):
     """Overwrite the tensor with `src`, which is broadcast, cast and moved.
 
@@ -102,7 +102,7 @@ def copy_(Tensor self not None, src, non_blocking=False):
     return self
 
 
-@method
+@define.op(at="Tensor")
 def fill_(Tensor self not None, value):
     """Set every element to a number or to the value of a 0-d tensor."""
     if isinstance(value, Tensor) and value.ndim:
@@ -114,27 +114,8 @@ def fill_(Tensor self not None, value):
     return self
 
 
-@method
+@define.op(at="Tensor")
 def zero_(Tensor self not None):
     """Set every element to zero."""
     assign("zero_", self, 0)
     return self
-
-
-cpdef object deliver(str op, object result, object out):
-    """For `out=`: store a result there, and return that. An empty `out` takes the result's shape."""
-    if out is None:
-        return result
-    cdef Tensor source = as_operand(op, result), target = as_operand(op, out)
-    if records(source, target, None):
-        raise RuntimeError(f"{op}: out= cannot be used with tensors that require a gradient")
-    check_devices(op, source, target)
-    if category(source.view.dtype) > category(target.view.dtype):
-        raise RuntimeError(f"{op}: a {source.dtype.name} result cannot be stored in a {target.dtype.name} tensor")
-    if same_shape(&source.view.layout.shape, &target.view.layout.shape):
-        assign(op, target, source)
-    elif target.view.layout.count == 0:
-        target._share(duplicate(source, target.view.dtype))
-    else:
-        raise RuntimeError(f"{op}: a result of shape {tuple(source.shape)} does not fit out= of {tuple(target.shape)}")
-    return target

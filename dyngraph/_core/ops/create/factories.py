@@ -1,35 +1,21 @@
 """The public ways to make a tensor."""
 
-import enum
 import math
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ...backend import Device
-from ...dtypes import DType, as_dtype, get_default_dtype
+from ...dtypes import as_dtype, get_default_dtype
 from ...layout import Size
-from ...tensor import Tensor, install, method
+from ...signatures import DeviceLike, DTypeLike, MemoryFormat, Shape
+from ...tensor import Tensor, install
+from ..define import op
 from ..define.checks import as_tensor_operand, is_floating
 from ..exchange.arrays import from_numpy
 from ..exchange.dlpack import from_capsule
 from ..pointwise.arithmetic import where
 from .constructors import count_up, make, tensor
-from .copy import deliver
-
-Shape: TypeAlias = int | Sequence[int]
-DTypeLike: TypeAlias = DType | str | type | None
-DeviceLike: TypeAlias = Device | str | int | None
-
-
-class MemoryFormat(enum.Enum):
-    """A hint without effect: new tensors are always contiguous."""
-
-    contiguous_format = enum.auto()
-    preserve_format = enum.auto()
-    channels_last = enum.auto()
-    channels_last_3d = enum.auto()
 
 
 def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
@@ -39,32 +25,7 @@ def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
     return sizes or size
 
 
-class _Create(Protocol):
-    def __call__(
-        self,
-        *sizes: Shape,
-        size: Shape | None = None,
-        dtype: DTypeLike = None,
-        device: DeviceLike = None,
-        requires_grad: bool = False,
-        out: Tensor | None = None,
-        pin_memory: bool = False,
-    ) -> Tensor: ...
-
-
-class _CreateLike(Protocol):
-    def __call__(
-        self,
-        input: Tensor,
-        *,
-        dtype: DTypeLike = None,
-        device: DeviceLike = None,
-        requires_grad: bool = False,
-        memory_format: MemoryFormat | None = None,
-    ) -> Tensor: ...
-
-
-def _filling(name: str, value: float | None, doc: str) -> tuple[_Create, _CreateLike]:
+def _filling(name: str, value: float | None, doc: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
     """`name`, `name_like`, and the method `new_name`."""
 
     def create(
@@ -73,15 +34,11 @@ def _filling(name: str, value: float | None, doc: str) -> tuple[_Create, _Create
         dtype: DTypeLike = None,
         device: DeviceLike = None,
         requires_grad: bool = False,
-        out: Tensor | None = None,
         pin_memory: bool = False,
     ) -> Tensor:
         if pin_memory:
-            pinned = create(*sizes, size=size, dtype=dtype, device=device).pin_memory()
-            return deliver(name, pinned.requires_grad_(requires_grad), out)
-        if out is not None:
-            dtype, device = dtype or as_tensor_operand(name, out).dtype, out.device if device is None else device
-        return deliver(name, make(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad), out)
+            return create(*sizes, size=size, dtype=dtype, device=device).pin_memory().requires_grad_(requires_grad)
+        return make(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad)
 
     def like(
         input: Tensor,
@@ -111,8 +68,8 @@ def _filling(name: str, value: float | None, doc: str) -> tuple[_Create, _Create
     ):
         function.__name__ = function.__qualname__ = title
         function.__doc__ = doc + ending
-    method(new)
-    return create, like
+    op(new, at="Tensor")
+    return op(create, at="dyngraph", out="like"), op(like, at="dyngraph")
 
 
 def make_like(
@@ -136,6 +93,7 @@ def _number(op: str, value: Any) -> Any:
     return value
 
 
+@op(at="dyngraph", out="like")
 def full(
     size: Shape, fill_value: float, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
@@ -143,6 +101,7 @@ def full(
     return make("full", size, _number("full", fill_value), dtype, device, requires_grad)
 
 
+@op(at="dyngraph")
 def full_like(
     input: Tensor,
     fill_value: float,
@@ -157,7 +116,7 @@ def full_like(
     return make_like("full_like", input, shape, _number("full_like", fill_value), dtype, device, requires_grad)
 
 
-@method
+@op(at="Tensor")
 def new_full(
     self: Tensor,
     size: Shape,
@@ -171,7 +130,7 @@ def new_full(
     return make_like("new_full", self, size, _number("new_full", fill_value), dtype, device, requires_grad)
 
 
-@method
+@op(at="Tensor")
 def new_tensor(
     self: Tensor, data: Any, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
@@ -181,6 +140,7 @@ def new_tensor(
     )
 
 
+@op(at="dyngraph")
 def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
     """Like `tensor`, but a tensor or an array is shared if it can be, and a tensor keeps its history."""
     if isinstance(data, np.ndarray) and data.dtype.isnative and data.flags.aligned:
@@ -193,6 +153,7 @@ def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> 
     return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
 
 
+@op(at="dyngraph")
 def asarray(
     obj: Any,
     *,
@@ -215,6 +176,7 @@ def asarray(
     return result.detach().requires_grad_(requires_grad)
 
 
+@op(at="dyngraph")
 def frombuffer(
     buffer: Any, *, dtype: DTypeLike, count: int = -1, offset: int = 0, requires_grad: bool = False
 ) -> Tensor:
@@ -223,6 +185,7 @@ def frombuffer(
     return from_numpy(np.frombuffer(buffer, layout, count, offset)).requires_grad_(requires_grad)
 
 
+@op(at="dyngraph")
 def scalar_tensor(s: float, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
     """A 0-d tensor, in the default dtype whatever the number's type."""
     return full((), s, dtype=get_default_dtype() if dtype is None else dtype, device=device)
@@ -244,6 +207,7 @@ def _truncated(*numbers: float) -> list[Any]:
     return [int(number) if math.isfinite(number) else number for number in numbers]
 
 
+@op(at="dyngraph", out="like")
 def arange(
     start: float | None = None,
     end: float | None = None,
@@ -277,6 +241,7 @@ def arange(
     return values.to(dtype=dtype).requires_grad_(requires_grad)
 
 
+@op(at="dyngraph", out="like")
 def linspace(
     start: float,
     end: float,
@@ -299,6 +264,7 @@ def linspace(
     return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
 
 
+@op(at="dyngraph", out="like")
 def logspace(
     start: float,
     end: float,
@@ -318,6 +284,7 @@ def logspace(
     return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
 
 
+@op(at="dyngraph", out="like")
 def eye(
     n: int, m: int | None = None, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
@@ -343,7 +310,7 @@ def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None) -> Non
     self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
 
 
-@method
+@op(at="Tensor")
 def new(self: Tensor, *arguments: Any, device: DeviceLike = None) -> Tensor:
     """An uninitialised tensor of a shape, or a copy of some data, with this tensor's dtype and device."""
     return legacy_tensor("new", arguments, self.dtype, self.device if device is None else device)

@@ -1,15 +1,17 @@
 """Questions about a tensor's type: the limits of dtypes, and the classes such as `FloatTensor` of older programs."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, overload
 
 from ...dtypes import DType, as_dtype, get_default_dtype, set_default_dtype
-from ...tensor import Tensor, install, method
+from ...signatures import DeviceLike, DTypeLike
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import BOOL, as_tensor_operand
 from ..exchange.protocols import TYPE_NAMES
 from ..pointwise.arithmetic import Operand, add
 from .constructors import set_default_device
-from .factories import DeviceLike, DTypeLike, empty, legacy_tensor
+from .factories import empty, legacy_tensor
 from .limits import FORMATS, integer_range
 
 _DECIMAL_DIGITS = {"float16": 3, "bfloat16": 2, "float32": 6, "float64": 15}
@@ -103,6 +105,11 @@ def set_default_tensor_type(t: TensorType | str) -> None:
     set_default_dtype(kind.dtype)
 
 
+@overload
+def _type(self: Tensor, dtype: None = None, non_blocking: bool = False) -> str: ...
+@overload
+def _type(self: Tensor, dtype: DType | str | type, non_blocking: bool = False) -> Tensor: ...
+@op(name="type", at="Tensor")
 def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, as a class such as `FloatTensor`, or as its name. With no argument, that name."""
     if dtype is None:
@@ -117,46 +124,49 @@ def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> 
     return self.to(device=device, dtype=dtype.dtype, non_blocking=non_blocking)
 
 
+@op(at="dyngraph")
 def is_floating_point(input: Tensor) -> bool:
     """Whether the dtype is one of the four floating-point types."""
     return as_tensor_operand("is_floating_point", input).is_floating_point()
 
 
-@method
+@op
 def is_complex(input: Tensor) -> bool:
     """Whether the dtype is complex, which none is."""
     return as_tensor_operand("is_complex", input).dtype.is_complex
 
 
+@op(at="dyngraph")
 def numel(input: Tensor) -> int:
     """The number of elements."""
     return as_tensor_operand("numel", input).numel()
 
 
-@method
+@op
 def is_signed(input: Tensor) -> bool:
     """Whether the dtype has negative values."""
     return as_tensor_operand("is_signed", input).dtype.is_signed
 
 
-@method
+@op
 def is_nonzero(input: Tensor) -> bool:
     """Whether the only element is not zero."""
     return bool(as_tensor_operand("is_nonzero", input))
 
 
-@method
+@op
 def is_same_size(input: Tensor, other: Tensor) -> bool:
     """Whether the shapes are equal."""
     return as_tensor_operand("is_same_size", input).shape == as_tensor_operand("is_same_size", other).shape
 
 
-@method
+@op
 def get_device(input: Tensor) -> int:
     """The index of the CUDA device, or -1 on the CPU."""
     return (input.device.index or 0) if as_tensor_operand("get_device", input).is_cuda else -1
 
 
+@op(at="dyngraph")
 def result_type(tensor: Operand, other: Operand) -> DType:
     """The dtype of `tensor + other`."""
     a, b = (
@@ -172,14 +182,27 @@ def can_cast(from_: DTypeLike, to: DTypeLike) -> bool:
     return target.is_floating_point or source is BOOL or not (source.is_floating_point or target is BOOL)
 
 
-def _is_on(kind: str) -> property:
-    return property(lambda self: self.device.type == kind, doc=f"Whether the device's type is {kind!r}.")
+@op(at="Tensor", attribute=True)
+def itemsize(self: Tensor) -> int:
+    """The size of one element in bytes."""
+    return self.element_size()
 
 
-install("type", _type)
-install("itemsize", property(Tensor.element_size, doc="The size of one element in bytes."))
-install("nbytes", property(lambda self: self.numel() * self.element_size(), doc="The size of the elements in bytes."))
+@op(at="Tensor", attribute=True)
+def nbytes(self: Tensor) -> int:
+    """The size of the elements in bytes."""
+    return self.numel() * self.element_size()
+
+
+def _declare_flag(kind: str, doc: str) -> None:
+    def flag(self: Tensor) -> bool:
+        return self.device.type == kind
+
+    flag.__doc__ = doc
+    op(flag, name=f"is_{kind}", at="Tensor", attribute=True)
+
+
 for _kind in ("sparse", "quantized", "nested"):
-    install(f"is_{_kind}", property(lambda self: False, doc=f"Whether the tensor is {_kind}, which none is."))
+    _declare_flag(_kind, f"Whether the tensor is {_kind}, which none is.")
 for _kind in ("cpu", "xpu", "mps", "meta"):
-    install(f"is_{_kind}", _is_on(_kind))
+    _declare_flag(_kind, f"Whether the device's type is {_kind!r}.")

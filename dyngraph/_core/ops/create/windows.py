@@ -5,9 +5,10 @@ import operator
 from collections.abc import Callable
 
 from ...dtypes import as_dtype, get_default_dtype
+from ...signatures import DeviceLike, DTypeLike
 from ...tensor import Tensor
+from ..define import op
 from .constructors import count_up
-from .factories import DeviceLike, DTypeLike
 
 
 def _window(name: str, doc: str, height: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -31,7 +32,7 @@ def _window(name: str, doc: str, height: Callable[..., Tensor]) -> Callable[...,
 
     window.__name__ = window.__qualname__ = name
     window.__doc__ = f"{doc} A `periodic` one is the symmetric one of the next length, without its last point."
-    return window
+    return op(window, at="dyngraph")
 
 
 def _cosine(t: Tensor, turns: int = 1) -> Tensor:

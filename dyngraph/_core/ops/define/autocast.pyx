@@ -1,11 +1,21 @@
 """Mixed precision: each thread's setting, and the cast that an operation applies to its inputs."""
 
-from ...dtypes cimport FLOAT32, FLOAT64, is_float, parse_dtype
-from ..create.copy cimport cast
+from ...dtypes cimport DTYPES, FLOAT32, FLOAT64, is_float
+from ...tensor cimport Tensor
+from ...upcalls cimport AUTOCAST, upward
 
 from threading import local
 
-from .cast_policy import FULL_PRECISION, LOW_PRECISION
+# For each rule that an operation can declare, the types of device on which it holds. The choices are PyTorch's.
+RULES = {
+    "low": ("cpu", "cuda"),
+    "low on cuda": ("cuda",),
+    "float32": ("cpu", "cuda"),
+    "float32 on cpu": ("cpu",),
+    "float32 on cuda": ("cuda",),
+}
+
+cdef int threads_casting = 0
 
 
 class Setting(local):
@@ -20,24 +30,38 @@ cdef dict swap_targets(dict targets):
     cdef dict before = setting.targets
     setting.targets = targets
     threads_casting += bool(targets) - bool(before)
+    upward.interceptions = upward.interceptions & ~AUTOCAST | (AUTOCAST if threads_casting else 0)
     return before
 
 
-cdef Tensor cast_for(str op, Tensor tensor):
-    if not is_float(tensor.view.dtype) or tensor.view.dtype == FLOAT64:
-        return tensor
-    device_type = tensor.device.type
-    target = setting.targets.get(device_type)
-    if target is None:
-        return tensor
-    if op in LOW_PRECISION[device_type]:
-        return cast(tensor, parse_dtype("autocast", target, FLOAT32))
-    return cast(tensor, FLOAT32) if op in FULL_PRECISION[device_type] else tensor
+cdef object cast_by(str rule, dict targets, object value):
+    if type(value) is list or type(value) is tuple:
+        return type(value)([cast_by(rule, targets, each) for each in value])
+    if not isinstance(value, Tensor) or not is_float((<Tensor>value).view.dtype):
+        return value
+    device_type = value.device.type
+    if (<Tensor>value).view.dtype == FLOAT64 or device_type not in targets or device_type not in RULES[rule]:
+        return value
+    return value.to(targets[device_type] if rule.startswith("low") else DTYPES[FLOAT32])
 
 
-def autocast(str op, value):
-    """An input of `op` in the dtype that autocast runs it in. Anything but a tensor comes back as it is."""
-    return cast_for(op, value) if threads_casting and isinstance(value, Tensor) else value
+cdef object call_casting(str rule, object function, tuple args, dict kwargs):
+    """Cast the arguments by the rule, and leave the steps inside alone."""
+    cdef dict targets = setting.targets
+    if not targets:
+        return function(*args, **kwargs)
+    args = cast_by(rule, targets, args)
+    kwargs = {name: cast_by(rule, targets, value) for name, value in kwargs.items()}
+    swap_targets({})
+    try:
+        return function(*args, **kwargs)
+    finally:
+        swap_targets(targets)
+
+
+def cast_by_rule(str rule, value):
+    """A tensor in the dtype that autocast gives it under one of the RULES. Anything else comes back as it is."""
+    return cast_by(rule, setting.targets, value) if threads_casting else value
 
 
 def autocast_dtype(str device_type):

@@ -16,7 +16,7 @@ from posix.unistd cimport close
 from ...backend cimport cpu
 from ...dtypes cimport UINT8
 from ...layout cimport append_dim, settle
-from ...tensor cimport Node, Storage, Tensor, alias, borrow_storage, references, wait_until_unused
+from ...tensor cimport Node, Storage, Tensor, alias, borrow_storage, expect_cycles, references, wait_until_unused
 
 import gc
 import os
@@ -124,6 +124,10 @@ cdef class Census:
             storages, lender = unexplained(found)
             if not (storages or lender) or self.generation == 3:
                 return found, storages
+            if self.generation == 0:
+                # A collection that expects cycles is shown the nodes, which are hidden until then.
+                expect_cycles()
+                gc.collect(0)
             self.search(gc.get_objects(self.generation))
             self.generation += 1
 
@@ -134,24 +138,16 @@ cdef class Census:
         return 0
 
     cdef int search(self, list objects) except -1:
-        # Nodes, and the tensors that they saved, are hidden from the collector.
-        cdef list nodes = []
-        cdef set visited = set()
         cdef Node node
         for each in objects:
             # Not `isinstance`, which would ask a proxy for its class.
             if PyObject_TypeCheck(each, <PyTypeObject*>Tensor):
                 self.note(<Tensor>each)
-                nodes.append((<Tensor>each).node)
             elif type(each) is Node:
-                nodes.append(each)
-        while nodes:
-            node = nodes.pop()
-            if node is not None and id(node) not in visited:
-                visited.add(id(node))
+                # What a node saved is hidden from the collector.
+                node = each
                 for saved in (node.saved_first, node.saved_second, node.saved_third, node.saved_result):
                     self.note(saved)
-                nodes += [node.first, node.second, node.third, *(node.rest or ())]
         return 0
 
 

@@ -12,7 +12,7 @@ from ...tensor cimport Scope, Storage, alias, borrow_storage, needs_grad, protec
 
 import numpy
 
-from ...tensor import method
+from .. import define
 
 cdef dict NUMPY_DTYPES = {dtype.code: numpy.dtype(dtype.name) for dtype in DTYPES if dtype.code != BFLOAT16}
 cdef dict CODES = {dtype: code for code, dtype in NUMPY_DTYPES.items()}
@@ -96,11 +96,13 @@ cdef object as_array(Tensor tensor):
     return numpy.ndarray(shape, numpy_dtype(view.dtype), memory, view.data - tensor.storage.data, strides)
 
 
+@define.op(at="dyngraph")
 def from_numpy(ndarray):
     """A tensor on the array's own memory, whatever its strides. A read-only array gives a read-only tensor."""
     return share_array("from_numpy", ndarray)
 
 
+@define.op(name="numpy", at="Tensor")
 def to_numpy(Tensor self not None, *, force=False):
     """An array on the tensor's own memory. `force` allows it for a tensor that requires a gradient.
 
@@ -115,7 +117,7 @@ def to_numpy(Tensor self not None, *, force=False):
     return as_array(on_host(self))
 
 
-@method
+@define.op(at="Tensor")
 def tolist(Tensor self not None):
     """The values as nested lists of Python numbers."""
     cdef Scope scope
@@ -123,7 +125,7 @@ def tolist(Tensor self not None):
     return as_array(on_host(converted(self, FLOAT32) if self.view.dtype == BFLOAT16 else self)).tolist()
 
 
-@method
+@define.op(at="Tensor")
 def item(Tensor self not None):
     """The one element, as a Python number."""
     cdef Scope scope
@@ -145,7 +147,7 @@ def is_read_only(Tensor tensor not None):
     return tensor.storage.read_only
 
 
-@method
+@define.op(at="Tensor")
 def is_pinned(Tensor self not None):
     """Whether the tensor lies in page-locked host memory."""
     return buffers.is_pinned(self)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import get_default_dtype
-from ...tensor import Tensor, method
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import widened
 
 PREFIX = "tensor("
@@ -48,7 +49,7 @@ def _edges(array: np.ndarray) -> np.ndarray:
     return array[np.ix_(*(np.arange(-edge, edge) if size > 2 * edge else range(size) for size in array.shape))]
 
 
-@method
+@op(at="Tensor")
 def __repr__(self: Tensor) -> str:
     array = widened(self.detach().cpu()).numpy()
     precision, threshold, edge, width, exponents = _options.values()

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import DType, as_dtype
-from ...tensor import Tensor, install, method
+from ...tensor import Tensor, install
 from ..create.constructors import tensor
 from ..create.copy import to
+from ..define import op
 from .arenas import placed_on, storage_bytes
 from .arrays import from_numpy, to_numpy
 
@@ -38,22 +39,22 @@ def _cast_method(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
 
 
 for _dtype, _name in TYPE_NAMES.items():
-    method(_cast_method(_name.lower(), as_dtype(_dtype)))
+    op(_cast_method(_name.lower(), as_dtype(_dtype)), at="Tensor")
 
 
-@method
+@op(at="Tensor")
 def cpu(self: Tensor) -> Tensor:
     """The tensor on the CPU; itself if it is there already."""
     return to(self, device="cpu")
 
 
-@method
+@op(at="Tensor")
 def cuda(self: Tensor, device: Any = None, non_blocking: bool = False) -> Tensor:
     """The tensor on a CUDA device. `non_blocking` is a hint."""
     return to(self, device="cuda" if device is None else device)
 
 
-@method
+@op(at="Tensor")
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     """The tensor with another's dtype and device."""
     if not isinstance(other, Tensor):
@@ -61,58 +62,58 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
     return to(self, other)
 
 
-@method
+@op(at="Tensor")
 def __bool__(self: Tensor) -> bool:
     if self.numel() != 1:
         raise RuntimeError(f"bool: the truth of a tensor of shape {tuple(self.shape)} is ambiguous; use any() or all()")
     return bool(self.item())
 
 
-@method
+@op(at="Tensor")
 def __float__(self: Tensor) -> float:
     return float(self.item())
 
 
-@method
+@op(at="Tensor")
 def __int__(self: Tensor) -> int:
     return int(self.item())
 
 
-@method
+@op(at="Tensor")
 def __index__(self: Tensor) -> int:
     if self.numel() != 1 or self.is_floating_point():
         raise TypeError(f"an index must be one integer, got {self.dtype.name} of shape {tuple(self.shape)}")
     return int(self.item())
 
 
-@method
+@op(at="Tensor")
 def __format__(self: Tensor, spec: str) -> str:
     return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
 
 
-@method
+@op(at="Tensor")
 def __iter__(self: Tensor) -> Iterator[Tensor]:
     if self.ndim == 0:
         raise TypeError("iter: a 0-d tensor cannot be iterated over")
     return map(self.__getitem__, range(len(self)))
 
 
-@method
+@op(at="Tensor")
 def __reversed__(self: Tensor) -> Tensor:
     return self.flip(0)
 
 
-@method
+@op(at="Tensor")
 def __contains__(self: Tensor, value: Tensor | float) -> bool:
     return bool(self.eq(value).any())
 
 
-@method
+@op(at="Tensor")
 def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
     return np.array(to_numpy(self), dtype=dtype, copy=copy)
 
 
-@method
+@op(at="Tensor")
 def __array_wrap__(self: Tensor, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
     """A NumPy function of a tensor gives a tensor, if there is one of that dtype."""
     return from_numpy(array) if array.dtype.name in TYPE_NAMES else array
@@ -146,18 +147,21 @@ class Elements:
 
 
 def rebuild(kind: type[Tensor], values: Any, dtype: DType, requires_grad: bool, device: str = "cpu") -> Tensor:
-    """Stored pickles name this function, so it keeps its place and its arguments."""
+    """Stored pickles name this function, so it keeps its arguments."""
     return wrap(
         kind, values if isinstance(values, Tensor) else tensor(np.asarray(values), dtype, device), requires_grad
     )
 
 
-@method
+rebuild.__module__ = "dyngraph._core"
+
+
+@op(at="Tensor")
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
     return rebuild, (type(self), Elements(self), self.dtype, self.requires_grad, str(self.device)), vars(self) or None
 
 
-@method
+@op(at="Tensor")
 def __copy__(self: Tensor) -> Tensor:
     result = wrap(type(self), self, self.requires_grad)
     vars(result).update(vars(self))
@@ -178,7 +182,7 @@ def _copied_elements(source: Tensor, memo: dict[Any, Any]) -> Tensor:
     return placed_on(memo[memory, storage][0], source)
 
 
-@method
+@op(at="Tensor")
 def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     if not self.is_leaf:
         raise RuntimeError("deepcopy: only leaves can be copied, since a graph cannot; use detach() or clone()")
@@ -188,5 +192,4 @@ def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     return result
 
 
-install("numpy", to_numpy)
 install("_make_subclass", staticmethod(_make_subclass))

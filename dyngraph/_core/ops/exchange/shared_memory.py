@@ -10,8 +10,9 @@ from types import ModuleType
 from typing import Any
 
 from ...dtypes import DType
-from ...tensor import Tensor, method
+from ...tensor import Tensor
 from ..create.constructors import tensor
+from ..define import op
 from .arenas import Arena, Census, cover, has_whole_pages, memory_of, move
 from .arrays import borrow, is_read_only, strided_view
 from .protocols import Elements
@@ -71,8 +72,8 @@ def _share(source: Tensor, census: Census, leave_arrays: bool) -> Block:
         tensors = Census().find(source)[0]  # The other one may be older than a view.
     elif exported:
         raise RuntimeError(
-            f"share_memory_: a NumPy array shows the memory of this tensor of shape {tuple(source.shape)}, and cannot "
-            "be moved with it; call numpy() after share_memory_()"
+            f"share_memory_: a NumPy array or a pending checkpoint shows the memory of this tensor of shape "
+            f"{tuple(source.shape)}, and cannot be moved with it; call share_memory_() first"
         )
     block = _new_block(size)
     # A DLPack capsule or a kernel that is running may have the old address, through one of the other tensors.
@@ -87,13 +88,13 @@ def _block_of(source: Tensor) -> Block | None:
     return lender if isinstance(lender, Block) else None
 
 
-@method
+@op(at="Tensor")
 def is_shared(self: Tensor) -> bool:
     """Whether the elements are in memory that other processes can map."""
     return _block_of(self) is not None
 
 
-@method
+@op(at="Tensor")
 def share_memory_(self: Tensor) -> Tensor:
     """Move the storage, with all its views, to memory that the children of `multiprocessing` share."""
     if self.is_cuda:

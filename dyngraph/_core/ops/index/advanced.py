@@ -10,8 +10,8 @@ from ...layout import broadcast_shapes
 from ...tensor import Tensor
 from ...upcalls import UPWARD
 from ..create.constructors import count_up, tensor
+from ..define import op
 from ..define.checks import NUMBERS, as_tensor_operand
-from ..define.in_place import writing
 from ..pointwise.arithmetic import where
 from ..sort.sort import flat_nonzero
 from .gather import take_slices, wrap_indices
@@ -132,7 +132,7 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float, reduce:
     send("index assignment", view, dim, positions, values, reduce, width=width)
 
 
-@writing
+@op(in_place="writes")
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """`out[indices] = values` on a copy; with `accumulate`, `+=`, where an element that is named twice gets both."""
     op = "index_put"

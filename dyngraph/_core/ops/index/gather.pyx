@@ -14,12 +14,11 @@ from ...tensor cimport (
     Gradients, Node, Rule, Scope, alias, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, protect,
     records,
 )
-from ..create.copy cimport deliver
 from ..tape.history cimport begin_write, end_write
 from ..shape.slicing cimport narrowed
 from ..shape.views cimport with_shape
 
-from ...tensor import method
+from .. import define
 
 
 cdef inline Span single(int dim) noexcept:
@@ -145,11 +144,9 @@ cpdef Tensor checked_index(str op, object value):
     return index
 
 
-@method
-def gather(input, dim, index, *, out=None):
+@define.op(out=True)
+def gather(input, dim, index):
     """For dim=0, `out[i][j] = input[index[i][j]][j]`, and likewise for the others."""
-    if out is not None:
-        return deliver("gather", gather(input, dim, index), out)
     cdef Scope scope
     protect(&scope, input, index, None)
     cdef Tensor table = as_operand("gather", input), places = checked_index("gather", index)
@@ -173,11 +170,9 @@ def gather(input, dim, index, *, out=None):
     )
 
 
-@method
-def index_select(input, dim, index, *, out=None):
+@define.op(out=True)
+def index_select(input, dim, index):
     """The slices along a dimension that a vector of indices names."""
-    if out is not None:
-        return deliver("index_select", index_select(input, dim, index), out)
     cdef Scope scope
     protect(&scope, input, index, None)
     cdef Tensor table = as_operand("index_select", input), places = checked_index("index_select", index)

@@ -1,19 +1,18 @@
 """Choosing elements by flat positions or by a mask."""
 
 from ...layout import broadcast_shapes, normalize_dim
-from ...tensor import Tensor, method
+from ...signatures import Dims
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import as_mask, as_tensor_operand
-from ..define.in_place import install_in_place
-from ..define.keywords import with_axis
 from ..pointwise.arithmetic import where
-from ..reduce.statistics import Dims
 from ..shape.cat import cat
 from ..sort.sort import flat_nonzero
 from .gather import take_slices, wrap_indices, write_picked
 from .indices import as_index, as_source, watching, with_a_dimension
 
 
-@method
+@op(out=True)
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at positions of the flattened tensor, in the shape of the index."""
     table = with_a_dimension(as_tensor_operand("take", input))
@@ -21,8 +20,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
     return watching("take", take_slices("take", table, 0, positions, table.ndim), index)
 
 
-@method
-@with_axis
+@op(out=True)
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, but the other dimensions broadcast and negative indices count from the end."""
     op = "take_along_dim"
@@ -43,7 +41,7 @@ def _broadcast(op: str, input: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     return input.expand(shape), mask.expand(shape)
 
 
-@method
+@op(out=True)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where the mask is set, as a vector. The two broadcast."""
     op = "masked_select"
@@ -51,7 +49,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return watching(op, take_slices(op, table, 0, flat_nonzero(chosen), table.ndim), mask)
 
 
-@method
+@op(in_place=True)
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """The input, with the source's elements, one after another, where the mask is set."""
     op = "masked_scatter"
@@ -69,17 +67,13 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return watching(op, result, mask)
 
 
-@method
+@op
 def argwhere(input: Tensor) -> Tensor:
     """The coordinates of the elements that are not zero, one row each."""
     return as_tensor_operand("argwhere", input).nonzero()
 
 
-@method
-@with_axis
+@op
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are not zero, over some dimensions or all."""
     return as_tensor_operand("count_nonzero", input).bool().sum(dim)
-
-
-install_in_place(masked_scatter)

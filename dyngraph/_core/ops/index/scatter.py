@@ -11,9 +11,8 @@ from ...dtypes import check_storable
 from ...layout import normalize_dim
 from ...tensor import Tensor, is_grad_enabled
 from ..create.constructors import count_up
+from ..define import op
 from ..define.checks import as_tensor_operand
-from ..define.in_place import writing
-from ..define.keywords import with_axis
 from ..pointwise.arithmetic import where
 from ..reduce.scans import scan
 from ..shape.cat import cat
@@ -183,8 +182,7 @@ def _scatter(
     return input
 
 
-@writing
-@with_axis
+@op(in_place="writes", out=True)
 def scatter(
     input: Tensor,
     dim: int,
@@ -208,15 +206,13 @@ def scatter(
     return _scatter("scatter", input, dim, index, given, reduce and {"add": "sum", "multiply": "prod"}[reduce])
 
 
-@writing
-@with_axis
+@op(in_place="writes", out=True)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """For dim=0, `out[index[i][j]][j] += src[i][j]`."""
     return _scatter("scatter_add", input, dim, index, src, "sum")
 
 
-@writing
-@with_axis
+@op(in_place="writes", out=True)
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -244,8 +240,7 @@ def _send_slices(
     return input
 
 
-@writing
-@with_axis
+@op(in_place="writes", out=True)
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """For dim=0, `out[index[i]] += alpha * source[i]`."""
     if alpha != 1:
@@ -256,15 +251,13 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     return _send_slices("index_add", input, dim, index, source, "sum")
 
 
-@writing
-@with_axis
+@op(in_place="writes", out=True)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """For dim=0, `out[index[i]] = source[i]`. Of several writes the last wins, and only it gets a gradient."""
     return _send_slices("index_copy", input, dim, index, source, None)
 
 
-@writing
-@with_axis
+@op(in_place="writes", out=True)
 def index_reduce(
     input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -272,8 +265,7 @@ def index_reduce(
     return _send_slices("index_reduce", input, dim, index, source, _checked("index_reduce", reduce), include_self)
 
 
-@writing
-@with_axis
+@op(in_place="writes")
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
     """For dim=0, `out[index[i]] = value`, which is a number or a 0-d tensor. Negative indices count from the end."""
     op = "index_fill"
@@ -284,7 +276,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) ->
     return watching_in_place(op, input, index)
 
 
-@writing
+@op(in_place="writes")
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """A copy with the source's elements at positions of the flattened tensor, or added there with `accumulate`."""
     slots, values = checked_index("put", index).reshape(-1), as_source("put", source, input).reshape(-1)

@@ -15,12 +15,13 @@ from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect, records,
     view_or_null,
 )
-from ..define.autocast cimport cast_input
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 
 from math import gcd
 
 from ..matmul.nan_repair import mended
+
+from .. import define
 
 cdef enum Face:
     IMAGE, WEIGHT, OUTPUT
@@ -199,7 +200,6 @@ cdef Tensor convolve(str op, int rank, input, weight, bias, stride, padding, dil
     cdef Scope scope
     protect(&scope, input, weight, bias)
     cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
-    x, w, b = cast_input(op, x), cast_input(op, w), cast_input(op, b)
     check_images(op, x, rank)
     if x.view.layout.shape.ndim == rank + 1:
         return convolve(op, rank, x.unsqueeze(0), w, b, stride, padding, dilation, groups).squeeze(0)
@@ -227,16 +227,19 @@ cdef Tensor convolve(str op, int rank, input, weight, bias, stride, padding, dil
     return form.compute(OUTPUT, x, w, b)
 
 
+@define.op(at="nn.functional dyngraph", autocast="low")
 def conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Cross-correlate (batch, in, length) with a weight of (out, in / groups, window)."""
     return convolve("conv1d", 1, input, weight, bias, stride, padding, dilation, groups)
 
 
+@define.op(at="nn.functional dyngraph", autocast="low")
 def conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Cross-correlate (batch, in, height, width) with a weight of (out, in / groups, *window)."""
     return convolve("conv2d", 2, input, weight, bias, stride, padding, dilation, groups)
 
 
+@define.op(at="nn.functional dyngraph", autocast="low")
 def conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Cross-correlate (batch, in, depth, height, width) with a weight of (out, in / groups, *window)."""
     return convolve("conv3d", 3, input, weight, bias, stride, padding, dilation, groups)
@@ -249,7 +252,6 @@ cdef Tensor convolve_transposed(
     cdef Scope scope
     protect(&scope, input, weight, bias)
     cdef Tensor x = as_operand(op, input), w = as_operand(op, weight), b = optional_operand(op, bias)
-    x, w, b = cast_input(op, x), cast_input(op, w), cast_input(op, b)
     check_images(op, x, rank)
     if x.view.layout.shape.ndim == rank + 1:
         return convolve_transposed(op, rank, x.unsqueeze(0), w, b, stride, padding, output_padding, groups, dilation)[0]
@@ -275,6 +277,7 @@ cdef Tensor convolve_transposed(
     return result if b is None else result.add_(b.reshape((len(b),) + (1,) * rank))
 
 
+@define.op(at="nn.functional dyngraph", autocast="low")
 def conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The adjoint of `conv1d`, with a weight of (in, out / groups, *window)."""
     return convolve_transposed(
@@ -282,6 +285,7 @@ def conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_paddi
     )
 
 
+@define.op(at="nn.functional dyngraph", autocast="low")
 def conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The adjoint of `conv2d`, with a weight of (in, out / groups, *window)."""
     return convolve_transposed(
@@ -289,6 +293,7 @@ def conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_paddi
     )
 
 
+@define.op(at="nn.functional dyngraph", autocast="low")
 def conv_transpose3d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The adjoint of `conv3d`, with a weight of (in, out / groups, *window)."""
     return convolve_transposed(

@@ -7,7 +7,6 @@ from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, optional_operand, protect,
     records,
 )
-from ..define.autocast cimport cast_input
 from ..create.copy cimport cast, packed
 from ..shape.slicing cimport narrowed
 
@@ -39,7 +38,7 @@ def standardize(str op, input, weight, bias, double eps):
     """
     cdef Scope scope
     protect(&scope, input, weight, bias)
-    cdef Tensor x = cast_input(op, as_operand(op, input))
+    cdef Tensor x = as_operand(op, input)
     cdef int dtype = x.view.dtype, ndim = x.view.layout.shape.ndim
     if not is_float(dtype) or not 2 <= ndim <= 3:
         raise RuntimeError(f"{op}: expected a floating-point input, got {x.dtype.name} of shape {tuple(x.shape)}")

@@ -3,16 +3,15 @@
 from ...backend cimport View
 from ...buffers cimport around, converted, dense
 from ...dtypes cimport FLOAT64, INT64, UINT8, compute_dtype, is_float, parse_dtype
-from ...layout cimport Shape, either, matrix_shape, parse_dim, parse_int, product, same_shape
+from ...layout cimport Shape, matrix_shape, parse_dim, parse_int, product, same_shape
 from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, protect, records,
     view_or_null,
 )
-from ..define.autocast cimport cast_input
 from ..create.copy cimport cast, packed
 from ..shape.views cimport swapped_last
 
-from ...tensor import method
+from .. import define
 from ..create.constructors import count_up
 from ..pointwise.operation import chain
 
@@ -28,8 +27,6 @@ cdef Tensor normalized(str op, object input, object dim, object dtype, bint loga
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef Tensor x = as_operand(op, input)
-    if dtype is None:
-        x = cast_input(op, x)
     cdef int axis = parse_dim(op, dim, x.view.layout.shape.ndim)
     x = cast(x, parse_dtype(op, dtype, x.view.dtype))
     if not is_float(x.view.dtype):
@@ -75,16 +72,16 @@ cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(0, result)
 
 
-@method
-def softmax(input, dim=None, dtype=None, *, axis=None):
+@define.op(autocast="float32 on cuda")
+def softmax(input, dim=None, dtype=None):
     """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
-    return normalized("softmax", input, either("softmax", "dim", dim, "axis", axis), dtype, False)
+    return normalized("softmax", input, dim, dtype, False)
 
 
-@method
-def log_softmax(input, dim=None, dtype=None, *, axis=None):
+@define.op(autocast="float32 on cuda")
+def log_softmax(input, dim=None, dtype=None):
     """log(softmax(input)), computed without overflow or underflow."""
-    return normalized("log_softmax", input, either("log_softmax", "dim", dim, "axis", axis), dtype, True)
+    return normalized("log_softmax", input, dim, dtype, True)
 
 
 def cross_entropy_rows(input, target, ignore_index):

@@ -2,16 +2,13 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ...layout import broadcast_shapes, normalize_dim
-from ...tensor import Tensor, method
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import as_tensor_operand, check_same_dtype, is_floating, widened
-from ..define.in_place import install_in_place
-from ..define.keywords import with_axis
-from ..define.output import with_out
-from ..define.precision import cast_as_a_whole
 from ..shape.cat import stack
 
 
@@ -35,8 +32,7 @@ def _contracted(op: str, a: Tensor, b: Tensor, a_dims: Sequence[int], b_dims: Se
     return product.reshape((*rows, *columns))
 
 
-@with_out
-@cast_as_a_whole
+@op(at="dyngraph", out=True)
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Any] | Tensor = 2) -> Tensor:
     """Sum products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of dimensions."""
     given: Any = dims.tolist() if isinstance(dims, Tensor) else dims
@@ -49,9 +45,7 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Any] | Tensor = 2) -> T
     return _contracted("tensordot", a, b, range(-given, 0), range(given))
 
 
-@method
-@with_out
-@cast_as_a_whole
+@op(out=True)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sum products over the last dimension of both. A 0-d operand just multiplies."""
     if 0 in (as_tensor_operand("inner", input).ndim, as_tensor_operand("inner", other).ndim):
@@ -59,8 +53,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     return _contracted("inner", input, other, [-1], [-1])
 
 
-@method
-@with_out
+@op(out=True)
 def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product: a block `element * other` in the place of each element."""
     ndim = max(as_tensor_operand("kron", each).ndim for each in (input, other))
@@ -70,9 +63,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return (a * b).reshape(list(map(operator.mul, blocks, within)))
 
 
-@method
-@with_out
-@with_axis
+@op(out=True)
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """The cross product along a dimension of size 3. `dim` may be left out if there is only one such."""
     check_same_dtype("cross", input, other)
@@ -105,33 +96,25 @@ def _added(op: str, ranks: tuple[int, int], input: Tensor, a: Tensor, b: Tensor,
     return input.add(product, alpha=alpha)
 
 
-@method
-@with_out
-@cast_as_a_whole
+@op(in_place=True, out=True, autocast="low")
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2)."""
     return _added("addmm", (2, 2), input, mat1, mat2, beta, alpha)
 
 
-@method
-@with_out
-@cast_as_a_whole
+@op(in_place=True, out=True, autocast="low on cuda")
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mv(mat, vec)."""
     return _added("addmv", (2, 1), input, mat, vec, beta, alpha)
 
 
-@method
-@with_out
-@cast_as_a_whole
+@op(in_place=True, out=True, autocast="low")
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2)."""
     return _added("baddbmm", (3, 3), input, batch1, batch2, beta, alpha)
 
 
-@method
-@with_out
-@cast_as_a_whole
+@op(in_place=True, out=True, autocast="low on cuda")
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * outer(vec1, vec2)."""
     check_same_dtype("addr", input, vec1, vec2)
@@ -140,9 +123,7 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: f
     return _added("addr", (2, 2), input, vec1.unsqueeze(1), vec2.unsqueeze(0), beta, alpha)
 
 
-@method
-@with_out
-@cast_as_a_whole
+@op(in_place=True, out=True, autocast="low")
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2).sum(0)."""
     check_same_dtype("addbmm", input, batch1, batch2)
@@ -151,14 +132,7 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, al
     return _added("addbmm", (2, 2), input, batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta, alpha)
 
 
-def _sparing_factors(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """A factor is saved for the gradient, so it must not be the tensor that is written to."""
-
-    def sparing(input: Tensor, *factors: Tensor, **options: Any) -> Tensor:
-        return function(input, *(each.clone() if each is input else each for each in factors), **options)
-
-    sparing.__name__ = function.__name__
-    return sparing
-
-
-install_in_place(*map(_sparing_factors, (addmm, addmv, addr, addbmm, baddbmm)))
+@op(out=True)
+def vdot(input: Tensor, other: Tensor) -> Tensor:
+    """`dot`, since no tensor is complex."""
+    return as_tensor_operand("vdot", input).dot(other)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from ...dtypes import promote_types
 from ...tensor import Tensor
+from ..define import op
 from ..define.checks import as_tensor_operand
-from ..define.precision import cast_as_a_whole
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 # The dimensions under an ellipsis, aligned at the right, get labels that no equation can use.
@@ -153,7 +153,7 @@ def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, Sequence[Any]]:
     return "->".join([equation, *map(term, arguments[paired:])]), arguments[:paired:2]
 
 
-@cast_as_a_whole
+@op(at="dyngraph", autocast="low")
 def einsum(*args: Any) -> Tensor:
     """Sum products over labelled dimensions: `einsum("bij,bjk->bik", a, b)` or `einsum(a, [0, 1], b, [1], [0])`.
 

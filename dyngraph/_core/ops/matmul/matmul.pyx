@@ -8,9 +8,7 @@ from ...tensor cimport (
     Gradients, Node, Rule, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect,
     records, view_or_null,
 )
-from ...upcalls cimport upward
-from ..define.autocast cimport cast_input
-from ..create.copy cimport deliver
+from ...upcalls cimport AUTOCAST, upward
 from ..shape.views cimport transposed, with_shape
 
 import math
@@ -18,7 +16,7 @@ import math
 from numpy import ndarray
 
 from ...layout import broadcast_shapes
-from ...tensor import method
+from .. import define
 from .nan_repair import mended
 from ..create.constructors import tensor as from_array
 
@@ -145,7 +143,6 @@ cdef Tensor general_product(str op, Tensor a, Tensor b):
     protect(&scope, a, b, None)
     if rank(a) == 0 or rank(b) == 0:
         raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}: one is a scalar")
-    a, b = cast_input(op, a), cast_input(op, b)
     check_factors(op, a, b)
     inner = a.view.layout.shape.sizes[rank(a) - 1]
     other = b.view.layout.shape.sizes[max(rank(b) - 2, 0)]
@@ -163,11 +160,10 @@ cdef Tensor general_product(str op, Tensor a, Tensor b):
     return multiplied(op, a, b)
 
 
-@method
-def matmul(input, other, *, out=None):
+@define.op(out=True, autocast="low")
+def matmul(input, other):
     """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
-    result = general_product("matmul", as_operand("matmul", input), as_operand("matmul", other))
-    return deliver("matmul", result, out)
+    return general_product("matmul", as_operand("matmul", input), as_operand("matmul", other))
 
 
 cdef Tensor ranked_product(str op, object a, object b, int a_rank, int b_rank):
@@ -179,34 +175,31 @@ cdef Tensor ranked_product(str op, object a, object b, int a_rank, int b_rank):
     return general_product(op, a, b)
 
 
-@method
-def mm(input, mat2, *, out=None):
+@define.op(out=True, autocast="low")
+def mm(input, mat2):
     """The product of two matrices."""
-    result = ranked_product("mm", input, mat2, 2, 2)
-    return deliver("mm", result, out)
+    return ranked_product("mm", input, mat2, 2, 2)
 
 
-@method
-def bmm(input, mat2, *, out=None):
+@define.op(out=True, autocast="low")
+def bmm(input, mat2):
     """The products of two batches of matrices."""
-    result = ranked_product("bmm", input, mat2, 3, 3)
-    return deliver("bmm", result, out)
+    return ranked_product("bmm", input, mat2, 3, 3)
 
 
-@method
-def mv(input, vec, *, out=None):
+@define.op(out=True, autocast="low on cuda")
+def mv(input, vec):
     """The product of a matrix and a vector."""
-    result = ranked_product("mv", input, vec, 2, 1)
-    return deliver("mv", result, out)
+    return ranked_product("mv", input, vec, 2, 1)
 
 
-@method
-def dot(input, tensor, *, out=None):
+@define.op(out=True)
+def dot(input, tensor):
     """The inner product of two vectors."""
-    result = ranked_product("dot", input, tensor, 1, 1)
-    return deliver("dot", result, out)
+    return ranked_product("dot", input, tensor, 1, 1)
 
 
+@define.op(at="nn.functional", autocast="low")
 def linear(input, weight, bias=None):
     """input @ weight.T + bias."""
     cdef Scope scope
@@ -221,7 +214,6 @@ def linear(input, weight, bias=None):
         raise RuntimeError(
             f"linear: an input of shape {as_tuple(&shape)} does not fit a weight of shape {tuple(w.shape)}"
         )
-    x, w, b = cast_input("linear", x), cast_input("linear", w), cast_input("linear", b)
     check_factors("linear", x, w)
     if b is not None:
         check_factors("linear", x, b)
@@ -262,7 +254,9 @@ cdef int linear_rule(Node node, Tensor grad, Gradients inputs) except -1:
 cdef object operator_matmul(object a, object b):
     if isinstance(a, ndarray) or isinstance(b, ndarray):
         return operator_matmul(from_array(a), b) if isinstance(a, ndarray) else operator_matmul(a, from_array(b))
-    return general_product("matmul", a, b) if isinstance(a, Tensor) and isinstance(b, Tensor) else NotImplemented
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+        return NotImplemented
+    return matmul(a, b) if upward.interceptions & AUTOCAST else general_product("matmul", a, b)
 
 
 upward.matmul = operator_matmul

@@ -1,14 +1,13 @@
-"""The functions that the pointwise table's activations yield. The build writes this module's stub."""
+"""Declares the operations that the pointwise table's activations yield. The build writes this module's stub."""
 
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from ...tables.rows import Scope
+from ...tables.rows import Row, Scope
 from ...tensor import Tensor
+from ..define import op
 from .operation import OPERATIONS
-
-__all__: list[str] = []
 
 
 class Demand(NamedTuple):
@@ -88,18 +87,25 @@ def _templates(name: str, count: int) -> tuple[Any, Any]:
     )[count - 1]
 
 
-def _publish(template: FunctionType, name: str, doc: str, options: dict[str, Any]) -> None:
-    """Give the template its name, and its arguments theirs, so that Python itself binds keywords and defaults."""
+def _named(template: FunctionType, name: str, doc: str, options: dict[str, Any]) -> FunctionType:
+    """Give the template's arguments their names, so that Python itself binds keywords and defaults."""
     code = template.__code__.replace(co_name=name, co_qualname=name, co_varnames=("input", *options))
     defaults = tuple(default for default in options.values() if default is not None)
-    function = globals()[name] = FunctionType(code, globals(), name, defaults, template.__closure__)
+    function = FunctionType(code, globals(), name, defaults, template.__closure__)
     function.__doc__ = doc
-    __all__.append(name)
+    return function
 
 
-for _name, _operation in OPERATIONS.items():
-    _row = _operation.row
-    if _row.scope in (Scope.ACTIVATION, Scope.BOTH):
-        _plain, _in_place = _templates(_name, len(_row.params))
-        _publish(_plain, _name, _row.doc, _row.params | {"inplace": False})
-        _publish(_in_place, _name + "_", _row.doc + " In place.", _row.params)
+def _declare(row: Row) -> None:
+    """The options of a row that is also a method are that method's."""
+    options: dict[str, Any] = {"at": "nn.functional"} | (row.options if row.scope == Scope.ACTIVATION else {})
+    in_place_at = options.pop("in_place_at", None)
+    fresh, changing = _templates(row.name, len(row.params))
+    globals()[row.name] = op(_named(fresh, row.name, row.doc, row.params | {"inplace": False}), **options)
+    if in_place_at:
+        op(_named(changing, f"{row.name}_", row.doc + " In place.", row.params), at=in_place_at)
+
+
+for _operation in OPERATIONS.values():
+    if _operation.row.scope in (Scope.ACTIVATION, Scope.BOTH):
+        _declare(_operation.row)

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias, overload
 
 from ...dtypes import check_storable, promote_types
 from ...tables.formulas import ROWS
-from ...tensor import Tensor, install, method
-from ..create.copy import deliver
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import BOOL, NUMBERS, as_mask, as_tensor_operand, is_floating, require, widened
-from . import functions as table
+from .functions import ne
 from .operation import OPERATIONS, Operation, accepts
 
 Operand: TypeAlias = Tensor | float
@@ -53,13 +53,13 @@ def _leading_factor(op: str, factor: Any, keyword: float) -> Any:
     return factor
 
 
-@method
-def add(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
+@op(out=True)
+def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input + alpha * other."""
-    return deliver("add", _add("add", input, other, alpha, False), out)
+    return _add("add", input, other, alpha, False)
 
 
-@method
+@op(at="Tensor")
 def add_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1) -> Tensor:
     """`add`, in place. Older programs write `add_(alpha, other)`."""
     if scaled is not None:
@@ -67,13 +67,13 @@ def add_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: 
     return _add("add", input, other, alpha, True)
 
 
-@method
-def sub(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
+@op(aliases="subtract", out=True)
+def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input - alpha * other."""
-    return deliver("sub", _add("sub", input, other, alpha, False), out)
+    return _add("sub", input, other, alpha, False)
 
 
-@method
+@op(at="Tensor", aliases="subtract_")
 def sub_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1) -> Tensor:
     """`sub`, in place. Older programs write `sub_(alpha, other)`."""
     if scaled is not None:
@@ -83,8 +83,9 @@ def sub_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: 
 
 def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
     integral = name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other))
-    if integral:
-        nonzero = table.ne(other, 0)  # type: ignore[arg-type]
+    # Bools are refused, and a GPU must not be left with an error for its next wait.
+    if integral and not all(getattr(each, "dtype", None) is BOOL for each in (input, other)):
+        nonzero = ne(other, 0)  # type: ignore[arg-type]
         require(nonzero, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor is zero")
     return OPERATIONS[name].run(input, other, None, (), in_place)
 
@@ -95,36 +96,34 @@ def _division(rounding_mode: str | None) -> str:
     return _ROUNDED[rounding_mode]
 
 
-@method
-def div(input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
+@op(aliases="divide true_divide", out=True)
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """input / other: exact, or rounded to 'floor' or toward zero ('trunc')."""
-    return deliver("div", _divide(_division(rounding_mode), input, other, False), out)
+    return _divide(_division(rounding_mode), input, other, False)
 
 
-@method
+@op(at="Tensor", aliases="divide_ true_divide_")
 def div_(input: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`div`, in place."""
     return _divide(_division(rounding_mode), input, other, True)
 
 
-def _integer_safe(name: str, doc: str) -> Callable[..., Tensor]:
-    """Install a division that refuses an integer zero, and its in-place form."""
+def _integer_safe(name: str, doc: str, operator: str = "") -> Callable[..., Tensor]:
+    """Declare a division that refuses an integer zero, and its in-place form."""
 
-    def function(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
-        return deliver(name, _divide(name, input, other, False), out)
+    def function(input: Operand, other: Operand) -> Tensor:
+        return _divide(name, input, other, False)
 
     def in_place(input: Tensor, other: Operand) -> Tensor:
         return _divide(name, input, other, True)
 
-    for suffix, form in (("", function), ("_", in_place)):
-        form.__name__ = form.__qualname__ = name + suffix
-        form.__doc__ = doc
-        method(form)
-    return function
+    function.__doc__ = in_place.__doc__ = doc
+    op(in_place, name=f"{name}_", at="Tensor", operators=operator and f"__i{operator}__")
+    return op(function, name=name, out=True, operators=operator and f"__{operator}__ __r{operator}__")
 
 
-floor_divide = _integer_safe("floor_divide", "input // other, rounded down.")
-remainder = _integer_safe("remainder", "input % other, with the sign of `other`.")
+floor_divide = _integer_safe("floor_divide", "input // other, rounded down.", "floordiv")
+remainder = _integer_safe("remainder", "input % other, with the sign of `other`.", "mod")
 fmod = _integer_safe("fmod", "The remainder with the sign of `input`.")
 
 
@@ -140,13 +139,13 @@ def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
     return OPERATIONS["pow"].run(input, exponent, None, (), in_place)
 
 
-@method
-def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
+@op(operators="__pow__ __rpow__", out=True, autocast="float32 on cuda")
+def pow(input: Operand, exponent: Operand) -> Tensor:
     """input ** exponent."""
-    return deliver("pow", _power(input, exponent, False), out)
+    return _power(input, exponent, False)
 
 
-@method
+@op(at="Tensor", operators="__ipow__")
 def pow_(input: Tensor, exponent: Operand) -> Tensor:
     """`pow`, in place."""
     return _power(input, exponent, True)
@@ -161,38 +160,30 @@ def _clamp(input: Tensor, low: Operand | None, high: Operand | None, in_place: b
     return _BOUNDS["clamp_min" if high is None else "clamp"].run(input, low, high, (), in_place)
 
 
-@method
-def clamp(
-    input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None
-) -> Tensor:
+@op(aliases="clip", out=True)
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """The input, kept between bounds that are numbers or tensors."""
-    return deliver("clamp", _clamp(input, min, max, False), out)
+    return _clamp(input, min, max, False)
 
 
-@method
+@op(aliases="clip_")
 def clamp_(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`clamp`, in place."""
     return _clamp(input, min, max, True)
 
 
-@method
-def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
+@op(in_place=True, out=True)
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to `decimals` places; halves go to the even neighbour."""
     if decimals == 0:
-        return deliver("round", OPERATIONS["round"].run(input), out)
+        return OPERATIONS["round"].run(input)
     if not as_tensor_operand("round", input).is_floating_point():
         raise RuntimeError(f"round: decimals={decimals} needs a floating-point tensor, got {input.dtype.name}")
     scale = 10.0 ** min(abs(index(decimals)), 308 if input.element_size() == 8 else 38)
     wide = widened(input)
     rounded = round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale
     # A number that overflows when it is scaled has no digits at that place.
-    return deliver("round", where(rounded.isinf() & (decimals > 0), wide.detach(), rounded).to(input.dtype), out)
-
-
-@method
-def round_(input: Tensor, *, decimals: int = 0) -> Tensor:
-    """`round`, in place."""
-    return input.copy_(round(input, decimals=decimals))
+    return where(rounded.isinf() & (decimals > 0), wide.detach(), rounded).to(input.dtype)
 
 
 def _fused(name: str, input: Tensor, first: Operand, second: Operand, value: float, in_place: bool) -> Tensor:
@@ -203,13 +194,13 @@ def _fused(name: str, input: Tensor, first: Operand, second: Operand, value: flo
     return OPERATIONS[name].run(input, first, second, (value,), in_place)
 
 
-@method
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1, out: Tensor | None = None) -> Tensor:
+@op(out=True)
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
-    return deliver("addcmul", _fused("addcmul", input, tensor1, tensor2, value, False), out)
+    return _fused("addcmul", input, tensor1, tensor2, value, False)
 
 
-@method
+@op(at="Tensor")
 def addcmul_(
     input: Tensor, tensor1: Operand, tensor2: Tensor, last: Tensor | None = None, *, value: float = 1
 ) -> Tensor:
@@ -219,13 +210,13 @@ def addcmul_(
     return _fused("addcmul", input, tensor1, tensor2, value, True)
 
 
-@method
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1, out: Tensor | None = None) -> Tensor:
+@op(out=True)
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 / tensor2."""
-    return deliver("addcdiv", _fused("addcdiv", input, tensor1, tensor2, value, False), out)
+    return _fused("addcdiv", input, tensor1, tensor2, value, False)
 
 
-@method
+@op(at="Tensor")
 def addcdiv_(
     input: Tensor, tensor1: Operand, tensor2: Tensor, last: Tensor | None = None, *, value: float = 1
 ) -> Tensor:
@@ -235,13 +226,13 @@ def addcdiv_(
     return _fused("addcdiv", input, tensor1, tensor2, value, True)
 
 
-@method
-def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
+@op(out=True)
+def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """input + weight * (end - input), exact at the weights 0 and 1."""
-    return deliver("lerp", OPERATIONS["lerp"].run(input, end, weight), out)
+    return OPERATIONS["lerp"].run(input, end, weight)
 
 
-@method
+@op(at="Tensor")
 def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """`lerp`, in place."""
     return OPERATIONS["lerp"].run(input, end, weight, (), True)
@@ -250,22 +241,27 @@ def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
 @overload
 def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 @overload
-def where(condition: Tensor, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
-def where(
-    condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None
-) -> Tensor | tuple[Tensor, ...]:
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
+@op(at="dyngraph", out=True)
+def where(condition: Tensor, input: Any = None, other: Any = None) -> Tensor | tuple[Tensor, ...]:
     """`input` where the condition holds, else `other`. The branch not taken gets no gradient, not even a NaN.
 
     With the condition alone, the coordinates at which it holds: one vector a dimension.
     """
-    if input is None and other is None and out is None:
+    if input is None and other is None:
         return as_tensor_operand("where", condition).nonzero(as_tuple=True)
     if input is None or other is None:
         raise TypeError("where: expected both branches or neither, got None for one")
-    return deliver("where", OPERATIONS["where"].run(as_mask("where", condition), input, other), out)
+    return OPERATIONS["where"].run(as_mask("where", condition), input, other)
 
 
-@method
+@op(name="where", at="Tensor")
+def _where(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
+    """This tensor where the condition holds, else `other`."""
+    return where(condition, self, other)
+
+
+@op
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """The input, with `value` where the mask is set."""
     as_tensor_operand("masked_fill", input)
@@ -284,7 +280,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return _FILL.run(as_mask("masked_fill", mask), value, input)
 
 
-@method
+@op(at="Tensor")
 def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`masked_fill`, in place."""
     filled = masked_fill(input, mask, value)
@@ -293,25 +289,20 @@ def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return input.copy_(filled)
 
 
-@method
-def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(aliases="__invert__", in_place=True, out=True)
+def bitwise_not(input: Tensor) -> Tensor:
     """~input."""
     name = "logical_not" if as_tensor_operand("bitwise_not", input).dtype is BOOL else "bitwise_not"
-    return deliver("bitwise_not", OPERATIONS[name].run(input), out)
+    return OPERATIONS[name].run(input)
 
 
-@method
-def bitwise_not_(input: Tensor) -> Tensor:
-    """`bitwise_not`, in place."""
-    return input.copy_(bitwise_not(input))
-
-
+@op(at="dyngraph")
 def rsub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """other - alpha * input."""
     return sub(other, as_tensor_operand("rsub", input), alpha=alpha)
 
 
-@method
+@op
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether |input - other| <= atol + rtol * |other|."""
     if not (rtol >= 0 and atol >= 0):
@@ -321,47 +312,38 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 
 
-@method
+@op
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether all elements are close, as `isclose` defines it."""
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
-@method
+@op
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two tensors have the same shape and elements."""
     same_shape = as_tensor_operand("equal", input).shape == as_tensor_operand("equal", other).shape
     return same_shape and bool(input.eq(other).all())
 
 
-def _install_operator(name: str, function: Callable[[Any, Any], Tensor], reflected: bool = False) -> None:
-    def operator(self: Tensor, other: Any) -> Any:
-        if not accepts(other):
-            return NotImplemented
-        return function(other, self) if reflected else function(self, other)
-
-    install(f"__{name}__", operator)
+@op(aliases="__pos__")
+def positive(input: Tensor) -> Tensor:
+    """The input itself."""
+    return as_tensor_operand("positive", input)
 
 
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    _install_operator(_name, getattr(Tensor, _name))
-for _name, _method in {
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "pow": "pow",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "lshift": "bitwise_left_shift",
-    "rshift": "bitwise_right_shift",
-}.items():
-    _install_operator(_name, getattr(Tensor, _method))
-    _install_operator(f"r{_name}", getattr(Tensor, _method), reflected=True)
-    _install_operator(f"i{_name}", getattr(Tensor, f"{_method}_"))
+@op
+def conj(input: Tensor) -> Tensor:
+    """The input itself, since no tensor is complex."""
+    return as_tensor_operand("conj", input)
 
-install("__abs__", table.abs)
-install("__invert__", bitwise_not)
-install("__pos__", lambda self: self)
-install("where", lambda self, condition, other: where(condition, self, other))
-install("clip", clamp)
-install("clip_", clamp_)
+
+@op(at="dyngraph")
+def real(input: Tensor) -> Tensor:
+    """The input itself, since no tensor is complex."""
+    return as_tensor_operand("real", input)
+
+
+@op(name="real", at="Tensor", attribute=True)
+def _real(self: Tensor) -> Tensor:
+    """The tensor itself, since none is complex."""
+    return self

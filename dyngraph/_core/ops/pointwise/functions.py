@@ -1,26 +1,25 @@
-"""The functions and methods that the pointwise table's public rows yield. The build writes this module's stub."""
+"""Declares the operations that the pointwise table's public rows yield. The build writes this module's stub."""
 
-from ...tables.rows import Scope
-from ...tensor import install
-from ..define.keywords import with_aliases
+from ...tables.rows import Row, Scope
+from ..define import op
 from .operation import OPERATIONS
 
-__all__: list[str] = []
 
-# PyTorch's keywords for `other`.
-_ALIASES = {"clamp_min": {"min": "other"}, "clamp_max": {"max": "other"}}
+def _declare(row: Row) -> None:
+    options = dict(row.options)
+    in_place_at, operators = options.pop("in_place_at", "Tensor"), options.pop("operators", "").split()
+    fresh, changing = (OPERATIONS[row.name].function(in_place) for in_place in (False, True))
+    fresh.__doc__, changing.__doc__ = row.doc, row.doc + " In place."
+    augmented = [each for each in operators if each.startswith("__i")]
+    plain = " ".join(each for each in operators if each not in augmented)
+    globals()[row.name] = op(fresh, name=row.name, out=True, operators=plain, **options)
+    aliases = " ".join(f"{each}_" for each in options.get("aliases", "").split() if not each.startswith("__"))
+    op(
+        changing, name=f"{row.name}_", at=in_place_at, aliases=aliases, operators=" ".join(augmented), out=True,
+        keywords=options.get("keywords"),
+    )  # fmt: skip
 
 
-for _name, _operation in OPERATIONS.items():
-    if _operation.row.scope not in (Scope.TENSOR, Scope.BOTH):
-        continue
-    for _suffix, _note in (("", ""), ("_", " In place.")):
-        _function = _operation.function(in_place=bool(_suffix))
-        _function.__name__ = _function.__qualname__ = _name + _suffix
-        _function.__module__ = __name__
-        _function.__doc__ = _operation.row.doc + _note
-        if _name in _ALIASES:
-            _function = with_aliases(_function, **_ALIASES[_name])
-        install(_name + _suffix, _function)
-        globals()[_name + _suffix] = _function
-    __all__.append(_name)
+for _operation in OPERATIONS.values():
+    if _operation.row.scope in (Scope.TENSOR, Scope.BOTH):
+        _declare(_operation.row)

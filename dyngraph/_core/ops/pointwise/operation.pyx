@@ -17,8 +17,7 @@ from ...tensor cimport (
     node_of, protect, recording, refuse_argument,
 )
 from ...upcalls cimport Operator, upward
-from ..define cimport autocast as autocasting
-from ..create.copy cimport deliver
+from ..define.forms cimport is_operand
 from ..create.constructors cimport from_data
 from ..tape.history cimport begin_write, end_write
 
@@ -27,8 +26,6 @@ from numpy import ndarray
 from ...tables.formulas import ROWS
 from ...tables.rows import Kind
 from ...tables.symbols import Symbol, variables_in
-from ..define.autocast import autocast
-from ..define.cast_policy import FULL_PRECISION
 
 cdef int FLOAT = Kind.FLOAT, SIGNED = Kind.SIGNED, INTEGER = Kind.INTEGER
 cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE, ARITHMETIC = Kind.ARITHMETIC
@@ -43,7 +40,7 @@ cdef class Operation:
     cdef tuple params
     cdef Operation for_bools  # a twin that gives the same results on bools, in faster loops
     cdef int kernel, arity, kind
-    cdef bint differentiable, autocasts
+    cdef bint differentiable
     cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
     cdef bint passes[3]  # its slope is 1
     cdef tuple flat  # the slots that it reads only to choose between constants
@@ -58,7 +55,6 @@ cdef class Operation:
         self.arity = len(row.operands)
         self.kind = row.kind
         self.differentiable = len(row.gradients) > 0
-        self.autocasts = any([self.name in names for names in FULL_PRECISION.values()])
         for index, gradient in enumerate(row.gradients):
             self.reads[index] = sum([1 << slot_of(row, variable) for variable in gradient.reads])
             self.passes[index] = isinstance(gradient.expression, Symbol) and gradient.expression.name == "g"
@@ -80,11 +76,11 @@ cdef class Operation:
 
     def function(self, bint in_place):
         """A plain function for a row without params. As a method it is as fast as one that Cython compiled."""
-        def unary(input, *, out=None):
-            return deliver(self.name, apply(self, input, None, None, NULL, in_place, NO_DTYPE), out)
+        def unary(input):
+            return apply(self, input, None, None, NULL, in_place, NO_DTYPE)
 
-        def binary(input, other, *, out=None):
-            return deliver(self.name, apply(self, input, other, None, NULL, in_place, NO_DTYPE), out)
+        def binary(input, other):
+            return apply(self, input, other, None, NULL, in_place, NO_DTYPE)
 
         if self.row.params or self.arity > 2:
             raise TypeError(f"{self.name} has params or three operands; use run")
@@ -139,8 +135,6 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
     cdef int index, dimensioned = NO_DTYPE, zero_dim = NO_DTYPE, scalar = NO_DTYPE
     cdef bint wanted = False, too_large = False
     cdef const View* view
-    if autocasting.threads_casting and op.autocasts and not in_place:
-        a, b = autocast(op.name, a), autocast(op.name, b)
     operands[0], operands[1], operands[2] = <PyObject*>a, <PyObject*>b, <PyObject*>c
     shape.ndim = 0
     for index in range(op.arity):
@@ -384,12 +378,6 @@ OPERATIONS = operations
 chain = operations["chain"].function(False)
 # In the order of `Operator`.
 cdef tuple OPERATORS = tuple([operations[name] for name in ("add", "sub", "mul", "div", "neg")])
-
-
-cdef bint is_operand(object value) except -1:
-    """Whether an operator should take this value on, or leave the matter to the value's own type."""
-    cdef Scalar scalar
-    return isinstance(value, Tensor) or read_scalar(value, &scalar) or isinstance(value, ndarray)
 
 
 def accepts(value):

@@ -4,22 +4,20 @@ import math
 import operator
 
 from ...dtypes import get_default_dtype
-from ...tensor import Tensor, install, method
+from ...tensor import Tensor
 from ..create.constructors import count_up
-from ..create.copy import deliver
 from ..create.limits import FORMATS
 from ..create.tensor_types import result_type
+from ..define import op
 from ..define.checks import as_tensor_operand, check_same_dtype, floated, widened
-from ..define.in_place import install_in_place
-from ..define.output import with_out
 from .arithmetic import Operand, pow, where
 from .operation import OPERATIONS
 
 HIGHEST_ORDER = 100
 
 
-@method
-def nextafter(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
+@op(in_place=True, out=True)
+def nextafter(input: Tensor, other: Operand) -> Tensor:
     """The number next to the input in its dtype, in the direction of `other`."""
     result = OPERATIONS["nextafter"].run(input, other)
     if result.element_size() == 2:
@@ -32,33 +30,22 @@ def nextafter(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Te
         # A step onto zero keeps the sign that it came from.
         moved = where(moved.eq(0) & (start < 0), -(0 - moved), moved)
         result = where(start.eq(end), result, moved.to(result.dtype))
-    return deliver("nextafter", result, out)
+    return result
 
 
-@method
-def nextafter_(input: Tensor, other: Operand) -> Tensor:
-    """`nextafter`, in place."""
-    return input.copy_(nextafter(input.clone(), other))
-
-
-@method
+@op(out=True)
 def nan_to_num(
-    input: Tensor,
-    nan: float | None = 0.0,
-    posinf: float | None = None,
-    neginf: float | None = None,
-    *,
-    out: Tensor | None = None,
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """The input with numbers in place of NaN and the infinities: by default 0, and the ends of the dtype's range."""
     if not as_tensor_operand("nan_to_num", input).is_floating_point():
-        return deliver("nan_to_num", input.clone(), out)
+        return input.clone()
     largest = FORMATS[input.dtype].largest
     numbers = 0.0 if nan is None else nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
-    return deliver("nan_to_num", OPERATIONS["nan_to_num"].run(input, None, None, numbers), out)
+    return OPERATIONS["nan_to_num"].run(input, None, None, numbers)
 
 
-@method
+@op
 def nan_to_num_(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -66,72 +53,64 @@ def nan_to_num_(
     return input.copy_(nan_to_num(input.clone(), nan, posinf, neginf))
 
 
-@method
-def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:
+@op(in_place=True, out=True)
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """log(input / (1 - input)), the inverse of `sigmoid`. The input is first kept `eps` away from 0 and 1."""
     if eps is not None:
         if not eps <= 0.5:
             raise RuntimeError(f"logit: eps must be at most 0.5, got {eps}")
         input = as_tensor_operand("logit", input).clamp(float(eps), 1.0 - eps)
-    return deliver("logit", OPERATIONS["logit"].run(input), out)
+    return OPERATIONS["logit"].run(input)
 
 
-@method
-def logit_(input: Tensor, eps: float | None = None) -> Tensor:
-    """`logit`, in place."""
-    return input.copy_(logit(input.clone(), eps))
-
-
-def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(at="dyngraph", out=True)
+def polygamma(n: int, input: Tensor) -> Tensor:
     """The n-th derivative of `digamma`."""
     if not 0 <= operator.index(n) <= HIGHEST_ORDER:
         raise RuntimeError(f"polygamma: n must be from 0 to {HIGHEST_ORDER}, got {n}")
     as_tensor_operand("polygamma", input)
-    return deliver("polygamma", OPERATIONS["polygamma"].run(input, n) if n else input.digamma(), out)
+    return OPERATIONS["polygamma"].run(input, n) if n else input.digamma()
 
 
-@method
-def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(out=True)
+def isposinf(input: Tensor) -> Tensor:
     """Whether the input is +inf."""
-    return deliver("isposinf", as_tensor_operand("isposinf", input).eq(math.inf), out)
+    return as_tensor_operand("isposinf", input).eq(math.inf)
 
 
-@method
-def isneginf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(out=True)
+def isneginf(input: Tensor) -> Tensor:
     """Whether the input is -inf."""
-    return deliver("isneginf", as_tensor_operand("isneginf", input).eq(-math.inf), out)
+    return as_tensor_operand("isneginf", input).eq(-math.inf)
 
 
-@method
-def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(in_place=True, out=True)
+def deg2rad(input: Tensor) -> Tensor:
     """Degrees as radians."""
-    return deliver("deg2rad", as_tensor_operand("deg2rad", input) * (math.pi / 180), out)
+    return as_tensor_operand("deg2rad", input) * (math.pi / 180)
 
 
-@method
-def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+@op(in_place=True, out=True)
+def rad2deg(input: Tensor) -> Tensor:
     """Radians as degrees."""
-    return deliver("rad2deg", as_tensor_operand("rad2deg", input) * (180 / math.pi), out)
+    return as_tensor_operand("rad2deg", input) * (180 / math.pi)
 
 
-@method
-@with_out
+@op(in_place=True, out=True)
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """0 below zero, 1 above it, and `values` at it."""
     check_same_dtype("heaviside", input, values)
     return where(input.eq(0), values, (input > 0).to(input.dtype))
 
 
-@method
-@with_out
+@op(out=True)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     """input ** exponent in float64."""
     base, power = (each.double() if isinstance(each, Tensor) else each for each in (input, exponent))
     return pow(base, power)
 
 
-@method
-@with_out
+@op(in_place=True, out=True)
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other. The power by itself may be out of range."""
     exponent = as_tensor_operand("ldexp", other).double().clamp(-3000, 3000)
@@ -141,8 +120,7 @@ def ldexp(input: Tensor, other: Tensor) -> Tensor:
     return result.to(dtype if dtype.is_floating_point else get_default_dtype())
 
 
-@method
-@with_out
+@op(out=True)
 def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
     """log2(2 ** input + 2 ** other), without overflow."""
     a, b = (floated("logaddexp2", each) for each in (input, other))
@@ -150,8 +128,7 @@ def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
     return (natural / math.log(2)).to(result_type(a, b))
 
 
-@method
-@with_out
+@op(in_place=True, out=True)
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension `p`."""
     if operator.index(p) < 1:
@@ -170,26 +147,20 @@ def _common_divisor(op: str, input: Tensor, other: Tensor) -> Tensor:
     return a
 
 
-@method
-@with_out
+@op(in_place=True, out=True)
 def gcd(input: Tensor, other: Tensor) -> Tensor:
     """The greatest common divisor of integers."""
     return _common_divisor("gcd", input, other)
 
 
-@method
-@with_out
+@op(in_place=True, out=True)
 def lcm(input: Tensor, other: Tensor) -> Tensor:
     """The least common multiple of integers."""
     divisor = _common_divisor("lcm", input, other)
     return (input // divisor.clamp_min(1) * other).abs().to(divisor.dtype)
 
 
+@op(name="polygamma", at="Tensor")
 def _polygamma(self: Tensor, n: int) -> Tensor:
     """The n-th derivative of `digamma`."""
     return polygamma(n, self)
-
-
-install("polygamma", _polygamma)
-install_in_place(deg2rad, rad2deg, heaviside, gcd, lcm)
-install_in_place(ldexp, mvlgamma, saving=True)

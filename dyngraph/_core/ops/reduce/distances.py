@@ -3,12 +3,9 @@
 import math
 
 from ...layout import broadcast_shapes, normalize_dim
-from ...tensor import Tensor, method
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand, check_same_dtype, widened
-from ..define.in_place import install_in_place
-from ..define.keywords import with_axis
-from ..define.output import with_out
-from ..define.precision import cast_as_a_whole
 from ..pointwise.arithmetic import where
 from ..shape.cat import cat
 
@@ -21,8 +18,7 @@ FEW_ROWS = 25
 MOST_DIFFERENCES = 2**24
 
 
-@method
-@cast_as_a_whole
+@op(autocast="float32 on cuda")
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The p-norm of input - other."""
     return as_float_operand("dist", as_tensor_operand("dist", input) - as_tensor_operand("dist", other)).norm(p)
@@ -37,7 +33,7 @@ def _by_products(a: Tensor, b: Tensor) -> Tensor:
     return where(coincide, 0, where(coincide, 1, squares).sqrt())
 
 
-@cast_as_a_whole
+@op(at="dyngraph", autocast="float32")
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSARY) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`. A zero distance has a zero gradient."""
     a, b = as_float_operand("cdist", x1), as_float_operand("cdist", x2)
@@ -59,7 +55,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSA
     return cat([(rows.unsqueeze(-2) - others).norm(p, -1) for rows in blocks], -2).to(a.dtype)
 
 
-@cast_as_a_whole
+@op(at="dyngraph", autocast="float32 on cuda")
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance of each pair of a matrix's rows: the upper triangle of `cdist`, row by row."""
     if as_float_operand("pdist", input).ndim != 2:
@@ -67,10 +63,7 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     return cdist(input, input, p)[input.new_ones(len(input), len(input), dtype="bool").triu(1)]
 
 
-@method
-@with_out
-@with_axis
-@cast_as_a_whole
+@op(in_place=True, out=True, autocast="float32 on cuda")
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """The slices along a dimension, each scaled down if its p-norm exceeds `maxnorm`."""
     if as_float_operand("renorm", input).ndim < 2 or not (p > 0 and maxnorm >= 0):
@@ -79,6 +72,3 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     axis, values = normalize_dim("renorm", dim, input.ndim), widened(input)
     norms = values.norm(p, [each for each in range(input.ndim) if each != axis], True)
     return (values * where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)).to(input.dtype)
-
-
-install_in_place(renorm, saving=True)

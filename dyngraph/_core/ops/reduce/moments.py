@@ -2,46 +2,40 @@
 
 from collections.abc import Callable
 
-from ...tensor import Tensor, method
-from ..create.factories import DTypeLike
+from ...signatures import Dims, DTypeLike
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand
-from ..define.output import with_out
 from ..pointwise.arithmetic import where
-from .statistics import Dims, std, var
+from .statistics import std, var
 
 
-@method
-@with_out
+@op(out=True)
 def nansum(
     input: Tensor,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike = None,
-    axis: Dims = None,
-    keepdims: bool = False,
 ) -> Tensor:
     """`sum`, in which a NaN counts as zero."""
     numbers = where(as_tensor_operand("nansum", input).isnan(), False, input)
-    return numbers.sum(dim, keepdim, dtype=dtype, axis=axis, keepdims=keepdims)
+    return numbers.sum(dim, keepdim, dtype=dtype)
 
 
-@method
-@with_out
+@op(out=True)
 def nanmean(
     input: Tensor,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike = None,
-    axis: Dims = None,
-    keepdims: bool = False,
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
     input = as_float_operand("nanmean", as_tensor_operand("nanmean", input).to(dtype=dtype))
     # In float64, so that a total that only the division brings back into range survives.
-    total = nansum(input, dim, keepdim, dtype="float64", axis=axis, keepdims=keepdims)
-    return (total / input.eq(input).sum(dim, keepdim, axis=axis, keepdims=keepdims)).to(input.dtype)
+    total = nansum(input, dim, keepdim, dtype="float64")
+    return (total / input.eq(input).sum(dim, keepdim)).to(input.dtype)
 
 
 def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -52,15 +46,13 @@ def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Ten
         keepdim: bool = False,
         *,
         correction: float | None = None,
-        axis: Dims = None,
-        keepdims: bool = False,
     ) -> tuple[Tensor, Tensor]:
-        first = spread(input, dim, unbiased, keepdim, correction=correction, axis=axis, keepdims=keepdims)
-        return first, input.mean(None if isinstance(dim, bool) else dim, keepdim, axis=axis, keepdims=keepdims)
+        first = spread(input, dim, unbiased, keepdim, correction=correction)
+        return first, input.mean(None if isinstance(dim, bool) else dim, keepdim)
 
     both.__name__ = both.__qualname__ = f"{spread.__name__}_mean"
     both.__doc__ = f"`{spread.__name__}` and `mean`, over the same dimensions."
-    return with_out(both)
+    return op(both, at="dyngraph", out=True)
 
 
 var_mean = _with_mean(var)

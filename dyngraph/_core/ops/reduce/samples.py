@@ -3,10 +3,9 @@
 import math
 import operator
 
-from ...tensor import Tensor, method
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand, floated, require, widened
-from ..define.keywords import with_axis
-from ..define.output import with_out
 from ..index.gather import scatter_sum
 from ..pointwise.arithmetic import where
 
@@ -34,7 +33,7 @@ def _covariances(op: str, input: Tensor, correction: int, fweights: Tensor | Non
     return (centred * weights) @ centred.mT / (total - correction * (weights * importance).sum() / total).clamp(0)
 
 
-@method
+@op
 def cov(
     input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:
@@ -42,7 +41,7 @@ def cov(
     return _covariances("cov", input, correction, fweights, aweights).squeeze().to(floated("cov", input).dtype)
 
 
-@method
+@op
 def corrcoef(input: Tensor) -> Tensor:
     """The correlation coefficients of the rows."""
     covariances = _covariances("corrcoef", input, 1, None, None)
@@ -50,8 +49,7 @@ def corrcoef(input: Tensor) -> Tensor:
     return (covariances / spreads / spreads.unsqueeze(1)).clamp(-1, 1).squeeze().to(floated("corrcoef", input).dtype)
 
 
-@method
-@with_out
+@op(out=True)
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """How many elements lie in each of `bins` equal parts of [min, max]; if those are equal, of the data's range."""
     values = as_float_operand("histc", input).detach().reshape(-1).double()
@@ -89,13 +87,13 @@ def _like_samples(areas: Tensor, y: Tensor, x: Tensor | None) -> Tensor:
     return areas.to(y.dtype) if halves else areas
 
 
-@with_axis
+@op(at="dyngraph", aliases="trapz")
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The integral along a dimension by the trapezoidal rule, at the points `x` or at points `dx` apart."""
     return _like_samples(_trapezoids("trapezoid", y, x, dx, dim).sum(-1), y, x)
 
 
-@with_axis
+@op(at="dyngraph")
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """`trapezoid` up to each point but the first."""
     areas = _trapezoids("cumulative_trapezoid", y, x, dx, dim).cumsum(-1)

@@ -5,19 +5,17 @@ import operator
 from collections.abc import Callable
 
 from ...layout import normalize_dim
-from ...tensor import Tensor, method
+from ...signatures import DTypeLike, ValuesAndIndices
+from ...tensor import Tensor
 from ..create.constructors import count_up
-from ..create.factories import DTypeLike
+from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand
-from ..define.in_place import install_in_place
-from ..define.keywords import with_axis
-from ..define.precision import cast_as_a_whole
 from ..index.indices import with_a_dimension
 from ..pointwise.arithmetic import where
 from ..pointwise.operation import chain
 from ..shape.cat import cat, stack
 from .slabs import in_slabs
-from .statistics import ValuesAndIndices, accumulating, cumsum
+from .statistics import accumulating
 
 
 def scan(combine: Callable[..., tuple[Tensor, ...]], *items: Tensor) -> tuple[Tensor, ...]:
@@ -50,15 +48,15 @@ def _running_products(x: Tensor) -> Tensor:
     return where(products.eq(0) & (x.isfinite().logical_not().cumsum(0) > 0), math.nan, products).to(x.dtype)
 
 
-@method
-@with_axis
-@cast_as_a_whole
+@op(in_place=True, out=True, autocast="float32 on cuda")
 def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
     """The running products along a dimension. Gradients involve no division, so they are exact at zeros."""
     return _along("cumprod", accumulating("cumprod", input, dtype), dim, _running_products)
 
 
-def _running_extreme(op: str, input: Tensor, dim: int, reaches: Callable[[Tensor, Tensor], Tensor]) -> ValuesAndIndices:
+def _running_extreme(
+    op: str, input: Tensor, dim: int, reaches: Callable[[Tensor, Tensor], Tensor]
+) -> ValuesAndIndices[Tensor]:
     def better(best: Tensor, best_place: Tensor, value: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
         wins = reaches(value, best) | value.isnan()
         return where(wins, value, best), where(wins, place, best_place)
@@ -71,22 +69,19 @@ def _running_extreme(op: str, input: Tensor, dim: int, reaches: Callable[[Tensor
     return ValuesAndIndices(input.gather(dim, indices), indices)
 
 
-@method
-@with_axis
-def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
+@op(out=True)
+def cummax(input: Tensor, dim: int) -> ValuesAndIndices[Tensor]:
     """The running maxima along a dimension, and where each was last seen."""
     return _running_extreme("cummax", input, dim, operator.ge)
 
 
-@method
-@with_axis
-def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
+@op(out=True)
+def cummin(input: Tensor, dim: int) -> ValuesAndIndices[Tensor]:
     """The running minima along a dimension, and where each was last seen."""
     return _running_extreme("cummin", input, dim, operator.le)
 
 
-@method
-@with_axis
+@op(out=True)
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """log(cumsum(exp(input))) without overflow. An element of -inf gets a zero gradient."""
 
@@ -97,8 +92,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     return _along("logcumsumexp", as_float_operand("logcumsumexp", input), dim, run)
 
 
-@method
-@with_axis
+@op(out=True)
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:
@@ -113,6 +107,3 @@ def diff(
         later, earlier = result.narrow(axis, 1, count), result.narrow(axis, 0, count)
         result = later.ne(earlier) if result.dtype.name == "bool" else later - earlier
     return result
-
-
-install_in_place(cumsum, cumprod)

@@ -3,35 +3,22 @@
 import builtins
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, overload
 
 from ...layout import normalize_dim, normalize_dims
-from ...tensor import Tensor, method
+from ...signatures import Dims, DTypeLike, MinAndMax, ValuesAndIndices
+from ...tensor import Tensor
 from ...upcalls import UPWARD
-from ..create.factories import DTypeLike
+from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand, floated, widened
-from ..define.keywords import either, with_axis
-from ..define.precision import cast_as_a_whole
 from ..pointwise.arithmetic import where
 from ..pointwise.operation import OPERATIONS, chain
 from ..sort.order import extreme_positions, running_sums
 from ..tape.function import with_gradient
 from .sum import reduce
 
-Dims: TypeAlias = int | Sequence[int] | None
-
 # A float64 total of squares below this may have lost digits to underflow, and the power of two that brings it back.
 _FAINT, _RESCUE = 1e-280, 2.0**600
-
-
-class MinAndMax(NamedTuple):
-    min: Tensor
-    max: Tensor
-
-
-class ValuesAndIndices(NamedTuple):
-    values: Tensor
-    indices: Tensor
 
 
 def _frozen(op: str, input: Tensor, dim: Dims) -> Dims:
@@ -57,25 +44,20 @@ def _extreme(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Ten
     return _dropped(op, with_gradient(op, reduce(op, kind, input, dims, True), input, gradient), dims, keepdim)
 
 
-@method
-def amax(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
-) -> Tensor:
+@op(out=True)
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The maximum over some dimensions, or all. Ties share the gradient."""
-    return _extreme("amax", "maximum", input, either("amax", dim, axis), keepdims or keepdim)
+    return _extreme("amax", "maximum", input, dim, keepdim)
 
 
-@method
-def amin(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
-) -> Tensor:
+@op(out=True)
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The minimum over some dimensions, or all. Ties share the gradient."""
-    return _extreme("amin", "minimum", input, either("amin", dim, axis), keepdims or keepdim)
+    return _extreme("amin", "minimum", input, dim, keepdim)
 
 
-@method
-@with_axis
-def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
+@op(out=True)
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax[Tensor]:
     """`amin` and `amax`."""
     return MinAndMax(*(_extreme("aminmax", kind, input, dim, keepdim) for kind in ("minimum", "maximum")))
 
@@ -87,20 +69,16 @@ def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     return _dropped(op, extreme_positions(op, input, dim, op == "argmax"), dim, keepdim)
 
 
-@method
-def argmax(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None, keepdims: bool = False
-) -> Tensor:
+@op(out=True)
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Where the first maximum lies along a dimension, or in the flattened tensor."""
-    return _position("argmax", input, either("argmax", dim, axis), keepdims or keepdim)
+    return _position("argmax", input, dim, keepdim)
 
 
-@method
-def argmin(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *, axis: int | None = None, keepdims: bool = False
-) -> Tensor:
+@op(out=True)
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Where the first minimum lies along a dimension, or in the flattened tensor."""
-    return _position("argmin", input, either("argmin", dim, axis), keepdims or keepdim)
+    return _position("argmin", input, dim, keepdim)
 
 
 def _max_or_min(
@@ -120,32 +98,36 @@ def _max_or_min(
     )
 
 
-@method
+@overload
+def max(input: Tensor, dim: Tensor | None = None, keepdim: bool = False, *, other: Tensor | None = None) -> Tensor: ...
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices[Tensor]: ...
+@op(out=True)
 def max(
     input: Tensor,
     dim: Tensor | int | None = None,
     keepdim: bool = False,
     *,
-    axis: int | None = None,
-    keepdims: bool = False,
     other: Tensor | None = None,
 ) -> Any:
     """The maximum of all elements; (values, indices) along a dimension; or, given a tensor, `maximum`."""
-    return _max_or_min("max", "maximum", input, either("max", dim, axis), keepdims or keepdim, other)
+    return _max_or_min("max", "maximum", input, dim, keepdim, other)
 
 
-@method
+@overload
+def min(input: Tensor, dim: Tensor | None = None, keepdim: bool = False, *, other: Tensor | None = None) -> Tensor: ...
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices[Tensor]: ...
+@op(out=True)
 def min(
     input: Tensor,
     dim: Tensor | int | None = None,
     keepdim: bool = False,
     *,
-    axis: int | None = None,
-    keepdims: bool = False,
     other: Tensor | None = None,
 ) -> Any:
     """The minimum of all elements; (values, indices) along a dimension; or, given a tensor, `minimum`."""
-    return _max_or_min("min", "minimum", input, either("min", dim, axis), keepdims or keepdim, other)
+    return _max_or_min("min", "minimum", input, dim, keepdim, other)
 
 
 def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -158,16 +140,16 @@ def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tenso
     return result.byte() if input.dtype.name == "uint8" else result
 
 
-@method
-def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False) -> Tensor:
+@op(out=True)
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any element is not zero, over some dimensions or all."""
-    return _truth("any", "sum", input, either("any", dim, axis), keepdims or keepdim)
+    return _truth("any", "sum", input, dim, keepdim)
 
 
-@method
-def all(input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False) -> Tensor:
+@op(out=True)
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero, over some dimensions or all."""
-    return _truth("all", "product", input, either("all", dim, axis), keepdims or keepdim)
+    return _truth("all", "product", input, dim, keepdim)
 
 
 def accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
@@ -189,19 +171,15 @@ def others_products(x: Tensor) -> Tensor:
     return (outside.unsqueeze(-1) * pairs[..., ::-1]).flatten(-2)[..., :count]
 
 
-@method
-@cast_as_a_whole
+@op(out=True, autocast="float32")
 def prod(
     input: Tensor,
     dim: int | None = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike = None,
-    axis: int | None = None,
-    keepdims: bool = False,
 ) -> Tensor:
     """The product along a dimension, or of all elements."""
-    dim = either("prod", dim, axis)
     input = accumulating("prod", input, dtype)
     along = None if dim is None else normalize_dim("prod", dim, input.ndim)
 
@@ -211,15 +189,14 @@ def prod(
         return chain(g, others_products(x.transpose(along, -1)).transpose(along, -1))
 
     product = reduce("prod", "product", input, along, True)
-    return _dropped("prod", with_gradient("prod", product, input, gradient), along, keepdims or keepdim)
+    return _dropped("prod", with_gradient("prod", product, input, gradient), along, keepdim)
 
 
-@method
-@cast_as_a_whole
-def cumsum(input: Tensor, dim: int | None = None, *, dtype: DTypeLike = None, axis: int | None = None) -> Tensor:
+@op(in_place=True, out=True, autocast="float32 on cuda")
+def cumsum(input: Tensor, dim: int | None = None, *, dtype: DTypeLike = None) -> Tensor:
     """The running sums along a dimension."""
     input = accumulating("cumsum", input, dtype)
-    along = normalize_dim("cumsum", either("cumsum", dim, axis), input.ndim)
+    along = normalize_dim("cumsum", dim, input.ndim)
     sums = running_sums("cumsum", input, along)
     return with_gradient("cumsum", sums, input, lambda g: cumsum(g.flip(along), along).flip(along))
 
@@ -247,21 +224,12 @@ def _root_of_squares(op: str, input: Tensor, dims: Dims, divisor: float) -> Tens
     return with_gradient(op, _squares(op, input, dims, divisor, True), input, gradient)
 
 
-@method
-@cast_as_a_whole
+@op(out=True, autocast="float32 on cuda")
 def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: Dims = None,
-    keepdim: bool = False,
-    dtype: DTypeLike = None,
-    *,
-    axis: Dims = None,
-    keepdims: bool = False,
+    input: Tensor, p: float | str | None = "fro", dim: Dims = None, keepdim: bool = False, dtype: DTypeLike = None
 ) -> Tensor:
     """The vector p-norm over some dimensions, or all; with "nuc", the sum of the singular values over two."""
-    keepdim = keepdims or keepdim
-    dims = _frozen("norm", input, either("norm", dim, axis))
+    dims = _frozen("norm", input, dim)
     input = as_float_operand("norm", input.to(dtype=dtype))
     if p is None or p in ("fro", 2):
         return _dropped("norm", _root_of_squares("norm", input, dims, 1), dims, keepdim)
@@ -305,7 +273,7 @@ def _centred(op: str, input: Tensor, dim: Dims, unbiased: bool | None, correctio
     return centred - centred.detach().mean(dims, True), dims, builtins.max(count - correction, 0) / 4
 
 
-@method
+@op(out=True)
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -313,17 +281,15 @@ def var(
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    axis: Dims = None,
-    keepdims: bool = False,
 ) -> Tensor:
     """The variance over some dimensions, or all. The divisor is their size less `correction`, which is 1 by default."""
-    centred, dims, divisor = _centred("var", input, either("var", dim, axis), unbiased, correction)
+    centred, dims, divisor = _centred("var", input, dim, unbiased, correction)
     spread = _squares("var", centred, dims, divisor, False)
     spread = with_gradient("var", spread, centred, lambda g, x: chain(g * 2 / divisor, x))
-    return _dropped("var", spread, dims, keepdims or keepdim).to(input.dtype)
+    return _dropped("var", spread, dims, keepdim).to(input.dtype)
 
 
-@method
+@op(out=True)
 def std(
     input: Tensor,
     dim: Dims = None,
@@ -331,21 +297,16 @@ def std(
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    axis: Dims = None,
-    keepdims: bool = False,
 ) -> Tensor:
     """The square root of `var`."""
-    centred, dims, divisor = _centred("std", input, either("std", dim, axis), unbiased, correction)
-    return _dropped("std", _root_of_squares("std", centred, dims, divisor), dims, keepdims or keepdim).to(input.dtype)
+    centred, dims, divisor = _centred("std", input, dim, unbiased, correction)
+    return _dropped("std", _root_of_squares("std", centred, dims, divisor), dims, keepdim).to(input.dtype)
 
 
-@method
-@cast_as_a_whole
-def logsumexp(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, axis: Dims = None, keepdims: bool = False
-) -> Tensor:
+@op(out=True, autocast="float32 on cuda")
+def logsumexp(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))) over some dimensions, without overflow. A row of -inf gives -inf and a zero gradient."""
-    dims = _frozen("logsumexp", input, either("logsumexp", dim, axis))
+    dims = _frozen("logsumexp", input, dim)
     input = floated("logsumexp", input)
     values = widened(input.detach())
     peak = amax(values, dims, True) if input.numel() else values.new_zeros(())
@@ -358,4 +319,4 @@ def logsumexp(
         total = shares.sum(dims, True)
         return chain(g / where(total > 0, total, 1), shares)
 
-    return _dropped("logsumexp", with_gradient("logsumexp", result, input, gradient), dims, keepdims or keepdim)
+    return _dropped("logsumexp", with_gradient("logsumexp", result, input, gradient), dims, keepdim)

@@ -1,6 +1,5 @@
+from ...signatures import Dims, DTypeLike
 from ...tensor import Tensor
-from ..create.factories import DTypeLike
-from .statistics import Dims
 
 def sum(
     input: Tensor,
@@ -8,9 +7,6 @@ def sum(
     keepdim: bool = False,
     *,
     dtype: DTypeLike = None,
-    axis: Dims = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
 ) -> Tensor: ...
 def mean(
     input: Tensor,
@@ -18,9 +14,6 @@ def mean(
     keepdim: bool = False,
     *,
     dtype: DTypeLike = None,
-    axis: Dims = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
 ) -> Tensor: ...
 def reduce(
     op: str,

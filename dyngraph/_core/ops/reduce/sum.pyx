@@ -7,13 +7,12 @@ from libc.stdlib cimport llabs
 from ...backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
 from ...buffers cimport filled
 from ...dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
-from ...layout cimport either, parse_dims, set_dense, swap_dims
+from ...layout cimport parse_dims, set_dense, swap_dims
 from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records
-from ..define.autocast cimport cast_input
-from ..create.copy cimport cast, deliver
+from ..create.copy cimport cast
 from ..shape.views cimport expanded, with_shape
 
-from ...tensor import method
+from .. import define
 
 # In the order of `Reduction`.
 cdef tuple KINDS = ("sum", "sum_of_squares", "sum_of_magnitudes", "product", "maximum", "minimum")
@@ -96,13 +95,13 @@ cdef Tensor sum_to(Tensor input, const Shape* shape):
     return total("sum", input, mask, shape, count, input.view.dtype, False)
 
 
-cdef Tensor sum_or_mean(str op, object input, object dim, object axis, object keepdim, object dtype, bint average):
+cdef Tensor sum_or_mean(str op, object input, object dim, object keepdim, object dtype, bint average):
     cdef Scope scope
     protect(&scope, input, None, None)
     if type(keepdim) is not bool:
         raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}; several dimensions go in one tuple")
-    cdef Tensor x = cast_input(op, as_operand(op, input)) if dtype is None else as_operand(op, input)
-    cdef int mask = parse_dims(op, either(op, "dim", dim, "axis", axis), x.view.layout.shape.ndim)
+    cdef Tensor x = as_operand(op, input)
+    cdef int mask = parse_dims(op, dim, x.view.layout.shape.ndim)
     cdef int code = parse_dtype(op, dtype, x.view.dtype if is_float(x.view.dtype) or average else INT64)
     if average and not is_float(code):
         raise RuntimeError(f"mean: expected a floating-point dtype, got {DTYPES[code].name}; pass dtype= or cast first")
@@ -114,18 +113,16 @@ cdef Tensor sum_or_mean(str op, object input, object dim, object axis, object ke
     return total(op, x, mask, &shape, count, code, average)
 
 
-@method
-def sum(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False, out=None):
+@define.op(out=True, autocast="float32 on cuda")
+def sum(input, dim=None, keepdim=False, *, dtype=None):
     """The sum over some dimensions, or all. Floats are added in float64, and integers in int64."""
-    result = sum_or_mean("sum", input, dim, axis, keepdims or keepdim, dtype, False)
-    return deliver("sum", result, out)
+    return sum_or_mean("sum", input, dim, keepdim, dtype, False)
 
 
-@method
-def mean(input, dim=None, keepdim=False, *, dtype=None, axis=None, keepdims=False, out=None):
+@define.op(out=True)
+def mean(input, dim=None, keepdim=False, *, dtype=None):
     """The mean over some dimensions, or all."""
-    result = sum_or_mean("mean", input, dim, axis, keepdims or keepdim, dtype, True)
-    return deliver("mean", result, out)
+    return sum_or_mean("mean", input, dim, keepdim, dtype, True)
 
 
 def reduce(str op, str kind, input, dim, bint keepdim, dtype=None, double divisor=1, bint root=False):

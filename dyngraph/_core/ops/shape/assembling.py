@@ -3,11 +3,12 @@
 import operator
 from collections.abc import Callable
 
-from ...tensor import Tensor, method
+from ...signatures import DeviceLike, DTypeLike, Shape
+from ...tensor import Tensor
 from ..create.constructors import count_up
-from ..create.factories import DeviceLike, DTypeLike, Shape, ones
+from ..create.factories import ones
+from ..define import op
 from ..define.checks import as_tensor_operand, require
-from ..define.keywords import with_axis
 from ..index.indices import as_index
 from .cat import cat, stack
 from .diagonals import diag_embed
@@ -21,6 +22,7 @@ def _as_vector(op: str, value: object) -> Tensor:
     return vector
 
 
+@op(at="dyngraph")
 def block_diag(*tensors: Tensor) -> Tensor:
     """A matrix with these blocks along its diagonal and zeros elsewhere. A vector is a row."""
     blocks = [atleast_2d(as_tensor_operand("block_diag", each)) for each in tensors] or [ones(1, 0)]
@@ -34,12 +36,13 @@ def block_diag(*tensors: Tensor) -> Tensor:
     return cat(bands)
 
 
-@method
+@op
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """A matrix with the flattened input on a diagonal."""
     return diag_embed(as_tensor_operand("diagflat", input).reshape(-1), offset)
 
 
+@op(at="dyngraph")
 def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     """A row of the first `N` powers of each element, the highest first unless `increasing`."""
     rows = len(_as_vector("vander", x))
@@ -50,12 +53,14 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     return powers if increasing else powers.flip(1)
 
 
+@op(at="dyngraph")
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """A row for each way to take one element from each vector. A single vector is returned as it is."""
     vectors = [_as_vector("cartesian_prod", each) for each in tensors]
     return vectors[0] if len(vectors) == 1 else stack([grid.reshape(-1) for grid in meshgrid(vectors)], 1)
 
 
+@op(at="dyngraph")
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
     """A row for each choice of `r` elements of a vector, in the order of `itertools.combinations`."""
     positions = count_up("combinations", len(_as_vector("combinations", input)), input.device)
@@ -79,12 +84,13 @@ def _triangle_indices(name: str) -> Callable[..., Tensor]:
 
     indices.__name__ = indices.__qualname__ = f"{name}_indices"
     indices.__doc__ = f"The row numbers, and below them the column numbers, of the elements that `{name}` keeps."
-    return indices
+    return op(indices, at="dyngraph")
 
 
 tril_indices, triu_indices = _triangle_indices("tril"), _triangle_indices("triu")
 
 
+@op(at="dyngraph")
 def unravel_index(indices: Tensor, shape: Shape) -> tuple[Tensor, ...]:
     """The coordinates of flat positions in a tensor of that shape: one tensor a dimension."""
     rest = as_index("unravel_index", indices)
@@ -107,15 +113,13 @@ def _replaced(op: str, input: Tensor, src: Tensor, part_of: Callable[[Tensor], T
     return result
 
 
-@method
-@with_axis
+@op
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     """A copy with `src` in the place of `select(dim, index)`."""
     return _replaced("select_scatter", input, src, lambda whole: whole.select(dim, index))
 
 
-@method
-@with_axis
+@op
 def slice_scatter(
     input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
@@ -123,7 +127,7 @@ def slice_scatter(
     return _replaced("slice_scatter", input, src, lambda whole: whole.movedim(dim, 0)[start:end:step].movedim(0, dim))
 
 
-@method
+@op
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A copy with `src` in the place of a `diagonal`."""
     return _replaced("diagonal_scatter", input, src, lambda whole: whole.diagonal(offset, dim1, dim2))

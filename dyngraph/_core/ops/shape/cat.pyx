@@ -4,13 +4,14 @@ from libc.stdint cimport int64_t
 
 from ...backend cimport View
 from ...dtypes cimport BOOL, itemsize, promote
-from ...layout cimport Shape, as_tuple, check_shape, either, parse_dim, same_shape, settle
+from ...layout cimport Shape, as_tuple, check_shape, parse_dim, same_shape, settle
 from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, protect, recording,
 )
-from ..create.copy cimport deliver
 from .slicing cimport narrowed
 from .views cimport with_shape
+
+from .. import define
 
 
 cdef list operands(str op, object tensors):
@@ -88,20 +89,20 @@ cdef int cat_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return 0
 
 
-def cat(tensors, dim=None, *, axis=None, out=None):
+@define.op(at="dyngraph", aliases="concat concatenate", out=True)
+def cat(tensors, dim=0):
     """Join tensors along a dimension that they have: the first, by default."""
-    result = joined("cat", operands("cat", tensors), either("cat", "dim", dim, "axis", axis) or 0)
-    return deliver("cat", result, out)
+    return joined("cat", operands("cat", tensors), dim or 0)
 
 
-def stack(tensors, dim=None, *, axis=None, out=None):
+@define.op(at="dyngraph", out=True)
+def stack(tensors, dim=0):
     """Join tensors of one shape along a new dimension: the first, by default."""
     cdef list parts = operands("stack", tensors)
     cdef Tensor part, first = parts[0]
     for part in parts:
         if not same_shape(&part.view.layout.shape, &first.view.layout.shape):
             raise RuntimeError(f"stack: shapes {tuple(first.shape)} and {tuple(part.shape)} differ")
-    dim = either("stack", "dim", dim, "axis", axis) or 0
+    dim = dim or 0
     cdef int new = parse_dim("stack", dim, first.view.layout.shape.ndim + 1)
-    result = joined("stack", [part.unsqueeze(new) for part in parts], new)
-    return deliver("stack", result, out)
+    return joined("stack", [part.unsqueeze(new) for part in parts], new)

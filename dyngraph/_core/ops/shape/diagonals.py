@@ -4,15 +4,13 @@ import operator
 from collections.abc import Callable, Sequence
 
 from ...layout import normalize_dim
-from ...tensor import Tensor, method
+from ...tensor import Tensor
 from ..create.constructors import count_up
+from ..define import op
 from ..define.checks import as_tensor_operand
-from ..define.in_place import install_in_place
-from ..define.precision import cast_as_a_whole
 from ..index.gather import scatter_sum
 from ..tape.function import with_gradient
 from ..tape.history import adopt_layout
-from .rearranging import tril, triu
 from .strided import as_strided
 
 
@@ -32,7 +30,7 @@ def _two_dims(op: str, dim1: int, dim2: int, ndim: int) -> tuple[int, int]:
     return first, second
 
 
-@method
+@op
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view of a diagonal of two dimensions, as the last dimension. A positive offset is above the main one."""
     dims = _two_dims("diagonal", dim1, dim2, as_tensor_operand("diagonal", input).ndim)
@@ -49,7 +47,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     return _strided("diagonal", corner, (*whole[:-2], min(whole[-2:])), (*strides, down + across), gradient)
 
 
-@method
+@op
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Zeros with the last dimension of the input on a diagonal of two new ones."""
     if as_tensor_operand("diag_embed", input).ndim == 0:
@@ -63,7 +61,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return result
 
 
-@method
+@op(out=True)
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """A matrix with this vector on a diagonal, or a copy of a diagonal of this matrix."""
     if as_tensor_operand("diag", input).ndim not in (1, 2):
@@ -71,8 +69,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
 
 
-@method
-@cast_as_a_whole
+@op(autocast="float32 on cpu")
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if as_tensor_operand("trace", input).ndim != 2:
@@ -80,7 +77,7 @@ def trace(input: Tensor) -> Tensor:
     return diagonal(input).sum()
 
 
-@method
+@op(at="Tensor")
 def fill_diagonal_(self: Tensor, fill_value: float, wrap: bool = False) -> Tensor:
     """Set the elements whose indices are all equal. With `wrap`, a tall matrix skips a row and starts again."""
     if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
@@ -92,7 +89,7 @@ def fill_diagonal_(self: Tensor, fill_value: float, wrap: bool = False) -> Tenso
     return self
 
 
-@method
+@op(at="Tensor")
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A view of all windows of `size` along a dimension, `step` apart. A new last dimension runs through each."""
     axis = normalize_dim("unfold", dimension, self.ndim)
@@ -111,6 +108,3 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
         return scatter_sum("unfold", g.movedim(-1, axis + 1).flatten(axis, axis + 1), axis, positions, length)
 
     return _strided("unfold", self, shape, strides, gradient)
-
-
-install_in_place(tril, triu)

@@ -4,40 +4,40 @@ import operator
 from collections.abc import Callable, Sequence
 
 from ...layout import normalize_dim, normalize_dims, normalize_shape
-from ...tensor import Tensor, install, method
+from ...signatures import Shape
+from ...tensor import Tensor
 from ..create.constructors import count_up
-from ..create.factories import Shape
+from ..define import op
 from ..define.checks import as_tensor_operand
-from ..define.keywords import with_axis
 from ..pointwise.arithmetic import where
 from .slicing import split
 
 
-@method
+@op(at="Tensor")
 def view_as(self: Tensor, other: Tensor) -> Tensor:
     """`view` in another tensor's shape."""
     return self.view(as_tensor_operand("view_as", other).shape)
 
 
-@method
+@op(at="Tensor")
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
     """`reshape` to another tensor's shape."""
     return self.reshape(as_tensor_operand("reshape_as", other).shape)
 
 
-@method
+@op(at="Tensor")
 def expand_as(self: Tensor, other: Tensor) -> Tensor:
     """`expand` to another tensor's shape."""
     return self.expand(as_tensor_operand("expand_as", other).shape)
 
 
-@method
+@op
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """`expand`, as a function."""
     return as_tensor_operand("broadcast_to", input).expand(size)
 
 
-@method
+@op(aliases="moveaxis")
 def movedim(input: Tensor, source: Shape, destination: Shape) -> Tensor:
     """Move dimensions to new places; the others keep their order."""
     ndim = as_tensor_operand("movedim", input).ndim
@@ -53,7 +53,7 @@ def movedim(input: Tensor, source: Shape, destination: Shape) -> Tensor:
     return input.permute(order[:ndim])
 
 
-@method
+@op
 def flip(input: Tensor, *axes: Shape, dims: Shape | None = None) -> Tensor:
     """A copy in reverse order along the given dimensions."""
     ndim = as_tensor_operand("flip", input).ndim
@@ -63,7 +63,7 @@ def flip(input: Tensor, *axes: Shape, dims: Shape | None = None) -> Tensor:
     return input[tuple(slice(None, None, -1 if dim in flipped else 1) for dim in range(ndim))].clone()
 
 
-@method
+@op(at="Tensor")
 def repeat(self: Tensor, *sizes: Shape, repeats: Shape | None = None) -> Tensor:
     """A copy, tiled so many times along each dimension. Extra counts add leading dimensions."""
     counts = normalize_shape("repeat", sizes if repeats is None else (*sizes, repeats))
@@ -85,19 +85,19 @@ def _triangle(op: str, input: Tensor, diagonal: int, keeps: Callable[[Tensor, Te
     return where(keeps(columns - offset, rows.unsqueeze(1)), input, False)
 
 
-@method
+@op(in_place=True, out=True)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """The elements on and below a diagonal; zeros elsewhere."""
     return _triangle("tril", input, diagonal, operator.le)
 
 
-@method
+@op(in_place=True, out=True)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """The elements on and above a diagonal; zeros elsewhere."""
     return _triangle("triu", input, diagonal, operator.ge)
 
 
-@method
+@op(aliases="ger", out=True)
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The outer product of two vectors."""
     if as_tensor_operand("outer", input).ndim != 1 or as_tensor_operand("outer", vec2).ndim != 1:
@@ -105,7 +105,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
-@method
+@op(at="Tensor")
 def sum_to_size(self: Tensor, *size: Shape) -> Tensor:
     """Add up along the dimensions that a tensor of this size would be broadcast along."""
     shape = normalize_shape("sum_to_size", size)
@@ -116,10 +116,31 @@ def sum_to_size(self: Tensor, *size: Shape) -> Tensor:
     return self.sum(dims).view(shape) if dims else self
 
 
-@with_axis
+@op(name="split", at="Tensor")
 def _split(self: Tensor, split_size: Shape, dim: int = 0) -> tuple[Tensor, ...]:
     """Views along a dimension: all of one size but the last, or of the listed sizes."""
     return split(self, split_size, dim)
 
 
-install("split", _split)
+@op
+def adjoint(input: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    return input.mT if as_tensor_operand("adjoint", input).ndim else input
+
+
+@op(name="mH", at="Tensor", attribute=True)
+def _adjoint(self: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    return adjoint(self)
+
+
+@op(name="H", at="Tensor", attribute=True)
+def _hermitian(self: Tensor) -> Tensor:
+    """The transpose of a matrix."""
+    return self.t()
+
+
+@op(at="dyngraph")
+def detach(input: Tensor) -> Tensor:
+    """A tensor on the same memory, outside the graph."""
+    return as_tensor_operand("detach", input).detach()

@@ -6,17 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...layout import broadcast_shapes, normalize_dim, normalize_shape
-from ...tensor import Tensor, method
+from ...signatures import Shape
+from ...tensor import Tensor
 from ..create.constructors import count_up
-from ..create.factories import Shape
+from ..define import op
 from ..define.checks import as_tensor_operand, require
-from ..define.in_place import install_reshaping
-from ..define.keywords import with_axis
 from ..index.gather import take_slices
 from ..index.indices import as_index, watching
 from ..sort.order import searchsorted
 from .cat import cat, stack
-from .views import squeeze, t, transpose, unsqueeze
 
 MOST_EMPTY_SECTIONS = 2**20
 
@@ -42,37 +40,37 @@ def _of_rank(op: str, input: Tensor, least: int) -> Tensor:
     return input
 
 
-@method
+@op(in_place="layout")
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """`transpose`, by NumPy's name."""
     return as_tensor_operand("swapaxes", input).transpose(axis0, axis1)
 
 
-@method
+@op(in_place="layout")
 def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """`transpose`, by another name."""
     return as_tensor_operand("swapdims", input).transpose(dim0, dim1)
 
 
-@method
+@op
 def ravel(input: Tensor) -> Tensor:
     """The elements as a contiguous vector; a view if the input is contiguous."""
     return as_tensor_operand("ravel", input).contiguous().view(-1)
 
 
-@method
+@op
 def fliplr(input: Tensor) -> Tensor:
     """A copy with the columns in reverse order."""
     return _of_rank("fliplr", input, 2).flip(1)
 
 
-@method
+@op
 def flipud(input: Tensor) -> Tensor:
     """A copy with the rows in reverse order."""
     return _of_rank("flipud", input, 1).flip(0)
 
 
-@method
+@op
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """A copy, turned `k` quarters from the first of two dimensions toward the second."""
     plane = [normalize_dim("rot90", dim, _of_rank("rot90", input, 2).ndim) for dim in dims]
@@ -82,7 +80,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     return (input.transpose(*plane) if turns % 2 else input).flip([[], plane[:1], plane, plane[1:]][turns])
 
 
-@method
+@op
 def roll(input: Tensor, shifts: Shape, dims: Shape | None = None) -> Tensor:
     """A copy shifted along dimensions, or as if flat; what leaves at one end comes back at the other."""
     steps, axes = _listed(shifts), [] if dims is None else _listed(dims)
@@ -96,7 +94,7 @@ def roll(input: Tensor, shifts: Shape, dims: Shape | None = None) -> Tensor:
     return result if axes else result.view(input.shape)
 
 
-@method
+@op
 def tile(input: Tensor, *repeats: Shape, dims: Shape | None = None) -> Tensor:
     """`repeat`, but missing counts are 1 and belong to the leading dimensions."""
     counts = normalize_shape("tile", repeats if dims is None else (*repeats, dims))
@@ -114,8 +112,7 @@ def _owners(op: str, repeats: Tensor, output_size: int | None) -> Tensor:
     return searchsorted(ends, count_up(op, size, repeats.device), right=True)
 
 
-@method
-@with_axis
+@op
 def repeat_interleave(
     input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
@@ -146,12 +143,14 @@ def repeat_interleave(
     return items.unsqueeze(axis + 1).expand(shape).clone().flatten(axis, axis + 1)
 
 
+@op(at="dyngraph")
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors in the shape that they broadcast to."""
     shape = broadcast_shapes(*(as_tensor_operand("broadcast_tensors", each).shape for each in tensors))
     return tuple(each.expand(shape) for each in tensors)
 
 
+@op(at="dyngraph")
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     """Views in which each vector runs along a dimension of its own. "xy" swaps the first two; the default is "ij"."""
     vectors = _unpacked("meshgrid", tensors)
@@ -180,36 +179,39 @@ def _at_least(rank: int) -> Callable[..., Any]:
 
     at_least.__name__ = at_least.__qualname__ = f"atleast_{rank}d"
     at_least.__doc__ = f"Each tensor, or a view of it with dimensions of size 1 added until it has {rank}."
-    return at_least
+    return op(at_least, at="dyngraph")
 
 
 atleast_1d, atleast_2d, atleast_3d = _at_least(1), _at_least(2), _at_least(3)
 
 
+@op(at="dyngraph", out=True)
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join side by side: vectors end to end, others along the second dimension."""
     parts = [_raised(each, 1) for each in _tensors("hstack", tensors)]
     return cat(parts, 1 if parts and parts[0].ndim > 1 else 0)
 
 
+@op(at="dyngraph", aliases="row_stack", out=True)
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join along the first dimension; a vector is a row."""
     return cat([_raised(each, 2) for each in _tensors("vstack", tensors)], 0)
 
 
+@op(at="dyngraph", out=True)
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join along the third dimension, after `atleast_3d`."""
     return cat([_raised(each, 3) for each in _tensors("dstack", tensors)], 2)
 
 
+@op(at="dyngraph", out=True)
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     """Join along the second dimension; a vector is a column."""
     parts = _tensors("column_stack", tensors)
     return cat([each if each.ndim > 1 else each.reshape(each.numel(), 1) for each in parts], 1)
 
 
-@method
-@with_axis
+@op
 def tensor_split(
     input: Tensor,
     indices_or_sections: Tensor | Shape | None = None,
@@ -245,12 +247,9 @@ def _splitting(name: str, dim: int, least: int, doc: str) -> Callable[..., tuple
 
     split.__name__ = split.__qualname__ = name
     split.__doc__ = f"`tensor_split` along {doc}. A number of sections must divide it."
-    return method(split)
+    return op(split)
 
 
 vsplit = _splitting("vsplit", 0, 2, "the first dimension")
 hsplit = _splitting("hsplit", 1, 1, "the second dimension, or a vector's only one")
 dsplit = _splitting("dsplit", 2, 3, "the third dimension")
-
-
-install_reshaping(squeeze, unsqueeze, t, transpose, swapaxes, swapdims)

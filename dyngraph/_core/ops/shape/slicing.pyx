@@ -4,7 +4,7 @@ from cpython.number cimport PyIndex_Check
 
 from ...dtypes cimport category, itemsize
 from ...layout cimport (
-    MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, either, parse_dim, parse_int, set_dense, settle,
+    MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, parse_dim, parse_int, set_dense, settle,
 )
 from ...tensor cimport Scope, as_operand, protect, records
 from ...upcalls cimport upward
@@ -13,7 +13,7 @@ from ..tape.history cimport view_of, window_node
 
 from numpy import ndarray
 
-from ...tensor import method
+from .. import define
 
 cdef extern from "Python.h":
     Py_ssize_t PyNumber_AsSsize_t(object index, void* error) except? -1
@@ -168,16 +168,11 @@ cdef int parse_axis(str op, object input, object dim) except -1:
     return parse_dim(op, dim, (<Tensor>input).view.layout.shape.ndim)
 
 
-cdef inline object dim_or_axis(str op, object dim, object axis):
-    """For a `dim` that defaults to 0."""
-    return dim if axis is None else either(op, "dim", dim or None, "axis", axis)
-
-
 cdef inline int64_t size_along(Tensor input, int axis) noexcept:
     return input.view.layout.shape.sizes[axis]
 
 
-@method
+@define.op
 def select(input, dim, index):
     """The slice at one index of a dimension, without that dimension."""
     cdef Scope scope
@@ -186,7 +181,7 @@ def select(input, dim, index):
     return narrowed(input, axis, position("select", index, axis, size_along(input, axis)), 1, False)
 
 
-@method
+@define.op
 def narrow(input, dim, start, length):
     """`length` slices along a dimension, from `start`."""
     cdef Scope scope
@@ -199,12 +194,12 @@ def narrow(input, dim, start, length):
     return narrowed(input, axis, first, count, True)
 
 
-@method
-def unbind(input, dim=0, *, axis=None):
+@define.op
+def unbind(input, dim=0):
     """All slices along a dimension, without that dimension."""
     cdef Scope scope
     protect(&scope, input, None, None)
-    cdef int along = parse_axis("unbind", input, dim_or_axis("unbind", dim, axis))
+    cdef int along = parse_axis("unbind", input, dim)
     return tuple([narrowed(input, along, index, 1, False) for index in range(size_along(input, along))])
 
 
@@ -215,12 +210,12 @@ cdef tuple pieces(Tensor input, int along, int64_t length, int64_t count):
     ])
 
 
-@method
-def chunk(input, chunks, dim=0, *, axis=None):
+@define.op
+def chunk(input, chunks, dim=0):
     """At most `chunks` views along a dimension, all of one size but the last."""
     cdef Scope scope
     protect(&scope, input, None, None)
-    cdef int along = parse_axis("chunk", input, dim_or_axis("chunk", dim, axis))
+    cdef int along = parse_axis("chunk", input, dim)
     cdef int64_t size = size_along(input, along), count = parse_int("chunk", "chunks", chunks)
     if count <= 0:
         raise RuntimeError(f"chunk: chunks must be positive, got {chunks}")
@@ -230,6 +225,7 @@ def chunk(input, chunks, dim=0, *, axis=None):
     return pieces(input, along, length, ceil_div(size, length))
 
 
+@define.op(at="dyngraph")
 def split(tensor, split_size_or_sections, dim=0):
     """Views along a dimension: all of one size but the last, or of the listed sizes."""
     cdef Scope scope

@@ -4,11 +4,11 @@ from ...layout cimport Shape, as_tuple, parse_int, parse_ints, parse_shape
 from ...tensor cimport Scope, as_operand, protect
 from ..tape.history cimport free_view
 
-from ...tensor import method
+from .. import define
 from ..exchange.arrays import strided_view
 
 
-@method
+@define.op
 def as_strided(input, size, stride, storage_offset=None):
     """A view of the input's storage with these sizes and strides, which may overlap. The offset defaults to its own."""
     cdef Scope scope

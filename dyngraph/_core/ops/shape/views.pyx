@@ -1,17 +1,18 @@
 """Views that show all of a tensor's elements: reshaping, permuting and expanding."""
 
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from ...dtypes cimport BOOL, DType, itemsize
 from ...layout cimport (
     MAX_DIMS, Layout, append_dim, as_tuple, broadcast_stride, broadcasts_to, check_rank, check_shape, copy_shape,
-    either, parse_dim, parse_dims, parse_ints, product, restride, settle,
+    parse_dim, parse_dims, parse_ints, product, restride, settle,
 )
-from ...tensor cimport Gradients, Node, Scope, alias, as_operand, node_of, protect, records
+from ...tensor cimport Gradients, Node, Scope, alias, as_operand, node_of, protect, records, references
 from ..create.copy cimport duplicate
-from ..tape.history cimport pass_through, view_of
+from ..tape.history cimport pass_through, still_a_view, view_of
 
-from ...tensor import install, method
+from .. import define
 
 
 cdef Tensor reshaped_view(str op, Tensor input, const Shape* shape):
@@ -53,7 +54,7 @@ cdef int resolve_sizes(str op, Shape* shape, int64_t count) except -1:
     return 0
 
 
-@method
+@define.op
 def reshape(input, *sizes, shape=None):
     """The same elements in another shape: a view if the strides allow it, else a copy. One size may be -1."""
     cdef Scope scope
@@ -89,7 +90,7 @@ cdef Tensor reinterpreted(Tensor input, int dtype):
     return result
 
 
-@method
+@define.op(at="Tensor")
 def view(Tensor self not None, *sizes, size=None):
     """The same memory in another shape. One size may be -1. Given a dtype, the same bytes read as that."""
     cdef Scope scope
@@ -108,7 +109,7 @@ def view(Tensor self not None, *sizes, size=None):
     return result
 
 
-@method
+@define.op
 def flatten(input, start_dim=0, end_dim=-1):
     """Merge the dimensions from `start_dim` to `end_dim` into one."""
     cdef Scope scope
@@ -127,7 +128,7 @@ def flatten(input, start_dim=0, end_dim=-1):
     return with_shape(input, &shape)
 
 
-@method
+@define.op
 def unflatten(input, dim, sizes):
     """Split one dimension into several. One size may be -1."""
     cdef tuple old = as_tuple(&as_operand("unflatten", input).view.layout.shape)
@@ -138,13 +139,12 @@ def unflatten(input, dim, sizes):
     return reshape(input, old[:axis] + as_tuple(&parts) + old[axis + 1:])
 
 
-@method
-def squeeze(input, dim=None, *, axis=None):
+@define.op(in_place="layout")
+def squeeze(input, dim=None):
     """Drop the dimensions of size 1: all of them, or those among `dim`."""
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef const Shape* old = &as_operand("squeeze", input).view.layout.shape
-    dim = either("squeeze", "dim", dim, "axis", axis)
     cdef int mask = 0 if isinstance(dim, (tuple, list)) and not dim else parse_dims("squeeze", dim, old.ndim)
     cdef Shape shape = old[0]
     shape.ndim = 0
@@ -155,8 +155,8 @@ def squeeze(input, dim=None, *, axis=None):
     return reshaped_view("squeeze", input, &shape)
 
 
-@method
-def unsqueeze(input, dim=None, *, axis=None):
+@define.op(in_place="layout")
+def unsqueeze(input, dim=None):
     """Insert a dimension of size 1."""
     cdef Scope scope
     protect(&scope, input, None, None)
@@ -165,7 +165,7 @@ def unsqueeze(input, dim=None, *, axis=None):
     shape.ndim = old.ndim + 1
     if shape.ndim > MAX_DIMS:
         check_rank("unsqueeze", shape.ndim)
-    cdef int new = parse_dim("unsqueeze", either("unsqueeze", "dim", dim, "axis", axis), shape.ndim)
+    cdef int new = parse_dim("unsqueeze", dim, shape.ndim)
     for d in range(old.ndim):
         shape.sizes[d + (d >= new)] = old.sizes[d]
     shape.sizes[new] = 1
@@ -199,7 +199,7 @@ cdef Tensor swapped(Tensor input, int first, int second):
     return permuted("transpose", input, order)
 
 
-@method
+@define.op
 def permute(input, *order, dims=None):
     """Reorder the dimensions."""
     cdef Scope scope
@@ -215,7 +215,7 @@ def permute(input, *order, dims=None):
     return permuted("permute", input, axes.sizes)
 
 
-@method
+@define.op(in_place="layout")
 def transpose(input, dim0, dim1):
     """Exchange two dimensions."""
     cdef Scope scope
@@ -224,7 +224,7 @@ def transpose(input, dim0, dim1):
     return swapped(input, parse_dim("transpose", dim0, ndim), parse_dim("transpose", dim1, ndim))
 
 
-@method
+@define.op(in_place="layout")
 def t(input):
     """The transpose of a matrix; a vector or a scalar stays as it is."""
     cdef Scope scope
@@ -235,11 +235,13 @@ def t(input):
     return swapped(input, 0, max(ndim - 1, 0))
 
 
+@define.op(name="T", at="Tensor", attribute=True)
 def reversed_dims(Tensor self not None):
     """The tensor with its dimensions in reverse order."""
     return permute(self, tuple(range(self.ndim - 1, -1, -1)))
 
 
+@define.op(name="mT", at="Tensor", attribute=True)
 def matrix_transpose(Tensor self not None):
     """The tensor with its last two dimensions exchanged."""
     cdef Scope scope
@@ -262,7 +264,7 @@ cdef Tensor expanded(str op, Tensor input, const Shape* shape):
     return result
 
 
-@method
+@define.op(at="Tensor")
 def expand(Tensor self not None, *sizes, size=None):
     """Repeat dimensions of size 1, and add leading ones, without copying. A size of -1 keeps a dimension."""
     cdef Scope scope
@@ -277,5 +279,13 @@ def expand(Tensor self not None, *sizes, size=None):
     return expanded("expand", self, &shape)
 
 
-install("T", property(reversed_dims))
-install("mT", property(matrix_transpose))
+@define.op(at="Tensor")
+def detach_(Tensor self not None):
+    """Cut this tensor out of its graph, and return it."""
+    # Some results are views of a temporary that nobody else can see.
+    if still_a_view(self) and references(<PyObject*>self.base) > 1:
+        raise RuntimeError("detach_: a view cannot be detached in place; use detach()")
+    if not self.is_leaf:
+        self.tracked, self.node = False, None
+    self.base = None
+    return self.requires_grad_(False)

@@ -5,15 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ...layout import normalize_dim
-from ...tensor import Tensor, method
+from ...signatures import ValuesAndIndices
+from ...tensor import Tensor
+from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand, require
-from ..define.keywords import with_axis
-from ..define.precision import cast_as_a_whole
 from ..index.gather import scatter_sum
 from ..index.indices import run_starts, with_a_dimension
 from ..pointwise.arithmetic import where
 from ..reduce.slabs import in_slabs
-from ..reduce.statistics import ValuesAndIndices
 from ..tape.function import with_gradient
 from .order import sorted_positions
 from .unique import counted, is_worth_counting
@@ -24,7 +23,7 @@ INTERPOLATIONS = ("linear", "midpoint", *ROUNDINGS)
 
 def _ranked(
     op: str, input: Tensor, dim: int, keepdim: bool, rank: Callable[[Tensor, int], Tensor] | int
-) -> ValuesAndIndices:
+) -> ValuesAndIndices[Tensor]:
     """The element at `rank`, or at `rank(ordered, axis)`, in each line's stable order."""
     axis = normalize_dim(op, dim, as_tensor_operand(op, input).ndim)
     if not isinstance(keepdim, bool):
@@ -49,9 +48,8 @@ def _ranked(
     return ValuesAndIndices(values.squeeze(axis), indices.squeeze(axis))
 
 
-@method
-@with_axis
-def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+@op(out=True)
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices[Tensor]:
     """The k-th smallest value along a dimension, counting from 1, and its index."""
     return _ranked("kthvalue", input, dim, keepdim, operator.index(k) - 1)
 
@@ -82,23 +80,20 @@ def _median(op: str, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bo
     return result.reshape((1,) * input.ndim) if keepdim else result
 
 
-@method
-@with_axis
+@op(out=True)
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower median of all elements, whose ties share the gradient; or (values, indices) along a dimension."""
     return _median("median", input, dim, keepdim, False)
 
 
-@method
-@with_axis
+@op(out=True)
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """`median` of the elements that are not NaN."""
     return _median("nanmedian", input, dim, keepdim, True)
 
 
-@method
-@with_axis
-def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+@op(out=True)
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices[Tensor]:
     """The smallest of the most frequent values along a dimension, and the index of its last occurrence."""
 
     def rank(ordered: Tensor, axis: int) -> Tensor:
@@ -155,9 +150,7 @@ def _quantile(
     return result.movedim(-1, 0).contiguous().view(fractions.shape + (kept if keepdim else lines.shape[:-1]))
 
 
-@method
-@with_axis
-@cast_as_a_whole
+@op(out=True, autocast="float32 on cpu")
 def quantile(
     input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
@@ -165,9 +158,7 @@ def quantile(
     return _quantile("quantile", input, q, dim, keepdim, interpolation, False)
 
 
-@method
-@with_axis
-@cast_as_a_whole
+@op(out=True, autocast="float32 on cpu")
 def nanquantile(
     input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:

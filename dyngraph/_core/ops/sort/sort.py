@@ -1,34 +1,32 @@
 """Sorting, and finding the elements that are set."""
 
 import operator
+from typing import Literal, overload
 
-from ...tensor import Tensor, method
+from ...signatures import ValuesAndIndices
+from ...tensor import Tensor
 from ..create.constructors import count_up
+from ..define import op
 from ..define.checks import as_tensor_operand
-from ..define.keywords import with_axis
-from ..reduce.statistics import ValuesAndIndices
 from ..shape.cat import stack
 from .order import searchsorted, sorted_positions, true_positions
 
 
-@method
-@with_axis
+@op
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """The indices that sort along a dimension. The order is always stable, and NaN is the largest value."""
     return sorted_positions("argsort", input, dim, descending)
 
 
-@method
-@with_axis
-def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> ValuesAndIndices:
+@op(out=True)
+def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> ValuesAndIndices[Tensor]:
     """The sorted values along a dimension, and their indices. The order is always stable."""
     order = sorted_positions("sort", input, dim, descending)
     return ValuesAndIndices(input.gather(dim, order), order)
 
 
-@method
-@with_axis
-def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
+@op(out=True)
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices[Tensor]:
     """The k largest or smallest values along a dimension, and their indices. They always come sorted."""
     order = sorted_positions("topk", input, dim, largest, operator.index(k))
     size = input.size(dim) if order.ndim else 1
@@ -37,7 +35,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     return ValuesAndIndices(input.gather(dim, order), order)
 
 
-@method
+@op(out=True)
 def msort(input: Tensor) -> Tensor:
     """The values sorted along the first dimension."""
     return sort(input, 0).values
@@ -52,7 +50,11 @@ def flat_nonzero(input: Tensor) -> Tensor:
     return searchsorted(seen, count_up("nonzero", int(seen[-1]) if len(seen) else 0, input.device), right=True)
 
 
-@method
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@op(out=True)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """The coordinates of the elements that are not zero: one row each or, with `as_tuple`, one vector a dimension."""
     rest = flat_nonzero(as_tensor_operand("nonzero", input))

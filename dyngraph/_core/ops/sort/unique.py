@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...layout import normalize_dim
-from ...tensor import Tensor, method
+from ...tensor import Tensor
 from ..create.constructors import count_up
+from ..define import op
 from ..define.checks import as_tensor_operand, is_floating
-from ..define.keywords import with_axis
 from ..index.gather import scatter_sum, write_picked
 from ..index.indices import as_index, run_starts
 from ..reduce.slabs import in_slabs, slab_size
@@ -70,8 +70,7 @@ def _distinct(op: str, input: Tensor, dim: int | None, sort: bool, return_invers
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@method
-@with_axis
+@op
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -88,8 +87,7 @@ def unique(
     return _distinct("unique", input, dim, True, return_inverse, return_counts)
 
 
-@method
-@with_axis
+@op
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
@@ -97,7 +95,7 @@ def unique_consecutive(
     return _distinct("unique_consecutive", input, dim, False, return_inverse, return_counts)
 
 
-@method
+@op
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2 and so on occurs in a vector, or the total of its weights."""
     op = "bincount"
@@ -120,6 +118,7 @@ def _as_values(op: str, value: Tensor | float, other: Tensor) -> Tensor:
     return other.new_full((), value, dtype=None if other.is_floating_point() else widest)
 
 
+@op(at="dyngraph", out=True)
 def searchsorted(
     sorted_sequence: Tensor,
     input: Tensor | float,
@@ -143,6 +142,7 @@ def searchsorted(
     return places.int() if out_int32 else places
 
 
+@op(at="dyngraph", out=True)
 def bucketize(input: Tensor | float, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """For each value, how many of the sorted boundaries lie below it; with `right`, at or below it."""
     if as_tensor_operand("bucketize", boundaries).ndim != 1:
@@ -150,6 +150,7 @@ def bucketize(input: Tensor | float, boundaries: Tensor, *, out_int32: bool = Fa
     return searchsorted(boundaries, _as_values("bucketize", input, boundaries), out_int32=out_int32, right=right)
 
 
+@op(at="dyngraph")
 def isin(
     elements: Tensor | float, test_elements: Tensor | float, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:

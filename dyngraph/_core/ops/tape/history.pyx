@@ -4,20 +4,16 @@ A window is a layout over a contiguous tensor. Every view is a window on its bas
 the base's history, and each older view then takes its own history afresh from the base.
 """
 
-from cpython.ref cimport PyObject
-
 from ...backend cimport View
 from ...buffers cimport add_into, check_writable, mark_changed, overlapping_dim
 from ...dtypes cimport itemsize
 from ...layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
 from ...tensor cimport (
-    Scope, alias, needs_grad, new_node, node_of, protect, recording, references, wait_until_unused,
+    Scope, alias, needs_grad, new_node, node_of, protect, recording, wait_until_unused,
 )
 from ...upcalls cimport upward
 
 from weakref import ref
-
-from ...tensor import method
 
 cdef enum:
     MAX_VIEWS_OF_VIEWS = 32  # that are searched for a hook
@@ -88,7 +84,8 @@ cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
 cdef int window_addition_rule(Node node, Tensor grad, Gradients inputs) except -1:
     """The inputs are a tensor as it was, and what was added to a window on it."""
     grad = grad.contiguous()
-    inputs.add(1, through_window(grad, node, &node.second.shape))
+    # A view would keep all of the gradient alive.
+    inputs.add(1, through_window(grad, node, &node.second.shape).clone())
     return inputs.add(0, grad)
 
 
@@ -154,7 +151,7 @@ cdef bint lies_within(Tensor view, Tensor base) noexcept:
     return view.view.layout.count == 0 or (base_low <= offset + low and offset + high <= base_high)
 
 
-cdef inline bint still_a_view(Tensor view) noexcept:
+cdef bint still_a_view(Tensor view) noexcept:
     """Giving the base other memory ends the relation."""
     if view.base is not None and not lies_within(view, view.base):
         view.base = None
@@ -300,18 +297,6 @@ def adopt_layout(str op, Tensor tensor not None, Tensor view not None):
         view.node.attach(tensor)
     else:
         tensor.tracked, tensor.node = False, None
-
-
-@method
-def detach_(Tensor self not None):
-    """Cut this tensor out of its graph, and return it."""
-    # Some results are views of a temporary that nobody else can see.
-    if still_a_view(self) and references(<PyObject*>self.base) > 1:
-        raise RuntimeError("detach_: a view cannot be detached in place; use detach()")
-    if not self.is_leaf:
-        self.tracked, self.node = False, None
-    self.base = None
-    return self.requires_grad_(False)
 
 
 upward.refresh_view = refresh_view

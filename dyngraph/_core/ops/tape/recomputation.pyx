@@ -81,8 +81,12 @@ cdef bytes geometry(Node node, list tensors):
     """All that a rule may take for granted about what it saved."""
     cdef vector[int64_t] words
     cdef Tensor tensor
+    cdef Node source
     if node is not None:
         add_form(words, node.dtype, node.backend, &node.shape)
+        for index in range(node.arity):
+            if (source := node.input(index)) is not None:
+                add_form(words, source.dtype, source.backend, &source.shape)
     for tensor in tensors:
         words.push_back(tensor is None)
         if tensor is not None:

@@ -1,0 +1,197 @@
+"""`op`, the one way to declare an operation."""
+
+cimport cython
+from cpython.ref cimport PyObject
+
+from ...upcalls cimport AUTOCAST, OVERRIDES, WATCHING, upward
+from .autocast cimport call_casting
+from .forms cimport deliver, in_place_form, on_a_copy, operator_form
+
+from inspect import Parameter, signature
+from types import MethodType
+
+from ...tensor import install
+from .autocast import RULES
+
+cdef extern from "python_api.h":
+    ctypedef object (*Vectorcall "vectorcallfunc")(PyObject*, PyObject* const*, size_t, PyObject*)
+    object PyObject_Vectorcall(object callable, PyObject* const* args, size_t count, PyObject* names)
+    Py_ssize_t PyVectorcall_NARGS(size_t count)
+    void dg_use_vectorcall(object instance, Vectorcall* slot)
+
+cdef dict NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+# For each namespace, its operations by name. "Tensor" has the methods and properties.
+NAMESPACES = {}
+
+
+@cython.final
+cdef class Op:
+    """A declared operation. A call that needs nothing of it goes straight to its function."""
+
+    cdef Vectorcall vectorcall
+    cdef int interceptions
+    cdef dict keywords  # those that the function does not know, each with the name that it stands for
+    cdef tuple inherited  # keywords that default to attributes of `out`
+    cdef readonly object function
+    cdef readonly object autocast
+    cdef dict __dict__
+    cdef object __weakref__
+
+    def __cinit__(self):
+        self.vectorcall = call
+
+    def __init__(self, *args, **kwargs):
+        raise TypeError("operations are made by the decorator `op`")
+
+    def __get__(self, instance, owner):
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args, **kwargs):
+        return self.intercept(args, kwargs)
+
+    def __repr__(self):
+        return f"<operation {self.__module__}.{self.__qualname__}>"
+
+    def __reduce__(self):
+        return self.__qualname__
+
+    @property
+    def __signature__(self):
+        own = signature(self.__wrapped__)
+        parameters = dict(own.parameters)
+        for name, meaning in (self.keywords or {}).items():
+            default = False if name == "keepdims" else None
+            annotation = parameters[meaning].annotation if meaning in parameters else Parameter.empty
+            parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        return own.replace(parameters=sorted(parameters.values(), key=lambda each: each.kind))
+
+    cdef inline bint renames_any(self, tuple names) except -1:
+        for name in names:
+            if name in self.keywords:
+                return True
+        return False
+
+    cdef object intercept(self, tuple args, dict kwargs):
+        if upward.interceptions & OVERRIDES:
+            return upward.override(self, args, kwargs)
+        return self.run(args, kwargs)
+
+    cpdef object run(self, tuple args, dict kwargs):
+        """The call, once no `__torch_function__` has taken it over."""
+        if upward.interceptions & WATCHING:
+            return upward.watch_operation(self, args, kwargs)
+        return self.compute(args, kwargs)
+
+    cpdef object compute(self, tuple args, dict kwargs):
+        """The call itself, with its keywords, autocast and `out=`."""
+        if self.function is None:
+            raise TypeError("this operation was never declared")
+        out = None
+        if self.keywords is not None and kwargs:
+            kwargs = self.renamed(args, kwargs)
+            out = kwargs.pop("out", None) if "out" in self.keywords else None
+        if out is not None:
+            for name in self.inherited:
+                if kwargs.get(name) is None:
+                    kwargs[name] = getattr(out, name, None)
+        if upward.interceptions & self.interceptions & AUTOCAST:
+            result = call_casting(self.autocast, self.function, args, kwargs)
+        else:
+            result = self.function(*args, **kwargs)
+        return result if out is None else deliver(self.__name__, result, out)
+
+    cdef dict renamed(self, tuple args, dict given):
+        cdef dict kwargs = {name: value for name, value in given.items() if name not in self.keywords}
+        for name, meaning in self.keywords.items():
+            value = given.get(name)
+            if value is None or (name == "keepdims" and value is False):
+                continue
+            code = self.__wrapped__.__code__
+            both = dict(zip(code.co_varnames[:code.co_argcount], args), **kwargs) if name != "out" else kwargs
+            if meaning in both:
+                raise TypeError(f"{self.__name__}: give either {meaning}={both[meaning]} or {name}={value}")
+            kwargs[meaning] = value
+        return kwargs
+
+
+cdef object call(PyObject* operation, PyObject* const* args, size_t count, PyObject* names):
+    if not upward.interceptions & (<Op>operation).interceptions:
+        if names == NULL or (<Op>operation).keywords is None or not (<Op>operation).renames_any(<tuple>names):
+            return PyObject_Vectorcall((<Op>operation).function, args, count, names)
+    cdef Py_ssize_t index, given = PyVectorcall_NARGS(count)
+    cdef dict kwargs = {}
+    if names != NULL:
+        for index in range(len(<tuple>names)):
+            kwargs[(<tuple>names)[index]] = <object>args[given + index]
+    return (<Op>operation).intercept(tuple([<object>args[index] for index in range(given)]), kwargs)
+
+
+cdef Op new_op(object function, object model, str name, list places, dict keywords):
+    """`model` has the signature and the docstring."""
+    cdef Op made = Op.__new__(Op)
+    made.function, made.keywords, made.inherited = function, keywords or None, ()
+    made.interceptions = WATCHING | OVERRIDES
+    made.__name__ = made.__qualname__ = name
+    made.__doc__, made.__wrapped__ = model.__doc__, model
+    # Pickles name the public place, which outlasts any change of files.
+    if not places:
+        made.__module__ = model.__module__
+    elif places[0] == "Tensor":
+        made.__module__, made.__qualname__ = "dyngraph", f"Tensor.{name}"
+    else:
+        made.__module__ = "dyngraph" if places[0] == "dyngraph" else f"dyngraph.{places[0]}"
+    return made
+
+
+cdef int publish(object value, list names, list places) except -1:
+    for name in names:
+        for place in ["Tensor"] if name.startswith("__") else places:
+            if NAMESPACES.setdefault(place, {}).setdefault(name, value) is not value:
+                raise ValueError(f"op: {place}.{name} is declared twice")
+            if place == "Tensor":
+                install(name, value)
+    return 0
+
+
+def op(
+    function=None, /, *, name=None, at="dyngraph Tensor", aliases="", operators="", in_place=False, out=False,
+    keywords=None, autocast=None, attribute=False,
+):
+    """Decorator: declare an operation. docs/architecture.md says what each option gives."""
+    if function is None:
+        options = dict(
+            name=name, at=at, aliases=aliases, operators=operators, in_place=in_place, out=out, keywords=keywords,
+            autocast=autocast, attribute=attribute,
+        )
+        return lambda function: op(function, **options)
+    if autocast is not None and autocast not in RULES:
+        raise ValueError(f"op: autocast must be one of {list(RULES)}, got {autocast!r}")
+    name = name or function.__name__
+    cdef list places = at.split(), names = [name, *aliases.split()]
+    code = function.__code__
+    parameters = code.co_varnames[:code.co_argcount + code.co_kwonlyargcount]
+    renames = {alias: own for alias, own in NUMPY_KEYWORDS.items() if own in parameters and alias not in parameters}
+    renames.update(keywords or ())
+
+    body = on_a_copy(name, function) if in_place == "writes" else function
+    cdef Op made = new_op(body, function, name, places, renames | {"out": "out"} if out else renames), changing
+    if out == "like":
+        made.inherited = "dtype", "device"
+    if autocast is not None:
+        made.autocast = autocast
+        made.interceptions |= AUTOCAST
+    publish(property(made, doc=function.__doc__) if attribute else made, names, places)
+    for special in operators.split():
+        form = operator_form(special, made)
+        publish(new_op(form, form, special, ["Tensor"], None), [special], places)
+    if in_place:
+        changing = new_op(in_place_form(in_place, name, function), function, name + "_", ["Tensor"], renames)
+        changing.__doc__ = f"`{name}`, in place."
+        if in_place == "layout":
+            changing.__doc__ += " Views and saved copies of the tensor keep their shapes."
+        publish(changing, [each + "_" for each in names if not each.startswith("__")], ["Tensor"])
+    return made
+
+
+cdef Op probe = Op.__new__(Op)
+dg_use_vectorcall(probe, &probe.vectorcall)

@@ -1,0 +1,24 @@
+"""Pickles name functions and classes by their modules, which have moved since 8471a21."""
+
+import pickle
+from pathlib import Path
+
+import pytest
+
+import dyngraph as dg
+
+F = dg.nn.functional
+
+
+def test_what_was_pickled_by_name_is_found():
+    found = pickle.loads((Path(__file__).parent / "fixtures/functions.pickle").read_bytes())
+    assert found.pop("pair").indices.tolist() == [1] and found.pop("format") is dg.channels_last
+    assert found.pop("layer").activation is F.relu and len(found) == 570
+    for path, function in found.items():
+        owner, _, name = path.partition(".")
+        assert function is getattr({"dg": dg, "F": F}[owner], name), path
+
+
+def test_a_former_module_has_only_what_is_still_in_use():
+    with pytest.raises(AttributeError, match="put_slices"):
+        pickle.loads(b"cdyngraph._core.ops.picking\nput_slices\n.")
