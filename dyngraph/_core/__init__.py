@@ -19,6 +19,7 @@ from .dtypes import DType, as_dtype, check_storable, get_default_dtype, promote_
 from .engine import is_accumulating, queue_callback, run_backward, watch_rules
 from .interpose.watch import watch_kernels
 from .layout import Size, broadcast_shapes, normalize_dim, normalize_dims
+from .ops.create.combinations import vander
 from .ops.create.constructors import count_up, get_default_device, make, set_default_device
 from .ops.create.constructors import tensor as make_tensor
 from .ops.create.factories import (
@@ -48,6 +49,7 @@ from .ops.create.tensor_types import (
 from .ops.define.autocast import autocast_dtype, cast_by_rule, set_autocast
 from .ops.define.checks import (
     NUMBERS,
+    Operand,
     as_float_operand,
     as_tensor_operand,
     check_same_dtype,
@@ -65,6 +67,7 @@ from .ops.exchange.printing import set_printoptions
 from .ops.exchange.protocols import rebuild, wrap
 from .ops.exchange.shared_memory import share_memory_
 from .ops.index.gather import scatter_sum, take_slices
+from .ops.index.nonzero import unravel_index
 from .ops.layers.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from .ops.layers.fused import (
     all_finite,
@@ -81,7 +84,7 @@ from .ops.layers.softmax import cross_entropy_rows, log_softmax, softmax
 from .ops.matmul.contractions import cross
 from .ops.matmul.matmul import linear, matmul
 from .ops.pointwise.activations import relu6
-from .ops.pointwise.arithmetic import Operand, pow, round, where
+from .ops.pointwise.arithmetic import pow, round
 from .ops.pointwise.functions import (
     abs,
     acos,
@@ -112,9 +115,10 @@ from .ops.pointwise.functions import (
 )
 from .ops.pointwise.operation import OPERATIONS, Operation, chain
 from .ops.pointwise.special import logit, mvlgamma, polygamma
-from .ops.reduce.statistics import logsumexp, others_products
+from .ops.pointwise.where import where
+from .ops.reduce.logsumexp import logsumexp
+from .ops.reduce.prod import others_products
 from .ops.reduce.sum import reduce
-from .ops.shape.assembling import unravel_index, vander
 from .ops.shape.cat import cat, stack
 from .ops.shape.views import flatten, unflatten
 from .ops.sort.order import searchsorted
@@ -129,22 +133,32 @@ from .tensor import Node, Tensor, is_grad_enabled, newest_node_number, open_jour
 from .upcalls import UPWARD
 
 # isort: split
-# Importing a file declares its operations. These have no name above.
+# Importing a file declares its operations. These files have no name above.
 from .ops.create import copy as _copy
 from .ops.create import windows as _windows
 from .ops.index import advanced as _advanced
 from .ops.index import masked as _masked
 from .ops.index import scatter as _scatter
+from .ops.index import slice_scatter as _slice_scatter
+from .ops.index import take as _take
 from .ops.matmul import einsum as _einsum
+from .ops.pointwise import closeness as _closeness
 from .ops.reduce import distances as _distances
-from .ops.reduce import moments as _moments
-from .ops.reduce import samples as _samples
+from .ops.reduce import extremes as _extremes
+from .ops.reduce import histogram as _histogram
+from .ops.reduce import integrate as _integrate
+from .ops.reduce import norm as _norm
 from .ops.reduce import scans as _scans
+from .ops.reduce import statistics as _statistics
+from .ops.shape import axes as _axes
 from .ops.shape import diagonals as _diagonals
-from .ops.shape import rearranging as _rearranging
-from .ops.shape import shaping as _shaping
+from .ops.shape import flip as _flip
+from .ops.shape import repeat as _repeat
 from .ops.shape import slicing as _slicing
+from .ops.shape import split as _split
+from .ops.shape import stack as _stack
 from .ops.shape import strided as _strided
+from .ops.shape import unfold as _unfold
 from .ops.sort import quantiles as _quantiles
 from .ops.sort import sort as _sort
 from .ops.sort import unique as _unique

@@ -14,7 +14,7 @@ from ..define import op
 from ..define.checks import as_tensor_operand, is_floating
 from ..exchange.arrays import from_numpy
 from ..exchange.dlpack import from_capsule
-from ..pointwise.arithmetic import where
+from ..pointwise.where import where
 from .constructors import count_up, make, tensor
 
 

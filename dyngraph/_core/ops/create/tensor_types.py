@@ -7,9 +7,9 @@ from ...dtypes import DType, as_dtype, get_default_dtype, set_default_dtype
 from ...signatures import DeviceLike, DTypeLike
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import BOOL, as_tensor_operand
+from ..define.checks import BOOL, Operand, as_tensor_operand
 from ..exchange.protocols import TYPE_NAMES
-from ..pointwise.arithmetic import Operand, add
+from ..pointwise.arithmetic import add
 from .constructors import set_default_device
 from .factories import empty, legacy_tensor
 from .limits import FORMATS, integer_range

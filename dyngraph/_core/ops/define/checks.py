@@ -1,12 +1,15 @@
 """Argument checks for the operations that are written in Python."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from ...dtypes import as_dtype, get_default_dtype
 from ...tensor import Tensor
 from ...upcalls import UPWARD
+
+Operand: TypeAlias = Tensor | float
 
 BOOL = as_dtype("bool")
 NUMBERS = (int, float, np.number, np.bool_)
@@ -67,3 +70,9 @@ def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[]
         UPWARD.require_later(valid.all(), error, rule)
     elif not valid.all():
         raise error(rule if found is None else f"{rule}, got {found()}")
+
+
+def with_min_rank(op: str, input: Tensor, least: int) -> Tensor:
+    if as_tensor_operand(op, input).ndim < least:
+        raise RuntimeError(f"{op}: expected {least} or more dimensions, got shape {tuple(input.shape)}")
+    return input

@@ -12,10 +12,10 @@ from ...upcalls import UPWARD
 from ..create.constructors import count_up, tensor
 from ..define import op
 from ..define.checks import NUMBERS, as_tensor_operand
-from ..pointwise.arithmetic import where
-from ..sort.sort import flat_nonzero
+from ..pointwise.where import where
 from .gather import take_slices, wrap_indices
-from .indices import as_source, watching_in_place
+from .indices import as_source, guard_indices_in_place
+from .nonzero import flat_nonzero
 from .scatter import send
 
 OP = "indexing"
@@ -140,7 +140,7 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
         raise TypeError(f"{op}: expected a tuple of index tensors, got {type(indices).__name__}")
     key = tuple(as_tensor_operand(op, index) for index in indices)
     write(input, key, as_source(op, values, input), "sum" if accumulate else None)
-    return watching_in_place(op, input, *key)
+    return guard_indices_in_place(op, input, *key)
 
 
 UPWARD.read_advanced, UPWARD.write_advanced = read, write

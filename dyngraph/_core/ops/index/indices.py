@@ -32,7 +32,7 @@ def run_starts(ordered: Tensor, dim: int) -> Tensor:
     return cat([changes.new_ones(changes.narrow(dim, 0, 1).shape), changes], dim)
 
 
-def watching(op: str, result: Tensor, *indices: Tensor) -> Tensor:
+def guard_indices(op: str, result: Tensor, *indices: Tensor) -> Tensor:
     """The new tensor `result`, whose backward raises if one of the indices or masks has changed since."""
     if not result.requires_grad:
         return result
@@ -41,8 +41,8 @@ def watching(op: str, result: Tensor, *indices: Tensor) -> Tensor:
     return watched
 
 
-def watching_in_place(op: str, target: Tensor, *indices: Tensor) -> Tensor:
-    """`watching`, for a tensor that has just been written to."""
+def guard_indices_in_place(op: str, target: Tensor, *indices: Tensor) -> Tensor:
+    """`guard_indices`, for a tensor that has just been written to."""
     if target.requires_grad and is_grad_enabled():
         record_function(op, (target,), [target], [target], list(indices), lambda gradients, saved: tuple(gradients))
     return target

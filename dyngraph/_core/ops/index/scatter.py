@@ -13,13 +13,13 @@ from ...tensor import Tensor, is_grad_enabled
 from ..create.constructors import count_up
 from ..define import op
 from ..define.checks import as_tensor_operand
-from ..pointwise.arithmetic import where
+from ..pointwise.where import where
 from ..reduce.scans import scan
 from ..shape.cat import cat
 from ..sort.order import searchsorted
 from ..tape.function import with_gradient
 from .gather import adds_in_place, checked_index, scatter_sum, take_slices, wrap_indices, write_picked
-from .indices import as_source, run_starts, watching, watching_in_place, with_a_dimension
+from .indices import as_source, guard_indices, guard_indices_in_place, run_starts, with_a_dimension
 
 REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 
@@ -128,7 +128,7 @@ def send(
         if 8 * source.numel() >= target.numel():
             base = target.flatten(dim, dim + width - 1)
             result = _combined(base, Routes(op, dim, slots.long(), base.size(dim)), source, reduce, include_self)
-            target.copy_(watching(op, result, slots).view(target.shape))
+            target.copy_(guard_indices(op, result, slots).view(target.shape))
             return None
         # The named places are reduced in a copy, each in the place of its last sender.
         named = target.gather(dim, slots) if slots.ndim > 1 else take_slices(op, target, dim, slots, width)
@@ -273,7 +273,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) ->
     if value is None:
         raise TypeError(f"{op}: the value must be a number or a 0-d tensor, got None")
     send(op, base, axis, wrap_indices(op, slots, base.size(axis)), _repeated(op, value, input, shape))
-    return watching_in_place(op, input, index)
+    return guard_indices_in_place(op, input, index)
 
 
 @op(in_place="writes")
@@ -284,4 +284,4 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
         raise IndexError(f"put: got {len(slots)} positions for {len(values)} values")
     base, slots = with_a_dimension(input), wrap_indices("put", slots, input.numel())
     send("put", base, 0, slots, values, "sum" if accumulate else None, width=base.ndim)
-    return watching_in_place("put", input, index)
+    return guard_indices_in_place("put", input, index)

@@ -136,3 +136,11 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, al
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """`dot`, since no tensor is complex."""
     return as_tensor_operand("vdot", input).dot(other)
+
+
+@op(aliases="ger", out=True)
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The outer product of two vectors."""
+    if as_tensor_operand("outer", input).ndim != 1 or as_tensor_operand("outer", vec2).ndim != 1:
+        raise RuntimeError(f"outer: expected two vectors, got shapes {tuple(input.shape)} and {tuple(vec2.shape)}")
+    return input.unsqueeze(1) * vec2

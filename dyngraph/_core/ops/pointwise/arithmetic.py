@@ -1,24 +1,22 @@
-"""Pointwise operations with options of their own, and the operators that are not on the hot path."""
+"""Arithmetic with options of its own."""
 
 import functools
 from collections.abc import Callable
 from numbers import Integral
 from operator import index
-from typing import Any, TypeAlias, overload
+from typing import Any
 
 from ...dtypes import check_storable, promote_types
 from ...tables.formulas import ROWS
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import BOOL, NUMBERS, as_mask, as_tensor_operand, is_floating, require, widened
+from ..define.checks import BOOL, NUMBERS, Operand, as_tensor_operand, is_floating, require, widened
 from .functions import ne
 from .operation import OPERATIONS, Operation, accepts
-
-Operand: TypeAlias = Tensor | float
+from .where import where
 
 _ADD_SCALED = Operation(ROWS["add_scaled"], "add")
 _SUB_SCALED = Operation(ROWS["add_scaled"], "sub")
-_FILL = Operation(ROWS["where"], "masked_fill")
 _BOUNDS = {name: Operation(ROWS[name], "clamp") for name in ("clamp", "clamp_min", "clamp_max")}
 _ROUNDED = {None: "div", "floor": "floor_divide", "trunc": "trunc_divide"}
 _SHORTCUTS = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
@@ -238,57 +236,6 @@ def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     return OPERATIONS["lerp"].run(input, end, weight, (), True)
 
 
-@overload
-def where(condition: Tensor) -> tuple[Tensor, ...]: ...
-@overload
-def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
-@op(at="dyngraph", out=True)
-def where(condition: Tensor, input: Any = None, other: Any = None) -> Tensor | tuple[Tensor, ...]:
-    """`input` where the condition holds, else `other`. The branch not taken gets no gradient, not even a NaN.
-
-    With the condition alone, the coordinates at which it holds: one vector a dimension.
-    """
-    if input is None and other is None:
-        return as_tensor_operand("where", condition).nonzero(as_tuple=True)
-    if input is None or other is None:
-        raise TypeError("where: expected both branches or neither, got None for one")
-    return OPERATIONS["where"].run(as_mask("where", condition), input, other)
-
-
-@op(name="where", at="Tensor")
-def _where(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
-    """This tensor where the condition holds, else `other`."""
-    return where(condition, self, other)
-
-
-@op
-def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    """The input, with `value` where the mask is set."""
-    as_tensor_operand("masked_fill", input)
-    if isinstance(value, Tensor) and value.ndim:
-        raise RuntimeError(f"masked_fill: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
-    if isinstance(value, Tensor):
-        if value.dtype is not input.dtype and not value.is_cuda:
-            check_storable("masked_fill", value.item(), input.dtype)
-        value = value.to(input.dtype)
-    elif not isinstance(value, NUMBERS):
-        raise TypeError(f"masked_fill: the value must be a number or a 0-d tensor, got {type(value).__name__}")
-    elif input.is_floating_point():
-        check_storable("masked_fill", value, input.dtype)
-    else:
-        value = input.new_full((), value)
-    return _FILL.run(as_mask("masked_fill", mask), value, input)
-
-
-@op(at="Tensor")
-def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    """`masked_fill`, in place."""
-    filled = masked_fill(input, mask, value)
-    if filled.shape != input.shape:
-        raise RuntimeError(f"masked_fill_: a mask of shape {tuple(mask.shape)} does not fit shape {tuple(input.shape)}")
-    return input.copy_(filled)
-
-
 @op(aliases="__invert__", in_place=True, out=True)
 def bitwise_not(input: Tensor) -> Tensor:
     """~input."""
@@ -300,29 +247,6 @@ def bitwise_not(input: Tensor) -> Tensor:
 def rsub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """other - alpha * input."""
     return sub(other, as_tensor_operand("rsub", input), alpha=alpha)
-
-
-@op
-def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    """Whether |input - other| <= atol + rtol * |other|."""
-    if not (rtol >= 0 and atol >= 0):
-        raise RuntimeError(f"isclose: rtol and atol must not be negative, got {rtol} and {atol}")
-    a, b = (as_tensor_operand("isclose", each).detach().to("float64") for each in (input, other))
-    close = input.eq(other) | ((a - b).isfinite() & ((a - b).abs() <= atol + rtol * b.abs()))
-    return close | (a.isnan() & b.isnan()) if equal_nan else close
-
-
-@op
-def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
-    """Whether all elements are close, as `isclose` defines it."""
-    return bool(isclose(input, other, rtol, atol, equal_nan).all())
-
-
-@op
-def equal(input: Tensor, other: Tensor) -> bool:
-    """Whether the two tensors have the same shape and elements."""
-    same_shape = as_tensor_operand("equal", input).shape == as_tensor_operand("equal", other).shape
-    return same_shape and bool(input.eq(other).all())
 
 
 @op(aliases="__pos__")

@@ -9,9 +9,10 @@ from ..create.constructors import count_up
 from ..create.limits import FORMATS
 from ..create.tensor_types import result_type
 from ..define import op
-from ..define.checks import as_tensor_operand, check_same_dtype, floated, widened
-from .arithmetic import Operand, pow, where
+from ..define.checks import Operand, as_tensor_operand, check_same_dtype, floated, widened
+from .arithmetic import pow
 from .operation import OPERATIONS
+from .where import where
 
 HIGHEST_ORDER = 100
 

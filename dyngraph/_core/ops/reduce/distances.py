@@ -6,7 +6,7 @@ from ...layout import broadcast_shapes, normalize_dim
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand, check_same_dtype, widened
-from ..pointwise.arithmetic import where
+from ..pointwise.where import where
 from ..shape.cat import cat
 
 IF_NECESSARY, ALWAYS, NEVER = MODES = (

@@ -11,11 +11,13 @@ from ..create.constructors import count_up
 from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand
 from ..index.indices import with_a_dimension
-from ..pointwise.arithmetic import where
 from ..pointwise.operation import chain
+from ..pointwise.where import where
 from ..shape.cat import cat, stack
+from ..sort.order import running_sums
+from ..tape.function import with_gradient
+from .prod import accumulating
 from .slabs import in_slabs
-from .statistics import accumulating
 
 
 def scan(combine: Callable[..., tuple[Tensor, ...]], *items: Tensor) -> tuple[Tensor, ...]:
@@ -38,6 +40,15 @@ def scan(combine: Callable[..., tuple[Tensor, ...]], *items: Tensor) -> tuple[Te
 def _along(op: str, input: Tensor, dim: int, run: Callable[[Tensor], Tensor]) -> Tensor:
     axis = normalize_dim(op, dim, as_tensor_operand(op, input).ndim)
     return run(with_a_dimension(input).transpose(0, axis)).transpose(0, axis).contiguous().reshape(input.shape)
+
+
+@op(in_place=True, out=True, autocast="float32 on cuda")
+def cumsum(input: Tensor, dim: int | None = None, *, dtype: DTypeLike = None) -> Tensor:
+    """The running sums along a dimension."""
+    input = accumulating("cumsum", input, dtype)
+    along = normalize_dim("cumsum", dim, input.ndim)
+    sums = running_sums("cumsum", input, along)
+    return with_gradient("cumsum", sums, input, lambda g: cumsum(g.flip(along), along).flip(along))
 
 
 def _running_products(x: Tensor) -> Tensor:

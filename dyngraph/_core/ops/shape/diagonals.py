@@ -1,26 +1,19 @@
-"""Diagonals and sliding windows, which are views with strides of their own, and what is built from them."""
+"""Diagonals and triangles of matrices."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from ...layout import normalize_dim
+from ...signatures import DeviceLike, DTypeLike
 from ...tensor import Tensor
 from ..create.constructors import count_up
+from ..create.factories import ones
 from ..define import op
 from ..define.checks import as_tensor_operand
-from ..index.gather import scatter_sum
-from ..tape.function import with_gradient
-from ..tape.history import adopt_layout
+from ..pointwise.where import where
+from .cat import stack
 from .strided import as_strided
-
-
-def _strided(
-    op: str, input: Tensor, shape: Sequence[int], strides: Sequence[int], gradient: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """`as_strided`, but the gradient goes to the input itself, not past it to the memory that it shows."""
-    view = input[...]
-    adopt_layout(op, view, with_gradient(op, as_strided(input.detach(), shape, strides), input, gradient))
-    return view
+from .unfold import strided_window
 
 
 def _two_dims(op: str, dim1: int, dim2: int, ndim: int) -> tuple[int, int]:
@@ -44,7 +37,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
         diagonal(result, 0, -2, -1).copy_(g)
         return result
 
-    return _strided("diagonal", corner, (*whole[:-2], min(whole[-2:])), (*strides, down + across), gradient)
+    return strided_window("diagonal", corner, (*whole[:-2], min(whole[-2:])), (*strides, down + across), gradient)
 
 
 @op
@@ -89,22 +82,42 @@ def fill_diagonal_(self: Tensor, fill_value: float, wrap: bool = False) -> Tenso
     return self
 
 
-@op(at="Tensor")
-def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """A view of all windows of `size` along a dimension, `step` apart. A new last dimension runs through each."""
-    axis = normalize_dim("unfold", dimension, self.ndim)
-    length = self.size(axis) if self.ndim else 1
-    if not 0 <= operator.index(size) <= length or operator.index(step) <= 0:
-        raise RuntimeError(f"unfold: windows of size {size} and step {step} do not fit a dimension of size {length}")
-    if self.ndim == 0:
-        return self.unsqueeze(0)[:size]
-    shape, strides = [*self.shape, size], [*self.stride(), self.stride(axis)]
-    hop = min(operator.index(step), length + 1)
-    shape[axis], strides[axis] = (length - size) // hop + 1, strides[axis] * hop
+@op
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """A matrix with the flattened input on a diagonal."""
+    return diag_embed(as_tensor_operand("diagflat", input).reshape(-1), offset)
 
-    def gradient(g: Tensor) -> Tensor:
-        starts, within = (count_up("unfold", count, g.device) for count in (g.size(axis), g.size(-1)))
-        positions = (starts.unsqueeze(1) * hop + within).view(-1)
-        return scatter_sum("unfold", g.movedim(-1, axis + 1).flatten(axis, axis + 1), axis, positions, length)
 
-    return _strided("unfold", self, shape, strides, gradient)
+def _triangle(op: str, input: Tensor, diagonal: int, keeps: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    if as_tensor_operand(op, input).ndim < 2:
+        raise RuntimeError(f"{op}: expected a matrix or a batch of them, got shape {tuple(input.shape)}")
+    rows, columns = (count_up(op, size, input.device) for size in input.shape[-2:])
+    offset = max(-len(rows), min(operator.index(diagonal), len(columns)))
+    return where(keeps(columns - offset, rows.unsqueeze(1)), input, False)
+
+
+@op(in_place=True, out=True)
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The elements on and below a diagonal; zeros elsewhere."""
+    return _triangle("tril", input, diagonal, operator.le)
+
+
+@op(in_place=True, out=True)
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The elements on and above a diagonal; zeros elsewhere."""
+    return _triangle("triu", input, diagonal, operator.ge)
+
+
+def _triangle_indices(name: str) -> Callable[..., Tensor]:
+    def indices(
+        row: int, col: int, offset: int = 0, *, dtype: DTypeLike = "int64", device: DeviceLike = None
+    ) -> Tensor:
+        triangle: Tensor = getattr(ones(row, col, dtype="bool", device=device), name)(offset)
+        return stack(triangle.nonzero(as_tuple=True)).to(dtype=dtype)
+
+    indices.__name__ = indices.__qualname__ = f"{name}_indices"
+    indices.__doc__ = f"The row numbers, and below them the column numbers, of the elements that `{name}` keeps."
+    return op(indices, at="dyngraph")
+
+
+tril_indices, triu_indices = _triangle_indices("tril"), _triangle_indices("triu")

@@ -11,7 +11,7 @@ from ..define import op
 from ..define.checks import as_float_operand, as_tensor_operand, require
 from ..index.gather import scatter_sum
 from ..index.indices import run_starts, with_a_dimension
-from ..pointwise.arithmetic import where
+from ..pointwise.where import where
 from ..reduce.slabs import in_slabs
 from ..tape.function import with_gradient
 from .order import sorted_positions

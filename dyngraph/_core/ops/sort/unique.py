@@ -13,10 +13,10 @@ from ..define import op
 from ..define.checks import as_tensor_operand, is_floating
 from ..index.gather import scatter_sum, write_picked
 from ..index.indices import as_index, run_starts
+from ..index.nonzero import flat_nonzero
 from ..reduce.slabs import in_slabs, slab_size
 from ..shape.cat import cat
 from . import order as ordering
-from .sort import flat_nonzero
 
 
 def is_worth_counting(input: Tensor) -> bool:

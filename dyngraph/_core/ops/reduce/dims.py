@@ -1,0 +1,19 @@
+"""What reductions do with their `dim` and `keepdim`."""
+
+from ...layout import normalize_dims
+from ...signatures import Dims
+from ...tensor import Tensor
+from ..define.checks import as_tensor_operand
+
+
+def checked_dims(op: str, input: Tensor, dim: Dims) -> Dims:
+    """Checked dimensions that a gradient may read later, whatever becomes of the caller's list."""
+    dims = normalize_dims(op, dim, as_tensor_operand(op, input).ndim)
+    return None if dim is None else dims
+
+
+def drop_reduced(op: str, kept: Tensor, dims: Dims, keepdim: bool) -> Tensor:
+    # `x.amax(0, 1)` was meant to name two dimensions.
+    if not isinstance(keepdim, bool):
+        raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}")
+    return kept if keepdim else kept.squeeze(dims)

@@ -1,0 +1,51 @@
+"""Products of elements."""
+
+from ...layout import normalize_dim
+from ...signatures import DTypeLike
+from ...tensor import Tensor
+from ..define import op
+from ..define.checks import as_tensor_operand
+from ..pointwise.operation import chain
+from ..tape.function import with_gradient
+from .dims import drop_reduced
+from .sum import reduce
+
+
+def accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
+    """The input in the dtype of a sum or product: the given one, or else int64 for integers and bools."""
+    if dtype is None and not as_tensor_operand(op, input).is_floating_point():
+        dtype = "int64"
+    return as_tensor_operand(op, input).to(dtype=dtype)
+
+
+def others_products(x: Tensor) -> Tensor:
+    """For each element, the product of the others in the last dimension, by a tree of products and no division."""
+    count = x.size(-1)
+    if count <= 1:
+        return x.new_ones(x.shape)
+    pairs = x.new_ones(*x.shape[:-1], count + count % 2)
+    pairs[..., :count] = x
+    pairs = pairs.unflatten(-1, (pairs.size(-1) // 2, 2))
+    outside = others_products(pairs[..., 0] * pairs[..., 1])
+    return (outside.unsqueeze(-1) * pairs[..., ::-1]).flatten(-2)[..., :count]
+
+
+@op(out=True, autocast="float32")
+def prod(
+    input: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike = None,
+) -> Tensor:
+    """The product along a dimension, or of all elements."""
+    input = accumulating("prod", input, dtype)
+    along = None if dim is None else normalize_dim("prod", dim, input.ndim)
+
+    def gradient(g: Tensor, x: Tensor) -> Tensor:
+        if along is None or x.ndim == 0:
+            return chain(g, others_products(x.reshape(-1)).reshape(x.shape))
+        return chain(g, others_products(x.transpose(along, -1)).transpose(along, -1))
+
+    product = reduce("prod", "product", input, along, True)
+    return drop_reduced("prod", with_gradient("prod", product, input, gradient), along, keepdim)

@@ -1,0 +1,77 @@
+"""Copies that repeat elements."""
+
+import operator
+
+from ...layout import normalize_dim, normalize_shape
+from ...signatures import Shape
+from ...tensor import Tensor
+from ..create.constructors import count_up
+from ..define import op
+from ..define.checks import as_tensor_operand, require
+from ..index.gather import take_slices
+from ..index.indices import as_index, guard_indices
+from ..sort.order import searchsorted
+from .cat import stack
+
+
+@op(at="Tensor")
+def repeat(self: Tensor, *sizes: Shape, repeats: Shape | None = None) -> Tensor:
+    """A copy, tiled so many times along each dimension. Extra counts add leading dimensions."""
+    counts = normalize_shape("repeat", sizes if repeats is None else (*sizes, repeats))
+    if len(counts) < self.ndim:
+        raise RuntimeError(f"repeat: {counts} has fewer counts than shape {tuple(self.shape)} has dimensions")
+    result = self.reshape((1,) * (len(counts) - self.ndim) + self.shape)
+    for dim, count in enumerate(counts):
+        if count != 1:
+            shape = result.shape
+            result = result.unsqueeze(dim).expand(*shape[:dim], count, *shape[dim:]).flatten(dim, dim + 1)
+    return result.clone()
+
+
+@op
+def tile(input: Tensor, *repeats: Shape, dims: Shape | None = None) -> Tensor:
+    """`repeat`, but missing counts are 1 and belong to the leading dimensions."""
+    counts = normalize_shape("tile", repeats if dims is None else (*repeats, dims))
+    return as_tensor_operand("tile", input).repeat((1,) * (input.ndim - len(counts)) + counts)
+
+
+def _owners(op: str, repeats: Tensor, output_size: int | None) -> Tensor:
+    """Each index, as often as its count says."""
+    ends, total = repeats.cumsum(0), repeats.sum()
+    size = max(int(total), 0) if output_size is None else output_size
+    valid = (repeats >= 0).all() & total.eq(size)
+    rule = f"{op}: the repeats must not be negative, and output_size must be their sum"
+    # Without `output_size` a GPU has been waited for anyway, so the error need not come late.
+    require(valid.cpu() if output_size is None else valid, RuntimeError, rule, lambda: f"{repeats} to add up to {size}")
+    return searchsorted(ends, count_up(op, size, repeats.device), right=True)
+
+
+@op
+def repeat_interleave(
+    input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None, *, output_size: int | None = None
+) -> Tensor:
+    """Each element, or slice along `dim`, so many times in a row. A lone vector of counts repeats 0, 1, 2 and so on.
+
+    With a tensor of counts, `output_size`, their sum, saves a wait for the device.
+    """
+    op = "repeat_interleave"
+    if repeats is None:
+        if dim is not None:
+            raise TypeError(f"{op}: dim={dim} needs repeats, got None")
+        indices = count_up(op, as_index(op, input).numel(), input.device).to(input.dtype)
+        return repeat_interleave(indices, input, output_size=output_size)
+    items = as_tensor_operand(op, input).reshape(-1) if dim is None else as_tensor_operand(op, input)
+    axis = normalize_dim(op, dim or 0, items.ndim)
+    size = items.size(axis)
+    if isinstance(repeats, Tensor):
+        if as_index(op, repeats).shape not in ((), (1,), (size,)):
+            raise RuntimeError(f"{op}: repeats of shape {tuple(repeats.shape)} do not fit a dimension of size {size}")
+        owners = _owners(op, repeats.long().expand(size), output_size).to(input.device)
+        return guard_indices(op, take_slices(op, items, axis, owners), repeats)
+    if operator.index(repeats) < 0 or output_size not in (None, size * repeats):
+        raise RuntimeError(f"{op}: cannot repeat {size} items {repeats} times with output_size={output_size}")
+    if 1 < repeats <= 4 and axis == items.ndim - 1:
+        # A broadcast would copy, and sum the gradient, in runs of only `repeats` elements.
+        return stack([items] * repeats, -1).flatten(-2)
+    shape = (*items.shape[: axis + 1], repeats, *items.shape[axis + 1 :])
+    return items.unsqueeze(axis + 1).expand(shape).clone().flatten(axis, axis + 1)

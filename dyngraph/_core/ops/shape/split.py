@@ -1,0 +1,66 @@
+"""NumPy's ways to split a tensor, and the method `split`."""
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+
+from ...layout import normalize_dim
+from ...signatures import Shape
+from ...tensor import Tensor
+from ..define import op
+from ..define.checks import with_min_rank
+from ..index.indices import as_index
+from .flip import _as_ints
+from .slicing import split
+
+MOST_EMPTY_SECTIONS = 2**20
+
+
+@op(name="split", at="Tensor")
+def _split(self: Tensor, split_size: Shape, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views along a dimension: all of one size but the last, or of the listed sizes."""
+    return split(self, split_size, dim)
+
+
+@op
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: Tensor | Shape | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
+    """Views along a dimension: so many, whose sizes differ by at most one, or cut at the listed indices."""
+    op = "tensor_split"
+    axis = normalize_dim(op, dim, with_min_rank(op, input, 1).ndim)
+    given = [each for each in (indices_or_sections, sections, indices) if each is not None]
+    if len(given) != 1:
+        raise TypeError(f"{op}: expected either sections or indices, got {given or None}")
+    cuts = as_index(op, given[0]).tolist() if isinstance(given[0], Tensor) else given[0]
+    if not isinstance(cuts, Sequence):
+        if operator.index(cuts) <= 0:
+            raise RuntimeError(f"{op}: the number of sections must be positive, got {cuts}")
+        size, longer = divmod(input.size(axis), cuts)
+        if cuts > max(input.size(axis), MOST_EMPTY_SECTIONS):
+            raise RuntimeError(f"{op}: {cuts} sections are too many for a dimension of size {input.size(axis)}")
+        cuts = [section * size + min(section, longer) for section in range(1, cuts)]
+    before = (slice(None),) * axis
+    return tuple(input[(*before, slice(*ends))] for ends in itertools.pairwise([0, *_as_ints(cuts), None]))
+
+
+def _splitting(name: str, dim: int, least: int, doc: str) -> Callable[..., tuple[Tensor, ...]]:
+    def split(input: Tensor, indices_or_sections: Shape) -> tuple[Tensor, ...]:
+        axis = min(dim, with_min_rank(name, input, least).ndim - 1)
+        if not isinstance(indices_or_sections, Sequence) and input.size(axis) % max(indices_or_sections, 1):
+            raise RuntimeError(f"{name}: size {input.size(axis)} does not divide into {indices_or_sections} sections")
+        return tensor_split(input, indices_or_sections, axis)
+
+    split.__name__ = split.__qualname__ = name
+    split.__doc__ = f"`tensor_split` along {doc}. A number of sections must divide it."
+    return op(split)
+
+
+vsplit = _splitting("vsplit", 0, 2, "the first dimension")
+hsplit = _splitting("hsplit", 1, 1, "the second dimension, or a vector's only one")
+dsplit = _splitting("dsplit", 2, 3, "the third dimension")
