@@ -1,11 +1,13 @@
 """Argument checks for the operations that are written in Python."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from ...dtypes import as_dtype, get_default_dtype
+from ...signatures import Shape
 from ...tensor import Tensor
 from ...upcalls import UPWARD
 
@@ -76,3 +78,7 @@ def with_min_rank(op: str, input: Tensor, least: int) -> Tensor:
     if as_tensor_operand(op, input).ndim < least:
         raise RuntimeError(f"{op}: expected {least} or more dimensions, got shape {tuple(input.shape)}")
     return input
+
+
+def as_ints(values: Shape) -> list[int]:
+    return [operator.index(value) for value in (values if isinstance(values, Sequence) else [values])]

@@ -7,12 +7,8 @@ from ...layout import normalize_dim, normalize_dims
 from ...signatures import Shape
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import as_tensor_operand, with_min_rank
+from ..define.checks import as_ints, as_tensor_operand, with_min_rank
 from .cat import cat
-
-
-def _as_ints(values: Shape) -> list[int]:
-    return [operator.index(value) for value in (values if isinstance(values, Sequence) else [values])]
 
 
 @op
@@ -50,7 +46,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 @op
 def roll(input: Tensor, shifts: Shape, dims: Shape | None = None) -> Tensor:
     """A copy shifted along dimensions, or as if flat; what leaves at one end comes back at the other."""
-    steps, axes = _as_ints(shifts), [] if dims is None else _as_ints(dims)
+    steps, axes = as_ints(shifts), [] if dims is None else as_ints(dims)
     result = with_min_rank("roll", input, 1) if axes else as_tensor_operand("roll", input).reshape(-1)
     if len(steps) != max(len(axes), 1):
         raise RuntimeError(f"roll: shifts {shifts} and dims {dims} must be equally many")

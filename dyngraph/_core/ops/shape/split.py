@@ -8,9 +8,8 @@ from ...layout import normalize_dim
 from ...signatures import Shape
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import with_min_rank
+from ..define.checks import as_ints, with_min_rank
 from ..index.indices import as_index
-from .flip import _as_ints
 from .slicing import split
 
 MOST_EMPTY_SECTIONS = 2**20
@@ -46,7 +45,7 @@ def tensor_split(
             raise RuntimeError(f"{op}: {cuts} sections are too many for a dimension of size {input.size(axis)}")
         cuts = [section * size + min(section, longer) for section in range(1, cuts)]
     before = (slice(None),) * axis
-    return tuple(input[(*before, slice(*ends))] for ends in itertools.pairwise([0, *_as_ints(cuts), None]))
+    return tuple(input[(*before, slice(*ends))] for ends in itertools.pairwise([0, *as_ints(cuts), None]))
 
 
 def _splitting(name: str, dim: int, least: int, doc: str) -> Callable[..., tuple[Tensor, ...]]:
