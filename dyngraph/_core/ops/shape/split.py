@@ -8,7 +8,7 @@ from ...layout import normalize_dim
 from ...signatures import Shape
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import as_ints, with_min_rank
+from ..define.checks import as_ints, as_tensor_operand, with_min_rank
 from ..index.indices import as_index
 from .slicing import split
 
@@ -19,6 +19,14 @@ MOST_EMPTY_SECTIONS = 2**20
 def _split(self: Tensor, split_size: Shape, dim: int = 0) -> tuple[Tensor, ...]:
     """Views along a dimension: all of one size but the last, or of the listed sizes."""
     return split(self, split_size, dim)
+
+
+@op
+def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of the listed sizes along a dimension."""
+    if not isinstance(split_sizes, Sequence):
+        raise TypeError(f"split_with_sizes: expected a list of sizes, got {split_sizes!r}")
+    return split(as_tensor_operand("split_with_sizes", input), list(split_sizes), dim)
 
 
 @op
