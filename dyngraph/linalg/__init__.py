@@ -6,7 +6,18 @@ from .._core import NAMESPACES as _NAMESPACES
 from .._core import matmul as matmul
 
 # Importing a family declares its operations.
-from . import decompositions, determinants, least_squares, norms, products, systems  # noqa: F401
+from . import (  # noqa: F401
+    decompositions,
+    definite,
+    determinants,
+    elimination,
+    householder,
+    indefinite,
+    least_squares,
+    norms,
+    products,
+    systems,
+)
 from .lapack import LinAlgError as LinAlgError
 
 globals().update(_NAMESPACES["linalg"])

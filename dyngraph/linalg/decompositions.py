@@ -1,10 +1,10 @@
-"""Cholesky, QR, symmetric eigenvalue and singular value decompositions."""
+"""QR, symmetric eigenvalue and singular value decompositions."""
 
 from typing import Any, NamedTuple
 
 from .._core import Tensor, cat, is_grad_enabled, op, where, with_gradient
 from ..autograd.function import Function
-from .lapack import as_matrices, call, identity
+from .lapack import as_matrices, call, identity, mirrored
 from .systems import solve_triangular
 
 
@@ -22,25 +22,6 @@ class SVDResult(NamedTuple):
     U: Tensor
     S: Tensor
     Vh: Tensor
-
-
-def mirrored(A: Tensor) -> Tensor:
-    """The symmetric matrix with this lower triangle."""
-    return A.tril() + A.tril(-1).mT
-
-
-def _cholesky_gradient(g: Tensor, y: Tensor) -> Tensor:
-    inner = mirrored(y.mT @ g) / 2
-    return solve_triangular(y, solve_triangular(y.mT, inner, upper=True), upper=False, left=False)
-
-
-@op(at="linalg", out=True, autocast="float32 on cpu")
-def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
-    """The lower triangle L with L L^T = A, or L^T if `upper`. Only that triangle of A is read."""
-    if upper:
-        return cholesky(as_matrices("cholesky", A, square=True).mT).mT
-    (L,) = call("cholesky", "cholesky", as_matrices("cholesky", A, square=True))
-    return with_gradient("cholesky", L, A, _cholesky_gradient)
 
 
 def _leading(basis: Tensor, g: Tensor, count: int) -> tuple[Tensor, Tensor]:

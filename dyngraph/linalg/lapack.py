@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Tensor, as_tensor_operand, eye, require, where
+from .._core import Tensor, as_tensor_operand, eye, require, where, with_gradient
 from .._core import make_tensor as tensor
 from ..autograd.watchers import watched
 from ..cuda.devices import driver_on
@@ -33,6 +33,20 @@ def identity(size: int, like: Tensor) -> Tensor:
     return eye(size, dtype=like.dtype, device=like.device)
 
 
+def mirrored(A: Tensor) -> Tensor:
+    """The symmetric matrix with this lower triangle."""
+    return A.tril() + A.tril(-1).mT
+
+
+def without_gradient(op: str, result: Tensor, A: Tensor) -> Tensor:
+    """A backward pass that reaches the result raises, instead of taking it for a constant."""
+
+    def refuse(g: Tensor) -> Tensor:
+        raise NotImplementedError(f"{op}: there is no gradient; detach the matrix, or use qr, lu or solve")
+
+    return with_gradient(op, result, A, refuse)
+
+
 def _on_host(op: str, routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
     arrays = [np.empty(each.shape, each.dtype.name) if each.is_cuda else each.numpy() for each in operands]
     try:
@@ -58,7 +72,7 @@ def _on_gpu(op: str, routine: str, operands: list[Tensor], options: dict[str, An
     return results
 
 
-def _undefined(routine: str, A: Tensor) -> Tensor:
+def has_no_result(routine: str, A: Tensor) -> Tensor:
     """Which matrices have no result, for a NaN or an infinity among the elements that the routine reads."""
     if routine in ("cholesky", "eigh", "eigvalsh"):
         A = A.tril()
@@ -76,7 +90,7 @@ def _screened(op: str, routine: str, operands: list[Tensor], options: dict[str, 
     # Without elements there is nothing to copy, so NumPy can work out the shapes for any device.
     if not A.numel() or (not A.is_cuda and A.isfinite().all()):
         return _on_host(op, routine, operands, options)
-    undefined = _undefined(routine, A)
+    undefined = has_no_result(routine, A)
     if routine in ("cholesky", "svd"):
         # PyTorch raises for these, and programs catch that.
         refused = undefined if routine == "cholesky" else A.isnan()

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from .._core import FORMATS, Operand, Tensor, op, require, where, with_gradient
-from .decompositions import mirrored
-from .lapack import LinAlgError, as_matrices, call
+from .lapack import LinAlgError, as_matrices, call, mirrored
 from .systems import check_system, holds_vectors
 
 DRIVERS = (None, "gels", "gelsy", "gelsd", "gelss")

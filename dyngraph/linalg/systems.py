@@ -1,6 +1,7 @@
 """Square systems of equations."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from .._core import Tensor, as_tensor_operand, broadcast_shapes, cat, op, with_gradient
@@ -44,6 +45,10 @@ def holds_vectors(op: str, A: Tensor, B: Tensor) -> bool:
 def check_system(op: str, A: Tensor, B: Tensor, dim: int = -2) -> None:
     if as_matrices(op, B).size(dim) != A.size(-2):
         raise RuntimeError(f"{op}: shapes {tuple(A.shape)} and {tuple(B.shape)} do not make a system of equations")
+    check_alike(op, A, B)
+
+
+def check_alike(op: str, A: Tensor, B: Tensor) -> None:
     if A.dtype is not B.dtype or A.device != B.device:
         found = " and ".join(f"{each.dtype.name} on {each.device}" for each in (A, B))
         raise RuntimeError(f"{op}: the dtypes and devices must be the same, got {found}")
@@ -59,29 +64,30 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return X.squeeze(-1) if vectors else X
 
 
-def _by_halves(A: Tensor, B: Tensor, upper: bool, unitriangular: bool) -> Tensor:
-    """Solve for the half that depends on no other, and substitute. Only the smallest blocks are factorised."""
-    halves = slice(A.size(-1) // 2), slice(A.size(-1) // 2, None)
-    first, second = halves[::-1] if upper else halves
-    known = solve_triangular(A[..., first, first], B[..., first, :], upper=upper, unitriangular=unitriangular)
-    rest = B[..., second, :] - A[..., second, first] @ known
-    found = solve_triangular(A[..., second, second], rest, upper=upper, unitriangular=unitriangular)
-    return cat([found, known] if upper else [known, found], -2)
+def substitute(op: str, A: Tensor, B: Tensor, upper: bool, unitriangular: bool = False) -> Tensor:
+    """`solved` for one triangle of A. Only the smallest blocks are factorised."""
+    if A.size(-1) > BLOCK:
+        # Solve for the half that depends on no other, and substitute.
+        halves = slice(A.size(-1) // 2), slice(A.size(-1) // 2, None)
+        first, second = halves[::-1] if upper else halves
+        known = substitute(op, A[..., first, first], B[..., first, :], upper, unitriangular)
+        rest = B[..., second, :] - A[..., second, first] @ known
+        found = substitute(op, A[..., second, second], rest, upper, unitriangular)
+        return cat([found, known] if upper else [known, found], -2)
+    if not upper:
+        # LU leaves an upper triangle as it is, but would pivot a lower one. So that is solved in reverse order.
+        return substitute(op, A.flip(-2, -1), B.flip(-2), True, unitriangular).flip(-2)
+    return solved(op, A.triu(1) + identity(A.size(-1), A) if unitriangular else A.triu(), B)
 
 
-@op(at="linalg", out=True)
+@op(at="linalg", out=True, autocast="float32 on cpu")
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """`solve`, reading only one triangle of A; with `unitriangular`, its diagonal counts as ones."""
     op = "solve_triangular"
     check_system(op, as_matrices(op, A, square=True), B, -2 if left else -1)
-    if not left:
-        return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
-    if A.size(-1) > BLOCK:
-        return _by_halves(A, B, upper, unitriangular)
-    if not upper:
-        # LU leaves an upper triangle as it is, but would pivot a lower one. So that is solved in reverse order.
-        return solve_triangular(A.flip(-2, -1), B.flip(-2), upper=True, unitriangular=unitriangular).flip(-2)
-    return solved(op, A.triu(1) + identity(A.size(-1), A) if unitriangular else A.triu(), B)
+    if left:
+        return substitute(op, A, B, upper, unitriangular)
+    return substitute(op, A.mT, B.mT, not upper, unitriangular).mT
 
 
 @op(at="linalg", out=True, autocast="float32 on cpu")
@@ -89,3 +95,27 @@ def inv(A: Tensor) -> Tensor:
     """The inverse. To multiply by it, `solve` is quicker and more accurate."""
     (inverse,) = call("inv", "inv", as_matrices("inv", A, square=True))
     return with_gradient("inv", inverse, A, lambda g, y: -(y.mT @ g @ y.mT))
+
+
+@op(at="linalg", out=True, autocast="float32 on cpu")
+def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tensor:
+    """The X with `tensordot(A, X, X.ndim)` = B. The `dims` of A are first moved to the end."""
+    op = "tensorsolve"
+    A, B = as_tensor_operand(op, A), as_tensor_operand(op, B)
+    if dims is not None:
+        A = A.movedim(tuple(dims), tuple(range(-len(dims), 0)))
+    unknowns, size = A.shape[B.ndim :], B.numel()
+    if not math.prod(unknowns) == math.prod(A.shape[: B.ndim]) == size:
+        raise RuntimeError(f"{op}: shapes {tuple(A.shape)} and {tuple(B.shape)} do not make a square system")
+    check_alike(op, A, B)
+    return solved(op, as_matrices(op, A.reshape(size, size)), B.reshape(size, 1)).reshape(unknowns)
+
+
+@op(at="linalg", out=True, autocast="float32 on cpu")
+def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
+    """The inverse under `tensordot`: the first `ind` dimensions are the rows of a square matrix, and come last."""
+    rows, columns = as_tensor_operand("tensorinv", A).shape[:ind], A.shape[ind:]
+    size = math.prod(rows)
+    if ind <= 0 or size != math.prod(columns):
+        raise RuntimeError(f"tensorinv: ind={ind} must be positive and cut shape {tuple(A.shape)} into equal halves")
+    return inv(as_matrices("tensorinv", A.reshape(size, size))).reshape((*columns, *rows))

@@ -71,8 +71,25 @@ CASES = {
     "diagonal": (lambda L, A: L.diagonal(A, offset=1), SQUARE),
     "matmul": (lambda L, A: L.matmul(A, A), SQUARE),
     "vander": (lambda L, A: L.vander(A, N=3), WIDE),
+    "cholesky_ex": (lambda L, A: [*L.cholesky_ex(definite(A)), L.cholesky_ex(definite(A), upper=True).L], SQUARE),
+    "inv_ex": (lambda L, A: L.inv_ex(A), SQUARE),
+    "solve_ex": (lambda L, A, B: [*L.solve_ex(A, B), L.solve_ex(A, B[0, 0], left=False).result], SQUARE, (4, 1, 3, 3)),
+    "solve_ex, vectors": (lambda L, A, B: L.solve_ex(A, B), SQUARE, (2, 3)),
+    "lu_factor_ex": (lambda L, A: L.lu_factor_ex(A), SQUARE),
+    "ldl_factor": (lambda L, A: L.ldl_factor(A.detach()), SQUARE),
+    "ldl_factor_ex": (lambda L, A: L.ldl_factor_ex((A + A.mH).detach(), hermitian=True), SQUARE),
+    "ldl_solve": (lambda L, A, B: L.ldl_solve(*L.ldl_factor(A.detach()), B.detach()), SQUARE, (3, 4)),
+    "householder_product": (lambda L, A, tau: L.householder_product(A, tau), (2, 4, 3), (2, 3)),
+    "householder_product, few": (lambda L, A, tau: L.householder_product(A, tau), (5, 4), (2,)),
+    "tensorinv": (lambda L, A: [L.tensorinv(A), L.tensorinv(A.permute(2, 0, 1), 1)], (4, 1, 4)),
+    "tensorsolve": (lambda L, A, B: L.tensorsolve(A, B, (1, 0)), (1, 4, 4, 1), (4, 1)),
 }
+for left, adjoint in itertools.product([False, True], repeat=2):
+    options = {"left": left, "adjoint": adjoint}
+    CASES[f"lu_solve, {options}"] = (lambda L, A, B, o=options: L.lu_solve(*L.lu_factor(A), B, **o), SQUARE, (3, 3))
 for shape in (TALL, WIDE):
+    CASES[f"lu, {shape}"] = (lambda L, A: L.lu(A), shape)
+    CASES[f"lu_factor, {shape}"] = (lambda L, A: L.lu_factor(A), shape)
     CASES[f"qr, {shape}"] = (lambda L, A: L.qr(A), shape)
     CASES[f"svd, {shape}"] = (lambda L, A: unsigned(L.svd(A, False)), shape)
     CASES[f"svdvals, {shape}"] = (lambda L, A: L.svdvals(A), shape)
@@ -118,6 +135,7 @@ def test_empty_batches_and_matrices_give_what_pytorch_gives(torch, name, size):
 
 
 ON_A_GPU = ["solve", "inv", "det, one", "slogdet", "cholesky", "qr, (2, 4)", "eigh", "svd, (2, 4, 2)", "lstsq"]
+ON_A_GPU += ["lu, (2, 4, 2)", "solve_ex, vectors", "cholesky_ex", "ldl_solve", "householder_product"]
 
 
 @pytest.mark.parametrize("name", ON_A_GPU)
@@ -131,6 +149,8 @@ def test_cuda_is_not_waited_for(cuda):
     dg.cuda.synchronize()
     before = machine.counts.copy()
     (linalg.det(A) + linalg.solve(A, A[0]).sum() + linalg.cholesky(definite(A)).sum()).backward()
+    (linalg.inv_ex(A).inverse + linalg.cholesky_ex(A).L + linalg.lu(A).U).sum().backward()
+    linalg.ldl_solve(*linalg.ldl_factor(A), A)
     assert not {"waits", "downloads", "uploads"} & set(machine.counts - before)
 
 
