@@ -40,6 +40,7 @@ def generate() -> None:
     tables = sys.modules["dyngraph_tables"] = types.ModuleType("dyngraph_tables")
     tables.__path__ = [str(CORE / "tables")]
     generator = importlib.import_module("dyngraph_tables.generate")
+    write_if_changed(GENERATED / "dtype_table.h", generator.dtype_header())
     write_if_changed(GENERATED / "table_loops.h", generator.cpu_loops())
 
 
@@ -66,12 +67,13 @@ def extension(source: Path, flags: list[str], depends: list[Path]) -> Extension:
 
 def extensions() -> list[Extension]:
     tuning = gcc_flags()
-    headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/*.h"), GENERATED / "table_loops.h"]
+    headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/*.h"), *GENERATED.glob("*.h")]
     loops = [
         extension(CORE / f"cpu/simd/{name}.cpp", LOOP_FLAGS + tuning + flags, headers)
         for name, flags in INSTRUCTION_SETS.items()
     ]
-    modules = [extension(source, ["-O2", *tuning], []) for source in sorted(CORE.rglob("*.pyx"))]
+    dtypes = [GENERATED / "dtype_table.h"]
+    modules = [extension(source, ["-O2", *tuning], dtypes) for source in sorted(CORE.rglob("*.pyx"))]
     return loops + cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=JOBS)
 
 

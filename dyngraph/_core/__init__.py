@@ -15,7 +15,7 @@ from .cuda.checksum import checksum
 from .cuda.launching import device_ids, device_index, opened_devices, synchronize
 from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, release_cache, reset_peak_memory_stats
 from .cuda.products import settings
-from .dtypes import DType, as_dtype, check_storable, get_default_dtype, promote_types, set_default_dtype
+from .dtypes import ALL_DTYPES, DType, as_dtype, check_storable, get_default_dtype, promote_types, set_default_dtype
 from .engine import is_accumulating, queue_callback, run_backward, watch_rules
 from .interpose.watch import watch_kernels
 from .layout import Size, broadcast_shapes, normalize_dim, normalize_dims

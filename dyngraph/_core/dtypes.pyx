@@ -5,9 +5,10 @@ from libc.math cimport INFINITY, fabs
 
 import numpy
 
-cdef tuple NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
-cdef dict ALIASES = {"short": INT16, "int": INT32, "long": INT64, "half": FLOAT16, "float": FLOAT32, "double": FLOAT64}
-cdef dict CODES = {name: code for code, name in enumerate(NAMES)} | ALIASES
+from .tables.dtypes import ELEMENTS, Category
+
+cdef tuple NAMES = tuple([each.name for each in ELEMENTS if each.category != Category.COMPLEX])
+cdef dict CODES = {name: code for code in range(len(NAMES)) for name in (NAMES[code], ELEMENTS[code].alias) if name}
 cdef dict PYTHON_TYPES = {bool: BOOL, int: INT64, float: FLOAT64}
 cdef tuple NUMPY_NUMBERS = (numpy.bool_, numpy.integer, numpy.floating)
 
@@ -28,11 +29,11 @@ cdef class DType:
 
     @property
     def is_complex(self):
-        return False
+        return is_complex(self.code)
 
     @property
     def is_signed(self):
-        return self.code > UINT8
+        return is_inexact(self.code) or self.element.integers.start < 0
 
     def __repr__(self):
         return f"dyngraph.{self.name}"
@@ -45,20 +46,13 @@ cdef DType new_dtype(int code):
     cdef DType dtype = DType.__new__(DType)
     dtype.code = code
     dtype.name = NAMES[code]
+    dtype.element = ELEMENTS[code]
     return dtype
 
 
 DTYPES = tuple([new_dtype(code) for code in range(len(NAMES))])
+ALL_DTYPES = DTYPES
 default_float = FLOAT32
-
-
-cdef int promote(int a, int b) noexcept nogil:
-    cdef int low = min(a, b), high = max(a, b)
-    if low == UINT8 and high == INT8:
-        return INT16
-    if low == FLOAT16 and high == BFLOAT16:
-        return FLOAT32
-    return high
 
 
 cdef int parse_dtype(str op, object value, int default) except -2:
@@ -81,6 +75,7 @@ cdef bint read_other_scalar(object value, Scalar* scalar) except -1:
     if isinstance(value, int):
         scalar.whole = PyLong_AsLongLongAndOverflow(value, &overflow)
         scalar.real = float(value) if overflow else <double>scalar.whole
+        scalar.imag = 0
         scalar.dtype = BOOL if type(value) is bool else INT64
         scalar.too_large = overflow != 0
         return True
@@ -92,16 +87,20 @@ cdef bint read_other_scalar(object value, Scalar* scalar) except -1:
     return False
 
 
-# Half a step beyond the largest number, rounding goes up.
-cdef dict OVERFLOWS = {FLOAT16: 2.0**16 - 2.0**4, BFLOAT16: 2.0**128 - 2.0**119, FLOAT32: 2.0**128 - 2.0**103}
+# For each dtype, the least and the greatest integer, and the least finite number that becomes an infinity.
+cdef int64_t[DTYPE_COUNT] lowest, highest
+cdef double[DTYPE_COUNT] overflows_at
+for code, element in enumerate(ELEMENTS):
+    overflows_at[code] = element.format.overflows_at if element.format else INFINITY
+    if element.integers:
+        lowest[code], highest[code] = element.integers.start, element.integers.stop - 1
 
 
 cdef int check_fits(str op, object value, const Scalar* scalar, int dtype) except -1:
     """Refuse to store a number in an integer type that cannot hold it."""
-    if category(dtype) != 1:
+    if not is_integer(dtype):
         return 0
-    cdef int64_t high = 255 if dtype == UINT8 else 0x7fffffffffffffffLL >> (64 - 8 * itemsize(dtype))
-    cdef int64_t low = 0 if dtype == UINT8 else -high - 1
+    cdef int64_t low = lowest[dtype], high = highest[dtype]
     cdef bint fits
     if scalar.dtype == FLOAT64:
         fits = (scalar.real > low - 1.0 or scalar.real == low) and scalar.real < high + 1.0
@@ -115,8 +114,14 @@ cdef int check_fits(str op, object value, const Scalar* scalar, int dtype) excep
 cdef int check_finite(str op, object value, const Scalar* scalar, int dtype) except -1:
     """Refuse to store a finite number that a float type would round to an infinity."""
     cdef double size = fabs(scalar.real)
-    if size >= 65520 and size >= OVERFLOWS.get(dtype, INFINITY) and size != INFINITY:
+    if overflows_at[dtype] <= size < INFINITY:
         raise RuntimeError(f"{op}: {value!r} cannot be converted to {NAMES[dtype]} without overflow")
+    return 0
+
+
+cdef int check_real(str op, int dtype) except -1:
+    if is_complex(dtype):
+        raise RuntimeError(f"{op}: not defined for {DTYPES[dtype].name} tensors; take real, imag or abs() first")
     return 0
 
 

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from .backend cimport View
-from .dtypes cimport FLOAT64, INT64, Scalar
+from .dtypes cimport FLOAT64, INT64, Scalar, is_inexact
 from .layout cimport MAX_DIMS, Shape, broadcast_stride
 
 
@@ -63,6 +63,6 @@ cdef inline int64_t offset_of(const Stream* stream, int64_t position) noexcept n
 
 
 cdef inline (char*, int) scalar_source(const Scalar* scalar) noexcept nogil:
-    if scalar.dtype == FLOAT64 or scalar.too_large:
-        return <char*>&scalar.real, FLOAT64
-    return <char*>&scalar.whole, INT64
+    if is_inexact(scalar.dtype):
+        return <char*>&scalar.real, scalar.dtype
+    return (<char*>&scalar.real, <int>FLOAT64) if scalar.too_large else (<char*>&scalar.whole, <int>INT64)

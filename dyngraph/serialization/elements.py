@@ -4,20 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core import DType, as_dtype
+from .._core import ALL_DTYPES, DType, as_dtype
 
-DTYPES = {
-    "BOOL": as_dtype("bool"),
-    "U8": as_dtype("uint8"),
-    "I8": as_dtype("int8"),
-    "I16": as_dtype("int16"),
-    "I32": as_dtype("int32"),
-    "I64": as_dtype("int64"),
-    "F16": as_dtype("float16"),
-    "BF16": as_dtype("bfloat16"),
-    "F32": as_dtype("float32"),
-    "F64": as_dtype("float64"),
-}
+DTYPES = {dtype.element.safetensors: dtype for dtype in ALL_DTYPES}
 CODES = {dtype.name: code for code, dtype in DTYPES.items()}
 # Types that other writers use and tensors lack: their width, NumPy's name, and a dtype of ours that holds their values.
 WIDENED = {

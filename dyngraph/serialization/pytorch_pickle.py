@@ -23,16 +23,7 @@ from .structure import TYPES, tensor_classes
 
 # Elements go by their codes in the safetensors format.
 STORAGES = {
-    "torch.BoolStorage": "BOOL",
-    "torch.ByteStorage": "U8",
-    "torch.CharStorage": "I8",
-    "torch.ShortStorage": "I16",
-    "torch.IntStorage": "I32",
-    "torch.LongStorage": "I64",
-    "torch.HalfStorage": "F16",
-    "torch.BFloat16Storage": "BF16",
-    "torch.FloatStorage": "F32",
-    "torch.DoubleStorage": "F64",
+    **{f"torch.{dtype.element.title}Storage": code for code, dtype in DTYPES.items()},
     "torch.storage.UntypedStorage": "U8",
 }
 # The attribute of a stand-in's table of hooks that gives the storage and the window of the tensor that was saved.

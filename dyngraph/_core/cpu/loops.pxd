@@ -1,6 +1,8 @@
 from libc.stdint cimport int64_t, uint64_t
 from libcpp cimport bool
 
+from ..dtypes cimport DTYPE_COUNT
+
 cdef extern from "cpu/simd/table.h" nogil:
     cdef enum:
         CHAIN "DG_CHAIN"
@@ -109,10 +111,10 @@ cdef extern from "cpu/simd/table.h" nogil:
         void search(int64_t*, const char*, int64_t, const char*, int64_t, bool)
         void scatter_add(const Scatter*)
 
-    ctypedef void (*InstallLoops)(Loops*, Loops*, Loops*) noexcept
+    ctypedef void (*InstallLoops)(Loops*) noexcept
 
 
 # For each dtype, the loops of the type that it computes in.
-cdef Loops* LOOPS[10]
+cdef Loops* LOOPS[DTYPE_COUNT]
 
 cdef Loops* fitted_loops(int dtype, int64_t columns, int64_t most_bytes) noexcept

@@ -2,7 +2,7 @@
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
-from ..dtypes cimport FLOAT32, FLOAT64, INT64, compute_dtype
+from ..dtypes cimport DTYPE_COUNT, compute_dtype
 from ..layout cimport ceil_div
 
 import importlib
@@ -27,8 +27,8 @@ cdef extern from *:
 cdef enum:
     MAX_TILE_VECTORS = 4
 
-cdef Loops tables[10]
-cdef Loops narrowed[10][MAX_TILE_VECTORS]  # with panels of one vector, of two, and so on
+cdef Loops tables[DTYPE_COUNT]
+cdef Loops narrowed[DTYPE_COUNT][MAX_TILE_VECTORS]  # with panels of one vector, of two, and so on
 
 AVAILABLE = ("portable",) + (("avx2",) if DG_HAS_AVX2 else ()) + (("avx512",) if DG_HAS_AVX512 else ())
 CHOSEN = os.environ.get("DYNGRAPH_ISA") or AVAILABLE[-1]
@@ -41,9 +41,7 @@ cdef int install(str name) except -1:
     if module.fingerprint != fingerprint():
         raise ImportError("dyngraph's tables have changed since its kernels were compiled; build it again")
     capsule = module.install
-    (<InstallLoops>PyCapsule_GetPointer(capsule, "install"))(
-        &tables[<int>FLOAT32], &tables[<int>FLOAT64], &tables[<int>INT64]
-    )
+    (<InstallLoops>PyCapsule_GetPointer(capsule, "install"))(tables)
     return 0
 
 
@@ -57,7 +55,7 @@ cdef Loops* fitted_loops(int dtype, int64_t columns, int64_t most_bytes) noexcep
 # Only the portable module has every loop.
 install("portable")
 install(CHOSEN)
-for dtype in range(FLOAT64 + 1):
+for dtype in range(<int>DTYPE_COUNT):
     LOOPS[dtype] = &tables[compute_dtype(dtype)]
     for index in range(MAX_TILE_VECTORS):
         narrowed[dtype][index] = LOOPS[dtype][0]

@@ -10,10 +10,12 @@ from typing import Any
 import cupy
 from cupy.cuda import driver, runtime
 
+from ..tables.dtypes import ELEMENTS
+
 STREAM = 0
 NO_DRIVER, NO_DEVICE = 35, 100
 FULL_PRECISION_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
-CUBLAS_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
+CUBLAS_TYPES = {each.name: each.cublas for each in ELEMENTS if each.cublas is not None}
 COMPUTE_FLOAT32, COMPUTE_FLOAT64, COMPUTE_TF32 = 68, 70, 77
 DEFAULT_ALGORITHM = -1
 

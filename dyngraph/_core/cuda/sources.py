@@ -4,15 +4,18 @@ import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ..tables.dtypes import ELEMENTS, Category
 from ..tables.formulas import ROWS
-from ..tables.generate import scalar_function, to_cpp
+from ..tables.generate import dtype_header, scalar_function, to_cpp
 from ..tables.rows import Kind, Row
 from ..tables.symbols import Expression
 from ..tables.updates import UPDATES, Update
 
 KERNELS = Path(__file__).with_name("kernels")
-TYPES = {"float32": "float", "float64": "double", "int64": "long long"}
-FLOATS = ("float32", "float64")
+TYPES = {
+    each.name: each.cpp for each in ELEMENTS if each.computes_in == each.name and each.category != Category.COMPLEX
+}
+FLOATS = {each.computes_in for each in ELEMENTS if each.category == Category.FLOAT}
 INTEGER_FAMILIES = ("copy", "index", "order", "product", "random", "reduce")
 
 
@@ -25,6 +28,7 @@ def headers() -> dict[str, str]:
     }
     functions = "\n".join(map(scalar_function, ROWS.values()))
     found["table.h"] = f'#pragma once\n#include "functions.h"\nnamespace {{ namespace op {{\n{functions}\n}} }}\n'
+    found["dtype_table.h"] = dtype_header()
     return dict(sorted(found.items()))
 
 
@@ -70,7 +74,9 @@ def source(module: str, dtype: str) -> str:
         body = _map_source(ROWS[name], dtype) if table == "map" else _update_source(UPDATES[name])
     else:
         body = (KERNELS / f"{name}.cu").read_text()
-    return f'using T = {TYPES[dtype]};\n#define DG_INTEGER {int(dtype not in FLOATS)}\n#include "prelude.h"\n{body}\n'
+    return (
+        f'#define DG_TYPE {TYPES[dtype]}\n#define DG_INTEGER {int(dtype not in FLOATS)}\n#include "prelude.h"\n{body}\n'
+    )
 
 
 def every_module() -> Iterator[tuple[str, str]]:

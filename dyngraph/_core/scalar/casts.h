@@ -1,6 +1,7 @@
 // Conversions between element types, defined for every value so that all targets agree.
 #pragma once
-#include "base.h"
+#include "complex.h"
+#include "dtype_table.h"
 
 namespace {
 
@@ -58,6 +59,16 @@ DG_INLINE i64 whole(T value) {
     else return math::fabs(value) < T(0x1p63) ? i64(value) : i64(1ull << 63);
 }
 
+// What is left of a complex number in a real type.
+template <class R>
+DG_INLINE R real_for(const void*, Complex<R> value) {
+    return value.real;
+}
+template <class R>
+DG_INLINE i32 real_for(const Bool*, Complex<R> value) {
+    return value != 0;
+}
+
 template <class To>
 struct Cast {
     template <class T>
@@ -73,9 +84,19 @@ struct Cast<Half> : Half {};
 template <>
 struct Cast<BFloat> : BFloat {};
 
+template <class R>
+struct Cast<Complex<R>> {
+    template <class T>
+    static DG_INLINE Complex<R> from(T value) {
+        if constexpr (IS_COMPLEX<T>) return {R(value.real), R(value.imag)};
+        else return R(value);
+    }
+};
+
 template <class To, class From>
 DG_INLINE To cast(From value) {
-    return Cast<To>::from(number(value));
+    if constexpr (IS_COMPLEX<From> && !IS_COMPLEX<To>) return cast<To>(real_for((To*)nullptr, value));
+    else return Cast<To>::from(number(value));
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
-"""Turns the operation tables into C++ loops. The build and the CUDA back end call this."""
+"""Turns the tables into C++. The build and the CUDA back end call this."""
 
 from collections.abc import Iterable, Iterator
 
+from .dtypes import ELEMENTS, Category, Element, promoted, to_complex, to_real
 from .fingerprint import fingerprint
 from .formulas import ROWS
 from .rows import Kind, Row
@@ -10,6 +11,30 @@ from .updates import UPDATES, Update
 
 # Kernels so cheap that spreading a broadcast second operand over a block would show. Each gets a second loop.
 BY_VALUE = [ROWS[name].kernel for name in ("add", "sub", "mul", "div")]
+
+
+def dtype_header() -> str:
+    """The codes, each dtype's traits and promotions, and a macro that runs `X(code, type)` for each."""
+
+    def code(element: Element) -> str:
+        return f"DG_{element.name.upper()}"
+
+    def traits(each: Element) -> str:
+        related = f"DG_{each.computes_in.upper()}, {code(to_real(each))}, {code(to_complex(each))}"
+        promotions = ", ".join(code(promoted(each, other)) for other in ELEMENTS)
+        return f"    {{DG_{each.category.name}_CATEGORY, {each.itemsize}, {related}, {{{promotions}}}}},"
+
+    lines = [
+        "#pragma once",
+        f"enum {{ {', '.join(map(code, ELEMENTS))}, DG_DTYPES }};",
+        f"enum {{ {', '.join(f'DG_{each.name}_CATEGORY' for each in Category)} }};",
+        "struct DgTraits { signed char category, itemsize, computes_in, real, complex, promoted[DG_DTYPES]; };",
+        "constexpr DgTraits DG_TRAITS[] = {",
+        *map(traits, ELEMENTS),
+        "};",
+        f"#define DG_EACH_DTYPE(X) {' '.join(f'X({code(each)}, {each.cpp})' for each in ELEMENTS)}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def to_cpp(expression: str | Expression) -> str:

@@ -40,10 +40,13 @@ void cast_loop(char* out, int64_t out_step, const char* source, int64_t source_s
     }
 }
 
-template <class T, class... Elements>
+template <class T>
 void install_casts(Loops* loops) {
-    int dtype = 0;
-    ((loops->load[dtype] = cast_loop<T, Elements>, loops->store[dtype++] = cast_loop<Elements, T>), ...);
+#define DG_INSTALL(dtype, Element) \
+    loops->load[dtype] = cast_loop<T, Element>; \
+    loops->store[dtype] = cast_loop<Element, T>;
+    DG_EACH_DTYPE(DG_INSTALL)
+#undef DG_INSTALL
 }
 
 template <class T, int SIDE = 32 / sizeof(T)>

@@ -29,12 +29,12 @@ void install_products(Loops* loops) {
     loops->copy_matrix = copy_matrix<T>;
 }
 
-// The lists follow the enumerations in dtypes.pxd and backend.pxd.
+// The list of folds follows the enumeration in backend.pxd.
 template <class T>
 void install_numbers(Loops* loops) {
     loops->itemsize = sizeof(T);
     install_products<T>(loops);
-    install_casts<T, Bool, uint8_t, int8_t, int16_t, i32, i64, Half, BFloat, float, double>(loops);
+    install_casts<T>(loops);
     install_folds<T, Sum, SumOfSquares, SumOfMagnitudes, Product, Maximum, Minimum>(loops);
     loops->extreme = find_extreme<T>;
     loops->argsort = argsort<T>;
@@ -72,7 +72,8 @@ void install_floats(Loops* loops) {
     loops->dropout = dropout<T>;
 }
 
-void install(Loops* float32, Loops* float64, Loops* int64) {
+void install(Loops* tables) {
+    Loops *float32 = tables + DG_FLOAT32, *float64 = tables + DG_FLOAT64, *int64 = tables + DG_INT64;
     install_floats<float>(float32);
     install_transforms(float32);
 #if defined(DG_PORTABLE)

@@ -3,9 +3,10 @@
 #include <stdint.h>
 
 #include "../../scalar/spans.h"
+#include "dtype_table.h"
 
 // A product is summed in chains of DG_CHAIN terms, on every CPU. Changing that changes results.
-enum { DG_CHAIN = 256, DG_DTYPES = 10, DG_REDUCTIONS = 6, DG_DISTRIBUTIONS = 5 };
+enum { DG_CHAIN = 256, DG_REDUCTIONS = 6, DG_DISTRIBUTIONS = 5 };
 
 // c = initial + a b for a block of any size, a register tile at a time. Offsets and steps count elements.
 struct Tile {
@@ -119,4 +120,4 @@ struct Loops {
 };
 
 // An instruction set's module overwrites the entries that it has loops for.
-typedef void (*InstallLoops)(Loops* float32, Loops* float64, Loops* int64);
+typedef void (*InstallLoops)(Loops tables[DG_DTYPES]);

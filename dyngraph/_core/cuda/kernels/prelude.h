@@ -17,6 +17,8 @@
 
 namespace {
 
+using T = DG_TYPE;
+
 // This thread's share of 0 to count - 1, however many blocks there are.
 #define DG_EACH(i, count) \
     for (i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x; i < (count); i += i64(gridDim.x) * blockDim.x)
@@ -36,31 +38,25 @@ DG_INLINE i64 offset_of(const DeviceStream& stream, i64 position) {
     return offset + position * stream.strides[stream.ndim - 1];
 }
 
-// Calls `visit` with `data` as a pointer to its dtype. The codes are those of dtypes.pxd.
+// Calls `visit` with `data` as a pointer to its dtype.
 template <class Visit>
 DG_INLINE void with_dtype(char* data, int dtype, Visit visit) {
     switch (dtype) {
-        case 0: return visit((Bool*)data);
-        case 1: return visit((unsigned char*)data);
-        case 2: return visit((signed char*)data);
-        case 3: return visit((short*)data);
-        case 4: return visit((i32*)data);
-        case 5: return visit((i64*)data);
-        case 6: return visit((Half*)data);
-        case 7: return visit((BFloat*)data);
-        case 8: return visit((float*)data);
-        default: return visit((double*)data);
+#define DG_CASE(code, Element) \
+    case code: return visit((Element*)data);
+        DG_EACH_DTYPE(DG_CASE)
+#undef DG_CASE
     }
 }
 
 DG_INLINE T load_at(const DeviceStream& stream, i64 offset) {
-    T value;
+    T value = 0;
     with_dtype(stream.data, stream.dtype, [&](auto* data) { value = cast<T>(data[offset]); });
     return value;
 }
 
 DG_INLINE T scalar_of(const DeviceStream& stream) {
-    return stream.dtype == 9 ? cast<T>(bits_as<double>(stream.strides[0])) : cast<T>(stream.strides[0]);
+    return stream.dtype == DG_FLOAT64 ? cast<T>(bits_as<double>(stream.strides[0])) : cast<T>(stream.strides[0]);
 }
 
 DG_INLINE T load(const DeviceStream& stream, i64 position) {

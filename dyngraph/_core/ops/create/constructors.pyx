@@ -4,7 +4,7 @@ from ... cimport dtypes
 from ...backend cimport cpu, parse_device
 from ...buffers cimport moved
 from ...dtypes cimport (
-    BOOL, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, category, check_finite, check_fits, is_float,
+    BOOL, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, check_finite, check_fits, is_float, is_integer, natural_dtype,
     parse_dtype, promote, read_scalar,
 )
 from ...layout cimport Shape, check_rank, parse_shape, product
@@ -19,10 +19,6 @@ from .. import define
 
 cdef Backend* default_backend = &cpu
 cdef list journals = open_journals
-
-
-cdef inline int natural_dtype(const Scalar* scalar) noexcept:
-    return dtypes.default_float if scalar.dtype == FLOAT64 else scalar.dtype
 
 
 cdef Tensor finished(Tensor tensor, object requires_grad):
@@ -42,7 +38,7 @@ def make(str op, size, value, dtype, device, requires_grad):
         return finished(new_tensor(&shape, parse_dtype(op, dtype, dtypes.default_float), backend), requires_grad)
     if not read_scalar(value, &scalar):
         raise TypeError(f"{op}: the value must be a number, got {type(value).__name__}")
-    cdef int code = parse_dtype(op, dtype, natural_dtype(&scalar))
+    cdef int code = parse_dtype(op, dtype, natural_dtype(scalar.dtype))
     check_fits(op, value, &scalar, code)
     if product(&shape, 0, shape.ndim) > 1:
         check_finite(op, value, &scalar, code)
@@ -76,13 +72,20 @@ cdef object plain(str op, object data, int* dtype, int depth, int* ndim):
         ndim[0] = depth + data.ndim if ndim[0] < 0 else ndim[0]
         return data
     if read_scalar(data, &scalar):
-        dtype[0] = promote(dtype[0], natural_dtype(&scalar))
+        dtype[0] = promote(dtype[0], natural_dtype(scalar.dtype))
         ndim[0] = depth if ndim[0] < 0 else ndim[0]
         return data
     if isinstance(data, (str, bytes, dict)) or not hasattr(data, "__getitem__"):
         raise TypeError(f"{op}: cannot make a tensor from {'None' if data is None else type(data).__name__}")
     check_rank(op, depth + 1)
     return [plain(op, item, dtype, depth + 1, ndim) for item in data]
+
+
+cdef inline int staging_dtype(int found, int wanted) noexcept:
+    """What NumPy reads nested lists as. An integer dtype is its to fill, since it refuses numbers that do not fit."""
+    if is_integer(wanted):
+        return wanted
+    return FLOAT64 if is_float(promote(found, wanted)) else INT64
 
 
 cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
@@ -100,8 +103,7 @@ cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
         source = share_array(op, data)
     else:
         data = plain(op, data, &found, 0, &ndim)
-        # An integer dtype is NumPy's to fill, since it refuses numbers that do not fit.
-        wide = DTYPES[dtype if category(dtype) == 1 else FLOAT64 if is_float(max(found, dtype)) else INT64].name
+        wide = DTYPES[staging_dtype(found, found if dtype == NO_DTYPE else dtype)].name
         try:
             source = share_array(op, numpy.array(data, wide))
         except OverflowError as error:

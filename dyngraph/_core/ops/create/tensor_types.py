@@ -3,18 +3,15 @@
 from types import SimpleNamespace
 from typing import Any, overload
 
-from ...dtypes import DType, as_dtype, get_default_dtype, set_default_dtype
+from ...dtypes import ALL_DTYPES, DType, as_dtype, get_default_dtype, set_default_dtype
 from ...signatures import DeviceLike, DTypeLike
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import BOOL, Operand, as_tensor_operand
-from ..exchange.protocols import TYPE_NAMES
+from ..define.checks import Operand, as_tensor_operand
 from ..pointwise.arithmetic import add
 from .constructors import set_default_device
 from .factories import empty, legacy_tensor
 from .limits import FORMATS, integer_range
-
-_DECIMAL_DIGITS = {"float16": 3, "bfloat16": 2, "float32": 6, "float64": 15}
 
 
 class _Limits:
@@ -39,7 +36,7 @@ class finfo(_Limits):
         self.max = form.largest
         self.min = -self.max
         self.tiny = self.smallest_normal = form.smallest_normal
-        self.resolution = 10.0 ** -_DECIMAL_DIGITS[dtype.name]
+        self.resolution = 10.0**-form.digits
 
 
 class iinfo(_Limits):
@@ -74,12 +71,12 @@ class TensorType(type):
 
 # By their names below the package, such as "cuda.FloatTensor".
 TYPES = {
-    f"{place}{prefix}Tensor": TensorType(
-        f"{prefix}Tensor",
+    f"{place}{dtype.element.title}Tensor": TensorType(
+        f"{dtype.element.title}Tensor",
         (),
-        {"dtype": as_dtype(dtype), "is_cuda": bool(place), "__module__": f"dyngraph.{place}".rstrip(".")},
+        {"dtype": dtype, "is_cuda": bool(place), "__module__": f"dyngraph.{place}".rstrip(".")},
     )
-    for dtype, prefix in TYPE_NAMES.items()
+    for dtype in ALL_DTYPES
     for place in ("", "cuda.")
 }
 
@@ -113,7 +110,7 @@ def _type(self: Tensor, dtype: DType | str | type, non_blocking: bool = False) -
 def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, as a class such as `FloatTensor`, or as its name. With no argument, that name."""
     if dtype is None:
-        return f"{type_name_prefix.package}.{'cuda.' if self.is_cuda else ''}{TYPE_NAMES[self.dtype.name]}Tensor"
+        return f"{type_name_prefix.package}.{'cuda.' if self.is_cuda else ''}{self.dtype.element.title}Tensor"
     if dtype is Tensor:
         return self.to("cpu", get_default_dtype(), non_blocking=non_blocking)
     if isinstance(dtype, str) and dtype.endswith("Tensor"):
@@ -179,7 +176,7 @@ def result_type(tensor: Operand, other: Operand) -> DType:
 def can_cast(from_: DTypeLike, to: DTypeLike) -> bool:
     """Whether arithmetic may store such a result in place: no float in an integer, and only a bool in a bool."""
     source, target = (as_dtype(each, "can_cast") for each in (from_, to))
-    return target.is_floating_point or source is BOOL or not (source.is_floating_point or target is BOOL)
+    return source.element.category <= target.element.category
 
 
 @op(at="Tensor", attribute=True)

@@ -24,9 +24,7 @@ cdef enum:
     READ_ONLY = 1
     IS_COPIED = 2
 
-# DLPack's type code for each dtype: 0 signed, 1 unsigned, 2 float, 4 bfloat, 6 bool.
-cdef tuple TYPE_CODES = (6, 1, 0, 0, 0, 0, 2, 4, 2, 2)
-cdef dict DTYPE_CODES = {(TYPE_CODES[dtype.code], 8 * dtype.itemsize, 1): dtype.code for dtype in DTYPES}
+cdef dict DTYPE_CODES = {(dtype.element.dlpack, 8 * dtype.itemsize, 1): dtype.code for dtype in DTYPES}
 
 
 cdef struct DLTensor:
@@ -92,7 +90,7 @@ def to_capsule(Tensor tensor not None, bint versioned, bint copied=False, bint f
     cdef void* data = <void*>kept.view.data if kept.view.layout.count else NULL
     cdef DLTensor described = DLTensor(
         data, DL_CPU if kept.view.backend == &cpu else DL_CUDA, kept.device.index or 0,
-        kept.view.layout.shape.ndim, TYPE_CODES[kept.view.dtype], 8 * itemsize(kept.view.dtype), 1,
+        kept.view.layout.shape.ndim, kept.dtype.element.dlpack, 8 * itemsize(kept.view.dtype), 1,
         &kept.view.layout.shape.sizes[0], &kept.view.layout.strides[0], 0,
     )
     cdef void* managed = calloc(1, sizeof(Versioned))

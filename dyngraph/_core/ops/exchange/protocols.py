@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...dtypes import DType, as_dtype
+from ...dtypes import ALL_DTYPES, DType
 from ...tensor import Tensor, install
 from ..create.constructors import tensor
 from ..create.copy import to
@@ -14,19 +14,7 @@ from ..define import op
 from .arenas import placed_on, storage_bytes
 from .arrays import from_numpy, to_numpy
 
-# A dtype's name in classes such as `ByteTensor` and, in lower case, in methods such as `byte`.
-TYPE_NAMES = {
-    "bool": "Bool",
-    "uint8": "Byte",
-    "int8": "Char",
-    "int16": "Short",
-    "int32": "Int",
-    "int64": "Long",
-    "float16": "Half",
-    "bfloat16": "BFloat16",
-    "float32": "Float",
-    "float64": "Double",
-}
+_NUMPY_NAMES = {dtype.name for dtype in ALL_DTYPES}
 
 
 def _cast_method(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
@@ -38,8 +26,8 @@ def _cast_method(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
     return cast
 
 
-for _dtype, _name in TYPE_NAMES.items():
-    op(_cast_method(_name.lower(), as_dtype(_dtype)), at="Tensor")
+for _dtype in ALL_DTYPES:
+    op(_cast_method(_dtype.element.alias or _dtype.element.title.lower(), _dtype), at="Tensor")
 
 
 @op(at="Tensor")
@@ -116,7 +104,7 @@ def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.n
 @op(at="Tensor")
 def __array_wrap__(self: Tensor, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
     """A NumPy function of a tensor gives a tensor, if there is one of that dtype."""
-    return from_numpy(array) if array.dtype.name in TYPE_NAMES else array
+    return from_numpy(array) if array.dtype.name in _NUMPY_NAMES else array
 
 
 def wrap(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:

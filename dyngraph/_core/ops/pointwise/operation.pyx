@@ -8,8 +8,8 @@ from ...backend cimport MAX_PARAMS, Backend, Map, View, cpu
 from ...buffers cimport apart_from, copied, filled
 from ... cimport dtypes
 from ...dtypes cimport (
-    BFLOAT16, BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, NO_DTYPE, Scalar, category, check_fits,
-    compute_dtype, is_float, promote, read_scalar, real_scalar,
+    BOOL, DTYPES, FLOAT32, INT64, NO_DTYPE, Scalar, category, check_fits,
+    compute_dtype, is_float, natural_dtype, promote, read_scalar, real_scalar,
 )
 from ...layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
 from ...tensor cimport (
@@ -110,7 +110,7 @@ cdef inline int joint(int a, int b) noexcept:
 cdef inline int outranking(int strong, int weak) noexcept:
     """A weaker operand (0-d against dimensioned, number against tensor) counts only if it is of a higher kind."""
     if strong == NO_DTYPE or weak == NO_DTYPE:
-        return max(strong, weak)
+        return weak if strong == NO_DTYPE else strong
     return promote(strong, weak) if category(weak) > category(strong) else strong
 
 
@@ -158,7 +158,7 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         elif read_scalar(<object>operands[index], &job.scalars[index]):
             job.inputs[index] = NULL
             too_large |= job.scalars[index].too_large
-            scalar = max(scalar, job.scalars[index].dtype)
+            scalar = joint(scalar, job.scalars[index].dtype)
         elif isinstance(<object>operands[index], ndarray):
             return apply(op, from_array(a), from_array(b), from_array(c), params, in_place, forced)
         else:
@@ -168,8 +168,7 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
 
     cdef int dtype = forced
     if forced == NO_DTYPE:
-        scalar = dtypes.default_float if scalar == FLOAT64 else scalar
-        dtype = checked_dtype(op, outranking(dimensioned, outranking(zero_dim, scalar)))
+        dtype = checked_dtype(op, outranking(dimensioned, outranking(zero_dim, natural_dtype(scalar))))
     if too_large and not is_float(dtype):
         raise OverflowError(f"{op.name}: an integer operand overflows int64")
     if scalar != NO_DTYPE and (op.kind == SELECT or op.kind == CHOICE):
@@ -185,7 +184,8 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         for index in range(MAX_PARAMS):
             job.params[index] = params[index]
     if job.predicate:
-        if FLOAT16 <= dtype <= BFLOAT16 and op.arity == 2 and not (has_dtype(a, dtype) and has_dtype(b, dtype)):
+        is_half = is_float(dtype) and dtype != job.dtype
+        if is_half and op.arity == 2 and not (has_dtype(a, dtype) and has_dtype(b, dtype)):
             # A half tensor that was filled with 0.1 has to equal 0.1.
             return apply(op, rounded(a, dtype), rounded(b, dtype), None, params, in_place, forced)
         dtype = BOOL

@@ -2,7 +2,7 @@
 
 from cpython.number cimport PyIndex_Check
 
-from ...dtypes cimport category, itemsize
+from ...dtypes cimport is_integer, itemsize
 from ...layout cimport (
     MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, parse_dim, parse_int, set_dense, settle,
 )
@@ -80,7 +80,7 @@ cdef inline bint is_basic(object item) except -1:
     if type(item) is int or type(item) is slice or item is None or item is Ellipsis:
         return True
     if isinstance(item, Tensor):
-        return (<Tensor>item).view.layout.shape.ndim == 0 and category((<Tensor>item).view.dtype) == 1
+        return (<Tensor>item).view.layout.shape.ndim == 0 and is_integer((<Tensor>item).view.dtype)
     return PyIndex_Check(item) and not isinstance(item, (bool, ndarray))
 
 
