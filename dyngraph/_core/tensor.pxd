@@ -3,7 +3,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from .backend cimport Backend, View
-from .layout cimport MAX_DIMS, Shape, same_shape
+from .layout cimport Shape, same_shape
 from .upcalls cimport upward
 
 cdef extern from "Python.h":
@@ -80,9 +80,7 @@ cdef class Node:
     cdef int dtype
     cdef Backend* backend
     cdef Shape shape
-    # For the rule's own use.
-    cdef int64_t ints[MAX_DIMS + 1]
-    cdef double reals[6]
+    cdef int64_t state[8]  # room for a struct of the rule's own: see `state_of`
 
     cdef Node input(self, int index)
     cdef int connect(self, Tensor input) except -1
@@ -104,6 +102,18 @@ cdef class Gradients:
     cdef bint wants(self, int index) noexcept
     cdef int add(self, int index, Tensor grad) except -1
     cdef Tensor buffer(self, int index, bint create)
+
+
+# `state_of[State](node)` is the node's room, as the struct that its rule declares. It starts uninitialised.
+cdef extern from *:
+    """
+    template <class State, class Node> static inline State* dg_state_of(Node* node) {
+        static_assert(sizeof(State) <= sizeof(node->state), "the rule's state does not fit in a node");
+        static_assert(alignof(State) <= alignof(int64_t), "the rule's state is aligned more strictly than a node");
+        return reinterpret_cast<State*>(node->state);
+    }
+    """
+    State* state_of "dg_state_of"[State](Node node)
 
 
 cdef bint recording() noexcept

@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 from ...backend cimport INTEGER, UNIFORM, Distribution, Draw
 from ...buffers cimport converted, dense, mark_changed
 from ...dtypes cimport compute_dtype, is_float
-from ...tensor cimport Gradients, Node, Scope, Tensor, alias, as_operand, new_like, node_of, protect, records
+from ...tensor cimport Gradients, Node, Scope, Tensor, alias, as_operand, new_like, node_of, protect, records, state_of
 from .copy cimport assign
 from ..tape.history cimport begin_write
 
@@ -68,6 +68,12 @@ def draw_integers(str op, target, Philox stream not None, low, high):
     return write_draw(op, as_operand(op, target), INTEGER, &draw)
 
 
+cdef struct DropoutState:
+    uint64_t seed
+    uint64_t number
+    double p
+
+
 cdef Tensor dropped(Tensor input, const Draw* draw):
     cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
     cdef Tensor result = new_like(x)
@@ -76,19 +82,16 @@ cdef Tensor dropped(Tensor input, const Draw* draw):
     result = converted(result, input.view.dtype)
     if records(input, None, None):
         node = node_of("dropout", dropout_rule, input)
-        node.ints[0] = draw.seed
-        node.ints[1] = draw.number
-        node.reals[0] = draw.reals[0]
+        state_of[DropoutState](node)[0] = DropoutState(seed=draw.seed, number=draw.number, p=draw.reals[0])
         node.attach(result)
     return result
 
 
 cdef int dropout_rule(Node node, Tensor grad, Gradients inputs) except -1:
     """The mask is drawn again, which costs no memory."""
+    cdef const DropoutState* state = state_of[DropoutState](node)
     cdef Draw draw
-    draw.seed = node.ints[0]
-    draw.number = node.ints[1]
-    draw.reals[0] = node.reals[0]
+    draw.seed, draw.number, draw.reals[0] = state.seed, state.number, state.p
     return inputs.add(0, dropped(grad, &draw))
 
 

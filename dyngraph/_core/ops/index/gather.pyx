@@ -12,7 +12,7 @@ from ...layout cimport (
 )
 from ...tensor cimport (
     Gradients, Node, Rule, Scope, alias, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, protect,
-    records,
+    records, state_of,
 )
 from ..tape.history cimport begin_write, end_write
 from ..shape.slicing cimport narrowed
@@ -21,12 +21,16 @@ from ..shape.views cimport with_shape
 from .. import define
 
 
+cdef struct IndexState:
+    Span span
+
+
 cdef inline Span single(int dim) noexcept:
     return Span(dim, dim + 1)
 
 
 cdef inline Span span_of(Node node) noexcept:
-    return Span(node.ints[0], node.ints[1])
+    return state_of[IndexState](node).span
 
 
 cdef bint drop_expansion(Layout* layout, int first, int end) noexcept:
@@ -72,7 +76,7 @@ cdef Node indexed_node(str op, Rule rule, Tensor input, Span span, Tensor index)
     cdef Node node = node_of(op, rule, input)
     node.connect(None)
     node.save(1, index)
-    node.ints[0], node.ints[1] = span.first, span.end
+    state_of[IndexState](node).span = span
     return node
 
 

@@ -13,7 +13,7 @@ from ...dtypes cimport compute_dtype, itemsize
 from ...layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, matrix_shape, parse_int, settle, swap_dims
 from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect, records,
-    view_or_null,
+    state_of, view_or_null,
 )
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 
@@ -25,6 +25,10 @@ from .. import define
 
 cdef enum Face:
     IMAGE, WEIGHT, OUTPUT
+
+
+cdef struct ConvolutionState:
+    Face face  # the one that the node computed
 
 
 @cython.final
@@ -135,7 +139,7 @@ cdef class Convolution:
             node.save(0, a if node.second is not None else None)
             node.save(1, b if node.first is not None else None)
             node.constants = self
-            node.ints[0] = face
+            state_of[ConvolutionState](node).face = face
             node.attach(result)
         return result
 
@@ -151,7 +155,7 @@ cdef class Convolution:
 
 cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Convolution form = node.constants
-    cdef Face face = <Face>node.ints[0]
+    cdef Face face = state_of[ConvolutionState](node).face
     cdef Face first = WEIGHT if face == IMAGE else IMAGE, second = WEIGHT if face == OUTPUT else OUTPUT
     if inputs.wants(2):
         inputs.add(2, grad.sum([0, *range(2, 2 + form.rank)]))

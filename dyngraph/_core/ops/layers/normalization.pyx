@@ -5,7 +5,7 @@ from ...dtypes cimport FLOAT64, compute_dtype, is_float
 from ...layout cimport Shape, matrix_shape, vector_shape
 from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, optional_operand, protect,
-    records,
+    records, state_of,
 )
 from ..create.copy cimport cast, packed
 from ..shape.slicing cimport narrowed
@@ -29,6 +29,10 @@ cdef Tensor per_feature(str op, object given, Tensor x, double default):
         )
     check_devices(op, x, values)
     return packed(values, x.view.dtype)
+
+
+cdef struct StandardizeState:
+    double eps
 
 
 def standardize(str op, input, weight, bias, double eps):
@@ -58,21 +62,20 @@ def standardize(str op, input, weight, bias, double eps):
         node.save(0, x)
         node.save(1, w)
         node.context = stats
-        node.reals[0] = eps
+        state_of[StandardizeState](node).eps = eps
         node.attach(result)
     return cast(result, dtype), stats
 
 
 cdef int standardize_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor x = node.saved(0), w = node.saved(1), stats = node.saved_context()
+    cdef double eps = state_of[StandardizeState](node).eps
     if inputs.recording or x.view.layout.count == 0:
-        return send_composed(inputs, grad, x, w, node.reals[0])
+        return send_composed(inputs, grad, x, w, eps)
     cdef Shape pair = matrix_shape(2, w.view.layout.count)
     cdef Tensor affine = new_tensor(&pair, node.dtype, node.backend), result = grad if inputs.spare else new_like(x)
     grad = dense(grad, node.dtype)
-    node.backend.normalize_gradient(
-        &result.view, &affine.view, &grad.view, &stats.view, &x.view, &w.view, node.reals[0]
-    )
+    node.backend.normalize_gradient(&result.view, &affine.view, &grad.view, &stats.view, &x.view, &w.view, eps)
     inputs.add(1, narrowed(affine, 0, 0, 1, False))
     inputs.add(2, narrowed(affine, 0, 1, 1, False))
     return inputs.add(0, result)

@@ -7,10 +7,18 @@ from ...backend cimport Pooling, Sliding, View
 from ...buffers cimport converted, copied, dense, reshaped
 from ...dtypes cimport INT64, compute_dtype
 from ...layout cimport Shape, check_shape, parse_int, product
-from ...tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, records, snapshot
+from ...tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, records, snapshot, state_of
 from ..index.gather cimport scattered
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 from ..shape.views cimport with_shape
+
+
+cdef struct MaximumState:
+    int first_spatial_dim
+
+
+cdef struct AverageState:
+    bint backward
 
 
 @cython.final
@@ -54,7 +62,7 @@ cdef class Windows:
         if records(input, None, None):
             node = node_of(self.name, maximum_rule, input)
             node.context = copied(positions, INT64) if return_indices else positions
-            node.ints[0] = self.unpooled.ndim - self.rank
+            state_of[MaximumState](node).first_spatial_dim = self.unpooled.ndim - self.rank
             node.attach(result)
         return (result, positions) if return_indices else result
 
@@ -78,13 +86,13 @@ cdef class Windows:
         if records(input, None, None):
             node = node_of(self.name, average_rule, input)
             node.constants = self
-            node.ints[0] = backward
+            state_of[AverageState](node).backward = backward
             node.attach(result)
         return result
 
 
 cdef int maximum_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef int axis = node.ints[0]
+    cdef int axis = state_of[MaximumState](node).first_spatial_dim
     cdef Tensor positions = node.saved_context()
     cdef int64_t plane = product(&node.first.shape, axis, node.first.shape.ndim)
     cdef Tensor spread = scattered(node.name, grad.flatten(axis), axis, positions.flatten(axis), plane)
@@ -92,7 +100,7 @@ cdef int maximum_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 cdef int average_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, (<Windows>node.constants).averaged(grad, not node.ints[0]))
+    return inputs.add(0, (<Windows>node.constants).averaged(grad, not state_of[AverageState](node).backward))
 
 
 cdef Windows windows_over(str op, int rank, object input):

@@ -1,12 +1,14 @@
 """Softmax, its logarithm, and cross-entropy against class indices."""
 
+from libc.stdint cimport int64_t
+
 from ...backend cimport View
 from ...buffers cimport around, converted, dense
 from ...dtypes cimport FLOAT64, INT64, UINT8, compute_dtype, is_float, parse_dtype
 from ...layout cimport Shape, matrix_shape, parse_dim, parse_int, product, same_shape
 from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, protect, records,
-    view_or_null,
+    state_of, view_or_null,
 )
 from ..create.copy cimport cast, packed
 from ..shape.views cimport swapped_last
@@ -16,6 +18,11 @@ from ..create.constructors import count_up
 from ..pointwise.operation import chain
 
 cdef int MIN_COLUMNS = 8  # from here on, a middle dimension is not worth moving to the end
+
+
+cdef struct SoftmaxState:
+    bint logarithm
+    int axis  # -1 if the kernel ran along the last dimension
 
 
 cdef int run_across(Tensor result, Tensor grad, Tensor x, int axis, bint logarithm) except -1:
@@ -47,8 +54,7 @@ cdef Tensor normalized(str op, object input, object dim, object dtype, bint loga
     result = converted(result, x.view.dtype)
     if records(x, None, None):
         node = node_of(op, softmax_rule, x)
-        node.ints[0] = logarithm
-        node.ints[1] = axis if across else -1
+        state_of[SoftmaxState](node)[0] = SoftmaxState(logarithm=logarithm, axis=axis if across else -1)
         node.save(RESULT, result)
         node.attach(result)
     return result if across else packed(swapped_last(result, axis), x.view.dtype)
@@ -56,8 +62,8 @@ cdef Tensor normalized(str op, object input, object dim, object dtype, bint loga
 
 cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor y = node.saved(RESULT)
-    cdef bint logarithm = node.ints[0]
-    cdef int axis = node.ints[1]
+    cdef bint logarithm = state_of[SoftmaxState](node).logarithm
+    cdef int axis = state_of[SoftmaxState](node).axis
     if inputs.recording and logarithm:
         return inputs.add(0, grad - chain(grad.sum(axis, True), y.exp()))
     if inputs.recording:
@@ -82,6 +88,10 @@ def softmax(input, dim=None, dtype=None):
 def log_softmax(input, dim=None, dtype=None):
     """log(softmax(input)), computed without overflow or underflow."""
     return normalized("log_softmax", input, dim, dtype, True)
+
+
+cdef struct CrossEntropyState:
+    int64_t ignore_index
 
 
 def cross_entropy_rows(input, target, ignore_index):
@@ -115,19 +125,20 @@ def cross_entropy_rows(input, target, ignore_index):
         node.save(0, x)
         node.save(1, labels)
         node.context = stats
-        node.ints[0] = ignored
+        state_of[CrossEntropyState](node).ignore_index = ignored
         node.attach(result)
     return result
 
 
 cdef int cross_entropy_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor x = node.saved(0), labels = node.saved(1), stats = node.saved_context()
+    cdef int64_t ignore_index = state_of[CrossEntropyState](node).ignore_index
     if inputs.recording:
-        ignored = (labels == node.ints[0]).unsqueeze(-1)
+        ignored = (labels == ignore_index).unsqueeze(-1)
         chosen = labels.unsqueeze(-1) == count_up("cross_entropy", x.size(-1), x.device)
         errors = softmax(x.masked_fill(ignored, 0), -1) - chosen.to(x.dtype)
         return inputs.add(0, chain(grad.unsqueeze(-1).masked_fill(ignored, 0), errors))
     cdef Tensor result = new_like(x)
     grad = dense(grad, node.dtype)
-    x.view.backend.cross_entropy_gradient(&result.view, &grad.view, &stats.view, &x.view, &labels.view, node.ints[0])
+    x.view.backend.cross_entropy_gradient(&result.view, &grad.view, &stats.view, &x.view, &labels.view, ignore_index)
     return inputs.add(0, result)

@@ -2,7 +2,6 @@
 
 cimport cython
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t
 
 from ...backend cimport MAX_PARAMS, Backend, Map, View, cpu
 from ...buffers cimport apart_from, copied, filled
@@ -13,8 +12,8 @@ from ...dtypes cimport (
 )
 from ...layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
 from ...tensor cimport (
-    RESULT, Gradients, Node, Scope, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor,
-    node_of, protect, recording, refuse_argument,
+    RESULT, Gradients, Node, Scope, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor, node_of,
+    protect, recording, refuse_argument, state_of,
 )
 from ...upcalls cimport Operator, upward
 from ..define.forms cimport is_operand
@@ -33,7 +32,7 @@ cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE,
 
 @cython.final
 cdef class Operation:
-    """One row, ready to run. A node keeps its address, its params in `reals[:3]` and its scalar operands after them."""
+    """One row, ready to run."""
 
     cdef readonly object row
     cdef str name, name_in_place
@@ -88,6 +87,14 @@ cdef class Operation:
 
 
 cdef list everlasting = []
+
+
+cdef struct PointwiseState:
+    PyObject* operation
+    int read_slots  # a bit for each slot that the gradients read
+    int scalar_slots  # a bit for each operand that is a Python number
+    double scalars[3]
+    double params[MAX_PARAMS]
 
 
 cdef int slot_of(object row, str variable) except -1:
@@ -194,10 +201,12 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         return apply_in_place(op, &job, operands, &shape, dtype, wanted)
 
     cdef Tensor result = new_tensor(&shape, dtype, &cpu if backend == NULL else backend)
+    cdef Node node
     job.out = &result.view
     result.view.backend.map(&job)
     if wanted and recording():
-        save_result(record(op, &job, operands, None).attach(result))
+        node = record(op, &job, operands, None)
+        save_result(node, node.attach(result))
     return result
 
 
@@ -246,20 +255,21 @@ cdef Tensor apply_in_place(Operation op, Map* job, PyObject** operands, const Sh
     job.out = &target.view
     target.view.backend.map(job)
     end_write(name, target, node)
-    if node is not None and node.ints[1] >> RESULT & 1:
-        node.save(RESULT, target)
+    if node is not None:
+        save_result(node, target)
     return target
 
 
-cdef inline int save_result(Tensor result) except -1:
-    return result.node.save(RESULT, result) if result.node.ints[1] >> RESULT & 1 else 0
+cdef inline int save_result(Node node, Tensor result) except -1:
+    return node.save(RESULT, result) if state_of[PointwiseState](node).read_slots >> RESULT & 1 else 0
 
 
 cdef Node record(Operation op, const Map* job, PyObject** operands, Tensor overwritten):
-    """A node with its operands saved. `ints[1]` says which slots its gradients read."""
+    """A node with its operands saved."""
     cdef Node node = new_node(op.name, pointwise_rule)
+    cdef PointwiseState* state = state_of[PointwiseState](node)
     cdef Tensor operand
-    cdef int index, reads = 0
+    cdef int index, reads = 0, scalar_slots = 0
     for index in range(op.arity):
         operand = None if job.inputs[index] == NULL else <Tensor>operands[index]
         node.connect(operand)
@@ -267,22 +277,21 @@ cdef Node record(Operation op, const Map* job, PyObject** operands, Tensor overw
             reads |= op.reads[index]
     for index in range(op.arity):
         if job.inputs[index] == NULL:
-            node.ints[2] |= 1 << index
-            node.reals[MAX_PARAMS + index] = job.scalars[index].real
+            scalar_slots |= 1 << index
+            state.scalars[index] = job.scalars[index].real
         elif reads >> index & 1:
             operand = <Tensor>operands[index]
             if overwritten is not None and operand.storage is overwritten.storage:
                 operand = copied(operand, operand.view.dtype)
             node.save(index, operand)
     for index in range(MAX_PARAMS):
-        node.reals[index] = job.params[index]
-    node.ints[0] = <int64_t><PyObject*>op
-    node.ints[1] = reads
+        state.params[index] = job.params[index]
+    state.operation, state.read_slots, state.scalar_slots = <PyObject*>op, reads, scalar_slots
     return node
 
 
 cdef int pointwise_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef Operation op = <Operation><PyObject*>node.ints[0]
+    cdef Operation op = <Operation>state_of[PointwiseState](node).operation
     cdef int index, last = op.arity - 1
     while not inputs.wants(last):
         last -= 1
@@ -299,6 +308,7 @@ cdef int pointwise_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint overwrite):
+    cdef const PointwiseState* state = state_of[PointwiseState](node)
     cdef Tensor first = None, second = None, third = None
     cdef Tensor result = grad if overwrite else new_like(grad)
     cdef Map job
@@ -308,14 +318,14 @@ cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint
     job.predicate = False
     job.out = &result.view
     for slot in range(MAX_PARAMS):
-        job.params[slot] = node.reals[slot]
+        job.params[slot] = state.params[slot]
     job.inputs[0] = &grad.view
     job.count = 1
     for slot in range(RESULT + 1):
         if op.reads[index] >> slot & 1:
-            if node.ints[2] >> slot & 1:
+            if state.scalar_slots >> slot & 1:
                 job.inputs[job.count] = NULL
-                job.scalars[job.count] = real_scalar(node.reals[MAX_PARAMS + slot])
+                job.scalars[job.count] = real_scalar(state.scalars[slot])
             else:
                 # Held here, since another thread's backward may release the node meanwhile.
                 third, second, first = second, first, node.saved(slot)  # no-cython-lint
@@ -330,16 +340,17 @@ cdef Tensor composed_gradient(Operation op, Node node, int index, Tensor grad):
     expression, reads = op.row.gradients[index]
     if not isinstance(expression, Symbol):
         return filled(&node.shape, node.dtype, node.backend, 0)
+    cdef const PointwiseState* state = state_of[PointwiseState](node)
     cdef dict variables = {"g": grad}
     cdef int slot
     for slot, name in enumerate(op.params):
-        variables[name] = node.reals[slot]
+        variables[name] = state.params[slot]
     for name in reads:
         slot = slot_of(op.row, name)
-        variables[name] = node.reals[MAX_PARAMS + slot] if node.ints[2] >> slot & 1 else node.saved(slot)
+        variables[name] = state.scalars[slot] if state.scalar_slots >> slot & 1 else node.saved(slot)
     cdef Tensor result = evaluate(expression, variables, node.dtype), operand
     for slot in op.flat[index]:
-        operand = None if node.ints[2] >> slot & 1 else node.saved(slot)
+        operand = None if state.scalar_slots >> slot & 1 else node.saved(slot)
         if operand is not None and operand.tracked:
             result = depending_on(result, operand)
     return result

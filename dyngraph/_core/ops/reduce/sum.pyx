@@ -8,7 +8,7 @@ from ...backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
 from ...buffers cimport filled
 from ...dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
 from ...layout cimport parse_dims, set_dense, swap_dims
-from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records
+from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records, state_of
 from ..create.copy cimport cast
 from ..shape.views cimport expanded, with_shape
 
@@ -55,6 +55,11 @@ cdef int fold(Reduction kind, Tensor result, Tensor input, int mask, double divi
     return source.backend.reduce(kind, &out, &source, mask, divisor, root)
 
 
+cdef struct SumState:
+    int mask
+    bint average
+
+
 cdef Tensor total(str op, Tensor input, int mask, const Shape* shape, int64_t count, int dtype, bint average):
     cdef Tensor result
     cdef Node node
@@ -67,16 +72,16 @@ cdef Tensor total(str op, Tensor input, int mask, const Shape* shape, int64_t co
         fold(SUM, result, input, mask, count if average else 1, False)
     if is_float(dtype) and records(input, None, None):
         node = node_of(op, total_rule, input)
-        node.ints[0] = mask
-        node.ints[1] = average
+        state_of[SumState](node)[0] = SumState(mask=mask, average=average)
         node.attach(result)
     return result
 
 
 cdef int total_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef const SumState* state = state_of[SumState](node)
     cdef Shape kept
-    cdef int64_t count = collapse(&node.first.shape, node.ints[0], True, &kept)
-    if node.ints[1]:
+    cdef int64_t count = collapse(&node.first.shape, state.mask, True, &kept)
+    if state.average:
         grad = grad / count
     return inputs.add(0, expanded(node.name, with_shape(grad, &kept), &node.first.shape))
 

@@ -7,6 +7,7 @@ from ...dtypes cimport BOOL, itemsize, promote
 from ...layout cimport Shape, as_tuple, check_shape, parse_dim, same_shape, settle
 from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, protect, recording,
+    state_of,
 )
 from .slicing cimport narrowed
 from .views cimport with_shape
@@ -25,6 +26,10 @@ cdef list operands(str op, object tensors):
 cdef inline bint is_placeholder(const Shape* shape) noexcept:
     """`tensor([])` joins tensors of any shape, as in PyTorch."""
     return shape.ndim == 1 and shape.sizes[0] == 0
+
+
+cdef struct CatState:
+    int axis
 
 
 cdef Tensor joined(str op, list tensors, object dim):
@@ -70,14 +75,14 @@ cdef Tensor joined(str op, list tensors, object dim):
             part.backend.copy(&part, &tensor.view)
             total += part.layout.shape.sizes[axis]
     if node is not None:
-        node.ints[0] = axis
+        state_of[CatState](node).axis = axis
         node.constants = starts
         node.attach(result)
     return result
 
 
 cdef int cat_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef int axis = node.ints[0]
+    cdef int axis = state_of[CatState](node).axis
     cdef Node source
     for index in range(node.arity):
         if inputs.wants(index):

@@ -1,14 +1,14 @@
 """Views that show all of a tensor's elements: reshaping, permuting and expanding."""
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from ...dtypes cimport BOOL, DType, itemsize
 from ...layout cimport (
     MAX_DIMS, Layout, append_dim, as_tuple, broadcast_stride, broadcasts_to, check_rank, check_shape, copy_shape,
     parse_dim, parse_dims, parse_ints, product, restride, settle,
 )
-from ...tensor cimport Gradients, Node, Scope, alias, as_operand, node_of, protect, records, references
+from ...tensor cimport Gradients, Node, Scope, alias, as_operand, node_of, protect, records, references, state_of
 from ..create.copy cimport duplicate
 from ..tape.history cimport pass_through, still_a_view, view_of
 
@@ -172,7 +172,11 @@ def unsqueeze(input, dim=None):
     return reshaped_view("unsqueeze", input, &shape)
 
 
-cdef Tensor permuted(str op, Tensor input, const int64_t* order):
+cdef struct PermuteState:
+    uint8_t inverse[MAX_DIMS]
+
+
+cdef Tensor permuted(str op, Tensor input, const uint8_t* order):
     cdef Tensor result = view_of(input)
     cdef const Layout* old = &input.view.layout
     cdef Node node
@@ -183,17 +187,17 @@ cdef Tensor permuted(str op, Tensor input, const int64_t* order):
     if records(input, None, None):
         node = node_of(op, permute_rule, input)
         for d in range(old.shape.ndim):
-            node.ints[order[d]] = d
+            state_of[PermuteState](node).inverse[order[d]] = d
         node.attach(result)
     return result
 
 
 cdef int permute_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, permuted("permute", grad, node.ints))
+    return inputs.add(0, permuted("permute", grad, state_of[PermuteState](node).inverse))
 
 
 cdef Tensor swapped(Tensor input, int first, int second):
-    cdef int64_t order[MAX_DIMS]
+    cdef uint8_t order[MAX_DIMS]
     for d in range(input.view.layout.shape.ndim):
         order[d] = second if d == first else first if d == second else d
     return permuted("transpose", input, order)
@@ -206,13 +210,14 @@ def permute(input, *order, dims=None):
     protect(&scope, input, None, None)
     cdef int ndim = as_operand("permute", input).view.layout.shape.ndim, seen = 0
     cdef Shape axes
+    cdef uint8_t sources[MAX_DIMS]
     parse_ints("permute", order if dims is None else (*order, dims), &axes)
     for d in range(axes.ndim):
-        axes.sizes[d] = parse_dim("permute", axes.sizes[d], ndim)
-        seen |= 1 << axes.sizes[d]
+        sources[d] = parse_dim("permute", axes.sizes[d], ndim)
+        seen |= 1 << sources[d]
     if axes.ndim != ndim or seen != (1 << ndim) - 1:
         raise RuntimeError(f"permute: {as_tuple(&axes)} does not name each of the {ndim} dimensions once")
-    return permuted("permute", input, axes.sizes)
+    return permuted("permute", input, sources)
 
 
 @define.op(in_place="layout")

@@ -6,6 +6,7 @@ from ...dtypes cimport FLOAT32, is_float
 from ...layout cimport Shape, as_tuple, broadcasts_to, vector_shape
 from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
+    state_of,
 )
 from .history cimport begin_write, end_write
 
@@ -55,10 +56,19 @@ def with_gradient(str op, Tensor result not None, Tensor input not None, rule):
 cdef Shape EMPTY = vector_shape(0)
 
 
+cdef struct CallState:
+    Py_ssize_t output_count
+    bint has_saved
+
+
+cdef struct OutputState:
+    Py_ssize_t output  # its place among the call's; -1 for a saved tensor that is no output
+
+
 cdef Node new_tap(Node hub, int output):
     cdef Node tap = new_node(hub.name, tap_rule)
     tap.connect_node(hub)
-    tap.ints[0] = output
+    state_of[OutputState](tap).output = output
     return tap
 
 
@@ -67,9 +77,10 @@ cdef int tap_rule(Node node, Tensor grad, Gradients inputs) except -1:
         inputs.notes = {}
     gradients = inputs.notes.get(node.first)
     if gradients is None:
-        gradients = inputs.notes[node.first] = [None] * node.first.ints[0]
-    earlier = gradients[node.ints[0]]
-    gradients[node.ints[0]] = grad if earlier is None else earlier + grad
+        gradients = inputs.notes[node.first] = [None] * state_of[CallState](node.first).output_count
+    output = state_of[OutputState](node).output
+    earlier = gradients[output]
+    gradients[output] = grad if earlier is None else earlier + grad
     return inputs.add(0, filled(&EMPTY, FLOAT32, &cpu, 0))
 
 
@@ -78,9 +89,9 @@ cdef Node holder(Node hub, object tensor, dict places):
     if tensor is None:
         return None
     cdef Node held = new_node(hub.name, NULL)
-    held.ints[0] = places.get(id(tensor), -1)
+    state_of[OutputState](held).output = places.get(id(tensor), -1)
     # A tensor made inside the operation, such as a view of an output, has no history of its own.
-    held.connect(None if held.ints[0] >= 0 else tensor)
+    held.connect(None if id(tensor) in places else tensor)
     held.save(0, tensor)
     return held
 
@@ -90,8 +101,9 @@ cdef Tensor restored(Node hub, Node held):
         return None
     # It has its place in the graph in any grad mode, since a `backward` may differentiate with respect to it.
     cdef Tensor tensor = alias(held.saved(0))
-    if held.ints[0] >= 0:
-        return new_tap(hub, held.ints[0]).attach(tensor)
+    output = state_of[OutputState](held).output
+    if output >= 0:
+        return new_tap(hub, output).attach(tensor)
     cdef Tensor leaf = held.first.variable if held.first is not None and held.first.rule == NULL else None
     if leaf is not None and leaf.storage is tensor.storage and coincide(&leaf.view, &tensor.view):
         return leaf
@@ -101,7 +113,7 @@ cdef Tensor restored(Node hub, Node held):
 
 
 cdef int hub_rule(Node node, Tensor token, Gradients inputs) except -1:
-    saved = [restored(node, held) for held in node.saved_context()] if node.ints[1] else []
+    saved = [restored(node, held) for held in node.saved_context()] if state_of[CallState](node).has_saved else []
     results = node.constants(inputs.notes.pop(node), saved)
     for index in range(node.arity):
         if results[index] is not None and inputs.wants(index):
@@ -124,8 +136,7 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
         hub.connect(argument if isinstance(argument, Tensor) else None)
     expect_cycles()
     hub.constants = backward
-    hub.ints[0] = len(outputs)
-    hub.ints[1] = len(saved)
+    state_of[CallState](hub)[0] = CallState(output_count=len(outputs), has_saved=len(saved) > 0)
     hub.describe(&token.view)
     places = {id(output): index for index, output in enumerate(outputs)}
     dirty = {id(output) for output in changed}

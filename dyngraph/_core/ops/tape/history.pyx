@@ -4,19 +4,20 @@ A window is a layout over a contiguous tensor. Every view is a window on its bas
 the base's history, and each older view then takes its own history afresh from the base.
 """
 
+from cpython.bytes cimport PyBytes_AS_STRING
+
 from ...backend cimport View
 from ...buffers cimport add_into, check_writable, mark_changed, overlapping_dim
 from ...dtypes cimport itemsize
 from ...layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
-from ...tensor cimport (
-    Scope, alias, needs_grad, new_node, node_of, protect, recording, wait_until_unused,
-)
+from ...tensor cimport Scope, alias, needs_grad, new_node, node_of, protect, recording, state_of, wait_until_unused
 from ...upcalls cimport upward
 
 from weakref import ref
 
 cdef enum:
     MAX_VIEWS_OF_VIEWS = 32  # that are searched for a hook
+    INLINE_STRIDES = 7
 
 cdef str HOOKED = "hooked_view"
 
@@ -33,17 +34,31 @@ cdef int pass_through(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(0, grad)
 
 
-cdef inline void keep_window(Node node, const Layout* window, int64_t offset) noexcept:
-    node.ints[0] = offset
-    for d in range(window.shape.ndim):
-        node.ints[1 + d] = window.strides[d]
+cdef struct WindowState:
+    int64_t offset
+    int64_t strides[INLINE_STRIDES]  # a window with more has them all in the node's `constants`, as bytes
+
+
+cdef inline int keep_window(Node node, const Layout* window, int64_t offset) except -1:
+    cdef WindowState* state = state_of[WindowState](node)
+    state.offset = offset
+    if window.shape.ndim > INLINE_STRIDES:
+        node.constants = (<const char*>window.strides)[:window.shape.ndim * sizeof(int64_t)]
+    else:
+        for d in range(window.shape.ndim):
+            state.strides[d] = window.strides[d]
+    return 0
 
 
 cdef inline void place_window(View* view, Node node, const Shape* shape) noexcept:
-    view.data += node.ints[0] * itemsize(view.dtype)
+    cdef WindowState* state = state_of[WindowState](node)
+    cdef const int64_t* strides = state.strides
+    if shape.ndim > INLINE_STRIDES:
+        strides = <const int64_t*>PyBytes_AS_STRING(node.constants)
+    view.data += state.offset * itemsize(view.dtype)
     copy_shape(&view.layout.shape, shape)
     for d in range(shape.ndim):
-        view.layout.strides[d] = node.ints[1 + d]
+        view.layout.strides[d] = strides[d]
     settle(&view.layout)
 
 
@@ -52,7 +67,7 @@ cdef Tensor through_window(Tensor whole, Node node, const Shape* shape):
     cdef Tensor view = view_of(whole)
     place_window(&view.view, node, shape)
     if needs_grad(whole) and recording():
-        window_node("window", whole.node, &view.view.layout, node.ints[0]).attach(view)
+        window_node("window", whole.node, &view.view.layout, state_of[WindowState](node).offset).attach(view)
     return view
 
 
@@ -76,7 +91,7 @@ cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.recording and needs_grad(grad):
         addition = node_of(node.name, window_addition_rule, whole)
         addition.connect(grad)
-        keep_window(addition, &part.layout, node.ints[0])
+        keep_window(addition, &part.layout, state_of[WindowState](node).offset)
         addition.attach(whole)
     return 0
 
@@ -173,8 +188,8 @@ def hooked_view(Tensor output not None, Tensor base not None):
     cdef Tensor view = alias(output)
     cdef View memory = memory_of(base)
     cdef Node hook = node_of(HOOKED, pass_through, output)
-    view.base, hook.constants = base, ref(base)
-    keep_window(hook, &view.view.layout, offset_in(&memory, view))
+    view.base = base
+    hook.constants = ref(base), window_node(HOOKED, None, &view.view.layout, offset_in(&memory, view))
     return hook.attach(view)
 
 
@@ -185,7 +200,7 @@ cdef Node hook_behind(Tensor view):
         if node is None or node.arity != 1:
             break
         if node.name is HOOKED:
-            return node if node.constants is not None and node.constants() is view.base else None
+            return node if node.constants is not None and node.constants[0]() is view.base else None
         node = node.first
     return None
 
@@ -263,11 +278,11 @@ cdef int end_write(str op, Tensor target, Node node) except -1:
     cdef Node hook = None if base is None else hook_behind(target)
     cdef View window
     if hook is not None:
-        hook.constants = None
+        placement, hook.constants = hook.constants[1], None
         if hook is not target.node:
             # The rest of the hooked view has to pass the hook too.
             window = memory_of(base)
-            place_window(&window, hook, &hook.shape)
+            place_window(&window, placement, &hook.shape)
             if overlapping_dim(&window.layout) < 0:
                 overwrite_window(op, base, &window, hook)
     node.attach(target)
