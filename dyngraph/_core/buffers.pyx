@@ -15,7 +15,7 @@ from .tables.formulas import ROWS
 from .tensor import open_journals
 
 cdef int ADD_KERNEL = ROWS["add"].kernel
-# Storages borrow these names, for error messages.
+# Keeps alive the names that `Storage.changed_by` points to.
 cdef dict writers = {}
 cdef list journals = open_journals
 
@@ -52,7 +52,7 @@ cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1:
 
 
 cdef int fill_from_host(Tensor target, Tensor element) except -1:
-    """One element travels as a kernel's argument, which never waits."""
+    """One element is passed as a kernel's argument, so the device is not waited for."""
     cdef Scalar scalar = real_scalar(0)
     cdef View slot = element.view
     slot.dtype = scalar.dtype = FLOAT64 if is_float(element.view.dtype) else INT64
@@ -80,7 +80,7 @@ cdef int add_into(const View* out, const View* a, const View* b) except -1:
 
 
 cdef bint surely_finite(Tensor tensor) except -1:
-    """For a back end with `all_finite`. The answer may be no because of memory between the elements."""
+    """For a back end with `all_finite`."""
     low, high = extent(&tensor.view.layout)
     if high - low != tensor.view.layout.count or tensor.view.dtype != compute_dtype(tensor.view.dtype):
         return surely_finite(copied(tensor, compute_dtype(tensor.view.dtype)))

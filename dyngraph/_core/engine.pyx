@@ -11,11 +11,11 @@ from libcpp.vector cimport vector
 from .buffers cimport add_into, apart_from, check_writable, filled, mark_changed
 from .dtypes cimport DTYPES
 from .layout cimport as_tuple, product, same_shape
-from .ops.create.copy cimport cast, duplicate, transferred
+from .ops.create.copy cimport cast, copy_to, duplicate
 from .ops.define.autocast cimport swap_targets
 from .ops.reduce.sum cimport sum_to
 from .tensor cimport (
-    Gradients, Node, Scope, Tensor, as_operand, describes, expect_cycles, needs_grad, new_like, protect,
+    Gradients, Node, Scope, Tensor, as_operand, same_metadata, expect_cycles, needs_grad, new_like, protect,
     references, refuse_devices, set_recording,
 )
 from .upcalls cimport AUTOCAST, upward
@@ -30,9 +30,9 @@ cdef extern from *:
 cdef size_t CACHED_NODES = 16384
 cdef uint64_t walks_begun = 0
 # Kernels release the GIL, and walks on several threads may add to one `.grad`.
-cdef object depositing = RLock()
-os.register_at_fork(after_in_child=depositing._at_fork_reinit)
-cdef object threads_own = local()  # `walk` is the innermost one that is running
+cdef object grad_lock = RLock()
+os.register_at_fork(after_in_child=grad_lock._at_fork_reinit)
+cdef object thread_state = local()  # `walk` is the innermost one that is running
 cdef object rule_watcher = None
 
 
@@ -41,24 +41,24 @@ cdef struct Visit:
     PyObject* node  # borrowed: the roots keep the graph alive
     PyObject* grad  # owned; NULL until a contribution arrives
     int edges  # where its inputs' places begin in `Walk.edges`
-    int awaited  # contributions still to come
+    int dependencies  # contributions still to come
     bint target  # its gradient was asked for
-    bint passes_on  # a target lies below it
+    bint propagates  # its rule has to run, since a target lies among its inputs or theirs
 
 
 # An empty array that an earlier walk left, which saves faulting in fresh pages for a long tape.
-cdef vector[Visit] spare_visits
-cdef size_t MAX_SPARE_VISITS = 1 << 18
+cdef vector[Visit] cached_visits
+cdef size_t MAX_CACHED_VISITS = 1 << 18
 
 
-cdef inline void fetch_object(PyObject* target) noexcept:
+cdef inline void prefetch_object(PyObject* target) noexcept:
     cdef Py_ssize_t line
     if target != <PyObject*>None:
         for line in range(target.ob_type.tp_basicsize // 64 + 1):
             prefetch(<char*>target + 64 * line)
 
 
-cdef inline bint is_spare(PyObject* grad, bint recording) except -1:
+cdef inline bint is_uniquely_owned(PyObject* grad, bint recording) except -1:
     """Whether the walk's own reference is the only way to this contiguous memory, and it may be changed in place."""
     if references(grad) != 1 or (needs_grad(<Tensor>grad) and not (recording and (<Tensor>grad).node.rule != NULL)):
         return False
@@ -81,15 +81,15 @@ cdef class Walk(Gradients):
     cdef uint64_t number
     cdef int current_edges
     cdef PyObject* current_storage
-    cdef dict captured  # the targets' gradients by `identity`; None when they go to `.grad`
+    cdef dict captured  # the targets' gradients by `capture_key`; None when they go to `.grad`
     cdef object callbacks
 
     def __dealloc__(self):
         for place in range(self.visits.size()):
             Py_XDECREF(self.visits[place].grad)
         self.visits.clear()
-        if spare_visits.capacity() < self.visits.capacity() <= MAX_SPARE_VISITS:
-            self.visits.swap(spare_visits)
+        if cached_visits.capacity() < self.visits.capacity() <= MAX_CACHED_VISITS:
+            self.visits.swap(cached_visits)
 
     cdef int find(self, Node node) except -2:
         if node is None:
@@ -103,7 +103,7 @@ cdef class Walk(Gradients):
         return node.place
 
     cdef vector[int] explore(self, list roots, list targets) except *:
-        """Lay out the graph, and return the roots' places. No Python code runs here, so the marks on nodes hold."""
+        """Sort the graph, and return the roots' places. No Python code runs here, so `node.place` stays valid."""
         global walks_begun
         cdef vector[int] places
         cdef uint64_t oldest = 0 if targets is None else <uint64_t>-1
@@ -111,7 +111,7 @@ cdef class Walk(Gradients):
         cdef int place, index
         walks_begun += 1
         self.number = walks_begun
-        self.visits.swap(spare_visits)
+        self.visits.swap(cached_visits)
         for node in roots:
             places.push_back(self.find(node))
         if targets is not None:
@@ -129,7 +129,7 @@ cdef class Walk(Gradients):
             for index in range(node.arity):
                 self.edges.push_back(self.find(node.input(index)))
         for place in range(<int>self.visits.size()):
-            node = current(<Node>self.visits[place].node)
+            node = current_node(<Node>self.visits[place].node)
             if targets is None:
                 self.visits[place].target = node.keeps_grad
             elif node.walk == self.number:
@@ -144,13 +144,13 @@ cdef class Walk(Gradients):
             visit = &self.visits[self.order[step]]
             for edge in range(visit.edges, visit.edges + (<Node>visit.node).arity):
                 place = self.edges[edge]
-                if place >= 0 and (self.visits[place].target or self.visits[place].passes_on):
-                    visit.passes_on = True
-                    self.visits[place].awaited += 1
+                if place >= 0 and (self.visits[place].target or self.visits[place].propagates):
+                    visit.propagates = True
+                    self.visits[place].dependencies += 1
                 else:
                     self.edges[edge] = -1
             # `retain_grad` keeps what passes through anyway.
-            visit.target |= visit.passes_on and self.captured is None and (<Node>visit.node).keeps_grad
+            visit.target |= visit.propagates and self.captured is None and (<Node>visit.node).keeps_grad
 
     cdef int run(self, bint retain_graph) except -1:
         cdef Visit* visit
@@ -158,11 +158,11 @@ cdef class Walk(Gradients):
         cdef Node node
         cdef int edge
         for step in range(self.order.size()):
-            self.fetch_ahead(step)
+            self.prefetch_ahead(step)
             visit = &self.visits[self.order[step]]
             node = <Node>visit.node
             self.complete(visit)
-            if not visit.passes_on:
+            if not visit.propagates:
                 continue
             if visit.grad != NULL:
                 self.run_rule(node, visit)
@@ -173,27 +173,27 @@ cdef class Walk(Gradients):
             for edge in range(visit.edges, visit.edges + node.arity):
                 if self.edges[edge] >= 0:
                     below = &self.visits[self.edges[edge]]
-                    below.awaited -= 1
-                    if below.awaited == 0 and (<Node>below.node).rule == NULL:
+                    below.dependencies -= 1
+                    if below.dependencies == 0 and (<Node>below.node).rule == NULL:
                         self.complete(below)
             PyErr_CheckSignals()
         return 0
 
-    cdef inline void fetch_ahead(self, size_t step) noexcept:
-        """A long tape has left the cache. A node is asked for first, and a little later what it saved."""
+    cdef inline void prefetch_ahead(self, size_t step) noexcept:
+        """A long tape has left the cache. Prefetch a node first, and a little later the tensors that it saved."""
         if self.order.size() < CACHED_NODES or step + 8 >= self.order.size():
             return
-        fetch_object(self.visits[self.order[step + 8]].node)
+        prefetch_object(self.visits[self.order[step + 8]].node)
         cdef PyObject* nearer = self.visits[self.order[step + 4]].node
-        fetch_object(<PyObject*>(<Node>nearer).saved_first)
-        fetch_object(<PyObject*>(<Node>nearer).saved_second)
-        fetch_object(<PyObject*>(<Node>nearer).saved_result)
+        prefetch_object(<PyObject*>(<Node>nearer).saved_first)
+        prefetch_object(<PyObject*>(<Node>nearer).saved_second)
+        prefetch_object(<PyObject*>(<Node>nearer).saved_result)
 
     cdef inline int run_rule(self, Node node, Visit* visit) except -1:
         cdef Scope scope
         protect(&scope, <Tensor>visit.grad, None, None)
         check_gradient(<Tensor>visit.grad, node)
-        self.spare = is_spare(visit.grad, self.recording)
+        self.may_overwrite = is_uniquely_owned(visit.grad, self.recording)
         self.current_edges = visit.edges
         self.current_storage = <PyObject*>(<Tensor>visit.grad).storage
         if rule_watcher is None:
@@ -213,62 +213,64 @@ cdef class Walk(Gradients):
         Py_XDECREF(old)
 
     cdef inline int complete(self, Visit* visit) except -1:
-        """Show a node's whole gradient to its hooks, and hand it over if it was asked for."""
-        if visit.grad == NULL or not (visit.target or visit.passes_on):
+        """Run the hooks on a node's complete gradient, and capture or accumulate it if the node is a target."""
+        if visit.grad == NULL or not (visit.target or visit.propagates):
             return 0
-        cdef Node node = current(<Node>visit.node)
+        cdef Node node = current_node(<Node>visit.node)
         if node.hooks is not None:
             for hook in list(node.hooks.values()):
-                self.hold(visit, hooked(<Node>visit.node, <Tensor>visit.grad, hook))
-            node = current(<Node>visit.node)
+                self.hold(visit, call_hook(<Node>visit.node, <Tensor>visit.grad, hook))
+            node = current_node(<Node>visit.node)
         if visit.target:
             if self.captured is not None:
                 self.capture(node, <Tensor>visit.grad)
             else:
-                with depositing:
-                    self.deposit(node, visit)
-                if node.later_hooks:
-                    for hook in list(node.later_hooks.values()):
+                with grad_lock:
+                    self.accumulate_grad(node, visit)
+                if node.post_accumulate_hooks:
+                    for hook in list(node.post_accumulate_hooks.values()):
                         hook()
-        if not visit.passes_on:
+        if not visit.propagates:
             self.hold(visit, None)
         return 0
 
     cdef int capture(self, Node node, Tensor grad) except -1:
-        earlier = self.captured.get(identity(node))
+        earlier = self.captured.get(capture_key(node))
         if earlier is not None:
             if earlier.shape != grad.shape:
-                raise RuntimeError(f"grad: an input was used as {form(earlier)} and as {form(grad)}, in one graph")
+                raise RuntimeError(
+                    f"grad: an input was used as {summarize(earlier)} and as {summarize(grad)}, in one graph"
+                )
             grad = earlier + grad.to(earlier)
-        self.captured[identity(node)] = grad
+        self.captured[capture_key(node)] = grad
         return 0
 
-    cdef int deposit(self, Node keeper, Visit* visit) except -1:
+    cdef int accumulate_grad(self, Node accumulator, Visit* visit) except -1:
         cdef Node node = <Node>visit.node
         # The gradient follows a leaf to another dtype or device, unless the `.grad` has stayed behind.
-        if keeper is not node and same_shape(&keeper.shape, &node.shape):
-            if keeper.grad is None or not matches(keeper.grad, node):
-                node = keeper
-                self.hold(visit, transferred(<Tensor>visit.grad, node.dtype, node.backend, False))
-        cdef bint spare = not visit.passes_on and is_spare(visit.grad, False)
-        cdef Tensor grad = <Tensor>visit.grad, kept = keeper.grad
+        if accumulator is not node and same_shape(&accumulator.shape, &node.shape):
+            if accumulator.grad is None or not same_metadata(accumulator.grad, node):
+                node = accumulator
+                self.hold(visit, copy_to(<Tensor>visit.grad, node.dtype, node.backend, False))
+        cdef bint reusable = not visit.propagates and is_uniquely_owned(visit.grad, False)
+        cdef Tensor grad = <Tensor>visit.grad, kept = accumulator.grad
         if self.recording:
             expect_cycles()
         if kept is None:
-            keeper.grad = check_gradient(grad if spare else grad.clone(), node)
+            accumulator.grad = check_gradient(grad if reusable else grad.clone(), node)
         else:
-            total = self.added_to_kept(node, kept, grad)
+            total = self.add_to_grad(node, kept, grad)
             if total is not kept:
-                keeper.grad = total
+                accumulator.grad = total
         return 0
 
-    cdef Tensor added_to_kept(self, Node node, Tensor kept, Tensor grad):
+    cdef Tensor add_to_grad(self, Node node, Tensor kept, Tensor grad):
         cdef Scope scope
         protect(&scope, kept, grad, None)
         check_gradient(grad, node)
-        if not matches(kept, node):
+        if not same_metadata(kept, node):
             raise RuntimeError(
-                f"backward: a .grad that is {form(kept)} no longer fits its tensor, which is {form(grad)}"
+                f"backward: a .grad that is {summarize(kept)} no longer fits its tensor, which is {summarize(grad)}"
             )
         if self.recording or kept.tracked:
             return kept + grad
@@ -279,15 +281,15 @@ cdef class Walk(Gradients):
         return kept
 
     cdef int accumulate(self, Visit* visit, Tensor grad) except -1:
-        cdef bint spare
+        cdef bint reusable
         if visit.grad == NULL:
             self.hold(visit, grad)
         else:
-            spare = not self.recording and is_spare(visit.grad, False)
-            self.hold(visit, self.summed(<Tensor>visit.grad, grad, <Node>visit.node, spare))
+            reusable = not self.recording and is_uniquely_owned(visit.grad, False)
+            self.hold(visit, self.add_gradients(<Tensor>visit.grad, grad, <Node>visit.node, reusable))
         return 0
 
-    cdef Tensor summed(self, Tensor a, Tensor b, Node node, bint in_place):
+    cdef Tensor add_gradients(self, Tensor a, Tensor b, Node node, bint in_place):
         cdef Scope scope
         protect(&scope, a, b, None)
         check_gradient(a, node)
@@ -307,16 +309,16 @@ cdef class Walk(Gradients):
         cdef Visit* visit = &self.visits[self.edges[self.current_edges + index]]
         if not same_shape(&grad.view.layout.shape, &(<Node>visit.node).shape):
             grad = sum_to(grad, &(<Node>visit.node).shape)
-        if not matches(grad, <Node>visit.node):
-            grad = transferred(grad, (<Node>visit.node).dtype, (<Node>visit.node).backend, False)
+        if not same_metadata(grad, <Node>visit.node):
+            grad = copy_to(grad, (<Node>visit.node).dtype, (<Node>visit.node).backend, False)
         if <PyObject*>grad.storage == self.current_storage:
-            self.spare = False
+            self.may_overwrite = False
         return self.accumulate(visit, grad)
 
     cdef Tensor buffer(self, int index, bint create):
         cdef Visit* visit = &self.visits[self.edges[self.current_edges + index]]
         cdef Node node = <Node>visit.node
-        if visit.grad == NULL or not is_spare(visit.grad, self.recording):
+        if visit.grad == NULL or not is_uniquely_owned(visit.grad, self.recording):
             if not create:
                 return None
             if visit.grad == NULL:
@@ -326,42 +328,38 @@ cdef class Walk(Gradients):
         return check_gradient(<Tensor>visit.grad, node)
 
 
-cdef inline bint matches(Tensor grad, Node node) noexcept:
-    return describes(node, &grad.view)
-
-
 cdef inline Tensor check_gradient(Tensor grad, Node node):
     """Hooks, a `Function` and the caller may keep a gradient, and assign to its `.data` at any time."""
-    if not matches(grad, node):
+    if not same_metadata(grad, node):
         refuse_gradient(grad, node)
     return grad
 
 
 cdef int refuse_gradient(Tensor grad, Node node) except -1:
     raise RuntimeError(
-        f"backward: a hook or an assignment to .data made the gradient {form(grad)}; "
+        f"backward: a hook or an assignment to .data made the gradient {summarize(grad)}; "
         f"it must stay {DTYPES[node.dtype].name} of shape {as_tuple(&node.shape)} on {<object>node.backend.device}"
     )
 
 
-cdef inline Node current(Node node):
-    """What has the hooks and the `.grad`. That is another node if a leaf's `.data` has changed its form since."""
-    if node.rule != NULL or not node.spent:
+cdef inline Node current_node(Node node):
+    """The node with the hooks and the `.grad`: a newer one if a leaf's `.data` has changed its metadata since."""
+    if node.rule != NULL or not node.released:
         return node
     cdef Tensor leaf = node.constants()
     return node if leaf is None or leaf.node is None or leaf.node.rule != NULL else leaf.node
 
 
-cdef inline object identity(Node node):
-    """The nodes of one leaf share their reference to it."""
+cdef inline object capture_key(Node node):
+    """A key that is the same for all accumulators of one leaf, which share their weak reference to it."""
     return id(node.constants) if node.rule == NULL else node
 
 
-cdef str form(Tensor tensor):
+cdef str summarize(Tensor tensor):
     return f"{tensor.dtype.name} of shape {tuple(tensor.shape)} on {tensor.device}"
 
 
-cdef Tensor hooked(Node node, Tensor grad, object hook):
+cdef Tensor call_hook(Node node, Tensor grad, object hook):
     result = hook(grad)
     return check_gradient(grad if result is None else as_operand("a gradient hook", result), node)
 
@@ -369,11 +367,11 @@ cdef Tensor hooked(Node node, Tensor grad, object hook):
 cdef Node source_node(str op, str role, object value):
     cdef Tensor tensor = as_operand(op, value)
     if not needs_grad(tensor):
-        raise RuntimeError(f"{op}: an {role} ({form(tensor)}) does not require a gradient, so it is in no graph")
+        raise RuntimeError(f"{op}: an {role} ({summarize(tensor)}) does not require a gradient, so it is in no graph")
     return tensor.node
 
 
-cdef Tensor first_gradient(str op, Node root, object given):
+cdef Tensor root_gradient(str op, Node root, object given):
     if given is None:
         if product(&root.shape, 0, root.shape.ndim) != 1:
             raise RuntimeError(f"{op}: an output of shape {as_tuple(&root.shape)} is not a scalar; pass its gradient")
@@ -406,27 +404,27 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
     cdef bint was_recording = set_recording(create_graph)
     # A gradient is computed in the dtype that its forward operation ran in.
     cdef dict casts = swap_targets({}) if upward.interceptions & AUTOCAST else None
-    outer, threads_own.walk = threads_own.__dict__.get("walk"), walk
+    outer, thread_state.walk = thread_state.__dict__.get("walk"), walk
     try:
         for index in range(len(roots)):
-            walk.accumulate(&walk.visits[places[index]], first_gradient(op, roots[index], gradients[index]))
+            walk.accumulate(&walk.visits[places[index]], root_gradient(op, roots[index], gradients[index]))
         walk.run(retain_graph)
-        # An output that is a leaf has had no turn yet.
+        # An output that is a leaf has not been completed yet.
         for index in places:
             walk.complete(&walk.visits[index])
         while walk.callbacks:
             walk.callbacks.popleft()()
     finally:
-        threads_own.walk = outer
+        thread_state.walk = outer
         set_recording(was_recording)
         if casts is not None:
             swap_targets(casts)
-    return [walk.captured.get(identity(node)) for node in targets] if capture else None
+    return [walk.captured.get(capture_key(node)) for node in targets] if capture else None
 
 
 def queue_callback(callback):
     """From a hook: have `callback()` run when this backward has finished."""
-    cdef Walk walk = threads_own.__dict__.get("walk")
+    cdef Walk walk = thread_state.__dict__.get("walk")
     if walk is None:
         raise RuntimeError("queue_callback: no backward is running on this thread")
     if walk.callbacks is None:
@@ -442,5 +440,5 @@ def watch_rules(watcher):
 
 def is_accumulating():
     """Whether a backward is running on this thread, and the innermost one adds to `.grad`."""
-    cdef Walk walk = threads_own.__dict__.get("walk")
+    cdef Walk walk = thread_state.__dict__.get("walk")
     return walk is not None and walk.captured is None

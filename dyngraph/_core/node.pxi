@@ -8,8 +8,8 @@ cdef extern from "Python.h":
 
 cdef uint64_t nodes_made = 0
 # Going through a long tape again and again costs the collector several times what recording it did. So nodes start
-# hidden from it, and are shown before a full collection, or before any once a cycle has become likely.
-cdef PyObject* hidden_nodes = NULL
+# untracked, and are tracked before a full collection, or before any once a cycle has become likely.
+cdef PyObject* untracked_nodes = NULL
 cdef bint cycles_expected = False
 
 
@@ -112,7 +112,7 @@ cdef class Node:
         return kept
 
     cdef object saved_context(self):
-        if self.spent:
+        if self.released:
             raise RuntimeError(
                 f"backward: what {self.name} saved was freed by an earlier backward; "
                 "pass retain_graph=True to go through a graph a second time"
@@ -120,11 +120,11 @@ cdef class Node:
         return self.context
 
     cdef void release(self) noexcept:
-        self.spent = True
+        self.released = True
         self.saved_first = self.saved_second = self.saved_third = self.saved_result = None
         self.context = None
 
-    cdef void describe(self, const View* result) noexcept:
+    cdef void set_metadata(self, const View* result) noexcept:
         """Finish the node. It takes its number last, so it is younger than the nodes of all its inputs."""
         global nodes_made
         nodes_made += 1
@@ -135,7 +135,7 @@ cdef class Node:
 
     cdef Tensor attach(self, Tensor result):
         """Finish the node, and make it the history of `result`."""
-        self.describe(&result.view)
+        self.set_metadata(&result.view)
         if result.node is not None and result.node.keeps_grad and result.node.rule != NULL:
             result.node.keeps_grad = False
             self.keeps_grad = True
@@ -145,23 +145,23 @@ cdef class Node:
 
 
 cdef Node new_node(str name, Rule rule):
-    global hidden_nodes
+    global untracked_nodes
     cdef Node node = Node.__new__(Node)
     node.name = name
     node.rule = rule
     untrack(<void*>node)
-    node.next_hidden, node.link_to_self = hidden_nodes, &hidden_nodes
-    if hidden_nodes != NULL:
-        (<Node>hidden_nodes).link_to_self = &node.next_hidden
-    hidden_nodes = <PyObject*>node
+    node.next_untracked, node.link_to_self = untracked_nodes, &untracked_nodes
+    if untracked_nodes != NULL:
+        (<Node>untracked_nodes).link_to_self = &node.next_untracked
+    untracked_nodes = <PyObject*>node
     return node
 
 
 cdef inline void unlink(Node node) noexcept:
     if node.link_to_self != NULL:
-        node.link_to_self[0] = node.next_hidden
-        if node.next_hidden != NULL:
-            (<Node>node.next_hidden).link_to_self = node.link_to_self
+        node.link_to_self[0] = node.next_untracked
+        if node.next_untracked != NULL:
+            (<Node>node.next_untracked).link_to_self = node.link_to_self
         node.link_to_self = NULL
 
 
@@ -175,8 +175,8 @@ cdef object before_collection(str phase, dict details):
     cdef PyObject* node
     if phase == "start" and (cycles_expected or details["generation"] == 2):
         cycles_expected = False
-        while hidden_nodes != NULL:
-            node = hidden_nodes
+        while untracked_nodes != NULL:
+            node = untracked_nodes
             unlink(<Node>node)
             # One with no references is waiting to be freed.
             if references(node):

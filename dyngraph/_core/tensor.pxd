@@ -9,7 +9,7 @@ from .upcalls cimport upward
 cdef extern from "Python.h":
     Py_ssize_t references "Py_REFCNT"(PyObject*)
 
-# What `protect` begins ends with the function that has this as a local variable, however that function ends.
+# A scope guard: as a local variable, it ends `protect`'s hold on the operands when the function returns or raises.
 cdef extern from *:
     """
     struct DgScope {
@@ -36,7 +36,7 @@ cdef class Storage:
     cdef char* data
     cdef int64_t size
     cdef Backend* backend
-    cdef object owner  # whoever lends the memory; None if it came from the back end
+    cdef object owner  # of borrowed memory; None if it came from the back end
     cdef uint64_t version
     cdef PyObject* changed_by  # the interned name of the last operation that wrote here
     cdef bint read_only
@@ -44,9 +44,9 @@ cdef class Storage:
 
 cdef class Tensor:
     cdef Storage storage
-    cdef Node node  # what made it or, for a leaf, what keeps its gradient
+    cdef Node node  # its grad_fn or, for a leaf, its gradient accumulator
     cdef Tensor base  # for a view
-    cdef uint64_t seen_version  # when a view's node was made, or a saved tensor was saved
+    cdef uint64_t seen_version  # the storage's version when a view's node was made, or the tensor was saved
     cdef bint tracked  # requires_grad, unless the tensor is a stale view: ask `needs_grad`
     cdef bint unrecorded_view  # made under no_grad, so it takes no part in its base's history
     cdef PyObject* attributes
@@ -60,23 +60,23 @@ cdef class Node:
     cdef str name
     cdef uint64_t number
     cdef int arity
-    cdef Node first, second, third  # None where an input needs no gradient; a leaf's `first` is its former node
+    cdef Node first, second, third  # None where no gradient is needed; a leaf's `first` is its previous accumulator
     cdef list rest
     cdef Tensor saved_first, saved_second, saved_third, saved_result
     cdef object context  # anything else that the rule reads, and that users cannot change
     cdef object constants  # like `context`, but small, so it outlives backward
-    cdef bint spent  # backward has freed what it saved or, for a leaf, its tensor has taken another form and node
+    cdef bint released  # backward has freed what it saved or, for a leaf, another accumulator has replaced it
     cdef bint keeps_grad
     cdef Tensor grad
     cdef dict hooks
-    cdef dict later_hooks  # of a leaf: they run once its `.grad` is up to date
+    cdef dict post_accumulate_hooks  # of a leaf
     # Valid while one backward call explores the graph, which no other code interrupts.
     cdef uint64_t walk
-    cdef int place
-    # Links among the nodes that the cycle collector has not been told of.
-    cdef PyObject* next_hidden
+    cdef int place  # in that call's array of nodes
+    # The list of nodes that the cycle collector does not track yet.
+    cdef PyObject* next_untracked
     cdef PyObject** link_to_self
-    # The result's, which its gradient must match.
+    # The result's metadata, which its gradient must match.
     cdef int dtype
     cdef Backend* backend
     cdef Shape shape
@@ -89,7 +89,7 @@ cdef class Node:
     cdef Tensor saved(self, int slot)
     cdef object saved_context(self)
     cdef void release(self) noexcept
-    cdef void describe(self, const View* result) noexcept
+    cdef void set_metadata(self, const View* result) noexcept
     cdef Tensor attach(self, Tensor result)
 
 
@@ -97,7 +97,7 @@ cdef class Node:
 cdef class Gradients:
     cdef bint recording  # create_graph: the rule's own operations go on the tape
     cdef dict notes  # what one rule leaves for a later one of the same walk
-    cdef bint spare  # nothing else refers to the incoming gradient, which is contiguous: the rule may overwrite it
+    cdef bint may_overwrite  # the incoming gradient is contiguous, and nothing else refers to it
 
     cdef bint wants(self, int index) noexcept
     cdef int add(self, int index, Tensor grad) except -1
@@ -147,8 +147,23 @@ cdef inline Node node_of(str name, Rule rule, Tensor input):
     return node
 
 
-cdef inline bint describes(Node node, const View* view) noexcept:
-    return node.dtype == view.dtype and node.backend == view.backend and same_shape(&node.shape, &view.layout.shape)
+cdef inline bint has_metadata(Tensor tensor, const Shape* shape, int dtype, const Backend* backend) noexcept:
+    return (
+        tensor.view.dtype == dtype and tensor.view.backend == backend and same_shape(&tensor.view.layout.shape, shape)
+    )
+
+
+ctypedef fused TensorOrNode:
+    Tensor
+    Node
+
+
+cdef inline bint same_metadata(Tensor tensor, TensorOrNode other) noexcept:
+    """Whether the tensor has the shape, dtype and device of another, or of a node's result."""
+    if TensorOrNode is Node:
+        return has_metadata(tensor, &other.shape, other.dtype, other.backend)
+    else:
+        return has_metadata(tensor, &other.view.layout.shape, other.view.dtype, other.view.backend)
 
 
 cdef inline Tensor as_operand(str op, object value):

@@ -1,4 +1,4 @@
-"""Storage and Tensor, and with the two .pxi files the whole hot path. Operations install their methods from above."""
+"""Storage and Tensor, with Node from node.pxi: the hot path. `op` adds the operations' methods."""
 
 cimport cython
 from cpython.ref cimport Py_XDECREF
@@ -6,7 +6,7 @@ from cpython.weakref cimport PyWeakref_NewRef
 
 from .backend cimport cpu
 from .dtypes cimport DTYPES, FLOAT32, is_float, itemsize
-from .layout cimport as_size, as_tuple, copy_shape, parse_dim, same_shape, set_dense
+from .layout cimport as_size, as_tuple, copy_shape, parse_dim, set_dense
 from .upcalls cimport ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, upward
 
 cdef extern from "python_api.h":
@@ -31,7 +31,7 @@ cdef bint set_recording(bint enabled) noexcept:
     return before
 
 
-# Those of ops/journal.pyx, on all threads. Each is told of new memory, and of changes before they happen.
+# The open checkpoint journals (ops/tape/journal.pyx) of all threads. Each hears of allocations, and of coming writes.
 cdef list journals = []
 open_journals: list[Any] = journals
 
@@ -55,7 +55,7 @@ cdef list owners_waiting = []
 
 
 cdef void drop_owner(Storage storage) noexcept:
-    """An owner may hold a storage in turn, without end. Beyond some depth, the outermost call drops it instead."""
+    """Owners can form a long chain. Past some depth the outermost call frees them, so the stack cannot overflow."""
     global owners_being_dropped
     cdef bint outermost = owners_being_dropped == 0
     if owners_being_dropped > 32:
@@ -76,7 +76,7 @@ cdef Storage borrow_storage(char* data, int64_t size, Backend* backend, object o
     return storage
 
 
-cdef Storage with_own_version(Storage source):
+cdef Storage fork_version_counter(Storage source):
     cdef Storage storage = borrow_storage(
         source.data, source.size, source.backend, source if source.owner is None else source.owner
     )
@@ -205,7 +205,7 @@ cdef class Tensor:
         if requires_grad:
             if not is_float(self.view.dtype):
                 raise RuntimeError(f"requires_grad: only floating-point tensors have gradients, not {self.dtype.name}")
-            gradient_keeper(self)
+            grad_accumulator(self)
             self.base = None
         if self.node is not None:
             # Graphs that exist already respect the change too.
@@ -234,11 +234,11 @@ cdef class Tensor:
         cdef Tensor grad = as_operand("grad", value)
         if grad is self:
             raise RuntimeError("grad: a tensor cannot be its own gradient")
-        if not same_form(&grad.view, &self.view):
-            raise RuntimeError(f"grad: a {form(self)} cannot have a {form(grad)} as its gradient")
+        if not same_metadata(grad, self):
+            raise RuntimeError(f"grad: a {summarize(self)} cannot have a {summarize(grad)} as its gradient")
         if grad.tracked:
             expect_cycles()
-        gradient_keeper(self).grad = grad
+        grad_accumulator(self).grad = grad
 
     @grad.deleter
     def grad(self):
@@ -260,24 +260,24 @@ cdef class Tensor:
 
     def as_subclass(self, cls: type[Tensor]) -> Any:
         """A view of the whole tensor, in the graph like any other, that is an instance of `cls`."""
-        return made_like(Tensor.__new__(cls), self[...])
+        return copy_fields(Tensor.__new__(cls), self[...])
 
     @property
     def data(self) -> Tensor:
         """A tensor on the same memory, whose changes autograd does not notice."""
         cdef Tensor tensor = alias(self)
-        tensor.storage = with_own_version(tensor.storage)
+        tensor.storage = fork_version_counter(tensor.storage)
         return tensor
 
     @data.setter
     def data(self, value: Tensor) -> None:
         cdef Tensor source = alias(as_operand("data", value))
-        source.storage = with_own_version(source.storage)
-        rebind(self, source)
+        source.storage = fork_version_counter(source.storage)
+        set_data(self, source)
 
     def _share(self, source: Tensor) -> None:
         """Like assigning to `.data`, but the two tensors count their changes together."""
-        rebind(self, alias(as_operand("data", source)))
+        set_data(self, alias(as_operand("data", source)))
 
     def _hooks(self, after: bool = False) -> dict[Any, Any]:
         """The functions that see this tensor's gradient during backward, by any key.
@@ -291,8 +291,8 @@ cdef class Tensor:
                 return {}
         expect_cycles()
         if self.node.hooks is None:
-            self.node.hooks, self.node.later_hooks = {}, {}
-        return self.node.later_hooks if after else self.node.hooks
+            self.node.hooks, self.node.post_accumulate_hooks = {}, {}
+        return self.node.post_accumulate_hooks if after else self.node.hooks
 
     def __len__(self) -> int:
         if self.view.layout.shape.ndim == 0:
@@ -362,7 +362,7 @@ cdef Tensor new_tensor(const Shape* shape, int dtype, Backend* backend):
     tensor.view.dtype = dtype
     if journals:
         for journal in journals:
-            journal.note_birth(tensor.storage)
+            journal.note_allocation(tensor.storage)
     return tensor
 
 
@@ -378,10 +378,10 @@ cdef Tensor snapshot(Tensor source):
     """An alias with the source's place in the graph. What is assigned to the `.data` of one leaves the other alone."""
     # A stale view takes its new history first, so that the two share it.
     needs_grad(source)
-    return made_like(Tensor.__new__(Tensor), source)
+    return copy_fields(Tensor.__new__(Tensor), source)
 
 
-cdef Tensor made_like(Tensor fresh, Tensor source):
+cdef Tensor copy_fields(Tensor fresh, Tensor source):
     fresh.storage, fresh.view, fresh.base, fresh.node = source.storage, source.view, source.base, source.node
     fresh.seen_version, fresh.tracked = source.seen_version, source.tracked
     fresh.unrecorded_view = source.unrecorded_view
@@ -416,59 +416,56 @@ cdef int existing_dim(str op, Tensor tensor, object dim) except -1:
     return parse_dim(op, dim, tensor.view.layout.shape.ndim)
 
 
-cdef bint same_form(const View* a, const View* b) noexcept:
-    return a.dtype == b.dtype and a.backend == b.backend and same_shape(&a.layout.shape, &b.layout.shape)
-
-
-cdef str form(Tensor tensor):
+cdef str summarize(Tensor tensor):
     return f"{tensor.dtype.name} tensor of shape {as_tuple(&tensor.view.layout.shape)} on {tensor.device}"
 
 
-cdef Node new_keeper(Tensor tensor):
+cdef Node new_accumulator(Tensor tensor):
     cdef Node node = new_node("leaf", NULL)
     node.constants = PyWeakref_NewRef(tensor, None)
     node.keeps_grad = True
     return node
 
 
-cdef void appoint(Node keeper, Tensor tensor) noexcept:
-    keeper.describe(&tensor.view)
-    keeper.number = 0
-    tensor.node = keeper
+cdef void set_accumulator(Node accumulator, Tensor tensor) noexcept:
+    accumulator.set_metadata(&tensor.view)
+    accumulator.number = 0
+    tensor.node = accumulator
 
 
-cdef Node gradient_keeper(Tensor tensor):
+cdef Node grad_accumulator(Tensor tensor):
     if tensor.node is None:
-        appoint(new_keeper(tensor), tensor)
+        set_accumulator(new_accumulator(tensor), tensor)
     return tensor.node
 
 
-cdef int rebind(Tensor tensor, Tensor source) except -1:
-    """No finalizer runs half-way: objects are made first, and the source, a private alias, takes what is given up."""
-    cdef Node keeper = new_keeper(tensor)
+cdef int set_data(Tensor tensor, Tensor source) except -1:
+    """Assign to `.data`. No finalizer runs half-way: `source`, a private alias, keeps the old references alive."""
+    cdef Node accumulator = new_accumulator(tensor)
     needs_grad(tensor)
     wait_until_unused("data", tensor)
-    cdef bint reformed = not same_form(&tensor.view, &source.view)
-    if tensor.tracked and (not is_float(source.view.dtype) or (reformed and tensor.node.rule != NULL)):
-        raise RuntimeError(f"data: a {form(tensor)} that is part of a graph cannot take a {form(source)}")
+    cdef bint metadata_changes = not same_metadata(tensor, source)
+    if tensor.tracked and (not is_float(source.view.dtype) or (metadata_changes and tensor.node.rule != NULL)):
+        raise RuntimeError(f"data: a {summarize(tensor)} that is part of a graph cannot take a {summarize(source)}")
     tensor.view = source.view
     tensor.storage, source.storage = source.storage, tensor.storage
     tensor.base, source.base = None, tensor.base
-    cdef Node old = tensor.node, former
-    if not reformed or old is None:
+    cdef Node old = tensor.node, previous
+    if not metadata_changes or old is None:
         return 0
     # Graphs that exist keep the old node, whose shape and dtype they were built for.
     if old.rule == NULL and old.constants() is tensor:
         # A leaf that gets its data back gets its node back too, so that its gradient arrives in one piece.
-        former, old.first = old.first, None
-        if former is not None and describes(former, &tensor.view):
-            keeper = former
-        keeper.first, keeper.constants, keeper.keeps_grad = old, old.constants, old.keeps_grad
-        keeper.spent, old.spent = False, True
-    keeper.hooks, keeper.later_hooks, keeper.grad = old.hooks, old.later_hooks, old.grad
-    if keeper.first is old:
+        previous, old.first = old.first, None
+        if previous is not None and same_metadata(tensor, previous):
+            accumulator = previous
+        accumulator.first, accumulator.constants, accumulator.keeps_grad = old, old.constants, old.keeps_grad
+        accumulator.released, old.released = False, True
+    accumulator.hooks, accumulator.grad = old.hooks, old.grad
+    accumulator.post_accumulate_hooks = old.post_accumulate_hooks
+    if accumulator.first is old:
         old.grad = None
-    appoint(keeper, tensor)
+    set_accumulator(accumulator, tensor)
     return 0
 
 

@@ -2,7 +2,7 @@
 #
 # An operation checks its operands' layouts and then relies on them. In between, other code can run: another thread
 # while a kernel has let go of the GIL, a finalizer, an argument's `__index__`. So an operation protects its operands,
-# and whatever gives a tensor another layout or memory waits for its turn. The GIL guards all of this.
+# and a `.data` assignment is deferred while an operation uses the tensor. The GIL guards all of this.
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport calloc
@@ -19,22 +19,22 @@ cdef enum:
     NESTING = 2  # an optimizer passes a list of rows
     POLL_MICROSECONDS = 50
     # A finalizer inside the operation may want a lock that the waiting thread has.
-    PATIENCE_SECONDS = 60
+    TIMEOUT_SECONDS = 60
 
 
 cdef struct Use:
     uintptr_t thread  # 0 while the entry is free
-    bint changes  # this is no operation, but a change that waits for its turn
+    bint is_assignment  # not an operation, but a deferred `.data` assignment
     PyObject* operands[3]
     Use* next
 
 
 # Entries are never freed or moved, so a scope ends with one store: that is safe even as a daemon thread is unwound.
 cdef Use first_use
-cdef int changes_waiting = 0
+cdef int deferred_assignments = 0
 
 
-cdef inline Use* enter(Scope* scope, object a, object b, object c) except NULL:
+cdef inline Use* register_use(Scope* scope, object a, object b, object c) except NULL:
     cdef Use* use = &first_use
     while use.thread:
         if use.next == NULL:
@@ -42,7 +42,7 @@ cdef inline Use* enter(Scope* scope, object a, object b, object c) except NULL:
             if use.next == NULL:
                 raise MemoryError
         use = use.next
-    use.thread, use.changes = this_thread(), False
+    use.thread, use.is_assignment = this_thread(), False
     use.operands[0], use.operands[1], use.operands[2] = <PyObject*>a, <PyObject*>b, <PyObject*>c
     scope.thread = &use.thread
     return use
@@ -53,17 +53,17 @@ cdef int protect(Scope* scope, object a, object b, object c) except -1:
 
     Pass the function's own arguments, which outlive it, before reading them.
     """
-    # A busy thread lets go of the GIL mostly inside operations, so a change would never find it between two.
-    while changes_waiting and not is_inside() and (is_awaited(a) or is_awaited(b) or is_awaited(c)):
-        if not pause():
+    # A busy thread lets go of the GIL mostly inside operations, so an assignment would starve unless they gave way.
+    while deferred_assignments and not is_in_operation():
+        if not (has_deferred_assignment(a) or has_deferred_assignment(b) or has_deferred_assignment(c)) or not pause():
             break
-    enter(scope, a, b, c)
+    register_use(scope, a, b, c)
     return 0
 
 
 cdef int wait_until_unused(str op, Tensor tensor) except -1:
-    """The caller then changes the tensor before it allocates or frees any object."""
-    global changes_waiting
+    """Wait until no operation uses the tensor. The caller changes it before it allocates or frees any object."""
+    global deferred_assignments
     cdef Scope scope
     if journals:
         for journal in tuple(journals):
@@ -71,16 +71,16 @@ cdef int wait_until_unused(str op, Tensor tensor) except -1:
     if not is_used(tensor, False):
         return 0
     if is_used(tensor, True):
-        raise RuntimeError(f"{op}: a {form(tensor)} cannot be replaced in the middle of an operation that uses it")
-    enter(&scope, tensor, None, None).changes = True
-    changes_waiting += 1
+        raise RuntimeError(f"{op}: a {summarize(tensor)} cannot be replaced in the middle of an operation that uses it")
+    register_use(&scope, tensor, None, None).is_assignment = True
+    deferred_assignments += 1
     try:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while is_used(tensor, False):
             if time.monotonic() > deadline or not pause():
-                raise RuntimeError(f"{op}: gave up waiting for another thread's operation on a {form(tensor)}")
+                raise RuntimeError(f"{op}: gave up waiting for another thread's operation on a {summarize(tensor)}")
     finally:
-        changes_waiting -= 1
+        deferred_assignments -= 1
     return 0
 
 
@@ -92,13 +92,13 @@ cdef bint pause() except -1:
     return not sys.is_finalizing()
 
 
-cdef bint involves(object operand, Tensor tensor, int nesting) noexcept:
-    """A view involves its base, whose history a write through the view rewrites."""
+cdef bint refers_to(object operand, Tensor tensor, int nesting) noexcept:
+    """A view refers to its base, whose history a write through the view rewrites."""
     if isinstance(operand, Tensor):
         return operand is tensor or (<Tensor>operand).base is tensor
     if nesting and (type(operand) is list or type(operand) is tuple):
         for item in operand:
-            if involves(item, tensor, nesting - 1):
+            if refers_to(item, tensor, nesting - 1):
                 return True
     return False
 
@@ -106,23 +106,25 @@ cdef bint involves(object operand, Tensor tensor, int nesting) noexcept:
 cdef bint is_used(Tensor tensor, bint by_this_thread) noexcept:
     cdef Use* use = &first_use
     while use != NULL:
-        if use.thread and not use.changes and (use.thread == this_thread() or not by_this_thread):
+        if use.thread and not use.is_assignment and (use.thread == this_thread() or not by_this_thread):
             for index in range(3):
-                if involves(<object>use.operands[index], tensor, NESTING):
+                if refers_to(<object>use.operands[index], tensor, NESTING):
                     return True
         use = use.next
     return False
 
 
-cdef bint is_awaited(object operand) noexcept:
+cdef bint has_deferred_assignment(object operand) noexcept:
     cdef Use* use = &first_use
-    while use != NULL and not (use.thread and use.changes and involves(operand, <Tensor>use.operands[0], NESTING)):
+    while use != NULL:
+        if use.thread and use.is_assignment and refers_to(operand, <Tensor>use.operands[0], NESTING):
+            return True
         use = use.next
-    return use != NULL
+    return False
 
 
-cdef bint is_inside() noexcept:
-    """Whether this thread has an entry. It must not give way then, since the change may be waiting for it."""
+cdef bint is_in_operation() noexcept:
+    """A thread inside an operation must not give way, since the assignment may be waiting for that operation."""
     cdef Use* use = &first_use
     while use != NULL and use.thread != this_thread():
         use = use.next
@@ -131,11 +133,11 @@ cdef bint is_inside() noexcept:
 
 cdef object forget_other_threads():
     cdef Use* use = &first_use
-    global changes_waiting
+    global deferred_assignments
     while use != NULL:
         if use.thread and use.thread != this_thread():
             use.thread = 0
-            changes_waiting -= use.changes
+            deferred_assignments -= use.is_assignment
         use = use.next
 
 

@@ -21,7 +21,7 @@ cdef Backend* default_backend = &cpu
 cdef list journals = open_journals
 
 
-cdef Tensor finished(Tensor tensor, object requires_grad):
+cdef Tensor set_requires_grad(Tensor tensor, object requires_grad):
     return tensor if requires_grad is False else tensor.requires_grad_(requires_grad)
 
 
@@ -35,7 +35,8 @@ def make(str op, size, value, dtype, device, requires_grad):
         # A checkpoint's two runs must find the same bytes, even those that nothing reads.
         value = 0.0
     if value is None:
-        return finished(new_tensor(&shape, parse_dtype(op, dtype, dtypes.default_float), backend), requires_grad)
+        empty = new_tensor(&shape, parse_dtype(op, dtype, dtypes.default_float), backend)
+        return set_requires_grad(empty, requires_grad)
     if not read_scalar(value, &scalar):
         raise TypeError(f"{op}: the value must be a number, got {type(value).__name__}")
     cdef int code = parse_dtype(op, dtype, natural_dtype(scalar.dtype))
@@ -44,7 +45,7 @@ def make(str op, size, value, dtype, device, requires_grad):
         check_finite(op, value, &scalar, code)
     cdef Tensor result = new_tensor(&shape, code, backend)
     backend.fill(&result.view, &scalar)
-    return finished(result, requires_grad)
+    return set_requires_grad(result, requires_grad)
 
 
 def count_up(str op, count, device):
@@ -54,7 +55,7 @@ def count_up(str op, count, device):
     return result
 
 
-cdef object plain(str op, object data, int* dtype, int depth, int* ndim):
+cdef object to_nested_lists(str op, object data, int* dtype, int depth, int* ndim):
     """Nested lists that NumPy can read. Meanwhile `dtype` is promoted with that of each leaf.
 
     The first leaf settles `ndim`. A tensor of one element counts as a number, unless that leaf lay deeper.
@@ -78,7 +79,7 @@ cdef object plain(str op, object data, int* dtype, int depth, int* ndim):
     if isinstance(data, (str, bytes, dict)) or not hasattr(data, "__getitem__"):
         raise TypeError(f"{op}: cannot make a tensor from {'None' if data is None else type(data).__name__}")
     check_rank(op, depth + 1)
-    return [plain(op, item, dtype, depth + 1, ndim) for item in data]
+    return [to_nested_lists(op, item, dtype, depth + 1, ndim) for item in data]
 
 
 cdef inline int staging_dtype(int found, int wanted) noexcept:
@@ -102,7 +103,7 @@ cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
             data = data.astype(data.dtype.newbyteorder("="))
         source = share_array(op, data)
     else:
-        data = plain(op, data, &found, 0, &ndim)
+        data = to_nested_lists(op, data, &found, 0, &ndim)
         wide = DTYPES[staging_dtype(found, found if dtype == NO_DTYPE else dtype)].name
         try:
             source = share_array(op, numpy.array(data, wide))
@@ -120,7 +121,7 @@ def tensor(data, dtype=None, device=None, requires_grad=False):
     """A new tensor with a copy of the data: a number, nested sequences, a NumPy array or a tensor."""
     cdef Backend* backend = (<Tensor>data).view.backend if isinstance(data, Tensor) else default_backend
     backend = parse_device("tensor", device, backend)
-    return finished(from_data("tensor", data, parse_dtype("tensor", dtype, NO_DTYPE), backend), requires_grad)
+    return set_requires_grad(from_data("tensor", data, parse_dtype("tensor", dtype, NO_DTYPE), backend), requires_grad)
 
 
 def set_default_device(device):

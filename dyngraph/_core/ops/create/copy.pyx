@@ -12,10 +12,10 @@ from .. import define
 
 
 cdef Tensor duplicate(Tensor input, int dtype):
-    return transferred(input, dtype, input.view.backend, False)
+    return copy_to(input, dtype, input.view.backend, False)
 
 
-cdef Tensor transferred(Tensor input, int dtype, Backend* backend, bint non_blocking):
+cdef Tensor copy_to(Tensor input, int dtype, Backend* backend, bint non_blocking):
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef Tensor result = moved(input, dtype, backend, non_blocking)
@@ -34,7 +34,7 @@ def clone(input, *, memory_format=None):
 @define.op(at="Tensor")
 def contiguous(Tensor self not None, memory_format=None):
     """The tensor itself if it is contiguous, else a contiguous copy. `memory_format` is a hint without effect."""
-    return packed(self, self.view.dtype)
+    return contiguous_as(self, self.view.dtype)
 
 
 @define.op(at="Tensor")
@@ -58,7 +58,7 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
     cdef int code = parse_dtype("to", dtype, self.view.dtype)
     if code == self.view.dtype and backend == self.view.backend and not (copy or flags[1:] == [True]):
         return self
-    return transferred(self, code, backend, non_blocking or flags[:1] == [True])
+    return copy_to(self, code, backend, non_blocking or flags[:1] == [True])
 
 
 cdef int assign_rule(Node node, Tensor grad, Gradients inputs) except -1:

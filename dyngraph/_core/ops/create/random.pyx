@@ -74,7 +74,7 @@ cdef struct DropoutState:
     double p
 
 
-cdef Tensor dropped(Tensor input, const Draw* draw):
+cdef Tensor apply_dropout(Tensor input, const Draw* draw):
     cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
     cdef Tensor result = new_like(x)
     cdef Node node
@@ -92,7 +92,7 @@ cdef int dropout_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef const DropoutState* state = state_of[DropoutState](node)
     cdef Draw draw
     draw.seed, draw.number, draw.reals[0] = state.seed, state.number, state.p
-    return inputs.add(0, dropped(grad, &draw))
+    return inputs.add(0, apply_dropout(grad, &draw))
 
 
 def drop_elements(str op, input, double p, Philox stream not None):
@@ -106,4 +106,4 @@ def drop_elements(str op, input, double p, Philox stream not None):
         raise ValueError(f"{op}: the probability must be between 0 and 1, got {p}")
     cdef Draw draw = stream.next()
     draw.reals[0] = p
-    return dropped(x, &draw)
+    return apply_dropout(x, &draw)

@@ -23,12 +23,12 @@ cdef extern from *:
         bint (*set)(bint) noexcept
         bint before
 
-cdef object threads_own = local()
+cdef object thread_state = local()
 
 
 cdef list open_blocks():
     """This thread's, each with what it will restore. So a switch may be entered twice, or by two threads."""
-    cdef dict own = threads_own.__dict__
+    cdef dict own = thread_state.__dict__
     blocks = own.get("blocks")
     return own.setdefault("blocks", []) if blocks is None else blocks
 

@@ -54,7 +54,7 @@ cdef Tensor share_array(str op, object array):
         append_dim(&view.layout, buffer.shape[d], buffer.strides[d] // itemsize(view.dtype))
     cdef bint read_only = buffer.readonly
     PyBuffer_Release(&buffer)
-    return borrowed(op, view, first_owner(array), read_only)
+    return wrap_memory(op, view, first_owner(array), read_only)
 
 
 cdef object first_owner(object array):
@@ -66,7 +66,7 @@ cdef object first_owner(object array):
     return array if lender is None else lender
 
 
-cdef Tensor borrowed(str op, View view, object owner, bint read_only):
+cdef Tensor wrap_memory(str op, View view, object owner, bint read_only):
     """A tensor on memory that `owner` keeps alive. The view's sizes and strides are set, and nothing that follows."""
     cdef Tensor tensor = Tensor.__new__(Tensor)
     cdef int64_t width = itemsize(view.dtype)
@@ -170,7 +170,7 @@ def borrow(str op, size_t address, shape, strides, dtype, device, owner not None
     view.backend = parse_device(op, device, &cpu)
     view.dtype = parse_dtype(op, dtype, BOOL)
     read_layout(op, &view.layout, shape, strides)
-    return borrowed(op, view, owner, read_only)
+    return wrap_memory(op, view, owner, read_only)
 
 
 def strided_view(Tensor tensor not None, int64_t offset, shape, strides, str op="strided_view"):

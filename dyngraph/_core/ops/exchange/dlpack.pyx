@@ -9,7 +9,7 @@ from ...backend cimport View, cpu, parse_device
 from ...dtypes cimport DTYPES, itemsize
 from ...layout cimport check_rank, set_dense
 from ...tensor cimport Tensor, alias
-from .arrays cimport borrowed
+from .arrays cimport wrap_memory
 
 cdef extern from "Python.h":
     bint Py_IsInitialized() nogil
@@ -147,11 +147,11 @@ def from_capsule(capsule):
     if PyCapsule_IsValid(capsule, "dltensor"):
         loan.plain = <Plain*>PyCapsule_GetPointer(capsule, "dltensor")
         PyCapsule_SetName(capsule, "used_dltensor")
-        return borrowed("from_dlpack", view_of(&loan.plain.tensor), loan, False)
+        return wrap_memory("from_dlpack", view_of(&loan.plain.tensor), loan, False)
     if not PyCapsule_IsValid(capsule, "dltensor_versioned"):
         raise TypeError(f"from_dlpack: expected an object with __dlpack__ or an unused capsule, got {capsule!r}")
     loan.versioned = <Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
     PyCapsule_SetName(capsule, "used_dltensor_versioned")
     if loan.versioned.major != 1:
         raise BufferError(f"from_dlpack: expected DLPack 1.x, got {loan.versioned.major}.{loan.versioned.minor}")
-    return borrowed("from_dlpack", view_of(&loan.versioned.tensor), loan, loan.versioned.flags & READ_ONLY)
+    return wrap_memory("from_dlpack", view_of(&loan.versioned.tensor), loan, loan.versioned.flags & READ_ONLY)

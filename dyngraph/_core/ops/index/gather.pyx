@@ -15,8 +15,8 @@ from ...tensor cimport (
     records, state_of,
 )
 from ..tape.history cimport begin_write, end_write
-from ..shape.slicing cimport narrowed
-from ..shape.views cimport with_shape
+from ..shape.slicing cimport narrow_dim
+from ..shape.views cimport reshape_to
 
 from .. import define
 
@@ -25,7 +25,7 @@ cdef struct IndexState:
     Span span
 
 
-cdef inline Span single(int dim) noexcept:
+cdef inline Span single_dim(int dim) noexcept:
     return Span(dim, dim + 1)
 
 
@@ -87,7 +87,7 @@ cdef int copy_picked(str op, Tensor picked, Tensor table, Span span, Tensor inde
     return table.view.backend.gather(op, &parts, &table.view, span, &where, back)
 
 
-cdef Tensor gathered(str op, Tensor table, Span span, Tensor index):
+cdef Tensor gather_span(str op, Tensor table, Span span, Tensor index):
     cdef Shape shape = picked_shape(table, span, index)
     check_shape(op, &shape)
     cdef Tensor result = new_tensor(&shape, table.view.dtype, table.view.backend)
@@ -103,17 +103,17 @@ cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Span span = span_of(node)
     cdef Tensor index = node.saved(1), total
     if node.dtype != compute_dtype(node.dtype):
-        total = scattered(node.name, grad, span.first, index, product(&node.first.shape, span.first, span.end))
-        return inputs.add(0, with_shape(total, &node.first.shape))
+        total = scatter_into_zeros(node.name, grad, span.first, index, product(&node.first.shape, span.first, span.end))
+        return inputs.add(0, reshape_to(total, &node.first.shape))
     # Many look-ups in one table share one gradient, and each costs only its own rows.
     total = inputs.buffer(0, True)
-    add_scattered(node.name, total, grad, span, index, False)
+    scatter_add_into(node.name, total, grad, span, index, False)
     if records(grad, None, None):
         writing_node(node.name, add_in_place_rule, total, span, index, grad).attach(total)
     return 0
 
 
-cdef int add_scattered(str op, Tensor table, Tensor picked, Span span, Tensor index, bint clear) except -1:
+cdef int scatter_add_into(str op, Tensor table, Tensor picked, Span span, Tensor index, bint clear) except -1:
     check_devices(op, table, index)
     cdef Tensor source = dense(picked, table.view.dtype)
     cdef View where, parts = around(source, span.first)
@@ -124,20 +124,20 @@ cdef int add_scattered(str op, Tensor table, Tensor picked, Span span, Tensor in
     return table.view.backend.scatter_add(op, &whole, &parts, &where, clear)
 
 
-cdef Tensor scattered(str op, Tensor picked, int dim, Tensor index, int64_t length):
+cdef Tensor scatter_into_zeros(str op, Tensor picked, int dim, Tensor index, int64_t length):
     """Zeros, `length` long in `dim`, with each picked element added where it came from."""
     cdef Shape shape = picked.view.layout.shape
     shape.sizes[dim] = length
     cdef Tensor table = new_tensor(&shape, compute_dtype(picked.view.dtype), picked.view.backend)
-    add_scattered(op, table, picked, single(dim), index, True)
+    scatter_add_into(op, table, picked, single_dim(dim), index, True)
     table = converted(table, picked.view.dtype)
     if records(picked, None, None):
-        indexed_node(op, scatter_rule, picked, single(dim), index).attach(table)
+        indexed_node(op, scatter_rule, picked, single_dim(dim), index).attach(table)
     return table
 
 
 cdef int scatter_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, gathered(node.name, grad, span_of(node), node.saved(1)))
+    return inputs.add(0, gather_span(node.name, grad, span_of(node), node.saved(1)))
 
 
 cpdef Tensor checked_index(str op, object value):
@@ -156,7 +156,7 @@ def gather(input, dim, index):
     cdef Tensor table = as_operand("gather", input), places = checked_index("gather", index)
     cdef int axis = parse_dim("gather", dim, table.view.layout.shape.ndim)
     if table.ndim <= 1 and places.ndim <= 1:
-        return gathered("gather", table.reshape(-1), single(0), places.reshape(-1)).reshape(places.shape)
+        return gather_span("gather", table.reshape(-1), single_dim(0), places.reshape(-1)).reshape(places.shape)
     cdef const Shape* wanted = &places.view.layout.shape
     for d in range(table.view.layout.shape.ndim):
         if (
@@ -165,10 +165,10 @@ def gather(input, dim, index):
         ):
             break
         if d != axis and wanted.sizes[d] < table.view.layout.shape.sizes[d]:
-            table = narrowed(table, d, 0, wanted.sizes[d], True)
+            table = narrow_dim(table, d, 0, wanted.sizes[d], True)
     else:
         if table.ndim:
-            return gathered("gather", table, single(axis), places)
+            return gather_span("gather", table, single_dim(axis), places)
     raise RuntimeError(
         f"gather: an index of shape {tuple(index.shape)} does not fit shape {tuple(input.shape)} at dim={dim}"
     )
@@ -186,7 +186,7 @@ def index_select(input, dim, index):
     if places.view.layout.shape.ndim > 1 or table.view.layout.shape.ndim == 0:
         raise IndexError(f"index_select: cannot index shape {tuple(table.shape)} with shape {tuple(places.shape)}")
     places = places if places.view.layout.shape.ndim else places.reshape(1)
-    return gathered("index_select", table, single(axis), places)
+    return gather_span("index_select", table, single_dim(axis), places)
 
 
 def take_slices(str op, input, dim, index, int width=1):
@@ -200,12 +200,12 @@ def take_slices(str op, input, dim, index, int width=1):
     if not 0 < width <= old.ndim - axis:
         raise IndexError(f"{op}: too many indices for shape {tuple(table.shape)}")
     if added == 1:
-        return gathered(op, table, Span(axis, axis + width), places)
+        return gather_span(op, table, Span(axis, axis + width), places)
     shape.ndim += added - width
     check_rank(op, shape.ndim)
     for d in range(axis, shape.ndim):
         shape.sizes[d] = places.view.layout.shape.sizes[d - axis] if d < axis + added else old.sizes[d - added + width]
-    return with_shape(gathered(op, table, Span(axis, axis + width), with_shape(places, &flat)), &shape)
+    return reshape_to(gather_span(op, table, Span(axis, axis + width), reshape_to(places, &flat)), &shape)
 
 
 def scatter_sum(str op, src, dim, index, length):
@@ -219,7 +219,7 @@ def scatter_sum(str op, src, dim, index, length):
         raise RuntimeError(f"{op}: an index of shape {tuple(places.shape)} does not fit shape {tuple(picked.shape)}")
     shape.sizes[axis] = parse_int(op, "length", length)
     check_shape(op, &shape)
-    return scattered(op, picked, axis, places, shape.sizes[axis])
+    return scatter_into_zeros(op, picked, axis, places, shape.sizes[axis])
 
 
 cdef Node writing_node(str op, Rule rule, Tensor target, Span span, Tensor index, Tensor source):
@@ -231,15 +231,15 @@ cdef Node writing_node(str op, Rule rule, Tensor target, Span span, Tensor index
 cdef int add_in_place_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor index = node.saved(1)
     if inputs.wants(2):
-        inputs.add(2, gathered(node.name, grad, span_of(node), index))
+        inputs.add(2, gather_span(node.name, grad, span_of(node), index))
     return inputs.add(0, grad)
 
 
 cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef Tensor index = node.saved(1), taken = gathered(node.name, grad, span_of(node), index)
+    cdef Tensor index = node.saved(1), taken = gather_span(node.name, grad, span_of(node), index)
     inputs.add(2, taken)
     if inputs.wants(0):
-        grad = grad if inputs.spare else grad.clone()
+        grad = grad if inputs.may_overwrite else grad.clone()
         write(node.name, grad, span_of(node), index, taken.new_zeros(taken.shape), False)
         inputs.add(0, grad)
     return 0
@@ -248,18 +248,18 @@ cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
 cdef int write(str op, Tensor target, Span span, Tensor index, Tensor source, bint adds) except -1:
     check_devices(op, target, source)
     cdef Node node = None
-    index = unaffected(index, target)
+    index = copy_if_aliased(index, target)
     if begin_write(op, target, needs_grad(source)):
         node = writing_node(op, add_in_place_rule if adds else overwrite_rule, target, span, index, source)
-    source = dense(unaffected(source, target), target.view.dtype)
+    source = dense(copy_if_aliased(source, target), target.view.dtype)
     if adds:
-        add_scattered(op, target, source, span, index, False)
+        scatter_add_into(op, target, source, span, index, False)
     else:
         copy_picked(op, source, target, span, index, True)
     return end_write(op, target, node)
 
 
-cdef Tensor unaffected(Tensor operand, Tensor target):
+cdef Tensor copy_if_aliased(Tensor operand, Tensor target):
     """The operand or, if a write to the target could change it, a copy."""
     return copied(operand, operand.view.dtype) if operand.view.data == target.view.data else apart_from(operand, target)
 

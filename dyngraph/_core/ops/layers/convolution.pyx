@@ -1,7 +1,7 @@
 """Convolution in one to three dimensions.
 
-The convolution, its input's gradient and its weight's gradient are three faces of one trilinear form, so the
-gradients of each are the other two.
+The convolution, its input's gradient and its weight's gradient are the partial derivatives of one trilinear form
+of image, weight and output. So the gradients of each are the other two.
 """
 
 cimport cython
@@ -23,12 +23,12 @@ from ..matmul.nan_repair import mended
 
 from .. import define
 
-cdef enum Face:
+cdef enum Role:
     IMAGE, WEIGHT, OUTPUT
 
 
 cdef struct ConvolutionState:
-    Face face  # the one that the node computed
+    Role role  # of the tensor that the node computed
 
 
 @cython.final
@@ -38,7 +38,7 @@ cdef class Convolution:
     cdef int rank
     cdef int64_t groups
     cdef Sliding window
-    cdef Shape shapes[3]  # of each face
+    cdef Shape shapes[3]  # by role
 
     cdef View filters(self, Tensor weight) noexcept:
         """A contiguous weight as (groups, out, in, three axes)."""
@@ -106,24 +106,24 @@ cdef class Convolution:
             image.backend.mend_product(&result, &left, &right, LEFT if window.chained == RIGHT else RIGHT)
         return 0
 
-    cdef Tensor compute(self, Face face, Tensor a, Tensor b, Tensor bias, Tensor grad=None):
-        """One face from the other two, which come in the order of `Face`. `grad` says if one of them is a gradient."""
+    cdef Tensor compute(self, Role role, Tensor a, Tensor b, Tensor bias, Tensor grad=None):
+        """One tensor from the other two, given in the order of `Role`. `grad` says if one of them is a gradient."""
         cdef Sliding window = self.window
-        window.chained = NEITHER if grad is None else RIGHT if grad is (b if face == IMAGE else a) else LEFT
+        window.chained = NEITHER if grad is None else RIGHT if grad is (b if role == IMAGE else a) else LEFT
         cdef int dtype = compute_dtype(a.view.dtype)
         cdef Tensor first = dense(a, dtype), second = dense(b, dtype), shift = dense(bias, dtype), result
         cdef bint strided = self.window.stride[0] * self.window.stride[1] * self.window.stride[2] != 1
         cdef bint empty = first.view.layout.count == 0 or second.view.layout.count == 0
-        if (face == IMAGE and strided) or empty:
-            result = filled(&self.shapes[<int>face], dtype, a.view.backend, 0)
+        if (role == IMAGE and strided) or empty:
+            result = filled(&self.shapes[<int>role], dtype, a.view.backend, 0)
         else:
-            result = new_tensor(&self.shapes[<int>face], dtype, a.view.backend)
-        cdef View image = on_three_axes(&(result if face == IMAGE else first).view, self.rank)
-        cdef View weight = self.filters(result if face == WEIGHT else first if face == IMAGE else second)
-        cdef View output = on_three_axes(&(result if face == OUTPUT else second).view, self.rank)
-        if face == OUTPUT:
+            result = new_tensor(&self.shapes[<int>role], dtype, a.view.backend)
+        cdef View image = on_three_axes(&(result if role == IMAGE else first).view, self.rank)
+        cdef View weight = self.filters(result if role == WEIGHT else first if role == IMAGE else second)
+        cdef View output = on_three_axes(&(result if role == OUTPUT else second).view, self.rank)
+        if role == OUTPUT:
             a.view.backend.convolve(&output, &image, &weight, view_or_null(shift), &window)
-        elif face == WEIGHT and not empty:
+        elif role == WEIGHT and not empty:
             a.view.backend.convolve_weight_gradient(&weight, &image, &output, &window)
         elif not empty and self.is_one_window():
             self.spread_window(&result.view, &second.view, &first.view, window)
@@ -139,13 +139,13 @@ cdef class Convolution:
             node.save(0, a if node.second is not None else None)
             node.save(1, b if node.first is not None else None)
             node.constants = self
-            state_of[ConvolutionState](node).face = face
+            state_of[ConvolutionState](node).role = role
             node.attach(result)
         return result
 
-    cdef Tensor gradient(self, Face face, Tensor grad, Tensor saved, bint grad_first):
+    cdef Tensor gradient(self, Role role, Tensor grad, Tensor saved, bint grad_first):
         def product(g, factor):
-            return self.compute(face, g, factor, None, g) if grad_first else self.compute(face, factor, g, None, g)
+            return self.compute(role, g, factor, None, g) if grad_first else self.compute(role, factor, g, None, g)
 
         cdef Tensor result = product(grad, saved)
         if result.view.backend.all_finite == NULL or surely_finite(min(saved, result, key=Tensor.numel)):
@@ -155,14 +155,14 @@ cdef class Convolution:
 
 cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Convolution form = node.constants
-    cdef Face face = state_of[ConvolutionState](node).face
-    cdef Face first = WEIGHT if face == IMAGE else IMAGE, second = WEIGHT if face == OUTPUT else OUTPUT
+    cdef Role role = state_of[ConvolutionState](node).role
+    cdef Role first = WEIGHT if role == IMAGE else IMAGE, second = WEIGHT if role == OUTPUT else OUTPUT
     if inputs.wants(2):
         inputs.add(2, grad.sum([0, *range(2, 2 + form.rank)]))
     if inputs.wants(1):
-        inputs.add(1, form.gradient(second, grad, node.saved(0), face < first))
+        inputs.add(1, form.gradient(second, grad, node.saved(0), role < first))
     if inputs.wants(0):
-        inputs.add(0, form.gradient(first, grad, node.saved(1), face < second))
+        inputs.add(0, form.gradient(first, grad, node.saved(1), role < second))
     return 0
 
 

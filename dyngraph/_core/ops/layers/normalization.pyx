@@ -7,8 +7,8 @@ from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, optional_operand, protect,
     records, state_of,
 )
-from ..create.copy cimport cast, packed
-from ..shape.slicing cimport narrowed
+from ..create.copy cimport cast, contiguous_as
+from ..shape.slicing cimport narrow_dim
 
 from ..pointwise.operation import chain
 
@@ -28,7 +28,7 @@ cdef Tensor per_feature(str op, object given, Tensor x, double default):
             f"got {values.dtype.name} of shape {tuple(values.shape)}"
         )
     check_devices(op, x, values)
-    return packed(values, x.view.dtype)
+    return contiguous_as(values, x.view.dtype)
 
 
 cdef struct StandardizeState:
@@ -46,7 +46,7 @@ def standardize(str op, input, weight, bias, double eps):
     cdef int dtype = x.view.dtype, ndim = x.view.layout.shape.ndim
     if not is_float(dtype) or not 2 <= ndim <= 3:
         raise RuntimeError(f"{op}: expected a floating-point input, got {x.dtype.name} of shape {tuple(x.shape)}")
-    x = packed(x, compute_dtype(dtype))
+    x = contiguous_as(x, compute_dtype(dtype))
     cdef Tensor w = per_feature(op, weight, x, 1), b = per_feature(op, bias, x, 0), result = new_like(x)
     cdef Shape pairs = matrix_shape(x.view.layout.shape.sizes[ndim - 2], 2)
     cdef Tensor stats = new_tensor(&pairs, FLOAT64, x.view.backend)
@@ -73,11 +73,12 @@ cdef int standardize_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.recording or x.view.layout.count == 0:
         return send_composed(inputs, grad, x, w, eps)
     cdef Shape pair = matrix_shape(2, w.view.layout.count)
-    cdef Tensor affine = new_tensor(&pair, node.dtype, node.backend), result = grad if inputs.spare else new_like(x)
+    cdef Tensor affine = new_tensor(&pair, node.dtype, node.backend)
+    cdef Tensor result = grad if inputs.may_overwrite else new_like(x)
     grad = dense(grad, node.dtype)
     node.backend.normalize_gradient(&result.view, &affine.view, &grad.view, &stats.view, &x.view, &w.view, eps)
-    inputs.add(1, narrowed(affine, 0, 0, 1, False))
-    inputs.add(2, narrowed(affine, 0, 1, 1, False))
+    inputs.add(1, narrow_dim(affine, 0, 0, 1, False))
+    inputs.add(2, narrow_dim(affine, 0, 1, 1, False))
     return inputs.add(0, result)
 
 

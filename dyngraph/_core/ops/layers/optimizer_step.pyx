@@ -30,7 +30,7 @@ cdef int check_array(str op, str role, Tensor array, Tensor parameter) except -1
     return check_devices(op, parameter, array)
 
 
-cdef set entangled_rows(list arrays, int width):
+cdef set overlapping_rows(list arrays, int width):
     """The rows with an array in a stretch of overlapping memory, some of which is written."""
     cdef vector[Span] spans
     cdef Tensor array
@@ -60,7 +60,7 @@ cdef set entangled_rows(list arrays, int width):
 
 def order_matters(list pairs):
     """Whether updating one of these (parameter, gradient) pairs may change another."""
-    return bool(entangled_rows([as_operand("step", array) for each in pairs for array in each], 2))
+    return bool(overlapping_rows([as_operand("step", array) for each in pairs for array in each], 2))
 
 
 cdef bint mark_rows(str op, list arrays, int width) except -1:
@@ -83,7 +83,7 @@ cdef bint mark_rows(str op, list arrays, int width) except -1:
     return owned and versions == 0
 
 
-cdef int run_rows(int kernel, list arrays, int width, const double* coefficients, bint entangled) except -1:
+cdef int run_rows(int kernel, list arrays, int width, const double* coefficients, bint overlapping) except -1:
     """Update rows that share no memory, or else one row whose own arrays may."""
     cdef vector[Step] steps
     cdef Step step
@@ -100,7 +100,7 @@ cdef int run_rows(int kernel, list arrays, int width, const double* coefficients
             step.count = working.view.layout.count
             step.dtype = compute_dtype(working.view.dtype)
         working = dense(working, step.dtype)
-        if entangled:
+        if overlapping:
             for array in copies:
                 working = apart_from(working, array)
         copies.append(working)
@@ -147,11 +147,11 @@ def apply_update(str op, str rule, list rows, dict coefficients):
             if index != GRADIENT:
                 check_writable(op, array)
             arrays.append(array)
-    cdef set entangled = None if mark_rows(op, arrays, width) else entangled_rows(arrays, width)
-    if entangled:
-        apart = [arrays[place] for place in range(len(arrays)) if place // width not in entangled]
+    cdef set overlapping = None if mark_rows(op, arrays, width) else overlapping_rows(arrays, width)
+    if overlapping:
+        apart = [arrays[place] for place in range(len(arrays)) if place // width not in overlapping]
         run_rows(kernel, apart, width, values, False)
-        for place in sorted(entangled):
+        for place in sorted(overlapping):
             run_rows(kernel, arrays[place * width : (place + 1) * width], width, values, True)
     else:
         run_rows(kernel, arrays, width, values, False)

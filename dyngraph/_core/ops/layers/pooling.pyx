@@ -8,9 +8,9 @@ from ...buffers cimport converted, copied, dense, reshaped
 from ...dtypes cimport INT64, compute_dtype
 from ...layout cimport Shape, check_shape, parse_int, product
 from ...tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, records, snapshot, state_of
-from ..index.gather cimport scattered
+from ..index.gather cimport scatter_into_zeros
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
-from ..shape.views cimport with_shape
+from ..shape.views cimport reshape_to
 
 
 cdef struct MaximumState:
@@ -73,9 +73,9 @@ cdef class Windows:
             self.pooling.divisor = parse_int(self.name, "divisor_override", divisor_override)
             if self.pooling.divisor == 0:
                 raise RuntimeError(f"{self.name}: divisor_override must not be zero")
-        return self.averaged(self.take_input(), False)
+        return self.apply_average(self.take_input(), False)
 
-    cdef Tensor averaged(self, Tensor input, bint backward):
+    cdef Tensor apply_average(self, Tensor input, bint backward):
         """The average is linear, and `backward` gives its adjoint."""
         cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
         cdef Tensor result = new_tensor(&self.unpooled if backward else &self.pooled, x.view.dtype, x.view.backend)
@@ -95,12 +95,12 @@ cdef int maximum_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef int axis = state_of[MaximumState](node).first_spatial_dim
     cdef Tensor positions = node.saved_context()
     cdef int64_t plane = product(&node.first.shape, axis, node.first.shape.ndim)
-    cdef Tensor spread = scattered(node.name, grad.flatten(axis), axis, positions.flatten(axis), plane)
-    return inputs.add(0, with_shape(spread, &node.first.shape))
+    cdef Tensor spread = scatter_into_zeros(node.name, grad.flatten(axis), axis, positions.flatten(axis), plane)
+    return inputs.add(0, reshape_to(spread, &node.first.shape))
 
 
 cdef int average_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, (<Windows>node.constants).averaged(grad, not state_of[AverageState](node).backward))
+    return inputs.add(0, (<Windows>node.constants).apply_average(grad, not state_of[AverageState](node).backward))
 
 
 cdef Windows windows_over(str op, int rank, object input):

@@ -10,8 +10,8 @@ from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, as_operand, check_devices, new_like, new_tensor, node_of, protect, records,
     state_of, view_or_null,
 )
-from ..create.copy cimport cast, packed
-from ..shape.views cimport swapped_last
+from ..create.copy cimport cast, contiguous_as
+from ..shape.views cimport swap_with_last
 
 from .. import define
 from ..create.constructors import count_up
@@ -30,7 +30,7 @@ cdef int run_across(Tensor result, Tensor grad, Tensor x, int axis, bint logarit
     return x.view.backend.softmax_across(&result.view, view_or_null(grad), &columns, logarithm)
 
 
-cdef Tensor normalized(str op, object input, object dim, object dtype, bint logarithm):
+cdef Tensor compute_softmax(str op, object input, object dim, object dtype, bint logarithm):
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef Tensor x = as_operand(op, input)
@@ -43,7 +43,7 @@ cdef Tensor normalized(str op, object input, object dim, object dtype, bint loga
         and product(&x.view.layout.shape, axis + 1, x.view.layout.shape.ndim) >= MIN_COLUMNS
     )
     if not across:
-        x = swapped_last(x, axis)
+        x = swap_with_last(x, axis)
     cdef Tensor rows = dense(x, compute_dtype(x.view.dtype))
     cdef Tensor result = new_like(rows)
     cdef Node node
@@ -57,7 +57,7 @@ cdef Tensor normalized(str op, object input, object dim, object dtype, bint loga
         state_of[SoftmaxState](node)[0] = SoftmaxState(logarithm=logarithm, axis=axis if across else -1)
         node.save(RESULT, result)
         node.attach(result)
-    return result if across else packed(swapped_last(result, axis), x.view.dtype)
+    return result if across else contiguous_as(swap_with_last(result, axis), x.view.dtype)
 
 
 cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
@@ -70,7 +70,7 @@ cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
         return inputs.add(0, chain(grad - chain(grad, y).sum(axis, True), y))
     y = dense(y, compute_dtype(node.dtype))
     grad = dense(grad, y.view.dtype)
-    cdef Tensor result = grad if inputs.spare else new_like(y)
+    cdef Tensor result = grad if inputs.may_overwrite else new_like(y)
     if axis >= 0:
         run_across(result, grad, y, axis, logarithm)
     else:
@@ -81,13 +81,13 @@ cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
 @define.op(autocast="float32 on cuda")
 def softmax(input, dim=None, dtype=None):
     """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
-    return normalized("softmax", input, dim, dtype, False)
+    return compute_softmax("softmax", input, dim, dtype, False)
 
 
 @define.op(autocast="float32 on cuda")
 def log_softmax(input, dim=None, dtype=None):
     """log(softmax(input)), computed without overflow or underflow."""
-    return normalized("log_softmax", input, dim, dtype, True)
+    return compute_softmax("log_softmax", input, dim, dtype, True)
 
 
 cdef struct CrossEntropyState:
@@ -112,7 +112,7 @@ def cross_entropy_rows(input, target, ignore_index):
         )
     check_devices("cross_entropy", x, labels)
     ignored = parse_int("cross_entropy", "ignore_index", ignore_index)
-    x = packed(x, compute_dtype(x.view.dtype))
+    x = contiguous_as(x, compute_dtype(x.view.dtype))
     labels = dense(labels, INT64)
     cdef Shape pairs = matrix_shape(labels.view.layout.count, 2)
     cdef Tensor stats = new_tensor(&pairs, FLOAT64, x.view.backend)

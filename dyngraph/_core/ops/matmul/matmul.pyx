@@ -9,7 +9,7 @@ from ...tensor cimport (
     records, view_or_null,
 )
 from ...upcalls cimport AUTOCAST, upward
-from ..shape.views cimport transposed, with_shape
+from ..shape.views cimport reshape_to, transpose_last_two
 
 import math
 
@@ -43,12 +43,12 @@ cdef inline Shape as_rows(const Shape* shape) noexcept:
     return matrix_shape(product(shape, 0, shape.ndim - 1), shape.sizes[shape.ndim - 1])
 
 
-cdef Tensor stacked_rows(Tensor tensor):
+cdef Tensor flatten_to_rows(Tensor tensor):
     cdef Shape rows = as_rows(&tensor.view.layout.shape)
-    return tensor if rank(tensor) == 2 else with_shape(tensor, &rows)
+    return tensor if rank(tensor) == 2 else reshape_to(tensor, &rows)
 
 
-cdef Node saving_both(str op, Rule rule, Tensor a, Tensor b):
+cdef Node record_factors(str op, Rule rule, Tensor a, Tensor b):
     """Each factor's gradient reads the other factor."""
     cdef Node node = node_of(op, rule, a)
     node.connect(b)
@@ -57,7 +57,7 @@ cdef Node saving_both(str op, Rule rule, Tensor a, Tensor b):
     return node
 
 
-cdef Tensor multiplied(str op, Tensor a, Tensor b, Chained chained=NEITHER):
+cdef Tensor multiply_matrices(str op, Tensor a, Tensor b, Chained chained=NEITHER):
     """The product of matrices, or of batches of them, whose inner sizes agree."""
     cdef Shape shape = a.view.layout.shape, batch = b.view.layout.shape
     shape.ndim -= 2
@@ -76,28 +76,28 @@ cdef Tensor multiplied(str op, Tensor a, Tensor b, Chained chained=NEITHER):
         a.view.backend.mend_product(&result.view, &left.view, &right.view, chained)
     result = converted(result, a.view.dtype)
     if records(a, b, None):
-        saving_both(op, product_rule, a, b).attach(result)
+        record_factors(op, product_rule, a, b).attach(result)
     return result
 
 
 cdef Tensor chained_product(str op, Tensor a, Tensor b, Chained chained):
-    cdef Tensor result = multiplied(op, a, b, chained), saved = b if chained == LEFT else a
+    cdef Tensor result = multiply_matrices(op, a, b, chained), saved = b if chained == LEFT else a
     # A bad value shows in both, so the smaller is checked.
-    cdef Tensor witness = saved if saved.view.layout.count < result.view.layout.count else result
-    if result.view.backend.all_finite == NULL or surely_finite(witness):
+    cdef Tensor smaller = saved if saved.view.layout.count < result.view.layout.count else result
+    if result.view.backend.all_finite == NULL or surely_finite(smaller):
         return result
     return mended(multiply_plainly, result, a, b) if chained == LEFT else mended(multiply_swapped, result, b, a)
 
 
 cdef Tensor multiply_plainly(Tensor a, Tensor b):
-    return multiplied("matmul", a, b)
+    return multiply_matrices("matmul", a, b)
 
 
 cdef Tensor multiply_swapped(Tensor b, Tensor a):
-    return multiplied("matmul", a, b)
+    return multiply_matrices("matmul", a, b)
 
 
-cdef tuple folded(Tensor a, Tensor b, const Shape* shape):
+cdef tuple fold_batch_dims(Tensor a, Tensor b, const Shape* shape):
     """Factors whose product is a @ b summed down to `shape`: its broadcast dimensions join the inner one.
 
     They are copies, so the factors stay as they are if the products to be summed take less memory than that.
@@ -119,7 +119,7 @@ cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b
     """Add a @ b to an input's gradient: in the kernel's epilogue, if that is there already and the larger to read."""
     cdef const Shape* shape = &node.input(index).shape
     if product(shape, 0, shape.ndim - 2) < product(&node.shape, 0, node.shape.ndim - 2) and node.rule == product_rule:
-        a, b = folded(a, b, shape)
+        a, b = fold_batch_dims(a, b, shape)
     cdef Tensor total = None, saved = b if chained == LEFT else a
     if not inputs.recording and rank(a) == rank(b) == shape.ndim == 2:
         if a.view.dtype == product_dtype(a) and a.view.backend.all_finite != NULL:
@@ -132,9 +132,9 @@ cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b
 
 cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.wants(0):
-        send_product(node, inputs, 0, grad, transposed(node.saved(1)), LEFT)
+        send_product(node, inputs, 0, grad, transpose_last_two(node.saved(1)), LEFT)
     if inputs.wants(1):
-        send_product(node, inputs, 1, transposed(node.saved(0)), grad, RIGHT)
+        send_product(node, inputs, 1, transpose_last_two(node.saved(0)), grad, RIGHT)
     return 0
 
 
@@ -151,13 +151,13 @@ cdef Tensor general_product(str op, Tensor a, Tensor b):
     if rank(b) == 1:
         return general_product(op, a, b.unsqueeze(1)).squeeze(-1)
     if rank(a) == 1:
-        return multiplied(op, a.unsqueeze(0), b).squeeze(-2)
+        return multiply_matrices(op, a.unsqueeze(0), b).squeeze(-2)
     cdef Shape shape = a.view.layout.shape
     if rank(a) > 2 and rank(b) == 2:
         # One tall product, whose gradient for b needs no batch of partial results.
         shape.sizes[shape.ndim - 1] = b.view.layout.shape.sizes[1]
-        return with_shape(multiplied(op, stacked_rows(a), b), &shape)
-    return multiplied(op, a, b)
+        return reshape_to(multiply_matrices(op, flatten_to_rows(a), b), &shape)
+    return multiply_matrices(op, a, b)
 
 
 @define.op(out=True, autocast="low")
@@ -234,20 +234,20 @@ def linear(input, weight, bias=None):
     result = converted(result, x.view.dtype)
     cdef Node node
     if records(x, w, b):
-        node = saving_both("linear", linear_rule, x, w)
+        node = record_factors("linear", linear_rule, x, w)
         node.connect(b)
         node.attach(result)
     return result
 
 
 cdef int linear_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef Tensor rows = stacked_rows(grad)
+    cdef Tensor rows = flatten_to_rows(grad)
     if inputs.wants(0) and rows is grad:
         send_product(node, inputs, 0, rows, node.saved(1), LEFT)
     elif inputs.wants(0):
-        inputs.add(0, with_shape(chained_product("linear", rows, node.saved(1), LEFT), &node.first.shape))
+        inputs.add(0, reshape_to(chained_product("linear", rows, node.saved(1), LEFT), &node.first.shape))
     if inputs.wants(1):
-        send_product(node, inputs, 1, transposed(rows), stacked_rows(node.saved(0)), LEFT)
+        send_product(node, inputs, 1, transpose_last_two(rows), flatten_to_rows(node.saved(0)), LEFT)
     return inputs.add(2, rows)
 
 

@@ -61,8 +61,8 @@ cdef class Operation:
             [slot_of(row, variable) for variable in reads if variable not in variables_in(expression)]
             for expression, reads in row.gradients
         ])
-        # Nodes borrow their operation.
-        everlasting.append(self)
+        # Nodes point to their operation without a reference, so it must never be freed.
+        all_operations.append(self)
 
     def run(self, a, b=None, c=None, tuple params=(), bint in_place=False):
         """The result for these operands; `in_place` writes it to the first."""
@@ -86,7 +86,7 @@ cdef class Operation:
         return unary if self.arity == 1 else binary
 
 
-cdef list everlasting = []
+cdef list all_operations = []
 
 
 cdef struct PointwiseState:
@@ -110,11 +110,11 @@ cdef double parse_param(str op, str name, object value) except? -1:
     return scalar.real
 
 
-cdef inline int joint(int a, int b) noexcept:
+cdef inline int promote_optional(int a, int b) noexcept:
     return b if a == NO_DTYPE or a == b else promote(a, b)
 
 
-cdef inline int outranking(int strong, int weak) noexcept:
+cdef inline int promote_weak(int strong, int weak) noexcept:
     """A weaker operand (0-d against dimensioned, number against tensor) counts only if it is of a higher kind."""
     if strong == NO_DTYPE or weak == NO_DTYPE:
         return weak if strong == NO_DTYPE else strong
@@ -159,9 +159,9 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
             if index == 0 and op.kind == SELECT:
                 continue
             if view.layout.shape.ndim:
-                dimensioned = joint(dimensioned, view.dtype)
+                dimensioned = promote_optional(dimensioned, view.dtype)
             else:
-                zero_dim = joint(zero_dim, view.dtype)
+                zero_dim = promote_optional(zero_dim, view.dtype)
         elif read_scalar(<object>operands[index], &job.scalars[index]):
             job.inputs[index] = NULL
             too_large |= job.scalars[index].too_large
@@ -175,7 +175,7 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
 
     cdef int dtype = forced
     if forced == NO_DTYPE:
-        dtype = checked_dtype(op, outranking(dimensioned, outranking(zero_dim, natural_dtype(scalar))))
+        dtype = checked_dtype(op, promote_weak(dimensioned, promote_weak(zero_dim, natural_dtype(scalar))))
     if too_large and not is_float(dtype):
         raise OverflowError(f"{op.name}: an integer operand overflows int64")
     if scalar != NO_DTYPE and (op.kind == SELECT or op.kind == CHOICE):
@@ -194,7 +194,7 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         is_half = is_float(dtype) and dtype != job.dtype
         if is_half and op.arity == 2 and not (has_dtype(a, dtype) and has_dtype(b, dtype)):
             # A half tensor that was filled with 0.1 has to equal 0.1.
-            return apply(op, rounded(a, dtype), rounded(b, dtype), None, params, in_place, forced)
+            return apply(op, round_to(a, dtype), round_to(b, dtype), None, params, in_place, forced)
         dtype = BOOL
     wanted &= op.differentiable
     if in_place:
@@ -229,7 +229,7 @@ cdef inline bint has_dtype(object operand, int dtype) noexcept:
     return isinstance(operand, Tensor) and (<Tensor>operand).view.dtype == dtype
 
 
-cdef Tensor rounded(object operand, int dtype):
+cdef Tensor round_to(object operand, int dtype):
     return operand.to(DTYPES[dtype]) if isinstance(operand, Tensor) else from_data("comparison", operand, dtype, &cpu)
 
 
@@ -303,7 +303,7 @@ cdef int pointwise_rule(Node node, Tensor grad, Gradients inputs) except -1:
         elif inputs.recording:
             inputs.add(index, composed_gradient(op, node, index, grad))
         else:
-            inputs.add(index, fused_gradient(op, node, index, grad, inputs.spare and index == last))
+            inputs.add(index, fused_gradient(op, node, index, grad, inputs.may_overwrite and index == last))
     return 0
 
 
@@ -352,11 +352,11 @@ cdef Tensor composed_gradient(Operation op, Node node, int index, Tensor grad):
     for slot in op.flat[index]:
         operand = None if state.scalar_slots >> slot & 1 else node.saved(slot)
         if operand is not None and operand.tracked:
-            result = depending_on(result, operand)
+            result = add_zero_dependency(result, operand)
     return result
 
 
-cdef Tensor depending_on(Tensor result, Tensor operand):
+cdef Tensor add_zero_dependency(Tensor result, Tensor operand):
     """A piecewise constant slope has a derivative, zero, which is not the same as having none."""
     cdef Node link = node_of("step", step_rule, result)
     link.connect(operand)

@@ -10,7 +10,7 @@ from ...dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
 from ...layout cimport parse_dims, set_dense, swap_dims
 from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records, state_of
 from ..create.copy cimport cast
-from ..shape.views cimport expanded, with_shape
+from ..shape.views cimport expand_to, reshape_to
 
 from .. import define
 
@@ -18,7 +18,7 @@ from .. import define
 cdef tuple KINDS = ("sum", "sum_of_squares", "sum_of_magnitudes", "product", "maximum", "minimum")
 
 
-cdef int64_t collapse(const Shape* shape, int mask, bint keepdim, Shape* result) noexcept:
+cdef int64_t reduced_shape(const Shape* shape, int mask, bint keepdim, Shape* result) noexcept:
     """Find the result's shape, and return how many elements go into each of its own."""
     cdef int64_t count = 1
     result.ndim = 0
@@ -36,13 +36,13 @@ cdef inline uint64_t spacing(const View* view, int dim) noexcept:
     return <uint64_t>llabs(view.layout.strides[dim]) - 1
 
 
-cdef int fold(Reduction kind, Tensor result, Tensor input, int mask, double divisor, bint root) except -1:
+cdef int run_reduction(Reduction kind, Tensor result, Tensor input, int mask, double divisor, bint root) except -1:
     """Run the kernel with the dimensions in the order in which they lie in memory."""
     if input.view.layout.contiguous:
         return input.view.backend.reduce(kind, &result.view, &input.view, mask, divisor, root)
     cdef View source = input.view, out = result.view
     cdef Shape kept
-    collapse(&source.layout.shape, mask, True, &kept)
+    reduced_shape(&source.layout.shape, mask, True, &kept)
     set_dense(&out.layout, &kept)
     for sorted_dims in range(1, kept.ndim):
         d = sorted_dims
@@ -60,7 +60,7 @@ cdef struct SumState:
     bint average
 
 
-cdef Tensor total(str op, Tensor input, int mask, const Shape* shape, int64_t count, int dtype, bint average):
+cdef Tensor sum_dims(str op, Tensor input, int mask, const Shape* shape, int64_t count, int dtype, bint average):
     cdef Tensor result
     cdef Node node
     if count == 0:
@@ -69,21 +69,21 @@ cdef Tensor total(str op, Tensor input, int mask, const Shape* shape, int64_t co
             result /= 0
     else:
         result = new_tensor(shape, dtype, input.view.backend)
-        fold(SUM, result, input, mask, count if average else 1, False)
+        run_reduction(SUM, result, input, mask, count if average else 1, False)
     if is_float(dtype) and records(input, None, None):
-        node = node_of(op, total_rule, input)
+        node = node_of(op, sum_rule, input)
         state_of[SumState](node)[0] = SumState(mask=mask, average=average)
         node.attach(result)
     return result
 
 
-cdef int total_rule(Node node, Tensor grad, Gradients inputs) except -1:
+cdef int sum_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef const SumState* state = state_of[SumState](node)
     cdef Shape kept
-    cdef int64_t count = collapse(&node.first.shape, state.mask, True, &kept)
+    cdef int64_t count = reduced_shape(&node.first.shape, state.mask, True, &kept)
     if state.average:
         grad = grad / count
-    return inputs.add(0, expanded(node.name, with_shape(grad, &kept), &node.first.shape))
+    return inputs.add(0, expand_to(node.name, reshape_to(grad, &kept), &node.first.shape))
 
 
 cdef Tensor sum_to(Tensor input, const Shape* shape):
@@ -96,8 +96,8 @@ cdef Tensor sum_to(Tensor input, const Shape* shape):
             mask |= 1 << d
             count *= wide.sizes[d]
     if count == 1:
-        return with_shape(input, shape)
-    return total("sum", input, mask, shape, count, input.view.dtype, False)
+        return reshape_to(input, shape)
+    return sum_dims("sum", input, mask, shape, count, input.view.dtype, False)
 
 
 cdef Tensor sum_or_mean(str op, object input, object dim, object keepdim, object dtype, bint average):
@@ -114,8 +114,8 @@ cdef Tensor sum_or_mean(str op, object input, object dim, object keepdim, object
     if dtype is not None and (category(code) != category(x.view.dtype) or (code != x.view.dtype and code != FLOAT64)):
         x = cast(x, code)
     cdef Shape shape
-    cdef int64_t count = collapse(&x.view.layout.shape, mask, keepdim, &shape)
-    return total(op, x, mask, &shape, count, code, average)
+    cdef int64_t count = reduced_shape(&x.view.layout.shape, mask, keepdim, &shape)
+    return sum_dims(op, x, mask, &shape, count, code, average)
 
 
 @define.op(out=True, autocast="float32 on cuda")
@@ -138,11 +138,11 @@ def reduce(str op, str kind, input, dim, bint keepdim, dtype=None, double diviso
     cdef Reduction reduction = <Reduction><int>KINDS.index(kind)
     cdef int mask = parse_dims(op, dim, x.view.layout.shape.ndim), code = parse_dtype(op, dtype, x.view.dtype)
     cdef Shape shape
-    if collapse(&x.view.layout.shape, mask, keepdim, &shape) == 0:
+    if reduced_shape(&x.view.layout.shape, mask, keepdim, &shape) == 0:
         if reduction >= MAXIMUM:
             error = RuntimeError if dim is None else IndexError
             raise error(f"{op}: shape {tuple(x.shape)} has no elements along dim={dim} to choose from")
         return filled(&shape, code, x.view.backend, NAN if divisor == 0 else reduction == PRODUCT)
     cdef Tensor result = new_tensor(&shape, code, x.view.backend)
-    fold(reduction, result, x, mask, divisor, root)
+    run_reduction(reduction, result, x, mask, divisor, root)
     return result

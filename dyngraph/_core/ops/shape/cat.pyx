@@ -9,13 +9,13 @@ from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, protect, recording,
     state_of,
 )
-from .slicing cimport narrowed
-from .views cimport with_shape
+from .slicing cimport narrow_dim
+from .views cimport reshape_to
 
 from .. import define
 
 
-cdef list operands(str op, object tensors):
+cdef list parse_tensors(str op, object tensors):
     if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"{op}: expected a list or tuple of tensors, got {type(tensors).__name__}")
     if not tensors:
@@ -32,7 +32,7 @@ cdef struct CatState:
     int axis
 
 
-cdef Tensor joined(str op, list tensors, object dim):
+cdef Tensor concatenate(str op, list tensors, object dim):
     cdef Scope scope
     protect(&scope, tensors, None, None)
     cdef Tensor tensor = tensors[0]
@@ -88,26 +88,26 @@ cdef int cat_rule(Node node, Tensor grad, Gradients inputs) except -1:
         if inputs.wants(index):
             source = node.input(index)
             if is_placeholder(&source.shape):
-                inputs.add(index, with_shape(narrowed(grad, axis, 0, 0, True), &source.shape))
+                inputs.add(index, reshape_to(narrow_dim(grad, axis, 0, 0, True), &source.shape))
             else:
-                inputs.add(index, narrowed(grad, axis, node.constants[index], source.shape.sizes[axis], True))
+                inputs.add(index, narrow_dim(grad, axis, node.constants[index], source.shape.sizes[axis], True))
     return 0
 
 
 @define.op(at="dyngraph", aliases="concat concatenate", out=True)
 def cat(tensors, dim=0):
     """Join tensors along a dimension that they have: the first, by default."""
-    return joined("cat", operands("cat", tensors), dim or 0)
+    return concatenate("cat", parse_tensors("cat", tensors), dim or 0)
 
 
 @define.op(at="dyngraph", out=True)
 def stack(tensors, dim=0):
     """Join tensors of one shape along a new dimension: the first, by default."""
-    cdef list parts = operands("stack", tensors)
+    cdef list parts = parse_tensors("stack", tensors)
     cdef Tensor part, first = parts[0]
     for part in parts:
         if not same_shape(&part.view.layout.shape, &first.view.layout.shape):
             raise RuntimeError(f"stack: shapes {tuple(first.shape)} and {tuple(part.shape)} differ")
     dim = dim or 0
     cdef int new = parse_dim("stack", dim, first.view.layout.shape.ndim + 1)
-    return joined("stack", [part.unsqueeze(new) for part in parts], new)
+    return concatenate("stack", [part.unsqueeze(new) for part in parts], new)

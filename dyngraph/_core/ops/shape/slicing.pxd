@@ -3,4 +3,4 @@ from libc.stdint cimport int64_t
 from ...tensor cimport Tensor
 
 
-cdef Tensor narrowed(Tensor input, int dim, int64_t start, int64_t length, bint keep_dim)
+cdef Tensor narrow_dim(Tensor input, int dim, int64_t start, int64_t length, bint keepdim)

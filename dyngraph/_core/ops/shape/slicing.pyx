@@ -24,56 +24,57 @@ cdef int SHORT_LIST = 32
 cdef tuple INDEX_TYPES = (Tensor, ndarray, list, tuple, range, slice)
 
 
-# A selection that can be applied to any layout of one shape.
-cdef struct Cut:
+# A basic index, which can be applied to any layout of one shape.
+cdef struct Selection:
     int64_t starts[MAX_DIMS]  # along each old dimension
     Shape shape
     int sources[MAX_DIMS]  # the old dimension behind each new one, or -1
     int64_t steps[MAX_DIMS]
 
 
-cdef inline int keep(Cut* cut, int source, int64_t size, int64_t step) except -1:
-    if cut.shape.ndim == MAX_DIMS:
+cdef inline int keep_dim(Selection* selection, int source, int64_t size, int64_t step) except -1:
+    if selection.shape.ndim == MAX_DIMS:
         check_rank("indexing", MAX_DIMS + 1)
-    cut.sources[cut.shape.ndim] = source
-    cut.shape.sizes[cut.shape.ndim] = size
-    cut.steps[cut.shape.ndim] = step
-    cut.shape.ndim += 1
+    selection.sources[selection.shape.ndim] = source
+    selection.shape.sizes[selection.shape.ndim] = size
+    selection.steps[selection.shape.ndim] = step
+    selection.shape.ndim += 1
     return 0
 
 
-cdef inline int64_t apply_cut(const Cut* cut, const Layout* old, Layout* new) noexcept:
+cdef inline int64_t apply_selection(const Selection* selection, const Layout* old, Layout* new) noexcept:
     """Return the offset of the first element."""
     cdef int64_t offset = 0
     new.shape.ndim = 0
-    for d in range(cut.shape.ndim):
-        append_dim(new, cut.shape.sizes[d], 1 if cut.sources[d] < 0 else old.strides[cut.sources[d]] * cut.steps[d])
+    for d in range(selection.shape.ndim):
+        source = selection.sources[d]
+        append_dim(new, selection.shape.sizes[d], 1 if source < 0 else old.strides[source] * selection.steps[d])
     settle(new)
     for d in range(old.shape.ndim):
-        offset += cut.starts[d] * old.strides[d]
+        offset += selection.starts[d] * old.strides[d]
     return offset if new.count else 0
 
 
-cdef Tensor cut_view(Tensor input, const Cut* cut):
+cdef Tensor select_view(Tensor input, const Selection* selection):
     cdef Tensor result = view_of(input)
     cdef Layout whole, window
-    cdef int64_t offset = apply_cut(cut, &input.view.layout, &result.view.layout)
+    cdef int64_t offset = apply_selection(selection, &input.view.layout, &result.view.layout)
     result.view.data += offset * itemsize(input.view.dtype)
     if records(input, None, None):
         set_dense(&whole, &input.view.layout.shape)
-        offset = apply_cut(cut, &whole, &window)
+        offset = apply_selection(selection, &whole, &window)
         window_node("slice", input.node, &window, offset).attach(result)
     return result
 
 
-cdef Tensor narrowed(Tensor input, int dim, int64_t start, int64_t length, bint keep_dim):
-    cdef Cut cut
-    cut.shape.ndim = 0
+cdef Tensor narrow_dim(Tensor input, int dim, int64_t start, int64_t length, bint keepdim):
+    cdef Selection selection
+    selection.shape.ndim = 0
     for d in range(input.view.layout.shape.ndim):
-        cut.starts[d] = start if d == dim else 0
-        if d != dim or keep_dim:
-            keep(&cut, d, length if d == dim else input.view.layout.shape.sizes[d], 1)
-    return cut_view(input, &cut)
+        selection.starts[d] = start if d == dim else 0
+        if d != dim or keepdim:
+            keep_dim(&selection, d, length if d == dim else input.view.layout.shape.sizes[d], 1)
+    return select_view(input, &selection)
 
 
 cdef inline bint is_basic(object item) except -1:
@@ -84,7 +85,7 @@ cdef inline bint is_basic(object item) except -1:
     return PyIndex_Check(item) and not isinstance(item, (bool, ndarray))
 
 
-cdef int64_t position(str op, object index, int dim, int64_t size) except -1:
+cdef int64_t parse_index(str op, object index, int dim, int64_t size) except -1:
     cdef int64_t value = PyNumber_AsSsize_t(index, NULL) if type(index) is int else parse_int(op, "the index", index)
     if not -size <= value < size:
         raise IndexError(f"{op}: index {int(index)} is out of range for dimension {dim} of size {size}")
@@ -98,7 +99,7 @@ cdef Tensor basic_view(Tensor input, tuple items):
     cdef const Shape* shape = &input.view.layout.shape
     cdef Py_ssize_t start, stop, step, length, named = 0, ellipses = 0
     cdef int dim = 0
-    cdef Cut cut
+    cdef Selection selection
     for item in items:
         if not is_basic(item):
             return None
@@ -106,29 +107,29 @@ cdef Tensor basic_view(Tensor input, tuple items):
         named += item is not None and item is not Ellipsis
     if named > shape.ndim or ellipses > 1:
         raise IndexError(f"indexing: too many indices for shape {tuple(input.shape)}: {items}")
-    cut.shape.ndim = 0
+    selection.shape.ndim = 0
     for item in items:
         if type(item) is slice:
             PySlice_Unpack(item, &start, &stop, &step)
             length = PySlice_AdjustIndices(shape.sizes[dim], &start, &stop, step)
-            cut.starts[dim] = start
-            keep(&cut, dim, length, step if length > 1 else 1)
+            selection.starts[dim] = start
+            keep_dim(&selection, dim, length, step if length > 1 else 1)
             dim += 1
         elif item is None:
-            keep(&cut, -1, 1, 1)
+            keep_dim(&selection, -1, 1, 1)
         elif item is Ellipsis:
-            dim = keep_whole(&cut, shape, dim, dim + shape.ndim - named)
+            dim = keep_whole(&selection, shape, dim, dim + shape.ndim - named)
         else:
-            cut.starts[dim] = position("indexing", item, dim, shape.sizes[dim])
+            selection.starts[dim] = parse_index("indexing", item, dim, shape.sizes[dim])
             dim += 1
-    keep_whole(&cut, shape, dim, shape.ndim)
-    return cut_view(input, &cut)
+    keep_whole(&selection, shape, dim, shape.ndim)
+    return select_view(input, &selection)
 
 
-cdef inline int keep_whole(Cut* cut, const Shape* shape, int begin, int end) except -1:
+cdef inline int keep_whole(Selection* selection, const Shape* shape, int begin, int end) except -1:
     for d in range(begin, end):
-        cut.starts[d] = 0
-        keep(cut, d, shape.sizes[d], 1)
+        selection.starts[d] = 0
+        keep_dim(selection, d, shape.sizes[d], 1)
     return end
 
 
@@ -178,7 +179,7 @@ def select(input, dim, index):
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef int axis = parse_axis("select", input, dim)
-    return narrowed(input, axis, position("select", index, axis, size_along(input, axis)), 1, False)
+    return narrow_dim(input, axis, parse_index("select", index, axis, size_along(input, axis)), 1, False)
 
 
 @define.op
@@ -188,10 +189,10 @@ def narrow(input, dim, start, length):
     protect(&scope, input, None, None)
     cdef int axis = parse_axis("narrow", input, dim)
     cdef int64_t size = size_along(input, axis), count = parse_int("narrow", "length", length)
-    cdef int64_t first = size if start == size else position("narrow", start, axis, size)
+    cdef int64_t first = size if start == size else parse_index("narrow", start, axis, size)
     if not 0 <= count <= size - first:
         raise RuntimeError(f"narrow: start {start} and length {length} do not fit a dimension of size {size}")
-    return narrowed(input, axis, first, count, True)
+    return narrow_dim(input, axis, first, count, True)
 
 
 @define.op
@@ -200,13 +201,13 @@ def unbind(input, dim=0):
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef int along = parse_axis("unbind", input, dim)
-    return tuple([narrowed(input, along, index, 1, False) for index in range(size_along(input, along))])
+    return tuple([narrow_dim(input, along, index, 1, False) for index in range(size_along(input, along))])
 
 
-cdef tuple pieces(Tensor input, int along, int64_t length, int64_t count):
+cdef tuple split_evenly(Tensor input, int along, int64_t length, int64_t count):
     cdef int64_t index, size = size_along(input, along)
     return tuple([
-        narrowed(input, along, index * length, min(length, size - index * length), True) for index in range(count)
+        narrow_dim(input, along, index * length, min(length, size - index * length), True) for index in range(count)
     ])
 
 
@@ -220,9 +221,9 @@ def chunk(input, chunks, dim=0):
     if count <= 0:
         raise RuntimeError(f"chunk: chunks must be positive, got {chunks}")
     if size == 0:
-        return tuple([narrowed(input, along, 0, 0, True)] * count)
+        return tuple([narrow_dim(input, along, 0, 0, True)] * count)
     cdef int64_t length = ceil_div(size, min(count, size))
-    return pieces(input, along, length, ceil_div(size, length))
+    return split_evenly(input, along, length, ceil_div(size, length))
 
 
 @define.op(at="dyngraph")
@@ -236,13 +237,13 @@ def split(tensor, split_size_or_sections, dim=0):
         length = parse_int("split", "the size", split_size_or_sections)
         if length < (size > 0):
             raise RuntimeError(f"split: the size must be positive, got {length}")
-        return pieces(tensor, axis, length, 1 if length >= size else ceil_div(size, length))
+        return split_evenly(tensor, axis, length, 1 if length >= size else ceil_div(size, length))
     lengths = [parse_int("split", "a size", each) for each in split_size_or_sections]
     if sum(lengths) != size or min(lengths, default=0) < 0:
         raise RuntimeError(f"split: sizes {lengths} must be non-negative and add up to {size}")
     views = []
     for length in lengths:
-        views.append(narrowed(tensor, axis, start, length, True))
+        views.append(narrow_dim(tensor, axis, start, length, True))
         start += length
     return tuple(views)
 

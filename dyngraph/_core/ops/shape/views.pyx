@@ -15,7 +15,7 @@ from ..tape.history cimport pass_through, still_a_view, view_of
 from .. import define
 
 
-cdef Tensor reshaped_view(str op, Tensor input, const Shape* shape):
+cdef Tensor try_view(str op, Tensor input, const Shape* shape):
     """None if the strides do not allow it."""
     cdef Tensor result = view_of(input)
     copy_shape(&result.view.layout.shape, shape)
@@ -27,12 +27,12 @@ cdef Tensor reshaped_view(str op, Tensor input, const Shape* shape):
 
 
 cdef int reshape_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, with_shape(grad, &node.first.shape))
+    return inputs.add(0, reshape_to(grad, &node.first.shape))
 
 
-cdef Tensor with_shape(Tensor input, const Shape* shape):
-    cdef Tensor result = reshaped_view("reshape", input, shape)
-    return result if result is not None else reshaped_view("reshape", duplicate(input, input.view.dtype), shape)
+cdef Tensor reshape_to(Tensor input, const Shape* shape):
+    cdef Tensor result = try_view("reshape", input, shape)
+    return result if result is not None else try_view("reshape", duplicate(input, input.view.dtype), shape)
 
 
 cdef int resolve_sizes(str op, Shape* shape, int64_t count) except -1:
@@ -62,10 +62,10 @@ def reshape(input, *sizes, shape=None):
     cdef Shape wanted
     parse_ints("reshape", sizes if shape is None else (*sizes, shape), &wanted)
     resolve_sizes("reshape", &wanted, as_operand("reshape", input).view.layout.count)
-    return with_shape(input, &wanted)
+    return reshape_to(input, &wanted)
 
 
-cdef Tensor reinterpreted(Tensor input, int dtype):
+cdef Tensor view_as_dtype(Tensor input, int dtype):
     """Outside the graph. If the item size differs, so does the last dimension."""
     cdef Tensor result = alias(input)
     cdef Layout* layout = &result.view.layout
@@ -96,11 +96,11 @@ def view(Tensor self not None, *sizes, size=None):
     cdef Scope scope
     protect(&scope, self, None, None)
     if len(sizes) == 1 and isinstance(sizes[0], DType):
-        return reinterpreted(self, (<DType>sizes[0]).code)
+        return view_as_dtype(self, (<DType>sizes[0]).code)
     cdef Shape wanted
     parse_ints("view", sizes if size is None else (*sizes, size), &wanted)
     resolve_sizes("view", &wanted, self.view.layout.count)
-    cdef Tensor result = reshaped_view("view", self, &wanted)
+    cdef Tensor result = try_view("view", self, &wanted)
     if result is None:
         raise RuntimeError(
             f"view: shape {tuple(self.shape)} with strides {self.stride()} cannot be viewed as {as_tuple(&wanted)}; "
@@ -125,7 +125,7 @@ def flatten(input, start_dim=0, end_dim=-1):
     shape.sizes[first] = product(old, first, min(last + 1, old.ndim))
     for d in range(first + 1, shape.ndim):
         shape.sizes[d] = old.sizes[d + last - first]
-    return with_shape(input, &shape)
+    return reshape_to(input, &shape)
 
 
 @define.op
@@ -152,7 +152,7 @@ def squeeze(input, dim=None):
         if old.sizes[d] != 1 or not mask >> d & 1:
             shape.sizes[shape.ndim] = old.sizes[d]
             shape.ndim += 1
-    return reshaped_view("squeeze", input, &shape)
+    return try_view("squeeze", input, &shape)
 
 
 @define.op(in_place="layout")
@@ -169,14 +169,14 @@ def unsqueeze(input, dim=None):
     for d in range(old.ndim):
         shape.sizes[d + (d >= new)] = old.sizes[d]
     shape.sizes[new] = 1
-    return reshaped_view("unsqueeze", input, &shape)
+    return try_view("unsqueeze", input, &shape)
 
 
 cdef struct PermuteState:
     uint8_t inverse[MAX_DIMS]
 
 
-cdef Tensor permuted(str op, Tensor input, const uint8_t* order):
+cdef Tensor permute_dims(str op, Tensor input, const uint8_t* order):
     cdef Tensor result = view_of(input)
     cdef const Layout* old = &input.view.layout
     cdef Node node
@@ -193,14 +193,14 @@ cdef Tensor permuted(str op, Tensor input, const uint8_t* order):
 
 
 cdef int permute_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, permuted("permute", grad, state_of[PermuteState](node).inverse))
+    return inputs.add(0, permute_dims("permute", grad, state_of[PermuteState](node).inverse))
 
 
-cdef Tensor swapped(Tensor input, int first, int second):
+cdef Tensor transpose_dims(Tensor input, int first, int second):
     cdef uint8_t order[MAX_DIMS]
     for d in range(input.view.layout.shape.ndim):
         order[d] = second if d == first else first if d == second else d
-    return permuted("transpose", input, order)
+    return permute_dims("transpose", input, order)
 
 
 @define.op
@@ -217,7 +217,7 @@ def permute(input, *order, dims=None):
         seen |= 1 << sources[d]
     if axes.ndim != ndim or seen != (1 << ndim) - 1:
         raise RuntimeError(f"permute: {as_tuple(&axes)} does not name each of the {ndim} dimensions once")
-    return permuted("permute", input, sources)
+    return permute_dims("permute", input, sources)
 
 
 @define.op(in_place="layout")
@@ -226,7 +226,7 @@ def transpose(input, dim0, dim1):
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef int ndim = as_operand("transpose", input).view.layout.shape.ndim
-    return swapped(input, parse_dim("transpose", dim0, ndim), parse_dim("transpose", dim1, ndim))
+    return transpose_dims(input, parse_dim("transpose", dim0, ndim), parse_dim("transpose", dim1, ndim))
 
 
 @define.op(in_place="layout")
@@ -237,7 +237,7 @@ def t(input):
     cdef int ndim = as_operand("t", input).view.layout.shape.ndim
     if ndim > 2:
         raise RuntimeError(f"t: expected at most 2 dimensions, got shape {tuple(input.shape)}; use transpose")
-    return swapped(input, 0, max(ndim - 1, 0))
+    return transpose_dims(input, 0, max(ndim - 1, 0))
 
 
 @define.op(name="T", at="Tensor", attribute=True)
@@ -253,10 +253,10 @@ def matrix_transpose(Tensor self not None):
     protect(&scope, self, None, None)
     if self.ndim < 2:
         raise RuntimeError(f"mT: expected a matrix or a batch of them, got shape {tuple(self.shape)}")
-    return transposed(self)
+    return transpose_last_two(self)
 
 
-cdef Tensor expanded(str op, Tensor input, const Shape* shape):
+cdef Tensor expand_to(str op, Tensor input, const Shape* shape):
     if not broadcasts_to(&input.view.layout.shape, shape):
         raise RuntimeError(f"{op}: cannot expand shape {tuple(input.shape)} to {as_tuple(shape)}")
     cdef Tensor result = view_of(input)
@@ -281,7 +281,7 @@ def expand(Tensor self not None, *sizes, size=None):
         if shape.sizes[d] == -1:
             shape.sizes[d] = self.view.layout.shape.sizes[d - extra]
     check_shape("expand", &shape)
-    return expanded("expand", self, &shape)
+    return expand_to("expand", self, &shape)
 
 
 @define.op(at="Tensor")

@@ -4,13 +4,13 @@ from ...buffers cimport dense
 from ...dtypes cimport BOOL, FLOAT32, INT64, compute_dtype, itemsize, promote
 from ...layout cimport Shape, parse_dim, vector_shape
 from ...tensor cimport Scope, Tensor, alias, as_operand, check_devices, new_like, new_tensor, protect
-from ..shape.views cimport swapped_last
+from ..shape.views cimport swap_with_last
 
 from ..reduce.slabs import best_in_slabs, in_slabs, slab_size
 
 
-cdef Tensor lines(Tensor input, int axis, int dtype):
-    return dense(swapped_last(alias(input), axis), dtype)
+cdef Tensor to_rows(Tensor input, int axis, int dtype):
+    return dense(swap_with_last(alias(input), axis), dtype)
 
 
 cdef inline int comparison_dtype(int dtype) noexcept:
@@ -23,8 +23,8 @@ cdef inline bint goes_in_slabs(Tensor input) except -1:
     return input.view.dtype != compute_dtype(input.view.dtype) and input.view.layout.count > slab_size(input)
 
 
-cdef Tensor restored(Tensor result, int axis, int dtype):
-    return dense(swapped_last(result, axis), dtype)
+cdef Tensor from_rows(Tensor result, int axis, int dtype):
+    return dense(swap_with_last(result, axis), dtype)
 
 
 cdef int axis_of(str op, object input, object dim) except -1:
@@ -32,13 +32,13 @@ cdef int axis_of(str op, object input, object dim) except -1:
 
 
 cdef Tensor find_extremes(Tensor input, int axis, bint largest):
-    cdef Tensor x = lines(input, axis, comparison_dtype(input.view.dtype))
+    cdef Tensor x = to_rows(input, axis, comparison_dtype(input.view.dtype))
     cdef Shape shape = x.view.layout.shape
     if shape.ndim:
         shape.sizes[shape.ndim - 1] = 1
     cdef Tensor result = new_tensor(&shape, INT64, x.view.backend)
     x.view.backend.find_extreme(&result.view, &x.view, largest)
-    return restored(result, axis, INT64)
+    return from_rows(result, axis, INT64)
 
 
 def extreme_positions(str op, input, dim, bint largest):
@@ -55,13 +55,13 @@ def extreme_positions(str op, input, dim, bint largest):
 
 
 cdef Tensor find_order(Tensor input, int axis, bint descending, object count):
-    cdef Tensor x = lines(input, axis, comparison_dtype(input.view.dtype))
+    cdef Tensor x = to_rows(input, axis, comparison_dtype(input.view.dtype))
     cdef Shape shape = x.view.layout.shape
     if count is not None and shape.ndim:
         shape.sizes[shape.ndim - 1] = max(0, min(count, shape.sizes[shape.ndim - 1]))
     cdef Tensor result = new_tensor(&shape, INT64, x.view.backend)
     x.view.backend.argsort(&result.view, &x.view, descending)
-    return restored(result, axis, INT64)
+    return from_rows(result, axis, INT64)
 
 
 def sorted_positions(str op, input, dim, bint descending, count=None):
@@ -75,10 +75,10 @@ def sorted_positions(str op, input, dim, bint descending, count=None):
 
 
 cdef Tensor add_along(Tensor input, int axis, int dtype):
-    cdef Tensor x = lines(input, axis, compute_dtype(dtype))
+    cdef Tensor x = to_rows(input, axis, compute_dtype(dtype))
     cdef Tensor result = new_like(x)
     x.view.backend.cumsum(&result.view, &x.view)
-    return restored(result, axis, dtype)
+    return from_rows(result, axis, dtype)
 
 
 def running_sums(str op, input, dim):

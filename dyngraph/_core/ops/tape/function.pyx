@@ -13,7 +13,7 @@ from .history cimport begin_write, end_write
 from ...tables.symbols import argument_names
 
 
-cdef int send(Node node, Gradients inputs, int index, object result) except -1:
+cdef int add_python_gradient(Node node, Gradients inputs, int index, object result) except -1:
     """Pass on a gradient that Python code made, and may still have."""
     cdef Scope scope
     protect(&scope, result, None, None)
@@ -31,7 +31,7 @@ cdef int send(Node node, Gradients inputs, int index, object result) except -1:
 cdef int python_rule(Node node, Tensor grad, Gradients inputs) except -1:
     rule, names = node.constants
     saved = {name: node.saved(0 if name == "x" else RESULT) for name in names}
-    return send(node, inputs, 0, rule(grad, **saved))
+    return add_python_gradient(node, inputs, 0, rule(grad, **saved))
 
 
 def with_gradient(str op, Tensor result not None, Tensor input not None, rule):
@@ -50,8 +50,8 @@ def with_gradient(str op, Tensor result not None, Tensor input not None, rule):
     return node.attach(result)
 
 
-# An operation with any number of inputs and outputs is a hub, which has the inputs' edges, and a tap for each output.
-# A tap leaves its gradient in the walk's notes, and sends the hub an empty token so that the hub gets its turn.
+# A call with several outputs has a multi-output node, with the edges to its inputs, and one node for each output.
+# An output's node leaves its gradient in the walk's notes, and sends on an empty placeholder so that the call's runs.
 
 cdef Shape EMPTY = vector_shape(0)
 
@@ -65,14 +65,14 @@ cdef struct OutputState:
     Py_ssize_t output  # its place among the call's; -1 for a saved tensor that is no output
 
 
-cdef Node new_tap(Node hub, int output):
-    cdef Node tap = new_node(hub.name, tap_rule)
-    tap.connect_node(hub)
-    state_of[OutputState](tap).output = output
-    return tap
+cdef Node new_output_node(Node call, int output):
+    cdef Node node = new_node(call.name, output_rule)
+    node.connect_node(call)
+    state_of[OutputState](node).output = output
+    return node
 
 
-cdef int tap_rule(Node node, Tensor grad, Gradients inputs) except -1:
+cdef int output_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.notes is None:
         inputs.notes = {}
     gradients = inputs.notes.get(node.first)
@@ -84,11 +84,11 @@ cdef int tap_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(0, filled(&EMPTY, FLOAT32, &cpu, 0))
 
 
-cdef Node holder(Node hub, object tensor, dict places):
-    """Keeps a saved tensor. An output is kept without its node, which would make a cycle."""
+cdef Node pack_saved(Node call, object tensor, dict places):
+    """A node that holds a saved tensor. An output is kept without its node, which would make a cycle."""
     if tensor is None:
         return None
-    cdef Node held = new_node(hub.name, NULL)
+    cdef Node held = new_node(call.name, NULL)
     state_of[OutputState](held).output = places.get(id(tensor), -1)
     # A tensor made inside the operation, such as a view of an output, has no history of its own.
     held.connect(None if id(tensor) in places else tensor)
@@ -96,14 +96,14 @@ cdef Node holder(Node hub, object tensor, dict places):
     return held
 
 
-cdef Tensor restored(Node hub, Node held):
+cdef Tensor unpack_saved(Node call, Node held):
     if held is None:
         return None
     # It has its place in the graph in any grad mode, since a `backward` may differentiate with respect to it.
     cdef Tensor tensor = alias(held.saved(0))
     output = state_of[OutputState](held).output
     if output >= 0:
-        return new_tap(hub, output).attach(tensor)
+        return new_output_node(call, output).attach(tensor)
     cdef Tensor leaf = held.first.variable if held.first is not None and held.first.rule == NULL else None
     if leaf is not None and leaf.storage is tensor.storage and coincide(&leaf.view, &tensor.view):
         return leaf
@@ -112,12 +112,13 @@ cdef Tensor restored(Node hub, Node held):
     return tensor
 
 
-cdef int hub_rule(Node node, Tensor token, Gradients inputs) except -1:
-    saved = [restored(node, held) for held in node.saved_context()] if state_of[CallState](node).has_saved else []
+cdef int call_rule(Node node, Tensor placeholder, Gradients inputs) except -1:
+    cdef bint has_saved = state_of[CallState](node).has_saved
+    saved = [unpack_saved(node, held) for held in node.saved_context()] if has_saved else []
     results = node.constants(inputs.notes.pop(node), saved)
     for index in range(node.arity):
         if results[index] is not None and inputs.wants(index):
-            send(node, inputs, index, results[index])
+            add_python_gradient(node, inputs, index, results[index])
     return 0
 
 
@@ -128,23 +129,23 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
     """
     cdef Scope scope
     protect(&scope, arguments, outputs, saved)
-    cdef Node hub = new_node(op, hub_rule)
-    cdef Tensor output, token = filled(&EMPTY, FLOAT32, &cpu, 0)
+    cdef Node call = new_node(op, call_rule)
+    cdef Tensor output, placeholder = filled(&EMPTY, FLOAT32, &cpu, 0)
     for output in changed:
         begin_write(op, output, True)
     for argument in arguments:
-        hub.connect(argument if isinstance(argument, Tensor) else None)
+        call.connect(argument if isinstance(argument, Tensor) else None)
     expect_cycles()
-    hub.constants = backward
-    state_of[CallState](hub)[0] = CallState(output_count=len(outputs), has_saved=len(saved) > 0)
-    hub.describe(&token.view)
+    call.constants = backward
+    state_of[CallState](call)[0] = CallState(output_count=len(outputs), has_saved=len(saved) > 0)
+    call.set_metadata(&placeholder.view)
     places = {id(output): index for index, output in enumerate(outputs)}
     dirty = {id(output) for output in changed}
     for index, output in enumerate(outputs):
         if output is None or places[id(output)] != index:
             continue
         if id(output) in dirty:
-            end_write(op, output, new_tap(hub, index))
+            end_write(op, output, new_output_node(call, index))
         elif is_float(output.view.dtype):
-            new_tap(hub, index).attach(output)
-    hub.context = [holder(hub, tensor, places) for tensor in saved]
+            new_output_node(call, index).attach(output)
+    call.context = [pack_saved(call, tensor, places) for tensor in saved]

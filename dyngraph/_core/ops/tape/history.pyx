@@ -1,7 +1,7 @@
 """How views and in-place changes enter the graph.
 
-A window is a layout over a contiguous tensor. Every view is a window on its base, so a change through a view rewrites
-the base's history, and each older view then takes its own history afresh from the base.
+A window is an offset, sizes and strides over a contiguous tensor, as in `as_strided`. Every view is a window on its
+base, so a change through a view rewrites the base's history, and each older view then rebuilds its own from the base's.
 """
 
 from cpython.bytes cimport PyBytes_AS_STRING
@@ -62,7 +62,7 @@ cdef inline void place_window(View* view, Node node, const Shape* shape) noexcep
     settle(&view.layout)
 
 
-cdef Tensor through_window(Tensor whole, Node node, const Shape* shape):
+cdef Tensor window_view(Tensor whole, Node node, const Shape* shape):
     """The node's window, on a contiguous tensor."""
     cdef Tensor view = view_of(whole)
     place_window(&view.view, node, shape)
@@ -84,7 +84,7 @@ cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef View part = whole.view
     place_window(&part, node, &node.shape)
     if overlapping_dim(&part.layout) >= 0:
-        add_to_window(through_window(alias(whole), node, &node.shape), alias(grad))
+        add_to_window(window_view(alias(whole), node, &node.shape), alias(grad))
     else:
         add_into(&part, &part, &grad.view)
     cdef Node addition
@@ -100,7 +100,7 @@ cdef int window_addition_rule(Node node, Tensor grad, Gradients inputs) except -
     """The inputs are a tensor as it was, and what was added to a window on it."""
     grad = grad.contiguous()
     # A view would keep all of the gradient alive.
-    inputs.add(1, through_window(grad, node, &node.second.shape).clone())
+    inputs.add(1, window_view(grad, node, &node.second.shape).clone())
     return inputs.add(0, grad)
 
 
@@ -117,8 +117,8 @@ cdef int add_to_window(Tensor window, Tensor grad) except -1:
 
 cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
     """The inputs are a tensor as it was, and the new content of a window on it."""
-    cdef Tensor whole = grad if inputs.spare else grad.clone()
-    cdef Tensor part = through_window(whole, node, &node.second.shape)
+    cdef Tensor whole = grad if inputs.may_overwrite else grad.clone()
+    cdef Tensor part = window_view(whole, node, &node.second.shape)
     inputs.add(1, part.clone())
     if inputs.wants(0):
         part.zero_()
@@ -127,7 +127,7 @@ cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 cdef int spread_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, through_window(grad.contiguous(), node, &node.first.shape))
+    return inputs.add(0, window_view(grad.contiguous(), node, &node.first.shape))
 
 
 cdef View memory_of(Tensor base):
@@ -153,7 +153,7 @@ cdef Node memory_node(Tensor base, const View* memory):
     cdef Node node = new_node("spread", spread_rule)
     node.connect(base)
     keep_window(node, &base.view.layout, offset_in(memory, base))
-    node.describe(memory)
+    node.set_metadata(memory)
     return node
 
 
@@ -181,7 +181,7 @@ def opaque_view(Tensor output not None, Tensor base not None):
 
 
 def hooked_view(Tensor output not None, Tensor base not None):
-    """A view of `base` with the layout and history of `output`, which only watches its gradient.
+    """A view of `base` with the layout and history of `output`, which is only a hook point for its gradient.
 
     That history joins the base's at the first write through the view.
     """
@@ -193,8 +193,8 @@ def hooked_view(Tensor output not None, Tensor base not None):
     return hook.attach(view)
 
 
-cdef Node hook_behind(Tensor view):
-    """The node of the hooked view that this is, or is a view of, unless the base's history has it too."""
+cdef Node find_hook_point(Tensor view):
+    """The hook point of this view or of one that it was made from, unless the base's history has that already."""
     cdef Node node = view.node
     for _ in range(MAX_VIEWS_OF_VIEWS):
         if node is None or node.arity != 1:
@@ -222,7 +222,7 @@ cdef int refresh_view(object stale) except -1:
     cdef bint outdated = view.tracked and view.base.node.number > view.node.number
     if view.unrecorded_view and outdated:
         node_of("view", lost_history_rule, view.base).attach(view)
-    if view.unrecorded_view or (not outdated and hook_behind(view) is not None):
+    if view.unrecorded_view or (not outdated and find_hook_point(view) is not None):
         return 0
     cdef View memory = memory_of(view.base), window = view.view
     # Along an expanded dimension the window holds one element, and the engine sums the gradient down to it.
@@ -230,7 +230,7 @@ cdef int refresh_view(object stale) except -1:
         if window.layout.strides[d] == 0:
             window.layout.shape.sizes[d] = min(window.layout.shape.sizes[d], 1)
     cdef Node node = window_node("view", memory_node(view.base, &memory), &window.layout, offset_in(&memory, view))
-    node.describe(&window)
+    node.set_metadata(&window)
     cdef Node expansion = new_node("view", pass_through)
     expansion.connect_node(node)
     expansion.attach(view)
@@ -275,7 +275,7 @@ cdef int end_write(str op, Tensor target, Node node) except -1:
     if node is None:
         return 0
     cdef Tensor base = target.base
-    cdef Node hook = None if base is None else hook_behind(target)
+    cdef Node hook = None if base is None else find_hook_point(target)
     cdef View window
     if hook is not None:
         placement, hook.constants = hook.constants[1], None
@@ -296,7 +296,7 @@ cdef int overwrite_window(str op, Tensor base, const View* window, Node content)
     whole.connect_node(content)
     keep_window(whole, &window.layout, (window.data - memory.data) // itemsize(memory.dtype))
     if not base.view.layout.contiguous:
-        whole.describe(&memory)
+        whole.set_metadata(&memory)
         whole = window_node(op, whole, &base.view.layout, offset_in(&memory, base))
     whole.attach(base)
     return 0

@@ -47,7 +47,7 @@ cdef class Journal:
     cdef long thread
     cdef uint64_t start
     # Only newer memory can take the address of one that has been freed, so none is ever taken out.
-    cdef unordered_set[size_t] born
+    cdef unordered_set[size_t] allocated
     cdef unordered_set[size_t] written
     cdef dict regions, versions, tensors, attributes
     cdef Tensor last_base
@@ -67,7 +67,7 @@ cdef class Journal:
     def close(self):
         if self in journals:
             journals.remove(self)
-        self.born.clear()
+        self.allocated.clear()
         self.last_base = None
         self.tensors = {key: entry for key, entry in self.tensors.items() if entry[0]() is not None}
 
@@ -75,11 +75,11 @@ cdef class Journal:
         return self.thread == PyThread_get_thread_ident()
 
     cdef inline bint is_older(self, Tensor tensor) noexcept:
-        return self.is_mine() and not self.born.count(memory_id(tensor.storage))
+        return self.is_mine() and not self.allocated.count(memory_id(tensor.storage))
 
-    def note_birth(self, Storage storage not None):
+    def note_allocation(self, Storage storage not None):
         if self.is_mine():
-            self.born.insert(memory_id(storage))
+            self.allocated.insert(memory_id(storage))
 
     def note_write(self, Tensor target not None):
         """The elements are about to change, and perhaps the history."""

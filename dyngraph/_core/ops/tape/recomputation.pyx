@@ -21,16 +21,16 @@ cdef enum:
 
 @cython.final
 @cython.internal
-cdef class Forgotten:
+cdef class Discarded:
     cdef Rule rule
     cdef object context
     cdef tuple form
     cdef dict device_sums
-    cdef object recall
+    cdef object recompute
     cdef Py_ssize_t place
 
 
-cdef list holders(Node node):
+cdef list saved_tensor_nodes(Node node):
     """An operation written in Python keeps each tensor in a node of its own."""
     return [held for held in node.context if isinstance(held, Node)] if isinstance(node.context, list) else []
 
@@ -40,35 +40,35 @@ cdef list saved_tensors(Node node):
     context = node.context if isinstance(node.context, Tensor) and node.saved_first is None else None
     return [
         node.saved_first, node.saved_second, node.saved_third, node.saved_result, context,
-        *[(<Node>held).saved_first for held in holders(node)],
+        *[(<Node>held).saved_first for held in saved_tensor_nodes(node)],
     ]
 
 
 cdef int put_saved(Node node, list tensors, object context) except -1:
     node.saved_first, node.saved_second, node.saved_third, node.saved_result = tensors[:OWN_SLOTS - 1]
     node.context = context if tensors[OWN_SLOTS - 1] is None else tensors[OWN_SLOTS - 1]
-    for place, held in enumerate(holders(node), OWN_SLOTS):
+    for place, held in enumerate(saved_tensor_nodes(node), OWN_SLOTS):
         (<Node>held).saved_first = tensors[place]
     return 0
 
 
 cdef bint has_saved(Node node) except -1:
-    return node.rule == recalling_rule and not node.spent or any([kept is not None for kept in saved_tensors(node)])
+    return node.rule == recompute_rule and not node.released or any([kept is not None for kept in saved_tensors(node)])
 
 
-cdef int recalling_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef Forgotten forgotten = <Forgotten?>node.saved_context()
-    saved = forgotten
-    # Where checkpoints nest, the outer one's second run has forgotten in its turn.
-    while isinstance(saved, Forgotten):
-        saved = (<Forgotten>saved).recall(node, (<Forgotten>saved).place)
-    if node.context is forgotten:
-        put_saved(node, saved, forgotten.context)
-        node.rule = forgotten.rule
+cdef int recompute_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Discarded discarded = <Discarded?>node.saved_context()
+    saved = discarded
+    # Where checkpoints nest, the outer one's second run has discarded its saved tensors too.
+    while isinstance(saved, Discarded):
+        saved = (<Discarded>saved).recompute(node, (<Discarded>saved).place)
+    if node.context is discarded:
+        put_saved(node, saved, discarded.context)
+        node.rule = discarded.rule
     return node.rule(node, grad, inputs)
 
 
-cdef int add_form(vector[int64_t]& words, int dtype, Backend* backend, const Shape* shape) except -1:
+cdef int append_metadata(vector[int64_t]& words, int dtype, Backend* backend, const Shape* shape) except -1:
     words.push_back(dtype)
     words.push_back(<int64_t>backend)
     words.push_back(shape.ndim)
@@ -83,20 +83,20 @@ cdef bytes geometry(Node node, list tensors):
     cdef Tensor tensor
     cdef Node source
     if node is not None:
-        add_form(words, node.dtype, node.backend, &node.shape)
+        append_metadata(words, node.dtype, node.backend, &node.shape)
         for index in range(node.arity):
             if (source := node.input(index)) is not None:
-                add_form(words, source.dtype, source.backend, &source.shape)
+                append_metadata(words, source.dtype, source.backend, &source.shape)
     for tensor in tensors:
         words.push_back(tensor is None)
         if tensor is not None:
-            add_form(words, tensor.view.dtype, tensor.view.backend, &tensor.view.layout.shape)
+            append_metadata(words, tensor.view.dtype, tensor.view.backend, &tensor.view.layout.shape)
             for d in range(tensor.view.layout.shape.ndim):
                 words.push_back(tensor.view.layout.strides[d] if tensor.view.layout.shape.sizes[d] > 1 else 0)
     return (<char*>words.data())[:words.size() * sizeof(int64_t)]
 
 
-cdef Tensor packed(Tensor tensor):
+cdef Tensor compact(Tensor tensor):
     """Each element once, without gaps, in an order that depends on the strides alone. It is rarely a copy."""
     cdef Tensor result = alias(tensor)
     for d in range(result.view.layout.shape.ndim):
@@ -112,7 +112,7 @@ cdef Tensor packed(Tensor tensor):
     return result
 
 
-cdef Tensor set_apart(Tensor kept):
+cdef Tensor copy_saved(Tensor kept):
     """A copy of a saved tensor that is as stale as the original."""
     cdef Tensor result = copied(kept, kept.view.dtype)
     result.storage.version, result.storage.changed_by = kept.storage.version, kept.storage.changed_by
@@ -147,9 +147,9 @@ cdef class Segment:
         cdef Tensor tensor
         self.forms = []
         for node in self.nodes:
-            if node.rule == recalling_rule:
-                self.forms.append((<Forgotten?>node.context).form)
-                inner[id((<Forgotten>node.context).device_sums)] = (<Forgotten>node.context).device_sums
+            if node.rule == recompute_rule:
+                self.forms.append((<Discarded?>node.context).form)
+                inner[id((<Discarded>node.context).device_sums)] = (<Discarded>node.context).device_sums
                 continue
             tensors, sums = saved_tensors(node), []
             for tensor in tensors if host_checksum is not None else ():
@@ -161,7 +161,7 @@ cdef class Segment:
                     on_devices.setdefault(tensor.device, {})[key] = tensor
                     continue
                 if key not in known:
-                    tensor = packed(tensor)
+                    tensor = compact(tensor)
                     size = tensor.view.layout.count * itemsize(tensor.view.dtype)
                     known[key] = host_checksum(PyMemoryView_FromMemory(tensor.view.data, size, PyBUF_READ))
                 sums.append(known[key])
@@ -170,35 +170,35 @@ cdef class Segment:
             for device, tensor in device_sums.items():
                 on_devices.setdefault(device, {})[tensor.storage] = tensor
         self.device_sums = {
-            device: device_checksum(map(packed, each.values())) for device, each in on_devices.items()
+            device: device_checksum(map(compact, each.values())) for device, each in on_devices.items()
         }
 
     def names(self):
         return [node._name() for node in self.nodes]
 
-    def forget(self, recall):
-        """Drop what the nodes saved. `recall(node, place)` is to return that entry of a second run's `saved`."""
-        cdef Forgotten forgotten
+    def forget(self, recompute):
+        """Drop what the nodes saved. `recompute(node, place)` is to return that entry of a second run's `saved`."""
+        cdef Discarded discarded
         cdef Node node
         for place, node in enumerate(self.nodes):
-            if node.rule == recalling_rule:
-                forgotten = <Forgotten?>node.context
+            if node.rule == recompute_rule:
+                discarded = <Discarded?>node.context
             else:
-                forgotten = Forgotten.__new__(Forgotten)
-                forgotten.rule = node.rule
+                discarded = Discarded.__new__(Discarded)
+                discarded.rule = node.rule
                 tensors = saved_tensors(node)
-                forgotten.context = node.context if tensors[OWN_SLOTS - 1] is None else None
-                put_saved(node, [None] * len(tensors), forgotten.context)
-                node.context, node.rule = forgotten, recalling_rule
-            forgotten.form, forgotten.device_sums = self.forms[place], self.device_sums
-            forgotten.recall, forgotten.place = recall, place
+                discarded.context = node.context if tensors[OWN_SLOTS - 1] is None else None
+                put_saved(node, [None] * len(tensors), discarded.context)
+                node.context, node.rule = discarded, recompute_rule
+            discarded.form, discarded.device_sums = self.forms[place], self.device_sums
+            discarded.recompute, discarded.place = recompute, place
 
     def saved(self, will_change):
         """What each node saved, with copies of the tensors for which `will_change(tensor)`."""
         cdef Node node
         return [
-            node.context if node.rule == recalling_rule
-            else [set_apart(kept) if kept is not None and will_change(kept) else kept for kept in saved_tensors(node)]
+            node.context if node.rule == recompute_rule
+            else [copy_saved(kept) if kept is not None and will_change(kept) else kept for kept in saved_tensors(node)]
             for node in self.nodes
         ]
 
