@@ -17,7 +17,7 @@ from . import nn as nn
 from . import optim as optim
 from . import random as random
 from ._core import NAMESPACES as _NAMESPACES
-from ._core import TYPES as _TYPES
+from ._core import TENSOR_TYPES as _TENSOR_TYPES
 from ._core import Device as _Device
 from ._core import DType as _DType
 from ._core import MemoryFormat as _MemoryFormat
@@ -100,16 +100,16 @@ bfloat16 = _as_dtype("bfloat16")
 float32 = float = _as_dtype("float32")
 float64 = double = _as_dtype("float64")
 
-BoolTensor = _TYPES["BoolTensor"]
-ByteTensor = _TYPES["ByteTensor"]
-CharTensor = _TYPES["CharTensor"]
-ShortTensor = _TYPES["ShortTensor"]
-IntTensor = _TYPES["IntTensor"]
-LongTensor = _TYPES["LongTensor"]
-HalfTensor = _TYPES["HalfTensor"]
-BFloat16Tensor = _TYPES["BFloat16Tensor"]
-FloatTensor = _TYPES["FloatTensor"]
-DoubleTensor = _TYPES["DoubleTensor"]
+BoolTensor = _TENSOR_TYPES["BoolTensor"]
+ByteTensor = _TENSOR_TYPES["ByteTensor"]
+CharTensor = _TENSOR_TYPES["CharTensor"]
+ShortTensor = _TENSOR_TYPES["ShortTensor"]
+IntTensor = _TENSOR_TYPES["IntTensor"]
+LongTensor = _TENSOR_TYPES["LongTensor"]
+HalfTensor = _TENSOR_TYPES["HalfTensor"]
+BFloat16Tensor = _TENSOR_TYPES["BFloat16Tensor"]
+FloatTensor = _TENSOR_TYPES["FloatTensor"]
+DoubleTensor = _TENSOR_TYPES["DoubleTensor"]
 
 memory_format = _MemoryFormat
 contiguous_format, preserve_format, channels_last, channels_last_3d = _MemoryFormat

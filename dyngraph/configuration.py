@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from ._core import AVAILABLE, CHOSEN, get_num_threads
+from ._core import AVAILABLE_ISAS, CHOSEN_ISA, get_num_threads
 
 
 class Config(TypedDict):
@@ -13,4 +13,4 @@ class Config(TypedDict):
 
 def config() -> Config:
     """The instruction set in use, those that `DYNGRAPH_ISA` may choose on this CPU, and the thread count."""
-    return {"isa": CHOSEN, "available_isas": AVAILABLE, "threads": get_num_threads()}
+    return {"isa": CHOSEN_ISA, "available_isas": AVAILABLE_ISAS, "threads": get_num_threads()}

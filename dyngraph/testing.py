@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._core import NUMBERS, Tensor, unravel_index
+from ._core import NUMBER_TYPES, Tensor, unravel_index
 from ._core import make_tensor as tensor
 
 __all__ = ["assert_close"]
@@ -63,7 +63,7 @@ def _fault(actual: Any, expected: Any, demands: _Demands) -> str | None:
         return next((f"[{key!r}] {fault}" for key, fault in faults if fault is not None), None)
     if actual is None or expected is None:
         return None if actual is expected else f"only one is None: {actual!r} != {expected!r}"
-    if all(isinstance(each, NUMBERS) for each in pair):
+    if all(isinstance(each, NUMBER_TYPES) for each in pair):
         numbers = (tensor(each, device="cpu") for each in np.array(pair))
         return _tensor_fault(*numbers, demands=demands)
     related = any(all(isinstance(each, kind) for each in pair) for kind in (Tensor, np.ndarray))

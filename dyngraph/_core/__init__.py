@@ -6,21 +6,21 @@ from . import cpu, cuda  # isort: skip
 from .backend import Device, OutOfMemoryError, cuda_device_ids, current_cuda_device
 from .caller import Caller
 from .cpu.cores import cgroup_quotas, usable_cores
-from .cpu.loops import AVAILABLE, CHOSEN
-from .cpu.memory import statistics
+from .cpu.loops import AVAILABLE_ISAS, CHOSEN_ISA
+from .cpu.memory import cpu_memory_stats
 from .cpu.threads import get_num_threads, set_num_threads
 from .cpu.winograd import is_winograd_enabled, set_winograd_enabled
 from .cuda.availability import require_driver
 from .cuda.checksum import checksum
 from .cuda.launching import device_ids, device_index, opened_devices, synchronize
 from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, release_cache, reset_peak_memory_stats
-from .cuda.products import settings
+from .cuda.products import cuda_matmul_settings
 from .dtypes import ALL_DTYPES, DType, as_dtype, check_storable, get_default_dtype, promote_types, set_default_dtype
 from .engine import is_accumulating, queue_callback, run_backward, watch_rules
 from .interpose.watch import watch_kernels
 from .layout import Size, broadcast_shapes, normalize_dim, normalize_dims
 from .ops.create.combinations import vander
-from .ops.create.constructors import count_up, get_default_device, make, set_default_device
+from .ops.create.constructors import count_up, get_default_device, make_filled, set_default_device
 from .ops.create.constructors import tensor as make_tensor
 from .ops.create.factories import (
     arange,
@@ -35,10 +35,10 @@ from .ops.create.factories import (
     zeros,
     zeros_like,
 )
-from .ops.create.limits import FORMATS, integer_range
+from .ops.create.limits import FLOAT_FORMATS, integer_range
 from .ops.create.random import Philox, draw_floats, draw_integers, drop_elements
 from .ops.create.tensor_types import (
-    TYPES,
+    TENSOR_TYPES,
     can_cast,
     finfo,
     iinfo,
@@ -48,7 +48,7 @@ from .ops.create.tensor_types import (
 )
 from .ops.define.autocast import autocast_dtype, cast_by_rule, set_autocast
 from .ops.define.checks import (
-    NUMBERS,
+    NUMBER_TYPES,
     Operand,
     as_float_operand,
     as_tensor_operand,
@@ -61,10 +61,10 @@ from .ops.define.checks import (
 from .ops.define.declaration import NAMESPACES, Op, op
 from .ops.define.precision import WithoutAutocast
 from .ops.define.switches import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Setting, Switch
-from .ops.exchange.arrays import borrow, from_numpy, is_read_only, strided_view
+from .ops.exchange.arrays import from_address, from_numpy, is_read_only, strided_view
 from .ops.exchange.dlpack import from_capsule, to_capsule
 from .ops.exchange.printing import set_printoptions
-from .ops.exchange.protocols import rebuild, wrap
+from .ops.exchange.protocols import rebuild, wrap_as_class
 from .ops.exchange.shared_memory import share_memory_
 from .ops.index.gather import scatter_sum, take_slices
 from .ops.index.nonzero import unravel_index
@@ -79,7 +79,7 @@ from .ops.layers.fused import (
 )
 from .ops.layers.normalization import standardize
 from .ops.layers.optimizer_step import apply_update, order_matters
-from .ops.layers.pooling import Windows, adaptive, sliding
+from .ops.layers.pooling import Windows, adaptive_windows, sliding_windows
 from .ops.layers.softmax import cross_entropy_rows, log_softmax, softmax
 from .ops.matmul.contractions import cross
 from .ops.matmul.matmul import linear, matmul
@@ -118,7 +118,7 @@ from .ops.pointwise.special import logit, mvlgamma, polygamma
 from .ops.pointwise.where import where
 from .ops.reduce.logsumexp import logsumexp
 from .ops.reduce.prod import others_products
-from .ops.reduce.sum import reduce
+from .ops.reduce.sum import reduce_unrecorded
 from .ops.shape.cat import cat, stack
 from .ops.shape.views import flatten, unflatten
 from .ops.sort.order import searchsorted
@@ -126,7 +126,7 @@ from .ops.tape.function import record_function, with_gradient
 from .ops.tape.history import hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form
 from .ops.tape.journal import Journal, JournaledStream
-from .ops.tape.recomputation import Segment, release
+from .ops.tape.recomputation import Segment, release_saved
 from .signatures import DeviceLike, Dims, DTypeLike, MemoryFormat, MinAndMax, Shape, ValuesAndIndices
 from .tables.formulas import ROWS
 from .tensor import Node, Tensor, is_grad_enabled, newest_node_number, open_journals

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from time import perf_counter_ns
 from typing import Any, Self
 
-from .._core import Node, Tensor, memory_allocated, require_driver, statistics
+from .._core import Node, Tensor, cpu_memory_stats, memory_allocated, require_driver
 from . import watchers
 from .callers import Operation, running_operation, user_lines
 from .profiler_util import EventList, FunctionEvent, FunctionEventAvg, nested
@@ -106,7 +106,7 @@ class _Recording:
                 if result.is_cuda:
                     event.self_device_memory_usage, event.live_bytes = size, memory_allocated(result.device)
                 else:
-                    event.self_cpu_memory_usage, event.live_bytes = size, statistics()["live"]
+                    event.self_cpu_memory_usage, event.live_bytes = size, cpu_memory_stats()["live"]
 
     def rule(self, node: Node, run: Run) -> None:
         with self.step_of(running_operation(), node.name(), "backward") as event:

@@ -2,7 +2,7 @@
 
 from importlib import import_module as _import_module
 
-from .._core import TYPES as _TYPES
+from .._core import TENSOR_TYPES as _TENSOR_TYPES
 from .._core import (
     OutOfMemoryError,
     device_ids,
@@ -40,16 +40,16 @@ from .random import (
     set_rng_state_all,
 )
 
-BoolTensor = _TYPES["cuda.BoolTensor"]
-ByteTensor = _TYPES["cuda.ByteTensor"]
-CharTensor = _TYPES["cuda.CharTensor"]
-ShortTensor = _TYPES["cuda.ShortTensor"]
-IntTensor = _TYPES["cuda.IntTensor"]
-LongTensor = _TYPES["cuda.LongTensor"]
-HalfTensor = _TYPES["cuda.HalfTensor"]
-BFloat16Tensor = _TYPES["cuda.BFloat16Tensor"]
-FloatTensor = _TYPES["cuda.FloatTensor"]
-DoubleTensor = _TYPES["cuda.DoubleTensor"]
+BoolTensor = _TENSOR_TYPES["cuda.BoolTensor"]
+ByteTensor = _TENSOR_TYPES["cuda.ByteTensor"]
+CharTensor = _TENSOR_TYPES["cuda.CharTensor"]
+ShortTensor = _TENSOR_TYPES["cuda.ShortTensor"]
+IntTensor = _TENSOR_TYPES["cuda.IntTensor"]
+LongTensor = _TENSOR_TYPES["cuda.LongTensor"]
+HalfTensor = _TENSOR_TYPES["cuda.HalfTensor"]
+BFloat16Tensor = _TENSOR_TYPES["cuda.BFloat16Tensor"]
+FloatTensor = _TENSOR_TYPES["cuda.FloatTensor"]
+DoubleTensor = _TENSOR_TYPES["cuda.DoubleTensor"]
 
 __all__ = [
     "BFloat16Tensor",

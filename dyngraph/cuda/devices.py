@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import NamedTuple
 
-from .._core import DeviceLike, Setting, device_ids, device_index, opened_devices, require_driver, settings
+from .._core import DeviceLike, Setting, cuda_matmul_settings, device_ids, device_index, opened_devices, require_driver
 
 
 class DeviceProperties(NamedTuple):
@@ -91,4 +91,4 @@ def set_allow_tf32(allowed: bool) -> None:
     """Let float32 products and convolutions round their factors to 10 bits of mantissa. It is off at the start."""
     if not isinstance(allowed, bool):
         raise TypeError(f"set_allow_tf32: expected True or False, got {allowed!r}")
-    settings.allow_tf32 = allowed
+    cuda_matmul_settings.allow_tf32 = allowed

@@ -2,7 +2,7 @@
 
 import operator
 
-from .._core import DeviceLike, PinnedBlock, Tensor, borrow, op, opened_devices, release_cache
+from .._core import DeviceLike, PinnedBlock, Tensor, from_address, op, opened_devices, release_cache
 from .devices import driver_on
 
 
@@ -41,4 +41,4 @@ def pin_memory(self: Tensor) -> Tensor:
     if self.is_pinned():
         return self
     block = PinnedBlock(self.nbytes)
-    return borrow("pin_memory", block.address, self.shape, None, self.dtype, "cpu", block).copy_(self)
+    return from_address("pin_memory", block.address, self.shape, None, self.dtype, "cpu", block).copy_(self)

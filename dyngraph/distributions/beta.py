@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core import FORMATS, Tensor, where
+from .._core import FLOAT_FORMATS, Tensor, where
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .distribution import Distribution
@@ -44,7 +44,7 @@ class Beta(Distribution):
         """The first of two gamma draws as a share of both, kept off 0 and 1."""
         shape, dtype = self._extended_shape(sample_shape), self.concentration1.dtype
         draws = (log_gamma_draws(self.concentration1, shape) - log_gamma_draws(self.concentration0, shape)).sigmoid()
-        limits = FORMATS[dtype]
+        limits = FLOAT_FORMATS[dtype]
         return draws.to(dtype).clamp(limits.smallest_normal, 1 - limits.eps / 2)
 
     def _cross_entropy(self, other: "Beta") -> Tensor:

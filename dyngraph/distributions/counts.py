@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core import FORMATS, Tensor, arange, where
+from .._core import FLOAT_FORMATS, Tensor, arange, where
 from ..random.count_draws import binomial_draws, poisson_draws
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
@@ -103,7 +103,7 @@ class _Repeated(Trials):
         if isinstance(total_count, Tensor):
             if total_count.dtype is not given.dtype:
                 self._rounding = (total_count.double() - self.total_count.double()).detach()
-        elif total_count > 1 / FORMATS[given.dtype].eps:
+        elif total_count > 1 / FLOAT_FORMATS[given.dtype].eps:
             self._rounding = float(total_count) - self.total_count.double()
         super().__init__(**{name: given}, validate_args=validate_args)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core import FORMATS, Tensor, where
+from .._core import FLOAT_FORMATS, Tensor, where
 from ..nn.functional.sparse import one_hot
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
@@ -42,7 +42,7 @@ class Dirichlet(Distribution):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Gamma draws as shares of their sum, kept off 0 and 1."""
         dtype = self.concentration.dtype
-        limits = FORMATS[dtype]
+        limits = FLOAT_FORMATS[dtype]
         draws = log_gamma_draws(self.concentration, self._extended_shape(sample_shape)).softmax(-1)
         return draws.to(dtype).clamp(limits.smallest_normal, 1 - limits.eps / 2)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core import FORMATS, Tensor
+from .._core import FLOAT_FORMATS, Tensor
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .distribution import Distribution
@@ -37,7 +37,7 @@ class Gamma(Distribution):
         draws = log_gamma_draws(self.concentration, self._extended_shape(sample_shape)).exp() / self.rate
         dtype = self.concentration.dtype
         # At zero, the density is zero or infinite.
-        return draws.to(dtype).clamp(min=FORMATS[dtype].smallest_normal)
+        return draws.to(dtype).clamp(min=FLOAT_FORMATS[dtype].smallest_normal)
 
     def _log_density(self, x: Tensor) -> Tensor:
         rate = self.rate.double()

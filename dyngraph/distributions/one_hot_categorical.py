@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
-from .._core import FORMATS, Size, Tensor
+from .._core import FLOAT_FORMATS, Size, Tensor
 from ..nn.functional.sparse import one_hot
 from . import constraints
 from .categorical import Categorical
@@ -161,7 +161,10 @@ class RelaxedOneHotCategorical(_OfCategories):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         noise, dtype = -(-open_uniform(self._extended_shape(sample_shape), self.logits).log()).log(), self.logits.dtype
         return (
-            ((self.logits + noise) / self.temperature).softmax(-1).to(dtype).clamp(min=FORMATS[dtype].smallest_normal)
+            ((self.logits + noise) / self.temperature)
+            .softmax(-1)
+            .to(dtype)
+            .clamp(min=FLOAT_FORMATS[dtype].smallest_normal)
         )
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import FORMATS, Size, Tensor, broadcast_shapes
+from .._core import FLOAT_FORMATS, Size, Tensor, broadcast_shapes
 from ..nn.functional import logsigmoid
 from . import constraints
 from .utils import broadcast_all, sum_last
@@ -260,7 +260,7 @@ class SigmoidTransform(_Pointwise):
 
     @staticmethod
     def _inside(y: Tensor) -> Tensor:
-        limits = FORMATS[y.dtype]
+        limits = FLOAT_FORMATS[y.dtype]
         return y.clamp(limits.smallest_normal, 1 - limits.eps)
 
     def _call(self, x: Tensor) -> Tensor:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from .._core import (
-    FORMATS,
-    NUMBERS,
+    FLOAT_FORMATS,
+    NUMBER_TYPES,
     DeviceLike,
     DTypeLike,
     Tensor,
@@ -40,7 +40,7 @@ class lazy_property(Generic[T]):
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     """Floating-point tensors of one shape. Numbers take their dtype and device from the tensors."""
     for value in values:
-        if not isinstance(value, (Tensor, *NUMBERS)):
+        if not isinstance(value, (Tensor, *NUMBER_TYPES)):
             raise ValueError(f"a distribution's parameters must be tensors or numbers, got {type(value).__name__}")
     given = [value for value in values if isinstance(value, Tensor)]
     dtype = next((each.dtype for each in given if each.is_floating_point()), get_default_dtype())
@@ -58,7 +58,7 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
 
 def clamp_probs(probs: Tensor) -> Tensor:
     """Probabilities a rounding error away from 0 and 1, so that their logarithms are finite."""
-    gap = FORMATS[probs.dtype].eps
+    gap = FLOAT_FORMATS[probs.dtype].eps
     return probs.clamp(gap, 1 - gap)
 
 
@@ -74,7 +74,7 @@ def narrowed(wide: Tensor, first: Tensor, second: Tensor) -> Tensor:
 
 def finite_logs(logs: Tensor, like: Tensor) -> Tensor:
     """As in `clamp_probs`, a probability of 0 counts as a rounding error of that tensor. But the others are exact."""
-    return logs.masked_fill(logs == -math.inf, math.log(FORMATS[like.dtype].eps))
+    return logs.masked_fill(logs == -math.inf, math.log(FLOAT_FORMATS[like.dtype].eps))
 
 
 def sum_last(values: Tensor, dims: int) -> Tensor:

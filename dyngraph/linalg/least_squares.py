@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._core import FORMATS, Operand, Tensor, op, require, where, with_gradient
+from .._core import FLOAT_FORMATS, Operand, Tensor, op, require, where, with_gradient
 from .lapack import LinAlgError, as_matrices, call, mirrored
 from .systems import check_system, holds_vectors
 
@@ -21,7 +21,7 @@ def _kept(A: Tensor, S: Tensor, atol: Operand | None, rtol: Operand | None) -> T
     atol, rtol = (each.detach().unsqueeze(-1) if isinstance(each, Tensor) else each for each in (atol, rtol))
     atol = S.new_zeros(()) + (0 if atol is None else atol)
     if rtol is None:
-        rtol = atol.le(0).to(S.dtype) * (FORMATS[A.dtype].eps * max(A.shape[-2:]))
+        rtol = atol.le(0).to(S.dtype) * (FLOAT_FORMATS[A.dtype].eps * max(A.shape[-2:]))
     return atol.maximum(S[..., :1] * rtol).clamp(0).lt(S)
 
 

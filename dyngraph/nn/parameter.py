@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
-from .._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty, wrap
+from .._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty, wrap_as_class
 
 
 class Parameter(Tensor):
@@ -13,7 +13,7 @@ class Parameter(Tensor):
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         values = empty(0) if data is None else as_tensor_operand("Parameter", data)
-        return cast(Self, wrap(cls, values, requires_grad))
+        return cast(Self, wrap_as_class(cls, values, requires_grad))
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         """Stands in the way of `Tensor`'s constructor, which would copy the data."""
@@ -35,7 +35,7 @@ class Buffer(Tensor):
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
         values = empty(0) if data is None else as_tensor_operand("Buffer", data)
-        result = cast(Self, wrap(cls, values, values.requires_grad))
+        result = cast(Self, wrap_as_class(cls, values, values.requires_grad))
         result.persistent = persistent
         return result
 

@@ -14,7 +14,7 @@ from .._core import (
     as_float_operand,
     as_tensor_operand,
     draw_floats,
-    make,
+    make_filled,
     make_like,
     op,
     require,
@@ -57,7 +57,7 @@ def rand(
     requires_grad: bool = False,
 ) -> Tensor:
     """Uniform draws from [0, 1)."""
-    target = make("rand", sizes_from("rand", sizes, size), None, dtype, device, False)
+    target = make_filled("rand", sizes_from("rand", sizes, size), None, dtype, device, False)
     return _standard("rand", "uniform", target, generator, requires_grad)
 
 
@@ -85,7 +85,7 @@ def randn(
     requires_grad: bool = False,
 ) -> Tensor:
     """Draws from the standard normal distribution."""
-    target = make("randn", sizes_from("randn", sizes, size), None, dtype, device, False)
+    target = make_filled("randn", sizes_from("randn", sizes, size), None, dtype, device, False)
     return _standard("randn", "normal", target, generator, requires_grad)
 
 
@@ -115,7 +115,7 @@ def uniform(
     requires_grad: bool = False,
 ) -> Tensor:
     """Uniform draws from [min, max)."""
-    target = make("uniform", shape, None, dtype, device, False)
+    target = make_filled("uniform", shape, None, dtype, device, False)
     return fill_uniform("uniform", target, min, max, generator).requires_grad_(requires_grad)
 
 
@@ -151,7 +151,7 @@ def normal(
     As in PyTorch, such tensors get a gradient of zero; `mean + std * randn_like(std)` is the differentiable form.
     """
     if size is not None:
-        target = make("normal", size, None, dtype, device, False)
+        target = make_filled("normal", size, None, dtype, device, False)
         mean, std = real("normal", "mean", mean), real("normal", "std", std)
         return fill_normal("normal", target, mean, std, generator).requires_grad_(requires_grad)
     if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
@@ -199,7 +199,9 @@ def randint(
         high, size = None, high
     if (size is None) == (shape is None):
         raise TypeError(f"randint: expected one shape, got size={size} and shape={shape}")
-    target = make("randint", shape if size is None else size, None, INT64 if dtype is None else dtype, device, False)
+    target = make_filled(
+        "randint", shape if size is None else size, None, INT64 if dtype is None else dtype, device, False
+    )
     low, high = _integer_bounds("randint", low, high)
     return fill_integers("randint", target, low, high, generator).requires_grad_(requires_grad)
 
@@ -234,7 +236,7 @@ def randperm(
     """The integers from 0 to n - 1 in random order, int64 by default."""
     n, dtype = integer("randperm", "n", n), INT64 if dtype is None else as_dtype(dtype, "randperm")
     check_integers_fit("randperm", 0, n, dtype)
-    order = permutations("randperm", make("randperm", (n,), None, INT64, device, False), generator)
+    order = permutations("randperm", make_filled("randperm", (n,), None, INT64, device, False), generator)
     return order.to(dtype=dtype).requires_grad_(requires_grad)
 
 

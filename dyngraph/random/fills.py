@@ -2,7 +2,7 @@
 
 import math
 
-from .._core import Tensor, as_dtype, draw_floats, draw_integers, integer_range, make, op, require
+from .._core import Tensor, as_dtype, draw_floats, draw_integers, integer_range, make_filled, op, require
 from .generators import Generator, stream_for
 from .parameters import (
     FLOAT64,
@@ -73,7 +73,7 @@ def _broadcasts(source: Tensor, target: Tensor) -> bool:
 
 def unit_draws(op: str, distribution: str, shape: tuple[int, ...], near: Tensor, generator: Generator | None) -> Tensor:
     """Standard uniform, normal or exponential draws in float64, on the device of `near`."""
-    values = make(op, shape, None, FLOAT64, near.device, False)
+    values = make_filled(op, shape, None, FLOAT64, near.device, False)
     parameters = (1.0,) if distribution == "exponential" else (0.0, 1.0)
     return draw_floats(op, values, distribution, stream_for(op, near, generator), *parameters)
 

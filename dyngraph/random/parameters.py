@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from .._core import FORMATS, DType, Tensor, as_dtype, integer_range
+from .._core import FLOAT_FORMATS, DType, Tensor, as_dtype, integer_range
 
 FLOAT32, FLOAT64, INT64 = as_dtype("float32"), as_dtype("float64"), as_dtype("int64")
 
@@ -31,9 +31,9 @@ def integer(op: str, name: str, value: Any) -> int:
 
 
 def largest_float(op: str, dtype: DType) -> float:
-    if dtype not in FORMATS:
+    if dtype not in FLOAT_FORMATS:
         raise ParameterError(f"{op}: expected a floating-point dtype, got {dtype.name}")
-    return FORMATS[dtype].largest
+    return FLOAT_FORMATS[dtype].largest
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -43,7 +43,7 @@ def working_dtype(dtype: DType) -> DType:
 
 def _rounded(direction: Callable[[float], int], value: float, dtype: DType) -> float:
     """The neighbour of a finite value among the numbers that the dtype holds."""
-    form = FORMATS[dtype]
+    form = FLOAT_FORMATS[dtype]
     exponent = math.frexp(max(abs(value), form.smallest_normal))[1] - 1 - form.fraction
     return math.ldexp(direction(math.ldexp(value, -exponent)), exponent)
 

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from .._core import Philox, Tensor, draw_floats, draw_integers, integer_range, make
+from .._core import Philox, Tensor, draw_floats, draw_integers, integer_range, make_filled
 from .generators import Generator, stream_for
 from .parameters import FLOAT64, INT64
 
@@ -35,7 +35,9 @@ def _key_stream(op: str, keys: Tensor, kind: int, length: int, generator: Genera
     if legacy_shuffles.get():
         return source
     stream = Philox()
-    stream.key = int(draw_integers(op, make(op, (), None, INT64, "cpu", False), source, *integer_range(INT64))) % 2**64
+    stream.key = (
+        int(draw_integers(op, make_filled(op, (), None, INT64, "cpu", False), source, *integer_range(INT64))) % 2**64
+    )
     stream.counter = 1 << 63 | kind << 62 | length
     return stream
 
@@ -51,6 +53,6 @@ def race_keys(op: str, weights: Tensor, generator: Generator | None) -> Tensor:
 
     They are the speeds in a race of exponential clocks that run at the weights' rates.
     """
-    times = make(op, weights.shape, None, FLOAT64, weights.device, False)
+    times = make_filled(op, weights.shape, None, FLOAT64, weights.device, False)
     stream = _key_stream(op, times, _WEIGHTED, weights.size(-1), generator)
     return weights / draw_floats(op, times, "exponential", stream, 1.0)

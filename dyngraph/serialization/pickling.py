@@ -12,7 +12,7 @@ from importlib import import_module
 from operator import index
 from typing import Any, NamedTuple
 
-from .._core import Device, Size, Tensor, as_dtype, wrap
+from .._core import Device, Size, Tensor, as_dtype, wrap_as_class
 from .guarded import GuardedUnpickler, unpickling
 from .streams import Source
 from .structure import Encoder, tensor_classes
@@ -72,7 +72,7 @@ def find_helper(module: str, name: str) -> Any:
 
 
 def _persistent(tensors: Mapping[str, Tensor], key: Any) -> Any:
-    return tensors[key] if type(key) is str else {MAKE_TENSOR: wrap}[index(key)]
+    return tensors[key] if type(key) is str else {MAKE_TENSOR: wrap_as_class}[index(key)]
 
 
 class _ListedUnpickler(GuardedUnpickler):
@@ -92,14 +92,14 @@ def dumps(value: object, encoder: Encoder, module: Any) -> bytes:
     """The pickle. Its tensors are added to the encoder's, unless they are there already."""
 
     def identify(value: Any) -> str | int | None:
-        return value.name if type(value) is _Values else MAKE_TENSOR if value is wrap else None
+        return value.name if type(value) is _Values else MAKE_TENSOR if value is wrap_as_class else None
 
     def reduce(value: Any) -> Any:
         kind = type(value)
         if not issubclass(kind, Tensor) or kind.__reduce_ex__ is not Tensor.__reduce_ex__:
             return None
         name = encoder.tensor_names.get(id(value)) or encoder.add_tensor("pickled", value)
-        return wrap, (kind, _Values(name), value.requires_grad), value.__getstate__()
+        return wrap_as_class, (kind, _Values(name), value.requires_grad), value.__getstate__()
 
     return pickle_with(module, value, PROTOCOL, identify, reduce)
 

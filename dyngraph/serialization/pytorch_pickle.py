@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Device, DType, Size, Tensor, empty, strided_view, wrap
+from .._core import Device, DType, Size, Tensor, empty, strided_view, wrap_as_class
 from .elements import DTYPES, WIDENED
 from .guarded import Elsewhere, GuardedUnpickler, not_damage
 from .limits import parse_sizes
@@ -70,7 +70,7 @@ def _tensor(
         return _tensor(storage, offset, shape, strides, requires_grad)
     # An empty view may start beyond the end of its storage.
     window = parse_window(len(memory), 0 if 0 in parse_sizes(shape) else offset, shape, strides)
-    return wrap(Tensor, strided_view(memory, *window), requires_grad)
+    return wrap_as_class(Tensor, strided_view(memory, *window), requires_grad)
 
 
 def _typed_tensor(
@@ -100,7 +100,7 @@ def _of_class(make: Any, kind: Any, arguments: tuple[Any, ...], state: Any) -> T
         raise TypeError(f"a tensor is made by {make.__name__}")
     tensor = _with_attributes(make(*arguments), None)
     if isinstance(kind, type) and issubclass(kind, Tensor):
-        tensor = wrap(kind, tensor, tensor.requires_grad)
+        tensor = wrap_as_class(kind, tensor, tensor.requires_grad)
     if hasattr(tensor, "__setstate__"):
         tensor.__setstate__(state)
         return tensor
@@ -108,7 +108,7 @@ def _of_class(make: Any, kind: Any, arguments: tuple[Any, ...], state: Any) -> T
 
 
 def _parameter(data: Tensor, requires_grad: bool, hooks: object, attributes: object = None) -> Tensor:
-    return _with_attributes(wrap(tensor_classes()["Parameter"], data, requires_grad), attributes)
+    return _with_attributes(wrap_as_class(tensor_classes()["Parameter"], data, requires_grad), attributes)
 
 
 def _device(kind: str, index: int | None = None) -> Device | str:

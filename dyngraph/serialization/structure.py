@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from .._core import Device, DType, Size, Tensor, as_dtype, wrap
+from .._core import Device, DType, Size, Tensor, as_dtype, wrap_as_class
 from .container import METADATA, Payload, array_payload
 from .limits import CONTAINERS, MAX_DEPTH, Allowance
 
@@ -298,7 +298,7 @@ class Decoder:
             name, requires_grad, attributes = parts
             if requires_grad and not self._tensors[name].is_floating_point():
                 raise ValueError(f"{name!r} cannot require a gradient")
-            value = self._made[number] = wrap(self._classes[tag], self._tensors[name], bool(requires_grad))
+            value = self._made[number] = wrap_as_class(self._classes[tag], self._tensors[name], bool(requires_grad))
         elif tag in ("bytes", "bytearray", "numpy.ndarray"):
             return self._made.setdefault(number, self._decode_data(tag, depth, *parts))
         elif (kind := KINDS_BY_TAG[tag]).fill is None:

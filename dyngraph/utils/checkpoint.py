@@ -21,7 +21,7 @@ from .._core import (
     is_grad_enabled,
     newest_node_number,
     queue_callback,
-    release,
+    release_saved,
 )
 from .._pytree import instances_in
 from ..amp import autocast, get_autocast_dtype, is_autocast_enabled
@@ -220,7 +220,7 @@ class _Checkpoint:
             if not sums[device].equal(expected):
                 self._saved = {}
                 for node in served:
-                    release(node)
+                    release_saved(node)
                 raise RuntimeError(
                     f"checkpoint: the function saved other values on {device} when it ran again; {_ADVICE}"
                 )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dyngraph as dg
-from dyngraph._core.cpu.memory import statistics
+from dyngraph._core.cpu.memory import cpu_memory_stats
 from dyngraph._core.interpose.watch import watch_kernels
 
 F = dg.nn.functional
@@ -143,11 +143,11 @@ def test_the_gradient_of_a_shared_factor_builds_no_product_for_each_use(left, ri
 def test_a_second_derivative_through_views_of_views_keeps_no_gradient_for_each():
     x = dg.ones(300, 200, requires_grad=True)
     (slope,) = dg.autograd.grad(sum(x.t()[k].pow(3).sum() for k in range(200)), x, create_graph=True)
-    before, most = statistics()["live"], []
+    before, most = cpu_memory_stats()["live"], []
 
     def note(name, run, result, inputs):
         run()
-        most.append(statistics()["live"])
+        most.append(cpu_memory_stats()["live"])
 
     watch_kernels("cpu", note)
     try:

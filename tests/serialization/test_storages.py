@@ -137,11 +137,11 @@ def test_tensors_made_from_overlapping_arrays_stay_tied():
 
 @pytest.mark.parametrize("layout", [lambda x: x, lambda x: x.t()], ids=["contiguous", "transposed"])
 def test_saving_and_loading_make_no_whole_copy(layout, tmp_path):
-    from dyngraph._core.cpu.memory import statistics
+    from dyngraph._core.cpu.memory import cpu_memory_stats
 
     x = layout(dg.arange(4_000_000, dtype=dg.int32).view(2000, 2000))
     through_a_file(dg.ones(1))
-    before = sum(statistics().values())
+    before = sum(cpu_memory_stats().values())
     tracemalloc.start()
     try:
         dg.save(x, tmp_path / "x")
@@ -149,7 +149,7 @@ def test_saving_and_loading_make_no_whole_copy(layout, tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak + sum(statistics().values()) - before < 1.3 * 16e6 and dg.equal(loaded, x)
+    assert peak + sum(cpu_memory_stats().values()) - before < 1.3 * 16e6 and dg.equal(loaded, x)
 
 
 @pytest.mark.parametrize(

@@ -1,2 +1,2 @@
-AVAILABLE: tuple[str, ...]
-CHOSEN: str
+AVAILABLE_ISAS: tuple[str, ...]
+CHOSEN_ISA: str

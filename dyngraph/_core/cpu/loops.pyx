@@ -30,10 +30,11 @@ cdef enum:
 cdef Loops tables[DTYPE_COUNT]
 cdef Loops narrowed[DTYPE_COUNT][MAX_TILE_VECTORS]  # with panels of one vector, of two, and so on
 
-AVAILABLE = ("portable",) + (("avx2",) if DG_HAS_AVX2 else ()) + (("avx512",) if DG_HAS_AVX512 else ())
-CHOSEN = os.environ.get("DYNGRAPH_ISA") or AVAILABLE[-1]
-if CHOSEN not in AVAILABLE:
-    raise ImportError(f"DYNGRAPH_ISA is {CHOSEN!r}, but this CPU offers {', '.join(AVAILABLE)}")
+AVAILABLE_ISAS = ("portable",) + (("avx2",) if DG_HAS_AVX2 else ())
+AVAILABLE_ISAS += (("avx512",) if DG_HAS_AVX512 else ())
+CHOSEN_ISA = os.environ.get("DYNGRAPH_ISA") or AVAILABLE_ISAS[-1]
+if CHOSEN_ISA not in AVAILABLE_ISAS:
+    raise ImportError(f"DYNGRAPH_ISA is {CHOSEN_ISA!r}, but this CPU offers {', '.join(AVAILABLE_ISAS)}")
 
 
 cdef int install(str name) except -1:
@@ -54,7 +55,7 @@ cdef Loops* fitted_loops(int dtype, int64_t columns, int64_t most_bytes) noexcep
 
 # Only the portable module has every loop.
 install("portable")
-install(CHOSEN)
+install(CHOSEN_ISA)
 for dtype in range(<int>DTYPE_COUNT):
     LOOPS[dtype] = &tables[compute_dtype(dtype)]
     for index in range(MAX_TILE_VECTORS):

@@ -162,7 +162,7 @@ cdef void release(Backend* backend, char* data, int64_t size) noexcept:
     give_back(data, size)
 
 
-def statistics():
+def cpu_memory_stats():
     """Bytes in use, and bytes kept for reuse."""
     return {"live": live, "cached": cached}
 

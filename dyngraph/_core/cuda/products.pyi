@@ -1,4 +1,4 @@
 class Settings:
     allow_tf32: bool
 
-settings: Settings
+cuda_matmul_settings: Settings

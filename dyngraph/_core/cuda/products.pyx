@@ -23,7 +23,7 @@ class Settings:
         self.allow_tf32 = False
 
 
-settings = Settings()
+cuda_matmul_settings = Settings()
 
 
 cdef struct Matrices:
@@ -155,7 +155,7 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     first, second = readable(b, shape, copies), readable(a, shape, copies)
     with launching.seam.on_device(card_of(out.backend).index):
         launching.seam.gemm(
-            DTYPES[out.dtype].name, settings.allow_tf32, (n, m, k, batch), alpha, first, second, beta,
+            DTYPES[out.dtype].name, cuda_matmul_settings.allow_tf32, (n, m, k, batch), alpha, first, second, beta,
             (<size_t>out.data, False, n, m * n),
         )
     return 0

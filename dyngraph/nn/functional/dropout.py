@@ -2,7 +2,7 @@
 
 import math
 
-from ..._core import Tensor, as_float_operand, as_tensor_operand, drop_elements, make, op, where
+from ..._core import Tensor, as_float_operand, as_tensor_operand, drop_elements, make_filled, op, where
 from ...random.generators import Generator, stream_for
 from ...random.parameters import real, working_dtype
 
@@ -25,7 +25,7 @@ def _factors(op: str, input: Tensor, kept_dims: int, p: float, generator: Genera
     if as_float_operand(op, input).ndim < kept_dims:
         raise RuntimeError(f"{op}: expected at least {kept_dims} dimensions, got shape {tuple(input.shape)}")
     shape = (*input.shape[:kept_dims], *[1] * (input.ndim - kept_dims))
-    ones = make(op, shape, 1.0, working_dtype(input.dtype), input.device, False)
+    ones = make_filled(op, shape, 1.0, working_dtype(input.dtype), input.device, False)
     return drop_elements(op, ones, p, stream_for(op, input, generator))
 
 

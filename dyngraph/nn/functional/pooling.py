@@ -7,11 +7,11 @@ from typing import Any, TypeAlias, TypeVar
 from ..._core import (
     Tensor,
     Windows,
-    adaptive,
+    adaptive_windows,
     as_float_operand,
     as_tensor_operand,
     op,
-    sliding,
+    sliding_windows,
     widened,
     with_gradient,
 )
@@ -40,7 +40,9 @@ def _max_pool(rank: int) -> Callable[..., Any]:
         return_indices: bool = False,
     ) -> Any:
         """Each window's largest element and, if asked for, its flat position. The stride defaults to the window."""
-        return sliding(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode).maximum(return_indices)
+        return sliding_windows(op, rank, input, kernel_size, stride, padding, dilation, ceil_mode).maximum(
+            return_indices
+        )
 
     return _declared(op, pool)
 
@@ -58,7 +60,7 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
         divisor_override: int | None = None,
     ) -> Tensor:
         """Each window's mean. The stride defaults to the window."""
-        windows = sliding(op, rank, input, kernel_size, stride, padding, 1, ceil_mode)
+        windows = sliding_windows(op, rank, input, kernel_size, stride, padding, 1, ceil_mode)
         return windows.average(count_include_pad, divisor_override)
 
     return _declared(op, pool)
@@ -71,7 +73,7 @@ class _RankError(RuntimeError, ValueError):
 def _adaptive(op: str, rank: int, input: Tensor, output_size: OutputSize) -> Windows:
     if as_tensor_operand(op, input).ndim - rank not in (1, 2):
         raise _RankError(f"{op}: expected a {rank + 1}-d input or a {rank + 2}-d batch, got shape {tuple(input.shape)}")
-    return adaptive(op, rank, input, output_size)
+    return adaptive_windows(op, rank, input, output_size)
 
 
 def _adaptive_max_pool(rank: int) -> Callable[..., Any]:
@@ -106,9 +108,9 @@ def _lp_pool(rank: int) -> Callable[..., Tensor]:
             raise ValueError(f"{op}: norm_type must not be 0")
         if math.isinf(norm_type):
             sign = math.copysign(1, norm_type)
-            largest: Tensor = sliding(op, rank, input.abs() * sign, *window).maximum(False)
+            largest: Tensor = sliding_windows(op, rank, input.abs() * sign, *window).maximum(False)
             return largest * sign
-        means = sliding(op, rank, x.pow(norm_type), *window).average(True, None)
+        means = sliding_windows(op, rank, x.pow(norm_type), *window).average(True, None)
         sums = means * math.prod(per_axis(op, "kernel_size", kernel_size, rank, 1))
         # The root's slope is infinite at zero.
         return sums.masked_fill(sums == 0, 0).pow(1 / norm_type).to(input.dtype)

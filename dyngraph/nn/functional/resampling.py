@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..._core import Tensor, adaptive, arange, as_float_operand, as_tensor_operand, op, where, widened
+from ..._core import Tensor, adaptive_windows, arange, as_float_operand, as_tensor_operand, op, where, widened
 from .operands import per_axis
 
 
@@ -127,7 +127,7 @@ def interpolate(
         raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} has an empty spatial dimension")
     sizes, steps = _sizes_and_steps(input.shape[2:], size, scale_factor, recompute_scale_factor)
     if mode == "area":
-        return adaptive(op, len(sizes), input, tuple(sizes)).average()
+        return adaptive_windows(op, len(sizes), input, tuple(sizes)).average()
     x = input if kernel is None else widened(as_float_operand(op, input))
     # Picking single elements costs the most, so the last axis has its turn while the image is smallest.
     axes = list(zip(range(2, x.ndim), sizes, steps, strict=True))

@@ -2,7 +2,7 @@ from ...backend import Device
 from ...signatures import DeviceLike, DTypeLike
 from ...tensor import Tensor
 
-def make(
+def make_filled(
     op: str, size: object, value: float | None, dtype: DTypeLike, device: DeviceLike, requires_grad: bool
 ) -> Tensor: ...
 def count_up(op: str, count: int, device: DeviceLike) -> Tensor: ...

@@ -25,7 +25,7 @@ cdef Tensor set_requires_grad(Tensor tensor, object requires_grad):
     return tensor if requires_grad is False else tensor.requires_grad_(requires_grad)
 
 
-def make(str op, size, value, dtype, device, requires_grad):
+def make_filled(str op, size, value, dtype, device, requires_grad):
     """A tensor full of `value`, or uninitialised if that is None. Without a dtype, the value decides."""
     cdef Shape shape
     cdef Scalar scalar
@@ -50,7 +50,7 @@ def make(str op, size, value, dtype, device, requires_grad):
 
 def count_up(str op, count, device):
     """The int64 tensor 0, 1, ..., count - 1."""
-    cdef Tensor result = make(op, (count,), None, DTYPES[INT64], device, False)
+    cdef Tensor result = make_filled(op, (count,), None, DTYPES[INT64], device, False)
     result.view.backend.count_up(&result.view)
     return result
 

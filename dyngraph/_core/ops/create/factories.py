@@ -15,7 +15,7 @@ from ..define.checks import as_tensor_operand, is_floating
 from ..exchange.arrays import from_numpy
 from ..exchange.dlpack import from_capsule
 from ..pointwise.where import where
-from .constructors import count_up, make, tensor
+from .constructors import count_up, make_filled, tensor
 
 
 def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
@@ -38,7 +38,7 @@ def _filling(name: str, value: float | None, doc: str) -> tuple[Callable[..., Te
     ) -> Tensor:
         if pin_memory:
             return create(*sizes, size=size, dtype=dtype, device=device).pin_memory().requires_grad_(requires_grad)
-        return make(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad)
+        return make_filled(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad)
 
     def like(
         input: Tensor,
@@ -75,9 +75,9 @@ def _filling(name: str, value: float | None, doc: str) -> tuple[Callable[..., Te
 def make_like(
     op: str, model: Tensor, size: Shape, value: float | None, dtype: DTypeLike, device: DeviceLike, requires_grad: bool
 ) -> Tensor:
-    """`make`, where the dtype and the device default to the model's."""
+    """`make_filled`, where the dtype and the device default to the model's."""
     dtype = model.dtype if dtype is None else dtype
-    return make(op, size, value, dtype, model.device if device is None else device, requires_grad)
+    return make_filled(op, size, value, dtype, model.device if device is None else device, requires_grad)
 
 
 empty, empty_like = _filling("empty", None, "An uninitialised tensor")
@@ -98,7 +98,7 @@ def full(
     size: Shape, fill_value: float, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
     """A tensor full of one value, whose type gives the default dtype."""
-    return make("full", size, _number("full", fill_value), dtype, device, requires_grad)
+    return make_filled("full", size, _number("full", fill_value), dtype, device, requires_grad)
 
 
 @op(at="dyngraph")
@@ -289,7 +289,7 @@ def eye(
     n: int, m: int | None = None, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
     """An n by m matrix with ones on the diagonal and zeros elsewhere."""
-    result = make("eye", (n, n if m is None else m), 0.0, dtype, device, False)
+    result = make_filled("eye", (n, n if m is None else m), 0.0, dtype, device, False)
     columns = result.size(1)
     result.view(-1)[: columns * columns : columns + 1] = 1
     return result.requires_grad_(requires_grad)
@@ -301,7 +301,7 @@ def legacy_tensor(op: str, arguments: tuple[Any, ...], dtype: DTypeLike, device:
         if isinstance(arguments[0], float):
             raise TypeError(f"{op}: expected a shape or a sequence, got the number {arguments[0]}; use tensor()")
         return tensor(arguments[0], dtype, device)
-    return make(op, arguments or (0,), None, dtype, device, False)
+    return make_filled(op, arguments or (0,), None, dtype, device, False)
 
 
 def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None) -> None:

@@ -11,7 +11,7 @@ from ..define.checks import Operand, as_tensor_operand
 from ..pointwise.arithmetic import add
 from .constructors import set_default_device
 from .factories import empty, legacy_tensor
-from .limits import FORMATS, integer_range
+from .limits import FLOAT_FORMATS, integer_range
 
 
 class _Limits:
@@ -29,7 +29,7 @@ class finfo(_Limits):
         dtype = get_default_dtype() if type is None else as_dtype(type, "finfo")
         if not dtype.is_floating_point:
             raise TypeError(f"finfo: expected a floating-point dtype, got {dtype.name}; use iinfo")
-        form = FORMATS[dtype]
+        form = FLOAT_FORMATS[dtype]
         self.dtype = dtype.name
         self.bits = 8 * dtype.itemsize
         self.eps = form.eps
@@ -70,7 +70,7 @@ class TensorType(type):
 
 
 # By their names below the package, such as "cuda.FloatTensor".
-TYPES = {
+TENSOR_TYPES = {
     f"{place}{dtype.element.title}Tensor": TensorType(
         f"{dtype.element.title}Tensor",
         (),
@@ -87,9 +87,9 @@ type_name_prefix = SimpleNamespace(package="dyngraph")
 
 def _named_type(op: str, dotted: str) -> TensorType:
     package, _, name = dotted.partition(".")
-    if package not in ("dyngraph", "torch") or name not in TYPES:
+    if package not in ("dyngraph", "torch") or name not in TENSOR_TYPES:
         raise ValueError(f"{op}: {dotted!r} is not the name of a tensor type")
-    return TYPES[name]
+    return TENSOR_TYPES[name]
 
 
 def set_default_tensor_type(t: TensorType | str) -> None:

@@ -14,7 +14,7 @@ from ...upcalls import UPWARD
 Operand: TypeAlias = Tensor | float
 
 BOOL = as_dtype("bool")
-NUMBERS = (int, float, np.number, np.bool_)
+NUMBER_TYPES = (int, float, np.number, np.bool_)
 
 
 def is_tensor(obj: object) -> bool:

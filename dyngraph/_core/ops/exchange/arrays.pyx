@@ -163,7 +163,7 @@ cdef int read_layout(str op, Layout* layout, object shape, object strides) excep
     return 0
 
 
-def borrow(str op, size_t address, shape, strides, dtype, device, owner not None, bint read_only=False):
+def from_address(str op, size_t address, shape, strides, dtype, device, owner not None, bint read_only=False):
     """A tensor on memory that `owner` keeps alive. Strides count elements; None means row-major."""
     cdef View view
     view.data = <char*>address

@@ -107,7 +107,7 @@ def __array_wrap__(self: Tensor, array: np.ndarray, context: Any = None, return_
     return from_numpy(array) if array.dtype.name in _NUMPY_NAMES else array
 
 
-def wrap(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:
+def wrap_as_class(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:
     """An instance of a tensor class on the memory of `values`, made without that class's constructor."""
     result = Tensor.__new__(kind)
     result._share(values)
@@ -116,7 +116,7 @@ def wrap(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:
 
 def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
     """A leaf of a subclass on the memory of `data`, for that subclass's `__new__`."""
-    return wrap(cls, data, require_grad)
+    return wrap_as_class(cls, data, require_grad)
 
 
 class Elements:
@@ -136,7 +136,7 @@ class Elements:
 
 def rebuild(kind: type[Tensor], values: Any, dtype: DType, requires_grad: bool, device: str = "cpu") -> Tensor:
     """Stored pickles name this function, so it keeps its arguments."""
-    return wrap(
+    return wrap_as_class(
         kind, values if isinstance(values, Tensor) else tensor(np.asarray(values), dtype, device), requires_grad
     )
 
@@ -151,7 +151,7 @@ def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
 
 @op(at="Tensor")
 def __copy__(self: Tensor) -> Tensor:
-    result = wrap(type(self), self, self.requires_grad)
+    result = wrap_as_class(type(self), self, self.requires_grad)
     vars(result).update(vars(self))
     return result
 
@@ -174,7 +174,7 @@ def _copied_elements(source: Tensor, memo: dict[Any, Any]) -> Tensor:
 def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     if not self.is_leaf:
         raise RuntimeError("deepcopy: only leaves can be copied, since a graph cannot; use detach() or clone()")
-    result = memo[id(self)] = wrap(type(self), _copied_elements(self, memo), self.requires_grad)
+    result = memo[id(self)] = wrap_as_class(type(self), _copied_elements(self, memo), self.requires_grad)
     result.grad = copy.deepcopy(None if self.grad is None else self.grad.detach(), memo)
     vars(result).update(copy.deepcopy(vars(self), memo))
     return result

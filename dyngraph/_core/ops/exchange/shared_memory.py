@@ -14,7 +14,7 @@ from ...tensor import Tensor
 from ..create.constructors import tensor
 from ..define import op
 from .arenas import Arena, Census, cover, has_whole_pages, memory_of, move
-from .arrays import borrow, is_read_only, strided_view
+from .arrays import from_address, is_read_only, strided_view
 from .protocols import Elements
 
 # An arena takes a file descriptor, so small storages of like size share one. Its slots are never used again, since
@@ -150,7 +150,7 @@ def _send(elements: Elements) -> tuple[Any, ...]:
 def _receive(arena: Arena | None, start: int, size: int, dtype: DType, window: Any, spare: Any) -> Tensor:
     if arena is not None:
         block = Block(arena, start, size)
-        whole = borrow("receive", arena.address + start, (size // dtype.itemsize,), None, dtype, "cpu", block)
+        whole = from_address("receive", arena.address + start, (size // dtype.itemsize,), None, dtype, "cpu", block)
         return strided_view(whole, *window)
     if spare is None:
         raise ConnectionError(
@@ -164,7 +164,7 @@ def _receive_copy(values: Any, dtype: DType, device: Any, read_only: bool) -> Te
     copy = tensor(values, dtype, device)
     if not read_only or not copy.numel():
         return copy
-    return borrow("receive", copy.data_ptr(), copy.shape, None, dtype, device, copy, True)
+    return from_address("receive", copy.data_ptr(), copy.shape, None, dtype, device, copy, True)
 
 
 def _register(reduction: Any) -> None:

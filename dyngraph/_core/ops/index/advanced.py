@@ -11,7 +11,7 @@ from ...tensor import Tensor
 from ...upcalls import UPWARD
 from ..create.constructors import count_up, tensor
 from ..define import op
-from ..define.checks import NUMBERS, as_tensor_operand
+from ..define.checks import NUMBER_TYPES, as_tensor_operand
 from ..pointwise.where import where
 from .gather import take_slices, wrap_indices
 from .indices import as_source, guard_indices_in_place
@@ -126,7 +126,7 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float, reduce:
         values = value
     else:
         values = target.new_empty(shape)
-        values[...] = value if isinstance(value, NUMBERS) else as_tensor_operand(OP, value)
+        values[...] = value if isinstance(value, NUMBER_TYPES) else as_tensor_operand(OP, value)
     if positions.ndim != 1:
         positions, values = positions.reshape(-1), values.reshape(*before, positions.numel(), *after)
     send("index assignment", view, dim, positions, values, reduce, width=width)

@@ -23,7 +23,7 @@ cdef struct AverageState:
 
 @cython.final
 cdef class Windows:
-    """The windows of one pooling call. Make it with `sliding` or `adaptive`."""
+    """The windows of one pooling call. Make it with `sliding_windows` or `adaptive_windows`."""
 
     cdef str name
     cdef Tensor input
@@ -32,7 +32,7 @@ cdef class Windows:
     cdef Shape unpooled, pooled
 
     def __init__(self):
-        raise TypeError("use sliding() or adaptive()")
+        raise TypeError("use sliding_windows() or adaptive_windows()")
 
     cdef View planes(self, Tensor tensor) noexcept:
         cdef const Shape* full = &tensor.view.layout.shape
@@ -114,7 +114,7 @@ cdef Windows windows_over(str op, int rank, object input):
     return windows
 
 
-def sliding(str op, int rank, input, kernel_size, stride, padding, dilation, bint ceil_mode):
+def sliding_windows(str op, int rank, input, kernel_size, stride, padding, dilation, bint ceil_mode):
     cdef Windows windows = windows_over(op, rank, input)
     cdef Sliding* window = &windows.pooling.window
     cdef int64_t* sizes = &windows.pooled.sizes[windows.pooled.ndim - rank]
@@ -142,7 +142,7 @@ def sliding(str op, int rank, input, kernel_size, stride, padding, dilation, bin
     return windows
 
 
-def adaptive(str op, int rank, input, output_size):
+def adaptive_windows(str op, int rank, input, output_size):
     """A size of None keeps the input's."""
     cdef Windows windows = windows_over(op, rank, input)
     cdef int64_t sizes[3]

@@ -10,7 +10,7 @@ from ...dtypes import check_storable, promote_types
 from ...tables.formulas import ROWS
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import BOOL, NUMBERS, Operand, as_tensor_operand, is_floating, require, widened
+from ..define.checks import BOOL, NUMBER_TYPES, Operand, as_tensor_operand, is_floating, require, widened
 from .functions import ne
 from .operation import OPERATIONS, Operation, accepts
 from .where import where
@@ -46,7 +46,7 @@ def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool
 
 
 def _leading_factor(op: str, factor: Any, keyword: float) -> Any:
-    if keyword != 1 or not (isinstance(factor, NUMBERS) or getattr(factor, "ndim", None) == 0):
+    if keyword != 1 or not (isinstance(factor, NUMBER_TYPES) or getattr(factor, "ndim", None) == 0):
         raise TypeError(f"{op}: only one number may scale the operands; pass it as a keyword")
     return factor
 

@@ -6,7 +6,7 @@ import operator
 from ...dtypes import get_default_dtype
 from ...tensor import Tensor
 from ..create.constructors import count_up
-from ..create.limits import FORMATS
+from ..create.limits import FLOAT_FORMATS
 from ..create.tensor_types import result_type
 from ..define import op
 from ..define.checks import Operand, as_tensor_operand, check_same_dtype, floated, widened
@@ -23,7 +23,7 @@ def nextafter(input: Tensor, other: Operand) -> Tensor:
     result = OPERATIONS["nextafter"].run(input, other)
     if result.element_size() == 2:
         # The kernel's step is a float32's, and is rounded away. This one is 5/8 to 5/4 of the right one.
-        form = FORMATS[result.dtype]
+        form = FLOAT_FORMATS[result.dtype]
         start = result.double()
         end = other.detach().to(result.dtype) if isinstance(other, Tensor) else result.new_tensor(other)
         step = (start.detach().abs() * (0.625 * form.eps)).clamp(form.smallest)
@@ -41,7 +41,7 @@ def nan_to_num(
     """The input with numbers in place of NaN and the infinities: by default 0, and the ends of the dtype's range."""
     if not as_tensor_operand("nan_to_num", input).is_floating_point():
         return input.clone()
-    largest = FORMATS[input.dtype].largest
+    largest = FLOAT_FORMATS[input.dtype].largest
     numbers = 0.0 if nan is None else nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
     return OPERATIONS["nan_to_num"].run(input, None, None, numbers)
 

@@ -6,7 +6,7 @@ from ...dtypes import check_storable
 from ...tables.formulas import ROWS
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import NUMBERS, Operand, as_mask, as_tensor_operand
+from ..define.checks import NUMBER_TYPES, Operand, as_mask, as_tensor_operand
 from .operation import OPERATIONS, Operation
 
 _FILL = Operation(ROWS["where"], "masked_fill")
@@ -49,7 +49,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
         if value.dtype is not input.dtype and not value.is_cuda:
             check_storable("masked_fill", value.item(), input.dtype)
         value = value.to(input.dtype)
-    elif not isinstance(value, NUMBERS):
+    elif not isinstance(value, NUMBER_TYPES):
         raise TypeError(f"masked_fill: the value must be a number or a 0-d tensor, got {type(value).__name__}")
     elif input.is_floating_point():
         check_storable("masked_fill", value, input.dtype)

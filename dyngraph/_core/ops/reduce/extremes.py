@@ -12,7 +12,7 @@ from ..pointwise.where import where
 from ..sort.order import extreme_positions
 from ..tape.function import with_gradient
 from .dims import checked_dims, drop_reduced
-from .sum import reduce
+from .sum import reduce_unrecorded
 
 
 def reduce_extreme(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -22,7 +22,9 @@ def reduce_extreme(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) 
         ties = x.eq(y) | x.isnan()
         return where(ties, g / ties.sum(dims, True), 0)
 
-    return drop_reduced(op, with_gradient(op, reduce(op, kind, input, dims, True), input, gradient), dims, keepdim)
+    return drop_reduced(
+        op, with_gradient(op, reduce_unrecorded(op, kind, input, dims, True), input, gradient), dims, keepdim
+    )
 
 
 @op(out=True)
@@ -124,7 +126,7 @@ def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tenso
     if isinstance(dim, Sequence) and not dim:
         result = truths.clone()
     else:
-        result = drop_reduced(op, reduce(op, kind, truths, dim, True), dim, keepdim)
+        result = drop_reduced(op, reduce_unrecorded(op, kind, truths, dim, True), dim, keepdim)
     # As in PyTorch, where uint8 once was the type of masks.
     return result.byte() if input.dtype.name == "uint8" else result
 

@@ -13,7 +13,7 @@ from ..pointwise.where import where
 from ..tape.function import with_gradient
 from .dims import checked_dims, drop_reduced
 from .extremes import reduce_extreme
-from .sum import reduce
+from .sum import reduce_unrecorded
 
 # A float64 total of squares below this may have lost digits to underflow, and the power of two that brings it back.
 _FAINT, _RESCUE = 1e-280, 2.0**600
@@ -22,14 +22,14 @@ _FAINT, _RESCUE = 1e-280, 2.0**600
 def sum_of_squares(op: str, input: Tensor, dims: Dims, divisor: float, root: bool) -> Tensor:
     """The divided sum of squares or its root, unrecorded. It overflows or vanishes only if the true value does."""
     # The squares are added in float64, which has room for those of any other dtype.
-    rough = reduce(op, "sum_of_squares", input, dims, True, None, divisor, root)
+    rough = reduce_unrecorded(op, "sum_of_squares", input, dims, True, None, divisor, root)
     if input.element_size() < 8 or divisor == 0:
         return rough
     faint = math.sqrt(_FAINT) if root else _FAINT
     if not input.is_cuda and rough.clamp(faint, 1e308).eq(rough).all():
         return rough
     scale = where(rough.isinf(), 1 / _RESCUE, where(rough < faint, _RESCUE, rough.new_ones(())))
-    scaled = reduce(op, "sum_of_squares", input.detach() * scale, dims, True, None, divisor, root)
+    scaled = reduce_unrecorded(op, "sum_of_squares", input.detach() * scale, dims, True, None, divisor, root)
     return scaled / scale if root else scaled / scale / scale
 
 
@@ -59,7 +59,7 @@ def norm(
     if p == 0:
         return input.ne(0).sum(dims, keepdim).to(input.dtype)
     if p == 1:
-        total = reduce("norm", "sum_of_magnitudes", input, dims, True)
+        total = reduce_unrecorded("norm", "sum_of_magnitudes", input, dims, True)
         return drop_reduced("norm", with_gradient("norm", total, input, lambda g, x: chain(x.sign(), g)), dims, keepdim)
     if input.numel() == 0:
         if p < 0 and not all(map(input.size, normalize_dims("norm", dims, input.ndim))):

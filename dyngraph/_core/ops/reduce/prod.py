@@ -8,7 +8,7 @@ from ..define.checks import as_tensor_operand
 from ..pointwise.operation import chain
 from ..tape.function import with_gradient
 from .dims import drop_reduced
-from .sum import reduce
+from .sum import reduce_unrecorded
 
 
 def accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
@@ -47,5 +47,5 @@ def prod(
             return chain(g, others_products(x.reshape(-1)).reshape(x.shape))
         return chain(g, others_products(x.transpose(along, -1)).transpose(along, -1))
 
-    product = reduce("prod", "product", input, along, True)
+    product = reduce_unrecorded("prod", "product", input, along, True)
     return drop_reduced("prod", with_gradient("prod", product, input, gradient), along, keepdim)

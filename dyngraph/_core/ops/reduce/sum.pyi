@@ -15,7 +15,7 @@ def mean(
     *,
     dtype: DTypeLike = None,
 ) -> Tensor: ...
-def reduce(
+def reduce_unrecorded(
     op: str,
     kind: str,
     input: Tensor,

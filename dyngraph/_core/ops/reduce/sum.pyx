@@ -130,7 +130,7 @@ def mean(input, dim=None, keepdim=False, *, dtype=None):
     return sum_or_mean("mean", input, dim, keepdim, dtype, True)
 
 
-def reduce(str op, str kind, input, dim, bint keepdim, dtype=None, double divisor=1, bint root=False):
+def reduce_unrecorded(str op, str kind, input, dim, bint keepdim, dtype=None, double divisor=1, bint root=False):
     """An unrecorded reduction of one of KINDS. A float total is divided, and then rooted if `root`."""
     cdef Scope scope
     protect(&scope, input, None, None)

@@ -203,6 +203,6 @@ cdef class Segment:
         ]
 
 
-def release(Node node not None):
+def release_saved(Node node not None):
     """Free what the node saved, as backward does."""
     node.release()
