@@ -165,7 +165,7 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         elif read_scalar(<object>operands[index], &job.scalars[index]):
             job.inputs[index] = NULL
             too_large |= job.scalars[index].too_large
-            scalar = joint(scalar, job.scalars[index].dtype)
+            scalar = promote_optional(scalar, job.scalars[index].dtype)
         elif isinstance(<object>operands[index], ndarray):
             return apply(op, from_array(a), from_array(b), from_array(c), params, in_place, forced)
         else:
