@@ -114,7 +114,7 @@ from .ops.pointwise.functions import (
     xlogy,
 )
 from .ops.pointwise.operation import OPERATIONS, Operation, chain
-from .ops.pointwise.special import logit, mvlgamma, polygamma
+from .ops.pointwise.special import i0, igamma, igammac, logit, mvlgamma, polygamma
 from .ops.pointwise.where import where
 from .ops.reduce.logsumexp import logsumexp
 from .ops.reduce.prod import others_products

@@ -27,7 +27,7 @@ def headers() -> dict[str, str]:
         for path in folder.glob("*.h")
     }
     functions = "\n".join(map(scalar_function, ROWS.values()))
-    found["table.h"] = f'#pragma once\n#include "functions.h"\nnamespace {{ namespace op {{\n{functions}\n}} }}\n'
+    found["table.h"] = f'#pragma once\n#include "special.h"\nnamespace {{ namespace op {{\n{functions}\n}} }}\n'
     found["dtype_table.h"] = dtype_header()
     return dict(sorted(found.items()))
 

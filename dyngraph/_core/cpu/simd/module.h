@@ -2,7 +2,7 @@
 #pragma once
 #include <Python.h>
 
-#include "../../scalar/functions.h"
+#include "../../scalar/special.h"
 #include "cell.h"
 #include "draw.h"
 #include "norm.h"

@@ -4,6 +4,7 @@ import math
 import operator
 
 from ...dtypes import get_default_dtype
+from ...tables.formulas import ROWS
 from ...tensor import Tensor
 from ..create.constructors import count_up
 from ..create.limits import FLOAT_FORMATS
@@ -11,7 +12,7 @@ from ..create.tensor_types import result_type
 from ..define import op
 from ..define.checks import Operand, as_tensor_operand, check_same_dtype, floated, widened
 from .arithmetic import pow
-from .operation import OPERATIONS
+from .operation import OPERATIONS, Operation
 from .where import where
 
 HIGHEST_ORDER = 100
@@ -165,3 +166,24 @@ def lcm(input: Tensor, other: Tensor) -> Tensor:
 def _polygamma(self: Tensor, n: int) -> Tensor:
     """The n-th derivative of `digamma`."""
     return polygamma(n, self)
+
+
+_I0 = Operation(ROWS["bessel_i"], "i0")
+
+
+@op(in_place=True, out=True)
+def i0(input: Tensor) -> Tensor:
+    """The modified Bessel function of the first kind, of order 0."""
+    return _I0.run(as_tensor_operand("i0", input), 0, 0)
+
+
+@op(in_place=True, out=True)
+def igamma(input: Tensor, other: Operand) -> Tensor:
+    """The regularized lower incomplete gamma function: the chance that a Gamma(input, 1) lies below `other`."""
+    return OPERATIONS["igamma"].run(input, other, 0)
+
+
+@op(in_place=True, out=True)
+def igammac(input: Tensor, other: Operand) -> Tensor:
+    """1 - igamma(input, other), accurate where it is small."""
+    return OPERATIONS["igammac"].run(input, other, 0)

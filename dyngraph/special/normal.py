@@ -1,71 +1,18 @@
-"""Special functions under SciPy's names."""
+"""The standard normal distribution's function, its logarithm and its inverse."""
 
 import math
 
-from ._core import (
-    OPERATIONS,
-    ROWS,
-    Operand,
-    Operation,
-    Tensor,
-    as_tensor_operand,
-    chain,
-    digamma,
-    erf,
-    erfc,
-    erfinv,
-    exp2,
-    expm1,
-    floated,
-    lgamma,
-    log1p,
-    log_softmax,
-    logit,
-    logsumexp,
-    mvlgamma,
-    op,
-    polygamma,
-    round,
-    sigmoid,
-    sinc,
-    softmax,
-    where,
-    with_gradient,
-    xlogy,
-)
-
-__all__ = [
-    "digamma", "entr", "erf", "erfc", "erfcx", "erfinv", "exp2", "expit", "expm1", "gammaln", "log1p", "log_ndtr",
-    "log_softmax", "logit", "logsumexp", "multigammaln", "ndtr", "ndtri", "polygamma", "psi", "round", "sinc",
-    "softmax", "xlog1py", "xlogy",
-]  # fmt: skip
+from .._core import ROWS, Operation, Tensor, chain, floated, op, where, with_gradient
 
 _NDTR = Operation(ROWS["normal_cdf"], "ndtr")
 # From here on erfc nears underflow, and its asymptotic series is exact.
 _FAR = 25.0
-
-expit = sigmoid
-gammaln = lgamma
-multigammaln = mvlgamma
-psi = digamma
-
-
-@op(at="special", out=True)
-def entr(input: Tensor) -> Tensor:
-    """-input * log(input), with 0 at 0 and -inf below."""
-    return where(as_tensor_operand("entr", input) < 0, float("-inf"), 0 - xlogy(input, input))
 
 
 @op(at="special", out=True)
 def ndtr(input: Tensor) -> Tensor:
     """The probability that a standard normal lies below the input."""
     return _NDTR.run(input)
-
-
-@op(at="special", out=True)
-def xlog1py(input: Operand, other: Operand) -> Tensor:
-    """input * log1p(other), and 0 where the input is 0."""
-    return OPERATIONS["xlog1py"].run(input, other)
 
 
 def _erfcx(x: Tensor) -> Tensor:
