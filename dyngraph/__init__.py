@@ -6,10 +6,9 @@ from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
-from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _former_modules, exchange, matrices  # noqa: F401
+from . import _former_modules  # noqa: F401
 from . import amp as amp
 from . import autograd as autograd
 from . import cuda as cuda
@@ -18,6 +17,7 @@ from . import optim as optim
 from . import random as random
 from ._core import NAMESPACES as _NAMESPACES
 from ._core import TENSOR_TYPES as _TENSOR_TYPES
+from ._core import UPWARD as _UPWARD
 from ._core import Device as _Device
 from ._core import DType as _DType
 from ._core import MemoryFormat as _MemoryFormat
@@ -41,6 +41,8 @@ from ._core import set_default_tensor_type as set_default_tensor_type
 from ._core import set_num_threads as set_num_threads
 from ._core import set_printoptions as set_printoptions
 from ._core import set_winograd_enabled as set_winograd_enabled
+from ._diagnostics.configuration import config as config
+from ._lazy import import_on_first_use as _import_on_first_use
 from .amp import GradScaler as GradScaler
 from .amp import autocast as autocast
 from .amp import get_autocast_dtype as get_autocast_dtype
@@ -54,7 +56,6 @@ from .autograd import is_anomaly_enabled as is_anomaly_enabled
 from .autograd import is_grad_enabled as is_grad_enabled
 from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
-from .configuration import config as config
 from .random import Generator as Generator
 from .random import default_generator as default_generator
 from .random import get_cuda_rng_state as get_cuda_rng_state
@@ -116,31 +117,11 @@ contiguous_format, preserve_format, channels_last, channels_last_3d = _MemoryFor
 
 newaxis = None
 
+# What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
+_import_on_first_use(__name__, "distributed distributions profiler special testing utils vision viz")
+_import_on_first_use(__name__, "serialization", names="Snapshot load save")
+_LINALG = "cholesky cholesky_inverse cholesky_solve det inverse logdet matrix_exp matrix_power pinverse qr slogdet svd"
+_import_on_first_use(__name__, "linalg", names=_LINALG, methods=_LINALG)
 
-# Subpackages that most programs never use are imported when they are first named.
-_LAZY: tuple[str, ...] = (
-    "distributed",
-    "distributions",
-    "linalg",
-    "profiler",
-    "serialization",
-    "special",
-    "testing",
-    "utils",
-    "vision",
-    "viz",
-)
-# Names that come from those subpackages.
-_LAZY_MEMBERS = dict.fromkeys(("Snapshot", "load", "save"), "serialization")
-
-
-def __dir__() -> list[str]:
-    return [*{*globals(), *_LAZY, *_LAZY_MEMBERS}]
-
-
-def __getattr__(name: str) -> _ModuleType:
-    if name in _LAZY_MEMBERS:
-        return getattr(__getattr__(_LAZY_MEMBERS[name]), name)  # type: ignore[no-any-return]
-    if name not in _LAZY:
-        raise AttributeError(f"module 'dyngraph' has no attribute {name!r}")
-    return _import_module(f"{__name__}.{name}")
+_UPWARD.find_module = _import_module
+_UPWARD.nuclear_norm = lambda input, *where: _import_module(".linalg", __name__).matrix_norm(input, "nuc", *where)

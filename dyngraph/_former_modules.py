@@ -1,7 +1,8 @@
-"""Lets pickles open that name a function or class by the flat module that it had at 8471a21."""
+"""Lets pickles open that name a function or class by the module that it had at 8471a21."""
 
 import sys
 from functools import partial
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -15,9 +16,18 @@ FORMER = frozenset(
     samples scans scattering selecting sets shaping sharing slicing softmax sorting statistics striding
     table_activations table_functions tensor_types views windows drawing""".split()  # noqa: SIM905
 )
+# Those whose contents moved together.
+MOVED = {
+    "dyngraph.autograd.profiler_util": "dyngraph.autograd.profiler",
+    "dyngraph.configuration": "dyngraph._diagnostics.configuration",
+    "dyngraph.exchange": "dyngraph._core",
+    "dyngraph.matrices": "dyngraph.linalg.methods",
+}
 
 
 def find_moved(module: str, name: str) -> object:
+    if module in MOVED and not name.startswith("__"):
+        return getattr(import_module(MOVED[module]), name)
     spaces = ("nn.functional",) if module.endswith("activations") else ("dyngraph", "nn.functional", "Tensor")
     for members in (*(_core.NAMESPACES[each] for each in spaces), vars(_core)):
         if not name.startswith("__") and not isinstance(found := members.get(name, sys), ModuleType):
@@ -28,7 +38,7 @@ def find_moved(module: str, name: str) -> object:
 class Finder:
     @classmethod
     def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, cls) if name in FORMER else None  # type: ignore[arg-type]
+        return ModuleSpec(name, cls) if name in FORMER or name in MOVED else None  # type: ignore[arg-type]
 
     @staticmethod
     def create_module(spec: ModuleSpec) -> None:

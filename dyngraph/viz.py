@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from ._core import Node, Tensor, result_form
-from .autograd.text import printable
+from ._diagnostics.text import printable
 from .nn.modules.module import Module
 
 __all__ = ["Graph", "graph"]

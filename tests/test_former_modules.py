@@ -22,3 +22,17 @@ def test_what_was_pickled_by_name_is_found():
 def test_a_former_module_has_only_what_is_still_in_use():
     with pytest.raises(AttributeError, match="put_slices"):
         pickle.loads(b"cdyngraph._core.ops.picking\nput_slices\n.")
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "find"),
+    [
+        ("matrices", "SVD", lambda: type(dg.eye(2).svd())),
+        ("configuration", "config", lambda: dg.config),
+        ("autograd.profiler_util", "EventList", lambda: dg.autograd.profiler.EventList),
+        ("nn.modules.container", "ParameterList", lambda: dg.nn.ParameterList),
+        ("nn.utils.rnn", "PackedSequence", lambda: type(dg.nn.utils.rnn.pack_sequence([dg.ones(1)]))),
+    ],
+)
+def test_a_class_or_function_that_moved_is_found(module, name, find):
+    assert pickle.loads(f"cdyngraph.{module}\n{name}\n.".encode()) is find()

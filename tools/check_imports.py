@@ -1,31 +1,29 @@
-"""Check that the package's imports point down its layers, form no cycle in the core, and never name PyTorch.
+"""Check that the package's imports point down its layers, form no cycle, and never name PyTorch.
 
-Python and Cython sources count alike, wherever in a file the import stands. Stubs may name any layer, since `Tensor`
-declares the methods that higher layers install.
+Python, Cython and stubs count alike, wherever in a file the import stands, and so do imports by a call.
 """
 
 import graphlib
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 PACKAGE = "dyngraph"
-CORE = f"{PACKAGE}._core"
 
-# From the top. A part may import from its own layer and from those below. Names are relative to the package.
+# From the top. A part imports from the layers below its own, and from its neighbours if that makes no cycle among them.
+# Names are relative to the package.
 LAYERS = (
     ("__main__", "compat"),
-    ("__init__", "_operations"),
-    ("_former_modules",),
-    ("nn", "optim", "utils", "distributed", "distributions", "special", "vision", "profiler", "viz"),
-    ("testing", "matrices"),
-    ("linalg",),
-    ("exchange",),
-    ("cuda", "configuration", "amp"),
-    ("autograd", "serialization", "random"),
+    ("__init__", "_operations", "_former_modules"),
+    ("vision", "distributions", "optim", "nn", "utils", "profiler", "viz", "testing"),
+    ("distributed",),
+    ("compiler", "func", "linalg", "fft", "signal", "special", "sparse", "amp", "cuda"),
+    ("autograd", "serialization", "random", "_diagnostics"),
+    ("_lazy",),
     ("_core.__init__",),
-    ("_core.engine", "_core.caller", "_core.interpose"),
+    ("_core.engine", "_core.caller", "_core.interpose", "_core.interop"),
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers",),
     ("_core.tensor",),
@@ -39,6 +37,9 @@ LAYERS = (
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 # Operations do not know the device, and a back end knows neither them nor the other back end.
 STRANGERS = {"_core.ops", "_core.cpu", "_core.cuda"}
+# Only these may import a name that they compute: the top layers, which can only go down, and `_lazy`, whose callers
+# are read instead.
+COMPUTE_NAMES = {*LAYERS[0], *LAYERS[1], "_lazy"}
 
 # Cython is beyond both `ast` and `tokenize`, so statements are found by pattern, once strings and comments are gone.
 TEXT = re.compile(r"""#[^\n]*|("{3}|'{3}|"|')(?:\\.|[^\\])*?\1""", re.DOTALL)
@@ -47,7 +48,13 @@ STATEMENT = re.compile(
     r"[ \t]*(?P<names>\([^)]*\)|(?:\\\n|[^\n;])+)",
     re.MULTILINE,
 )
-CALL = re.compile(r"""\b(?:import_module|__import__)\(\s*["']([\w.]+)["']""")
+# A field at the end of a name stands for any module of that package.
+CALL = re.compile(
+    r"""(?<![^\W_])(?:import_module|__import__)\(\s*"""
+    r"""(?:f?["'](?P<name>(?:\{__package__\})?[\w.]+?)(?:\.\{\w+\})?["'](?=\s*[,)]))?"""
+)
+DEFERRAL = re.compile(r"""import_on_first_use\(\s*__name__,\s*["']([\w ]+)["']""")
+COMPUTED = "a computed name"
 
 
 def module_name(path: Path) -> str:
@@ -79,8 +86,28 @@ def imported_modules(text: str, importer: str, modules: set[str]) -> Iterator[tu
         source = absolute(re.sub(r"[\s\\]", "", match["source"] or ""), importer)
         for name in re.findall(r"([\w.*]+)(?:\s+as\s+\w+)?", match["names"]):
             yield line, resolve(f"{source}.{name}", source) if source else resolve(name)
+    package = importer.rpartition(".")[0]
     for match in CALL.finditer(text):
-        yield text.count("\n", 0, match.start()) + 1, resolve(absolute(match[1], importer))
+        name = match["name"] and absolute(match["name"].format(__package__=package), importer)
+        yield text.count("\n", 0, match.start()) + 1, resolve(name or COMPUTED)
+    for match in DEFERRAL.finditer(text):
+        for name in match[1].split():
+            yield text.count("\n", 0, match.start()) + 1, resolve(f"{package}.{name}")
+
+
+def initializers(imported: str, importer: str) -> Iterator[str]:
+    """The `__init__` files that an import runs on its way, beyond those that have led to the importer."""
+    package = imported
+    while package := package.rpartition(".")[0]:
+        if not importer.startswith(f"{package}."):
+            yield f"{package}.__init__"
+
+
+def cycles(graph: dict[str, set[str]]) -> Iterator[str]:
+    try:
+        graphlib.TopologicalSorter({name: others - {name} for name, others in graph.items()}).prepare()
+    except graphlib.CycleError as error:
+        yield f"a cycle of imports: {' -> '.join(reversed(error.args[1]))}"
 
 
 def objection(importer: str, imported: str) -> str | None:
@@ -90,6 +117,8 @@ def objection(importer: str, imported: str) -> str | None:
         return f"{imported if upper else importer} is in no layer"
     if DEPTHS[lower] < DEPTHS[upper]:
         return f"{upper} imports {lower}, which is above it"
+    if not upper.startswith("_core") and lower.startswith("_core") and lower != "_core.__init__":
+        return f"{upper} imports {imported}, but may reach no deeper than _core itself"
     if upper != lower and {upper, lower} <= STRANGERS:
         return f"{upper} and {lower} must not know each other"
     return None
@@ -100,23 +129,23 @@ def violations(root: Path) -> list[str]:
     paths = sorted(path for path in root.rglob("*") if path.suffix in (".py", ".pyi", ".pyx", ".pxd", ".pxi"))
     modules = {module_name(path.relative_to(root)) for path in paths}
     found = [] if paths else [f"{root}: no sources"]
-    core: dict[str, set[str]] = {}
+    by_module: dict[str, set[str]] = defaultdict(set)
+    by_part: dict[str, set[str]] = defaultdict(set)
     for path in paths:
         importer = module_name(path.relative_to(root))
         for line, imported in imported_modules(path.read_text(encoding="utf-8"), importer, modules):
             package = imported.partition(".")[0]
             if package == "torch":
                 found.append(f"{path}:{line}: the package must not import torch")
-            elif package == PACKAGE and path.suffix != ".pyi" and imported != importer:
+            elif imported == COMPUTED and part_of(importer) not in COMPUTE_NAMES:
+                found.append(f"{path}:{line}: the layer of {COMPUTED} cannot be checked")
+            elif package == PACKAGE and imported != importer:
                 if reason := objection(importer, imported):
                     found.append(f"{path}:{line}: {reason}")
-                elif importer.startswith(CORE):
-                    core.setdefault(importer, set()).add(imported)
-    try:
-        graphlib.TopologicalSorter(core).prepare()
-    except graphlib.CycleError as error:
-        found.append(f"a cycle of imports: {' -> '.join(reversed(error.args[1]))}")
-    return list(dict.fromkeys(found))
+                else:
+                    by_module[importer] |= {imported, *initializers(imported, importer)}
+                    by_part[str(part_of(importer))].add(str(part_of(imported)))
+    return [*dict.fromkeys(found), *([*cycles(by_module)] or cycles(by_part))]
 
 
 if __name__ == "__main__":

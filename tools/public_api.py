@@ -40,7 +40,7 @@ def imports(module: ModuleType) -> dict[str, bool]:
 def declared(module: ModuleType) -> set[str]:
     """The names that a module says are public, submodules included."""
     again = {name for name, exported in imports(module).items() if exported}
-    return {*getattr(module, "__all__", ()), *getattr(module, "_LAZY", ()), *again}
+    return {*getattr(module, "__all__", ()), *again}
 
 
 def exports(module: ModuleType) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import re
 import sys
 import typing
 from collections.abc import Callable, Iterator
-from inspect import Parameter, Signature, formatannotation, isfunction, signature
+from inspect import Parameter, Signature, formatannotation, getmembers, isfunction, signature
 from pathlib import Path
 from typing import Any
 
@@ -159,9 +159,13 @@ def functions_stub(operations: dict[str, Any]) -> str:
 def stubs() -> Iterator[tuple[str, str]]:
     """Each module's name, with its stub."""
     core = importlib.import_module("dyngraph._core")
+    # The packages that wait for their first use declare operations too.
+    for package in PACKAGES.values():
+        exec(f"from {package} import *", {})
+    getmembers(core.Tensor)
     for namespace, package in PACKAGES.items():
-        importlib.import_module(package)
-        yield f"{package}._operations", functions_stub(core.NAMESPACES[namespace])
+        text = functions_stub(core.NAMESPACES[namespace])
+        yield f"{package}._operations", re.sub(r"(?<=from dyngraph\._core)\.\S+", "", text)
     for module in ROW_MODULES:
         members = vars(sys.modules[module])
         yield module, functions_stub({name: each for name, each in members.items() if isinstance(each, core.Op)})

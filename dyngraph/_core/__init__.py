@@ -17,6 +17,7 @@ from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, re
 from .cuda.products import cuda_matmul_settings
 from .dtypes import ALL_DTYPES, DType, as_dtype, check_storable, get_default_dtype, promote_types, set_default_dtype
 from .engine import is_accumulating, queue_callback, run_backward, watch_rules
+from .interop import from_dlpack
 from .interpose.watch import watch_kernels
 from .layout import Size, broadcast_shapes, normalize_dim, normalize_dims
 from .ops.create.combinations import vander
@@ -58,7 +59,7 @@ from .ops.define.checks import (
     require,
     widened,
 )
-from .ops.define.declaration import NAMESPACES, Op, op
+from .ops.define.declaration import NAMESPACES, Op, named, op, watch_operations
 from .ops.define.precision import WithoutAutocast
 from .ops.define.switches import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Setting, Switch
 from .ops.exchange.arrays import from_address, from_numpy, is_read_only, strided_view
@@ -129,7 +130,7 @@ from .ops.tape.journal import Journal, JournaledStream
 from .ops.tape.recomputation import Segment, release_saved
 from .signatures import DeviceLike, Dims, DTypeLike, MemoryFormat, MinAndMax, Shape, ValuesAndIndices
 from .tables.formulas import ROWS
-from .tensor import Node, Tensor, is_grad_enabled, newest_node_number, open_journals
+from .tensor import Node, Tensor, install, is_grad_enabled, newest_node_number, open_journals
 from .upcalls import UPWARD
 
 # isort: split

@@ -1,5 +1,7 @@
 """The native part of `nn.Module`: a call that costs no Python frame."""
 
+from .upcalls cimport WATCHING, upward
+
 from .tensor import open_journals
 
 cdef list journals = open_journals
@@ -11,4 +13,6 @@ cdef class Caller:
     def __call__(self, *args, **kwargs):
         for journal in journals:
             journal.note_attributes(self)
+        if upward.interceptions & WATCHING:
+            return upward.watch_operation(self, args, kwargs)
         return self.forward(*args, **kwargs)

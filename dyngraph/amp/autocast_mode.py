@@ -7,8 +7,7 @@ from collections.abc import Callable
 from contextlib import ContextDecorator
 from typing import Any
 
-from .. import cuda
-from .._core import DType, Switch, Tensor, as_dtype, autocast_dtype, set_autocast
+from .._core import DType, Switch, Tensor, as_dtype, autocast_dtype, device_ids, set_autocast
 from .._pytree import map_instances
 
 # Programs name these in branches for other machines. No tensor of ours is there.
@@ -35,7 +34,7 @@ def _device_type(op: str, name: object) -> str:
 def is_present(op: str, device_type: object) -> bool:
     """Whether this machine has such a device. If not, the caller is about to be disabled, which this warns of."""
     kind = _device_type(op, device_type)
-    if kind == "cpu" or (kind == "cuda" and cuda.is_available()):
+    if kind == "cpu" or (kind == "cuda" and device_ids()):
         return True
     warnings.warn(f"{op}: there is no {kind.upper()} device, so it is disabled", stacklevel=3)
     return False

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._core import Switch
 
 if TYPE_CHECKING:
-    from .anomaly_detector import Detector
+    from .._diagnostics.anomaly_detector import Detector
 
 
 class _Mode(NamedTuple):
@@ -24,7 +24,7 @@ _lock = threading.RLock()
 @functools.cache
 def _detector() -> "Detector":
     """Made on first use, which keeps `import dyngraph` short."""
-    from .anomaly_detector import Detector
+    from .._diagnostics.anomaly_detector import Detector
 
     return Detector()
 

@@ -8,7 +8,7 @@ from threading import get_ident
 from typing import Any
 
 from .._core import NOT_RECORDING, Tensor, is_grad_enabled, opaque_view, record_function, zeros
-from . import watchers
+from .._diagnostics import watchers
 
 
 class FunctionCtx:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .. import __version__, cuda
 from .._core import Tensor
-from ..configuration import config
+from .._diagnostics.configuration import config
 
 REQUIRED = ("numpy", "xxhash", "ml_dtypes")
 EXTRAS = {

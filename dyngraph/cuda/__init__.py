@@ -1,6 +1,6 @@
 """CUDA devices: finding them, waiting for them, and their memory. CuPy is imported on first use."""
 
-from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from .._core import TENSOR_TYPES as _TENSOR_TYPES
 from .._core import (
@@ -11,6 +11,7 @@ from .._core import (
     reset_peak_memory_stats,
     synchronize,
 )
+from .._lazy import import_on_first_use as _import_on_first_use
 from .devices import (
     DeviceProperties,
     current_device,
@@ -39,6 +40,11 @@ from .random import (
     set_rng_state,
     set_rng_state_all,
 )
+
+if _TYPE_CHECKING:
+    from . import amp  # noqa: F401
+
+_import_on_first_use(__name__, "amp")
 
 BoolTensor = _TENSOR_TYPES["cuda.BoolTensor"]
 ByteTensor = _TENSOR_TYPES["cuda.ByteTensor"]
@@ -96,9 +102,3 @@ __all__ = [
     "set_rng_state_all",
     "synchronize",
 ]
-
-
-def __getattr__(name: str) -> object:
-    if name != "amp":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _import_module(f"{__name__}.amp")

@@ -7,7 +7,7 @@ import enum
 from collections.abc import Sequence
 
 from .._core import Tensor, widened
-from .lane import Lane
+from .channel import Channel
 from .work import Steps
 
 # Up to this many bytes in all, a rank sends its whole tensor to each of the others, which saves a round.
@@ -50,66 +50,68 @@ def _combine(result: Tensor, parts: Sequence[Tensor], how: ReduceOp) -> None:
         result.copy_(total)
 
 
-def all_to_all(lane: Lane, op: str, results: Sequence[Tensor], sources: Sequence[Tensor]) -> Steps[None]:
-    sends, receives = ([(peer, each[peer]) for peer in lane.peers] for each in (sources, results))
-    yield from lane.exchange(op, sends, receives)
-    if results[lane.rank] is not sources[lane.rank]:
-        results[lane.rank].copy_(sources[lane.rank])
+def all_to_all(channel: Channel, op: str, results: Sequence[Tensor], sources: Sequence[Tensor]) -> Steps[None]:
+    sends, receives = ([(peer, each[peer]) for peer in channel.peers] for each in (sources, results))
+    yield from channel.exchange(op, sends, receives)
+    if results[channel.rank] is not sources[channel.rank]:
+        results[channel.rank].copy_(sources[channel.rank])
 
 
-def all_gather(lane: Lane, op: str, results: Sequence[Tensor], source: Tensor) -> Steps[None]:
-    return all_to_all(lane, op, results, [source] * lane.size)
+def all_gather(channel: Channel, op: str, results: Sequence[Tensor], source: Tensor) -> Steps[None]:
+    return all_to_all(channel, op, results, [source] * channel.size)
 
 
-def gather(lane: Lane, op: str, results: Sequence[Tensor], source: Tensor, root: int) -> Steps[None]:
-    if lane.rank != root:
-        yield from lane.exchange(op, [(root, source)], [])
+def gather(channel: Channel, op: str, results: Sequence[Tensor], source: Tensor, root: int) -> Steps[None]:
+    if channel.rank != root:
+        yield from channel.exchange(op, [(root, source)], [])
         return
-    yield from lane.exchange(op, [], [(peer, results[peer]) for peer in lane.peers])
+    yield from channel.exchange(op, [], [(peer, results[peer]) for peer in channel.peers])
     if results[root] is not source:
         results[root].copy_(source)
 
 
-def scatter(lane: Lane, op: str, result: Tensor, sources: Sequence[Tensor], root: int) -> Steps[None]:
-    if lane.rank != root:
-        yield from lane.exchange(op, [], [(root, result)])
+def scatter(channel: Channel, op: str, result: Tensor, sources: Sequence[Tensor], root: int) -> Steps[None]:
+    if channel.rank != root:
+        yield from channel.exchange(op, [], [(root, result)])
         return
-    yield from lane.exchange(op, [(peer, sources[peer]) for peer in lane.peers], [])
+    yield from channel.exchange(op, [(peer, sources[peer]) for peer in channel.peers], [])
     if result is not sources[root]:
         result.copy_(sources[root])
 
 
-def broadcast(lane: Lane, op: str, flat: Tensor, root: int) -> Steps[None]:
+def broadcast(channel: Channel, op: str, flat: Tensor, root: int) -> Steps[None]:
     """A long tensor leaves the root only once: each rank gets a shard, and passes it on."""
-    if lane.size <= 2 or flat.nbytes * len(lane.peers) <= SMALL:
-        yield from scatter(lane, op, flat, [flat] * lane.size, root)
+    if channel.size <= 2 or flat.nbytes * len(channel.peers) <= SMALL:
+        yield from scatter(channel, op, flat, [flat] * channel.size, root)
         return
-    parts = shards(flat, lane.size)
-    yield from scatter(lane, op, parts[lane.rank], parts, root)
-    sends = [(peer, parts[lane.rank]) for peer in lane.peers if peer != root]
-    yield from lane.exchange(op, sends, [(peer, parts[peer]) for peer in lane.peers if lane.rank != root])
+    parts = shards(flat, channel.size)
+    yield from scatter(channel, op, parts[channel.rank], parts, root)
+    sends = [(peer, parts[channel.rank]) for peer in channel.peers if peer != root]
+    yield from channel.exchange(op, sends, [(peer, parts[peer]) for peer in channel.peers if channel.rank != root])
 
 
-def reduce_scatter(lane: Lane, op: str, result: Tensor, sources: Sequence[Tensor], how: ReduceOp) -> Steps[None]:
+def reduce_scatter(channel: Channel, op: str, result: Tensor, sources: Sequence[Tensor], how: ReduceOp) -> Steps[None]:
     """`result` is the memory of this rank's own source, or apart from all of them."""
-    own = sources[lane.rank]
+    own = sources[channel.rank]
     # The total builds up in rank 0's part, so that goes where the result belongs, unless it would destroy our own.
     is_in_place = result.data_ptr() == own.data_ptr()
-    parts = [own.new_empty(len(own)) if is_in_place and lane.rank else result]
-    parts += [own if rank == lane.rank else own.new_empty(len(own)) for rank in range(1, lane.size)]
+    parts = [own.new_empty(len(own)) if is_in_place and channel.rank else result]
+    parts += [own if rank == channel.rank else own.new_empty(len(own)) for rank in range(1, channel.size)]
     if is_in_place:
-        parts[lane.rank] = result = own
-    yield from all_to_all(lane, op, parts, sources)
+        parts[channel.rank] = result = own
+    yield from all_to_all(channel, op, parts, sources)
     _combine(result, parts, how)
 
 
-def reduce(lane: Lane, op: str, result: Tensor, source: Tensor, how: ReduceOp, root: int | None = None) -> Steps[None]:
+def reduce(
+    channel: Channel, op: str, result: Tensor, source: Tensor, how: ReduceOp, root: int | None = None
+) -> Steps[None]:
     """Each rank combines one shard, and hands that to the root, or without one to all. `result` may be `source`."""
-    if root is None and source.nbytes * len(lane.peers) <= SMALL:
-        yield from reduce_scatter(lane, op, result, [source] * lane.size, how)
+    if root is None and source.nbytes * len(channel.peers) <= SMALL:
+        yield from reduce_scatter(channel, op, result, [source] * channel.size, how)
         return
     for to, segment in zip(_segments(result), _segments(source), strict=True):
-        parts = shards(to, lane.size)
-        own = parts[lane.rank] if root in (None, lane.rank) else to.new_empty(len(parts[lane.rank]))
-        yield from reduce_scatter(lane, op, own, shards(segment, lane.size), how)
-        yield from all_gather(lane, op, parts, own) if root is None else gather(lane, op, parts, own, root)
+        parts = shards(to, channel.size)
+        own = parts[channel.rank] if root in (None, channel.rank) else to.new_empty(len(parts[channel.rank]))
+        yield from reduce_scatter(channel, op, own, shards(segment, channel.size), how)
+        yield from all_gather(channel, op, parts, own) if root is None else gather(channel, op, parts, own, root)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .._core import Tensor, cat
 from . import algorithms
-from .lane import Lane
+from .channel import Channel
 from .staging import flat_source, form
 from .work import Steps
 
@@ -41,9 +41,9 @@ def plan(tensors: Sequence[Tensor], cap: int) -> list[list[int]]:
     return buckets[::-1]
 
 
-def _joined(lane: Lane, tensors: Sequence[Tensor]) -> Tensor:
+def _joined(channel: Channel, tensors: Sequence[Tensor]) -> Tensor:
     whole = tensors[0] if len(tensors) == 1 else cat([tensor.detach().reshape(-1) for tensor in tensors])
-    return flat_source(lane, whole)
+    return flat_source(channel, whole)
 
 
 def _parted(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
@@ -51,30 +51,30 @@ def _parted(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     return [part.view(tensor.shape).detach() for part, tensor in zip(parts, like, strict=True)]
 
 
-def average(lane: Lane, op: str, about: str, tensors: Sequence[Tensor]) -> Steps[list[Tensor]]:
+def average(channel: Channel, op: str, about: str, tensors: Sequence[Tensor]) -> Steps[list[Tensor]]:
     """The ranks' means of these tensors, in new memory."""
-    source = _joined(lane, tensors)
+    source = _joined(channel, tensors)
     # The copy of several tensors is ours to overwrite.
     result = source.new_empty(len(source)) if len(tensors) == 1 else source
-    yield from lane.agree(op, f"{about}: {len(source)} of {source.dtype.name} on {source.device.type}")
-    yield from algorithms.reduce(lane, op, result, source, algorithms.ReduceOp.AVG)
+    yield from channel.agree(op, f"{about}: {len(source)} of {source.dtype.name} on {source.device.type}")
+    yield from algorithms.reduce(channel, op, result, source, algorithms.ReduceOp.AVG)
     return _parted(result, tensors)
 
 
-def copy_from_first(lane: Lane, op: str, about: str, tensors: Sequence[Tensor], cap: int) -> None:
+def copy_from_first(channel: Channel, op: str, about: str, tensors: Sequence[Tensor], cap: int) -> None:
     """Give these tensors rank 0's values. A graph that saved one stays usable, as it does on rank 0."""
 
     def steps(members: list[Tensor]) -> Steps[None]:
-        flat = _joined(lane, members)
-        if lane.rank and len(members) == 1:
+        flat = _joined(channel, members)
+        if channel.rank and len(members) == 1:
             flat = flat.new_empty(len(flat))
-        yield from lane.agree(op, f"{about}: {form(flat)}")
-        yield from algorithms.broadcast(lane, op, flat, 0)
-        if lane.rank:
+        yield from channel.agree(op, f"{about}: {form(flat)}")
+        yield from algorithms.broadcast(channel, op, flat, 0)
+        if channel.rank:
             for tensor, values in zip(members, _parted(flat, members), strict=True):
                 # An expanded tensor holds each value once.
                 once = tuple(slice(None) if stride else slice(1) for stride in tensor.stride())
                 tensor.data[once].copy_(values[once])
 
     for bucket in plan(tensors, cap):
-        lane.start(op, steps([tensors[index] for index in bucket])).wait()
+        channel.start(op, steps([tensors[index] for index in bucket])).wait()

@@ -12,8 +12,8 @@ from ..random import Generator, get_rng_state, set_rng_state
 from ..random.generators import default_generator_of
 from ..serialization import load, save
 from ..serialization.streams import FileLike
+from .channel import Channel
 from .groups import Group, required
-from .lane import Lane
 from .pickles import broadcast_object, gather_objects, scatter_objects
 from .work import DistError, Result
 
@@ -53,15 +53,15 @@ def _restore_generators(states: Mapping[str, Any]) -> None:
             )
 
 
-def _on_first_rank(lane: Lane, op: str, action: Callable[[], Result]) -> Result:
+def _on_first_rank(channel: Channel, op: str, action: Callable[[], Result]) -> Result:
     """Rank 0 acts, and every rank gets the result or the error."""
     result = failure = None
-    if lane.rank == 0:
+    if channel.rank == 0:
         try:
             result = action()
         except Exception as error:
             failure = error
-    result, failure = broadcast_object(lane, op, (result, failure), 0)
+    result, failure = broadcast_object(channel, op, (result, failure), 0)
     if failure is not None:
         raise failure
     return cast(Result, result)
@@ -76,12 +76,12 @@ def save_checkpoint(
     file is whole.
     """
     op = "save_checkpoint"
-    lane = required(op, group).lane
+    channel = required(op, group).channel
     if not isinstance(state, Mapping):
         raise TypeError(f"{op}: state must be a mapping, got {type(state).__name__}")
     objects = {name: _methods(op, name, owner)[0]() for name, owner in (per_rank or {}).items()}
-    ranks = gather_objects(lane, op, {"generators": _generator_states(), "objects": objects}, 0)
-    _on_first_rank(lane, op, lambda: save({**state, RANKS: ranks}, f))
+    ranks = gather_objects(channel, op, {"generators": _generator_states(), "objects": objects}, 0)
+    _on_first_rank(channel, op, lambda: save({**state, RANKS: ranks}, f))
 
 
 def load_checkpoint(
@@ -93,7 +93,7 @@ def load_checkpoint(
     applies, and a warning says so.
     """
     op = "load_checkpoint"
-    lane = required(op, group).lane
+    channel = required(op, group).channel
     setters = {name: _methods(op, name, owner)[1] for name, owner in (per_rank or {}).items()}
     ranks: list[Any] = []
 
@@ -104,21 +104,21 @@ def load_checkpoint(
         ranks.extend(state.pop(RANKS, ()))
         return state, len(ranks)
 
-    state, size = _on_first_rank(lane, op, read)
-    if size != lane.size:
+    state, size = _on_first_rank(channel, op, read)
+    if size != channel.size:
         # One process may well have stored all that it needs with `save`.
-        if lane.rank == 0 and (size or setters or lane.size > 1):
+        if channel.rank == 0 and (size or setters or channel.size > 1):
             origin = f"was saved by {size} rank{'s' * (size > 1)}" if size else "holds no rank's own state"
             warnings.warn(
-                f"{op}: {f!s} {origin}, and this job has {lane.size}. The shared state is restored, but not each "
+                f"{op}: {f!s} {origin}, and this job has {channel.size}. The shared state is restored, but not each "
                 f"rank's {', '.join(['random generators', *map(repr, setters)])}: from here on, draws and batches "
                 "differ from those of the saved run",
                 stacklevel=2,
             )
         return state
-    own = scatter_objects(lane, op, ranks, 0)
+    own = scatter_objects(channel, op, ranks, 0)
     if missing := [name for name in setters if name not in own["objects"]]:
-        raise DistError(f"{op}: {f!s} has no {missing} for rank {lane.rank}, only {list(own['objects'])}")
+        raise DistError(f"{op}: {f!s} has no {missing} for rank {channel.rank}, only {list(own['objects'])}")
     for name, restore in setters.items():
         restore(own["objects"][name])
     _restore_generators(own["generators"])

@@ -9,8 +9,8 @@ from datetime import timedelta
 from .._core import Tensor, as_tensor_operand
 from . import algorithms
 from .algorithms import ReduceOp, shards
-from .groups import Group, lane_of, rank_in
-from .lane import Lane
+from .channel import Channel
+from .groups import Group, channel_of, rank_in
 from .pickles import gather_pickles, pickled
 from .staging import Target, flat_source, form
 from .work import DistError, Steps, Work, seconds
@@ -32,37 +32,37 @@ def _operands(op: str, *values: object) -> list[Tensor]:
     return tensors
 
 
-def _one_each(op: str, lane: Lane, name: str, tensors: object, own: Tensor | None = None) -> list[Tensor]:
+def _one_each(op: str, channel: Channel, name: str, tensors: object, own: Tensor | None = None) -> list[Tensor]:
     """A list with a tensor for each rank, where this rank's is as long as `own`."""
     if not isinstance(tensors, list | tuple):
         raise TypeError(f"{op}: {name} must be a list of tensors, got {type(tensors).__name__}")
-    if len(tensors) != lane.size:
-        raise ValueError(f"{op}: {name} must have a tensor for each of {lane.size} ranks, got {len(tensors)}")
-    checked = _operands(op, *tensors, *([] if own is None else [own]))[: lane.size]
-    if own is not None and checked[lane.rank].numel() != own.numel():
+    if len(tensors) != channel.size:
+        raise ValueError(f"{op}: {name} must have a tensor for each of {channel.size} ranks, got {len(tensors)}")
+    checked = _operands(op, *tensors, *([] if own is None else [own]))[: channel.size]
+    if own is not None and checked[channel.rank].numel() != own.numel():
         raise ValueError(
-            f"{op}: {name}[{lane.rank}] has shape {tuple(checked[lane.rank].shape)}, "
+            f"{op}: {name}[{channel.rank}] has shape {tuple(checked[channel.rank].shape)}, "
             f"but this rank's tensor has shape {tuple(own.shape)}"
         )
     return checked
 
 
-def _at_root(op: str, lane: Lane, name: str, tensors: object, own: Tensor, root: int) -> list[Tensor]:
+def _at_root(op: str, channel: Channel, name: str, tensors: object, own: Tensor, root: int) -> list[Tensor]:
     """A list that only the root gives, of tensors like `own`."""
     _operands(op, own)
-    if (lane.rank == root) != bool(tensors):
-        raise ValueError(f"{op}: {name} must be given on rank {lane.members[root]}, and only there")
-    checked = _one_each(op, lane, name, tensors, own) if tensors else []
+    if (channel.rank == root) != bool(tensors):
+        raise ValueError(f"{op}: {name} must be given on rank {channel.members[root]}, and only there")
+    checked = _one_each(op, channel, name, tensors, own) if tensors else []
     if any(each.numel() != own.numel() for each in checked):
         shapes = [tuple(each.shape) for each in checked]
         raise ValueError(f"{op}: {name} must hold tensors of shape {tuple(own.shape)}, got {shapes}")
     return checked
 
 
-def _check_joined(op: str, lane: Lane, whole: Tensor, part: Tensor) -> None:
+def _check_joined(op: str, channel: Channel, whole: Tensor, part: Tensor) -> None:
     _operands(op, whole, part)
-    if whole.numel() != lane.size * part.numel():
-        raise ValueError(f"{op}: shape {tuple(whole.shape)} is not {lane.size} tensors of shape {tuple(part.shape)}")
+    if whole.numel() != channel.size * part.numel():
+        raise ValueError(f"{op}: shape {tuple(whole.shape)} is not {channel.size} tensors of shape {tuple(part.shape)}")
 
 
 def _reduction(op: str, how: ReduceOp, tensor: Tensor) -> str:
@@ -80,15 +80,15 @@ def _overlap(first: Tensor, second: Tensor) -> bool:
 
 
 def _run(
-    op: str, lane: Lane, about: str, results: list[Tensor], sources: list[Tensor], body: Body, async_op: bool
+    op: str, channel: Channel, about: str, results: list[Tensor], sources: list[Tensor], body: Body, async_op: bool
 ) -> Work | None:
-    targets = [Target(tensor, lane) for tensor in results]
+    targets = [Target(tensor, channel) for tensor in results]
     flats = [target.flat for target in targets]
 
     def steps() -> Steps[list[Tensor]]:
-        yield from lane.agree(op, about)
-        # Read only now, after what the lane's earlier collectives wrote.
-        values = [flat_source(lane, tensor) for tensor in sources]
+        yield from channel.agree(op, about)
+        # Read only now, after what the channel's earlier collectives wrote.
+        values = [flat_source(channel, tensor) for tensor in sources]
         if sources is not results:
             values = [each.clone() if any(_overlap(each, flat) for flat in flats) else each for each in values]
         yield from body(flats, values)
@@ -96,11 +96,11 @@ def _run(
             target.commit()
         return results
 
-    work = lane.start(op, steps())
+    work = channel.start(op, steps())
     # NCCL's transfers must queue in the program's order, and the host does not wait for them anyway.
-    if not async_op or lane.carrier((results or sources)[0].device).type == "cuda":
+    if not async_op or channel.carrier((results or sources)[0].device).type == "cuda":
         work.wait()
-    return lane.attend(work) if async_op else None
+    return channel.attend(work) if async_op else None
 
 
 def barrier(
@@ -110,16 +110,16 @@ def barrier(
     timeout: timedelta | float | None = None,
 ) -> Work | None:
     """Wait until every rank has called this. `device_ids` is a hint."""
-    if (lane := lane_of("barrier", group)) is None:
+    if (channel := channel_of("barrier", group)) is None:
         return None
 
     def steps() -> Steps[list[Tensor]]:
-        yield from lane.agree("barrier", "")
+        yield from channel.agree("barrier", "")
         return []
 
-    work = lane.start("barrier", steps(), seconds("barrier", timeout, lane.timeout))
+    work = channel.start("barrier", steps(), seconds("barrier", timeout, channel.timeout))
     if async_op:
-        return lane.attend(work)
+        return channel.attend(work)
     work.wait()
     return None
 
@@ -136,15 +136,15 @@ def broadcast(
 ) -> Work | None:
     """Give every rank the values that `src` has."""
     name = "broadcast"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
-    root, tensors = rank_in(name, lane, "src", src, group_src), _operands(name, tensor)
-    results, sources = ([], tensors) if lane.rank == root else (tensors, [])
+    root, tensors = rank_in(name, channel, "src", src, group_src), _operands(name, tensor)
+    results, sources = ([], tensors) if channel.rank == root else (tensors, [])
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.broadcast(lane, name, (to or values)[0], root)
+        return algorithms.broadcast(channel, name, (to or values)[0], root)
 
-    return _run(name, lane, f"{form(tensor)}, src={lane.members[root]}", results, sources, body, async_op)
+    return _run(name, channel, f"{form(tensor)}, src={channel.members[root]}", results, sources, body, async_op)
 
 
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False) -> Work | None:
@@ -154,14 +154,14 @@ def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None,
 
 def all_reduce_as(name: str, subject: str, tensor: Tensor, op: ReduceOp, group: Group, async_op: bool) -> Work | None:
     """`all_reduce` for another operation, on whose name and subject the ranks must agree too."""
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
     about, tensors = f"{subject}{_reduction(name, op, tensor)} of {form(tensor)}", [tensor]
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.reduce(lane, name, to[0], values[0], op)
+        return algorithms.reduce(channel, name, to[0], values[0], op)
 
-    return _run(name, lane, about, tensors, tensors, body, async_op)
+    return _run(name, channel, about, tensors, tensors, body, async_op)
 
 
 def reduce(
@@ -174,28 +174,28 @@ def reduce(
 ) -> Work | None:
     """`all_reduce` for `dst` alone. The other ranks' tensors stay as they are."""
     name = "reduce"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
-    root, tensors = rank_in(name, lane, "dst", dst, group_dst), [tensor]
-    about = f"{_reduction(name, op, tensor)} of {form(tensor)}, dst={lane.members[root]}"
+    root, tensors = rank_in(name, channel, "dst", dst, group_dst), [tensor]
+    about = f"{_reduction(name, op, tensor)} of {form(tensor)}, dst={channel.members[root]}"
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.reduce(lane, name, (to or values)[0], values[0], op, root)
+        return algorithms.reduce(channel, name, (to or values)[0], values[0], op, root)
 
-    return _run(name, lane, about, tensors if lane.rank == root else [], tensors, body, async_op)
+    return _run(name, channel, about, tensors if channel.rank == root else [], tensors, body, async_op)
 
 
 def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, async_op: bool = False) -> Work | None:
     """Fill the list with every rank's tensor. Their shapes may differ."""
     name = "all_gather"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
-    results = _one_each(name, lane, "tensor_list", tensor_list, as_tensor_operand(name, tensor))
+    results = _one_each(name, channel, "tensor_list", tensor_list, as_tensor_operand(name, tensor))
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.all_gather(lane, name, to, values[0])
+        return algorithms.all_gather(channel, name, to, values[0])
 
-    return _run(name, lane, form(*results), results, [tensor], body, async_op)
+    return _run(name, channel, form(*results), results, [tensor], body, async_op)
 
 
 def all_gather_into_tensor(
@@ -203,14 +203,14 @@ def all_gather_into_tensor(
 ) -> Work | None:
     """Fill one tensor with every rank's, one after the other."""
     name = "all_gather_into_tensor"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
-    _check_joined(name, lane, output_tensor, input_tensor)
+    _check_joined(name, channel, output_tensor, input_tensor)
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.all_gather(lane, name, shards(to[0], lane.size), values[0])
+        return algorithms.all_gather(channel, name, shards(to[0], channel.size), values[0])
 
-    return _run(name, lane, form(input_tensor), [output_tensor], [input_tensor], body, async_op)
+    return _run(name, channel, form(input_tensor), [output_tensor], [input_tensor], body, async_op)
 
 
 def gather(
@@ -223,15 +223,15 @@ def gather(
 ) -> Work | None:
     """Fill the list of `dst`, by default rank 0, with every rank's tensor."""
     name = "gather"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
-    root = rank_in(name, lane, "dst", dst, group_dst, default=0)
-    results = _at_root(name, lane, "gather_list", gather_list, tensor, root)
+    root = rank_in(name, channel, "dst", dst, group_dst, default=0)
+    results = _at_root(name, channel, "gather_list", gather_list, tensor, root)
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.gather(lane, name, to, values[0], root)
+        return algorithms.gather(channel, name, to, values[0], root)
 
-    return _run(name, lane, f"{form(tensor)}, dst={lane.members[root]}", results, [tensor], body, async_op)
+    return _run(name, channel, f"{form(tensor)}, dst={channel.members[root]}", results, [tensor], body, async_op)
 
 
 def scatter(
@@ -244,15 +244,15 @@ def scatter(
 ) -> Work | None:
     """Give each rank its tensor from the list of `src`, by default rank 0."""
     name = "scatter"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
-    root = rank_in(name, lane, "src", src, group_src, default=0)
-    sources = _at_root(name, lane, "scatter_list", scatter_list, tensor, root)
+    root = rank_in(name, channel, "src", src, group_src, default=0)
+    sources = _at_root(name, channel, "scatter_list", scatter_list, tensor, root)
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.scatter(lane, name, to[0], values, root)
+        return algorithms.scatter(channel, name, to[0], values, root)
 
-    return _run(name, lane, f"{form(tensor)}, src={lane.members[root]}", [tensor], sources, body, async_op)
+    return _run(name, channel, f"{form(tensor)}, src={channel.members[root]}", [tensor], sources, body, async_op)
 
 
 def reduce_scatter(
@@ -260,15 +260,15 @@ def reduce_scatter(
 ) -> Work | None:
     """Give rank `i` the combination of every rank's `input_list[i]`."""
     name = "reduce_scatter"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
     how = _reduction(name, op, output)
-    sources = _one_each(name, lane, "input_list", input_list, output)
+    sources = _one_each(name, channel, "input_list", input_list, output)
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.reduce_scatter(lane, name, to[0], values, op)
+        return algorithms.reduce_scatter(channel, name, to[0], values, op)
 
-    return _run(name, lane, f"{how} of {form(*sources)}", [output], sources, body, async_op)
+    return _run(name, channel, f"{how} of {form(*sources)}", [output], sources, body, async_op)
 
 
 def reduce_scatter_tensor(
@@ -276,27 +276,27 @@ def reduce_scatter_tensor(
 ) -> Work | None:
     """`reduce_scatter` of a tensor's equal parts."""
     name = "reduce_scatter_tensor"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
-    _check_joined(name, lane, input, output)
+    _check_joined(name, channel, input, output)
 
     def body(to: list[Tensor], values: list[Tensor]) -> Steps[None]:
-        return algorithms.reduce_scatter(lane, name, to[0], shards(values[0], lane.size), op)
+        return algorithms.reduce_scatter(channel, name, to[0], shards(values[0], channel.size), op)
 
-    return _run(name, lane, f"{_reduction(name, op, output)} of {form(output)}", [output], [input], body, async_op)
+    return _run(name, channel, f"{_reduction(name, op, output)} of {form(output)}", [output], [input], body, async_op)
 
 
-def _swap(op: str, lane: Lane, results: Sequence[Tensor], sources: Sequence[Tensor]) -> Steps[None]:
+def _swap(op: str, channel: Channel, results: Sequence[Tensor], sources: Sequence[Tensor]) -> Steps[None]:
     """`all_to_all`, once every rank has seen that all sizes fit."""
     own = pickled([[len(flat) for flat in each] for each in (sources, results)])
-    sizes = [pickle.loads(data) for data in (yield from gather_pickles(lane, op, own))]
-    for sender, receiver in itertools.product(range(lane.size), repeat=2):
+    sizes = [pickle.loads(data) for data in (yield from gather_pickles(channel, op, own))]
+    for sender, receiver in itertools.product(range(channel.size), repeat=2):
         if (sent := sizes[sender][0][receiver]) != (expected := sizes[receiver][1][sender]):
             raise DistError(
-                f"{op}: rank {lane.members[sender]} sends {sent} elements to rank {lane.members[receiver]}, "
+                f"{op}: rank {channel.members[sender]} sends {sent} elements to rank {channel.members[receiver]}, "
                 f"which expects {expected}"
             )
-    yield from algorithms.all_to_all(lane, op, results, sources)
+    yield from algorithms.all_to_all(channel, op, results, sources)
 
 
 def all_to_all(
@@ -304,12 +304,12 @@ def all_to_all(
 ) -> Work | None:
     """Send `input_tensor_list[i]` to rank `i`, and receive `output_tensor_list[i]` from it."""
     name = "all_to_all"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
-    sources = _one_each(name, lane, "input_tensor_list", input_tensor_list)
-    results = _one_each(name, lane, "output_tensor_list", output_tensor_list, sources[lane.rank])
+    sources = _one_each(name, channel, "input_tensor_list", input_tensor_list)
+    results = _one_each(name, channel, "output_tensor_list", output_tensor_list, sources[channel.rank])
     about = f"{sources[0].dtype.name} on {sources[0].device.type}"
-    return _run(name, lane, about, results, sources, functools.partial(_swap, name, lane), async_op)
+    return _run(name, channel, about, results, sources, functools.partial(_swap, name, channel), async_op)
 
 
 def all_to_all_single(
@@ -322,12 +322,12 @@ def all_to_all_single(
 ) -> Work | None:
     """`all_to_all` of two tensors' parts along the first dimension, which are equal unless sizes are given."""
     name = "all_to_all_single"
-    if (lane := lane_of(name, group)) is None:
+    if (channel := channel_of(name, group)) is None:
         return None
     parts = []
     for tensor, sizes in zip(_operands(name, output, input), (output_split_sizes, input_split_sizes), strict=True):
-        rows = list(sizes or [len(tensor) // lane.size] * lane.size)
-        if len(rows) != lane.size or sum(rows) != len(tensor):
-            raise ValueError(f"{name}: cannot split {len(tensor)} rows among {lane.size} ranks as {rows}")
+        rows = list(sizes or [len(tensor) // channel.size] * channel.size)
+        if len(rows) != channel.size or sum(rows) != len(tensor):
+            raise ValueError(f"{name}: cannot split {len(tensor)} rows among {channel.size} ranks as {rows}")
         parts.append(list(tensor.detach().split(rows)))
     return all_to_all(parts[0], parts[1], group, async_op)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 from .. import cuda
 from .._core import Device
 from . import cores, mpi, nccl, work
-from .lane import Lane
+from .channel import Channel
 from .launcher import Placement, is_one_of_several, placement
 
 DEFAULT_TIMEOUT = timedelta(minutes=30)
@@ -32,21 +32,23 @@ class ProcessGroup:
 
     def __init__(self, op: str, job: mpi.Job | None, ranks: list[int], backend: str, timeout: float) -> None:
         self.backend = backend
-        self.lane = Lane(job, ranks, Backend.NCCL in backend, timeout).fork(op, f"ranks={ranks}, backend={backend}")
+        self.channel = Channel(job, ranks, Backend.NCCL in backend, timeout).fork(
+            op, f"ranks={ranks}, backend={backend}"
+        )
         # For `send` and `recv`, whose tags are the user's.
         self.envelopes: Any = job.communicator(ranks) if job and len(ranks) > 1 else None
         self.is_destroyed = False
 
     def rank(self) -> int:
         """This process's rank within the group."""
-        return self.lane.rank
+        return self.channel.rank
 
     def size(self) -> int:
         """How many ranks the group has."""
-        return self.lane.size
+        return self.channel.size
 
     def __repr__(self) -> str:
-        return f"<ProcessGroup of {mpi.named(self.lane.members)}>"
+        return f"<ProcessGroup of {mpi.named(self.channel.members)}>"
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -93,28 +95,28 @@ def required(op: str, group: Group) -> ProcessGroup:
     return found
 
 
-def lane_of(op: str, group: Group) -> Lane | None:
+def channel_of(op: str, group: Group) -> Channel | None:
     """None, with a warning as in PyTorch, for a rank that is not in the group."""
     found = member_of(op, group)
     if found is None:
         warnings.warn(f"{op}: this rank is not in the group, so it does nothing", stacklevel=3)
-    return found.lane if found else None
+    return found.channel if found else None
 
 
 def rank_in(
-    op: str, lane: Lane, name: str, rank: int | None, group_rank: int | None = None, default: int | None = None
+    op: str, channel: Channel, name: str, rank: int | None, group_rank: int | None = None, default: int | None = None
 ) -> int:
     """The rank within the group, from either of PyTorch's pair of arguments, such as `src` and `group_src`."""
     if rank is None and group_rank is None:
         rank = default
     if rank is not None and group_rank is None:
-        if index(rank) not in lane.members:
-            raise ValueError(f"{op}: {name}={rank} is not in the group, which has {mpi.named(lane.members)}")
-        return lane.members.index(index(rank))
+        if index(rank) not in channel.members:
+            raise ValueError(f"{op}: {name}={rank} is not in the group, which has {mpi.named(channel.members)}")
+        return channel.members.index(index(rank))
     if group_rank is None or rank is not None:
         raise ValueError(f"{op}: give either {name} or group_{name}")
-    if not 0 <= index(group_rank) < lane.size:
-        raise ValueError(f"{op}: group_{name}={group_rank} is not in a group of {lane.size}")
+    if not 0 <= index(group_rank) < channel.size:
+        raise ValueError(f"{op}: group_{name}={group_rank} is not in a group of {channel.size}")
     return index(group_rank)
 
 
@@ -229,10 +231,10 @@ def new_group(
     members = list(range(world.size()) if ranks is None else map(index, ranks))
     if len(set(members)) != len(members) or not all(0 <= rank < world.size() for rank in members):
         raise ValueError(f"{op}: expected distinct ranks from 0 to {world.size() - 1}, got {members}")
-    name, limit = _backend(op, backend or world.backend), work.seconds(op, timeout, world.lane.timeout)
+    name, limit = _backend(op, backend or world.backend), work.seconds(op, timeout, world.channel.timeout)
     if world.rank() not in members:
         return GroupMember.NON_GROUP_MEMBER
-    _groups.append(ProcessGroup(op, world.lane.job, sorted(members) if sort_ranks else members, name, limit))
+    _groups.append(ProcessGroup(op, world.channel.job, sorted(members) if sort_ranks else members, name, limit))
     return _groups[-1]
 
 
@@ -294,15 +296,15 @@ def get_backend(group: Group = None) -> str:
 
 def get_process_group_ranks(group: Group) -> list[int]:
     """The ranks that a group's members have in the job."""
-    return list(required("get_process_group_ranks", group).lane.members)
+    return list(required("get_process_group_ranks", group).channel.members)
 
 
 def get_group_rank(group: Group, global_rank: int) -> int:
     """The rank within a group of one of the job's ranks."""
-    return rank_in("get_group_rank", required("get_group_rank", group).lane, "rank", global_rank)
+    return rank_in("get_group_rank", required("get_group_rank", group).channel, "rank", global_rank)
 
 
 def get_global_rank(group: Group, group_rank: int) -> int:
     """The rank in the job of one of a group's ranks."""
-    lane = required("get_global_rank", group).lane
-    return lane.members[rank_in("get_global_rank", lane, "rank", None, group_rank)]
+    channel = required("get_global_rank", group).channel
+    return channel.members[rank_in("get_global_rank", channel, "rank", None, group_rank)]

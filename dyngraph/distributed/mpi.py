@@ -19,7 +19,7 @@ from . import work
 
 # MPI counts in 32 bits, so a longer buffer travels as several messages.
 MAX_MESSAGE = 1 << 30
-# The tags that no lane has.
+# The tags that no channel has.
 _GOODBYE, FORMING = 0, 1
 # A rank's last messages may arrive after its goodbye, but not by this much.
 _GRACE_SECONDS = 2.0
@@ -123,7 +123,7 @@ class Job:
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._needs_main_thread = MPI.Query_thread() < MPI.THREAD_SERIALIZED
         self._pid = os.getpid()
-        self.lanes_made = self.payloads_sent = 0
+        self.channels_made = self.payloads_sent = 0
         # Only its request keeps a buffer alive, and MPI goes on using that after a timeout or an interrupt.
         self.in_flight: set[Messages | Arrival] = set()
         # Called at exit, once every rank has come that far.

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from .._core import Tensor, as_tensor_operand
-from .groups import Group, ProcessGroup, lane_of, rank_in, required
-from .lane import as_bytes
+from .channel import as_bytes
+from .groups import Group, ProcessGroup, channel_of, rank_in, required
 from .mpi import Arrival, Messages
 from .pickles import pickled
 from .staging import Target
@@ -30,21 +30,21 @@ def _contents(tensor: Tensor) -> str:
 
 def _check(op: str, group: ProcessGroup, peer: int | None, tag: int) -> None:
     if peer == group.rank() or group.size() == 1:
-        raise ValueError(f"{op}: rank {group.lane.members[group.rank()]} cannot exchange messages with itself")
-    group.lane.job.check_caller(op)
-    if not 0 <= index(tag) <= group.lane.job.max_tag:
-        raise ValueError(f"{op}: tag must be from 0 to {group.lane.job.max_tag}, got {tag}")
+        raise ValueError(f"{op}: rank {group.channel.members[group.rank()]} cannot exchange messages with itself")
+    group.channel.job.check_caller(op)
+    if not 0 <= index(tag) <= group.channel.job.max_tag:
+        raise ValueError(f"{op}: tag must be from 0 to {group.channel.job.max_tag}, got {tag}")
 
 
 def _send(
     op: str, group: Group, dst: int | None, group_dst: int | None, tag: int, contents: str, data: np.ndarray
 ) -> Work:
     found = required(op, group)
-    lane, peer = found.lane, rank_in(op, found.lane, "dst", dst, group_dst)
+    channel, peer = found.channel, rank_in(op, found.channel, "dst", dst, group_dst)
     _check(op, found, peer, tag)
 
     def steps() -> Steps[list[Tensor]]:
-        job, rank = lane.job, lane.members[peer]
+        job, rank = channel.job, channel.members[peer]
         job.payloads_sent += 1
         ticket = 1 + job.payloads_sent % job.max_tag
         envelope = Messages(job)
@@ -54,7 +54,7 @@ def _send(
         yield payload
         return []
 
-    return Work(op, steps(), lane.timeout)
+    return Work(op, steps(), channel.timeout)
 
 
 def _receive(
@@ -67,16 +67,16 @@ def _receive(
     room: np.ndarray | None,
     deliver: Callable[[np.ndarray], object],
 ) -> Work:
-    lane = group.lane
-    peer = None if src is group_src is None else rank_in(op, lane, "src", src, group_src)
+    channel = group.channel
+    peer = None if src is group_src is None else rank_in(op, channel, "src", src, group_src)
     _check(op, group, peer, tag)
 
     def steps() -> Steps[int]:
-        job, envelope = lane.job, bytearray(_ENVELOPE.size)
+        job, envelope = channel.job, bytearray(_ENVELOPE.size)
         request = group.envelopes.Irecv(envelope, job.MPI.ANY_SOURCE if peer is None else peer, tag)
-        arrival = Arrival(job, request, {lane.members[each] for each in (lane.peers if peer is None else [peer])})
+        arrival = Arrival(job, request, {channel.members[each] for each in (channel.peers if peer is None else [peer])})
         yield arrival
-        sender: int = lane.members[arrival.status.Get_source()]
+        sender: int = channel.members[arrival.status.Get_source()]
         ticket, size, padded = _ENVELOPE.unpack(envelope)
         sent = padded.rstrip(b"\0").decode()
         # Even a message that does not fit is taken, so that its sender can go on.
@@ -87,7 +87,7 @@ def _receive(
         deliver(data)
         return sender
 
-    return Work(op, steps(), lane.timeout)
+    return Work(op, steps(), channel.timeout)
 
 
 def _send_tensor(op: str, tensor: Tensor, dst: int | None, group: Group, tag: int, group_dst: int | None) -> Work:
@@ -97,7 +97,7 @@ def _send_tensor(op: str, tensor: Tensor, dst: int | None, group: Group, tag: in
 
 def _receive_tensor(op: str, tensor: Tensor, src: int | None, group: Group, tag: int, group_src: int | None) -> Work:
     found = required(op, group)
-    target = Target(as_tensor_operand(op, tensor), found.lane, on_host=True)
+    target = Target(as_tensor_operand(op, tensor), found.channel, on_host=True)
     return _receive(op, found, src, group_src, tag, _contents(tensor), as_bytes(target.flat), lambda _: target.commit())
 
 
@@ -105,23 +105,23 @@ def isend(
     tensor: Tensor, dst: int | None = None, group: Group = None, tag: int = 0, group_dst: int | None = None
 ) -> Work | None:
     """Start a `send`."""
-    lane = lane_of("isend", group)
-    return lane.attend(_send_tensor("isend", tensor, dst, group, tag, group_dst)) if lane else None
+    channel = channel_of("isend", group)
+    return channel.attend(_send_tensor("isend", tensor, dst, group, tag, group_dst)) if channel else None
 
 
 def irecv(
     tensor: Tensor, src: int | None = None, group: Group = None, tag: int = 0, group_src: int | None = None
 ) -> Work | None:
     """Start a `recv`."""
-    lane = lane_of("irecv", group)
-    return lane.attend(_receive_tensor("irecv", tensor, src, group, tag, group_src)) if lane else None
+    channel = channel_of("irecv", group)
+    return channel.attend(_receive_tensor("irecv", tensor, src, group, tag, group_src)) if channel else None
 
 
 def send(
     tensor: Tensor, dst: int | None = None, group: Group = None, tag: int = 0, group_dst: int | None = None
 ) -> None:
     """Send a tensor to a `recv` with the same tag. This may wait until that is called."""
-    if lane_of("send", group):
+    if channel_of("send", group):
         _send_tensor("send", tensor, dst, group, tag, group_dst).wait()
 
 
@@ -129,7 +129,7 @@ def recv(
     tensor: Tensor, src: int | None = None, group: Group = None, tag: int = 0, group_src: int | None = None
 ) -> int:
     """Fill a tensor from `src`, or by default from any rank, and return the sender's rank."""
-    return _receive_tensor("recv", tensor, src, group, tag, group_src).result() if lane_of("recv", group) else -1
+    return _receive_tensor("recv", tensor, src, group, tag, group_src).result() if channel_of("recv", group) else -1
 
 
 def send_object_list(
@@ -141,7 +141,7 @@ def send_object_list(
 ) -> None:
     """Send a list's items, pickled, to a `recv_object_list`. `device` is a hint."""
     op = "send_object_list"
-    if lane_of(op, group):
+    if channel_of(op, group):
         _send(op, group, dst, group_dst, 0, f"{len(object_list)} objects", pickled(list(object_list))).wait()
 
 
@@ -154,7 +154,7 @@ def recv_object_list(
 ) -> int:
     """Replace a list's items with as many from `src` or any rank, and return the sender's rank. `device` is a hint."""
     op = "recv_object_list"
-    if not lane_of(op, group):
+    if not channel_of(op, group):
         return -1
     received: list[np.ndarray] = []
     work = _receive(op, required(op, group), src, group_src, 0, f"{len(object_list)} objects", None, received.append)

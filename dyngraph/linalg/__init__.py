@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     householder,
     indefinite,
     least_squares,
+    methods,
     norms,
     products,
     systems,

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Tensor, as_tensor_operand, eye, require, where, with_gradient
+from .._core import Tensor, as_tensor_operand, eye, from_dlpack, require, where, with_gradient
 from .._core import make_tensor as tensor
-from ..autograd.watchers import watched
+from .._diagnostics.watchers import watched
 from ..cuda.devices import driver_on
-from ..exchange import from_dlpack
 
 
 class LinAlgError(RuntimeError):

@@ -10,7 +10,7 @@ from .._core import eye as identity_matrix
 from ..autograd.grad_mode import no_grad
 from ..random.generators import Generator
 from ..random.parameters import integer, real
-from ..random.shuffles import permutations
+from ..random.permutations import permutations
 from .initializer import (
     Constant,
     HeNormal,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._core import Tensor
+from .._diagnostics.text import tabulated
 from .._pytree import instances_in
 from ..autograd.grad_mode import no_grad
-from ..autograd.text import tabulated
 from ..random.generators import Replay
 from .modules.module import Module
 

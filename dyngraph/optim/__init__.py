@@ -1,31 +1,26 @@
 """Optimizers, learning-rate schedulers, regularizers and constraints."""
 
-from importlib import import_module as _import_module
+import sys as _sys
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
+from .._lazy import import_on_first_use as _import_on_first_use
 from .adam import Adam, Adamax, AdamW, NAdam, RAdam
 from .adaptive import Adadelta, AdaGrad, Adagrad, RMSProp, RMSprop
-from .lbfgs import LBFGS
-from .muon import Muon
 from .optimizer import Optimizer
 from .regularizers import Constraint, L1Regularizer, L2Constraint, L2Regularizer, Regularizer
 from .sgd import SGD, Nesterov
-from .unfused import ASGD, Rprop, SparseAdam
 
 if _TYPE_CHECKING:
     from . import lr_scheduler, swa_utils
-else:
+    from .lbfgs import LBFGS
+    from .muon import Muon
+    from .unfused import ASGD, Rprop, SparseAdam
 
-    def __dir__() -> list[str]:
-        return [*{*globals(), *__all__}]
-
-    def __getattr__(name: str) -> object:
-        """`lr_scheduler` and `swa_utils` are imported when they are first named."""
-        if name not in ("lr_scheduler", "swa_utils"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return _import_module(f"{__name__}.{name}")
-
+_import_on_first_use(__name__, "lr_scheduler swa_utils")
+_import_on_first_use(__name__, "lbfgs", names="LBFGS")
+_import_on_first_use(__name__, "muon", names="Muon")
+_import_on_first_use(__name__, "unfused", names="ASGD Rprop SparseAdam")
 
 __all__ = [
     "ASGD", "LBFGS", "SGD", "AdaGrad", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Constraint", "L1Regularizer",
@@ -33,13 +28,11 @@ __all__ = [
     "Regularizer", "Rprop", "SparseAdam", "create", "lr_scheduler", "swa_utils",
 ]  # fmt: skip
 
-_BY_NAME: dict[str, _Any] = {
-    name: kind for name, kind in globals().items() if isinstance(kind, type) and Optimizer in kind.__mro__[1:]
-}
-
 
 def create(name: str, *args: _Any, **options: _Any) -> _Any:
     """The optimizer of that exact name, made with the other arguments: `create("Adam", params, lr=0.1)`."""
-    if name not in _BY_NAME:
-        raise ValueError(f"create: no optimizer is named {name!r}; the names are {', '.join(_BY_NAME)}")
-    return _BY_NAME[name](*args, **options)
+    classes = {each: getattr(_sys.modules[__name__], each) for each in __all__ if each[0].isupper()}
+    optimizers = {each: kind for each, kind in classes.items() if Optimizer in kind.__mro__[1:]}
+    if name not in optimizers:
+        raise ValueError(f"create: no optimizer is named {name!r}; the names are {', '.join(optimizers)}")
+    return optimizers[name](*args, **options)

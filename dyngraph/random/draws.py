@@ -34,7 +34,7 @@ from .parameters import (
     real,
     working_dtype,
 )
-from .shuffles import permutations, race_keys
+from .permutations import permutations, race_keys
 
 
 def _empty_like(op: str, input: Tensor, dtype: DTypeLike, device: DeviceLike) -> Tensor:

@@ -10,9 +10,9 @@ import numpy as np
 from .._core import Tensor
 from .allowlist import get_safe_globals
 from .container import Reader, write
+from .formats import is_json, is_pytorch
 from .json_text import from_json, to_json
 from .locations import MapLocation, Mover, mover
-from .recognition import is_json, is_pytorch
 from .shards import Index
 from .storages import LAYOUT, check_rank, pack, read_layout, view
 from .streams import FileLike, Source

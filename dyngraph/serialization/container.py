@@ -13,9 +13,9 @@ import numpy as np
 from .._core import DType, OutOfMemoryError
 from .atomic import is_replaceable, replacing
 from .elements import CODES, DTYPES, WIDENED, WIDTHS, dtype_of, foreign_dtype
+from .formats import declares_header, refusal
 from .json_text import from_json, to_json
 from .limits import MAX_HEADER, parse_sizes
-from .recognition import declares_header, refusal
 from .streams import FileLike, Source, blamed_on, name_of, path_of, write_all
 
 VERSION = 1

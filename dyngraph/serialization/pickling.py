@@ -8,12 +8,11 @@ from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from functools import cache
-from importlib import import_module
 from operator import index
 from typing import Any, NamedTuple
 
-from .._core import Device, Size, Tensor, as_dtype, wrap_as_class
-from .guarded import GuardedUnpickler, unpickling
+from .._core import UPWARD, Device, Size, Tensor, as_dtype, wrap_as_class
+from .restricted_unpickler import GuardedUnpickler, unpickling
 from .streams import Source
 from .structure import Encoder, tensor_classes
 
@@ -67,7 +66,7 @@ def pickle_with(
 
 def find_helper(module: str, name: str) -> Any:
     """One of the initializers and hook tables that layers keep, or None."""
-    helper = vars(import_module(module)).get(name) if module in HELPERS else None
+    helper = vars(UPWARD.find_module(module)).get(name) if module in HELPERS else None
     return helper if getattr(helper, "__module__", "") == module else None
 
 

@@ -12,12 +12,12 @@ from typing import IO, Any
 from .._core import Tensor, empty
 from .container import BLOCK, allocating, read_elements
 from .elements import WIDTHS, dtype_of
-from .guarded import not_damage, unpickling
+from .formats import is_zip
 from .limits import parse_sizes
 from .locations import Mover
 from .pickling import Unpickling
 from .pytorch_pickle import Storage, Unpickler
-from .recognition import is_zip
+from .restricted_unpickler import not_damage, unpickling
 from .streams import Source
 
 MAGIC, LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001

@@ -5,9 +5,9 @@ The layers lie above this package, so they are known here by name, as they are t
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from importlib import import_module
 from typing import Any
 
+from .._core import UPWARD
 from .pickling import find_helper
 
 PACKAGE = __name__.partition(".")[0]
@@ -42,7 +42,7 @@ HOOKS = (
 
 
 def _ours(module: str) -> Any:
-    return import_module(f"{PACKAGE}.{module}")
+    return UPWARD.find_module(f"{PACKAGE}.{module}")
 
 
 def _weight_names(layer: Any) -> list[list[str]]:
@@ -140,13 +140,13 @@ def pytorch_path(value: Any) -> str | None:
 def counterpart(module: str, name: str) -> Any:
     """Our class or function for one of PyTorch's, or None."""
     if name == "_VariableFunctionsClass":
-        return import_module(PACKAGE)  # PyTorch's native functions are pickled as its attributes.
+        return UPWARD.find_module(PACKAGE)  # PyTorch's native functions are pickled as its attributes.
     if module.rpartition(".")[0] == LAYERS:
         found = vars(_ours("nn")).get(name.removeprefix("NonDynamicallyQuantizable"))
     elif module == "torch.utils.data.dataset" and name in DATA_SETS:
         found = vars(_ours("utils.data"))[name]
     elif module == "torch":
-        found = vars(import_module(PACKAGE)).get(name)
+        found = getattr(UPWARD.find_module(PACKAGE), name, None)
         found = None if isinstance(found, type) else found
     else:
         found = vars(_ours(HOMES[module])).get(name) if module in HOMES else None

@@ -14,10 +14,10 @@ import numpy as np
 
 from .._core import Device, DType, Size, Tensor, empty, strided_view, wrap_as_class
 from .elements import DTYPES, WIDENED
-from .guarded import Elsewhere, GuardedUnpickler, not_damage
 from .limits import parse_sizes
 from .pickling import Unpickling, find_helper
 from .pytorch_modules import counterpart, from_pytorch, is_module
+from .restricted_unpickler import Elsewhere, GuardedUnpickler, not_damage
 from .storages import parse_window
 from .structure import TYPES, tensor_classes
 

@@ -12,7 +12,7 @@ from typing import Self, overload
 from .._core import Tensor, as_tensor_operand
 from .atomic import is_replaceable, writable_status
 from .container import BLOCK, METADATA, Payload, Reader, write
-from .recognition import is_json
+from .formats import is_json
 from .shards import Index
 from .storages import Storage, check_rank, read_layout, tensor_payload, view
 from .streams import FileLike, Source, blamed_on, name_of, path_of, write_all

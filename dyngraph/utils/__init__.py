@@ -1,12 +1,14 @@
 """Tools round a training loop. Each is imported when it is first named."""
 
-from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-_LAZY = ("_pytree", "checkpoint", "data", "hooks", "tensorboard")
+from .._lazy import import_on_first_use as _import_on_first_use
 
+if _TYPE_CHECKING:
+    from . import _pytree as _pytree
+    from . import checkpoint as checkpoint
+    from . import data as data
+    from . import hooks as hooks
+    from . import tensorboard as tensorboard
 
-def __getattr__(name: str) -> ModuleType:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'dyngraph.utils' has no attribute {name!r}")
-    return import_module(f"{__name__}.{name}")
+_import_on_first_use(__name__, "_pytree checkpoint data hooks tensorboard")

@@ -10,7 +10,7 @@ import pytest
 
 import dyngraph as dg
 from dyngraph import nn
-from dyngraph.autograd import watchers
+from dyngraph._diagnostics import watchers
 from dyngraph.utils.checkpoint import checkpoint
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._core import Tensor
 from ..parameter import Parameter
-from .container import _Container, _Dict, _List
+from .container_bases import _Container, _Dict, _List
 from .members import PARAMETERS, Members
 from .noting_loads import NotingLoads
 

@@ -7,7 +7,7 @@ from typing import Any
 from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, autocast_dtype, cast_by_rule, cat, linear, stack
 from ..functional import dropout
 from ..functional.recurrence import CELLS, State, scan
-from ..utils.rnn import PackedSequence, step_sizes
+from ..packed_sequence import PackedSequence, step_sizes
 from .weights import Fill, Weighted, as_depth, as_size
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]

@@ -7,11 +7,11 @@ from typing import Any
 from ..._core import Device, is_grad_enabled
 from ...distributed.buckets import copy_from_first
 from ...distributed.groups import Group, required
+from ...distributed.reducer import OP, Reducer
 from ..modules.module import Module
 from ..parameter import UninitializedParameter
-from .agreement import OP, check_alike, outline
 from .data_parallel import DeviceId, moved
-from .reducer import Reducer
+from .replica import Replica
 
 DEFAULT_BUCKET_MB = 25
 
@@ -43,9 +43,10 @@ class DistributedDataParallel(Module):
         super().__init__()
         self.module, self.process_group = module, required(OP, process_group)
         trained = [each for each in module.parameters() if each.requires_grad]
-        lane = self.process_group.lane
+        channel = self.process_group.channel
         self.broadcast_buffers = broadcast_buffers is None or broadcast_buffers
-        check_alike(lane, module, outline(module, trained, self.broadcast_buffers))
+        replica = Replica(module, self.broadcast_buffers)
+        replica.check_alike(channel, replica.outline(trained))
         if any(isinstance(each, UninitializedParameter) for each in module.parameters()):
             raise RuntimeError(f"{OP}: a lazy layer has no weights to share yet; run the module once first")
         if not trained:
@@ -59,9 +60,9 @@ class DistributedDataParallel(Module):
         self.bucket_bytes_cap = int((DEFAULT_BUCKET_MB if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self.gradient_as_bucket_view = gradient_as_bucket_view
         self.require_backward_grad_sync = True
-        if init_sync and lane.peers:
+        if init_sync and channel.peers:
             shared = [*module.parameters(), *(module.buffers() if self.broadcast_buffers else ())]
-            copy_from_first(lane, OP, "the first weights", shared, self.bucket_bytes_cap)
+            copy_from_first(channel, OP, "the first weights", shared, self.bucket_bytes_cap)
         self._reducer: Reducer | None = None
         self._connect()
 
@@ -81,8 +82,8 @@ class DistributedDataParallel(Module):
             and (group := required(OP, self.process_group)).size() > 1
             and any(each.requires_grad for each in self.module.parameters())
         ):
-            options = self.bucket_bytes_cap, self.broadcast_buffers, self.gradient_as_bucket_view
-            self._reducer = Reducer(self.module, group, *options)
+            replica = Replica(self.module, self.broadcast_buffers)
+            self._reducer = Reducer(replica, group, self.bucket_bytes_cap, self.gradient_as_bucket_view)
         return self._reducer
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ... import cuda
 from ...random import Generator
-from ...random.shuffles import using_legacy_shuffles
+from ...random.permutations import using_legacy_shuffles
 from .collate import default_collate, default_convert, pinned
 from .dataset import Dataset, IterableDataset
 from .fetching import Fetcher

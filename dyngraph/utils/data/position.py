@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._core import Tensor
 from ...random import Generator, get_rng_state, set_rng_state
-from ...random.shuffles import legacy_shuffles
+from ...random.permutations import legacy_shuffles
 from .sampler import draw_seed
 
 # How many of an epoch's first indices are kept, to see that a resumed sampler gives the same order.

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from ..._core import Tensor, as_tensor
 from ...random import Generator, multinomial, randint, randperm
-from ...random.shuffles import legacy_shuffles
+from ...random.permutations import legacy_shuffles
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from ..._core import set_num_threads
-from ...random.shuffles import using_legacy_shuffles
+from ...random.permutations import using_legacy_shuffles
 from . import fetching, pipes
 from .dataset import IterableDataset
 from .seeding import watch_global_generators

@@ -50,7 +50,7 @@ def train(path, fault=None):
         for x, y in loader:
             if fault and steps == 7:
                 if fault == "stall":
-                    dist.group.WORLD.lane.timeout = 1
+                    dist.group.WORLD.channel.timeout = 1
                 if rank == FAULTS[fault][0]:
                     FAULTS[fault][1]()
             optimizer.zero_grad()

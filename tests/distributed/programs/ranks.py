@@ -117,8 +117,8 @@ def check_an_async_operation_moves_while_its_rank_is_busy(rank, size):
 def check_a_collective_times_out_and_names_who_is_missing(rank, size):
     group, x = dist.new_group(timeout=timedelta(minutes=1)), dg.ones(1)
     # Not sooner, since forming the group has to work on a busy machine too.
-    assert group.lane.timeout == 60
-    group.lane.timeout = 0.1
+    assert group.channel.timeout == 60
+    group.channel.timeout = 0.1
     if rank == 0:
         with raises(dist.DistError, "recv: timed out after 0.1 s: rank 0 was waiting for rank 1$"):
             dist.recv(x, 1, group)

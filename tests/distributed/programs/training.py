@@ -13,9 +13,8 @@ from harness import assert_same_everywhere, everyones, raises, raw
 import dyngraph as dg
 from dyngraph import distributed as dist
 from dyngraph import nn
-from dyngraph.distributed import buckets
+from dyngraph.distributed import buckets, reducer
 from dyngraph.nn.parallel import DistributedDataParallel as DDP
-from dyngraph.nn.parallel import reducer
 from dyngraph.utils.checkpoint import checkpoint
 from dyngraph.utils.data import DataLoader, DistributedSampler
 

@@ -72,7 +72,7 @@ cdef class Op:
         return False
 
     cdef object intercept(self, tuple args, dict kwargs):
-        if upward.interceptions & OVERRIDES:
+        if upward.interceptions & self.interceptions & OVERRIDES:
             return upward.override(self, args, kwargs)
         return self.run(args, kwargs)
 
@@ -191,6 +191,19 @@ def op(
             changing.__doc__ += " Views and saved copies of the tensor keep their shapes."
         publish(changing, [each + "_" for each in names if not each.startswith("__")], ["Tensor"])
     return made
+
+
+def named(function, /):
+    """Decorator: have the profiler and anomaly detection see a function as one operation, and change nothing else."""
+    cdef Op made = new_op(function, function, function.__name__, [], None)
+    made.interceptions, made.__qualname__ = WATCHING, function.__qualname__
+    return made
+
+
+def watch_operations(watcher):
+    """Have every operation and layer called through `watcher(op or layer, args, kwargs)`. None ends that."""
+    upward.watch_operation = watcher
+    upward.interceptions = upward.interceptions & ~WATCHING | (0 if watcher is None else WATCHING)
 
 
 cdef Op probe = Op.__new__(Op)

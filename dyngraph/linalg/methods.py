@@ -1,9 +1,9 @@
-"""Linear algebra as top-level functions and as methods. `linalg` itself is imported by the first call."""
+"""Linear algebra as top-level functions and as methods."""
 
-from importlib import import_module
 from typing import Any, NamedTuple
 
-from ._core import UPWARD, Tensor, as_tensor_operand, op
+from .._core import Tensor, as_tensor_operand, op
+from . import decompositions, definite, determinants, least_squares, products, systems
 
 
 class SVD(NamedTuple):
@@ -12,25 +12,16 @@ class SVD(NamedTuple):
     V: Tensor
 
 
-def _call(name: str, *args: Any, **options: Any) -> Any:
-    return getattr(import_module(".linalg", __package__), name)(*args, **options)
-
-
-def _tensor(name: str, *args: Any, **options: Any) -> Tensor:
-    result: Tensor = _call(name, *args, **options)
-    return result
-
-
 @op
 def det(input: Tensor) -> Tensor:
     """The determinant."""
-    return _tensor("det", input)
+    return determinants.det(input)
 
 
 @op
 def slogdet(input: Tensor) -> Any:
     """The determinant's `sign` and the logarithm of its magnitude, `logabsdet`."""
-    return _call("slogdet", input)
+    return determinants.slogdet(input)
 
 
 @op
@@ -44,39 +35,39 @@ def logdet(input: Tensor) -> Tensor:
 @op(out=True)
 def inverse(input: Tensor) -> Tensor:
     """The inverse of a square matrix."""
-    return _tensor("inv", input)
+    return systems.inv(input)
 
 
 @op
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """The Moore-Penrose inverse, without the singular values below `rcond` times the largest."""
-    return _tensor("pinv", input, rcond)
+    return least_squares.pinv(input, rcond)
 
 
 @op(out=True)
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """A square matrix multiplied by itself `n` times; for a negative `n`, its inverse."""
-    return _tensor("matrix_power", input, n)
+    return products.matrix_power(input, n)
 
 
 @op
 def matrix_exp(input: Tensor) -> Tensor:
     """The exponential of a square matrix."""
-    return _tensor("matrix_exp", input)
+    return products.matrix_exp(input)
 
 
 @op(out=True)
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     """The lower triangle L with L L^T = input, or L^T if `upper`."""
-    return _tensor("cholesky", input, upper=upper)
+    return definite.cholesky(input, upper=upper)
 
 
 @op(out=True, autocast="float32 on cpu")
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with A X = input, where `input2` is the Cholesky factor of A. Only that triangle is read."""
     lower = as_tensor_operand("cholesky_solve", input2).mT if upper else input2
-    halfway = _tensor("solve_triangular", lower, input, upper=False)
-    return _tensor("solve_triangular", lower.mT, halfway, upper=True)
+    halfway = systems.solve_triangular(lower, input, upper=False)
+    return systems.solve_triangular(lower.mT, halfway, upper=True)
 
 
 @op(out=True, autocast="float32 on cpu")
@@ -89,18 +80,15 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
 @op
 def qr(input: Tensor, some: bool = True) -> Any:
     """`linalg.qr`: reduced, or complete unless `some`."""
-    return _call("qr", input, "reduced" if some else "complete")
+    return decompositions.qr(input, "reduced" if some else "complete")
 
 
 @op
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
     """input = U diag(S) V^T. U and V are square unless `some`, and square zeros unless `compute_uv`."""
     if compute_uv:
-        U, S, Vh = _call("svd", input, not some)
+        U, S, Vh = decompositions.svd(input, not some)
         return SVD(U, S, Vh.mT)
-    S = _tensor("svdvals", input)
+    S = decompositions.svdvals(input)
     U, V = (input.new_zeros(*input.shape[:-2], size, size) for size in input.shape[-2:])
     return SVD(U, S, V)
-
-
-UPWARD.nuclear_norm = lambda input, dims, keepdim: _tensor("matrix_norm", input, "nuc", dims, keepdim)

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from ._core import AVAILABLE_ISAS, CHOSEN_ISA, get_num_threads
+from .._core import AVAILABLE_ISAS, CHOSEN_ISA, get_num_threads
 
 
 class Config(TypedDict):

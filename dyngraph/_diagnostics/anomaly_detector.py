@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from .._core import Node, Tensor, gradient_hooks, is_accumulating, newest_node_number, queue_callback
 from .._pytree import parts_of
-from . import gradients, watchers
-from .callers import Line, Operation, running_operation, user_lines
+from . import watchers
+from .stacks import Line, Operation, running_operation, user_lines
 from .watchers import Run
 
 _REMEMBERED_NODES = 500_000
@@ -89,7 +89,7 @@ def _outcome(frame: FrameType, result: object) -> object:
 
 def _is_final(operation: Operation, result: Tensor, inputs: list[Tensor]) -> bool:
     """Whether a kernel changes the user's tensor, which the operation may not return: a `.grad`, for example."""
-    if is_accumulating() and operation.frame.f_globals is vars(gradients):
+    if is_accumulating() and operation.name == "backward":
         return True
     name = operation.name or ""
     in_place = any(each.data_ptr() == result.data_ptr() for each in inputs)

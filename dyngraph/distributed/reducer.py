@@ -10,18 +10,18 @@ import math
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from operator import attrgetter, is_
-from typing import Any
+from operator import attrgetter
+from typing import Any, Protocol
 
-from ..._core import Tensor, is_accumulating, queue_callback, zeros_like
-from ..._pytree import instances_in
-from ...distributed import buckets
-from ...distributed.groups import ProcessGroup, spans_hosts
-from ...distributed.pickles import gather_objects
-from ...distributed.work import Work, advance
-from ..modules.members import KINDS
-from ..modules.module import Module
-from .agreement import OP, check_alike, outline
+from .._core import Tensor, is_accumulating, queue_callback, zeros_like
+from .._pytree import instances_in
+from . import buckets
+from .channel import Channel
+from .groups import ProcessGroup, spans_hosts
+from .pickles import gather_objects
+from .work import Work, advance
+
+OP = "DistributedDataParallel"
 
 # How often backward stops to move the buckets on. Each stop finds the caches cold, and so costs more than it seems.
 _POLL_SECONDS = 0.005
@@ -37,20 +37,24 @@ def _reach_if_armed(owner: Callable[[], "Reducer | None"], grad: Tensor) -> None
         reducer._reached()
 
 
-class _Census:
-    """What a model held at one time. To see that nothing has changed is several times quicker than to walk it."""
+class Model(Protocol):
+    """What a reducer needs of this rank's model."""
 
-    def __init__(self, module: Module) -> None:
-        self.parameters, self.has_buffers = list(module.parameters()), bool(list(module.buffers()))
-        self._attributes = [vars(each) for each in module.modules()]
-        self._members = self._members_now()
+    parameters: list[Tensor]
 
-    def _members_now(self) -> list[object]:
-        return [each[name] for each in self._attributes for kind in KINDS for name in each[kind]]
+    def refresh(self) -> bool:
+        """Bring `parameters` up to date, and tell whether any member has changed."""
 
-    def is_current(self) -> bool:
-        members = self._members_now()
-        return len(members) == len(self._members) and all(map(is_, members, self._members))
+    def shared_buffers(self) -> list[Tensor]:
+        """Those that are to have the first rank's values."""
+
+    def name_of(self, parameter: Tensor) -> str: ...
+
+    def outline(self, trained: Sequence[Tensor]) -> Any:
+        """The model without its values."""
+
+    def check_alike(self, channel: Channel, own: Any) -> str:
+        """Raise on every rank unless all outlines agree. Return a name that the model has on all of them."""
 
 
 class _Ending:
@@ -79,31 +83,28 @@ class _Ending:
 class Reducer:
     """The gradients of one model."""
 
-    def __init__(self, module: Module, group: ProcessGroup, cap: int, shares_buffers: bool, always_views: bool) -> None:
+    def __init__(self, model: Model, group: ProcessGroup, cap: int, always_views: bool) -> None:
         self._hooked: dict[int, dict[Any, Any]] = {}
         self.number = next(_numbers)
-        self._module, self._group, self._cap = module, group, cap
-        self._shares_buffers, self._always_views = shares_buffers, always_views
-        # A lane of its own, since buckets fall between other collectives at places that differ by rank.
-        self._lane = group.lane.fork(OP, "")
+        self._model, self._group, self._cap, self._always_views = model, group, cap, always_views
+        # A channel of its own, since buckets fall between other collectives at places that differ by rank.
+        self._channel = group.channel.fork(OP, "")
         self._steps = 0
         self._parameters: Sequence[Tensor] = []
         self._layout: list[tuple[int, object, object]] | None = None
         self._is_armed = False
-        self._census = _Census(module)
         self._plan()
         self._compare()
         self._buffers_are_due = True
 
     def _plan(self) -> None:
         """Follow the model, whose parameters may have been thawed, replaced or cast. One that is frozen again stays."""
-        if has_changed := not self._census.is_current():
-            self._census = _Census(self._module)
+        has_changed = self._model.refresh()
         known = set(map(id, self._parameters))
-        parameters = [each for each in self._census.parameters if each.requires_grad or id(each) in known]
+        parameters = [each for each in self._model.parameters if each.requires_grad or id(each) in known]
         layout: list[tuple[int, object, object]] = [(id(each), each.dtype, each.device) for each in parameters]
         if has_changed or layout != self._layout:
-            self._outline = outline(self._module, parameters, self._shares_buffers)
+            self._outline = self._model.outline(parameters)
         if layout == self._layout:
             return
         self._unhook()
@@ -111,17 +112,17 @@ class Reducer:
         self.buckets = buckets.plan(parameters, self._cap)
         self._bucket_of = {index: number for number, bucket in enumerate(self.buckets) for index in bucket}
         # NCCL shares the device's one stream, so an early start would hide nothing, and could block SyncBatchNorm.
-        self._starts_early = all(self._lane.carrier(each.device).type == "cpu" for each in parameters)
+        self._starts_early = all(self._channel.carrier(each.device).type == "cpu" for each in parameters)
         self.reset()
 
     def _compare(self) -> None:
-        self._name = check_alike(self._group.lane, self._module, self._outline)
+        self._name = self._model.check_alike(self._group.channel, self._outline)
         self._agreed = self._outline
 
     def _share_buffers(self, when: str) -> None:
-        if self._shares_buffers and self._census.has_buffers:
+        if shared := self._model.shared_buffers():
             about = f"the buffers of {self._name} {when}"
-            buckets.copy_from_first(self._group.lane, OP, about, list(self._module.buffers()), self._cap)
+            buckets.copy_from_first(self._group.channel, OP, about, shared, self._cap)
 
     def begin_step(self) -> None:
         """Before a forward in training. Since the last backward, the program may have written to the buffers."""
@@ -183,7 +184,7 @@ class Reducer:
             self._reached()
         number, works = self._bucket_of[index], self._works
         if number < len(works):
-            name = next(name for name, each in self._module.named_parameters() if each is self._parameters[index])
+            name = self._model.name_of(self._parameters[index])
             raise RuntimeError(
                 f"{OP}: {name} got a second gradient, from a backward inside backward, after its first had been sent; "
                 "use dyngraph.utils.checkpoint, which needs no inner backward"
@@ -200,20 +201,20 @@ class Reducer:
         members = [self._parameters[index] for index in self.buckets[number]]
         grads = [zeros_like(each) if each.grad is None else each.grad for each in members]
         about = f"backward {self._steps + 1}, bucket {number + 1} of {len(self.buckets)}"
-        self._works.append(self._lane.start(OP, buckets.average(self._lane, OP, about, grads)))
+        self._works.append(self._channel.start(OP, buckets.average(self._channel, OP, about, grads)))
         self._next_poll = time.monotonic() + _POLL_SECONDS
         # Within a host, this rank's own core does the copying, so a thread for it would only be in the way.
         if spans_hosts():
-            self._lane.attend(self._works[-1])
+            self._channel.attend(self._works[-1])
 
     def collect(self) -> dict[int, Tensor]:
         """Finish all buckets, and return the averages of the gradients that any rank has."""
-        lane, self._is_armed = self._group.lane, False
+        channel, self._is_armed = self._group.channel, False
         lacking = {index for index, each in enumerate(self._parameters) if each.grad is None}
-        # On the group's own lane, this meets whatever a rank that has left the training loop calls next.
+        # On the group's own channel, this meets whatever a rank that has left the training loop calls next.
         about = f"backward {self._steps + 1}, of {len(self._parameters)} parameters"
-        meeting = lane.start(
-            OP, lane.agree(OP, about, _LACKS * bool(lacking) | _CHANGED * (self._outline != self._agreed))
+        meeting = channel.start(
+            OP, channel.agree(OP, about, _LACKS * bool(lacking) | _CHANGED * (self._outline != self._agreed))
         )
         if not self._starts_early:
             meeting.wait()
@@ -223,7 +224,7 @@ class Reducer:
         if any(note & _CHANGED for note in notes):
             self._compare()
         all_lack = all(note & _LACKS for note in notes)
-        unused = set.intersection(*gather_objects(lane, OP, lacking)) if all_lack else set()
+        unused = set.intersection(*gather_objects(channel, OP, lacking)) if all_lack else set()
         self._steps += 1
         return {
             index: average

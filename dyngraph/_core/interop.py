@@ -4,8 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ._core import DeviceLike, Tensor, from_capsule, is_read_only, op, to_capsule
-from .cuda.devices import driver_on
+from .cuda.availability import require_driver
+from .ops.define.declaration import op
+from .ops.exchange.arrays import is_read_only
+from .ops.exchange.dlpack import from_capsule, to_capsule
+from .signatures import DeviceLike
+from .tensor import Tensor
 
 DL_CPU, DL_CUDA, DL_CUDA_MANAGED = 1, 2, 13
 # How both protocols name the stream that all our work is on.
@@ -48,7 +52,8 @@ def __dlpack__(
             raise BufferError(f"__dlpack__: the strides {self.stride()} are negative; use contiguous()")
         self = self.clone()
     if self.is_cuda and stream not in (None, DEFAULT_STREAM, NO_ORDERING):
-        with driver_on("__dlpack__", self.device) as driver:
+        driver = require_driver("__dlpack__")
+        with driver.on_device(self.device.index):
             driver.order_before(stream)
     return to_capsule(self, max_version is not None and max_version[0] >= 1, self is not given, backwards)
 

@@ -23,8 +23,8 @@ def as_bytes(flat: Tensor) -> np.ndarray:
     return flat.numpy().view(np.uint8)
 
 
-class Lane:
-    """Ranks here count within the group. A lane of one rank has no job, and never sends."""
+class Channel:
+    """Ranks here count within the group. A channel of one rank has no job, and never sends."""
 
     def __init__(self, job: Job | None, members: Sequence[int], use_nccl: bool, timeout: float, tag: int = FORMING):
         self.job: Any = job
@@ -34,14 +34,14 @@ class Lane:
         self.peers = [(self.rank + step) % self.size for step in range(1, self.size)]
         self._is_in_step = True
 
-    def fork(self, op: str, description: str) -> "Lane":
-        """A lane of the same ranks, whose collectives may overtake this one's."""
+    def fork(self, op: str, description: str) -> "Channel":
+        """A channel of the same ranks, whose collectives may overtake this one's."""
         if not self.peers:
-            return Lane(self.job, self.members, self.use_nccl, self.timeout)
-        number = max(self.start(op, self.agree(op, description, self.job.lanes_made)).result())
-        self.job.lanes_made = number + 1
+            return Channel(self.job, self.members, self.use_nccl, self.timeout)
+        number = max(self.start(op, self.agree(op, description, self.job.channels_made)).result())
+        self.job.channels_made = number + 1
         tag = FORMING + 1 + number % (self.job.max_tag - FORMING)
-        return Lane(self.job, self.members, self.use_nccl, self.timeout, tag)
+        return Channel(self.job, self.members, self.use_nccl, self.timeout, tag)
 
     def start(self, op: str, steps: Steps[Any], timeout: float | None = None) -> Work:
         """Run the steps after those that were started before."""

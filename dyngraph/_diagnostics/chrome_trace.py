@@ -5,19 +5,16 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    from .profiler_util import FunctionEvent
+from .events import FunctionEvent
 
 Entry: TypeAlias = dict[str, Any]
 
 _CUDA_PROCESS = 0
 
 
-def write_trace(
-    path: str | os.PathLike[str], events: Iterable["FunctionEvent"], metadata: Mapping[str, object]
-) -> None:
+def write_trace(path: str | os.PathLike[str], events: Iterable[FunctionEvent], metadata: Mapping[str, object]) -> None:
     """Compressed if the name ends in `.gz`."""
     entries = [entry for event in events for entry in _entries(event)]
     if any(entry["pid"] == _CUDA_PROCESS for entry in entries):
@@ -28,7 +25,7 @@ def write_trace(
         file.write(data)
 
 
-def _entries(event: "FunctionEvent") -> Iterator[Entry]:
+def _entries(event: FunctionEvent) -> Iterator[Entry]:
     """A span on its thread, one on its GPU, and a reading of the memory counter."""
     details = {"Input Dims": event.input_shapes, "Call stack": event.stack, "flops": event.flops, "args": event.args}
     details["Bytes"] = event.self_cpu_memory_usage + event.self_device_memory_usage
