@@ -12,7 +12,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
 TABLES := $(wildcard dyngraph/_core/tables/*.py)
-# The stubs of the namespaces have no modules of their own.
+# The stubs of the namespaces have no modules of their own. This is expanded in the recipe, after `stubs` has run.
 STUBBED = $(subst /,.,$(basename $(shell find dyngraph -name '*.pyi' ! -name _operations.pyi)))
 
 .PHONY: demo test test-emulated test-gpu bench-gpu build-offline stubs lint docs bench build torch cupy mpi transformers clean

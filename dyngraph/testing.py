@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._core import NUMBER_TYPES, Tensor, unravel_index
+from ._core import NUMBER_TYPES, Tensor, named, unravel_index
 from ._core import make_tensor as tensor
 
 __all__ = ["assert_close"]
@@ -21,6 +21,7 @@ class _Demands(NamedTuple):
     checked: list[str]  # the attributes that must be equal
 
 
+@named
 def assert_close(
     actual: Any,
     expected: Any,

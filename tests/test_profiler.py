@@ -198,3 +198,41 @@ def test_misuse_is_explained():
         profile(activities=["cpu"])
     with pytest.raises(TypeError, match="as text"):
         record_function(3)
+
+
+def lineage(recorded, name):
+    event, names = next(event for event in recorded.events() if event.name == name), []
+    while event := event.cpu_parent:
+        names.append(event.name)
+    return names
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+def test_layers_nest_and_only_the_outermost_operation_is_named(hooked):
+    class Mine(nn.Module):
+        def forward(self, x):
+            return nn.functional.normalize(x)
+
+    model = nn.Sequential(nn.Linear(2, 2), Mine())
+    if hooked:
+        model[0].register_forward_hook(lambda *call: call[2].logsumexp(0, True))
+    with profile() as recorded:
+        model(dg.ones(3, 2))
+    assert lineage(recorded, "matmul") == ["Linear.forward", "Sequential.forward"]
+    assert lineage(recorded, "normalize") == ["Mine.forward", "Sequential.forward"]
+    named = {event.name for event in recorded.events() if event.kind == "operation" and "." not in event.name}
+    assert named == ({"normalize", "logsumexp"} if hooked else {"normalize"})
+
+
+def test_a_step_has_its_optimizers_name_and_shows_the_operations_of_its_closure():
+    weight = nn.Parameter(dg.ones(2))
+    with profile() as recorded:
+        dg.optim.Adam([weight]).step(lambda: weight.logsumexp(0).backward())
+    assert lineage(recorded, "logsumexp") == lineage(recorded, "backward") == ["Adam.step"]
+
+
+def test_a_watch_leaves_nothing_on_the_path_of_a_call():
+    before = dg._core.UPWARD.interceptions
+    with profile():
+        assert dg._core.UPWARD.interceptions != before
+    assert dg._core.UPWARD.interceptions == before

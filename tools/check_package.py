@@ -20,6 +20,11 @@ MAX_WHEEL_BYTES = 10_000_000
 MIN_ACCURACY = 0.97
 # What is read at run time, by Python, a type checker or NVRTC.
 SHIPPED = ("**/*.py", "**/*.pyi", "py.typed", "_core/scalar/*.h", "_core/cuda/kernels/*")
+# tools/stubs.py writes these during the build, so a fresh checkout lacks them.
+GENERATED_STUBS = (
+    "_operations.pyi", "linalg/_operations.pyi", "nn/functional/_operations.pyi", "_core/tensor.pyi",
+    "_core/ops/pointwise/functions.pyi", "_core/ops/pointwise/activations.pyi",
+)  # fmt: skip
 
 
 def run(*command: str | Path, cwd: Path = ROOT) -> str:
@@ -38,6 +43,7 @@ def wheel_faults(wheel: Path, package: Path) -> Iterator[str]:
     with zipfile.ZipFile(wheel) as archive:
         names = {re.sub(r"\.[^/]+\.so$", ".so", name) for name in archive.namelist()}
     paths = {path for pattern in SHIPPED for path in package.glob(pattern)}
+    paths |= {package / name for name in GENERATED_STUBS if (package / name).parent.is_dir()}
     paths |= {path.with_suffix(".so") for path in package.rglob("*.pyx")}
     for name in sorted({path.relative_to(package.parent).as_posix() for path in paths} - names):
         yield f"{wheel.name} lacks {name}"

@@ -7,18 +7,16 @@ returns or the rule sends on.
 
 import functools
 import math
-import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
-from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._core import Node, Tensor, gradient_hooks, is_accumulating, newest_node_number, queue_callback
 from .._pytree import parts_of
 from . import watchers
-from .stacks import Line, Operation, running_operation, user_lines
-from .watchers import Run
+from .stacks import Line, user_lines
+from .watchers import Call, Run
 
 _REMEMBERED_NODES = 500_000
 # These only move values, so a NaN in their result was given as a number.
@@ -36,7 +34,8 @@ class _Origin(NamedTuple):
 class _Scope:
     """A running operation or gradient rule. Whichever comes first counts: a NaN that it is given, or that it makes."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.was_given_nan = False
         self.suspicion: str | None = None
 
@@ -48,8 +47,7 @@ class _Scope:
 class _ThreadsOwn(threading.local):
     def __init__(self) -> None:
         self.rules: list[tuple[Node, _Scope]] = []
-        self.operations: dict[FrameType, _Scope] = {}
-        self.other_profiler: Any = None
+        self.operation: _Scope | None = None  # None while the user's own code runs
         self.hooked: set[Node] = set()
 
 
@@ -71,7 +69,7 @@ def _contents(value: object) -> Iterator[object]:
         yield value
         if (parts := parts_of(value)) is not None:
             pending += parts
-        if any(base.__module__.startswith("dyngraph.") for base in type(value).__mro__):
+        if any(map(watchers.is_ours, type(value).__mro__)):
             pending += getattr(value, "__dict__", {}).values()
 
 
@@ -79,21 +77,14 @@ def _holds_nan(value: object) -> bool:
     return any(map(_has_nan, _contents(value)))
 
 
-def _outcome(frame: FrameType, result: object) -> object:
+def _outcome(name: str, inputs: object, result: object) -> object:
     """An operation that returns nothing works on its arguments, and so does an optimizer's step."""
-    code, values = frame.f_code, frame.f_locals
-    if result is not None and code.co_name != "step":
-        return result
-    return [result, *(values.get(name) for name in code.co_varnames[: code.co_argcount]), values.get("args")]
+    return [result, inputs] if result is None or name.endswith(".step") else result
 
 
-def _is_final(operation: Operation, result: Tensor, inputs: list[Tensor]) -> bool:
+def _is_final(operation: str, result: Tensor, inputs: list[Tensor]) -> bool:
     """Whether a kernel changes the user's tensor, which the operation may not return: a `.grad`, for example."""
-    if is_accumulating() and operation.name == "backward":
-        return True
-    name = operation.name or ""
-    in_place = any(each.data_ptr() == result.data_ptr() for each in inputs)
-    return in_place and name.endswith("_") and not name.endswith("__")
+    return operation.endswith("_") and any(each.data_ptr() == result.data_ptr() for each in inputs)
 
 
 def _listing(lines: tuple[Line, ...]) -> str:
@@ -127,71 +118,66 @@ class Detector:
         self.enabled, self.check_nan = enabled, check_nan
 
     def kernel(self, name: str, run: Run, result: Tensor, inputs: list[Tensor]) -> None:
-        operation = self.note_origin()
+        self.note_origin(name)
         # Before the kernel runs, since it may overwrite an input.
         given = self.check_nan and (name.endswith(" of NaN") or any(map(_has_nan, inputs)))
         run()
         if given or (self.check_nan and name not in _MOVING and _has_nan(result)):
-            final = not given and operation is not None and _is_final(operation, result, inputs)
-            self.judge(name, operation, given, final)
+            operation = self.own.operation
+            self.judge(name, given, final=operation is not None and _is_final(operation.name, result, inputs))
 
-    def call(self, name: str, run: Run, inputs: object) -> object:
-        operation = self.note_origin()
-        given = self.check_nan and _holds_nan(inputs)
-        result = run()
+    def call(self, call: Call, run: Run) -> object:
+        if call.name is None:
+            return self.run_as(None, run)
+        self.note_origin(call.name)
+        scope = _Scope(call.name)
+        given = call.is_foreign and self.check_nan and _holds_nan(call.inputs)
+        result = self.run_as(scope if call.is_composite else None, run)
+        if call.is_foreign:  # A Function's node is made after its forward, which has lines of its own.
+            self.note_origin(call.name)
         if given:
-            self.judge(name, operation, given, final=False)
-        elif self.check_nan and _holds_nan(result):
+            self.judge(call.name, given)
+        elif call.is_foreign and self.check_nan and _holds_nan(result):
             # A NaN that its kernels were given was of its own making.
-            for _, scope in self.own.rules[-1:]:
-                scope.was_given_nan = False
-            self.judge(name, operation, given, final=False)
+            for _, rule in self.own.rules[-1:]:
+                rule.was_given_nan = False
+            self.judge(call.name, given)
+        elif scope.suspicion is not None and _holds_nan(_outcome(call.name, call.inputs, result)):
+            raise RuntimeError(scope.suspicion)
         return result
 
-    def note_origin(self) -> Operation | None:
-        """Remember the user's lines for the nodes that come next, and return the running operation."""
-        operation = running_operation()
-        origin = _Origin(newest_node_number(), operation and operation.name, user_lines())
+    def run_as(self, operation: _Scope | None, run: Run) -> object:
+        outer = self.own.operation
+        try:
+            self.own.operation = operation
+            return run()
+        finally:
+            self.own.operation = outer
+
+    def note_origin(self, step: str) -> None:
+        """Remember the user's lines for the nodes that come next."""
+        operation = self.own.operation
+        whole = None if operation is None or operation.name == step else operation.name
+        origin = _Origin(newest_node_number(), whole, user_lines())
         if self.origins and self.origins[-1].after == origin.after:
             self.origins[-1] = origin
         else:
             self.origins.append(origin)
-        return operation
 
-    def judge(self, name: str, operation: Operation | None, given: bool, final: bool) -> None:
+    def judge(self, step: str, given: bool, final: bool = False) -> None:
         """A step was given a NaN, or else made one. Unless that is final, the rule or operation around it decides."""
+        operation = self.own.operation
         if self.own.rules:
             node, scope = self.own.rules[-1]
             scope.note(None if given else self.backward_report(node))
-            return
-        suspicion = None if given else _forward_report((operation and operation.name) or name, name)
-        if operation is not None and not final:
-            self.scope_of(operation.frame).note(suspicion)
-        elif suspicion is not None:
-            raise RuntimeError(suspicion)
-
-    def scope_of(self, frame: FrameType) -> _Scope:
-        """Python's profile hook tells when the operation returns. It is set only while a NaN is about."""
-        if not self.own.operations:
-            self.own.other_profiler = sys.getprofile()
-            sys.setprofile(self.on_event)
-        return self.own.operations.setdefault(frame, _Scope())
-
-    def on_event(self, frame: FrameType, event: str, result: object) -> None:
-        if event != "return" or (scope := self.own.operations.pop(frame, None)) is None:
-            return
-        if scope.suspicion is not None and _holds_nan(_outcome(frame, result)):
-            # Python takes away a hook that raises.
-            self.own.operations.clear()
-            raise RuntimeError(scope.suspicion)
-        if not self.own.operations:
-            other = self.own.other_profiler
-            sys.setprofile(other if callable(other) else None)
-            if hasattr(other, "enable"):  # cProfile
-                other.enable()
+        elif operation is not None and (given or not final):
+            operation.note(None if given else _forward_report(operation.name, step))
+        elif not given:
+            called = operation.name if operation else "backward" if is_accumulating() else step
+            raise RuntimeError(_forward_report(called, step))
 
     def rule(self, node: Node, run: Run) -> None:
-        scope = _Scope()
+        scope = _Scope(node.name())
         self.own.rules.append((node, scope))
         try:
             run()

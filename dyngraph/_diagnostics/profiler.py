@@ -4,8 +4,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any, Self
 
@@ -13,8 +12,8 @@ from .._core import Node, Tensor, cpu_memory_stats, memory_allocated, require_dr
 from . import watchers
 from .event_list import EventList
 from .events import FunctionEvent, FunctionEventAvg, nested
-from .stacks import Operation, running_operation, user_lines
-from .watchers import Run
+from .stacks import user_lines
+from .watchers import Call, Run
 
 _EPOCH = perf_counter_ns()
 _running: list["_Recording"] = []
@@ -50,73 +49,79 @@ def _mark(device: str) -> Any:
     return mark
 
 
+class _ThreadsOwn(threading.local):
+    def __init__(self) -> None:
+        self.parts: list[FunctionEvent] = []  # the events directly inside the innermost call or rule
+
+
 class _Recording:
     """The watcher of one profile."""
 
     def __init__(self, options: "profile") -> None:
         self.options = options
-        self.began = perf_counter_ns()
+        self.own = _ThreadsOwn()
         self.events: list[FunctionEvent] = []
         self.regions: set[FunctionEvent] = set()  # that are open
         self.marks: list[tuple[FunctionEvent, Any, Any]] = []
 
-    def begin(self, name: str, kind: str) -> FunctionEvent:
+    def event(self, name: str, kind: str) -> FunctionEvent:
         event = FunctionEvent(name, kind=kind, thread=threading.get_native_id())
         if self.options.with_stack:
             event.stack = [f"{line.file}({line.number}): {line.function}" for line in user_lines()]
-        self.events.append(event)
         event.start = event.end = _now()
         return event
 
-    @contextmanager
-    def step_of(self, operation: Operation | None, name: str, kind: str) -> Iterator[FunctionEvent]:
-        """An event inside that of its operation, which lasts from its first step to its last."""
-        whole = None
-        if operation is not None and operation.name is not None:
-            # The frame keeps the event, since its address may be that of the next call too.
-            variables, key = operation.frame.f_locals, f"<profile {self.began}>"
-            if key not in variables:
-                variables[key] = self.begin(operation.name, "operation")
-            whole = variables[key]
-            name = f"{name} kernel" if name == whole.key else name
-        event = self.begin(name, kind)
-        try:
-            yield event
-        finally:
-            if whole is not None:
-                whole.end = event.end
-                whole.input_shapes = whole.input_shapes or event.input_shapes
+    def keep(self, event: FunctionEvent) -> FunctionEvent:
+        self.events.append(event)
+        self.own.parts.append(event)
+        return event
 
     def kernel(self, name: str, run: Run, result: Tensor, inputs: list[Tensor]) -> None:
-        options = self.options
-        with self.step_of(running_operation(), name, "kernel") as event:
-            event.device = str(result.device)
-            first = _mark(event.device) if result.is_cuda and options.use_device else None
-            _timed(event, run)
-            if first is not None:
-                self.marks.append((event, first, _mark(event.device)))
-            if options.record_shapes:
-                event.input_shapes = [list(each.shape) for each in inputs]
-            if options.with_flops:
-                event.flops = _flops(name, result, inputs)
-            if options.profile_memory:
-                in_place = any(each.data_ptr() == result.data_ptr() for each in inputs)
-                size = 0 if in_place else result.nbytes
-                if result.is_cuda:
-                    event.self_device_memory_usage, event.live_bytes = size, memory_allocated(result.device)
-                else:
-                    event.self_cpu_memory_usage, event.live_bytes = size, cpu_memory_stats()["live"]
+        options, event = self.options, self.keep(self.event(name, "kernel"))
+        event.device = str(result.device)
+        first = _mark(event.device) if result.is_cuda and options.use_device else None
+        _timed(event, run)
+        if first is not None:
+            self.marks.append((event, first, _mark(event.device)))
+        if options.record_shapes:
+            event.input_shapes = [list(each.shape) for each in inputs]
+        if options.with_flops:
+            event.flops = _flops(name, result, inputs)
+        if options.profile_memory:
+            in_place = any(each.data_ptr() == result.data_ptr() for each in inputs)
+            size = 0 if in_place else result.nbytes
+            if result.is_cuda:
+                event.self_device_memory_usage, event.live_bytes = size, memory_allocated(result.device)
+            else:
+                event.self_cpu_memory_usage, event.live_bytes = size, cpu_memory_stats()["live"]
 
     def rule(self, node: Node, run: Run) -> None:
-        with self.step_of(running_operation(), node.name(), "backward") as event:
-            _timed(event, run)
+        self.collect(self.keep(self.event(node.name(), "backward")), run, [])
 
-    def call(self, name: str, run: Run, inputs: object) -> object:
-        operation = running_operation()
-        # The `apply` of a Function is this very call.
-        around = None if operation is None or operation.name == name else operation
-        with self.step_of(around, name, "operation") as event:
+    def call(self, call: Call, run: Run) -> object:
+        if call.name is None:
+            return run()
+        event = self.event(call.name, "operation")
+        parts: list[FunctionEvent] = []
+        try:
+            return self.collect(event, run, parts)
+        finally:
+            namesakes = [part for part in parts if (part.kind, part.key) == ("kernel", call.name)]
+            if len(parts) == len(namesakes) == 1:  # The kernel is all there is to it.
+                self.own.parts += parts
+            elif parts or call.is_foreign:
+                for part in namesakes:
+                    part.key = f"{part.key} kernel"
+                event.input_shapes = next((part.input_shapes for part in parts if part.input_shapes), [])
+                self.keep(event)
+
+    def collect(self, event: FunctionEvent, run: Run, parts: list[FunctionEvent]) -> object:
+        outer = self.own.parts
+        try:
+            self.own.parts = parts
             return _timed(event, run)
+        finally:
+            self.own.parts = outer
 
     def finished(self) -> EventList[FunctionEvent]:
         end = _now()
@@ -230,7 +235,7 @@ class record_function:
     def __enter__(self) -> Self:
         opened = []
         for recording in tuple(_running):
-            event = recording.begin(self.name, "user_annotation")
+            event = recording.keep(recording.event(self.name, "user_annotation"))
             event.args = self.args
             recording.regions.add(event)
             opened.append((recording, event))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Tensor, stack
+from .._core import Tensor, named, stack
 from .autocast_mode import is_present
 
 SMALLEST_SCALE = 2.0**-64
@@ -86,6 +86,7 @@ class GradScaler:
         scaled = map(self.scale, outputs)
         return type(outputs)(scaled) if isinstance(outputs, list | tuple) else scaled
 
+    @named
     def unscale_(self, optimizer: Any) -> None:
         """Divide the optimizer's gradients by the scale now, for instance to clip them. `step` then does not."""
         if not self._enabled:
@@ -121,6 +122,7 @@ class GradScaler:
         self._stepped.add(id(optimizer))
         return result
 
+    @named
     def update(self, new_scale: float | Tensor | None = None) -> None:
         """End the iteration, and adapt the scale to what it found, or set it."""
         if not self._enabled:

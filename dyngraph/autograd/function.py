@@ -97,7 +97,7 @@ class Function:
 
 def _watched(function: type[Function], name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     """A user's method may compute by any means. Those of dyngraph's are watched in their steps."""
-    if function.__module__.startswith("dyngraph."):
+    if watchers.is_ours(function):
         return method
     return watchers.watched(f"{function.__name__}.{name}", method)
 

@@ -4,7 +4,8 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from .._core import Tensor, as_tensor_operand, op, run_backward, stack, zeros_like
+from .._core import Tensor, as_tensor_operand, named, op, run_backward, stack, zeros_like
+from .._diagnostics.watchers import runs_user_code
 from .._hooks import RemovableHandle as RemovableHandle  # Older pickles name it here.
 from .._hooks import add_hook
 
@@ -48,6 +49,8 @@ def _run_batch(
     return [None if found[0] is None else stack(found) for found in zip(*cases, strict=True)]
 
 
+@runs_user_code
+@named
 def backward(
     tensors: Tensors,
     grad_tensors: OptionalTensors = None,
@@ -65,6 +68,8 @@ def backward(
     _run("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
 
 
+@runs_user_code
+@named
 def grad(
     outputs: Tensors,
     inputs: Tensors,
@@ -96,6 +101,7 @@ def grad(
     return tuple(gradients)
 
 
+@runs_user_code
 @op(name="backward", at="Tensor")
 def _backward(
     self: Tensor,

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from .._core import Size, Tensor, broadcast_shapes, require
+from .._diagnostics.watchers import name_methods
 from ..autograd import no_grad
 from .constraints import Constraint
 from .utils import lazy_property
@@ -20,6 +21,10 @@ class Distribution:
     has_enumerate_support = False
     arg_constraints: Mapping[str, Constraint] = {}
     _validate_args = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        name_methods(cls)
 
     def __init__(
         self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._core import Tensor, where
+from .._core import Tensor, named, where
 from ..linalg import solve_triangular
 from .bernoulli import Bernoulli
 from .beta import Beta
@@ -40,6 +40,7 @@ def register_kl(type_p: type[Distribution], type_q: type[Distribution]) -> Calla
     return register
 
 
+@named
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """The mean of `p.log_prob(x) - q.log_prob(x)` over draws from p, for each member of the batch."""
     for first in type(p).__mro__:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import FLOAT_FORMATS, Size, Tensor, broadcast_shapes
+from .._diagnostics.watchers import name_methods
 from ..nn.functional import logsigmoid
 from . import constraints
 from .utils import broadcast_all, sum_last
@@ -25,6 +26,10 @@ class Transform:
     domain: Any
     codomain: Any
     sign: Any
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        name_methods(cls)
 
     def __init__(self, cache_size: int = 0) -> None:
         if cache_size not in (0, 1):

@@ -3,8 +3,10 @@
 import functools
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, ClassVar, TypeAlias
 
+from .._core import named
 from .._hooks import RemovableHandle, add_hook  # Older pickles name the class here.
 
 Function: TypeAlias = Callable[..., Any]
@@ -73,12 +75,14 @@ def _load_state_dict(method: Function, self: "Hookable", /, *args: Any, **kwargs
 
 
 def _hooked(name: str, method: Function, with_hooks: Function) -> Function:
+    inner: Function = named(method) if name == "step" and isinstance(method, FunctionType) else method
+
     @functools.wraps(method)
     def wrapper(self: "Hookable", *args: Any, **kwargs: Any) -> Any:
         # A call through `super()` is part of one whose hooks have run.
         if (self._optimizer_hooks or _EVERY_OPTIMIZER) and type(self)._outermost[name] is wrapper:
-            return with_hooks(method, self, *args, **kwargs)
-        return method(self, *args, **kwargs)
+            return with_hooks(inner, self, *args, **kwargs)
+        return inner(self, *args, **kwargs)
 
     return wrapper
 

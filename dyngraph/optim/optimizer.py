@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from .._core import RECORDING, OutOfMemoryError, Tensor, full_like, widened
 from .._core import make_tensor as tensor
+from .._diagnostics import watchers
 from .._pytree import tree_map, tree_map_only
 from ..nn.modules.parameter_containers import resorted_dicts
 from .hooks import Hookable
@@ -34,7 +35,7 @@ class StepCount(int):
 def evaluate(closure: Closure) -> Any:
     """Call a closure with recording on."""
     with RECORDING:
-        return closure()
+        return (watchers.callback(closure) if watchers.active else closure)()
 
 
 def exported(state: Any) -> Any:

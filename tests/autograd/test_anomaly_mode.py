@@ -1,6 +1,5 @@
 import contextlib
 import math
-import sys
 
 import numpy as np
 import pytest
@@ -19,7 +18,6 @@ def report(run):
     with detect_anomaly(), pytest.raises(RuntimeError, match="detect_anomaly") as caught:
         run()
     assert not dg.is_anomaly_enabled()
-    assert sys.getprofile() is None
     return str(caught.value)
 
 
@@ -212,7 +210,27 @@ def test_a_nan_that_an_operation_masks_again_is_no_anomaly(device):
         weight = dg.ones(2, 2, device=device, requires_grad=True)
         (infinite @ weight).backward(dg.zeros(2, 2, device=device))
         assert weight.grad.eq(0).all()
-    assert sys.getprofile() is None
+
+
+def test_a_distribution_is_judged_by_what_it_returns():
+    with detect_anomaly():
+        assert dg.distributions.Gamma(dg.full((2000,), 0.5), 1.0).sample().isfinite().all()
+    normal = dg.distributions.Normal(0.0, -1.0, validate_args=False)
+    assert "Normal.log_prob made a NaN" in report(lambda: normal.log_prob(dg.zeros(1)))
+
+
+def masks_a_nan(*_):
+    x = -dg.ones(2)
+    return dg.where(x > 0, x.log(), 0)
+
+
+def test_a_nan_that_a_hook_or_a_closure_masks_is_the_users_own():
+    model, weight = nn.Sequential(nn.Tanh()), nn.Parameter(dg.ones(2))
+    model[0].register_forward_hook(masks_a_nan)
+    weight.register_hook(masks_a_nan)
+    step = dg.optim.SGD([weight]).step
+    for run in (lambda: model(weight), lambda: step(masks_a_nan), weight.sum().backward):
+        assert "log made a NaN" in report(run)
 
 
 def test_the_mode_nests_and_may_be_set_by_a_call_or_a_decorator():

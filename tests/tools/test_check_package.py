@@ -4,7 +4,8 @@ import check_package
 import pytest
 
 SOURCES = ["__init__.py", "py.typed", "_core/tensor.pyx", "_core/tensor.pyi", "_core/cuda/kernels/copy.cu"]
-SHIPPED = [name.replace(".pyx", ".cpython-311-x86_64-linux-gnu.so") for name in SOURCES]
+# The build writes the last, which is not among the sources.
+SHIPPED = [name.replace(".pyx", ".cpython-311-x86_64-linux-gnu.so") for name in SOURCES] + ["_operations.pyi"]
 
 
 def faults(folder, shipped):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapp
 from typing import Any, TypeAlias
 
 from ..._core import Caller, open_journals
+from ..._diagnostics import watchers
 from ..._hooks import RemovableHandle  # Older pickles name it here.
 from .backward_hooks import BackwardHooks
 
@@ -190,10 +191,11 @@ EVERY_MODULE = Hookable()
 
 def _before(hooks: tuple[Hook, ...], module: Hookable, args: Any, kwargs: Any) -> tuple[Any, Any]:
     for hook in hooks:
+        function = watchers.callback(hook.function) if watchers.active else hook.function
         if hook.kind == "forward_pre" and not hook.with_kwargs:
-            if (result := hook.function(module, args)) is not None:
+            if (result := function(module, args)) is not None:
                 args = result if isinstance(result, tuple) else (result,)
-        elif hook.kind == "forward_pre" and (result := hook.function(module, args, kwargs)) is not None:
+        elif hook.kind == "forward_pre" and (result := function(module, args, kwargs)) is not None:
             if not isinstance(result, tuple) or len(result) != 2:
                 raise RuntimeError(f"a forward pre-hook with kwargs must return None or (args, kwargs), got {result!r}")
             args, kwargs = result
@@ -201,7 +203,8 @@ def _before(hooks: tuple[Hook, ...], module: Hookable, args: Any, kwargs: Any) -
 
 
 def _after(hook: Hook, module: Hookable, args: Any, kwargs: Any, output: Any) -> Any:
-    result = hook.function(module, args, kwargs, output) if hook.with_kwargs else hook.function(module, args, output)
+    function = watchers.callback(hook.function) if watchers.active else hook.function
+    result = function(module, args, kwargs, output) if hook.with_kwargs else function(module, args, output)
     return output if result is None else result
 
 
@@ -209,7 +212,7 @@ def _call_with_hooks(module: Hookable, /, *args: Any, **kwargs: Any) -> Any:
     for journal in open_journals:
         journal.note_attributes(module)
     if not (EVERY_MODULE._call_hooks or module._call_hooks):
-        return module.forward(*args, **kwargs)
+        return Caller.__call__(module, *args, **kwargs)
     hooks = (*EVERY_MODULE._call_hooks, *module._call_hooks)
     waiting, output = iter([hook for hook in hooks if hook.kind == "forward"]), None
     early, late = ([hook.function for hook in hooks if hook.kind == kind] for kind in ("backward_pre", "backward"))
@@ -218,7 +221,7 @@ def _call_with_hooks(module: Hookable, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = _before(hooks, module, args, kwargs)
         if backward is not None:
             args = backward.inputs(args)
-        output = module.forward(*args, **kwargs)
+        output = Caller.__call__(module, *args, **kwargs)
         for hook in waiting:
             output = _after(hook, module, args, kwargs, output)
     except Exception:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 
-from ..._core import Tensor, as_tensor_operand, reduce_unrecorded, stack
+from ..._core import Tensor, as_tensor_operand, named, reduce_unrecorded, stack
 from ..._core import make_tensor as tensor
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
@@ -45,6 +45,7 @@ def _shrink(op: str, grads: list[Tensor], max_norm: float, total: Tensor) -> Non
         grad *= scale.to(grad.device)
 
 
+@named
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -66,6 +67,7 @@ def clip_grad_norm_(
 clip_grad_norm = clip_grad_norm_
 
 
+@named
 def get_total_norm(
     tensors: Tensor | Iterable[Tensor],
     norm_type: float | str = 2.0,
@@ -78,6 +80,7 @@ def get_total_norm(
     return _total(op, given, float(norm_type), error_if_nonfinite)
 
 
+@named
 def clip_grads_with_norm_(
     parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
@@ -86,6 +89,7 @@ def clip_grads_with_norm_(
     _shrink(op, _gradients(op, parameters), max_norm, as_tensor_operand(op, total_norm).detach())
 
 
+@named
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
     """Clamp each element of the gradients, in place, to at most `clip_value` in size. `foreach` is a hint."""
     if not clip_value >= 0:
