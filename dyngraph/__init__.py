@@ -120,8 +120,12 @@ newaxis = None
 # What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
 _import_on_first_use(__name__, "distributed distributions profiler special testing utils vision viz")
 _import_on_first_use(__name__, "serialization", names="Snapshot load save")
-_LINALG = "cholesky cholesky_inverse cholesky_solve det inverse logdet matrix_exp matrix_power pinverse qr slogdet svd"
-_import_on_first_use(__name__, "linalg", names=_LINALG, methods=_LINALG)
+_LINALG_METHODS = """
+    cholesky cholesky_inverse cholesky_solve det geqrf inverse logdet lu lu_solve matrix_exp matrix_power orgqr ormqr
+    pinverse qr slogdet svd triangular_solve
+"""
+_LINALG_FUNCTIONS = "chain_matmul lobpcg lu_unpack pca_lowrank svd_lowrank"
+_import_on_first_use(__name__, "linalg", names=_LINALG_METHODS + _LINALG_FUNCTIONS, methods=_LINALG_METHODS)
 
 _UPWARD.find_module = _import_module
 _UPWARD.nuclear_norm = lambda input, *where: _import_module(".linalg", __name__).matrix_norm(input, "nuc", *where)

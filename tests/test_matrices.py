@@ -1,5 +1,7 @@
 """The top-level functions and methods of linear algebra, against PyTorch's."""
 
+import itertools
+
 import numpy as np
 import pytest
 from ops.samples import assert_same, gradients
@@ -8,14 +10,21 @@ import dyngraph as dg
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+BOTH = False, True
 CASES = {
-    "det": lambda A: [A.det(), A.slogdet().logabsdet, (A @ A.mT).logdet(), (-A @ A.mT).logdet().isnan()],
-    "inverse": lambda A: [A.inverse(), A[..., :2].pinverse()],
-    "powers": lambda A: [A.matrix_power(-3), A.matrix_exp()],
-    "cholesky_solve": lambda A: [A.cholesky_solve(A.tril()), A[0].cholesky_solve((A @ A.mT).cholesky(True), True)],
-    "cholesky_inverse": lambda A: [A.tril().cholesky_inverse(), A.triu().cholesky_inverse(upper=True)],
-    "qr": lambda A: A.qr(),
-    "svd": lambda A: [each * each for each in (*A[..., :2].svd(), *A[..., :2].svd(compute_uv=False))],
+    "det": lambda A, _: [A.det(), A.slogdet().logabsdet, (A @ A.mT).logdet(), (-A @ A.mT).logdet().isnan()],
+    "inverse": lambda A, _: [A.inverse(), A[..., :2].pinverse()],
+    "powers": lambda A, _: [A.matrix_power(-3), A.matrix_exp()],
+    "cholesky_solve": lambda A, _: [A.cholesky_solve(A.tril()), A[0].cholesky_solve((A @ A.mT).cholesky(True), True)],
+    "cholesky_inverse": lambda A, _: [A.tril().cholesky_inverse(), A.triu().cholesky_inverse(upper=True)],
+    "qr": lambda A, _: A.qr(),
+    "svd": lambda A, _: [each * each for each in (*A[..., :2].svd(), *A[..., :2].svd(compute_uv=False))],
+    "lu": lambda A, lib: [*A.lu(), *lib.lu(A[:, :2], get_infos=True), A[0].lu_solve(*A.lu())],
+    "lu_unpack": lambda A, lib: [*lib.lu_unpack(*A[..., :2].lu()), *lib.lu_unpack(*A.detach().lu(), False, False)],
+    "geqrf": lambda A, _: [*A.detach()[..., :2].geqrf(), *A.detach()[:, :2].geqrf(), A.orgqr(A[:, 0])],
+    "ormqr": lambda A, _: [A.ormqr(A[:, 0], A.mT, left, adjoint) for left in BOTH for adjoint in BOTH],
+    "triangular_solve": lambda A, _: [A.triangular_solve(A[0], *flags)[0] for flags in itertools.product(*[BOTH] * 3)],
+    "chain_matmul": lambda A, lib: [lib.chain_matmul(A[0]), lib.chain_matmul(A[0, :1], A[1], A[0].T)],
 }
 
 
@@ -23,7 +32,7 @@ CASES = {
 def test_values_and_gradients_are_pytorchs(name):
     def outcome(library):
         A = library.tensor(np.random.RandomState(0).standard_normal((2, 3, 3)), requires_grad=True)
-        results = list(CASES[name](A))
+        results = list(CASES[name](A, library))
         return results + gradients(library, results, [A])
 
     torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")

@@ -81,7 +81,7 @@ def _gradient(op: str, g: Tensor, LU: Tensor) -> Tensor:
     return cat([rows, columns[..., k:, :]], -2) if LU.size(-2) > k else rows
 
 
-def factor(op: str, A: Tensor, pivot: bool = True) -> LUFactorExResult:
+def _factor(op: str, A: Tensor, pivot: bool = True) -> LUFactorExResult:
     LU, targets = _getrf(op, as_matrices(op, A).detach(), pivot)
     singular = LU.diagonal(0, -2, -1).eq(0)
 
@@ -95,7 +95,7 @@ def factor(op: str, A: Tensor, pivot: bool = True) -> LUFactorExResult:
 @op(at="linalg", out=True, autocast="float32 on cpu")
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> LUFactorExResult:
     """`lu_factor` of any matrix. `info` is the place of the first zero on the diagonal of U, from 1, or else 0."""
-    result = factor("lu_factor_ex", A, pivot)
+    result = _factor("lu_factor_ex", A, pivot)
     if check_errors:
         check_info("lu_factor_ex", result.info, "is singular")
     return result
@@ -104,16 +104,19 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
 @op(at="linalg", out=True, autocast="float32 on cpu")
 def lu_factor(A: Tensor, *, pivot: bool = True) -> LUFactorResult:
     """L and U of `lu` in one matrix, for `lu_solve`. Step i exchanged row i with row `pivots[i]`, counted from 1."""
-    LU, pivots, info = factor("lu_factor", A, pivot)
+    LU, pivots, info = _factor("lu_factor", A, pivot)
     check_info("lu_factor", info, "is singular")
     return LUFactorResult(LU, pivots)
 
 
-def unpack(op: str, LU: Tensor, pivots: Tensor, unpack_data: bool, unpack_pivots: bool) -> LUResult:
+@op(at="dyngraph", out=True)
+def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> LUResult:
+    """P, L and U from the results of `linalg.lu_factor`. What is not asked for is empty."""
+    op, LU = "lu_unpack", LU_data
     rows, count = as_matrices(op, LU).size(-2), min(LU.shape[-2:])
     P, L, U = (LU.new_empty(0) for _ in range(3))
     if unpack_pivots:
-        order = row_orders(as_pivots(op, pivots, LU), rows)[0]
+        order = row_orders(as_pivots(op, LU_pivots, LU), rows)[0]
         P = arange(rows, device=LU.device).unsqueeze(-1).eq(order.unsqueeze(-2)).to(LU.dtype)
     if unpack_data:
         L = LU[..., :count].tril(-1) + eye(rows, count, dtype=LU.dtype, device=LU.device)
@@ -124,8 +127,8 @@ def unpack(op: str, LU: Tensor, pivots: Tensor, unpack_data: bool, unpack_pivots
 @op(at="linalg", out=True, autocast="float32 on cpu")
 def lu(A: Tensor, *, pivot: bool = True) -> LUResult:
     """A = P L U: a permutation, a lower triangle with a unit diagonal, and an upper one. P is empty unless `pivot`."""
-    LU, pivots, _ = factor("lu", A, pivot)
-    result = unpack("lu", LU, pivots, True, pivot)
+    LU, pivots, _ = _factor("lu", A, pivot)
+    result = lu_unpack(LU, pivots, True, pivot)
     if not pivot:
         # Elimination cannot clear what lies below a zero.
         blocked = LU.diagonal(0, -2, -1).eq(0) & result.L.tril(-1).ne(0).any(-2)
@@ -151,7 +154,7 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
 
 
 def _solve_or_report(op: str, A: Tensor, B: Tensor, left: bool, check_errors: bool) -> tuple[Tensor, Tensor]:
-    LU, pivots, info = factor(op, A)
+    LU, pivots, info = _factor(op, A)
     if check_errors:
         check_info(op, info, "is singular")
     failed = (info.ne(0) | has_no_result("solve", A))[..., None, None]

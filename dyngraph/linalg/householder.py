@@ -12,9 +12,11 @@ class GeqrfResult(NamedTuple):
     tau: Tensor
 
 
-def geqrf(A: Tensor) -> GeqrfResult:
-    transposed, tau = call("geqrf", "qr", as_matrices("geqrf", A), mode="raw")
-    return GeqrfResult(*(without_gradient("geqrf", each, A) for each in (transposed.mT.contiguous(), tau)))
+@op(out=True, autocast="float32 on cpu")
+def geqrf(input: Tensor) -> GeqrfResult:
+    """R of `qr`, with the vectors of Q's reflections below it, and their factors `tau`. There is no gradient."""
+    transposed, tau = call("geqrf", "qr", as_matrices("geqrf", input), mode="raw")
+    return GeqrfResult(*(without_gradient("geqrf", each, input) for each in (transposed.mT.contiguous(), tau)))
 
 
 def _check_reflections(op: str, A: Tensor, tau: Tensor) -> None:
@@ -43,12 +45,20 @@ def householder_product(A: Tensor, tau: Tensor) -> Tensor:
     return _reflect("householder_product", A, tau, eye(*A.shape[-2:], dtype=A.dtype, device=A.device), False)
 
 
-def ormqr(A: Tensor, tau: Tensor, other: Tensor, left: bool, transpose: bool) -> Tensor:
-    _check_reflections("ormqr", A, tau)
-    check_alike("ormqr", A, as_matrices("ormqr", other))
-    if other.shape[:-2] != A.shape[:-2] or other.size(-2 if left else -1) != A.size(-2):
+@op(out=True, keywords={"tau": "input2"}, autocast="float32 on cpu")
+def orgqr(input: Tensor, input2: Tensor) -> Tensor:
+    """`linalg.householder_product`, with `input2` for tau."""
+    return householder_product(input, input2)
+
+
+@op(out=True, keywords={"tau": "input2", "other": "input3"}, autocast="float32 on cpu")
+def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
+    """Q times `input3`, or the reverse unless `left`, for the square Q that `geqrf` gave. `transpose` takes Q^H."""
+    _check_reflections("ormqr", input, input2)
+    check_alike("ormqr", input, as_matrices("ormqr", input3))
+    if input3.shape[:-2] != input.shape[:-2] or input3.size(-2 if left else -1) != input.size(-2):
         side = "left" if left else "right"
-        raise RuntimeError(f"ormqr: the Q of shape {tuple(A.shape)} cannot stand {side} of {tuple(other.shape)}")
+        raise RuntimeError(f"ormqr: the Q of shape {tuple(input.shape)} cannot stand {side} of {tuple(input3.shape)}")
     if left:
-        return _reflect("ormqr", A, tau, other, transpose)
-    return _reflect("ormqr", A, tau, other.mH, not transpose).mH
+        return _reflect("ormqr", input, input2, input3, transpose)
+    return _reflect("ormqr", input, input2, input3.mH, not transpose).mH

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from .._core import Tensor, as_tensor_operand, op
-from . import decompositions, definite, determinants, least_squares, products, systems
+from . import decompositions, definite, determinants, elimination, least_squares, products, systems
+from .lapack import as_matrices
 
 
 class SVD(NamedTuple):
@@ -12,13 +13,18 @@ class SVD(NamedTuple):
     V: Tensor
 
 
+class TriangularSolveResult(NamedTuple):
+    solution: Tensor
+    cloned_coefficient: Tensor
+
+
 @op
 def det(input: Tensor) -> Tensor:
     """The determinant."""
     return determinants.det(input)
 
 
-@op
+@op(out=True)
 def slogdet(input: Tensor) -> Any:
     """The determinant's `sign` and the logarithm of its magnitude, `logabsdet`."""
     return determinants.slogdet(input)
@@ -77,13 +83,13 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return cholesky_solve(ones.diag_embed(), input, upper)
 
 
-@op
+@op(out=True)
 def qr(input: Tensor, some: bool = True) -> Any:
     """`linalg.qr`: reduced, or complete unless `some`."""
     return decompositions.qr(input, "reduced" if some else "complete")
 
 
-@op
+@op(out=True)
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
     """input = U diag(S) V^T. U and V are square unless `some`, and square zeros unless `compute_uv`."""
     if compute_uv:
@@ -92,3 +98,34 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
     S = decompositions.svdvals(input)
     U, V = (input.new_zeros(*input.shape[:-2], size, size) for size in input.shape[-2:])
     return SVD(U, S, V)
+
+
+@op(out=True, autocast="float32 on cpu")
+def triangular_solve(
+    input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> TriangularSolveResult:
+    """`linalg.solve_triangular` of A, or A^T if `transpose`, and `input`. A copy of A comes with it."""
+    systems.check_system("triangular_solve", as_matrices("triangular_solve", A, square=True), input)
+    X = systems.substitute("triangular_solve", A.mT if transpose else A, input, upper != transpose, unitriangular)
+    return TriangularSolveResult(X, A.expand(*X.shape[:-2], -1, -1).clone())
+
+
+@op(out=True)
+def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
+    """The factors and pivots of `linalg.lu_factor_ex`, and its `info` if `get_infos`."""
+    return elimination.lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
+
+
+@op(out=True)
+def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
+    """`linalg.lu_solve`, with the right-hand sides first."""
+    return elimination.lu_solve(LU_data, LU_pivots, input)
+
+
+@op(at="dyngraph", out=True)
+def chain_matmul(*matrices: Tensor) -> Tensor:
+    """`linalg.multi_dot` of one or more matrices."""
+    shapes = [tuple(as_tensor_operand("chain_matmul", each).shape) for each in matrices]
+    if {len(shape) for shape in shapes} != {2}:
+        raise RuntimeError(f"chain_matmul: expected one or more matrices, got shapes {shapes}")
+    return products.multi_dot(matrices) if len(matrices) > 1 else matrices[0].clone()

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Sequence
 
-from .._core import Tensor, as_tensor_operand, op, where
+from .._core import Tensor, as_tensor_operand, op, where, widened
 from .._core import cross as cross_product
 from .._core import matmul as matmul
 from .._core import vander as vandermonde
@@ -58,7 +58,7 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
 @op(at="linalg")
 def matrix_exp(A: Tensor) -> Tensor:
     """The exponential of a square matrix: the series of A / 2^k in float64, squared k times."""
-    wide = as_matrices("matrix_exp", A, square=True).double()
+    wide = as_matrices("matrix_exp", widened(as_tensor_operand("matrix_exp", A)), square=True).double()
     if A.numel() == 0:
         return A.clone()
     if A.size(-1) == 1:
@@ -95,5 +95,6 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
 @op(at="linalg")
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """A row of the first `N` powers of each element of a vector, or of a batch of them."""
-    powers = vandermonde(as_tensor_operand("vander", x).reshape(-1), x.size(-1) if N is None else N, True)
+    x = x if as_tensor_operand("vander", x).ndim else x.unsqueeze(0)
+    powers = vandermonde(x.reshape(-1), x.size(-1) if N is None else N, True)
     return powers.view(*x.shape, powers.size(1))

@@ -70,7 +70,7 @@ CASES = {
     "cross": (lambda L, A: L.cross(A[:, 1:, :3], A[:, :-1, 1:]), (2, 4, 4)),
     "diagonal": (lambda L, A: L.diagonal(A, offset=1), SQUARE),
     "matmul": (lambda L, A: L.matmul(A, A), SQUARE),
-    "vander": (lambda L, A: L.vander(A, N=3), WIDE),
+    "vander": (lambda L, A: [L.vander(A, N=3), L.vander(A.sum(), N=2)], WIDE),
     "cholesky_ex": (lambda L, A: [*L.cholesky_ex(definite(A)), L.cholesky_ex(definite(A), upper=True).L], SQUARE),
     "inv_ex": (lambda L, A: L.inv_ex(A), SQUARE),
     "solve_ex": (lambda L, A, B: [*L.solve_ex(A, B), L.solve_ex(A, B[0, 0], left=False).result], SQUARE, (4, 1, 3, 3)),
@@ -310,6 +310,11 @@ def test_a_huge_element_does_not_round_the_rest_of_an_exponential_away():
 def test_the_exponential_of_a_negative_infinity_is_never_infinite(device):
     assert linalg.matrix_exp(dg.tensor([[[-math.inf]], [[0]]], device=device)).tolist() == [[[0]], [[1]]]
     assert linalg.matrix_exp(dg.tensor([[-math.inf, 1], [1, 1]], device=device)).isnan().all()
+
+
+def test_the_exponential_takes_the_half_types():
+    A = dg.tensor(normal(3, 3)).bfloat16()
+    assert dg.equal(linalg.matrix_exp(A), linalg.matrix_exp(A.double()).bfloat16())
 
 
 def test_a_singular_matrix_has_an_infinite_condition_number(device):

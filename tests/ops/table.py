@@ -410,6 +410,7 @@ ELSEWHERE = (
     "autograd/test_callbacks.py",
     "autograd/test_grad_mode.py",
     "autograd/test_in_place.py",
+    "linalg/test_iterations.py",
     "nn/test_activation_functions.py",
     "nn/test_attention.py",
     "nn/test_dropout.py",

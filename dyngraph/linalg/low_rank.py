@@ -1,0 +1,48 @@
+"""The largest singular values, from the products of a matrix with a few random vectors."""
+
+import operator
+
+from .._core import Tensor, as_tensor_operand, op
+from ..random.draws import randn
+from .decompositions import qr, svd
+from .lapack import as_matrices
+
+
+def _sketched_svd(op: str, A: Tensor, mean: Tensor | None, q: int, niter: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Halko, Martinsson and Tropp's subspace iteration, on A - mean. `mean` may be a single row."""
+    if operator.index(q) < 0 or operator.index(niter) < 0:
+        raise ValueError(f"{op}: q and niter cannot be negative, got q={q} and niter={niter}")
+
+    # The difference is never formed, since it would be as large as A.
+    def times(X: Tensor) -> Tensor:
+        return A @ X if mean is None else A @ X - mean @ X
+
+    def adjoint_times(X: Tensor) -> Tensor:
+        if mean is None:
+            return A.mH @ X
+        return A.mH @ X - mean.mH @ (X.sum(-2, True) if mean.size(-2) == 1 else X)
+
+    Q = qr(times(randn(A.size(-1), min(q, *A.shape[-2:]), dtype=A.dtype, device=A.device))).Q
+    for _ in range(niter):
+        Q = qr(times(qr(adjoint_times(Q)).Q)).Q
+    V, S, Uh = svd(adjoint_times(Q), full_matrices=False)
+    return Q @ Uh.mH, S, V
+
+
+@op(at="dyngraph", autocast="float32 on cpu")
+def svd_lowrank(
+    A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """U, S and V of rank `q`, with U diag(S) V^H near A - M. It draws random numbers; more iterations come nearer."""
+    as_matrices("svd_lowrank", A)
+    mean = None if M is None else as_tensor_operand("svd_lowrank", M).expand(A.shape)
+    return _sketched_svd("svd_lowrank", A, mean, 6 if q is None else q, 2 if niter is None else niter)
+
+
+@op(at="dyngraph", autocast="float32 on cpu")
+def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:
+    """`svd_lowrank` of the rows less their mean. V has the principal directions, and S^2 / (rows - 1) the variances."""
+    most = min(as_matrices("pca_lowrank", A).shape[-2:])
+    if q is not None and q > most:
+        raise ValueError(f"pca_lowrank: a matrix of shape {tuple(A.shape)} has {most} components, got q={q}")
+    return _sketched_svd("pca_lowrank", A, A.mean(-2, True) if center else None, 6 if q is None else q, niter)
