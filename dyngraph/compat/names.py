@@ -39,7 +39,7 @@ if find_spec("PIL"):
 # These packages are split into files differently from PyTorch's, so any file of theirs offers all their names.
 # Each lists the files that only PyTorch has, which programs also reach as attributes.
 FLAT = {
-    "torch.distributions": "cauchy exp_family geometric gumbel half_cauchy laplace log_normal multinomial poisson",
+    "torch.distributions": "",
     "torch.multiprocessing": "",
     "torch.nn.modules": "channelshuffle fold pixelshuffle",
     "torch.optim": "adadelta adagrad adamax adamw asgd nadam radam rmsprop rprop",

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from .._core import Tensor, arange
+from .._core import Size, Tensor, arange
 from ..nn.functional import logsigmoid
 from . import constraints
 from .distribution import Distribution
-from .utils import broadcast_all, enumerated, lazy_property, probs_to_logits, the_one_given, weighted
+from .exp_family import ExponentialFamily
+from .utils import as_parameters, enumerated, lazy_property, probs_to_logits, the_one_given, weighted
 
 
 class Trials(Distribution):
@@ -22,7 +23,7 @@ class Trials(Distribution):
         validate_args: bool | None = None,
     ) -> None:
         name, given = the_one_given(type(self).__name__, probs=probs, logits=logits)
-        (given,) = broadcast_all(given)
+        (given,) = as_parameters(given)
         self._given = name
         setattr(self, name, given)
         super().__init__(given.shape, (), validate_args)
@@ -39,17 +40,26 @@ class Trials(Distribution):
     def _param(self) -> Tensor:
         return self.probs if self._given == "probs" else self.logits
 
+    @property
+    def param_shape(self) -> Size:
+        return self._param.shape
+
+    @property
+    def _is_logits(self) -> bool:
+        return self._given == "logits"
+
     def _log_outcomes(self) -> tuple[Tensor, Tensor]:
         """The logarithms of success's and failure's probabilities, in float64. Many trials would multiply a clamp."""
         given = self._param.double()
         return (given.log(), (-given).log1p()) if self._given == "probs" else (logsigmoid(given), logsigmoid(-given))
 
 
-class Bernoulli(Trials):
+class Bernoulli(Trials, ExponentialFamily):
     """1 with probability `probs`, which is `sigmoid(logits)`, and otherwise 0."""
 
     support = constraints.boolean
     has_enumerate_support = True
+    _mean_carrier_measure = 0
 
     @property
     def mean(self) -> Tensor:
@@ -79,3 +89,10 @@ class Bernoulli(Trials):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return enumerated(arange(2, dtype=self.probs.dtype, device=self.probs.device), self._batch_shape, expand)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.logits,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -logsigmoid(-x)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from .._core import FLOAT_FORMATS, Tensor, where
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
-from .distribution import Distribution
+from .exp_family import ExponentialFamily
 from .stirling import log_beta_density, log_mean_gap
-from .utils import broadcast_all, narrowed
+from .utils import as_parameters, narrowed
 
 
-class Beta(Distribution):
+class Beta(ExponentialFamily):
     """A density in proportion to `x ** (concentration1 - 1) * (1 - x) ** (concentration0 - 1)`, between 0 and 1."""
 
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
@@ -20,7 +20,7 @@ class Beta(Distribution):
     def __init__(
         self, concentration1: Tensor | float, concentration0: Tensor | float, validate_args: bool | None = None
     ) -> None:
-        self.concentration1, self.concentration0 = broadcast_all(concentration1, concentration0)
+        self.concentration1, self.concentration0 = as_parameters(concentration1, concentration0)
         super().__init__(self.concentration1.shape, (), validate_args)
 
     @property
@@ -62,3 +62,10 @@ class Beta(Distribution):
 
     def entropy(self) -> Tensor:
         return narrowed(self._cross_entropy(self), self.concentration1, self.concentration0)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration1, self.concentration0
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return x.lgamma() + y.lgamma() - (x + y).lgamma()

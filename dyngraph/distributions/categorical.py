@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .._core import Size, Tensor, arange, broadcast_shapes
 from . import constraints
 from .distribution import Distribution
-from .utils import broadcast_all, clamp_probs, enumerated, lazy_property, the_one_given, weighted
+from .utils import as_parameters, clamp_probs, enumerated, lazy_property, the_one_given, weighted
 
 
 class Categorical(Distribution):
@@ -19,7 +19,7 @@ class Categorical(Distribution):
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
     ) -> None:
         name, given = the_one_given("Categorical", probs=probs, logits=logits)
-        (given,) = broadcast_all(given)
+        (given,) = as_parameters(given)
         if given.ndim == 0 or given.size(-1) == 0:
             raise ValueError(
                 f"Categorical: {name} needs a last dimension of categories, got shape {tuple(given.shape)}"
@@ -38,10 +38,14 @@ class Categorical(Distribution):
         return clamp_probs(self.probs).log()
 
     @property
+    def _param(self) -> Tensor:
+        return self.probs if self._given == "probs" else self.logits
+
+    @property
     def param_shape(self) -> Size:
         return Size((*self._batch_shape, self._num_events))
 
-    @property
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self._num_events - 1)
 

@@ -7,19 +7,19 @@ from ..random.count_draws import binomial_draws, poisson_draws
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .bernoulli import Trials
-from .distribution import Distribution
+from .exp_family import ExponentialFamily
 from .stirling import log_beta_density, log_gamma_density
-from .utils import broadcast_all, enumerated, finite_logs, open_uniform, the_one_given, weighted
+from .utils import as_parameters, enumerated, finite_logs, open_uniform, the_one_given, weighted
 
 
-class Poisson(Distribution):
+class Poisson(ExponentialFamily):
     """The number of independent events that come `rate` at a time on average."""
 
     arg_constraints = {"rate": constraints.nonnegative}
     support = constraints.nonnegative_integer
 
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        (self.rate,) = broadcast_all(rate)
+        (self.rate,) = as_parameters(rate)
         super().__init__(self.rate.shape, (), validate_args)
 
     @property
@@ -42,15 +42,28 @@ class Poisson(Distribution):
         rate = self.rate.double()
         return log_gamma_density(value.double() + 1, rate, rate.log()).to(self.rate.dtype)
 
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.rate.log(),)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return x.exp()
+
 
 class Geometric(Trials):
     """The number of failures before the first success, which has the probability `probs`."""
 
-    arg_constraints = {
-        "probs": constraints.Constraint("above 0 and at most 1", lambda x: (x > 0) & (x <= 1)),
-        "logits": constraints.real,
-    }
     support = constraints.nonnegative_integer
+
+    def __init__(
+        self,
+        probs: Tensor | float | None = None,
+        logits: Tensor | float | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        super().__init__(probs, logits, validate_args)
+        if self._validate_args and probs is not None:
+            self._require("probs", self.probs, constraints.positive)
 
     @property
     def mean(self) -> Tensor:
@@ -98,7 +111,7 @@ class _Repeated(Trials):
         validate_args: bool | None = None,
     ) -> None:
         name, given = the_one_given(type(self).__name__, probs=probs, logits=logits)
-        given, count = broadcast_all(given, total_count)
+        given, count = as_parameters(given, total_count)
         self.total_count = count.to(given.dtype)
         if isinstance(total_count, Tensor):
             if total_count.dtype is not given.dtype:
@@ -124,10 +137,9 @@ class Binomial(_Repeated):
     arg_constraints = {"total_count": constraints.nonnegative_integer, **Trials.arg_constraints}
     has_enumerate_support = True
 
-    @property
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
-        whole = constraints.nonnegative_integer.check
-        return constraints.Constraint("a whole number up to total_count", lambda x: whole(x) & (x <= self.total_count))
+        return constraints.integer_interval(0, self.total_count)
 
     @property
     def mean(self) -> Tensor:
@@ -171,7 +183,7 @@ class NegativeBinomial(_Repeated):
 
     arg_constraints = {
         "total_count": constraints.nonnegative,
-        "probs": constraints.half_open_interval(0, 1),
+        "probs": constraints.half_open_interval(0.0, 1.0),
         "logits": constraints.real,
     }
     support = constraints.nonnegative_integer

@@ -6,12 +6,12 @@ from .._core import FLOAT_FORMATS, Tensor, where
 from ..nn.functional.sparse import one_hot
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
-from .distribution import Distribution
+from .exp_family import ExponentialFamily
 from .stirling import log_dirichlet_density, log_mean_gap
-from .utils import broadcast_all, narrowed
+from .utils import as_parameters, narrowed
 
 
-class Dirichlet(Distribution):
+class Dirichlet(ExponentialFamily):
     """Shares that add up to 1, with a density in proportion to the product of `x ** (concentration - 1)`."""
 
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
@@ -19,7 +19,7 @@ class Dirichlet(Distribution):
     has_rsample = True
 
     def __init__(self, concentration: Tensor, validate_args: bool | None = None) -> None:
-        (self.concentration,) = broadcast_all(concentration)
+        (self.concentration,) = as_parameters(concentration)
         if not (shape := self.concentration.shape):
             raise ValueError("Dirichlet: concentration needs a last dimension of categories, got shape ()")
         super().__init__(shape[:-1], shape[-1:], validate_args)
@@ -62,3 +62,10 @@ class Dirichlet(Distribution):
 
     def entropy(self) -> Tensor:
         return self._cross_entropy(self).to(self.concentration.dtype)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.concentration,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return x.lgamma().sum(-1) - x.sum(-1).lgamma()

@@ -1,13 +1,14 @@
 """What all distributions share: shapes, validation, and what follows from the rest."""
 
-import copy
+import warnings
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from .._core import Size, Tensor, broadcast_shapes, require
+from .._core import Size, Tensor, broadcast_shapes, make_tensor, require
 from .._diagnostics.watchers import name_methods
 from ..autograd import no_grad
-from .constraints import Constraint
+from .constraints import Constraint, is_dependent
 from .utils import lazy_property
 
 
@@ -33,8 +34,9 @@ class Distribution:
         if validate_args is not None:
             self._validate_args = validate_args
         if self._validate_args:
-            for name, value in self._parameters().items():
+            for name, value in self._arguments().items():
                 self._require(name, value, self.arg_constraints[name])
+        super().__init__()
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
@@ -52,7 +54,7 @@ class Distribution:
         return self._event_shape
 
     @property
-    def support(self) -> Constraint:
+    def support(self) -> Any:
         raise self._lacks("support")
 
     @property
@@ -108,28 +110,50 @@ class Distribution:
         """The exponential of the entropy."""
         return self.entropy().exp()
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        """The same distribution with a larger batch, on views of the parameters."""
-        result = copy.copy(self)
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        """The same distribution with a larger batch, on views of the parameters.
+
+        A subclass that overrides this passes the result of `_get_checked_instance` as `_instance`, to have it filled.
+        """
+        kind = type(self)
+        result = kind.__new__(kind) if _instance is None else _instance
+        # A subclass may list other parameters than those that its bases keep.
+        listed = [each for base in kind.__mro__ if isinstance(each := vars(base).get("arg_constraints"), dict)]
+        known = ChainMap(dict(self.arg_constraints), *listed)
+        for name, value in vars(self).items():
+            if name in known and isinstance(value, Tensor):
+                dims = value.ndim - len(self._batch_shape) if is_dependent(known[name]) else known[name].event_dim
+                value = value.expand((*batch_shape, *value.shape[value.ndim - dims :]))
+            elif isinstance(value, Tensor | Distribution) and isinstance(getattr(kind, name, None), lazy_property):
+                continue
+            vars(result).setdefault(name, value)
         result._batch_shape = Size(batch_shape)
-        for name, value in self._parameters().items():
-            event = value.shape[value.ndim - self.arg_constraints[name].event_dim :]
-            setattr(result, name, value.expand((*batch_shape, *event)))
         return result
+
+    def _get_checked_instance(self, cls: type, _instance: Self | None = None) -> Self:
+        """An empty instance for the `expand` of `cls` to fill, unless a subclass needs more than that would give it."""
+        if _instance is not None:
+            return _instance
+        if type(self).__init__ is not cls.__init__:  # type: ignore[misc]
+            raise NotImplementedError(f"{type(self).__name__} has its own __init__, so it needs its own expand")
+        return type(self).__new__(type(self))
 
     def __repr__(self) -> str:
         shown = (
             f"{name}: {value.item() if value.numel() == 1 else f'shape {tuple(value.shape)}'}"
-            for name, value in self._parameters().items()
+            if isinstance(value, Tensor)
+            else f"{name}: {value}"
+            for name, value in self._arguments().items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def _parameters(self) -> dict[str, Any]:
-        """Those that were given, or have been derived by now."""
+    def _arguments(self) -> dict[str, Any]:
+        """The parameters that were given, or have been derived by now."""
         return {
             name: getattr(self, name)
-            for name in self.arg_constraints
-            if name in vars(self) or not isinstance(getattr(type(self), name, None), lazy_property)
+            for name, constraint in self.arg_constraints.items()
+            if name in vars(self)
+            or not (is_dependent(constraint) or isinstance(getattr(type(self), name, None), lazy_property))
         }
 
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
@@ -139,15 +163,19 @@ class Distribution:
         return NotImplementedError(f"{type(self).__name__} has no {name}")
 
     def _require(self, name: str, value: Tensor, constraint: Constraint) -> None:
-        value = value.detach()
+        if is_dependent(constraint):
+            return
+        value = value.detach() if isinstance(value, Tensor) else make_tensor(value)
         valid = constraint.check(value)
 
         def found() -> object:
-            event = value.shape[value.ndim - constraint.event_dim :]
+            # `cat` and `stack` answer for each element.
+            event = () if valid.shape == value.shape else value.shape[value.ndim - constraint.event_dim :]
             first = value.expand((*valid.shape, *event)).reshape(-1, *event)[~valid.reshape(-1)][0]
             return first if event else first.item()
 
-        require(valid, ValueError, f"{type(self).__name__}: {name} must be {constraint.description}", found)
+        wanted = constraint.description or f"in the set {type(constraint).__name__.removeprefix('_')}"
+        require(valid, ValueError, f"{type(self).__name__}: {name} must be {wanted}", found)
 
     def _validate_sample(self, value: Tensor) -> None:
         if not self._validate_args:
@@ -156,11 +184,18 @@ class Distribution:
         if not isinstance(value, Tensor):
             raise ValueError(f"{op}: the value must be a tensor, got {type(value).__name__}")
         try:
-            broadcast_shapes(value.shape, self._extended_shape())
+            broadcast_shapes(value.shape, (*self._batch_shape, *event))
             fits = not event or value.shape[-len(event) :] == event
         except RuntimeError:
             fits = False
         if not fits:
             shapes = f"batch shape {tuple(self._batch_shape)} and event shape {tuple(event)}"
             raise ValueError(f"{op}: a value of shape {tuple(value.shape)} does not fit {shapes}")
-        self._require("the value", value, self.support)
+        try:
+            support = self.support
+        except NotImplementedError:
+            warnings.warn(
+                f"{op} has no support to check values against; give it one, or validate_args=False", stacklevel=3
+            )
+        else:
+            self._require("the value", value, support)

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 from .._core import Tensor
 from . import constraints
-from .distribution import Distribution
-from .utils import broadcast_all, open_uniform
+from .exp_family import ExponentialFamily
+from .utils import as_parameters, open_uniform
 
 
-class Exponential(Distribution):
+class Exponential(ExponentialFamily):
     """The density `rate * exp(-rate * x)`, for x from 0 up."""
 
     arg_constraints = {"rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _mean_carrier_measure = 0
 
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        (self.rate,) = broadcast_all(rate)
+        (self.rate,) = as_parameters(rate)
         super().__init__(self.rate.shape, (), validate_args)
 
     @property
@@ -47,3 +48,10 @@ class Exponential(Distribution):
 
     def entropy(self) -> Tensor:
         return 1 - self.rate.log()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (-self.rate,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -(-x).log()

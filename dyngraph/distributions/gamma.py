@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 
+from .. import special
 from .._core import FLOAT_FORMATS, Tensor
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
-from .distribution import Distribution
+from .exp_family import ExponentialFamily
 from .stirling import log_gamma_density, log_mean_gap
-from .utils import broadcast_all, narrowed
+from .utils import as_parameters, narrowed
 
 
-class Gamma(Distribution):
+class Gamma(ExponentialFamily):
     """A density in proportion to `x ** (concentration - 1) * exp(-rate * x)`, for x from 0 up."""
 
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True
+    _mean_carrier_measure = 0
 
     def __init__(self, concentration: Tensor | float, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        self.concentration, self.rate = broadcast_all(concentration, rate)
+        self.concentration, self.rate = as_parameters(concentration, rate)
         super().__init__(self.rate.shape, (), validate_args)
 
     @property
@@ -54,12 +56,25 @@ class Gamma(Distribution):
         self._validate_sample(x)
         return narrowed(self._log_density(x.double()), self.mean, x)
 
+    def cdf(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return special.gammainc(self.concentration, self.rate * value)
+
     def entropy(self) -> Tensor:
         return narrowed(self._cross_entropy(self), self.concentration, self.rate)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.concentration - 1, -self.rate
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return (x + 1).lgamma() - (x + 1) * (-y).log()
 
 
 class Chi2(Gamma):
     """The sum of the squares of `df` standard normal draws."""
+
+    arg_constraints = {"df": constraints.positive}
 
     def __init__(self, df: Tensor | float, validate_args: bool | None = None) -> None:
         super().__init__(df / 2, 0.5, validate_args)

@@ -10,7 +10,7 @@ from . import constraints
 from .distribution import Distribution
 from .normal import HALF_LOG_TAU
 from .stirling import log_gamma_density, log_mean_gap
-from .utils import broadcast_all, narrowed, open_uniform
+from .utils import as_parameters, narrowed, open_uniform
 
 EULER = 0.5772156649015329
 
@@ -24,7 +24,7 @@ class _LocationScale(Distribution):
     _moments: tuple[float, float]
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = broadcast_all(loc, scale)
+        self.loc, self.scale = as_parameters(loc, scale)
         super().__init__(self.loc.shape, (), validate_args)
 
     def _log_density(self, z: Tensor) -> Tensor:
@@ -139,7 +139,7 @@ class StudentT(_LocationScale):
         scale: Tensor | float = 1.0,
         validate_args: bool | None = None,
     ) -> None:
-        self.df, loc, scale = broadcast_all(df, loc, scale)
+        self.df, loc, scale = as_parameters(df, loc, scale)
         super().__init__(loc, scale, validate_args)
 
     @property

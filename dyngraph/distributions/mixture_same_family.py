@@ -1,10 +1,9 @@
 """Mixtures of distributions of one class."""
 
-import copy
 from collections.abc import Sequence
 from typing import Self
 
-from .._core import Size, Tensor, broadcast_shapes
+from .._core import Tensor, broadcast_shapes
 from . import constraints
 from .categorical import Categorical
 from .distribution import Distribution
@@ -32,10 +31,9 @@ class MixtureSameFamily(Distribution):
         self._dim = -1 - len(parts.event_shape)
         super().__init__(batch, parts.event_shape, validate_args)
 
-    @property
+    @constraints.dependent_property
     def support(self) -> constraints.Constraint:
-        inner = self.component_distribution.support
-        return inner._replace(check=lambda x: inner.check(x.unsqueeze(self._dim)).all(-1))
+        return constraints.MixtureSameFamilyConstraint(self.component_distribution.support)
 
     def _averaged(self, values: Tensor) -> Tensor:
         weights = self.mixture_distribution.probs
@@ -64,9 +62,9 @@ class MixtureSameFamily(Distribution):
     def cdf(self, value: Tensor) -> Tensor:
         return (self.component_distribution.cdf(value.unsqueeze(self._dim)) * self.mixture_distribution.probs).sum(-1)
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        result, parts = copy.copy(self), self.component_distribution
-        result._batch_shape = Size(batch_shape)
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        result = super().expand(batch_shape, _instance)
+        parts = self.component_distribution
         result.mixture_distribution = self.mixture_distribution.expand(batch_shape)
         if parts.batch_shape[:-1] != result._batch_shape:
             result.component_distribution = parts.expand((*batch_shape, parts.batch_shape[-1]))

@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from .._core import Tensor
 from ..random import randn
 from . import constraints
-from .distribution import Distribution
-from .utils import broadcast_all
+from .exp_family import ExponentialFamily
+from .utils import as_parameters
 
 HALF_LOG_TAU = math.log(math.tau) / 2
 
 
-class Normal(Distribution):
+class Normal(ExponentialFamily):
     """The Gaussian with mean `loc` and standard deviation `scale`."""
 
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True
+    _mean_carrier_measure = 0
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = broadcast_all(loc, scale)
+        self.loc, self.scale = as_parameters(loc, scale)
         super().__init__(self.loc.shape, (), validate_args)
 
     @property
@@ -57,3 +58,10 @@ class Normal(Distribution):
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (HALF_LOG_TAU + 0.5)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.loc / self.variance, -0.5 / self.variance
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return (-math.pi / y).log() / 2 - x.square() / (4 * y)

@@ -1,26 +1,30 @@
 """Categorical draws as vectors: one-hot, counted, or relaxed so that they have a gradient."""
 
-import copy
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
-from .._core import FLOAT_FORMATS, Size, Tensor
+from .._core import FLOAT_FORMATS, Size, Tensor, arange
 from ..nn.functional.sparse import one_hot
 from . import constraints
 from .categorical import Categorical
+from .counts import Binomial
 from .distribution import Distribution
 from .stirling import log_gamma_density
-from .utils import broadcast_all, finite_logs, open_uniform
+from .transformed_distribution import TransformedDistribution
+from .transforms import ExpTransform
+from .utils import as_parameters, finite_logs, open_uniform
 
 
 class _OfCategories(Distribution):
     """Events with an element for each category."""
 
+    arg_constraints = Categorical.arg_constraints
+
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
     ) -> None:
-        self._categorical = Categorical(probs, logits, validate_args)
+        self._categorical = Categorical(probs, logits, validate_args=False)
         super().__init__(self._categorical.batch_shape, (self._categorical._num_events,), validate_args)
 
     @property
@@ -31,13 +35,21 @@ class _OfCategories(Distribution):
     def logits(self) -> Tensor:
         return self._categorical.logits
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        result = copy.copy(self)
-        result._batch_shape, result._categorical = Size(batch_shape), self._categorical.expand(batch_shape)
-        return result
+    @property
+    def _param(self) -> Tensor:
+        return self._categorical._param
 
-    def __repr__(self) -> str:
-        return type(self).__name__ + repr(self._categorical).removeprefix("Categorical")
+    @property
+    def param_shape(self) -> Size:
+        return self._categorical.param_shape
+
+    def _arguments(self) -> dict[str, Any]:
+        return self._categorical._arguments()
+
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        result = super().expand(batch_shape, _instance)
+        result._categorical = self._categorical.expand(batch_shape)
+        return result
 
 
 class OneHotCategorical(_OfCategories):
@@ -104,10 +116,9 @@ class Multinomial(_OfCategories):
         probs, logits = (None if each is None else each.double() for each in (probs, logits))
         self._wide = Categorical(probs, logits, validate_args=False)
 
-    @property
+    @constraints.dependent_property(is_discrete=True, event_dim=1)
     def support(self) -> constraints.Constraint:
-        description = f"counts of at most {self.total_count} in all"
-        return constraints.Constraint(description, lambda x: (x >= 0).all(-1) & (x.sum(-1) <= self.total_count), 1)
+        return constraints.multinomial(self.total_count)
 
     @property
     def mean(self) -> Tensor:
@@ -139,11 +150,20 @@ class Multinomial(_OfCategories):
         parts = log_gamma_density(counts + 1, rate * probs.expand(given.shape), log_rate + logs).sum(-1)
         return (parts - log_gamma_density(total + 1, rate, log_rate).squeeze(-1)).to(given.dtype)
 
+    def entropy(self) -> Tensor:
+        """From each category's count alone, which is binomial."""
+        n, shares = self.total_count, self._wide or self._categorical
+        counts = Binomial(n, shares.probs.double(), validate_args=False)
+        k = arange(n + 1, dtype="float64", device=self.probs.device).view(-1, *[1] * shares.probs.ndim)
+        mean_log_factorials = (counts.log_prob(k).exp() * (k + 1).lgamma()).sum((0, -1))
+        total = n * shares.entropy().double() - math.lgamma(n + 1) + mean_log_factorials
+        return total.to(self.probs.dtype).expand(self._batch_shape)
 
-class RelaxedOneHotCategorical(_OfCategories):
-    """The softmax of the logits plus Gumbel noise, over a `temperature`. Cold draws are nearly one-hot."""
 
-    support = constraints.simplex
+class ExpRelaxedCategorical(_OfCategories):
+    """The logarithm of a draw from `RelaxedOneHotCategorical`, which does not underflow when that is cold."""
+
+    support = constraints.real_vector
     has_rsample = True
 
     def __init__(
@@ -154,21 +174,67 @@ class RelaxedOneHotCategorical(_OfCategories):
         validate_args: bool | None = None,
     ) -> None:
         super().__init__(probs, logits, validate_args)
-        self.temperature = broadcast_all(temperature)[0].to(self.logits.device)
+        self.temperature = as_parameters(temperature)[0].to(self.logits.device)
         if self._validate_args:
             self._require("temperature", self.temperature, constraints.positive)
 
+    def _scores(self, sample_shape: Sequence[int]) -> Tensor:
+        noise = -(-open_uniform(self._extended_shape(sample_shape), self.logits).log()).log()
+        return (self.logits + noise) / self.temperature
+
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        noise, dtype = -(-open_uniform(self._extended_shape(sample_shape), self.logits).log()).log(), self.logits.dtype
+        return self._scores(sample_shape).log_softmax(-1).to(self.logits.dtype)
+
+    def _log_density(self, logs: Tensor, stretch: Tensor | float) -> Tensor:
+        n, shares = self._event_shape[0], (self.logits - self.temperature * logs).log_softmax(-1)
+        return (shares - stretch).sum(-1) + (n - 1) * self.temperature.log() + math.lgamma(n)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return self._log_density(value, 0.0)
+
+
+class RelaxedOneHotCategorical(TransformedDistribution):
+    """The softmax of the logits plus Gumbel noise, over a `temperature`. Cold draws are nearly one-hot."""
+
+    arg_constraints = Categorical.arg_constraints
+    support = constraints.simplex
+    has_rsample = True
+    base_dist: ExpRelaxedCategorical
+
+    def __init__(
+        self,
+        temperature: Tensor | float,
+        probs: Tensor | None = None,
+        logits: Tensor | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        base = ExpRelaxedCategorical(temperature, probs, logits, validate_args)
+        super().__init__(base, ExpTransform(), validate_args)
+
+    temperature = property(lambda self: self.base_dist.temperature)
+    probs = property(lambda self: self.base_dist.probs)
+    logits = property(lambda self: self.base_dist.logits)
+
+    def _arguments(self) -> dict[str, Any]:
+        return self.base_dist._arguments()
+
+    sample = Distribution.sample
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        dtype = self.logits.dtype
         return (
-            ((self.logits + noise) / self.temperature)
-            .softmax(-1)
-            .to(dtype)
-            .clamp(min=FLOAT_FORMATS[dtype].smallest_normal)
+            self.base_dist._scores(sample_shape).softmax(-1).to(dtype).clamp(min=FLOAT_FORMATS[dtype].smallest_normal)
         )
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        n, logs = self._event_shape[0], value.log()
-        shares = (self.logits - self.temperature * logs).log_softmax(-1)
-        return (shares - logs).sum(-1) + (n - 1) * self.temperature.log() + math.lgamma(n)
+        logs = value.log()
+        return self.base_dist._log_density(logs, logs)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "base_dist" not in state:  # Stored by 8471a21, with what its base now has.
+            base = ExpRelaxedCategorical.__new__(ExpRelaxedCategorical)
+            vars(base).update(state)
+            state = {**state, "base_dist": base, "transforms": [ExpTransform()]}
+        vars(self).update(state)

@@ -7,26 +7,34 @@ from .._core import Tensor, where
 from ..random import rand
 from . import constraints
 from .distribution import Distribution
-from .utils import broadcast_all
+from .utils import as_parameters
 
 
 class Uniform(Distribution):
     """Equal density on [low, high)."""
 
-    arg_constraints = {"low": constraints.real, "high": constraints.real}
     has_rsample = True
 
     def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
-        self.low, self.high = broadcast_all(low, high)
+        self.low, self.high = as_parameters(low, high)
         super().__init__(self.low.shape, (), validate_args)
-        if self._validate_args:
-            self._require("high - low", self._width, constraints.positive)
+
+    @property
+    def arg_constraints(self) -> dict[str, constraints.Constraint]:  # type: ignore[override]
+        return {"low": constraints.less_than(self.high), "high": constraints.greater_than(self.low)}
+
+    def _require(self, name: str, value: Tensor, constraint: constraints.Constraint) -> None:
+        """Both parameters have the same condition."""
+        if name == "low":
+            super()._require("high - low", self._width, constraints.positive)
+        elif name != "high":
+            super()._require(name, value, constraint)
 
     @property
     def _width(self) -> Tensor:
         return self.high - self.low
 
-    @property
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.interval(self.low, self.high)
 

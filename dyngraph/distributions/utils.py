@@ -26,19 +26,32 @@ T = TypeVar("T")
 class lazy_property(Generic[T]):
     """Computed once, and with its gradient even if `sample` is the first to ask."""
 
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
+    def __init__(self, wrapped: Callable[[Any], T]) -> None:
+        self.wrapped, self.__doc__ = wrapped, wrapped.__doc__
+        self.__name__ = wrapped.__name__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.__name__ = name
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
         with enable_grad():
-            value = vars(instance)[self.compute.__name__] = self.compute(instance)
+            value = vars(instance)[self.__name__] = self.wrapped(instance)
         return value
 
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
-    """Floating-point tensors of one shape. Numbers take their dtype and device from the tensors."""
+    """Tensors of one shape. Numbers take their dtype and device from the tensors, but no fraction is cut off."""
+    return _broadcast(values, floating=False)
+
+
+def as_parameters(*values: Tensor | float) -> tuple[Tensor, ...]:
+    """As `broadcast_all`, with integers as floating-point numbers."""
+    return _broadcast(values, floating=True)
+
+
+def _broadcast(values: Sequence[Tensor | float], floating: bool) -> tuple[Tensor, ...]:
     for value in values:
         if not isinstance(value, (Tensor, *NUMBER_TYPES)):
             raise ValueError(f"a distribution's parameters must be tensors or numbers, got {type(value).__name__}")
@@ -49,8 +62,10 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
 
     def converted(value: Tensor | float) -> Tensor:
         if not isinstance(value, Tensor):
+            if given and not floating and isinstance(value, int):
+                return given[0].new_full(shape, value)
             return full(shape, float(value), dtype=dtype, device=device)
-        value = value if value.is_floating_point() else value.to(dtype)
+        value = value.to(dtype) if floating and not value.is_floating_point() else value
         return value if value.shape == shape else value.expand(shape)
 
     return tuple(map(converted, values))
@@ -77,8 +92,8 @@ def finite_logs(logs: Tensor, like: Tensor) -> Tensor:
     return logs.masked_fill(logs == -math.inf, math.log(FLOAT_FORMATS[like.dtype].eps))
 
 
-def sum_last(values: Tensor, dims: int) -> Tensor:
-    return values.flatten(-dims).sum(-1) if dims else values
+def _sum_rightmost(value: Tensor, dim: int) -> Tensor:
+    return value.flatten(-dim).sum(-1) if dim else value
 
 
 def enumerated(values: Tensor, batch_shape: Sequence[int], expand: bool) -> Tensor:
@@ -114,3 +129,33 @@ def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
 def _standard_normal(shape: Sequence[int], dtype: DTypeLike, device: DeviceLike) -> Tensor:
     """Programs that write a distribution of their own import this name."""
     return randn(shape, dtype=dtype, device=device)
+
+
+def _triangle_places(size: int, diag: int, like: Tensor) -> Tensor:
+    """In a flattened matrix. `tril_indices` would make a GPU wait."""
+    count = sum(min(max(row + diag + 1, 0), size) for row in range(size))
+    return like.new_ones((size, size), dtype="int32").triu(diag + 1).flatten().argsort(stable=True)[:count]
+
+
+def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
+    """The elements on and below that diagonal, row by row."""
+    size = mat.size(-1)
+    if mat.shape[-2:] != (size, size) or not -size <= diag < size:
+        raise ValueError(f"tril_matrix_to_vec: expected square matrices with a diagonal {diag}, got {tuple(mat.shape)}")
+    return mat.flatten(-2).index_select(-1, _triangle_places(size, diag, mat))
+
+
+def triangle_size(count: int, diag: int) -> int:
+    """The size of the matrix that has so many elements on and below that diagonal."""
+    discriminant = (2 * diag + 1) ** 2 + 8 * count + 4 * abs(diag) * (diag + 1)
+    root = math.isqrt(discriminant)
+    if root * root != discriminant:
+        raise ValueError(f"{count} elements do not fill the triangle of a square matrix up to diagonal {diag}")
+    return (root - 2 * diag - 1) // 2
+
+
+def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
+    """The inverse of `tril_matrix_to_vec`, with zeros above."""
+    size = triangle_size(vec.size(-1), diag)
+    flat = vec.new_zeros((*vec.shape[:-1], size * size))
+    return flat.index_copy(-1, _triangle_places(size, diag, vec), vec).unflatten(-1, (size, size))

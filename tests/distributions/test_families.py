@@ -41,10 +41,32 @@ FAMILIES = {
     "vector mixture": lambda D, new: D.MixtureSameFamily(
         D.Categorical(logits=new(2, 3, 4)), D.Independent(D.Normal(new(2, 3, 4, 2) * 3, 1.0), 1)
     ),
+    "half cauchy": lambda D, new: D.HalfCauchy(new(2, 3).exp()),
+    "pareto": lambda D, new: D.Pareto(new(3).exp(), new(2, 3).exp() + 4),
+    "generalized pareto": lambda D, new: D.GeneralizedPareto(new(2, 1), new(3).exp(), new(2, 3) / 5),
+    "weibull": lambda D, new: D.Weibull(new(2, 1).exp(), new(3).exp() + 1),
+    "kumaraswamy": lambda D, new: D.Kumaraswamy(new(2, 1).exp() + 1, new(3).exp() + 1),
+    "inverse gamma": lambda D, new: D.InverseGamma(new(2, 3).exp() + 4, new(3).exp()),
+    "fisher": lambda D, new: D.FisherSnedecor(new(2, 3).exp() + 2, new(3).exp() + 8),
+    "continuous bernoulli": lambda D, new: D.ContinuousBernoulli(logits=new(2, 3) * 5),
+    "von mises": lambda D, new: D.VonMises(new(2, 1) * 3, (new(3) * 3).exp()),
+    "logistic normal": lambda D, new: D.LogisticNormal(new(2, 3, 4), new(4).exp()),
+    "lkj": lambda D, new: D.LKJCholesky(3, new(2, 3).exp()),
+    "wishart": lambda D, new: D.Wishart(new(2, 1).exp() + 4, scale_tril=new(3, 2, 2).exp().tril()),
+    "low rank": lambda D, new: D.LowRankMultivariateNormal(new(2, 1, 4), new(3, 4, 2), new(4).exp()),
+    "logit relaxed": lambda D, new: D.relaxed_bernoulli.LogitRelaxedBernoulli(new().exp(), logits=new(2, 3)),
+    "exp relaxed": lambda D, new: D.relaxed_categorical.ExpRelaxedCategorical(new().exp(), logits=new(2, 3, 4)),
     "squashed": squashed,
     "chained": chained,
 }
-LACKING = {("multinomial", "entropy"), ("binomial", "kl"), ("chi2", "cdf"), ("chi2", "icdf"), ("squashed", "icdf")}
+# PyTorch refuses these or has them wrong. Those that have a value are checked in test_tails.py.
+ELSEWHERE = {
+    ("squashed", "icdf"),
+    ("kumaraswamy", "mode"),
+    ("multinomial", "entropy"),
+    ("inverse gamma", "cdf"),
+    ("wishart", "kl"),
+}
 
 
 def built(family, lib, device="cpu", count=1):
@@ -58,15 +80,18 @@ def built(family, lib, device="cpu", count=1):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_values_and_gradients_are_those_of_pytorch(family, device):
+def test_values_and_gradients_are_those_of_pytorch(family, device, request):
     torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+    # Its GeneralizedPareto works only in the default dtype.
+    torch.set_default_dtype(torch.float64)
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     dg.manual_seed(0)
     draws = built(family, dg, device)[0].sample((2,)).cpu().numpy()
     questions = {
         "log_prob": lambda D, p, q, x: p.log_prob(x),
         "expanded": lambda D, p, q, x: p.expand((5, 2, 3)).log_prob(x[0]),
         "entropy": lambda D, p, q, x: p.entropy(),
-        "cdf": lambda D, p, q, x: p.cdf(x),
+        "cdf": lambda D, p, q, x: (p if family != "chi2" else D.Chi2(p.df.detach())).cdf(x),
         "icdf": lambda D, p, q, x: p.icdf((x / 9).tanh() * 0.4 + 0.5),
         "kl": lambda D, p, q, x: D.kl_divergence(p, q),
         "kl to normal": lambda D, p, q, x: D.kl_divergence(p, D.Normal(x.mean(), 2.0)),
@@ -82,7 +107,7 @@ def test_values_and_gradients_are_those_of_pytorch(family, device):
         return [each.detach().cpu().numpy() for each in (value, *grads)]
 
     for question in questions:
-        if (family, question) in LACKING:
+        if (family, question) in ELSEWHERE:
             continue
         try:
             expected = answer(torch, question, "cpu")
@@ -96,7 +121,8 @@ def test_values_and_gradients_are_those_of_pytorch(family, device):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.filterwarnings("ignore:Singular sample")
+@pytest.mark.parametrize("family", [each for each in FAMILIES if each != "lkj"])
 def test_draws_are_distributed_as_those_of_pytorch(family):
     torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
     stats = pytest.importorskip("scipy.stats")
@@ -139,3 +165,24 @@ def test_a_cached_transform_inverts_a_saturated_draw():
 def test_invalid_parameters_and_values_are_refused(make):
     with pytest.raises(ValueError, match=r"^\w+: "):
         make()
+
+
+@pytest.mark.parametrize(
+    "family", [each for each in FAMILIES if each not in ("poisson", "binomial", "negative binomial")]
+)
+def test_cuda_is_not_waited_for(family, cuda):
+    machine = getattr(pytest.importorskip("cupy"), "machine", None) or pytest.skip("needs the emulator")
+    p, _ = built(family, dg, "cuda")
+    before = machine.counts.copy()
+    p.expand((2, 2, 3)).log_prob(p.sample()).sum().backward()
+    assert not {"waits", "downloads"} & set(machine.counts - before)
+
+
+@pytest.mark.parametrize("dtype", [dg.float32, dg.float64])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_results_keep_the_dtype_and_allow_no_draws(family, dtype):
+    p = FAMILIES[family](D, lambda *shape: dg.full(shape, 0.5, dtype=dtype))
+    draws = p.sample((0,))
+    assert draws.shape == (0, 2, 3, *p.event_shape) and draws.dtype is dtype
+    logs = p.log_prob(draws)
+    assert logs.shape == (0, 2, 3) and logs.dtype is dtype
