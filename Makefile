@@ -47,8 +47,9 @@ lint: stubs $(VENV)/has-lint
 	$(RUN) -m ruff format --check .
 	@echo cython-lint && cython-lint $(CYTHON)
 	$(RUN) -m mypy
+	@$(RUN) tools/stubs.py --allowlist > build/stubtest-allowlist
 	@echo stubtest && $(RUN) -m mypy.stubtest --mypy-config-file pyproject.toml --concise \
-		--ignore-missing-stub --ignore-disjoint-bases $(STUBBED)
+		--allowlist build/stubtest-allowlist --ignore-unused-allowlist --ignore-missing-stub --ignore-disjoint-bases $(STUBBED)
 	$(RUN) tools/check_imports.py
 	$(RUN) tools/reference.py --check
 

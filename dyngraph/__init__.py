@@ -13,7 +13,6 @@ from . import amp as amp
 from . import autograd as autograd
 from . import cuda as cuda
 from . import nn as nn
-from . import optim as optim
 from . import random as random
 from ._core import NAMESPACES as _NAMESPACES
 from ._core import TENSOR_TYPES as _TENSOR_TYPES
@@ -70,6 +69,7 @@ if _TYPE_CHECKING:
     from . import distributed as distributed
     from . import distributions as distributions
     from . import linalg as linalg
+    from . import optim as optim
     from . import profiler as profiler
     from . import serialization as serialization
     from . import special as special
@@ -118,7 +118,7 @@ contiguous_format, preserve_format, channels_last, channels_last_3d = _MemoryFor
 newaxis = None
 
 # What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
-_import_on_first_use(__name__, "distributed distributions profiler special testing utils vision viz")
+_import_on_first_use(__name__, "distributed distributions optim profiler special testing utils vision viz")
 _import_on_first_use(__name__, "serialization", names="Snapshot load save")
 _LINALG_METHODS = """
     cholesky cholesky_inverse cholesky_solve det geqrf inverse logdet lu lu_solve matrix_exp matrix_power orgqr ormqr

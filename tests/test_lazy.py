@@ -1,9 +1,11 @@
-"""What is imported on first use. Each test needs a process that has imported nothing yet."""
+"""What is imported on first use. That shows only in a process that has imported nothing yet."""
 
 import subprocess
 import sys
 
 import pytest
+
+from dyngraph import nn
 
 
 def run(code):
@@ -21,8 +23,13 @@ assert "save" in dir(dg) and not hasattr(dg, "absent")
 from dyngraph.nn import *
 assert summary is dg.nn.summary
 """)
-    rare = "linalg serialization distributed nn.utils nn.summaries optim.lbfgs _diagnostics.profiler"
+    rare = "linalg serialization distributed nn.utils nn.summaries nn.modules.rnn optim _diagnostics.profiler"
     assert "dyngraph.nn" in loaded and not {f"dyngraph.{name}" for name in rare.split()} & set(loaded)
+
+
+def test_nn_lists_every_layer_of_a_deferred_family():
+    for family, names in nn.modules._DEFERRED.items():
+        assert sorted(names.split()) == sorted(getattr(nn.modules, family).__all__)
 
 
 @pytest.mark.slow

@@ -27,6 +27,10 @@ NATIVE_NAMES = {
     "Any": "typing.Any", "Self": "typing.Self", "Size": "dyngraph._core.layout.Size",
     "DType": "dyngraph._core.dtypes.DType", "Device": "dyngraph._core.backend.Device",
 }  # fmt: skip
+NODE = """\
+@typing.final
+class Node:
+    def __init__(self, *args: typing.Never, **kwargs: typing.Never) -> None: ..."""
 # What is installed on `Tensor` without being an operation.
 PROTOCOL = """\
     def __new__(cls, *arguments: typing.Any, **options: typing.Any) -> typing.Self: ...
@@ -107,12 +111,13 @@ def native_declarations(path: Path) -> Iterator[str]:
     decorator: list[str] = []
     for line in path.read_text().splitlines():
         if found := re.fullmatch(r"cdef class (Node|Tensor):", line):
-            yield f"class {found[1]}:"
+            yield NODE if found[1] == "Node" else "class Tensor:"
         elif found := re.fullmatch(r"( *)# (overload|stub): (def .*)", line):
             yield from [f"{found[1]}@typing.overload"] * (found[2] == "overload")
             yield f"{found[1]}{found[3]}: ..."
         elif re.fullmatch(r" *def .*\) -> .*:", line):
-            yield from (*decorator, f"{line} ...")
+            is_slot = re.match(r" *def __(i(?!nit)\w+|[gs]etitem)__\(self, ", line)
+            yield from (*decorator, f"{line.replace(') ->', ', /) ->') if is_slot else line} ...")
         elif found := re.match(r"(\w+: .*) = ", line):
             yield found[1]
         decorator = [line] if re.fullmatch(r" *@(property|\w+\.setter)", line) else []
@@ -172,7 +177,18 @@ def stubs() -> Iterator[tuple[str, str]]:
     yield "dyngraph._core.tensor", tensor_stub(core.NAMESPACES["Tensor"])
 
 
-if __name__ == "__main__":
+def described_without_keywords() -> Iterator[str]:
+    """The operations in hand-written stubs. Those describe the function alone, to which `op` adds keywords."""
+    for path in sorted(SOURCES.rglob("*.pyx")):
+        module = importlib.import_module(".".join(path.relative_to(SOURCES.parent).with_suffix("").parts))
+        for name, each in vars(module).items():
+            if isinstance(each, sys.modules["dyngraph._core"].Op) and signature(each) != signature(each.__wrapped__):
+                yield f"{module.__name__}.{name}"
+
+
+if __name__ == "__main__" and sys.argv[1:] == ["--allowlist"]:
+    print(*described_without_keywords(), sep="\n")
+elif __name__ == "__main__":
     root = Path(sys.argv[1]) if sys.argv[1:] else SOURCES.parent
     sys.path.insert(0, str(root))
     for module, text in stubs():

@@ -125,7 +125,7 @@ def is_module(value: object) -> bool:
 def pytorch_path(value: Any) -> str | None:
     """PyTorch's name for a class or function of ours, if its pickles mean the same there."""
     name, (folder, _, file) = value.__name__, value.__module__.rpartition(".")
-    if isinstance(value, type) and folder == f"{PACKAGE}.nn.modules" and vars(_ours("nn")).get(name) is value:
+    if isinstance(value, type) and folder == f"{PACKAGE}.nn.modules" and getattr(_ours("nn"), name, None) is value:
         if file == "lazy" or name in ONLY_OURS:
             return None
         return f"{LAYERS}.{FILES.get(name) or FILES.get(file, file)}.{name}"
@@ -142,7 +142,7 @@ def counterpart(module: str, name: str) -> Any:
     if name == "_VariableFunctionsClass":
         return UPWARD.find_module(PACKAGE)  # PyTorch's native functions are pickled as its attributes.
     if module.rpartition(".")[0] == LAYERS:
-        found = vars(_ours("nn")).get(name.removeprefix("NonDynamicallyQuantizable"))
+        found = getattr(_ours("nn"), name.removeprefix("NonDynamicallyQuantizable"), None)
     elif module == "torch.utils.data.dataset" and name in DATA_SETS:
         found = vars(_ours("utils.data"))[name]
     elif module == "torch":

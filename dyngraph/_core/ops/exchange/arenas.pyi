@@ -1,12 +1,16 @@
+from typing import final
+
 from ...tensor import Tensor
 
+@final
 class Arena:
     descriptor: int
     size: int
     address: int
     name: bytes
-    def __init__(self, descriptor: int, size: int, name: bytes) -> None: ...
+    def __new__(cls, descriptor: int, size: int, name: bytes) -> Arena: ...
 
+@final
 class Census:
     def find(self, tensor: Tensor) -> tuple[list[Tensor], bool]: ...
 

@@ -1,8 +1,10 @@
 from collections.abc import Callable, Iterable
+from typing import final
 
 from ...backend import Device
 from ...tensor import Node, Tensor
 
+@final
 class Segment:
     def __init__(self, results: Iterable[Tensor], start: int) -> None: ...
     @property
