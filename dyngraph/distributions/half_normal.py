@@ -45,7 +45,7 @@ class HalfNormal(_Half):
     transforms = [AbsTransform()]
 
     @lazy_property
-    def base_dist(self) -> Normal:
+    def base_dist(self) -> Normal:  # type: ignore[override]
         return Normal(0, vars(self)["scale"], validate_args=False)
 
     @property
