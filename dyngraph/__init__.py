@@ -9,7 +9,6 @@ from math import pi as pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import _former_modules  # noqa: F401
-from . import amp as amp
 from . import autograd as autograd
 from . import cuda as cuda
 from . import nn as nn
@@ -42,12 +41,6 @@ from ._core import set_printoptions as set_printoptions
 from ._core import set_winograd_enabled as set_winograd_enabled
 from ._diagnostics.configuration import config as config
 from ._lazy import import_on_first_use as _import_on_first_use
-from .amp import GradScaler as GradScaler
-from .amp import autocast as autocast
-from .amp import get_autocast_dtype as get_autocast_dtype
-from .amp import is_autocast_enabled as is_autocast_enabled
-from .amp import set_autocast_dtype as set_autocast_dtype
-from .amp import set_autocast_enabled as set_autocast_enabled
 from .autograd import enable_grad as enable_grad
 from .autograd import inference_mode as inference_mode
 from .autograd import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled
@@ -66,6 +59,7 @@ from .random import set_cuda_rng_state as set_cuda_rng_state
 from .random import set_rng_state as set_rng_state
 
 if _TYPE_CHECKING:
+    from . import amp as amp
     from . import distributed as distributed
     from . import distributions as distributions
     from . import linalg as linalg
@@ -78,6 +72,12 @@ if _TYPE_CHECKING:
     from . import vision as vision
     from . import viz as viz
     from ._operations import *
+    from .amp import GradScaler as GradScaler
+    from .amp import autocast as autocast
+    from .amp import get_autocast_dtype as get_autocast_dtype
+    from .amp import is_autocast_enabled as is_autocast_enabled
+    from .amp import set_autocast_dtype as set_autocast_dtype
+    from .amp import set_autocast_enabled as set_autocast_enabled
     from .serialization import Snapshot as Snapshot
     from .serialization import load as load
     from .serialization import save as save
@@ -119,6 +119,8 @@ newaxis = None
 
 # What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
 _import_on_first_use(__name__, "distributed distributions optim profiler special testing utils vision viz")
+_AMP = "GradScaler autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled"
+_import_on_first_use(__name__, "amp", names=_AMP)
 _import_on_first_use(__name__, "serialization", names="Snapshot load save")
 _LINALG_METHODS = """
     cholesky cholesky_inverse cholesky_solve det geqrf inverse logdet lu lu_solve matrix_exp matrix_power orgqr ormqr
