@@ -64,6 +64,7 @@ if _TYPE_CHECKING:
     from . import distributions as distributions
     from . import linalg as linalg
     from . import optim as optim
+    from . import overrides as overrides
     from . import profiler as profiler
     from . import serialization as serialization
     from . import special as special
@@ -118,7 +119,7 @@ contiguous_format, preserve_format, channels_last, channels_last_3d = _MemoryFor
 newaxis = None
 
 # What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
-_import_on_first_use(__name__, "distributed distributions optim profiler special testing utils vision viz")
+_import_on_first_use(__name__, "distributed distributions optim overrides profiler special testing utils vision viz")
 _AMP = "GradScaler autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled"
 _import_on_first_use(__name__, "amp", names=_AMP)
 _import_on_first_use(__name__, "serialization", names="Snapshot load save")

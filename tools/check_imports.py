@@ -17,7 +17,7 @@ PACKAGE = "dyngraph"
 LAYERS = (
     ("__main__", "compat"),
     ("__init__", "_operations", "_former_modules"),
-    ("vision", "distributions", "optim", "nn", "utils", "profiler", "viz", "testing"),
+    ("vision", "distributions", "optim", "nn", "utils", "overrides", "profiler", "viz", "testing"),
     ("distributed",),
     ("compiler", "func", "linalg", "fft", "signal", "special", "sparse", "amp", "cuda"),
     ("autograd", "serialization", "random", "_diagnostics"),
@@ -28,7 +28,7 @@ LAYERS = (
     ("_core.buffers",),
     ("_core.tensor",),
     ("_core.signatures",),
-    ("_core.streams", "_core.crowding"),
+    ("_core.overrides", "_core.streams", "_core.crowding"),
     ("_core.backend",),
     ("_core.layout", "_core.dtypes", "_core.upcalls"),
     ("_core.tables",),

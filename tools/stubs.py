@@ -120,7 +120,7 @@ def native_declarations(path: Path) -> Iterator[str]:
             yield from (*decorator, f"{line.replace(') ->', ', /) ->') if is_slot else line} ...")
         elif found := re.match(r"(\w+: .*) = ", line):
             yield found[1]
-        decorator = [line] if re.fullmatch(r" *@(property|\w+\.setter)", line) else []
+        decorator = [line] if re.fullmatch(r" *@(property|classmethod|\w+\.setter)", line) else []
 
 
 def finished(text: str) -> str:
@@ -141,7 +141,9 @@ def finished(text: str) -> str:
 
 def tensor_stub(methods: dict[str, Any]) -> str:
     native = "\n".join(
-        line for name in ("node.pxi", "tensor.pyx") for line in native_declarations(SOURCES / "_core" / name)
+        line
+        for name in ("node.pxi", "tensor.pyx", "subclasses.pxi")
+        for line in native_declarations(SOURCES / "_core" / name)
     )
     native = re.sub(rf"(?<!\.)\b({'|'.join(NATIVE_NAMES)})\b", lambda found: NATIVE_NAMES[found[0]], native)
     own = set(re.findall(r"    def (\w+)", native[native.index("class Tensor:") :]))

@@ -60,6 +60,7 @@ from .ops.define.checks import (
     widened,
 )
 from .ops.define.declaration import NAMESPACES, Op, named, op, watch_operations
+from .ops.define.disabling import AS_PLAIN_TENSORS, DisableTorchFunction, DisableTorchFunctionSubclass
 from .ops.define.precision import WithoutAutocast
 from .ops.define.switches import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Setting, Switch
 from .ops.exchange.arrays import from_address, from_numpy, is_read_only, strided_view
@@ -128,6 +129,14 @@ from .ops.tape.history import hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form
 from .ops.tape.journal import Journal, JournaledStream
 from .ops.tape.recomputation import Segment, release_saved
+from .overrides import (
+    TorchFunctionMode,
+    _disabled_torch_function_impl,
+    current_modes,
+    handle_torch_function,
+    has_torch_function,
+    overrides_operations,
+)
 from .signatures import DeviceLike, Dims, DTypeLike, MemoryFormat, MinAndMax, Shape, ValuesAndIndices
 from .tables.formulas import ROWS
 from .tensor import Node, Tensor, install, is_grad_enabled, newest_node_number, open_journals

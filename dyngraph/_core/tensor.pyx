@@ -1,13 +1,16 @@
-"""Storage and Tensor, with Node from node.pxi: the hot path. `op` adds the operations' methods."""
+"""Storage and Tensor, with the .pxi files: the hot path. `op` adds the operations' methods."""
 
 cimport cython
 from cpython.ref cimport Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
 
 from .backend cimport cpu
-from .dtypes cimport DTYPES, FLOAT32, is_float, itemsize
+from .dtypes cimport DTYPES, FLOAT32, Scalar, is_float, itemsize, read_scalar
 from .layout cimport as_size, as_tuple, copy_shape, parse_dim, set_dense
-from .upcalls cimport ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, upward
+from .overrides cimport call_natively, discovers, dispatch, is_overridden, note_class, offer, set_tensor_class
+from .upcalls cimport ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, Operator, upward
+
+from numpy import ndarray
 
 cdef extern from "python_api.h":
     int dg_use_lazy_dict(object instance, PyObject** slot) except -1
@@ -106,7 +109,7 @@ cdef class Tensor:
         self.view.layout.contiguous = True
         self.view.layout.shape.ndim = 1
         if type(self) is not Tensor:
-            check_subclass(type(self))
+            note_class(type(self))
 
     def __dealloc__(self):
         Py_XDECREF(self.attributes)
@@ -135,30 +138,42 @@ cdef class Tensor:
     # overload: def size(self, dim: int) -> int
     def size(self, dim=None):
         """The shape, or the size of one dimension."""
+        if is_overridden(self):
+            return dispatch(Tensor.size, (self,) if dim is None else (self, dim), None)
         return self.shape if dim is None else self.view.layout.shape.sizes[existing_dim("size", self, dim)]
 
     # overload: def stride(self, dim: None = None) -> tuple[int, ...]
     # overload: def stride(self, dim: int) -> int
     def stride(self, dim=None):
         """How many elements apart neighbours lie, along each dimension or along one."""
+        if is_overridden(self):
+            return dispatch(Tensor.stride, (self,) if dim is None else (self, dim), None)
         if dim is None:
             return tuple([self.view.layout.strides[d] for d in range(self.view.layout.shape.ndim)])
         return self.view.layout.strides[existing_dim("stride", self, dim)]
 
     def dim(self) -> int:
         """The number of dimensions."""
+        if is_overridden(self):
+            return dispatch(Tensor.dim, (self,), None)
         return self.view.layout.shape.ndim
 
     def numel(self) -> int:
         """The number of elements."""
+        if is_overridden(self):
+            return dispatch(Tensor.numel, (self,), None)
         return self.view.layout.count
 
     def element_size(self) -> int:
         """The size of one element in bytes."""
+        if is_overridden(self):
+            return dispatch(Tensor.element_size, (self,), None)
         return itemsize(self.view.dtype)
 
     def is_contiguous(self, memory_format: object = None) -> bool:
         """Whether the elements lie without gaps, in row-major order or in that of a `memory_format`."""
+        if is_overridden(self):
+            return dispatch(Tensor.is_contiguous, (self,), memory_format and {"memory_format": memory_format})
         if getattr(memory_format, "name", "").startswith("channels_last"):
             ndim = 4 if memory_format.name == "channels_last" else 5
             return self.ndim == ndim and self.movedim(1, -1).is_contiguous()
@@ -166,14 +181,20 @@ cdef class Tensor:
 
     def is_floating_point(self) -> bool:
         """Whether the dtype is one of the four floating-point types."""
+        if is_overridden(self):
+            return dispatch(Tensor.is_floating_point, (self,), None)
         return is_float(self.view.dtype)
 
     def data_ptr(self) -> int:
         """The address of the first element."""
+        if is_overridden(self):
+            return dispatch(Tensor.data_ptr, (self,), None)
         return <size_t>self.view.data
 
     def storage_offset(self) -> int:
         """How many elements into its storage the first element lies."""
+        if is_overridden(self):
+            return dispatch(Tensor.storage_offset, (self,), None)
         return (self.view.data - self.storage.data) // itemsize(self.view.dtype)
 
     @property
@@ -194,6 +215,8 @@ cdef class Tensor:
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Start or stop recording the operations on this leaf, and return it."""
+        if is_overridden(self):
+            return dispatch(Tensor.requires_grad_, (self, requires_grad), None)
         cdef Scope scope
         protect(&scope, self, None, None)
         if requires_grad is not True and requires_grad is not False:
@@ -246,6 +269,8 @@ cdef class Tensor:
 
     def retain_grad(self) -> None:
         """Have `backward` fill `.grad` although this is not a leaf."""
+        if is_overridden(self):
+            return dispatch(Tensor.retain_grad, (self,), None)
         if not needs_grad(self):
             raise RuntimeError("retain_grad: the tensor does not require a gradient")
         self.node.keeps_grad = True
@@ -256,11 +281,18 @@ cdef class Tensor:
 
     def detach(self) -> Tensor:
         """A tensor on the same memory, outside the graph."""
+        if is_overridden(self):
+            return dispatch(Tensor.detach, (self,), None)
         return alias(self)
 
     def as_subclass(self, cls: type[Tensor]) -> Any:
         """A view of the whole tensor, in the graph like any other, that is an instance of `cls`."""
-        return copy_fields(Tensor.__new__(cls), self[...])
+        return copy_fields(Tensor.__new__(cls), upward.get_item(self, ...))
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Run the operation as on plain tensors, and give its results this class. A subclass may override it."""
+        return default_handler(cls, func, types, args, kwargs)
 
     @property
     def data(self) -> Tensor:
@@ -295,60 +327,67 @@ cdef class Tensor:
         return self.node.post_accumulate_hooks if after else self.node.hooks
 
     def __len__(self) -> int:
+        if is_overridden(self):
+            return dispatch(Tensor.__len__, (self,), None)
         if self.view.layout.shape.ndim == 0:
             raise TypeError("len: a 0-d tensor has no length")
         return self.view.layout.shape.sizes[0]
 
     def __getitem__(self, index: object) -> Tensor:
+        if is_overridden(self, index):
+            return dispatch(Tensor.__getitem__, (self, index), None)
         return upward.get_item(self, index)
 
     def __setitem__(self, index: object, value: Tensor | float) -> None:
-        upward.set_item(self, index, value)
+        if is_overridden(self, index, value):
+            dispatch(Tensor.__setitem__, (self, index, value), None)
+        else:
+            upward.set_item(self, index, value)
 
     def __neg__(self) -> Tensor:
-        return upward.operate(NEGATE, self, None, False)
+        return operate(NEGATE, self, None, False)
 
     def __add__(self, other: Tensor | float) -> Tensor:
-        return upward.operate(ADD, self, other, False)
+        return operate(ADD, self, other, False)
 
     def __radd__(self, other: Tensor | float) -> Tensor:
-        return upward.operate(ADD, other, self, False)
+        return operate(ADD, other, self, False)
 
     def __iadd__(self, other: Tensor | float) -> Self:
-        return upward.operate(ADD, self, other, True)
+        return operate(ADD, self, other, True)
 
     def __sub__(self, other: Tensor | float) -> Tensor:
-        return upward.operate(SUBTRACT, self, other, False)
+        return operate(SUBTRACT, self, other, False)
 
     def __rsub__(self, other: Tensor | float) -> Tensor:
-        return upward.operate(SUBTRACT, other, self, False)
+        return operate(SUBTRACT, other, self, False)
 
     def __isub__(self, other: Tensor | float) -> Self:
-        return upward.operate(SUBTRACT, self, other, True)
+        return operate(SUBTRACT, self, other, True)
 
     def __mul__(self, other: Tensor | float) -> Tensor:
-        return upward.operate(MULTIPLY, self, other, False)
+        return operate(MULTIPLY, self, other, False)
 
     def __rmul__(self, other: Tensor | float) -> Tensor:
-        return upward.operate(MULTIPLY, other, self, False)
+        return operate(MULTIPLY, other, self, False)
 
     def __imul__(self, other: Tensor | float) -> Self:
-        return upward.operate(MULTIPLY, self, other, True)
+        return operate(MULTIPLY, self, other, True)
 
     def __truediv__(self, other: Tensor | float) -> Tensor:
-        return upward.operate(DIVIDE, self, other, False)
+        return operate(DIVIDE, self, other, False)
 
     def __rtruediv__(self, other: Tensor | float) -> Tensor:
-        return upward.operate(DIVIDE, other, self, False)
+        return operate(DIVIDE, other, self, False)
 
     def __itruediv__(self, other: Tensor | float) -> Self:
-        return upward.operate(DIVIDE, self, other, True)
+        return operate(DIVIDE, self, other, True)
 
     def __matmul__(self, other: Tensor | float) -> Tensor:
-        return upward.matmul(self, other)
+        return multiply_matrices(self, other)
 
     def __rmatmul__(self, other: Tensor | float) -> Tensor:
-        return upward.matmul(other, self)
+        return multiply_matrices(other, self)
 
 
 cdef Tensor new_tensor(const Shape* shape, int dtype, Backend* backend):
@@ -386,17 +425,6 @@ cdef Tensor copy_fields(Tensor fresh, Tensor source):
     fresh.seen_version, fresh.tracked = source.seen_version, source.tracked
     fresh.unrecorded_view = source.unrecorded_view
     return fresh
-
-
-cdef int check_subclass(object cls) except -1:
-    """A class that overrides operations may be defined, as libraries do on import, but it can have no instance."""
-    override = getattr(cls, "__torch_function__", None)
-    if override is not None and getattr(override, "__name__", None) != "_disabled_torch_function_impl":
-        raise NotImplementedError(
-            f"{cls.__name__}: a subclass of Tensor with a __torch_function__ is not supported, since operations would "
-            "not call it; if it changes no result, set __torch_function__ = None"
-        )
-    return 0
 
 
 cdef int refuse_argument(str op, object value) except -1:
@@ -471,6 +499,7 @@ cdef int set_data(Tensor tensor, Tensor source) except -1:
 
 include "uses.pxi"
 include "node.pxi"
+include "subclasses.pxi"
 
 
 def is_grad_enabled() -> bool:
@@ -485,5 +514,6 @@ def install(name: str, value: object) -> None:
 
 cdef Tensor probe = Tensor.__new__(Tensor)
 dg_use_lazy_dict(probe, &probe.attributes)
+set_tensor_class(Tensor)
 install("ndimension", Tensor.dim)
 install("nelement", Tensor.numel)

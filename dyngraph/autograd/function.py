@@ -7,7 +7,16 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
-from .._core import NOT_RECORDING, Tensor, is_grad_enabled, opaque_view, record_function, zeros
+from .._core import (
+    NOT_RECORDING,
+    RECORDING,
+    Tensor,
+    has_torch_function,
+    is_grad_enabled,
+    opaque_view,
+    record_function,
+    zeros,
+)
 from .._diagnostics import watchers
 
 
@@ -147,9 +156,12 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
     saved = [tensor if id(tensor) in given else renamed.get(id(tensor), tensor) for tensor in ctx._to_save]
     forms = [(each.shape, each.dtype, each.device) if isinstance(each, Tensor) else None for each in outputs]
     others = [index for index, each in enumerate(inputs) if not isinstance(each, Tensor)]
+    classes = [(type(each), getattr(each, "__dict__", {})) for each in saved] if has_torch_function(saved) else None
     ctx._to_save, ctx._changed, ctx._constant = [], [], []
 
     def backward(gradients: list[Tensor | None], tensors: list[Tensor | None]) -> tuple[Any, ...]:
+        if classes:
+            tensors = [_in_class(tensor, *original) for tensor, original in zip(tensors, classes, strict=True)]
         for index, form in enumerate(forms):
             if gradients[index] is None and form is not None and ctx._materialize:
                 gradients[index] = zeros(form[0], dtype=form[1], device=form[2])
@@ -166,6 +178,15 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
 
     record_function(name, inputs, differentiable, changed, saved, backward)
     return outputs
+
+
+def _in_class(tensor: Any, kind: type, attributes: dict[str, Any]) -> Any:
+    """The tape keeps a tensor's elements and history, but not the object."""
+    if type(tensor) is not kind:
+        with RECORDING:
+            tensor = tensor.as_subclass(kind)
+        vars(tensor).update(attributes)
+    return tensor
 
 
 def _answers(function: type[Function], ctx: FunctionCtx, gradients: list[Any], saved: list[Any]) -> tuple[Any, ...]:

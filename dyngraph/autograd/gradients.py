@@ -1,10 +1,20 @@
 """Asking for gradients, and watching them pass."""
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from .._core import Tensor, as_tensor_operand, named, op, run_backward, stack, zeros_like
+from .._core import (
+    Tensor,
+    as_tensor_operand,
+    handle_torch_function,
+    has_torch_function,
+    named,
+    op,
+    run_backward,
+    stack,
+    zeros_like,
+)
 from .._diagnostics.watchers import runs_user_code
 from .._hooks import RemovableHandle as RemovableHandle  # Older pickles name it here.
 from .._hooks import add_hook
@@ -22,22 +32,21 @@ def _listed(op: str, name: str, tensors: Any) -> list[Any]:
 
 def _run(
     op: str,
-    outputs: Tensors,
+    roots: Sequence[Tensor],
     gradients: OptionalTensors,
     inputs: list[Tensor] | None,
     retain: bool | None,
     create: bool,
 ) -> Any:
-    roots = _listed(op, "the list of outputs", outputs)
     seeds = [None] * len(roots) if gradients is None else _listed(op, "the list of gradients", gradients)
     return run_backward(op, roots, seeds, inputs, create if retain is None else retain, create, op == "grad")
 
 
 def _run_batch(
-    op: str, outputs: Tensors, gradients: OptionalTensors, inputs: list[Tensor], retain: bool | None, create: bool
+    op: str, roots: list[Tensor], gradients: OptionalTensors, inputs: list[Tensor], retain: bool | None, create: bool
 ) -> list[Tensor | None]:
     """One walk for each case."""
-    roots, batches = _listed(op, "the list of outputs", outputs), _listed(op, "the list of gradients", gradients)
+    batches = _listed(op, "the list of gradients", gradients)
     sizes = {as_tensor_operand(op, batch).shape[:1] for batch in batches}
     if len(sizes) != 1 or sizes & {(), (0,)}:
         raise RuntimeError(f"{op}: expected batches of one size above 0, got {[tuple(b.shape) for b in batches]}")
@@ -65,7 +74,11 @@ def backward(
     to `create_graph`, keeps what the graph saved for another call.
     """
     targets = None if inputs is None else _listed("backward", "inputs", inputs)
-    _run("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
+    roots = tuple(_listed("backward", "the list of outputs", tensors))
+    if has_torch_function(relevant := (*roots, *(targets or ()))):
+        options = {"grad_tensors": grad_tensors, "retain_graph": retain_graph, "create_graph": create_graph}
+        return handle_torch_function(backward, relevant, roots, **options, inputs=targets)  # type: ignore[no-any-return]
+    _run("backward", roots, grad_tensors, targets, retain_graph, create_graph)
 
 
 @runs_user_code
@@ -91,6 +104,13 @@ def grad(
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: materialize_grads=True contradicts allow_unused=False")
     targets = _listed("grad", "inputs", inputs)
+    outputs = _listed("grad", "the list of outputs", outputs)
+    if has_torch_function(outputs + targets):
+        return handle_torch_function(  # type: ignore[no-any-return]
+            grad, outputs + targets, tuple(outputs), tuple(targets), grad_outputs=grad_outputs,
+            retain_graph=retain_graph, create_graph=create_graph, allow_unused=allow_unused,
+            is_grads_batched=is_grads_batched, materialize_grads=materialize_grads,
+        )  # fmt: skip
     run = _run_batch if is_grads_batched else _run
     gradients = run("grad", outputs, grad_outputs, targets, retain_graph, create_graph)
     for index, gradient in enumerate(gradients):

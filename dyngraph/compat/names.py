@@ -18,6 +18,17 @@ EXTRAS["torch.save"] = EXTRAS["torch.serialization.save"] = save
 EXTRAS["torchvision.__version__"] = f"0.28.0+{PACKAGE}"
 # Other names of PyTorch's for what dyngraph has in one place.
 ALIASES = {
+    **{
+        f"torch._C.{name}": f"torch.overrides.{name}"
+        for name in ("DisableTorchFunction", "DisableTorchFunctionSubclass", "_disabled_torch_function_impl")
+    },
+    **{
+        f"torch._C._has_torch_function{kind}": f"torch.overrides.has_torch_function{kind}"
+        for kind in ("", "_unary", "_variadic")
+    },
+    "torch.nn.parameter._disabled_torch_function_impl": "torch.overrides._disabled_torch_function_impl",
+    "torch._tensor.Tensor": "torch.Tensor",
+    "torch._tensor.get_default_nowrap_functions": "torch.overrides.get_default_nowrap_functions",
     "torch._C._LinAlgError": "torch.linalg.LinAlgError",
     "torch.func.functional_call": "torch.nn.utils.stateless.functional_call",
     "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": "torch.nn.Linear",

@@ -85,22 +85,3 @@ def test_a_node_keeps_the_capitals_of_its_function():
             return x.relu()
 
     assert MyReLU.apply(dg.ones(2, requires_grad=True)).grad_fn.name() == "MyReLUBackward"
-
-
-def test_a_subclass_that_overrides_operations_has_no_instances():
-    class Overriding:
-        @classmethod
-        def __torch_function__(cls, function, types, args=(), kwargs=None):
-            return NotImplemented
-
-    def _disabled_torch_function_impl(*args):
-        return NotImplemented
-
-    for base in dg.Tensor, dg.nn.Parameter:
-        kind, x = type("Halved", (Overriding, base), {}), dg.ones(2)
-        for make in kind, lambda t, c=kind: t.as_subclass(c), lambda t, c=kind: dg.Tensor._make_subclass(c, t):
-            with pytest.raises(NotImplementedError, match=r"Halved: .*__torch_function__"):
-                make(x)
-        for disabled in None, _disabled_torch_function_impl:
-            plain = type("Plain", (kind,), {"__torch_function__": disabled})
-            assert (x.as_subclass(plain) + 1).tolist() == [2, 2]

@@ -408,6 +408,7 @@ ELSEWHERE = (
     "autograd/test_anomaly_mode.py",
     "autograd/test_backward.py",
     "autograd/test_callbacks.py",
+    "test_overrides.py",
     "autograd/test_grad_mode.py",
     "autograd/test_in_place.py",
     "linalg/test_iterations.py",

@@ -3,7 +3,19 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from ..._core import OPERATIONS, Tensor, cast_by_rule, cat, empty_like, has_fused_kernels, linear, recurrence_kernel
+from ..._core import (
+    OPERATIONS,
+    UPWARD,
+    Tensor,
+    cast_by_rule,
+    cat,
+    empty_like,
+    handle_torch_function,
+    has_fused_kernels,
+    has_torch_function,
+    linear,
+    recurrence_kernel,
+)
 from ...autograd.function import Function
 from .fusion import fused_or_composed
 from .operands import full_precision
@@ -149,6 +161,8 @@ def scan(
     cell: Cell, rows: Tensor, sizes: list[int], initial: State, reverse: bool, **weights: Any
 ) -> tuple[Tensor, State]:
     """Run a cell over packed rows, `sizes[t]` of them at step t. Returns packed outputs and the last state."""
+    if UPWARD.interceptions and has_torch_function(tensors := (rows, *initial, *weights.values())):
+        return handle_torch_function(scan, tensors, cell, rows, sizes, initial, reverse, **weights)  # type: ignore[no-any-return]
     names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     inputs: list[Any] = [cast_by_rule("low", each) for each in (rows, *map(weights.get, names), *initial)]
     rows, dtype = inputs[0], inputs[0].dtype

@@ -6,7 +6,7 @@ from inspect import Signature, unwrap
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..._core import OPERATIONS, DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
+from ..._core import OPERATIONS, UPWARD, DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
 from .. import functional as F
 from .module import Module
 from .weights import Fill, Weighted, as_size
@@ -18,7 +18,7 @@ __all__ = [
     "Swish", "Tanh", "Tanhshrink", "Threshold", "ThresholdedReLU",
 ]  # fmt: skip
 
-_relu, _relu_in_place = OPERATIONS["relu"].function(False), OPERATIONS["relu"].function(True)
+_relu = OPERATIONS["relu"].function(False)
 
 
 class Activation(Module):
@@ -91,8 +91,10 @@ class ReLU(Activation, function=F.relu):
     inplace: bool
 
     def forward(self, input: Tensor) -> Tensor:
-        # The commonest layer of all goes straight to the core.
-        return _relu_in_place(input) if self.inplace else _relu(input)
+        # The commonest layer of all goes straight to the core, unless something is to see the call.
+        if type(input) is not Tensor or self.inplace or UPWARD.interceptions:
+            return F.relu(input, self.inplace)
+        return _relu(input)
 
 
 class ReLU6(Activation, function=F.relu6):

@@ -82,11 +82,12 @@ class Module(Stateful):
             # A checkpoint may reach the module through a method, and never call it.
             for journal in open_journals:
                 journal.note_attributes(self)
-        if isinstance(value, Parameter) or name in attributes.get(PARAMETERS, ()):
+        is_tensor = isinstance(value, Tensor)  # quicker to ask than the two below
+        if (is_tensor and isinstance(value, Parameter)) or name in attributes.get(PARAMETERS, ()):
             self._parameters[name] = self._admitted(name, value, Parameter)
         elif isinstance(value, Module) or name in attributes.get(MODULES, ()):
             self._modules[name] = self._admitted(name, value, Module)
-        elif isinstance(value, Buffer):
+        elif is_tensor and isinstance(value, Buffer):
             self._buffers[name] = self._admitted(name, value, Tensor)
             self._buffer_names[name] = value.persistent
         elif name in attributes.get(BUFFERS, ()):

@@ -9,9 +9,10 @@ import numpy as np
 from ...dtypes import as_dtype, get_default_dtype
 from ...layout import Size
 from ...signatures import DeviceLike, DTypeLike, MemoryFormat, Shape
-from ...tensor import Tensor, install
+from ...tensor import Tensor, install, unwrapped_functions
 from ..define import op
 from ..define.checks import as_tensor_operand, is_floating
+from ..define.disabling import AS_PLAIN_TENSORS
 from ..exchange.arrays import from_numpy
 from ..exchange.dlpack import from_capsule
 from ..pointwise.where import where
@@ -305,9 +306,10 @@ def legacy_tensor(op: str, arguments: tuple[Any, ...], dtype: DTypeLike, device:
 
 
 def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None) -> None:
-    if self.data_ptr():
-        return  # a subclass's __new__ has given it its content
-    self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
+    # A subclass's handler may read attributes that its constructor has yet to set.
+    with AS_PLAIN_TENSORS:
+        if not self.data_ptr():  # or else a subclass's __new__ has given it its content
+            self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
 
 
 @op(at="Tensor")
@@ -324,6 +326,7 @@ def _make_instance(cls: type[Tensor], *arguments: Any, **named: Any) -> Tensor:
     return instance
 
 
+unwrapped_functions.add(tensor)
 _make_empty = Tensor.__new__
 install("__init__", _initialize)
 install("__new__", staticmethod(_make_instance))

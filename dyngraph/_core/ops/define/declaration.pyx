@@ -1,27 +1,34 @@
 """`op`, the one way to declare an operation."""
 
 cimport cython
-from cpython.ref cimport PyObject
+from cpython.exc cimport PyErr_ExceptionMatches, PyErr_Fetch, PyErr_Restore
+from cpython.ref cimport Py_XDECREF, PyObject
 
+from ...overrides cimport any_overrides, discovers, dispatch
 from ...upcalls cimport AUTOCAST, OVERRIDES, WATCHING, upward
 from .autocast cimport call_casting
 from .forms cimport deliver, in_place_form, on_a_copy, operator_form
 
+import sys
 from inspect import Parameter, signature
 from types import MethodType
 
 from ...tensor import install
 from .autocast import RULES
+from .forms import SEEN_BY_NAME
 
 cdef extern from "python_api.h":
-    ctypedef object (*Vectorcall "vectorcallfunc")(PyObject*, PyObject* const*, size_t, PyObject*)
-    object PyObject_Vectorcall(object callable, PyObject* const* args, size_t count, PyObject* names)
+    ctypedef PyObject* (*Vectorcall "vectorcallfunc")(PyObject*, PyObject* const*, size_t, PyObject*) noexcept
+    PyObject* PyObject_Vectorcall(object callable, PyObject* const* args, size_t count, PyObject* names)
+    object PyVectorcall_Call(object callable, tuple args, dict kwargs)
+    Py_ssize_t PyTuple_GET_SIZE(PyObject* items)
     Py_ssize_t PyVectorcall_NARGS(size_t count)
     void dg_use_vectorcall(object instance, Vectorcall* slot)
 
 cdef dict NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 # For each namespace, its operations by name. "Tensor" has the methods and properties.
 NAMESPACES = {}
+cdef set OPERATION_CODES = set()
 
 
 @cython.final
@@ -32,6 +39,7 @@ cdef class Op:
     cdef int interceptions
     cdef dict keywords  # those that the function does not know, each with the name that it stands for
     cdef tuple inherited  # keywords that default to attributes of `out`
+    cdef object getter  # of the property that this is, which is what a `__torch_function__` sees of it
     cdef readonly object function
     cdef readonly object autocast
     cdef dict __dict__
@@ -47,7 +55,7 @@ cdef class Op:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args, **kwargs):
-        return self.intercept(args, kwargs)
+        return PyVectorcall_Call(self, args, kwargs)
 
     def __repr__(self):
         return f"<operation {self.__module__}.{self.__qualname__}>"
@@ -65,16 +73,13 @@ cdef class Op:
             parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
         return own.replace(parameters=sorted(parameters.values(), key=lambda each: each.kind))
 
-    cdef inline bint renames_any(self, tuple names) except -1:
+    cdef inline bint renames_any(self, tuple names) noexcept:
+        if self.keywords is None:
+            return False
         for name in names:
             if name in self.keywords:
                 return True
         return False
-
-    cdef object intercept(self, tuple args, dict kwargs):
-        if upward.interceptions & self.interceptions & OVERRIDES:
-            return upward.override(self, args, kwargs)
-        return self.run(args, kwargs)
 
     cpdef object run(self, tuple args, dict kwargs):
         """The call, once no `__torch_function__` has taken it over."""
@@ -114,16 +119,59 @@ cdef class Op:
         return kwargs
 
 
-cdef object call(PyObject* operation, PyObject* const* args, size_t count, PyObject* names):
-    if not upward.interceptions & (<Op>operation).interceptions:
-        if names == NULL or (<Op>operation).keywords is None or not (<Op>operation).renames_any(<tuple>names):
-            return PyObject_Vectorcall((<Op>operation).function, args, count, names)
+# These pass errors as C does, since a `try` would cost every call something.
+cdef PyObject* call(PyObject* operation, PyObject* const* args, size_t count, PyObject* names) noexcept:
+    cdef int active = upward.interceptions & (<Op>operation).interceptions
+    cdef PyObject* result
+    if active & OVERRIDES:
+        if any_overrides(args, PyVectorcall_NARGS(count) + (0 if names == NULL else PyTuple_GET_SIZE(names))):
+            return call_unpacked(operation, args, count, names, True)
+    if active & ~OVERRIDES or (names != NULL and (<Op>operation).renames_any(<tuple>names)):
+        result = call_unpacked(operation, args, count, names, False)
+    else:
+        result = PyObject_Vectorcall((<Op>operation).function, args, count, names)
+    if result == NULL and (<Op>operation).interceptions & ~active & OVERRIDES and PyErr_ExceptionMatches(Exception):
+        return call_after_error(operation, args, count, names)
+    return result
+
+
+cdef object unpack_call(PyObject* operation, PyObject* const* args, size_t count, PyObject* names, bint overridden):
+    cdef Op op = <Op>operation
     cdef Py_ssize_t index, given = PyVectorcall_NARGS(count)
+    cdef tuple positional = tuple([<object>args[index] for index in range(given)])
     cdef dict kwargs = {}
     if names != NULL:
         for index in range(len(<tuple>names)):
             kwargs[(<tuple>names)[index]] = <object>args[given + index]
-    return (<Op>operation).intercept(tuple([<object>args[index] for index in range(given)]), kwargs)
+    return dispatch(op.getter or op, positional, kwargs) if overridden else op.run(positional, kwargs)
+
+
+ctypedef PyObject* (*Unchecked)(PyObject*, PyObject* const*, size_t, PyObject*, bint) noexcept
+cdef Unchecked call_unpacked = <Unchecked>unpack_call
+
+
+cdef PyObject* call_after_error(PyObject* operation, PyObject* const* args, size_t count, PyObject* names) noexcept:
+    """An argument that the function has refused may be of a class that overrides it."""
+    cdef PyObject* error[3]
+    PyErr_Fetch(&error[0], &error[1], &error[2])
+    if not meets_overrider(args, PyVectorcall_NARGS(count) + (0 if names == NULL else PyTuple_GET_SIZE(names))):
+        PyErr_Restore(error[0], error[1], error[2])
+        return NULL
+    for index in range(3):
+        Py_XDECREF(error[index])
+    return call_unpacked(operation, args, count, names, True)
+
+
+cdef bint meets_overrider(PyObject* const* args, Py_ssize_t count) noexcept:
+    if not discovers([<object>args[index] for index in range(count)]):
+        return False
+    # A part of another operation lets the error go on, so that the handler sees the whole.
+    frame = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("dyngraph."):
+        if frame.f_code in OPERATION_CODES:
+            return False
+        frame = frame.f_back
+    return True
 
 
 cdef Op new_op(object function, object model, str name, list places, dict keywords):
@@ -174,16 +222,23 @@ def op(
     renames.update(keywords or ())
 
     body = on_a_copy(name, function) if in_place == "writes" else function
-    cdef Op made = new_op(body, function, name, places, renames | {"out": "out"} if out else renames), changing
+    cdef Op made = new_op(body, function, name, places, renames | {"out": "out"} if out else renames)
+    cdef Op operator, changing
     if out == "like":
         made.inherited = "dtype", "device"
     if autocast is not None:
         made.autocast = autocast
         made.interceptions |= AUTOCAST
-    publish(property(made, doc=function.__doc__) if attribute else made, names, places)
+    published = property(made, doc=function.__doc__) if attribute else made
+    made.getter = published.__get__ if attribute else None
+    publish(published, names, places)
+    OPERATION_CODES.add(code)
     for special in operators.split():
         form = operator_form(special, made)
-        publish(new_op(form, form, special, ["Tensor"], None), [special], places)
+        operator = new_op(form, form, special, ["Tensor"], None)
+        if special in SEEN_BY_NAME:
+            operator.interceptions &= ~OVERRIDES
+        publish(operator, [special], places)
     if in_place:
         changing = new_op(in_place_form(in_place, name, function), function, name + "_", ["Tensor"], renames)
         changing.__doc__ = f"`{name}`, in place."

@@ -3,13 +3,16 @@
 from ...buffers cimport check_writable
 from ...dtypes cimport Scalar, category, read_scalar
 from ...layout cimport same_shape
-from ...tensor cimport Tensor, as_operand, check_devices, needs_grad, recording, records, set_recording
+from ...overrides cimport discovers
+from ...tensor cimport Tensor, as_operand, check_devices, needs_grad, recording, records, refuse_argument, set_recording
 
 from numpy import ndarray
 
 from ..tape.history import adopt_layout
 
 cdef set REFLECTED = {f"__r{name}__" for name in ("floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")}
+# The operators that a `__torch_function__` sees as their operation: `a < b` as `lt`. It sees the others as themselves.
+SEEN_BY_NAME = {f"__{name}__" for name in ("lt", "le", "gt", "ge", "ne", "mod", "imod", "rand", "ror", "rxor")}
 
 
 cdef int check_kind(str op, Tensor result, Tensor target) except -1:
@@ -91,10 +94,16 @@ cdef bint is_operand(object value) except -1:
 
 
 cdef object operator_form(str special, object operation):
+    def is_overrider(other):
+        if not discovers((other,)):
+            return False
+        # The error leads the operator's own `Op` to the handler.
+        return special in SEEN_BY_NAME or refuse_argument(special, other)
+
     def forward(self, other, /):
-        return operation(self, other) if is_operand(other) else NotImplemented
+        return operation(self, other) if is_operand(other) or is_overrider(other) else NotImplemented
 
     def reflected(self, other, /):
-        return operation(other, self) if is_operand(other) else NotImplemented
+        return operation(other, self) if is_operand(other) or is_overrider(other) else NotImplemented
 
     return reflected if special in REFLECTED else forward

@@ -11,7 +11,6 @@ from ...tensor import Tensor
 from ..define import op
 from ..define.checks import widened
 
-PREFIX = "tensor("
 _DEFAULTS: dict[str, Any] = {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80, "sci_mode": None}
 _PROFILES = {
     "default": _DEFAULTS,
@@ -51,6 +50,7 @@ def _edges(array: np.ndarray) -> np.ndarray:
 
 @op(at="Tensor")
 def __repr__(self: Tensor) -> str:
+    prefix = "tensor(" if type(self).__module__.startswith("dyngraph.") else f"{type(self).__name__}("
     array = widened(self.detach().cpu()).numpy()
     precision, threshold, edge, width, exponents = _options.values()
     shown = _edges(array) if array.size > threshold else array
@@ -61,7 +61,7 @@ def __repr__(self: Tensor) -> str:
         None if exponents is None else {"float_kind": f"{{:.{precision}{'e' if exponents else 'f'}}}".format}
     )
     layout: dict[str, Any] = {"threshold": threshold, "edgeitems": edge, "floatmode": "maxprec_equal", "legacy": False}
-    body = np.array2string(array, width, precision, fixed, ", ", PREFIX, formatter=formatter, **layout)
+    body = np.array2string(array, width, precision, fixed, ", ", prefix, formatter=formatter, **layout)
     details = []
     if array.size == 0 and self.ndim != 1:
         details.append(f"size={tuple(self.shape)}")
@@ -71,4 +71,5 @@ def __repr__(self: Tensor) -> str:
         details.append(f"dtype={self.dtype}")
     if self.requires_grad:
         details.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
-    return PREFIX + ", ".join([body, *details]) + ")"
+    text = prefix + ", ".join([body, *details]) + ")"
+    return f"Parameter({text})" if vars(self).get("_is_param") else text

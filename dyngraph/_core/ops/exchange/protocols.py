@@ -11,6 +11,7 @@ from ...tensor import Tensor, install
 from ..create.constructors import tensor
 from ..create.copy import to
 from ..define import op
+from ..define.disabling import AS_PLAIN_TENSORS
 from .arenas import placed_on, storage_bytes
 from .arrays import from_numpy, to_numpy
 
@@ -111,7 +112,11 @@ def wrap_as_class(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Te
     """An instance of a tensor class on the memory of `values`, made without that class's constructor."""
     result = Tensor.__new__(kind)
     result._share(values)
-    return result.requires_grad_(requires_grad)
+    if requires_grad is not False:
+        # A subclass's handler may read attributes that have yet to be set.
+        with AS_PLAIN_TENSORS:
+            Tensor.requires_grad_(result, requires_grad)
+    return result
 
 
 def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
