@@ -22,6 +22,7 @@ from ._core import MemoryFormat as _MemoryFormat
 from ._core import OutOfMemoryError as OutOfMemoryError
 from ._core import Size as Size
 from ._core import Tensor as Tensor
+from ._core import TensorLayout as _TensorLayout
 from ._core import as_dtype as _as_dtype
 from ._core import broadcast_shapes as broadcast_shapes
 from ._core import can_cast as can_cast
@@ -115,6 +116,9 @@ DoubleTensor = _TENSOR_TYPES["DoubleTensor"]
 
 memory_format = _MemoryFormat
 contiguous_format, preserve_format, channels_last, channels_last_3d = _MemoryFormat
+
+layout = _TensorLayout
+strided, sparse_coo, sparse_csr, sparse_csc = _TensorLayout
 
 newaxis = None
 

@@ -137,7 +137,7 @@ from .overrides import (
     has_torch_function,
     overrides_operations,
 )
-from .signatures import DeviceLike, Dims, DTypeLike, MemoryFormat, MinAndMax, Shape, ValuesAndIndices
+from .signatures import DeviceLike, Dims, DTypeLike, MemoryFormat, MinAndMax, Shape, TensorLayout, ValuesAndIndices
 from .tables.formulas import ROWS
 from .tensor import Node, Tensor, install, is_grad_enabled, newest_node_number, open_journals
 from .upcalls import UPWARD

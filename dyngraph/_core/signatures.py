@@ -24,6 +24,20 @@ class MemoryFormat(enum.Enum):
     channels_last_3d = enum.auto()
 
 
+class TensorLayout(enum.Enum):
+    """How a tensor keeps its elements: all of them, or those that indices name."""
+
+    strided = enum.auto()
+    sparse_coo = enum.auto()
+    sparse_csr = enum.auto()
+    sparse_csc = enum.auto()
+
+    def __repr__(self) -> str:
+        return f"dyngraph.{self.name}"
+
+    __str__ = __repr__
+
+
 class MinAndMax(NamedTuple, Generic[_Tensor]):
     min: _Tensor
     max: _Tensor

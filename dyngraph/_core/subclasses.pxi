@@ -56,6 +56,8 @@ cdef object in_class(object cls, object result, bint is_new):
         return getattr(result, "_make", type(result))(parts)
     if not isinstance(result, Tensor) or isinstance(result, cls):
         return result
+    if type(result) is not Tensor and result.layout is not TensorLayout.strided:
+        return result
     tensor = <Tensor>result
     if not is_new:
         return tensor.as_subclass(cls)

@@ -12,6 +12,8 @@ from .upcalls cimport ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, Operator, upward
 
 from numpy import ndarray
 
+from .signatures import TensorLayout
+
 cdef extern from "python_api.h":
     int dg_use_lazy_dict(object instance, PyObject** slot) except -1
     int dg_set_type_attribute(object owner, object name, object value) except -1

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from typing import Any, overload
 
 from ...dtypes import ALL_DTYPES, DType, as_dtype, get_default_dtype, set_default_dtype
-from ...signatures import DeviceLike, DTypeLike
+from ...signatures import DeviceLike, DTypeLike, TensorLayout
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import Operand, as_tensor_operand
@@ -189,6 +189,12 @@ def itemsize(self: Tensor) -> int:
 def nbytes(self: Tensor) -> int:
     """The size of the elements in bytes."""
     return self.numel() * self.element_size()
+
+
+@op(at="Tensor", attribute=True)
+def layout(self: Tensor) -> TensorLayout:
+    """`strided`, or one of the sparse layouts."""
+    return TensorLayout.strided
 
 
 def _declare_flag(kind: str, doc: str) -> None:

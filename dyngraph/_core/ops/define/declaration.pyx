@@ -13,6 +13,7 @@ import sys
 from inspect import Parameter, signature
 from types import MethodType
 
+from ...signatures import TensorLayout
 from ...tensor import install
 from .autocast import RULES
 from .forms import SEEN_BY_NAME
@@ -95,6 +96,8 @@ cdef class Op:
         if self.keywords is not None and kwargs:
             kwargs = self.renamed(args, kwargs)
             out = kwargs.pop("out", None) if "out" in self.keywords else None
+            if "layout" in self.keywords and (layout := kwargs.pop("layout", None)) not in (None, TensorLayout.strided):
+                raise NotImplementedError(f"{self.__name__}: the layout must be strided, got {layout!r}")
         if out is not None:
             for name in self.inherited:
                 if kwargs.get(name) is None:
@@ -112,7 +115,7 @@ cdef class Op:
             if value is None or (name == "keepdims" and value is False):
                 continue
             code = self.__wrapped__.__code__
-            both = dict(zip(code.co_varnames[:code.co_argcount], args), **kwargs) if name != "out" else kwargs
+            both = dict(zip(code.co_varnames[:code.co_argcount], args), **kwargs) if name != meaning else kwargs
             if meaning in both:
                 raise TypeError(f"{self.__name__}: give either {meaning}={both[meaning]} or {name}={value}")
             kwargs[meaning] = value
@@ -220,6 +223,9 @@ def op(
     parameters = code.co_varnames[:code.co_argcount + code.co_kwonlyargcount]
     renames = {alias: own for alias, own in NUMPY_KEYWORDS.items() if own in parameters and alias not in parameters}
     renames.update(keywords or ())
+    # A factory takes `layout`. One that can make a sparse tensor has the parameter itself.
+    if "device" in parameters and "requires_grad" in parameters and "layout" not in parameters and name != "tensor":
+        renames["layout"] = "layout"
 
     body = on_a_copy(name, function) if in_place == "writes" else function
     cdef Op made = new_op(body, function, name, places, renames | {"out": "out"} if out else renames)
