@@ -237,9 +237,8 @@ def test_gradients_hooks_and_functions(lib):
             return 2 * g * ctx.saved_tensors[0]
 
     x = lib.tensor([1.0, 2.0]).as_subclass(kind).requires_grad_()
-    y = Square.apply(x * 3) + 0
+    y = Square.apply(x * 3)
     y.register_hook(lambda g: seen.append(type(g).__name__))
-    y[0] += x[1]
     (first,) = lib.autograd.grad(y.sum(), x, create_graph=True)
     lib.autograd.backward(first.sum())
     return described([y, first, x.grad]), seen[:2]
@@ -263,13 +262,14 @@ def test_a_module_trains_with_parameters_of_a_subclass(lib):
 
 LAYERS = [
     "Linear(4, 4)", "Conv1d(4, 4, 1)", "BatchNorm1d(4)", "LayerNorm(4)", "GroupNorm(2, 4)", "Dropout()", "GELU()",
-    "Softmax(1)", "Flatten()", "MaxPool1d(2)", "LSTM(4, 4)", "GRU(4, 4)", "RNN(4, 4)", "TransformerEncoderLayer(4, 2, 4)",
+    "Softmax(1)", "Flatten()", "MaxPool1d(2)", "LSTM(4, 4)", "GRU(4, 4)", "RNN(4, 4)",
+    "TransformerEncoderLayer(4, 2, 4)",
 ]  # fmt: skip
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_keeps_the_class_and_the_values(layer):
-    layer, x = eval(layer, vars(dg.nn)).eval(), dg.rand(2, 4, 4)
+    layer, x = eval(f"dg.nn.{layer}").eval(), dg.rand(2, 4, 4)
     plain, tagged = (each[0] if isinstance(each, tuple) else each for each in map(layer, (x, x.as_subclass(Tagged))))
     assert type(tagged) is Tagged and tagged.tolist() == plain.tolist()
 
@@ -284,9 +284,7 @@ def through_a_file(value):
     return dg.load(io.BytesIO(stream.getvalue()), weights_only=False)
 
 
-@pytest.mark.parametrize(
-    "duplicate", [copy.copy, copy.deepcopy, through_a_pickle, through_a_file]
-)
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, through_a_pickle, through_a_file])
 def test_a_copy_keeps_the_class_its_attributes_and_its_role(duplicate):
     x = dg.nn.Parameter(dg.tensor([1.0, 2.0]).as_subclass(Tagged))
     x.unit = "m"

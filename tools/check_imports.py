@@ -16,8 +16,8 @@ PACKAGE = "dyngraph"
 # Names are relative to the package.
 LAYERS = (
     ("__main__", "compat"),
-    ("__init__", "_operations", "_former_modules"),
-    ("vision", "distributions", "optim", "nn", "utils", "overrides", "profiler", "viz", "testing"),
+    ("__init__", "_operations", "_former_modules", "overrides"),
+    ("vision", "distributions", "optim", "nn", "utils", "profiler", "viz", "testing"),
     ("distributed",),
     ("compiler", "func", "linalg", "fft", "signal", "special", "sparse", "amp", "cuda"),
     ("autograd", "serialization", "random", "_diagnostics"),

@@ -22,7 +22,7 @@ class _Role(type):
         kind = type(instance)
         if kind is Tensor or not issubclass(kind, Tensor):
             return False
-        return issubclass(kind, cls) or vars(instance).get(_MARKS.get(cls, ""), False)
+        return issubclass(kind, cls) or bool(vars(instance).get(_MARKS.get(cls, "")))
 
 
 def _marked(role: type, data: Tensor, requires_grad: bool) -> Any:
@@ -46,7 +46,7 @@ class Parameter(Tensor, metaclass=_Role):
 
     fans: tuple[int, int]  # (fan_in, fan_out); only a layer's own weights have it
     __torch_function__: Any = _disabled_torch_function_impl
-    __class__ = property(type, _set_class)  # type: ignore[assignment]
+    __class__ = property(type, _set_class)
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         values = empty(0) if data is None else as_tensor_operand("Parameter", data)
@@ -92,7 +92,7 @@ class UninitializedParameter(Parameter):
     def materialize(self, shape: Sequence[int], device: DeviceLike = None, dtype: DTypeLike = None) -> None:
         """Become a `Parameter` of that shape, and stay the same object."""
         self.data = self.new_empty(shape, device=device, dtype=dtype)
-        self.__class__ = Parameter  # type: ignore[assignment]
+        self.__class__ = Parameter
 
     def __repr__(self) -> str:
         return "<UninitializedParameter>"
