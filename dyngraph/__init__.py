@@ -67,6 +67,7 @@ if _TYPE_CHECKING:
     from . import optim as optim
     from . import overrides as overrides
     from . import profiler as profiler
+    from . import quasirandom as quasirandom
     from . import serialization as serialization
     from . import special as special
     from . import testing as testing
@@ -123,7 +124,8 @@ strided, sparse_coo, sparse_csr, sparse_csc = _TensorLayout
 newaxis = None
 
 # What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
-_import_on_first_use(__name__, "distributed distributions optim overrides profiler special testing utils vision viz")
+_import_on_first_use(__name__, "distributed distributions optim overrides profiler quasirandom special testing")
+_import_on_first_use(__name__, "utils vision viz")
 _AMP = "GradScaler autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled"
 _import_on_first_use(__name__, "amp", names=_AMP)
 _import_on_first_use(__name__, "serialization", names="Snapshot load save")

@@ -19,7 +19,7 @@ LAYERS = (
     ("__init__", "_operations", "_former_modules", "overrides"),
     ("vision", "distributions", "optim", "nn", "utils", "profiler", "viz", "testing"),
     ("distributed",),
-    ("compiler", "func", "linalg", "fft", "signal", "special", "sparse", "amp", "cuda"),
+    ("compiler", "func", "linalg", "fft", "signal", "special", "quasirandom", "sparse", "amp", "cuda"),
     ("autograd", "serialization", "random", "_diagnostics"),
     ("_lazy",),
     ("_core.__init__",),

@@ -137,7 +137,18 @@ from .overrides import (
     has_torch_function,
     overrides_operations,
 )
-from .signatures import DeviceLike, Dims, DTypeLike, MemoryFormat, MinAndMax, Shape, TensorLayout, ValuesAndIndices
+from .signatures import (
+    DeviceLike,
+    Dims,
+    DTypeLike,
+    Histogram,
+    MantissaAndExponent,
+    MemoryFormat,
+    MinAndMax,
+    Shape,
+    TensorLayout,
+    ValuesAndIndices,
+)
 from .tables.formulas import ROWS
 from .tensor import Node, Tensor, install, is_grad_enabled, newest_node_number, open_journals
 from .upcalls import UPWARD
@@ -155,6 +166,7 @@ from .ops.matmul import einsum as _einsum
 from .ops.pointwise import closeness as _closeness
 from .ops.reduce import distances as _distances
 from .ops.reduce import extremes as _extremes
+from .ops.reduce import gradient as _gradient
 from .ops.reduce import histogram as _histogram
 from .ops.reduce import integrate as _integrate
 from .ops.reduce import norm as _norm

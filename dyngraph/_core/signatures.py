@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 from .backend import Device
 from .dtypes import DType
 
+_Edges = TypeVar("_Edges")
 _Tensor = TypeVar("_Tensor")
 
 Shape: TypeAlias = int | Sequence[int]
@@ -36,6 +37,16 @@ class TensorLayout(enum.Enum):
         return f"dyngraph.{self.name}"
 
     __str__ = __repr__
+
+
+class Histogram(NamedTuple, Generic[_Tensor, _Edges]):
+    hist: _Tensor
+    bin_edges: _Edges
+
+
+class MantissaAndExponent(NamedTuple, Generic[_Tensor]):
+    mantissa: _Tensor
+    exponent: _Tensor
 
 
 class MinAndMax(NamedTuple, Generic[_Tensor]):

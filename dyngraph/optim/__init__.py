@@ -15,17 +15,17 @@ if _TYPE_CHECKING:
     from . import lr_scheduler, swa_utils
     from .lbfgs import LBFGS
     from .muon import Muon
-    from .unfused import ASGD, Rprop, SparseAdam
+    from .unfused import ASGD, Adafactor, Rprop, SparseAdam
 
 _import_on_first_use(__name__, "lr_scheduler swa_utils")
 _import_on_first_use(__name__, "lbfgs", names="LBFGS")
 _import_on_first_use(__name__, "muon", names="Muon")
-_import_on_first_use(__name__, "unfused", names="ASGD Rprop SparseAdam")
+_import_on_first_use(__name__, "unfused", names="ASGD Adafactor Rprop SparseAdam")
 
 __all__ = [
-    "ASGD", "LBFGS", "SGD", "AdaGrad", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Constraint", "L1Regularizer",
-    "L2Constraint", "L2Regularizer", "Muon", "NAdam", "Nesterov", "Optimizer", "RAdam", "RMSProp", "RMSprop",
-    "Regularizer", "Rprop", "SparseAdam", "create", "lr_scheduler", "swa_utils",
+    "ASGD", "LBFGS", "SGD", "AdaGrad", "Adadelta", "Adafactor", "Adagrad", "Adam", "AdamW", "Adamax", "Constraint",
+    "L1Regularizer", "L2Constraint", "L2Regularizer", "Muon", "NAdam", "Nesterov", "Optimizer", "RAdam", "RMSProp",
+    "RMSprop", "Regularizer", "Rprop", "SparseAdam", "create", "lr_scheduler", "swa_utils",
 ]  # fmt: skip
 
 

@@ -28,7 +28,8 @@ States: TypeAlias = Mapping[Tensor, State]
 MULTIPLIERS = ("lr_mult", "decay_mult")
 # Options that tell one built-in rule from another.
 TELLTALES = {
-    "alpha", "amsgrad", "betas", "dampening", "epsilon", "history_size", "lr_decay", "momentum_decay", "ns_steps", "rho"
+    "alpha", "amsgrad", "beta2_decay", "betas", "dampening", "epsilon", "history_size", "lr_decay", "momentum_decay",
+    "ns_steps", "rho",
 }  # fmt: skip
 
 
@@ -51,7 +52,7 @@ class FirstOrderOptimizer(Optimizer):
         self._steps_taken = 0
         self._histories: dict[str, State] = {}
         self._own_settings: dict[Tensor | str, Options] = {}
-        check_options(type(self).__name__, defaults)
+        self._check_options(defaults)
         # Without parameters there is still one group, for `apply`, schedulers and checkpoints to find options in.
         self._only_applies = params is None
         super().__init__([{"params": []}] if params is None else params, defaults)
@@ -70,8 +71,11 @@ class FirstOrderOptimizer(Optimizer):
         if param_group["params"]:
             self._only_applies = False
 
+    def _check_options(self, options: Options) -> None:
+        check_options(type(self).__name__, options)
+
     def _check_group(self, group: Options) -> None:
-        check_options(type(self).__name__, {name: group[name] for name in self.defaults if name in group})
+        self._check_options({name: group[name] for name in self.defaults if name in group})
 
     # The rule
 

@@ -90,7 +90,7 @@ class Row:
         if name == "where" and found[-1] is not None:
             found[-1] = lambda condition, input, other: library.Tensor.where(input, condition, other)
         if name == "polygamma" and found[-1] is not None:
-            found[-1] = lambda n, input: library.Tensor.polygamma(input, n)
+            found[-1] = None if suffix else lambda n, input: library.Tensor.polygamma(input, n)
         return [form for form in found if callable(form) and not isinstance(form, type)]
 
     def arrays(self, dtype=None, shapes=None):

@@ -287,6 +287,15 @@ rows("put", X(2, 3), Index(4, below=3), X(4), True)
 rows("cov corrcoef", X(3, 5))
 rows("histc", Constant(2, 5), 3, only=REAL[:2])
 rows("trapezoid cumulative_trapezoid", X(4, 2), x=X(4), dim=0, only=REAL)
+rows("histogram", Constant(2, 5), 3, weight=Constant(2, 5), density=True, only=REAL[:2])
+rows("gradient", X(3, 4), spacing=0.5, only=REAL)
+rows("frexp", X(2, 3), only=REAL)
+rows("nonzero_static", Mask(2, 3), size=5)
+rows("fill", X(2, 3), 1)
+rows("__rdiv__", X(2, 3), 3)
+rows("unsafe_chunk unsafe_split", X(4, 3), 2)
+rows("constant_pad_nd", X(2, 3), (1, -1, 2, 0), 1)
+rows("grid_sampler", X(1, 2, 3, 3), X(1, 2, 2, 2, low=-0.9, high=0.9), 0, 1, False, only=REAL[:2])
 rows("trapz", X(2, 3), dx=0.5, only=REAL)
 rows("pdist", X(4, 3), only=REAL[:2], oracle=pair_distances)
 rows("renorm", X(2, 3), 2, 1, 1.5, only=REAL)
@@ -399,6 +408,7 @@ real("hinge_embedding_loss", X(4), Index(4, below=2))
 real("cosine_embedding_loss", X(4, 3), X(4, 3), Index(4, below=2))
 real("triplet_margin_loss triplet_margin_with_distance_loss", X(4, 3), X(4, 3), X(4, 3), swap=True)
 real("multi_margin_loss", X(4, 3), Index(4, below=3), reduction="sum")
+real("linear_cross_entropy", X(2, 4), X(3, 4), Index(2, below=3), linear_bias=X(3))
 real("multilabel_margin_loss", X(2, 3), Index(2, 3, below=2), reduction="sum")
 
 # The tests that call the public names without a row: those that take no tensor, draw numbers or are not operations.
@@ -415,6 +425,7 @@ ELSEWHERE = (
     "nn/test_activation_functions.py",
     "nn/test_attention.py",
     "nn/test_dropout.py",
+    "nn/test_fractional_pooling.py",
     "nn/test_rarer_layers.py",
     "ops/test_creation.py",
     "ops/test_dtypes.py",
@@ -422,6 +433,7 @@ ELSEWHERE = (
     "ops/test_everyday.py",
     "ops/test_large.py",
     "ops/test_objects.py",
+    "ops/test_samples.py",
     "ops/test_shaping.py",
     "ops/test_sharing.py",
     "ops/test_spellings.py",

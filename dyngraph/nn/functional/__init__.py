@@ -30,6 +30,7 @@ from . import (  # noqa: F401
     bilinear_form,
     distance,
        grid,
+    linear_loss,
     loss,
     margin_loss,
     normalization,

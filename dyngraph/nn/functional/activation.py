@@ -42,7 +42,7 @@ def relu6(input: Tensor, inplace: bool = False, *, threshold: float = 6.0) -> Te
     return bounded_relu(input, threshold, inplace)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", out=True)
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """input * P(Z < input) for a standard normal Z, exactly or, with `approximate="tanh"`, by the tanh formula."""
     if approximate not in _GELUS:

@@ -15,6 +15,9 @@ Taps: TypeAlias = list[tuple[Tensor, Tensor]]  # whole places along one axis, ea
 
 _CUBIC = cubic(-0.75).weights
 
+MODES = ("bilinear", "nearest", "bicubic")
+PADDING_MODES = ("zeros", "border", "reflection")
+
 
 def _folded(places: Tensor, size: int, padding_mode: str, align_corners: bool) -> Tensor:
     """Places outside the image, moved to where the padding takes its values from."""
@@ -64,9 +67,9 @@ def grid_sample(
     """
     op = "grid_sample"
     shape, points = as_float_operand(op, input).shape, as_float_operand(op, grid).shape
-    if mode not in ("bilinear", "nearest", "bicubic"):
+    if mode not in MODES:
         raise ValueError(f"{op}: mode must be 'bilinear', 'nearest' or 'bicubic', got {mode!r}")
-    if padding_mode not in ("zeros", "border", "reflection"):
+    if padding_mode not in PADDING_MODES:
         raise ValueError(f"{op}: padding_mode must be 'zeros', 'border' or 'reflection', got {padding_mode!r}")
     sizes, ranks = shape[2:], (2,) if mode == "bicubic" else (2, 3)
     if (
@@ -104,3 +107,13 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     points = stack([*ticks[::-1], ticks[0].new_ones(size[2:])], -1).view(-1, 1, rank + 1)
     # Not a matrix product, which autocast would round.
     return (points * matrices.unsqueeze(1)).sum(-1).view(size[0], *size[2:], rank).to(theta.dtype)
+
+
+@op(at="dyngraph", aliases="grid_sampler_2d grid_sampler_3d")
+def grid_sampler(
+    input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
+) -> Tensor:
+    """`nn.functional.grid_sample`, with its modes by their numbers."""
+    if interpolation_mode not in range(3) or padding_mode not in range(3):
+        raise RuntimeError(f"grid_sampler: the modes are 0, 1 or 2, got {interpolation_mode} and {padding_mode}")
+    return grid_sample(input, grid, MODES[interpolation_mode], PADDING_MODES[padding_mode], align_corners)

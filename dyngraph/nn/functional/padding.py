@@ -64,3 +64,12 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         elif before or after:
             result = _with_own_elements(result, dim, before, after, mode)
     return input.clone() if result is input else result
+
+
+@op(at="dyngraph")
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+    """`nn.functional.pad` with a constant."""
+    return _pad(input, pad, value=value)
+
+
+_pad = pad

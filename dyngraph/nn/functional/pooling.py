@@ -8,6 +8,7 @@ from ..._core import (
     Tensor,
     Windows,
     adaptive_windows,
+    arange,
     as_float_operand,
     as_tensor_operand,
     op,
@@ -22,9 +23,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _declared(name: str, function: Function) -> Function:
-    full = name in ("max_pool3d", "avg_pool3d", "adaptive_max_pool3d", "adaptive_avg_pool3d") or "unpool" in name
+    full = name in ("max_pool3d", "avg_pool3d", "adaptive_max_pool3d", "adaptive_avg_pool3d")
+    full = full or name.startswith(("max_unpool", "fractional"))
     function.__name__ = function.__qualname__ = name
-    return op(function, at="nn.functional", autocast="float32 on cpu" if full else None)
+    return op(function, at="nn.functional", out=name.startswith("avg"), autocast="float32 on cpu" if full else None)
 
 
 def _max_pool(rank: int) -> Callable[..., Any]:
@@ -96,6 +98,53 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
     return _declared(op, pool)
 
 
+def _window_starts(shifts: Tensor, last: int, count: int) -> Tensor:
+    """For each shift in [0, 1), `count` places from 0 to `last` that are as even as whole numbers can be."""
+    step = shifts.new_tensor(last / max(count - 1, 1))
+    turns = arange(count, device=shifts.device)
+    starts = ((turns + shifts) * step).long() - (shifts * step).long()
+    return starts.masked_fill(turns == count - 1, last)
+
+
+def _fractional_max_pool(rank: int) -> Callable[..., Any]:
+    op = f"fractional_max_pool{rank}d"
+
+    def pool(
+        input: Tensor,
+        kernel_size: PerAxis,
+        output_size: PerAxis | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> Any:
+        """Max pooling to `output_size`, or `output_ratio` of the input's, with random strides for each channel."""
+        values, indices = sliding_windows(op, rank, input, kernel_size, 1, 0, 1, False).maximum(True)
+        planes, places = input.shape[:-rank], values.shape[-rank:]
+        if output_size is None:
+            if output_ratio is None:
+                raise ValueError(f"{op}: give output_size or output_ratio")
+            ratios = output_ratio if isinstance(output_ratio, Sequence) else [output_ratio] * rank
+            if len(ratios) != rank:
+                raise ValueError(f"{op}: output_ratio must be one number or {rank}, got {output_ratio}")
+            output_size = [int(n * ratio) for n, ratio in zip(input.shape[-rank:], ratios, strict=True)]
+        sizes = per_axis(op, "output_size", output_size, rank, 0)
+        if any(size > most for size, most in zip(sizes, places, strict=True)):
+            raise RuntimeError(f"{op}: windows of {kernel_size} give at most {tuple(places)} results, not {sizes}")
+        shape = (planes[0] if len(planes) == 2 else 1, planes[-1], rank)
+        samples = widened(input.new_empty(shape)).uniform_() if _random_samples is None else _random_samples
+        if as_float_operand(op, samples).shape[1:] != shape[1:] or len(samples) < shape[0]:
+            raise RuntimeError(f"{op}: expected random samples of shape {shape}, got {tuple(samples.shape)}")
+        shifts = widened(samples[: shape[0]].detach()).reshape(*planes, rank, 1).unbind(-2)
+        chosen = indices.new_zeros(*planes, 1)
+        # In two dimensions PyTorch gives the first sample to the width.
+        for shift, count, size in zip(shifts[:: -1 if rank == 2 else 1], places, sizes, strict=True):
+            chosen = (chosen.unsqueeze(-1) * count + _window_starts(shift, count - 1, size).unsqueeze(-2)).flatten(-2)
+        values, indices = (each.flatten(-rank).gather(-1, chosen).view(*planes, *sizes) for each in (values, indices))
+        return (values, indices) if return_indices else values
+
+    return _declared(op, pool)
+
+
 def _lp_pool(rank: int) -> Callable[..., Tensor]:
     op = f"lp_pool{rank}d"
 
@@ -161,3 +210,4 @@ max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
 avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))
 adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max_pool, (1, 2, 3))
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_adaptive_avg_pool, (1, 2, 3))
+fractional_max_pool2d, fractional_max_pool3d = map(_fractional_max_pool, (2, 3))

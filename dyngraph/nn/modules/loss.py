@@ -1,9 +1,11 @@
 """The loss functions as modules."""
 
+import math
 from collections.abc import Callable, Sequence
 
-from ..._core import Tensor
+from ..._core import DeviceLike, DTypeLike, Tensor
 from ..functional.alignment_loss import ctc_loss
+from ..functional.linear_loss import LinearCrossEntropyOptions, linear_cross_entropy
 from ..functional.loss import cross_entropy, l1_loss, mse_loss, nll_loss
 from ..functional.margin_loss import (
     cosine_embedding_loss,
@@ -26,6 +28,7 @@ from ..functional.pointwise_loss import (
     soft_margin_loss,
 )
 from ..functional.reduction import chosen_reduction
+from .linear import Linear
 from .module import Module
 
 __all__ = [
@@ -39,6 +42,8 @@ __all__ = [
     "HuberLoss",
     "KLDivLoss",
     "L1Loss",
+    "LinearCrossEntropyLoss",
+    "LinearCrossEntropyOptions",
     "MSELoss",
     "MarginRankingLoss",
     "MultiLabelMarginLoss",
@@ -125,6 +130,47 @@ class CrossEntropyLoss(_ClassLoss):
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return cross_entropy(
             input, target, self.weight, None, self.ignore_index, None, self.reduction, self.label_smoothing
+        )
+
+
+class LinearCrossEntropyLoss(_WeightedLoss):
+    """`linear_cross_entropy` as a module, which owns the layer `linear`. The class weights are a buffer."""
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        out_features: tuple[int, ...] = (),
+        bias: bool = False,
+        device: DeviceLike = None,
+        dtype: DTypeLike = None,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+        options: LinearCrossEntropyOptions | None = None,
+    ) -> None:
+        super().__init__(weight, None, None, reduction)
+        self.num_classes = num_classes
+        self.out_features = out_features
+        self.ignore_index = ignore_index
+        self.label_smoothing = label_smoothing
+        self.options = options
+        self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        classes, bias = (self.num_classes, *self.out_features), self.linear.bias
+        return linear_cross_entropy(
+            input,
+            self.linear.weight.unflatten(0, classes),
+            target,
+            linear_bias=None if bias is None else bias.view(classes),
+            weight=self.weight,
+            reduction=self.reduction,
+            ignore_index=self.ignore_index,
+            label_smoothing=self.label_smoothing,
+            options=self.options,
         )
 
 

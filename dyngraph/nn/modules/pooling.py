@@ -13,6 +13,7 @@ __all__ = [
     "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d",
     "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AdaptiveMaxPool3d",
     "AvgPool1d", "AvgPool2d", "AvgPool3d",
+    "FractionalMaxPool2d", "FractionalMaxPool3d",
     "LPPool1d", "LPPool2d", "LPPool3d",
     "MaxPool1d", "MaxPool2d", "MaxPool3d",
     "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d",
@@ -105,6 +106,40 @@ class _AdaptiveAvgPoolNd(Module):
 
     def extra_repr(self) -> str:
         return self._repr_keywords("output_size")
+
+
+class _FractionalMaxPoolNd(Module):
+    _pool: Callable[..., Any]
+    _random_samples: Tensor | None
+
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        output_size: PerAxis | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        op = type(self).__name__
+        if (output_size is None) == (output_ratio is None):
+            raise ValueError(f"{op}: give either output_size or output_ratio, got {output_size} and {output_ratio}")
+        ratios = output_ratio if isinstance(output_ratio, Sequence) else [output_ratio]
+        if not all(ratio is None or 0 < ratio < 1 for ratio in ratios):
+            raise ValueError(f"{op}: output_ratio must lie between 0 and 1, got {output_ratio}")
+        self.kernel_size = kernel_size
+        self.output_size = output_size
+        self.output_ratio = output_ratio
+        self.return_indices = return_indices
+        self.register_buffer("_random_samples", _random_samples)
+
+    def forward(self, input: Tensor) -> Any:
+        return self._pool(
+            input, self.kernel_size, self.output_size, self.output_ratio, self.return_indices, self._random_samples
+        )
+
+    def extra_repr(self) -> str:
+        return self._repr_keywords("kernel_size", output_size=None, output_ratio=None, return_indices=False)
 
 
 class _LPPoolNd(Module):
@@ -212,6 +247,18 @@ class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """`adaptive_avg_pool3d` as a layer."""
 
     _pool = staticmethod(pooling.adaptive_avg_pool3d)
+
+
+class FractionalMaxPool2d(_FractionalMaxPoolNd):
+    """`fractional_max_pool2d` as a layer."""
+
+    _pool = staticmethod(pooling.fractional_max_pool2d)
+
+
+class FractionalMaxPool3d(_FractionalMaxPoolNd):
+    """`fractional_max_pool3d` as a layer."""
+
+    _pool = staticmethod(pooling.fractional_max_pool3d)
 
 
 class LPPool1d(_LPPoolNd):

@@ -102,7 +102,7 @@ def copy_(Tensor self not None, src, non_blocking=False):
     return self
 
 
-@define.op(at="Tensor")
+@define.op
 def fill_(Tensor self not None, value):
     """Set every element to a number or to the value of a 0-d tensor."""
     if isinstance(value, Tensor) and value.ndim:
@@ -114,7 +114,7 @@ def fill_(Tensor self not None, value):
     return self
 
 
-@define.op(at="Tensor")
+@define.op
 def zero_(Tensor self not None):
     """Set every element to zero."""
     assign("zero_", self, 0)

@@ -1,7 +1,7 @@
 """The public ways to make a tensor."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ...layout import Size
 from ...signatures import DeviceLike, DTypeLike, MemoryFormat, Shape
 from ...tensor import Tensor, install, unwrapped_functions
 from ..define import op
-from ..define.checks import as_tensor_operand, is_floating
+from ..define.checks import as_ints, as_tensor_operand, is_floating
 from ..define.disabling import AS_PLAIN_TENSORS
 from ..exchange.arrays import from_numpy
 from ..exchange.dlpack import from_capsule
@@ -86,6 +86,58 @@ zeros, zeros_like = _filling("zeros", 0.0, "A tensor of zeros")
 ones, ones_like = _filling("ones", 1.0, "A tensor of ones")
 
 
+@op(at="dyngraph")
+def empty_strided(
+    size: Sequence[int],
+    stride: Sequence[int],
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """An uninitialised tensor with these strides, which may overlap."""
+    sizes, steps = as_ints(size), as_ints(stride)
+    if len(sizes) != len(steps) or min([0, *sizes, *steps]) < 0:
+        raise RuntimeError(f"empty_strided: expected a stride >= 0 for each size >= 0, got {stride} for {size}")
+    span = 1 + sum((n - 1) * step for n, step in zip(sizes, steps, strict=True)) if all(sizes) else 0
+    memory = empty(span, dtype=dtype, device=device, pin_memory=pin_memory)
+    return memory.as_strided(sizes, steps).data.requires_grad_(requires_grad)
+
+
+@op(at="Tensor")
+def new_empty_strided(
+    self: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`empty_strided`, with this tensor's dtype and device."""
+    dtype, device = self.dtype if dtype is None else dtype, self.device if device is None else device
+    return empty_strided(size, stride, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+@op(at="dyngraph")
+def empty_permuted(
+    size: Sequence[int],
+    physical_layout: Sequence[int],
+    *,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """An uninitialised tensor whose dimensions lie in memory in the given order, the outermost first."""
+    order = as_ints(physical_layout)
+    if sorted(order) != list(range(len(size))):
+        raise RuntimeError(f"empty_permuted: {physical_layout} is no order of the dimensions of {tuple(size)}")
+    stride = [math.prod(size[inner] for inner in order[order.index(dim) + 1 :]) for dim in range(len(size))]
+    return empty_strided(size, stride, dtype=dtype, device=device, requires_grad=requires_grad, pin_memory=pin_memory)
+
+
 def _number(op: str, value: Any) -> Any:
     if isinstance(value, Tensor | np.generic):
         return value.item()
@@ -115,6 +167,12 @@ def full_like(
     """A tensor full of one value, with the input's shape, dtype and device."""
     shape = as_tensor_operand("full_like", input).shape
     return make_like("full_like", input, shape, _number("full_like", fill_value), dtype, device, requires_grad)
+
+
+@op(at="dyngraph")
+def fill(input: Tensor, value: Tensor | float) -> Tensor:
+    """A copy in which every element is a number, or the value of a 0-d tensor."""
+    return as_tensor_operand("fill", input).clone().fill_(value)
 
 
 @op(at="Tensor")
@@ -187,9 +245,13 @@ def frombuffer(
 
 
 @op(at="dyngraph")
-def scalar_tensor(s: float, *, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
+def scalar_tensor(
+    s: float, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
     """A 0-d tensor, in the default dtype whatever the number's type."""
-    return full((), s, dtype=get_default_dtype() if dtype is None else dtype, device=device)
+    return full(
+        (), s, dtype=get_default_dtype() if dtype is None else dtype, device=device, requires_grad=requires_grad
+    )
 
 
 def _check_ends(op: str, first: float, last: float, dtype: DTypeLike) -> None:

@@ -8,6 +8,7 @@ from ...dtypes import as_dtype, get_default_dtype
 from ...signatures import DeviceLike, DTypeLike
 from ...tensor import Tensor
 from ..define import op
+from ..pointwise.operation import OPERATIONS
 from .constructors import count_up
 
 
@@ -47,3 +48,14 @@ blackman_window = _window(
     "blackman_window", "A sum of two cosines.", lambda t: 0.42 - 0.5 * _cosine(t) + 0.08 * _cosine(t, 2)
 )
 bartlett_window = _window("bartlett_window", "A triangle.", lambda t: 1 - (2 * t - 1).abs())
+
+
+def _kaiser(t: Tensor, beta: float = 12.0) -> Tensor:
+    """By the scaled Bessel function, since i0 itself overflows for a large beta."""
+    peak = t.new_full((), abs(beta))
+    x = 2 * peak * (t * (1 - t)).sqrt()
+    scaled = OPERATIONS["scaled_bessel_i"].run
+    return scaled(x, 0, 0) / scaled(peak, 0, 0) * (x - peak).exp()
+
+
+kaiser_window = _window("kaiser_window", "A bell of Bessel's i0, which narrows as beta grows.", _kaiser)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import ALL_DTYPES, DType
+from ...signatures import MemoryFormat
 from ...tensor import Tensor, install
 from ..create.constructors import tensor
 from ..create.copy import to
@@ -19,7 +20,7 @@ _NUMPY_NAMES = {dtype.name for dtype in ALL_DTYPES}
 
 
 def _cast_method(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
-    def cast(self: Tensor) -> Tensor:
+    def cast(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
         return to(self, dtype=dtype)
 
     cast.__name__ = cast.__qualname__ = name
@@ -32,7 +33,7 @@ for _dtype in ALL_DTYPES:
 
 
 @op(at="Tensor")
-def cpu(self: Tensor) -> Tensor:
+def cpu(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
     """The tensor on the CPU; itself if it is there already."""
     return to(self, device="cpu")
 

@@ -21,6 +21,14 @@ def flat_nonzero(input: Tensor) -> Tensor:
     return searchsorted(seen, count_up("nonzero", int(seen[-1]) if len(seen) else 0, input.device), right=True)
 
 
+def _coordinates(rest: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, ...]:
+    coordinates: list[Tensor] = []
+    for size in reversed(shape[1:]):
+        coordinates.insert(0, rest % max(size, 1))
+        rest = rest // max(size, 1)
+    return (rest, *coordinates)
+
+
 @overload
 def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
 
@@ -32,14 +40,19 @@ def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ..
 @op(out=True)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """The coordinates of the elements that are not zero: one row each or, with `as_tuple`, one vector a dimension."""
-    rest = flat_nonzero(as_tensor_operand("nonzero", input))
-    coordinates: list[Tensor] = []
-    for size in reversed(input.shape[1:]):
-        coordinates.insert(0, rest % max(size, 1))
-        rest = rest // max(size, 1)
-    if as_tuple:
-        return (rest, *coordinates)
-    return stack([rest, *coordinates], 1)[:, : input.ndim]
+    coordinates = _coordinates(flat_nonzero(as_tensor_operand("nonzero", input)), input.shape)
+    return coordinates if as_tuple else stack(coordinates, 1)[:, : input.ndim]
+
+
+@op(out=True)
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """The first `size` rows of `nonzero`, with rows of `fill_value` for those that it lacks. No GPU is waited for."""
+    if size < 0:
+        raise RuntimeError(f"nonzero_static: size must not be negative, got {size}")
+    seen = as_tensor_operand("nonzero_static", input).detach().bool().reshape(-1).cumsum(0)
+    positions = searchsorted(seen, count_up("nonzero_static", size, input.device), right=True)
+    rows = stack(_coordinates(positions, input.shape), 1)[:, : input.ndim]
+    return rows.masked_fill((positions >= len(seen)).unsqueeze(1), fill_value)
 
 
 @op

@@ -199,7 +199,7 @@ def dot(input, tensor):
     return ranked_product("dot", input, tensor, 1, 1)
 
 
-@define.op(at="nn.functional", autocast="low")
+@define.op(at="nn.functional", out=True, autocast="low")
 def linear(input, weight, bias=None):
     """input @ weight.T + bias."""
     cdef Scope scope

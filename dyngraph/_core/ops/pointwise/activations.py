@@ -101,6 +101,7 @@ def _declare(row: Row) -> None:
     options: dict[str, Any] = {"at": "nn.functional"} | (row.options if row.scope == Scope.ACTIVATION else {})
     in_place_at = options.pop("in_place_at", None)
     fresh, changing = _templates(row.name, len(row.params))
+    options["out"] = row.name in ("hardshrink", "softplus", "softshrink", "threshold")
     globals()[row.name] = op(_named(fresh, row.name, row.doc, row.params | {"inplace": False}), **options)
     if in_place_at:
         op(_named(changing, f"{row.name}_", row.doc + " In place.", row.params), at=in_place_at)

@@ -271,3 +271,9 @@ def real(input: Tensor) -> Tensor:
 def _real(self: Tensor) -> Tensor:
     """The tensor itself, since none is complex."""
     return self
+
+
+@op(name="__rdiv__", at="Tensor")
+def _divide_into(self: Tensor, other: Operand) -> Tensor:
+    """other / self, under PyTorch's older name."""
+    return div(other, self)

@@ -4,13 +4,14 @@ import math
 import operator
 
 from ...dtypes import get_default_dtype
+from ...signatures import MantissaAndExponent
 from ...tables.formulas import ROWS
 from ...tensor import Tensor
 from ..create.constructors import count_up
 from ..create.limits import FLOAT_FORMATS
 from ..create.tensor_types import result_type
 from ..define import op
-from ..define.checks import Operand, as_tensor_operand, check_same_dtype, floated, widened
+from ..define.checks import Operand, as_float_operand, as_tensor_operand, check_same_dtype, floated, widened
 from .arithmetic import pow
 from .operation import OPERATIONS, Operation
 from .where import where
@@ -105,7 +106,7 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
     return where(input.eq(0), values, (input > 0).to(input.dtype))
 
 
-@op(out=True)
+@op(in_place=True, out=True)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     """input ** exponent in float64."""
     base, power = (each.double() if isinstance(each, Tensor) else each for each in (input, exponent))
@@ -120,6 +121,17 @@ def ldexp(input: Tensor, other: Tensor) -> Tensor:
     dtype = result_type(as_tensor_operand("ldexp", input), other)
     result = input.double() * third.exp2() * third.exp2() * (exponent - 2 * third).exp2()
     return result.to(dtype if dtype.is_floating_point else get_default_dtype())
+
+
+@op(out=True)
+def frexp(input: Tensor) -> MantissaAndExponent[Tensor]:
+    """input = mantissa * 2 ** exponent, with 0.5 <= |mantissa| < 1. Zero, infinities and NaN have the exponent 0."""
+    size = as_float_operand("frexp", input).detach().double().abs()
+    size = where(size.isfinite() & (size > 0), size, 0.5)
+    # The logarithm is within one of the answer, whichever way it was rounded.
+    guess = size.log2().round()
+    exponent = (guess + (ldexp(size, -guess) >= 1)).int()
+    return MantissaAndExponent(ldexp(input, -exponent), exponent)
 
 
 @op(out=True)
@@ -162,7 +174,7 @@ def lcm(input: Tensor, other: Tensor) -> Tensor:
     return (input // divisor.clamp_min(1) * other).abs().to(divisor.dtype)
 
 
-@op(name="polygamma", at="Tensor")
+@op(name="polygamma", at="Tensor", in_place=True)
 def _polygamma(self: Tensor, n: int) -> Tensor:
     """The n-th derivative of `digamma`."""
     return polygamma(n, self)

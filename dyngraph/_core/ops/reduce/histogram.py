@@ -2,12 +2,16 @@
 
 import math
 import operator
+from collections.abc import Sequence
 
+from ...signatures import Histogram
 from ...tensor import Tensor
+from ..create.constructors import count_up
 from ..define import op
-from ..define.checks import as_float_operand, require
+from ..define.checks import as_float_operand, check_same_dtype, require
 from ..index.gather import scatter_sum
 from ..pointwise.where import where
+from ..sort.order import searchsorted
 
 
 @op(out=True)
@@ -24,3 +28,94 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     inside = (values >= low) & (values <= high)
     slots = where(inside, (values - low) * bins / (high - low), 0).long().clamp_max(bins - 1)
     return scatter_sum("histc", inside.long(), 0, slots, bins).to(input.dtype)
+
+
+def _edges(op: str, values: Tensor, bins: Tensor | int, ends: Sequence[float] | None) -> Tensor:
+    if isinstance(bins, Tensor):
+        check_same_dtype(op, values, bins)
+        if bins.ndim != 1 or len(bins) < 2:
+            raise RuntimeError(f"{op}: expected a vector of at least two edges, got shape {tuple(bins.shape)}")
+        if ends is not None:
+            raise TypeError(f"{op}: give either the edges or range={ends}")
+        require(bins.diff() >= 0, RuntimeError, f"{op}: the edges must not decrease")
+        return bins.detach().clone()
+    if operator.index(bins) <= 0:
+        raise RuntimeError(f"{op}: the number of bins must be positive, got {bins}")
+    if ends is None and len(values):
+        low, high = values.double().aminmax()
+        require(low.isfinite() & high.isfinite(), RuntimeError, f"{op}: the range of the data is not finite")
+    elif ends is None or -math.inf < ends[0] <= ends[1] < math.inf:
+        low, high = (values.new_full((), end, dtype="float64") for end in ends or (0, 1))
+    else:
+        raise RuntimeError(f"{op}: expected a finite range from low to high, got {ends}")
+    margin = low.eq(high) / 2
+    return (low - margin).lerp(high + margin, count_up(op, bins + 1, values.device).double() / bins).to(values.dtype)
+
+
+def _histogram(
+    op: str,
+    input: Tensor,
+    bins: Sequence[Tensor | int],
+    range: Sequence[float] | None,
+    weight: Tensor | None,
+    density: bool,
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """The last dimension of the input has each point's coordinates."""
+    columns = input.detach().reshape(math.prod(input.shape[:-1]), input.size(-1)).unbind(1)
+    if not columns or len(bins) != len(columns) or (range is not None and len(range) != 2 * len(columns)):
+        raise RuntimeError(f"{op}: {len(bins)} sets of bins and range={range} do not fit {len(columns)} coordinates")
+    if weight is None:
+        weight = input.new_ones(input.shape[:-1])
+    check_same_dtype(op, input, weight)
+    if weight.shape != input.shape[:-1]:
+        raise RuntimeError(f"{op}: weights of shape {tuple(weight.shape)} do not fit {tuple(input.shape[:-1])} points")
+    edges = tuple(
+        _edges(op, column, bins[axis], None if range is None else range[2 * axis : 2 * axis + 2])
+        for axis, column in enumerate(columns)
+    )
+    shape = [len(each) - 1 for each in edges]
+    if math.prod(shape) >= 2**63:
+        raise RuntimeError(f"{op}: {shape} bins are too many")
+    slots, weights = columns[0].new_zeros(len(columns[0]), dtype="int64"), weight.reshape(-1).double()
+    for column, marks, count in zip(columns, edges, shape, strict=True):
+        slots = slots * count + searchsorted(marks[1:-1], column, right=True)
+        weights = where((column >= marks[0]) & (column <= marks[-1]), weights, 0)
+    counts = scatter_sum(op, weights, 0, slots, math.prod(shape)).view(shape)
+    if density:
+        counts = counts / counts.sum()
+        for axis, marks in enumerate(edges):
+            counts = counts / marks.double().diff().view(-1, *[1] * (len(edges) - 1 - axis))
+    return counts.to(input.dtype), edges
+
+
+@op(out=True)
+def histogram(
+    input: Tensor,
+    bins: Tensor | int = 100,
+    *,
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> Histogram[Tensor, Tensor]:
+    """The count or weight of the elements in each bin, and the edges. Only the last bin includes its upper edge.
+
+    `bins` is the edges, or a number of equal parts of `range`, which defaults to the data's. A `density` has area 1.
+    """
+    points = as_float_operand("histogram", input).unsqueeze(-1)
+    counts, (edges,) = _histogram("histogram", points, [bins], range, weight, density)
+    return Histogram(counts, edges)
+
+
+@op(at="dyngraph")
+def histogramdd(
+    input: Tensor,
+    bins: int | Sequence[Tensor | int],
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> Histogram[Tensor, tuple[Tensor, ...]]:
+    """`histogram` of points whose coordinates lie along the last dimension. `range` has two numbers for each."""
+    if as_float_operand("histogramdd", input).ndim < 2:
+        raise RuntimeError(f"histogramdd: expected at least two dimensions, got shape {tuple(input.shape)}")
+    each = bins if isinstance(bins, Sequence) else [bins] * input.size(-1)
+    return Histogram(*_histogram("histogramdd", input, each, range, weight, density))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from ...dtypes import promote_types
 from ...layout import normalize_dims
 from ...signatures import Dims, DTypeLike
 from ...tensor import Tensor
@@ -139,7 +140,8 @@ def cov(
     input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:
     """The covariances of the rows. `fweights` say how often each column occurs, `aweights` how much it matters."""
-    return _covariances("cov", input, correction, fweights, aweights).squeeze().to(floated("cov", input).dtype)
+    result = _covariances("cov", input, correction, fweights, aweights).squeeze()
+    return result.to(floated("cov", input).dtype if aweights is None else promote_types(input.dtype, aweights.dtype))
 
 
 @op

@@ -42,7 +42,7 @@ def sum_to_size(self: Tensor, *size: Shape) -> Tensor:
     if len(shape) > self.ndim or any(new not in (1, old) for new, old in zip(padded, self.shape, strict=True)):
         raise RuntimeError(f"sum_to_size: size {shape} does not broadcast to {tuple(self.shape)}")
     dims = [dim for dim in range(self.ndim) if padded[dim] != self.size(dim) or dim < self.ndim - len(shape)]
-    return self.sum(dims).view(shape) if dims else self
+    return self.sum(dims).view(shape) if dims or not shape else self
 
 
 @op(aliases="moveaxis")

@@ -22,6 +22,18 @@ def _split(self: Tensor, split_size: Shape, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 @op
+def unsafe_split(input: Tensor, split_size: Shape, dim: int = 0) -> tuple[Tensor, ...]:
+    """`split`, whose pieces may be changed in place here anyway."""
+    return split(input, split_size, dim)
+
+
+@op
+def unsafe_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """`chunk`, whose pieces may be changed in place here anyway."""
+    return as_tensor_operand("unsafe_chunk", input).chunk(chunks, dim)
+
+
+@op
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of the listed sizes along a dimension."""
     if not isinstance(split_sizes, Sequence):

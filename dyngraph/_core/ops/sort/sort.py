@@ -8,7 +8,7 @@ from ..define import op
 from .order import sorted_positions
 
 
-@op
+@op(out=True)
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """The indices that sort along a dimension. The order is always stable, and NaN is the largest value."""
     return sorted_positions("argsort", input, dim, descending)

@@ -150,7 +150,7 @@ def bucketize(input: Tensor | float, boundaries: Tensor, *, out_int32: bool = Fa
     return searchsorted(boundaries, _as_values("bucketize", input, boundaries), out_int32=out_int32, right=right)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", out=True)
 def isin(
     elements: Tensor | float, test_elements: Tensor | float, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
