@@ -356,9 +356,9 @@ unary("airy_ai", "Ai(x)", "T(special::airy(x).first)", lambda x: x.airy_slope(),
 unary("airy_slope", "Ai'(x)", "T(special::airy(x).second)", lambda x: x.airy_ai().chain(x), scope=PRIVATE)
 
 
-def _density_slope(a: Symbol, b: Symbol, c: Symbol, y: Symbol) -> Symbol:
-    """The first form cancels for a large `a`, and the second divides by `b`."""
-    divisor = where(b.eq(0), 1, b)
+def _density_slope(a: Symbol, b: Symbol, c: Symbol) -> Symbol:
+    """The difference of two densities cancels for a large `a`, so it serves only where the ratio cannot."""
+    y, divisor = a.gamma_density(b, c), where(b.eq(0), 1, b)
     ratio = (y.chain(a - 1 - b) + c.chain(a.gamma_density(b, c - 1))) / divisor
     return where(b.eq(0), (a - 1).gamma_density(b, c) - where(y.isinf(), 0, y), ratio)
 

@@ -58,6 +58,8 @@ def _gradient(slope: Formula | float, variables: tuple[str, ...]) -> Gradient:
     if not callable(slope):
         return Gradient(chain(Symbol("g"), slope), ())
     reads = tuple(name for name in variables if name in argument_names(slope))
+    if len(reads) > 3:
+        raise ValueError(f"a gradient's kernel has room for three tensors beside the gradient, not for {reads}")
     return Gradient(chain(Symbol("g"), trace(slope)), reads)
 
 
