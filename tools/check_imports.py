@@ -17,9 +17,9 @@ PACKAGE = "dyngraph"
 LAYERS = (
     ("__main__", "compat"),
     ("__init__", "_operations", "_former_modules", "overrides"),
-    ("vision", "distributions", "optim", "nn", "utils", "profiler", "viz", "testing"),
+    ("vision", "distributions", "optim", "func", "nn", "utils", "profiler", "viz", "testing"),
     ("distributed",),
-    ("compiler", "func", "linalg", "fft", "signal", "special", "quasirandom", "sparse", "amp", "cuda"),
+    ("compiler", "linalg", "fft", "signal", "special", "quasirandom", "sparse", "amp", "cuda"),
     ("autograd", "serialization", "random", "_diagnostics"),
     ("_lazy",),
     ("_core.__init__",),

@@ -129,6 +129,7 @@ from .ops.tape.history import hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form
 from .ops.tape.journal import Journal, JournaledStream
 from .ops.tape.recomputation import Segment, release_saved
+from .ops.tape.variables import reaches_outside, variable, without_history
 from .overrides import (
     TorchFunctionMode,
     _disabled_torch_function_impl,

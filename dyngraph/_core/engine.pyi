@@ -5,9 +5,9 @@ from .tensor import Node, Tensor
 
 def run_backward(
     op: str,
-    outputs: Sequence[Tensor],
+    outputs: Sequence[Tensor | Node],
     gradients: Sequence[Tensor | None],
-    inputs: Sequence[Tensor] | None,
+    inputs: Sequence[Tensor | Node] | None,
     retain_graph: bool,
     create_graph: bool,
     capture: bool,

@@ -365,6 +365,8 @@ cdef Tensor call_hook(Node node, Tensor grad, object hook):
 
 
 cdef Node source_node(str op, str role, object value):
+    if isinstance(value, Node):
+        return value
     cdef Tensor tensor = as_operand(op, value)
     if not needs_grad(tensor):
         raise RuntimeError(f"{op}: an {role} ({summarize(tensor)}) does not require a gradient, so it is in no graph")

@@ -30,7 +30,6 @@ ALIASES = {
     "torch._tensor.Tensor": "torch.Tensor",
     "torch._tensor.get_default_nowrap_functions": "torch.overrides.get_default_nowrap_functions",
     "torch._C._LinAlgError": "torch.linalg.LinAlgError",
-    "torch.func.functional_call": "torch.nn.utils.stateless.functional_call",
     "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": "torch.nn.Linear",
     "torch.utils.data._utils.collate.default_collate": "torch.utils.data.default_collate",
     "torch.utils.data._utils.collate.default_convert": "torch.utils.data.default_convert",
