@@ -6,7 +6,7 @@ from accuracy import CASES, worst_errors
 
 import dyngraph as dg
 import dyngraph.nn.functional as F
-from dyngraph._core.tables.formulas import ROWS
+from dyngraph._core.tables.formulas import ROWS, SPECIAL_CASES
 from dyngraph._core.tables.rows import Kind, Scope
 
 STRIDE = 32749  # a prime, so that the low bits vary too
@@ -31,7 +31,7 @@ def derivatives(function, x):
 
 
 def test_every_public_float_function_of_one_operand_is_swept():
-    rows = [row for row in ROWS.values() if row.kind == Kind.FLOAT and len(row.operands) == 1]
+    rows = [row for row in (ROWS | SPECIAL_CASES).values() if row.kind == Kind.FLOAT and len(row.operands) == 1]
     assert {row.name for row in rows if row.scope != Scope.PRIVATE} - set(CASES) == {"frac"}  # which is exact
 
 
@@ -77,7 +77,9 @@ def test_zero_keeps_its_sign(name, device):
     assert np.signbit(y).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if is_activation(row) and name in CASES])
+@pytest.mark.parametrize(
+    "name", [name for name, row in (ROWS | SPECIAL_CASES).items() if is_activation(row) and name in CASES]
+)
 @pytest.mark.parametrize(("dtype", "largest"), [("float16", 6e4), ("float32", 3e38), ("float64", 1e308)])
 def test_far_inputs_give_finite_first_and_second_derivatives(name, dtype, largest, device):
     points = np.outer([-1, 1], np.geomspace(5, largest, 200)).ravel()

@@ -6,10 +6,10 @@ is zero, even if `b` is infinite.
 
 import math
 
-from .rows import ROWS, Kind, Scope, activation, binary, ternary, unary
+from .rows import ROWS, SPECIAL_CASES, Kind, Scope, activation, binary, special_case, ternary, unary
 from .symbols import Symbol, in_turn, where
 
-__all__ = ["ROWS"]
+__all__ = ["ROWS", "SPECIAL_CASES"]
 
 FLOAT, NUMBER, SIGNED, INTEGER, PREDICATE, SELECT, CHOICE, ARITHMETIC = Kind
 BOTH, PRIVATE = Scope.BOTH, Scope.PRIVATE
@@ -448,12 +448,8 @@ activation(
     at="nn.functional dyngraph",
     in_place_at="nn.functional dyngraph",
 )
-activation(
-    "thresholded_relu",
-    "The input where it exceeds `threshold`, else 0.",
-    lambda x, threshold: x.threshold(threshold, 0),
-    lambda x, threshold: where(x <= threshold, 0, 1),
-    threshold=1.0,
+special_case(
+    "thresholded_relu", "The input where it exceeds `threshold`, else 0.", "threshold", ("threshold", 0), threshold=1.0
 )
 activation(
     "hardtanh",
@@ -464,22 +460,10 @@ activation(
     max_val=1.0,
     in_place_at="nn.functional",
 )
-activation(
-    "brelu",
-    "The input, kept between `t_min` and `t_max`.",
-    lambda x, t_min, t_max: x.clamp(t_min, t_max),
-    lambda x, t_min, t_max: _between(x, t_min, t_max),
-    t_min=0.0,
-    t_max=24.0,
+special_case(
+    "brelu", "The input, kept between `t_min` and `t_max`.", "hardtanh", ("t_min", "t_max"), t_min=0.0, t_max=24.0
 )
-activation(
-    "relu6",
-    "The input, kept between 0 and `threshold`.",
-    lambda x, threshold: x.clamp(0, threshold),
-    lambda x, threshold: _between(x, 0, threshold),
-    threshold=6.0,
-    at="",
-)
+special_case("relu6", "The input, kept between 0 and `threshold`.", "hardtanh", (0, "threshold"), threshold=6.0, at="")
 activation(
     "hardshrink",
     "The input where its magnitude exceeds `lambd`, else 0.",
@@ -488,11 +472,11 @@ activation(
     lambd=0.5,
     at="nn.functional dyngraph",
 )
-activation(
+special_case(
     "hard_shrink",
     "The input where its magnitude exceeds `threshold`, else 0.",
-    lambda x, threshold: x.hardshrink(threshold),
-    lambda x, threshold: where(x.abs() <= threshold, 0, 1),
+    "hardshrink",
+    ("threshold",),
     threshold=0.5,
 )
 activation(

@@ -47,9 +47,12 @@ class Row(NamedTuple):
     scope: Scope
     options: dict[str, Any]  # for `op`
     kernel: int  # the number of the value's kernel; each gradient's follows it
+    kernel_params: dict[str, str | float]  # what each param of the kernels is given: one of `params`, or a constant
 
 
 ROWS: dict[str, Row] = {}
+# Rows with no kernels of their own, which run those of one in ROWS.
+SPECIAL_CASES: dict[str, Row] = {}
 # The keywords of a row that are no params. `in_place_at` is the `at` of its in-place form.
 OPTIONS = ("at", "in_place_at", "aliases", "operators", "keywords", "autocast")
 
@@ -61,6 +64,10 @@ def _gradient(slope: Formula | float, variables: tuple[str, ...]) -> Gradient:
     if len(reads) > 3:
         raise ValueError(f"a gradient's kernel has room for three tensors beside the gradient, not for {reads}")
     return Gradient(chain(Symbol("g"), trace(slope)), reads)
+
+
+def _pop_options(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {option: keywords.pop(option) for option in OPTIONS if option in keywords}
 
 
 def declare(
@@ -77,8 +84,16 @@ def declare(
     last = next(reversed(ROWS.values()), None)
     kernel = last.kernel + 1 + len(last.gradients) if last else 0
     traced = value if isinstance(value, str) else trace(value)
-    options = {option: params.pop(option) for option in OPTIONS if option in params}
-    ROWS[name] = Row(name, doc, operands, params, traced, gradients, kind, scope, options, kernel)
+    options = _pop_options(params)
+    kernel_params: dict[str, str | float] = {param: param for param in params}
+    ROWS[name] = Row(name, doc, operands, params, traced, gradients, kind, scope, options, kernel, kernel_params)
+
+
+def special_case(name: str, doc: str, general: str, arguments: tuple[str | float, ...], /, **params: Any) -> None:
+    """The row `general` under another name. `arguments` are for its params: each a constant, or one of `params`."""
+    row, options = ROWS[general], _pop_options(params)
+    kernel_params = dict(zip(row.params, arguments, strict=True))
+    SPECIAL_CASES[name] = row._replace(name=name, doc=doc, params=params, options=options, kernel_params=kernel_params)
 
 
 def unary(

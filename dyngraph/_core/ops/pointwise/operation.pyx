@@ -22,7 +22,7 @@ from ..tape.history cimport begin_write, end_write
 
 from numpy import ndarray
 
-from ...tables.formulas import ROWS
+from ...tables.formulas import ROWS, SPECIAL_CASES
 from ...tables.rows import Kind
 from ...tables.symbols import Symbol, variables_in
 
@@ -37,6 +37,8 @@ cdef class Operation:
     cdef readonly object row
     cdef str name, name_in_place
     cdef tuple params
+    cdef int param_slots[MAX_PARAMS]  # where each goes among the kernel's params
+    cdef double constants[MAX_PARAMS]  # the kernel's other params
     cdef Operation for_bools  # a twin that gives the same results on bools, in faster loops
     cdef int kernel, arity, kind
     cdef bint differentiable
@@ -50,6 +52,11 @@ cdef class Operation:
         self.name = name or row.name
         self.name_in_place = self.name + "_"
         self.params = tuple(row.params)
+        for slot, given in enumerate(row.kernel_params.values()):
+            if isinstance(given, str):
+                self.param_slots[self.params.index(given)] = slot
+            else:
+                self.constants[slot] = given
         self.kernel = row.kernel
         self.arity = len(row.operands)
         self.kind = row.kind
@@ -67,10 +74,11 @@ cdef class Operation:
     def run(self, a, b=None, c=None, tuple params=(), bint in_place=False):
         """The result for these operands; `in_place` writes it to the first."""
         cdef double values[MAX_PARAMS]
+        values = self.constants
         if len(params) != len(self.params):
             raise TypeError(f"{self.name}: expected values for {self.params}, got {params}")
         for index in range(len(params)):
-            values[index] = parse_param(self.name, self.params[index], params[index])
+            values[self.param_slots[index]] = parse_param(self.name, self.params[index], params[index])
         return apply(self, a, b, c, values, in_place, NO_DTYPE)
 
     def function(self, bint in_place):
@@ -81,7 +89,7 @@ cdef class Operation:
         def binary(input, other):
             return apply(self, input, other, None, NULL, in_place, NO_DTYPE)
 
-        if self.row.params or self.arity > 2:
+        if self.row.kernel_params or self.arity > 2:
             raise TypeError(f"{self.name} has params or three operands; use run")
         return unary if self.arity == 1 else binary
 
@@ -343,7 +351,7 @@ cdef Tensor composed_gradient(Operation op, Node node, int index, Tensor grad):
     cdef const PointwiseState* state = state_of[PointwiseState](node)
     cdef dict variables = {"g": grad}
     cdef int slot
-    for slot, name in enumerate(op.params):
+    for slot, name in enumerate(op.row.kernel_params):
         variables[name] = state.params[slot]
     for name in reads:
         slot = slot_of(op.row, name)
@@ -381,7 +389,7 @@ cdef object evaluate(object expression, dict variables, int dtype):
     return apply(operations[expression.name], a, b, c, NULL, False, dtype)
 
 
-cdef dict operations = {name: Operation(row) for name, row in ROWS.items()}
+cdef dict operations = {name: Operation(row) for name, row in (ROWS | SPECIAL_CASES).items()}
 for connective in ("and", "or", "xor"):
     (<Operation>operations[f"bitwise_{connective}"]).for_bools = operations[f"logical_{connective}"]
 OPERATIONS = operations
