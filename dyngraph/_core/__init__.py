@@ -19,7 +19,7 @@ from .dtypes import ALL_DTYPES, DType, as_dtype, check_storable, get_default_dty
 from .engine import is_accumulating, queue_callback, run_backward, watch_rules
 from .interop import from_dlpack
 from .interpose.watch import watch_kernels
-from .layout import Size, broadcast_shapes, normalize_dim, normalize_dims
+from .layout import MAX_TENSOR_RANK, Size, broadcast_shapes, normalize_dim, normalize_dims
 from .ops.create.combinations import vander
 from .ops.create.constructors import count_up, get_default_device, make_filled, set_default_device
 from .ops.create.constructors import tensor as make_tensor

@@ -1,20 +1,22 @@
 from libc.stdint cimport int64_t
 
-cdef enum:
-    MAX_DIMS = 12
+cdef extern from "layout.h" nogil:
+    enum:
+        MAX_DIMS "DG_MAX_RANK"
 
+    # Assignment copies only the dimensions in use.
+    ctypedef struct Shape "DgShape":
+        int ndim
+        int64_t sizes[MAX_DIMS]
 
-cdef struct Shape:
-    int ndim
-    int64_t sizes[MAX_DIMS]
+    # Strides count elements and may be negative. `count` and `contiguous` follow from the rest: see `settle`.
+    ctypedef struct Layout "DgLayout":
+        int64_t count
+        bint contiguous
+        Shape shape
+        int64_t strides[MAX_DIMS]
 
-
-# Strides count elements and may be negative. `count` and `contiguous` follow from the rest: see `settle`.
-cdef struct Layout:
-    int64_t count
-    bint contiguous
-    Shape shape
-    int64_t strides[MAX_DIMS]
+ctypedef int64_t DimMask  # a bit for each dimension
 
 
 cdef tuple as_tuple(const Shape* shape)
@@ -26,20 +28,14 @@ cdef int parse_shape(str op, object values, Shape* shape) except -1
 cdef int check_shape(str op, const Shape* shape) except -1
 cdef int check_rank(str op, Py_ssize_t ndim) except -1
 cdef int parse_dim(str op, object dim, int ndim) except -1
-cdef int parse_dims(str op, object dims, int ndim) except -1
+cdef DimMask parse_dims(str op, object dims, int ndim) except -1
 cdef int broadcast_into(str op, Shape* shape, const Shape* other) except -1
 cdef bint broadcasts_to(const Shape* shape, const Shape* target) noexcept nogil
 cdef bint restride(const Layout* old, Layout* new) noexcept nogil
 
 
-cdef inline void copy_shape(Shape* to, const Shape* source) noexcept nogil:
-    cdef int d
-    # A fixed length compiles to a few moves, and most tensors need no more.
-    for d in range(4):
-        to.sizes[d] = source.sizes[d]
-    for d in range(4, source.ndim):
-        to.sizes[d] = source.sizes[d]
-    to.ndim = source.ndim
+cdef inline DimMask dim_bit(int dim) noexcept nogil:
+    return <DimMask>1 << dim
 
 
 cdef inline bint same_shape(const Shape* a, const Shape* b) noexcept nogil:
@@ -79,7 +75,7 @@ cdef inline void set_dense(Layout* layout, const Shape* shape) noexcept nogil:
     """Make the layout row-major, with the given shape."""
     cdef int64_t count = 1
     cdef int d
-    copy_shape(&layout.shape, shape)
+    layout.shape = shape[0]
     for d in range(shape.ndim - 1, -1, -1):
         layout.strides[d] = count
         count *= shape.sizes[d]

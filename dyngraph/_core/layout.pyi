@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import SupportsIndex, overload
 
+MAX_TENSOR_RANK: int
+
 class Size(tuple[int, ...]):
     def numel(self) -> int: ...
     @overload

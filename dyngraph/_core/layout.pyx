@@ -7,6 +7,7 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from math import prod
 
+MAX_TENSOR_RANK = MAX_DIMS
 # Far beyond any memory, yet low enough that no size in bytes or offset overflows.
 cdef double MAX_ELEMENTS = 2.0 ** 56
 cdef object tuple_item = tuple.__getitem__
@@ -111,15 +112,15 @@ cdef int parse_dim(str op, object dim, int ndim) except -1:
     return index + rank if index < 0 else index
 
 
-cdef int parse_dims(str op, object dims, int ndim) except -1:
+cdef DimMask parse_dims(str op, object dims, int ndim) except -1:
     """A bit for each named dimension. None and an empty sequence name them all."""
-    cdef int mask = 0, bit, everything = (1 << ndim) - 1
+    cdef DimMask mask = 0, bit, everything = dim_bit(ndim) - 1
     if dims is None:
         return everything
     if not isinstance(dims, (tuple, list)):
-        return (1 << parse_dim(op, dims, ndim)) & everything
+        return dim_bit(parse_dim(op, dims, ndim)) & everything
     for dim in dims:
-        bit = 1 << parse_dim(op, dim, ndim)
+        bit = dim_bit(parse_dim(op, dim, ndim))
         if mask & bit:
             raise RuntimeError(f"{op}: dimension {dim} appears more than once in {tuple(dims)}")
         mask |= bit
@@ -137,7 +138,7 @@ cdef int broadcast_into(str op, Shape* shape, const Shape* other) except -1:
         if a != b and a != 1 and b != 1:
             raise RuntimeError(f"{op}: shapes {as_tuple(shape)} and {as_tuple(other)} do not broadcast: {a} != {b}")
         joint.sizes[joint.ndim - back] = b if a == 1 else a
-    copy_shape(shape, &joint)
+    shape[0] = joint
     return check_shape(op, shape)
 
 
@@ -182,7 +183,7 @@ def normalize_dim(str op, dim, int ndim):
 
 def normalize_dims(str op, dims, int ndim):
     """The dimensions counted from the front, in order. None names them all."""
-    cdef int mask = parse_dims(op, dims, ndim)
+    cdef DimMask mask = parse_dims(op, dims, ndim)
     return tuple([d for d in range(ndim) if mask >> d & 1])
 
 

@@ -15,7 +15,6 @@ cdef bint cycles_expected = False
 
 @cython.binding(False)
 @cython.final
-@cython.freelist(131072)
 @cython.trashcan(True)
 cdef class Node:
     """One recorded operation: the rule for its gradient, the nodes of its inputs, and what the rule reads."""
@@ -131,7 +130,7 @@ cdef class Node:
         self.number = nodes_made
         self.dtype = result.dtype
         self.backend = result.backend
-        copy_shape(&self.shape, &result.layout.shape)
+        self.shape = result.layout.shape
 
     cdef Tensor attach(self, Tensor result):
         """Finish the node, and make it the history of `result`."""
@@ -205,5 +204,6 @@ def newest_node_number() -> int:
     return nodes_made
 
 
+use_node_freelist(Node.__new__(Node))
 dg_set_type_attribute(Node, "name", Node._name)
 gc.callbacks.append(before_collection)

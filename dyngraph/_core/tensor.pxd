@@ -51,7 +51,7 @@ cdef class Tensor:
     cdef bint unrecorded_view  # made under no_grad, so it takes no part in its base's history
     cdef PyObject* attributes
     cdef object __weakref__
-    cdef View view
+    cdef View view  # last, since a new tensor is cleared only up to its sizes
 
 
 @cython.final
@@ -79,7 +79,7 @@ cdef class Node:
     # The result's metadata, which its gradient must match.
     cdef int dtype
     cdef Backend* backend
-    cdef Shape shape
+    cdef Shape shape  # a new node is cleared only up to these sizes
     cdef int64_t state[8]  # room for a struct of the rule's own: see `state_of`
 
     cdef Node input(self, int index)

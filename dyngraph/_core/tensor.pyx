@@ -6,7 +6,7 @@ from cpython.weakref cimport PyWeakref_NewRef
 
 from .backend cimport cpu
 from .dtypes cimport DTYPES, FLOAT32, Scalar, is_float, itemsize, read_scalar
-from .layout cimport as_size, as_tuple, copy_shape, parse_dim, set_dense
+from .layout cimport as_size, as_tuple, parse_dim, set_dense
 from .overrides cimport call_natively, discovers, dispatch, is_overridden, note_class, offer, set_tensor_class
 from .upcalls cimport ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, Operator, upward
 
@@ -17,6 +17,10 @@ from .signatures import TensorLayout
 cdef extern from "python_api.h":
     int dg_use_lazy_dict(object instance, PyObject** slot) except -1
     int dg_set_type_attribute(object owner, object name, object value) except -1
+
+cdef extern from "freelist.h":
+    void use_tensor_freelist "DG_USE_FREELIST(view.layout.shape.sizes)"(Tensor instance)
+    void use_node_freelist "DG_USE_FREELIST(shape.sizes)"(Node instance)
 
 cdef extern from *:
     """
@@ -41,7 +45,7 @@ cdef list journals = []
 open_journals: list[Any] = journals
 
 
-# The freelists are long, since memory that goes back to the system after each step must be faulted in again.
+# The freelist is long, since memory that goes back to the system after each step must be faulted in again.
 @cython.final
 @cython.no_gc
 @cython.freelist(131072)
@@ -96,7 +100,6 @@ cdef Storage NO_MEMORY = borrow_storage(NULL, 0, &cpu, None)
 @cython.binding(False)
 @cython.embedsignature(True)
 @cython.embedsignature.format("clinic")
-@cython.freelist(131072)
 cdef class Tensor:
     """An n-dimensional strided array that records the operations on it, so that they can be differentiated."""
 
@@ -110,6 +113,7 @@ cdef class Tensor:
         self.view.dtype = FLOAT32
         self.view.layout.contiguous = True
         self.view.layout.shape.ndim = 1
+        self.view.layout.shape.sizes[0] = self.view.layout.strides[0] = 0
         if type(self) is not Tensor:
             note_class(type(self))
 
@@ -515,6 +519,7 @@ def install(name: str, value: object) -> None:
 
 
 cdef Tensor probe = Tensor.__new__(Tensor)
+use_tensor_freelist(probe)
 dg_use_lazy_dict(probe, &probe.attributes)
 set_tensor_class(Tensor)
 install("ndimension", Tensor.dim)

@@ -5,7 +5,6 @@ from typing import Any
 
 MAX_HEADER = 100_000_000  # the safetensors library's own limit
 MAX_BYTES = 1 << 60
-MAX_TENSOR_RANK = 12
 MAX_RANK = 64  # of an entry, which may hold a NumPy array
 MAX_DEPTH = 100
 # References let data nest deeper than it is written. Python hashes a tuple by recursion with no check on the C stack.

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Device, DType, Tensor, empty, from_numpy, strided_view
+from .._core import MAX_TENSOR_RANK, Device, DType, Tensor, empty, from_numpy, strided_view
 from .container import Payload, Reader, allocating, blocks_of
 from .elements import CODES
 from .json_text import from_json, to_json
-from .limits import MAX_BYTES, MAX_TENSOR_RANK, parse_sizes
+from .limits import MAX_BYTES, parse_sizes
 
 LAYOUT = "dyngraph.layout"
 

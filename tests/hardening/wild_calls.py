@@ -35,7 +35,7 @@ NUMBERS = [*HUGE, "-100", "-3", "-2", "-1", "0", "1", "3", "5", "13", "100"]
 FLOATS = ["0.0", "-1.5", "1e-300", "1e30", "1e308", "float('inf')", "-float('inf')", "float('nan')"]
 OTHERS = [
     "None", "True", "''", "'x'", "b'x'", "1j", "...", "object()", "{}", "{1: 2}", "()", "[]", "[[]]", "[None]", "int",
-    "[[1], [1, 2]]", "[1] * 13", "[1] * 100", "slice(None, None, -1)", "slice(2**62, -2**62, -2**63)", "dg.Tensor",
+    "[[1], [1, 2]]", "[1] * 33", "[1] * 100", "slice(None, None, -1)", "slice(2**62, -2**62, -2**63)", "dg.Tensor",
     "np.ones((2, 2))", "np.array(['x'])", "np.int64(-1)", "dg.bool", "dg.int8", "dg.float16", "'cuda:99'",
     "lambda *a: a",
 ]  # fmt: skip
@@ -128,7 +128,7 @@ class Caller:
         return arguments | {key: self.bad(arguments.get(key, "1")) for key in chosen}
 
     def bad_shape(self):
-        rank = self.random.choice([len(self.shape)] * 6 + [0, 1, 2, 3, 4, 5, 12])
+        rank = self.random.choice([len(self.shape)] * 6 + [0, 1, 2, 3, 4, 5, 12, 32])
         sizes = [self.random.choice([0, 1, 2, 2, 2, 3]) for _ in range(rank)]
         return str(tuple(sizes))
 

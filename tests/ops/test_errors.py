@@ -95,8 +95,8 @@ ERRORS = [
     ("x.permute(0, 0)", RuntimeError, "permute", "(0, 0)"),
     ("x.movedim((0, 1), 0)", RuntimeError, "movedim", "(0, 1)"),
     ("x.flatten(1, 0)", RuntimeError, "flatten", "1", "0"),
-    ("ones([1] * 13)", RuntimeError, "ones", "12", "13"),
-    ("x[(None,) * 11]", RuntimeError, "indexing", "12", "13"),
+    ("ones([1] * 33)", RuntimeError, "ones", "32", "33"),
+    ("x[(None,) * 31]", RuntimeError, "indexing", "32", "33"),
     # Indices
     ("x[2]", IndexError, "indexing", "2", "size 2"),
     ("x[0, 0, 0]", IndexError, "indexing", "(2, 3)"),

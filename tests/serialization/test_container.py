@@ -163,7 +163,7 @@ NOT_FILES = {
     "fractional size": (safetensors_file({"w": entry([2.0], 8)}, bytes(8)), "not a list of sizes"),
     "overlap": (safetensors_file({"a": entry([2], 8), "b": entry([1], 8, 4)}, bytes(8)), "overlaps"),
     "gap": (safetensors_file({"a": entry([1], 8, 4)}, bytes(8)), "gap"),
-    "too many dimensions": (safetensors_file({"w": entry([1] * 13, 4)}, bytes(4)), "cannot make"),
+    "too many dimensions": (safetensors_file({"w": entry([1] * 33, 4)}, bytes(4)), "cannot make"),
     "empty and huge": (safetensors_file({"w": entry([0, 2**60, 2**60], 0)}), "cannot make"),
 }
 

@@ -34,7 +34,7 @@ HUGE_TENSOR = TENSOR.replace(b"I2\nI3\nt(I3\nI1\n", b"I1099511627776\nt(I0\n")
 BEYOND = {
     "header": (lambda: (100_000_001).to_bytes(8, "little") + b"{}", "the limit is 100,000,000"),
     "header that is not there": (lambda: (100_000_000).to_bytes(8, "little") + b"{}", "truncated"),
-    "rank": (lambda: foreign([1] * 13, 1) + b"x", "13 dimensions, and the limit is 12"),
+    "rank": (lambda: foreign([1] * 33, 1) + b"x", "33 dimensions, and the limit is 32"),
     "huge rank": (lambda: foreign([2**60] * 100_000, 0), "100,000 dimensions"),
     "size": (lambda: foreign([2**40], 2**40), "declares"),
     "nested header": (lambda: with_length(b"[" * 1_000_000), "header cannot be read.*more than 1,000 deep"),
@@ -47,7 +47,7 @@ BEYOND = {
     "doubled member": (lambda: tree(*chain(80, 2), ["frozenset", -2, ["ref", 80]]), "repeated beyond"),
     "doubled attribute": (lambda: tree(*chain(80, 2), ["Namespace", -2, [], [["ref", 80], 0]]), "repeated beyond"),
     "doubled device": (lambda: tree(*chain(80, 2), ["device", -2, ["ref", 80]]), "repeated beyond"),
-    "torch rank": (lambda: zipped(TENSOR.replace(b"I3\n", b"I1\n" * 12) + b"."), "13"),
+    "torch rank": (lambda: zipped(TENSOR.replace(b"I3\n", b"I1\n" * 32) + b"."), "33"),
     "torch size": (lambda: zipped(TENSOR.replace(b"I6", b"I%d" % 2**40) + b"."), "cannot take 24 bytes"),
     "torch size before 1.6": (lambda: sequence(TENSOR.replace(b"I6", b"I%d" % 2**40) + b".", b""), "declares"),
     "torch string": (lambda: sequence(b"\x8e" + (2**40).to_bytes(8, "little"), b""), "truncated"),
@@ -80,17 +80,17 @@ def test_a_file_beyond_a_limit_is_refused_within_64_megabytes_and_2_seconds():
 
 
 def test_a_rank_beyond_the_limit_is_refused_before_the_data_is_read():
-    with pytest.raises(RuntimeError, match="the limit is 12"):
-        dg.load(opened(foreign([2] * 13, 2**13), seekable=False))
+    with pytest.raises(RuntimeError, match="the limit is 32"):
+        dg.load(opened(foreign([2] * 33, 2**33), seekable=False))
 
 
 def test_sharing_and_nesting_within_the_limits_load():
     doubled, key = [], ()
     for _ in range(45):
         doubled, key = [doubled, doubled], (key, 1)
-    dg.save({key: doubled, tuple(range(20_000)): dg.ones([1] * 12)}, stream := io.BytesIO())
+    dg.save({key: doubled, tuple(range(20_000)): dg.ones([1] * 32)}, stream := io.BytesIO())
     loaded = dg.load(opened(stream.getvalue()))
-    assert loaded[key][0] is loaded[key][1] and loaded[tuple(range(20_000))].ndim == 12
+    assert loaded[key][0] is loaded[key][1] and loaded[tuple(range(20_000))].ndim == 32
     assert len(dg.load(opened(zipped(b"]" * 1000 + b"a" * 999 + b".")))) == 1
 
 

@@ -1,7 +1,9 @@
 """Activations. Most come straight from the pointwise table; those with more to them than a row are defined here."""
 
+import inspect
 import math
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..._core import (
@@ -29,6 +31,7 @@ _GELUS = {
     "none": OPERATIONS["gelu"].function(False),
     "tanh": Operation(ROWS["gelu_tanh"], "gelu").function(False),
 }
+_bounded_relu: Callable[..., Tensor] = inspect.unwrap(bounded_relu)
 _PRELU = OPERATIONS["prelu"]
 _RRELU = Operation(ROWS["prelu"], "rrelu")
 
@@ -39,7 +42,7 @@ def relu6(input: Tensor, inplace: bool = False, *, threshold: float = 6.0) -> Te
     # Other libraries take the threshold second, and here it would silently overwrite the input.
     if inplace not in (False, True) or type(inplace) is float:
         raise TypeError(f"relu6: inplace must be a bool, got {inplace!r}; pass a threshold by keyword")
-    return bounded_relu(input, threshold, inplace)
+    return _bounded_relu(input, threshold, inplace)
 
 
 @op(at="nn.functional", out=True)

@@ -1,7 +1,7 @@
 // The structures that kernels take by value. The host includes this file too.
 #pragma once
 
-enum { DG_MAX_DIMS = 12, DG_STEPS = 48, DG_STEP_BLOCK = 4096 };
+enum { DG_MAX_DIMS = 32, DG_STEPS = 48, DG_STEP_BLOCK = 4096 };
 
 // Laid out like `Stream` in streams.pxd. A null `data` is a scalar, whose bits are in strides[0].
 struct DeviceStream {
@@ -17,13 +17,14 @@ struct MapJob {
     DeviceStream out, inputs[4];
 };
 
-// It has to stay under the 4 KiB that a launch can carry.
 struct UpdateJob {
     double coefficients[12];
     char* arrays[DG_STEPS][5];
     long long counts[DG_STEPS];
     long long block_ends[DG_STEPS];
 };
+
+static_assert(sizeof(MapJob) <= 4096 && sizeof(UpdateJob) <= 4096, "a launch carries 4 KiB of arguments");
 
 // The first bad index since the last wait.
 struct Fault {

@@ -58,8 +58,9 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product: a block `element * other` in the place of each element."""
     ndim = max(as_tensor_operand("kron", each).ndim for each in (input, other))
     blocks, within = ((1,) * (ndim - each.ndim) + each.shape for each in (input, other))
-    a = input.reshape([size for count in blocks for size in (count, 1)])
-    b = other.reshape([size for count in within for size in (1, count)])
+    # The two shapes interleave. Dimensions that both have with size 1 are left out, or the rank would double.
+    pairs = [pair for m, n in zip(blocks, within, strict=True) for pair in ((m, 1), (1, n)) if pair != (1, 1)]
+    a, b = input.reshape([m for m, _ in pairs]), other.reshape([n for _, n in pairs])
     return (a * b).reshape(list(map(operator.mul, blocks, within)))
 
 

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ...dtypes import promote_types
+from ...layout import MAX_TENSOR_RANK
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import as_tensor_operand
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 # The dimensions under an ellipsis, aligned at the right, get labels that no equation can use.
-HIDDEN = "0123456789:;"
+HIDDEN = "".join(chr(ord("\N{CIRCLED DIGIT ONE}") + place) for place in range(MAX_TENSOR_RANK))
 TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 
 

@@ -10,7 +10,7 @@ from ...dtypes cimport (
     BOOL, DTYPES, FLOAT32, INT64, NO_DTYPE, Scalar, category, check_fits,
     compute_dtype, is_float, natural_dtype, promote, read_scalar, real_scalar,
 )
-from ...layout cimport Shape, as_tuple, broadcast_into, copy_shape, same_shape
+from ...layout cimport Shape, as_tuple, broadcast_into, same_shape
 from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor, node_of,
     protect, recording, refuse_argument, state_of,
@@ -158,7 +158,7 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
             wanted |= needs_grad(<Tensor>operands[index])
             if backend == NULL:
                 backend = view.backend
-                copy_shape(&shape, &view.layout.shape)
+                shape = view.layout.shape
             elif view.backend != backend:
                 a, b, c = on_one_device(op.name, (a, b, c), in_place)
                 return apply(op, a, b, c, params, in_place, forced)

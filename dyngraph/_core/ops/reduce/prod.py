@@ -1,6 +1,6 @@
 """Products of elements."""
 
-from ...layout import normalize_dim
+from ...layout import MAX_TENSOR_RANK, normalize_dim
 from ...signatures import DTypeLike
 from ...tensor import Tensor
 from ..define import op
@@ -23,6 +23,8 @@ def others_products(x: Tensor) -> Tensor:
     count = x.size(-1)
     if count <= 1:
         return x.new_ones(x.shape)
+    if x.ndim == MAX_TENSOR_RANK:  # no room for the dimension of the pairs
+        return others_products(x.flatten(0, -2)).reshape(x.shape)
     pairs = x.new_ones(*x.shape[:-1], count + count % 2)
     pairs[..., :count] = x
     pairs = pairs.unflatten(-1, (pairs.size(-1) // 2, 2))

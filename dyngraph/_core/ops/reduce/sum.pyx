@@ -7,7 +7,7 @@ from libc.stdlib cimport llabs
 from ...backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
 from ...buffers cimport filled
 from ...dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
-from ...layout cimport parse_dims, set_dense, swap_dims
+from ...layout cimport DimMask, dim_bit, parse_dims, set_dense, swap_dims
 from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records, state_of
 from ..create.copy cimport cast
 from ..shape.views cimport expand_to, reshape_to
@@ -18,7 +18,7 @@ from .. import define
 cdef tuple KINDS = ("sum", "sum_of_squares", "sum_of_magnitudes", "product", "maximum", "minimum")
 
 
-cdef int64_t reduced_shape(const Shape* shape, int mask, bint keepdim, Shape* result) noexcept:
+cdef int64_t reduced_shape(const Shape* shape, DimMask mask, bint keepdim, Shape* result) noexcept:
     """Find the result's shape, and return how many elements go into each of its own."""
     cdef int64_t count = 1
     result.ndim = 0
@@ -36,7 +36,7 @@ cdef inline uint64_t spacing(const View* view, int dim) noexcept:
     return <uint64_t>llabs(view.layout.strides[dim]) - 1
 
 
-cdef int run_reduction(Reduction kind, Tensor result, Tensor input, int mask, double divisor, bint root) except -1:
+cdef int run_reduction(Reduction kind, Tensor result, Tensor input, DimMask mask, double divisor, bint root) except -1:
     """Run the kernel with the dimensions in the order in which they lie in memory."""
     if input.view.layout.contiguous:
         return input.view.backend.reduce(kind, &result.view, &input.view, mask, divisor, root)
@@ -50,17 +50,17 @@ cdef int run_reduction(Reduction kind, Tensor result, Tensor input, int mask, do
             swap_dims(&source.layout, d - 1, d)
             swap_dims(&out.layout, d - 1, d)
             if (mask >> (d - 1) ^ mask >> d) & 1:
-                mask ^= 0b11 << (d - 1)
+                mask ^= dim_bit(d - 1) | dim_bit(d)
             d -= 1
     return source.backend.reduce(kind, &out, &source, mask, divisor, root)
 
 
 cdef struct SumState:
-    int mask
+    DimMask mask
     bint average
 
 
-cdef Tensor sum_dims(str op, Tensor input, int mask, const Shape* shape, int64_t count, int dtype, bint average):
+cdef Tensor sum_dims(str op, Tensor input, DimMask mask, const Shape* shape, int64_t count, int dtype, bint average):
     cdef Tensor result
     cdef Node node
     if count == 0:
@@ -89,11 +89,12 @@ cdef int sum_rule(Node node, Tensor grad, Gradients inputs) except -1:
 cdef Tensor sum_to(Tensor input, const Shape* shape):
     """Undo a broadcast from `shape`."""
     cdef const Shape* wide = &input.view.layout.shape
-    cdef int extra = wide.ndim - shape.ndim, mask = 0
+    cdef int extra = wide.ndim - shape.ndim
+    cdef DimMask mask = 0
     cdef int64_t count = 1
     for d in range(wide.ndim):
         if d < extra or shape.sizes[d - extra] != wide.sizes[d]:
-            mask |= 1 << d
+            mask |= dim_bit(d)
             count *= wide.sizes[d]
     if count == 1:
         return reshape_to(input, shape)
@@ -106,7 +107,7 @@ cdef Tensor sum_or_mean(str op, object input, object dim, object keepdim, object
     if type(keepdim) is not bool:
         raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}; several dimensions go in one tuple")
     cdef Tensor x = as_operand(op, input)
-    cdef int mask = parse_dims(op, dim, x.view.layout.shape.ndim)
+    cdef DimMask mask = parse_dims(op, dim, x.view.layout.shape.ndim)
     cdef int code = parse_dtype(op, dtype, x.view.dtype if is_float(x.view.dtype) or average else INT64)
     if average and not is_float(code):
         raise RuntimeError(f"mean: expected a floating-point dtype, got {DTYPES[code].name}; pass dtype= or cast first")
@@ -136,7 +137,8 @@ def reduce_unrecorded(str op, str kind, input, dim, bint keepdim, dtype=None, do
     protect(&scope, input, None, None)
     cdef Tensor x = as_operand(op, input)
     cdef Reduction reduction = <Reduction><int>KINDS.index(kind)
-    cdef int mask = parse_dims(op, dim, x.view.layout.shape.ndim), code = parse_dtype(op, dtype, x.view.dtype)
+    cdef DimMask mask = parse_dims(op, dim, x.view.layout.shape.ndim)
+    cdef int code = parse_dtype(op, dtype, x.view.dtype)
     cdef Shape shape
     if reduced_shape(&x.view.layout.shape, mask, keepdim, &shape) == 0:
         if reduction >= MAXIMUM:

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 from ...dtypes cimport BOOL, DType, itemsize
 from ...layout cimport (
-    MAX_DIMS, Layout, append_dim, as_tuple, broadcast_stride, broadcasts_to, check_rank, check_shape, copy_shape,
+    MAX_DIMS, DimMask, Layout, append_dim, as_tuple, broadcast_stride, broadcasts_to, check_rank, check_shape, dim_bit,
     parse_dim, parse_dims, parse_ints, product, restride, settle,
 )
 from ...tensor cimport Gradients, Node, Scope, alias, as_operand, node_of, protect, records, references, state_of
@@ -18,7 +18,7 @@ from .. import define
 cdef Tensor try_view(str op, Tensor input, const Shape* shape):
     """None if the strides do not allow it."""
     cdef Tensor result = view_of(input)
-    copy_shape(&result.view.layout.shape, shape)
+    result.view.layout.shape = shape[0]
     if not restride(&input.view.layout, &result.view.layout):
         return None
     if records(input, None, None):
@@ -145,7 +145,7 @@ def squeeze(input, dim=None):
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef const Shape* old = &as_operand("squeeze", input).view.layout.shape
-    cdef int mask = 0 if isinstance(dim, (tuple, list)) and not dim else parse_dims("squeeze", dim, old.ndim)
+    cdef DimMask mask = 0 if isinstance(dim, (tuple, list)) and not dim else parse_dims("squeeze", dim, old.ndim)
     cdef Shape shape = old[0]
     shape.ndim = 0
     for d in range(old.ndim):
@@ -208,14 +208,15 @@ def permute(input, *order, dims=None):
     """Reorder the dimensions."""
     cdef Scope scope
     protect(&scope, input, None, None)
-    cdef int ndim = as_operand("permute", input).view.layout.shape.ndim, seen = 0
+    cdef int ndim = as_operand("permute", input).view.layout.shape.ndim
+    cdef DimMask seen = 0
     cdef Shape axes
     cdef uint8_t sources[MAX_DIMS]
     parse_ints("permute", order if dims is None else (*order, dims), &axes)
     for d in range(axes.ndim):
         sources[d] = parse_dim("permute", axes.sizes[d], ndim)
-        seen |= 1 << sources[d]
-    if axes.ndim != ndim or seen != (1 << ndim) - 1:
+        seen |= dim_bit(sources[d])
+    if axes.ndim != ndim or seen != dim_bit(ndim) - 1:
         raise RuntimeError(f"permute: {as_tuple(&axes)} does not name each of the {ndim} dimensions once")
     return permute_dims("permute", input, sources)
 

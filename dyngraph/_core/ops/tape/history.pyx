@@ -9,7 +9,7 @@ from cpython.bytes cimport PyBytes_AS_STRING
 from ...backend cimport View
 from ...buffers cimport add_into, check_writable, mark_changed, overlapping_dim
 from ...dtypes cimport itemsize
-from ...layout cimport Shape, copy_shape, extent, set_dense, settle, vector_shape
+from ...layout cimport Shape, extent, set_dense, settle, vector_shape
 from ...tensor cimport Scope, alias, needs_grad, new_node, node_of, protect, recording, state_of, wait_until_unused
 from ...upcalls cimport upward
 
@@ -56,7 +56,7 @@ cdef inline void place_window(View* view, Node node, const Shape* shape) noexcep
     if shape.ndim > INLINE_STRIDES:
         strides = <const int64_t*>PyBytes_AS_STRING(node.constants)
     view.data += state.offset * itemsize(view.dtype)
-    copy_shape(&view.layout.shape, shape)
+    view.layout.shape = shape[0]
     for d in range(shape.ndim):
         view.layout.strides[d] = strides[d]
     settle(&view.layout)
