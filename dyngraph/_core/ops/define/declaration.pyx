@@ -20,7 +20,8 @@ from .forms import SEEN_BY_NAME
 
 cdef extern from "python_api.h":
     ctypedef PyObject* (*Vectorcall "vectorcallfunc")(PyObject*, PyObject* const*, size_t, PyObject*) noexcept
-    PyObject* PyObject_Vectorcall(object callable, PyObject* const* args, size_t count, PyObject* names)
+    PyObject* PyObject_Vectorcall(PyObject* callable, PyObject* const* args, size_t count, PyObject* names) noexcept
+    Vectorcall PyVectorcall_Function(object callable)
     object PyVectorcall_Call(object callable, tuple args, dict kwargs)
     Py_ssize_t PyTuple_GET_SIZE(PyObject* items)
     Py_ssize_t PyVectorcall_NARGS(size_t count)
@@ -37,6 +38,7 @@ cdef class Op:
     """A declared operation. A call that needs nothing of it goes straight to its function."""
 
     cdef Vectorcall vectorcall
+    cdef Vectorcall call_function  # the function's own entry point
     cdef int interceptions
     cdef dict keywords  # those that the function does not know, each with the name that it stands for
     cdef tuple inherited  # keywords that default to attributes of `out`
@@ -47,7 +49,7 @@ cdef class Op:
     cdef object __weakref__
 
     def __cinit__(self):
-        self.vectorcall = call
+        self.vectorcall, self.call_function = call, PyObject_Vectorcall
 
     def __init__(self, *args, **kwargs):
         raise TypeError("operations are made by the decorator `op`")
@@ -132,7 +134,7 @@ cdef PyObject* call(PyObject* operation, PyObject* const* args, size_t count, Py
     if active & ~OVERRIDES or (names != NULL and (<Op>operation).renames_any(<tuple>names)):
         result = call_unpacked(operation, args, count, names, False)
     else:
-        result = PyObject_Vectorcall((<Op>operation).function, args, count, names)
+        result = (<Op>operation).call_function(<PyObject*>(<Op>operation).function, args, count, names)
     if result == NULL and (<Op>operation).interceptions & ~active & OVERRIDES and PyErr_ExceptionMatches(Exception):
         return call_after_error(operation, args, count, names)
     return result
@@ -181,6 +183,8 @@ cdef Op new_op(object function, object model, str name, list places, dict keywor
     """`model` has the signature and the docstring."""
     cdef Op made = Op.__new__(Op)
     made.function, made.keywords, made.inherited = function, keywords or None, ()
+    if PyVectorcall_Function(function) != NULL:
+        made.call_function = PyVectorcall_Function(function)
     made.interceptions = WATCHING | OVERRIDES
     made.__name__ = made.__qualname__ = name
     made.__doc__, made.__wrapped__ = model.__doc__, model
