@@ -42,6 +42,7 @@ def generate() -> None:
     generator = importlib.import_module("dyngraph_tables.generate")
     write_if_changed(GENERATED / "dtype_table.h", generator.dtype_header())
     write_if_changed(GENERATED / "table_loops.h", generator.cpu_loops())
+    importlib.import_module("dyngraph_tables.entries").write(CORE)
 
 
 def gcc_flags() -> list[str]:

@@ -193,5 +193,7 @@ if __name__ == "__main__" and sys.argv[1:] == ["--allowlist"]:
 elif __name__ == "__main__":
     root = Path(sys.argv[1]) if sys.argv[1:] else SOURCES.parent
     sys.path.insert(0, str(root))
+    # Like the stubs, these let a source be checked where it lies.
+    importlib.import_module("dyngraph._core.tables.entries").write(root / "dyngraph" / "_core")
     for module, text in stubs():
         root.joinpath(*module.split(".")).with_suffix(".pyi").write_text(text)

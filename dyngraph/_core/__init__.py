@@ -2,6 +2,7 @@
 
 # The back ends must be complete before the first tensor is made.
 from . import cpu, cuda  # isort: skip
+from .interpose import meta as _meta  # type: ignore[attr-defined]  # isort: skip
 
 from .backend import Device, OutOfMemoryError, cuda_device_ids, current_cuda_device
 from .caller import Caller
@@ -11,13 +12,13 @@ from .cpu.memory import cpu_memory_stats
 from .cpu.threads import get_num_threads, set_num_threads
 from .cpu.winograd import is_winograd_enabled, set_winograd_enabled
 from .cuda.availability import require_driver
-from .cuda.checksum import checksum
 from .cuda.launching import device_ids, device_index, opened_devices, synchronize
 from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, release_cache, reset_peak_memory_stats
 from .cuda.products import cuda_matmul_settings
 from .dtypes import ALL_DTYPES, DType, as_dtype, check_storable, get_default_dtype, promote_types, set_default_dtype
 from .engine import is_accumulating, queue_callback, run_backward, watch_rules
 from .interop import from_dlpack
+from .interpose.calls import Call, Interposer
 from .interpose.watch import watch_kernels
 from .layout import MAX_TENSOR_RANK, Size, broadcast_shapes, normalize_dim, normalize_dims
 from .ops.create.combinations import vander
@@ -61,6 +62,7 @@ from .ops.define.checks import (
 )
 from .ops.define.declaration import NAMESPACES, Op, named, op, watch_operations
 from .ops.define.disabling import AS_PLAIN_TENSORS, DisableTorchFunction, DisableTorchFunctionSubclass
+from .ops.define.kernels import address_of, call_kernel, foreign
 from .ops.define.precision import WithoutAutocast
 from .ops.define.switches import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Setting, Switch
 from .ops.exchange.arrays import from_address, from_numpy, is_read_only, strided_view

@@ -1,10 +1,15 @@
 """Devices, and the back end behind each."""
 
+from .dtypes cimport DTYPES, itemsize
+from .layout cimport as_tuple
 from .upcalls cimport upward
 
 import re
+from types import SimpleNamespace
 
-cdef object DEVICE_NAME = re.compile(r"(cpu|cuda)(?::([0-9]+))?")
+import numpy
+
+cdef object DEVICE_NAME = re.compile(r"(cpu|cuda|meta)(?::([0-9]+))?")
 cdef list outer_defaults = []
 
 
@@ -13,7 +18,7 @@ class OutOfMemoryError(RuntimeError, MemoryError):
 
 
 cdef class Device:
-    """Where a tensor lives: `device("cpu")`, `device("cuda:1")` or `device("cuda", 1)`."""
+    """Where a tensor lives: `device("cpu")`, `device("cuda:1")`, `device("cuda", 1)` or `device("meta")`."""
 
     cdef readonly str type
     cdef readonly object index
@@ -24,7 +29,7 @@ cdef class Device:
             name = f"{name}:{index}"
         match = DEVICE_NAME.fullmatch(name)
         if match is None:
-            raise RuntimeError(f"device: expected 'cpu', 'cuda' or 'cuda:N', got {name!r}")
+            raise RuntimeError(f"device: expected 'cpu', 'cuda', 'cuda:N' or 'meta', got {name!r}")
         self.type = match[1]
         self.index = None if match[2] is None else int(match[2])
 
@@ -53,16 +58,39 @@ cdef class Device:
         return Device, (str(self),)
 
 
-cdef Device CPU_DEVICE = Device("cpu")
-cpu.device = <PyObject*>CPU_DEVICE
+cdef Device CPU_DEVICE = Device("cpu"), META_DEVICE = Device("meta")
+cpu.device, meta.device = <PyObject*>CPU_DEVICE, <PyObject*>META_DEVICE
+backends.push_back(&cpu)
+backends.push_back(&meta)
 
 
 cdef Backend* parse_device(str op, object device, Backend* default) except NULL:
     if device is None:
         return default
-    if device is CPU_DEVICE or device == "cpu" or Device(device).type == "cpu":
+    if device is CPU_DEVICE or device == "cpu":
         return &cpu
-    return <Backend*>upward.open_cuda(op, Device(device).index)
+    cdef Device named = device if isinstance(device, Device) else Device(device)
+    if named.type == "cuda":
+        return <Backend*>upward.open_cuda(op, named.index)
+    return &cpu if named.type == "cpu" else &meta
+
+
+cdef list described(const View** views, int count, str interface, bint read_only, object owner):
+    """For each view, an object that holds `owner` and has NumPy's array interface, or CUDA's, under that name."""
+    cdef list found = []
+    for index in range(count):
+        layout, dtype = &views[index].layout, views[index].dtype
+        fields = {
+            "version": 3,
+            "data": (<size_t>views[index].data, read_only),
+            "typestr": numpy.dtype(DTYPES[dtype].name).str,
+            "shape": as_tuple(&layout.shape),
+            "strides": None if layout.contiguous else tuple(
+                [layout.strides[d] * itemsize(dtype) for d in range(layout.shape.ndim)]
+            ),
+        }
+        found.append(SimpleNamespace(owner=owner, **{interface: fields}))
+    return found
 
 
 def cuda_device_ids():

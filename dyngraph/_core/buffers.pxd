@@ -3,12 +3,13 @@ from .layout cimport Layout, Shape, product, set_dense
 from .tensor cimport Tensor
 
 
+cdef Tensor tensor_on(const View* view)
 cdef Tensor filled(const Shape* shape, int dtype, Backend* backend, double value)
 cdef Tensor copied(Tensor source, int dtype)
 cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1
 cdef Tensor moved(Tensor source, int dtype, Backend* backend, bint non_blocking)
 cdef int add_into(const View* out, const View* a, const View* b) except -1
-cdef bint surely_finite(Tensor tensor) except -1
+cdef bint surely_finite(const View* view) except -1
 cdef int overlapping_dim(const Layout* layout) noexcept
 cdef int check_writable(str op, Tensor target) except -1
 cdef bint coincide(const View* a, const View* b) noexcept

@@ -6,10 +6,10 @@ from libc.stdlib cimport llabs
 from libcpp cimport bool as cpp_bool
 from libcpp.vector cimport vector
 
-from .backend cimport Map, cpu
+from .backend cimport Map, cpu, meta, read
 from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, real_scalar
 from .layout cimport as_tuple, extent, same_shape, vector_shape
-from .tensor cimport new_tensor, recording
+from .tensor cimport borrow_storage, new_tensor, recording
 
 from .tables.formulas import ROWS
 from .tensor import open_journals
@@ -18,6 +18,16 @@ cdef int ADD_KERNEL = ROWS["add"].kernel
 # Keeps alive the names that `Storage.changed_by` points to.
 cdef dict writers = {}
 cdef list journals = open_journals
+
+
+cdef Tensor tensor_on(const View* view):
+    """A tensor that must not outlive the kernel call whose view this is."""
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    low, high = extent(&view.layout)
+    size = itemsize(view.dtype)
+    tensor.storage = borrow_storage(view.data + low * size, (high - low) * size, view.backend, Tensor)
+    tensor.view = view[0]
+    return tensor
 
 
 cdef Tensor filled(const Shape* shape, int dtype, Backend* backend, double value):
@@ -38,8 +48,10 @@ cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1:
     cdef Backend* backend = target.view.backend
     if backend == source.view.backend:
         return backend.copy(&target.view, &source.view)
-    if target.view.layout.count == 0:
+    if target.view.layout.count == 0 or backend == &meta:
         return 0
+    if source.view.backend == &meta:
+        read("copy", &source.view, False)
     if source.view.backend == &cpu and source.view.layout.count == 1:
         return fill_from_host(target, source)
     cdef Tensor staged = dense(source, target.view.dtype), landing = target
@@ -54,10 +66,12 @@ cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1:
 cdef int fill_from_host(Tensor target, Tensor element) except -1:
     """One element is passed as a kernel's argument, so the device is not waited for."""
     cdef Scalar scalar = real_scalar(0)
-    cdef View slot = element.view
-    slot.dtype = scalar.dtype = FLOAT64 if is_float(element.view.dtype) else INT64
-    slot.data = <char*>&scalar.real if slot.dtype == FLOAT64 else <char*>&scalar.whole
-    cpu.copy(&slot, &element.view)
+    scalar.dtype = FLOAT64 if is_float(element.view.dtype) else INT64
+    cdef Tensor wide = copied(element, scalar.dtype)
+    if scalar.dtype == FLOAT64:
+        scalar.real = (<double*>read("copy", &wide.view, False))[0]
+    else:
+        scalar.whole = (<int64_t*>read("copy", &wide.view, False))[0]
     return target.view.backend.fill(&target.view, &scalar)
 
 
@@ -79,12 +93,15 @@ cdef int add_into(const View* out, const View* a, const View* b) except -1:
     return out.backend.map(&job)
 
 
-cdef bint surely_finite(Tensor tensor) except -1:
+cdef bint surely_finite(const View* view) except -1:
     """For a back end with `all_finite`."""
-    low, high = extent(&tensor.view.layout)
-    if high - low != tensor.view.layout.count or tensor.view.dtype != compute_dtype(tensor.view.dtype):
-        return surely_finite(copied(tensor, compute_dtype(tensor.view.dtype)))
-    cdef View memory = reshaped(&tensor.view, vector_shape(high - low))
+    cdef Tensor copy
+    low, high = extent(&view.layout)
+    if high - low != view.layout.count or view.dtype != compute_dtype(view.dtype):
+        copy = new_tensor(&view.layout.shape, compute_dtype(view.dtype), view.backend)
+        view.backend.copy(&copy.view, view)
+        return surely_finite(&copy.view)
+    cdef View memory = reshaped(view, vector_shape(high - low))
     memory.data += low * itemsize(memory.dtype)
     return memory.backend.all_finite(&memory)
 

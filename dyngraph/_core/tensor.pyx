@@ -4,7 +4,7 @@ cimport cython
 from cpython.ref cimport Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
 
-from .backend cimport cpu
+from .backend cimport cpu, meta, read
 from .dtypes cimport DTYPES, FLOAT32, Scalar, is_float, itemsize, read_scalar
 from .layout cimport as_size, as_tuple, parse_dim, set_dense
 from .overrides cimport call_natively, discovers, dispatch, is_overridden, note_class, offer, set_tensor_class
@@ -138,7 +138,7 @@ cdef class Tensor:
 
     @property
     def is_cuda(self) -> bool:
-        return self.view.backend != &cpu
+        return self.view.backend != &cpu and self.view.backend != &meta
 
     # overload: def size(self, dim: None = None) -> Size
     # overload: def size(self, dim: int) -> int
@@ -192,10 +192,10 @@ cdef class Tensor:
         return is_float(self.view.dtype)
 
     def data_ptr(self) -> int:
-        """The address of the first element."""
+        """The address of the first element; 0 on the meta device."""
         if is_overridden(self):
             return dispatch(Tensor.data_ptr, (self,), None)
-        return <size_t>self.view.data
+        return 0 if self.view.backend == &meta else <size_t>read("data_ptr", &self.view, True)
 
     def storage_offset(self) -> int:
         """How many elements into its storage the first element lies."""

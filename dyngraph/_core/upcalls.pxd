@@ -28,7 +28,8 @@ cdef class Upcalls:
     # The CUDA back end. `open_cuda` gives a `Backend*`; an index of None means the current device.
     cdef void* (*open_cuda)(str op, object index) except NULL
     cdef public object cuda_device_ids
-    cdef public object require_later
+    # Has a back end that was just opened follow the interposers.
+    cdef int (*update_tables)() except -1
     # What an operation's call has to look at, as bits of `Interception`. While it is 0, a call goes straight through.
     cdef public int interceptions
     cdef public object override

@@ -1,14 +1,14 @@
 """The one door to LAPACK and cuSOLVER, and the checks of what goes through it."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._core import Tensor, as_tensor_operand, eye, from_dlpack, require, where, with_gradient
-from .._core import make_tensor as tensor
+from .._core import Tensor, as_tensor_operand, empty, eye, foreign, from_numpy, require, where, with_gradient
 from .._diagnostics.watchers import watched
-from ..cuda.devices import driver_on
 
 
 class LinAlgError(RuntimeError):
@@ -46,29 +46,47 @@ def without_gradient(op: str, result: Tensor, A: Tensor) -> Tensor:
     return with_gradient(op, result, A, refuse)
 
 
-def _on_host(op: str, routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
-    arrays = [np.empty(each.shape, each.dtype.name) if each.is_cuda else each.numpy() for each in operands]
+def _result_shapes(routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[tuple[int, ...]]:
+    *batch, m, n = operands[0].shape
+    k = min(m, n)
+    left, right = (m, n) if options.get("full_matrices") or options.get("mode") == "complete" else (k, k)
+    shapes: dict[str, list[tuple[int, ...]]] = {
+        "cholesky": [(n, n)],
+        "det": [()],
+        "eigh": [(n,), (n, n)],
+        "eigvalsh": [(n,)],
+        "inv": [(n, n)],
+        "qr": [(m, left), (left, n)],
+        "slogdet": [(), ()],
+        "solve": [(n, operands[-1].size(-1))],
+        "svd": [(m, left), (k,), (right, n)] if options.get("compute_uv", True) else [(k,)],
+    }
+    return [(*batch, *shape) for shape in shapes[routine]]
+
+
+def _run(
+    function: Callable[..., Any], op: str, routine: str, operands: list[Tensor], options: dict[str, Any]
+) -> list[Tensor]:
+    results = [operands[0].new_empty(shape) for shape in _result_shapes(routine, operands, options)]
+    foreign(op, partial(function, op, routine, options), operands, results)
+    return results
+
+
+def _routine(op: str, routine: str, options: dict[str, Any], xp: Any, *arrays: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
-            found = getattr(np.linalg, routine)(*arrays, **options)
+            return getattr(xp.linalg, routine)(*arrays, **options)
     except np.linalg.LinAlgError:
         failure = FAILURES.get(routine, "kept the iteration from converging")
         raise LinAlgError(f"{op}: a matrix {failure}, in a tensor of shape {arrays[0].shape}") from None
-    results = found if isinstance(found, tuple) else [found]
-    return [tensor(np.asarray(each), operands[0].dtype, operands[0].device) for each in results]
 
 
-def _on_gpu(op: str, routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
-    with driver_on(op, operands[0].device) as driver:
-        found = driver.linear_algebra(routine, [each.contiguous() for each in operands], options)
-        results = [from_dlpack(each).clone() for each in found]
-    # CuPy does not report failures, since that would mean a wait. They show in the result.
-    if routine in FAILURES:
-        valid = (results[0].diagonal(0, -2, -1) > 0 if routine == "cholesky" else results[0].isfinite()).all()
-        for operand in operands:
-            valid = valid | ~operand.isfinite().all()
-        require(valid, LinAlgError, f"{op}: a matrix {FAILURES[routine]}")
-    return results
+def _require_success(op: str, routine: str, operands: list[Tensor], result: Tensor) -> None:
+    """CuPy does not report failures, since that would mean a wait. They show in the result."""
+    valid = (result.diagonal(0, -2, -1) > 0 if routine == "cholesky" else result.isfinite()).all()
+    for operand in operands:
+        valid = valid | ~operand.isfinite().all()
+    require(valid, LinAlgError, f"{op}: a matrix {FAILURES[routine]}")
 
 
 def has_no_result(routine: str, A: Tensor) -> Tensor:
@@ -86,16 +104,15 @@ def has_no_result(routine: str, A: Tensor) -> Tensor:
 def _screened(op: str, routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
     """LAPACK may loop for ever on what is not finite, or return ordinary numbers. It gets the identity instead."""
     A = operands[0]
-    # Without elements there is nothing to copy, so NumPy can work out the shapes for any device.
-    if not A.numel() or (not A.is_cuda and A.isfinite().all()):
-        return _on_host(op, routine, operands, options)
     undefined = has_no_result(routine, A)
     if routine in ("cholesky", "svd"):
         # PyTorch raises for these, and programs catch that.
         refused = undefined if routine == "cholesky" else A.isnan()
         require(~refused, LinAlgError, f"{op}: a matrix is not finite, in a tensor of shape {tuple(A.shape)}")
     safe = where(undefined[..., None, None], eye(*A.shape[-2:], dtype=A.dtype, device=A.device), A)
-    results = (_on_gpu if A.is_cuda else _on_host)(op, routine, [safe, *operands[1:]], options)
+    results = _run(_routine, op, routine, [safe, *operands[1:]], options)
+    if A.is_cuda and routine in FAILURES:
+        _require_success(op, routine, [safe, *operands[1:]], results[0])
     if routine in ("det", "slogdet"):
         # An infinite element can make a pivot 0, so only an infinite determinant is to be trusted.
         size = results[0].abs() if routine == "det" else results[1]
@@ -103,6 +120,24 @@ def _screened(op: str, routine: str, operands: list[Tensor], options: dict[str, 
     return [where(undefined[(..., *[None] * (each.ndim - undefined.ndim))], math.nan, each) for each in results]
 
 
+def _screened_if_needed(op: str, routine: str, options: dict[str, Any], xp: Any, *arrays: Any) -> Any:
+    """On the host it costs no wait to look first."""
+    if np.isfinite(arrays[0]).all():
+        return _routine(op, routine, options, xp, *arrays)
+    return [each.numpy() for each in _screened(op, routine, [from_numpy(each) for each in arrays], options)]
+
+
+def _on_any_device(op: str, routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
+    A = operands[0]
+    if A.is_cpu:
+        return _run(_screened_if_needed, op, routine, operands, options)
+    if A.numel():
+        return _screened(op, routine, operands, options)
+    # Without elements there is nothing to copy, and NumPy knows these cases.
+    stand_ins = [empty(each.shape, dtype=each.dtype, device="cpu") for each in operands]
+    return [each.to(A.device) for each in _on_any_device(op, routine, stand_ins, options)]
+
+
 def call(op: str, routine: str, *operands: Tensor, **options: Any) -> list[Tensor]:
     """Run a function that `numpy.linalg` and `cupy.linalg` share, unrecorded. Operands have equal batch shapes."""
-    return watched(f"{routine} routine", _screened)(op, routine, [each.detach() for each in operands], options)
+    return watched(f"{routine} routine", _on_any_device)(op, routine, [each.detach() for each in operands], options)

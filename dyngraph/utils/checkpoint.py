@@ -5,7 +5,7 @@ import pickle
 import random
 import sys
 import threading
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Iterable, Callable, Container, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +17,8 @@ from .._core import (
     Segment,
     Switch,
     Tensor,
-    checksum,
+    call_kernel,
+    zeros,
     is_grad_enabled,
     newest_node_number,
     queue_callback,
@@ -39,6 +40,15 @@ _ADVICE = (
     "what it reads must not be changed in place or replaced before backward, and it must not draw from a generator "
     "object of Python's or NumPy's"
 )
+
+
+def _device_checksum(tensors: Iterable[Tensor]) -> Tensor:
+    """A tensor that depends on all bits of these, which are contiguous and on one GPU. The host does not wait."""
+    for number, tensor in enumerate(tensors):
+        if number == 0:
+            sums = zeros(1024, dtype="int64", device=tensor.device)
+        call_kernel("checksum", sums, tensor, number)
+    return sums
 
 
 def _host_states(names: Container[str] = ("random", "numpy.random")) -> dict[str, Any]:
@@ -148,7 +158,7 @@ class _Checkpoint:
         with context:
             result = self._run()
         segment = Segment(instances_in(Tensor, result), start)
-        segment.describe(xxh3_64_intdigest if self._checks else None, checksum)
+        segment.describe(xxh3_64_intdigest if self._checks else None, _device_checksum)
         return result, segment
 
     def _recall(self, node: Node, place: int) -> object:

@@ -2,11 +2,13 @@
 
 # Most of them have no Python names, and so no stub.
 from . import (  # type: ignore[attr-defined]  # noqa: F401
+    access,
     attention,
     convolution,
     elementwise,
     indexing,
     memory,
+    mending,
     pooling,
     products,
     random,

@@ -8,7 +8,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ..backend cimport GRU_CELL, Recurrence, cpu
+from ..backend cimport GRU_CELL, Recurrence, View, cpu
 from ..layout cimport ceil_div
 from .loops cimport LOOPS, CellRow, Loops, Tile
 from .memory cimport Scratch, new_scratch
@@ -27,6 +27,7 @@ cdef struct Rows:
 
 cdef struct Job:
     const Recurrence* run
+    const int64_t* sizes
     Loops* loops
     int64_t width, gates
     char* panels  # for each panel of hidden units, its columns of every gate
@@ -43,8 +44,8 @@ cdef inline Panels panel_of(const Job* job, int64_t panel) noexcept nogil:
     return Panels(job.panels + panel * panel_bytes(job.loops, depth, 1), depth)
 
 
-cdef inline Matrix part(const Job* job, char* array, int64_t gates, int64_t row, int64_t column) noexcept nogil:
-    return shifted(job.loops, Matrix(array, gates * job.width, 1), row, column)
+cdef inline Matrix part(const Job* job, const View* array, int64_t gates, int64_t row, int64_t column) noexcept nogil:
+    return shifted(job.loops, Matrix(array.data, gates * job.width, 1), row, column)
 
 
 cdef void pack_weight(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -55,10 +56,10 @@ cdef void pack_weight(void* data, int64_t begin, int64_t end, char* scratch) noe
         for gate in range(job.gates):
             to = panels_from(job.loops, panel_of(job, panel), gate * job.width, 0).data
             if job.backward:
-                source = part(job, job.run.weight.data, 1, gate * job.width, panel * lanes).data
+                source = part(job, job.run.weight, 1, gate * job.width, panel * lanes).data
                 pack_panels(job.loops, to, source, job.width, 1, job.width, columns)
             else:
-                source = part(job, job.run.weight.data, 1, gate * job.width + panel * lanes, 0).data
+                source = part(job, job.run.weight, 1, gate * job.width + panel * lanes, 0).data
                 pack_panels(job.loops, to, source, 1, job.width, job.width, columns)
 
 
@@ -98,7 +99,7 @@ cdef void step_forward(void* data, int64_t begin, int64_t end, char* scratch) no
             )
             if run.kind == GRU_CELL and gate == 2:
                 tile.c, tile.c_step = part(job, run.memory, 1, row, panel * lanes).data, job.width
-                tile.initial = run.bias + panel * lanes * job.loops.itemsize if run.bias else <char*>NULL
+                tile.initial = run.bias.data + panel * lanes * job.loops.itemsize if run.bias else <char*>NULL
                 tile.initial_step = 0
             job.loops.tile(&tile)
     run_cells(job, begin, end)
@@ -125,7 +126,7 @@ cdef void move_to(Job* job, int64_t turn) noexcept nogil:
     """Backward has one more turn than there are steps, for the last product."""
     cdef const Recurrence* run = job.run
     cdef bint downward = run.reverse != job.backward
-    cdef int64_t size = 0 if turn == run.steps else run.sizes[run.steps - 1 - turn if downward else turn]
+    cdef int64_t size = 0 if turn == run.steps else job.sizes[run.steps - 1 - turn if downward else turn]
     job.later = job.step
     job.step.first = job.next_row - size * downward + job.sequences.first
     job.step.count = max(0, min(job.sequences.count, size - job.sequences.first))
@@ -164,9 +165,9 @@ cdef int run_apart(Job* job, double turn_cost) except -1:
     return 0
 
 
-cdef int recur(const Recurrence* run, bint backward) except -1:
+cdef int recur(const Recurrence* run, const int64_t* sizes, bint backward) except -1:
     cdef Job job
-    job.run, job.loops, job.backward = run, LOOPS[run.weight.dtype], backward
+    job.run, job.sizes, job.loops, job.backward = run, sizes, LOOPS[run.weight.dtype], backward
     job.width = run.weight.layout.shape.sizes[1]
     job.gates = run.weight.layout.shape.sizes[0] // job.width
     cdef int64_t step, rows = 0, batch = 0, panels = ceil_div(job.width, job.loops.tile_columns)
@@ -176,8 +177,8 @@ cdef int recur(const Recurrence* run, bint backward) except -1:
 
     cdef double row_cost = job.gates * job.width * (job.width * job.loops.itemsize / 160.0 + 1)
     for step in range(run.steps):
-        rows += run.sizes[step]
-        batch = max(batch, run.sizes[step])
+        rows += sizes[step]
+        batch = max(batch, sizes[step])
     job.next_row = rows if run.reverse != backward else 0
     job.step, job.sequences = Rows(0, 0), Rows(0, batch)
     if batch >= MIN_SEQUENCES * threads_for(rows * row_cost):

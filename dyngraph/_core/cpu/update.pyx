@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from ..backend cimport MAX_ARRAYS, Backend, Step, cpu
+from ..backend cimport MAX_ARRAYS, Step, cpu
 from .loops cimport LOOPS, Loops
 from .threads cimport parallel
 
@@ -19,21 +19,22 @@ cdef void update_range(void* data, int64_t begin, int64_t end, char* scratch) no
     cdef Loops* loops
     cdef char* arrays[MAX_ARRAYS]
     while end > 0:
-        if begin < step.count:
-            loops = LOOPS[step.dtype]
+        count = step.arrays[0].layout.count
+        if begin < count:
+            loops = LOOPS[step.arrays[0].dtype]
             for i in range(MAX_ARRAYS):
-                arrays[i] = step.arrays[i] + begin * loops.itemsize
-            loops.update[job.kernel](arrays, job.coefficients, min(end, step.count) - begin)
-        begin = max(begin - step.count, 0)
-        end -= step.count
+                arrays[i] = step.arrays[i].data + begin * loops.itemsize if step.arrays[i] else <char*>NULL
+            loops.update[job.kernel](arrays, job.coefficients, min(end, count) - begin)
+        begin = max(begin - count, 0)
+        end -= count
         step += 1
 
 
-cdef int update(Backend* backend, int kernel, const Step* steps, int64_t count, const double* coefficients) except -1:
+cdef int update(int kernel, const Step* steps, int64_t count, const double* coefficients) except -1:
     cdef Steps job = Steps(kernel, steps, coefficients)
     cdef int64_t elements = 0
     for i in range(count):
-        elements += steps[i].count
+        elements += steps[i].arrays[0].layout.count
     return parallel(update_range, &job, elements, 0.6 * elements, 0)
 
 

@@ -2,6 +2,7 @@
 
 # Most of them have no Python names, and so no stub.
 from . import (  # type: ignore[attr-defined]
+    access,
     checksum,
     convolution,
     elementwise,
@@ -16,6 +17,6 @@ from . import (  # type: ignore[attr-defined]
 )
 
 __all__ = [
-    "checksum", "convolution", "elementwise", "indexing", "launching", "memory", "products", "random", "reduction",
-    "rowwise", "update",
+    "access", "checksum", "convolution", "elementwise", "indexing", "launching", "memory", "products", "random",
+    "reduction", "rowwise", "update",
 ]  # fmt: skip

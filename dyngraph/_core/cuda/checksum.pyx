@@ -1,29 +1,19 @@
 """Checksums that stay on the device, so that the host need not wait for them."""
 
+from libc.stdint cimport int64_t
+
 from ..backend cimport View
-from ..buffers cimport filled
-from ..dtypes cimport FLOAT32, INT64, itemsize
-from ..layout cimport Shape, ceil_div, vector_shape
-from ..tensor cimport Tensor
-from .launching cimport THREADS, at, launch
-
-cdef enum:
-    BLOCKS = 1024
+from ..dtypes cimport FLOAT32, itemsize
+from ..layout cimport ceil_div
+from .launching cimport THREADS, at, launch, table
 
 
-def checksum(tensors):
-    """An int64 tensor that depends on all bits of these contiguous tensors. They are private, and on one device."""
-    cdef Shape shape = vector_shape(BLOCKS)
-    cdef Tensor tensor, sums = None
-    cdef View module
-    for number, tensor in enumerate(tensors):
-        if not tensor.is_cuda:
-            raise RuntimeError(f"checksum: expected tensors on a GPU, got one on {tensor.device}")
-        if sums is None:
-            sums = filled(&shape, INT64, tensor.view.backend, 0)
-        module = sums.view
-        module.dtype = FLOAT32
-        count = tensor.view.layout.count
-        arguments = at(&sums.view), at(&tensor.view), count, itemsize(tensor.view.dtype), number
-        launch(&module, "checksum", "checksum", min(ceil_div(count, 4 * THREADS), <int>BLOCKS), THREADS, arguments)
-    return sums
+cdef int checksum(const View* sums, const View* x, int64_t number) except -1:
+    cdef View module = sums[0]
+    module.dtype = FLOAT32
+    cdef int64_t blocks = min(ceil_div(x.layout.count, 4 * THREADS), sums.layout.count)
+    cdef tuple arguments = (at(sums), at(x), x.layout.count, itemsize(x.dtype), number)
+    return launch(&module, "checksum", "checksum", blocks, THREADS, arguments)
+
+
+table.checksum = checksum

@@ -220,12 +220,3 @@ def gemm(
         alpha, a[0], element, a[2], a[3], b[0], element, b[2], b[3],
         beta, c[0], element, c[2], c[3], batch, compute, DEFAULT_ALGORITHM,
     )  # fmt: skip
-
-
-def linear_algebra(name: str, operands: Sequence[Any], options: Mapping[str, object]) -> tuple[Any, ...]:
-    """The results of a function of `cupy.linalg`, for operands that have the CUDA array interface."""
-    # CuPy would wait for a stream that the interface names, though it is about to queue on the same one.
-    interfaces = [{**operand.__cuda_array_interface__, "stream": None} for operand in operands]
-    arrays = [cupy.asarray(SimpleNamespace(__cuda_array_interface__=interface)) for interface in interfaces]
-    found = getattr(cupy.linalg, name)(*arrays, **options)
-    return found if isinstance(found, tuple) else (found,)

@@ -4,7 +4,7 @@ from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
-from ..backend cimport parse_device
+from ..backend cimport backends, parse_device
 from ..dtypes cimport DTYPES, INT64, compute_dtype
 from ..upcalls cimport upward
 
@@ -71,7 +71,10 @@ cdef void* open_backend(str op, object index) except NULL:
     if index not in cards:
         if not 0 <= index < survey()[0]:
             raise RuntimeError(f"{op}: there is no device cuda:{index}; this machine has {survey()[0]}")
-        cards.setdefault(index, new_card(index))
+        card = new_card(index)
+        if cards.setdefault(index, card) is card:
+            backends.push_back(&card.backend)
+            upward.update_tables()
     return &(<Card>cards[index]).backend
 
 
@@ -163,12 +166,10 @@ cdef tuple expect_fault(Card card, tuple error):
     return card.fault_block, errors.index(error)
 
 
-def require_later(condition, error_class, str message):
-    """Have the next wait raise if a 0-d bool tensor on a CUDA device is false."""
-    cdef View on
-    cdef Card card = card_for("require_later", condition.device)
-    on.backend, on.dtype = &card.backend, INT64
-    launch(&on, "index", "require", 1, 1, (condition.data_ptr(), *expect_fault(card, (error_class, message))))
+cdef int require(const View* valid, object error, str message) except -1:
+    cdef View on = valid[0]
+    on.dtype = INT64
+    return launch(&on, "index", "require", 1, 1, (at(valid), *expect_fault(card_of(valid.backend), (error, message))))
 
 
 cdef int wait(Card card) except -1:
@@ -208,5 +209,6 @@ def device_ids():
     return [] if forked else list(range(survey()[0]))
 
 
-upward.open_cuda, upward.cuda_device_ids, upward.require_later = open_backend, device_ids, require_later
+table.require = require
+upward.open_cuda, upward.cuda_device_ids = open_backend, device_ids
 os.register_at_fork(after_in_child=_note_fork)

@@ -77,10 +77,6 @@ cdef int normalize_gradient(
     return launch_groups(x, "normalize_gradient", (at(out), at(affine), at(grad), at(stats), at(x), at(weight)), eps)
 
 
-cdef int find_extreme(const View* out, const View* x, bint largest) except -1:
-    return launch_rows(x, "order", "find_extreme", (at(out), at(x)), (largest,))
-
-
 cdef int argsort(const View* out, const View* x, bint descending) except -1:
     cdef int64_t length = rows_of(x)[1], count = x.layout.count
     cdef Temporary spare = temporary(x.backend, INT64, x.layout.shape)
@@ -120,13 +116,14 @@ cdef int search(const View* out, const View* sorted, const View* values, bint ri
     return launch_each(values, "order", "search", out.layout.count, arguments)
 
 
+include "table_launchers.pxi"
+
 table.softmax = softmax
 table.softmax_gradient = softmax_gradient
 table.cross_entropy = cross_entropy
 table.cross_entropy_gradient = cross_entropy_gradient
 table.normalize = normalize
 table.normalize_gradient = normalize_gradient
-table.find_extreme = find_extreme
 table.argsort = argsort
 table.cumsum = cumsum
 table.search = search

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from ..backend cimport MAX_ARRAYS, MAX_COEFFICIENTS, Backend, Step
+from ..backend cimport MAX_ARRAYS, MAX_COEFFICIENTS, Step
 from ..dtypes cimport FLOAT32, FLOAT64
 from ..layout cimport ceil_div
 from .launching cimport THREADS, Card, card_of, find_kernel, submit, table
@@ -23,8 +23,8 @@ cdef extern from "cuda/kernels/jobs.h":
 cdef list MODULES = [f"update.{name}" for name in UPDATES]
 
 
-cdef int update(Backend* backend, int kernel, const Step* steps, int64_t count, const double* coefficients) except -1:
-    cdef Card card = card_of(backend)
+cdef int update(int kernel, const Step* steps, int64_t count, const double* coefficients) except -1:
+    cdef Card card = card_of(steps[0].arrays[0].backend)
     cdef UpdateJob job
     cdef void* argument = &job
     cdef int64_t blocks = 0
@@ -33,11 +33,12 @@ cdef int update(Backend* backend, int kernel, const Step* steps, int64_t count, 
         job.coefficients[i] = coefficients[i]
     for dtype in (FLOAT32, FLOAT64):
         for index in range(count):
-            if steps[index].dtype == dtype and steps[index].count:
+            parameter = steps[index].arrays[0]
+            if parameter.dtype == dtype and parameter.layout.count:
                 for i in range(MAX_ARRAYS):
-                    job.arrays[taken][i] = steps[index].arrays[i]
-                blocks += ceil_div(steps[index].count, DG_STEP_BLOCK)
-                job.counts[taken] = steps[index].count
+                    job.arrays[taken][i] = steps[index].arrays[i].data if steps[index].arrays[i] else <char*>NULL
+                blocks += ceil_div(parameter.layout.count, DG_STEP_BLOCK)
+                job.counts[taken] = parameter.layout.count
                 job.block_ends[taken] = blocks
                 taken += 1
             if taken == DG_STEPS or (taken and index == count - 1):

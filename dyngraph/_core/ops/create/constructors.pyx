@@ -10,7 +10,7 @@ from ...dtypes cimport (
 from ...layout cimport Shape, check_rank, parse_shape, product
 from ...tensor cimport Scope, alias, new_tensor, protect
 from ...upcalls cimport upward
-from ..exchange.arrays cimport as_array, on_host, share_array
+from ..exchange.arrays cimport as_array, share_array
 
 import numpy
 
@@ -64,7 +64,7 @@ cdef object to_nested_lists(str op, object data, int* dtype, int depth, int* ndi
     if isinstance(data, Tensor):
         data = alias(data)
         dtype[0] = promote(dtype[0], (<Tensor>data).view.dtype)
-        array = as_array(on_host(data))
+        array = as_array(op, data, False)
         if ndim[0] < 0:
             ndim[0] = depth if array.size == 1 else depth + array.ndim
         return array.reshape(()) if array.size == 1 and depth == ndim[0] else array

@@ -48,8 +48,8 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
         if isinstance(target, Tensor):
             device = either("to", "device", device, "a tensor on", target.device)
             dtype = either("to", "dtype", dtype, "a tensor of", target.dtype)
-        elif (
-            isinstance(target, Device) or type(target) is int or (type(target) is str and target[:3] in ("cpu", "cud"))
+        elif isinstance(target, Device) or type(target) is int or (
+            type(target) is str and target.startswith(("cpu", "cuda", "meta"))
         ):
             device = either("to", "device", device, "device", target)
         elif target is not None and type(target) is not bool:

@@ -9,7 +9,7 @@ import numpy as np
 from ...dtypes import as_dtype, get_default_dtype
 from ...signatures import Shape
 from ...tensor import Tensor
-from ...upcalls import UPWARD
+from .kernels import call_kernel
 
 Operand: TypeAlias = Tensor | float
 
@@ -68,10 +68,12 @@ def widened(tensor: Tensor) -> Tensor:
 
 def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[], object] | None = None) -> None:
     """Raise unless all are valid. A GPU is not waited for: it raises at its next wait, without what was found."""
-    if valid.is_cuda:
-        UPWARD.require_later(valid.all(), error, rule)
-    elif not valid.all():
-        raise error(rule if found is None else f"{rule}, got {found()}")
+    try:
+        call_kernel("require", valid.all(), error, rule)
+    except error:
+        if found is None:
+            raise
+        raise error(f"{rule}, got {found()}") from None
 
 
 def with_min_rank(op: str, input: Tensor, least: int) -> Tensor:

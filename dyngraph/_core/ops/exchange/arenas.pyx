@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
 from posix.unistd cimport close
 
-from ...backend cimport cpu
+from ...backend cimport cpu, read
 from ...dtypes cimport UINT8
 from ...layout cimport append_dim, settle
 from ...tensor cimport Node, Storage, Tensor, alias, borrow_storage, expect_cycles, references, wait_until_unused
@@ -70,6 +70,10 @@ cdef Storage root_of(Storage storage):
     return storage
 
 
+cdef char* root_address(Tensor tensor) except? NULL:
+    return read("share_memory_", &tensor.view, True) - (tensor.view.data - root_of(tensor.storage).data)
+
+
 cdef tuple memory_key(Tensor tensor):
     cdef Storage root = root_of(tensor.storage)
     return id(root if root.owner is None else root.owner), <size_t>root.data, root.size
@@ -78,7 +82,7 @@ cdef tuple memory_key(Tensor tensor):
 def memory_of(Tensor tensor not None):
     """The lender, address and size of all the memory that the tensor is a part of. The pool's has no lender."""
     cdef Storage root = root_of(tensor.storage)
-    return root.owner, <size_t>root.data, root.size
+    return root.owner, <size_t>root_address(tensor), root.size
 
 
 def has_whole_pages(Tensor tensor not None):
@@ -92,10 +96,11 @@ def cover(Tensor tensor not None, Arena arena not None, lender not None):
     cdef Storage root = root_of(tensor.storage)
     if not has_whole_pages(tensor) or arena.size != root.size or arena.covered is not None:
         raise RuntimeError("share_memory_: another thread has given the tensor other memory")
-    memcpy(<void*>arena.address, root.data, root.size)
-    map_file(root.data, arena, MAP_FIXED)
+    cdef char* data = root_address(tensor)
+    memcpy(<void*>arena.address, data, root.size)
+    map_file(data, arena, MAP_FIXED)
     munmap(<void*>arena.address, arena.size)
-    arena.address, arena.covered = <size_t>root.data, borrow_storage(root.data, root.size, &cpu, None)
+    arena.address, arena.covered = <size_t>data, borrow_storage(root.data, root.size, &cpu, None)
     root.owner = lender
 
 
@@ -187,7 +192,7 @@ def move(list tensors not None, size_t address, int64_t size, lender not None):
     cdef int64_t shift = <char*>address - root.data
     cdef list olds = [(<Tensor>each).storage for each in tensors]
     cdef dict news = {old: borrow_storage(old.data + shift, old.size, &cpu, lender) for old in olds}
-    memcpy(<void*>address, root.data, size)
+    memcpy(<void*>address, root_address(tensors[0]), size)
     for index in range(len(tensors)):
         tensor, old = tensors[index], olds[index]
         new = news[old]

@@ -3,6 +3,5 @@ from ...tensor cimport Tensor
 
 
 cdef Tensor share_array(str op, object array)
-cdef object as_array(Tensor tensor)
-cdef Tensor on_host(Tensor tensor)
+cdef object as_array(str op, Tensor tensor, bint lasting)
 cdef Tensor wrap_memory(str op, View view, object owner, bint read_only)

@@ -4,7 +4,7 @@ from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_FillInfo, PyBuffer_Release, 
 from libc.stdint cimport int64_t
 
 from ... cimport buffers
-from ...backend cimport cpu, parse_device
+from ...backend cimport cpu, parse_device, read
 from ...buffers cimport converted, moved
 from ...dtypes cimport BFLOAT16, BOOL, DTYPES, FLOAT32, FLOAT64, INT64, is_float, itemsize, parse_dtype
 from ...layout cimport Layout, append_dim, as_tuple, check_rank, check_shape, extent, parse_shape, set_dense, settle
@@ -30,11 +30,12 @@ cdef class Memory:
     """A storage's bytes, which an array keeps alive."""
 
     cdef Storage storage
+    cdef char* data
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
         if self.storage is None:
             raise BufferError("this object holds no memory")
-        PyBuffer_FillInfo(buffer, self, self.storage.data, self.storage.size, self.storage.read_only, flags)
+        PyBuffer_FillInfo(buffer, self, self.data, self.storage.size, self.storage.read_only, flags)
 
 
 cdef Tensor share_array(str op, object array):
@@ -81,17 +82,24 @@ cdef Tensor wrap_memory(str op, View view, object owner, bint read_only):
     return tensor
 
 
-cdef Tensor on_host(Tensor tensor):
-    return tensor if tensor.view.backend == &cpu else moved(tensor, tensor.view.dtype, &cpu, False)
+cdef Tensor on_host(str op, Tensor tensor):
+    if tensor.view.backend == &cpu:
+        return tensor
+    # So that a refusal names the operation.
+    read(op, &tensor.view, False)
+    return moved(tensor, tensor.view.dtype, &cpu, False)
 
 
-cdef object as_array(Tensor tensor):
+cdef object as_array(str op, Tensor tensor, bint lasting):
+    """An array on the tensor's memory or, for a tensor on another device, on a copy."""
+    tensor = on_host(op, tensor)
     cdef const View* view = &tensor.view
     shape = as_tuple(&view.layout.shape)
     if view.layout.count == 0:
         return numpy.empty(shape, numpy_dtype(view.dtype))
     cdef Memory memory = Memory.__new__(Memory)
     memory.storage = tensor.storage
+    memory.data = read(op, view, lasting) - (view.data - tensor.storage.data)
     strides = [view.layout.strides[d] * itemsize(view.dtype) for d in range(view.layout.shape.ndim)]
     return numpy.ndarray(shape, numpy_dtype(view.dtype), memory, view.data - tensor.storage.data, strides)
 
@@ -111,10 +119,11 @@ def to_numpy(Tensor self not None, *, force=False):
     cdef Scope scope
     protect(&scope, self, None, None)
     if self.view.backend != &cpu and not force:
-        raise TypeError(f"numpy: the tensor is on {self.device}; use cpu().numpy()")
+        advice = "use cpu().numpy()" if self.is_cuda else "it has no values"
+        raise TypeError(f"numpy: the tensor is on {self.device}; {advice}")
     if needs_grad(self) and recording() and not force:
         raise RuntimeError("numpy: the tensor requires a gradient; use detach().numpy()")
-    return as_array(on_host(self))
+    return as_array("numpy", self, True)
 
 
 @define.op(at="Tensor")
@@ -122,7 +131,7 @@ def tolist(Tensor self not None):
     """The values as nested lists of Python numbers."""
     cdef Scope scope
     protect(&scope, self, None, None)
-    return as_array(on_host(converted(self, FLOAT32) if self.view.dtype == BFLOAT16 else self)).tolist()
+    return as_array("tolist", converted(self, FLOAT32) if self.view.dtype == BFLOAT16 else self, False).tolist()
 
 
 @define.op(at="Tensor")
@@ -132,15 +141,16 @@ def item(Tensor self not None):
     protect(&scope, self, None, None)
     if self.view.layout.count != 1:
         raise RuntimeError(f"item: a tensor of shape {tuple(self.shape)} has {self.numel()} elements, not one")
-    self = on_host(self)
+    self = on_host("item", self)
     if self.view.dtype == FLOAT32:
-        return (<float*>self.view.data)[0]
+        return (<float*>read("item", &self.view, False))[0]
     cdef Tensor wide = converted(self, FLOAT64 if is_float(self.view.dtype) else INT64)
+    cdef const char* element = read("item", &wide.view, False)
     if wide.view.dtype == FLOAT64:
-        return (<double*>wide.view.data)[0]
+        return (<double*>element)[0]
     if self.view.dtype == BOOL:
-        return (<int64_t*>wide.view.data)[0] != 0
-    return (<int64_t*>wide.view.data)[0]
+        return (<int64_t*>element)[0] != 0
+    return (<int64_t*>element)[0]
 
 
 def is_read_only(Tensor tensor not None):

@@ -5,7 +5,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from ...backend cimport View, cpu, parse_device
+from ...backend cimport View, cpu, parse_device, read
 from ...dtypes cimport DTYPES, itemsize
 from ...layout cimport check_rank, set_dense
 from ...tensor cimport Tensor, alias
@@ -87,7 +87,8 @@ def to_capsule(Tensor tensor not None, bint versioned, bint copied=False, bint f
     for d in range(kept.view.layout.shape.ndim):
         if kept.view.layout.shape.sizes[d] == 1 or kept.view.layout.count == 0:
             kept.view.layout.strides[d] = abs(kept.view.layout.strides[d])
-    cdef void* data = <void*>kept.view.data if kept.view.layout.count else NULL
+    cdef char* address = read("__dlpack__", &kept.view, True)
+    cdef void* data = <void*>address if kept.view.layout.count else NULL
     cdef DLTensor described = DLTensor(
         data, DL_CPU if kept.view.backend == &cpu else DL_CUDA, kept.device.index or 0,
         kept.view.layout.shape.ndim, kept.dtype.element.dlpack, 8 * itemsize(kept.view.dtype), 1,

@@ -8,7 +8,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ...backend cimport LEFT, NEITHER, RIGHT, Sliding, View
-from ...buffers cimport converted, dense, filled, reshaped, surely_finite
+from ...buffers cimport converted, dense, filled, reshaped
 from ...dtypes cimport compute_dtype, itemsize
 from ...layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, matrix_shape, parse_int, settle, swap_dims
 from ...tensor cimport (
@@ -17,6 +17,7 @@ from ...tensor cimport (
 )
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 
+from functools import partial
 from math import gcd
 
 from ..matmul.nan_repair import mended
@@ -148,9 +149,9 @@ cdef class Convolution:
             return self.compute(role, g, factor, None, g) if grad_first else self.compute(role, factor, g, None, g)
 
         cdef Tensor result = product(grad, saved)
-        if result.view.backend.all_finite == NULL or surely_finite(min(saved, result, key=Tensor.numel)):
-            return result
-        return mended(product, result, grad, saved)
+        if result.view.backend.mend != NULL:
+            result.view.backend.mend(&result.view, &grad.view, &saved.view, partial(mended, product))
+        return result
 
 
 cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:

@@ -26,7 +26,7 @@ def all_finite(Tensor tensor not None):
     """False too on a back end that would have to wait for the answer."""
     cdef Scope scope
     protect(&scope, tensor, None, None)
-    return tensor.view.backend.all_finite != NULL and surely_finite(tensor)
+    return tensor.view.backend.all_finite != NULL and surely_finite(&tensor.view)
 
 
 def mends_products(Tensor tensor not None):
@@ -120,10 +120,10 @@ def mend_product(Tensor product not None, Tensor a not None, Tensor b not None):
     product.view.backend.mend_product(&product.view, &a.view, &b.view, LEFT)
 
 
-cdef inline char* data_of(Tensor tensor) except? NULL:
+cdef inline const View* dense_view(Tensor tensor) except? NULL:
     if tensor is not None and not tensor.view.layout.contiguous:
         raise RuntimeError(f"recurrence: expected a contiguous tensor, got strides {tensor.stride()}")
-    return <char*>NULL if tensor is None else tensor.view.data
+    return view_or_null(tensor)
 
 
 def recurrence_kernel(
@@ -147,10 +147,10 @@ def recurrence_kernel(
     weight = dense(weight, weight.view.dtype)
     cdef Recurrence job
     job.kind, job.reverse = <CellKind><int>CELL_KINDS.index(kind), reverse
-    job.steps, job.sizes = sizes.size(), sizes.data()
-    job.weight, job.bias = &weight.view, data_of(bias)
-    job.gates, job.previous, job.memory = data_of(gates), data_of(previous), data_of(memory)
-    job.outputs, job.hidden, job.cell = data_of(outputs), data_of(hidden), data_of(cell)
-    job.gates_gradient = job.gates if gates_gradient is None else data_of(gates_gradient)
-    job.memory_gradient = job.memory if memory_gradient is None else data_of(memory_gradient)
-    gates.view.backend.recur(&job, gates_gradient is not None)
+    job.steps = sizes.size()
+    job.weight, job.bias = &weight.view, dense_view(bias)
+    job.gates, job.previous, job.memory = dense_view(gates), dense_view(previous), dense_view(memory)
+    job.outputs, job.hidden, job.cell = dense_view(outputs), dense_view(hidden), dense_view(cell)
+    job.gates_gradient = job.gates if gates_gradient is None else dense_view(gates_gradient)
+    job.memory_gradient = job.memory if memory_gradient is None else dense_view(memory_gradient)
+    gates.view.backend.recur(&job, sizes.data(), gates_gradient is not None)

@@ -5,7 +5,7 @@ from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
-from ...backend cimport MAX_COEFFICIENTS, Backend, Step
+from ...backend cimport MAX_ARRAYS, MAX_COEFFICIENTS, Backend, Step
 from ...buffers cimport apart_from, check_writable, dense, mark_changed
 from ...dtypes cimport compute_dtype, is_float, itemsize
 from ...layout cimport extent, same_shape
@@ -90,25 +90,26 @@ cdef int run_rows(int kernel, list arrays, int width, const double* coefficients
     cdef Tensor array, working
     cdef list copies = []
     cdef Py_ssize_t place
-    cdef int index
+    cdef int index, dtype = 0
     if not arrays:
         return 0
+    for index in range(width, MAX_ARRAYS):
+        step.arrays[index] = NULL
     for place in range(len(arrays)):
         working = <Tensor>arrays[place]
         index = place % width
         if index == 0:
-            step.count = working.view.layout.count
-            step.dtype = compute_dtype(working.view.dtype)
-        working = dense(working, step.dtype)
+            dtype = compute_dtype(working.view.dtype)
+        working = dense(working, dtype)
         if overlapping:
             for array in copies:
                 working = apart_from(working, array)
         copies.append(working)
-        step.arrays[index] = working.view.data
+        step.arrays[index] = &working.view
         if index == width - 1:
             steps.push_back(step)
     cdef Backend* backend = (<Tensor>arrays[0]).view.backend
-    backend.update(backend, kernel, steps.data(), steps.size(), coefficients)
+    backend.update(kernel, steps.data(), steps.size(), coefficients)
     for place in range(len(arrays)):
         if copies[place] is not arrays[place] and place % width != GRADIENT:
             backend.copy(&(<Tensor>arrays[place]).view, &(<Tensor>copies[place]).view)

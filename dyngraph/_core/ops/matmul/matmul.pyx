@@ -1,7 +1,7 @@
 """Matrix products, and the linear layer's product with its bias."""
 
 from ...backend cimport LEFT, NEITHER, RIGHT, Chained, View
-from ...buffers cimport converted, dense, reshaped, surely_finite
+from ...buffers cimport converted, dense, reshaped
 from ...dtypes cimport BOOL, compute_dtype, is_float
 from ...layout cimport Shape, as_tuple, broadcast_into, check_shape, matrix_shape, product, swap_dims
 from ...tensor cimport (
@@ -12,6 +12,7 @@ from ...upcalls cimport AUTOCAST, upward
 from ..shape.views cimport reshape_to, transpose_last_two
 
 import math
+from functools import partial
 
 from numpy import ndarray
 
@@ -81,12 +82,11 @@ cdef Tensor multiply_matrices(str op, Tensor a, Tensor b, Chained chained=NEITHE
 
 
 cdef Tensor chained_product(str op, Tensor a, Tensor b, Chained chained):
-    cdef Tensor result = multiply_matrices(op, a, b, chained), saved = b if chained == LEFT else a
-    # A bad value shows in both, so the smaller is checked.
-    cdef Tensor smaller = saved if saved.view.layout.count < result.view.layout.count else result
-    if result.view.backend.all_finite == NULL or surely_finite(smaller):
-        return result
-    return mended(multiply_plainly, result, a, b) if chained == LEFT else mended(multiply_swapped, result, b, a)
+    cdef Tensor result = multiply_matrices(op, a, b, chained)
+    cdef Tensor grad = a if chained == LEFT else b, factor = b if chained == LEFT else a
+    if result.view.backend.mend != NULL:
+        result.view.backend.mend(&result.view, &grad.view, &factor.view, repair_of(chained))
+    return result
 
 
 cdef Tensor multiply_plainly(Tensor a, Tensor b):
@@ -95,6 +95,13 @@ cdef Tensor multiply_plainly(Tensor a, Tensor b):
 
 cdef Tensor multiply_swapped(Tensor b, Tensor a):
     return multiply_matrices("matmul", a, b)
+
+
+cdef object REPAIR_LEFT = partial(mended, multiply_plainly), REPAIR_RIGHT = partial(mended, multiply_swapped)
+
+
+cdef inline object repair_of(Chained chained):
+    return REPAIR_LEFT if chained == LEFT else REPAIR_RIGHT
 
 
 cdef tuple fold_batch_dims(Tensor a, Tensor b, const Shape* shape):
@@ -122,12 +129,12 @@ cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b
         a, b = fold_batch_dims(a, b, shape)
     cdef Tensor total = None, saved = b if chained == LEFT else a
     if not inputs.recording and rank(a) == rank(b) == shape.ndim == 2:
-        if a.view.dtype == product_dtype(a) and a.view.backend.all_finite != NULL:
+        if a.view.dtype == product_dtype(a) and a.view.backend.add_product != NULL:
             total = inputs.buffer(index, False)
-    if total is None or total.view.layout.count < saved.view.layout.count or not surely_finite(saved):
+    if total is None or total.view.layout.count < saved.view.layout.count:
         total = None
         return inputs.add(index, chained_product(node.name, a, b, chained))
-    return total.view.backend.multiply(&total.view, &a.view, &b.view, NULL, True)
+    return total.view.backend.add_product(&total.view, &a.view, &b.view, chained, repair_of(chained))
 
 
 cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:

@@ -114,7 +114,7 @@ cdef class Journal:
 
     cdef int keep_elements(self, Tensor target) except -1:
         cdef Storage storage = target.storage
-        key = target.data_ptr(), target.shape, target.stride(), target.dtype, target.device
+        key = <size_t>target.view.data, target.shape, target.stride(), target.dtype, target.device
         if key not in self.regions:
             self.regions[key] = alias(target), copied(target, target.view.dtype)
             self.written.insert(memory_id(storage))

@@ -9,7 +9,7 @@ from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport int64_t, uint64_t
 from libcpp.vector cimport vector
 
-from ...backend cimport Backend, cpu
+from ...backend cimport Backend, cpu, meta, read
 from ...buffers cimport copied, overlapping_dim
 from ...dtypes cimport itemsize
 from ...layout cimport Shape, extent, set_dense, settle, vector_shape
@@ -153,7 +153,7 @@ cdef class Segment:
                 continue
             tensors, sums = saved_tensors(node), []
             for tensor in tensors if host_checksum is not None else ():
-                if tensor is None or tensor.view.layout.count == 0:
+                if tensor is None or tensor.view.layout.count == 0 or tensor.view.backend == &meta:
                     continue
                 # One node's result is often the next one's input.
                 key = <size_t>tensor.view.data, geometry(None, [tensor])
@@ -163,7 +163,8 @@ cdef class Segment:
                 if key not in known:
                     tensor = compact(tensor)
                     size = tensor.view.layout.count * itemsize(tensor.view.dtype)
-                    known[key] = host_checksum(PyMemoryView_FromMemory(tensor.view.data, size, PyBUF_READ))
+                    data = read("checkpoint", &tensor.view, False)
+                    known[key] = host_checksum(PyMemoryView_FromMemory(data, size, PyBUF_READ))
                 sums.append(known[key])
             self.forms.append((node.name, geometry(node, tensors), sums))
         for device_sums in inner.values() if host_checksum is not None else ():

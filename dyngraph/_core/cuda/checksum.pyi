@@ -1,5 +1,0 @@
-from collections.abc import Iterable
-
-from ..tensor import Tensor
-
-def checksum(tensors: Iterable[Tensor]) -> Tensor: ...

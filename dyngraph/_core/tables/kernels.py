@@ -1,0 +1,153 @@
+"""The kernel table: all that operations know of a device, and the only way to a tensor's memory.
+
+A row is an entry of `Backend` (backend.pxd, which has the structs). A parameter without a type is a view; a struct goes
+by pointer, and an array is `type name[length]`. `writes` and `reads` name every view, the main result first. A view
+that is in both is updated, `if` makes an access depend on a plain argument, and a slice stands for several views.
+
+Kernels are called with the GIL, and trust their caller to have checked shapes and dtypes. "Dense" means contiguous and
+of one compute dtype. A view that a kernel can do without, such as a bias, may be NULL.
+"""
+
+from typing import NamedTuple
+
+
+class Kernel(NamedTuple):
+    name: str
+    parameters: str
+    writes: str = ""
+    reads: str = ""
+    returns: str = "int"  # -1 stands for an exception
+    backend: str = ""  # whose entry is called, if not that of the first view among the parameters
+    # A file of cuda/kernels. Its kernel of this name gets the views' addresses, the count and the length of the rows of
+    # `x`, and the plain arguments, with a block of threads for each row. It needs no launcher written by hand.
+    cuda_rows: str = ""
+
+
+# fmt: off
+KERNELS = (
+    # The way out.
+
+    # The address of the first element, for code that is not a kernel: at once, or `lasting` and perhaps to write. On a
+    # GPU it is one of that device. It raises where there are no values to be had.
+    Kernel("read", "str op, x, bint lasting", reads="x", returns="int64_t"),
+    # Calls `function(xp, inputs, outputs)` with NumPy or CuPy and two lists of its arrays. That fills the outputs, or
+    # returns a list of arrays to be copied there.
+    Kernel(
+        "foreign", "str op, object function, outputs[written], int written, inputs[count], int count",
+        "outputs[:written]", "inputs[:count]", backend="outputs[0].backend",
+    ),
+    # Raises `error(message)` if a 0-d bool is false: at once, or at the device's next wait.
+    Kernel("require", "valid, object error, str message", reads="valid"),
+    # Between contiguous views of one dtype and size on two devices; the CPU has none. `pinned` keeps the host's side
+    # alive if that is page-locked, and then `non_blocking` lets the call return before the copy is done.
+    Kernel(
+        "transfer", "out, source, object pinned, bint non_blocking", "out", "source",
+        backend="(source if out.backend == &cpu else out).backend",
+    ),
+
+    # Elements and products.
+
+    Kernel("map", "Map job", "job.out", "job.inputs[:job.count]", backend="job.out.backend"),
+    # Broadcasts and casts.
+    Kernel("copy", "out, source", "out", "source"),
+    Kernel("fill", "out, Scalar value", "out"),
+    # Dense int64: 0, 1, 2 and so on.
+    Kernel("count_up", "out", "out"),
+    # Reduces the dimensions in `mask`, none of them empty. Totals are divided, and a sum of squares gives its root if
+    # `root`. `out` has one element for each kept position, in order, and any dtype.
+    Kernel("reduce", "Reduction kind, out, source, int mask, double divisor, bint root", "out", "source"),
+    # out (+)= a @ b + bias. Leading dimensions broadcast to those of `out`, which is dense, as is a bias.
+    Kernel("multiply", "out, a, b, bias, bint accumulate", "out", "a, b, bias, out if accumulate"),
+
+    # The zeros of a gradient add nothing to a product, even against an infinity. A back end has the first of these, or
+    # the other two.
+
+    # Recomputes the NaNs of `out = a @ b` as `Chained` says.
+    Kernel("mend_product", "out, a, b, Chained chained", "out", "a, b, out"),
+    # `out` is any product of `grad` and `factor`. If the factor has spoilt it, it becomes `repair(out, grad, factor)`,
+    # a function of tensors.
+    Kernel("mend", "out, grad, factor, object repair", "out", "grad, factor, out"),
+    # out += a @ b for matrices, with the product mended as above.
+    Kernel("add_product", "out, a, b, Chained chained, object repair", "out", "a, b, out"),
+
+    # Images are (batch, channels, three axes); weights are (groups, out, in, three axes). `x` and `grad` are dense.
+
+    Kernel("convolve", "out, x, weight, bias, Sliding window", "out", "x, weight, bias"),
+    Kernel("convolve_weight_gradient", "out, x, grad, Sliding window", "out", "x, grad"),
+    # Dense (planes, three axes). Positions count within a plane.
+    Kernel("max_pool", "out, positions, x, Pooling pooling", "out, positions", "x"),
+    Kernel(
+        "average_pool", "pooled, unpooled, Pooling pooling, bint backward",
+        "pooled if not backward, unpooled if backward", "pooled if backward, unpooled if not backward",
+    ),
+
+    # Along the last dimension of dense views. `stats` has two float64 numbers a row, for the gradient.
+
+    Kernel("softmax", "out, x, bint logarithm", "out", "x"),
+    Kernel("softmax_gradient", "out, grad, y, bint logarithm", "out", "grad, y"),
+    Kernel("cross_entropy", "out, stats, x, target, int64_t ignored", "out, stats", "x, target"),
+    Kernel("cross_entropy_gradient", "out, grad, stats, x, target, int64_t ignored", "out", "grad, stats, x, target"),
+    # Layer norm of dense (rows, features), or batch norm of dense (batch, channels, rest). `stats` has the mean and the
+    # biased variance of each row or channel; `affine` gets the weight's gradient and then the bias's.
+    Kernel("normalize", "out, stats, x, weight, bias, double eps", "out, stats", "x, weight, bias"),
+    Kernel(
+        "normalize_gradient", "out, affine, grad, stats, x, weight, double eps", "out, affine", "grad, stats, x, weight"
+    ),
+    Kernel("find_extreme", "out, x, bint largest", "out", "x", cuda_rows="order"),
+    # A shorter `out` gets the first part of the order.
+    Kernel("argsort", "out, x, bint descending", "out", "x"),
+    Kernel("cumsum", "out, x", "out", "x"),
+    Kernel("search", "out, sorted, values, bint right", "out", "sorted, values"),
+
+    # `picked` is contiguous (outer, count, inner). The int64 index has that shape, or strides of 0 where it repeats.
+    # An index that is out of range raises an IndexError that names `op`: at once, or at the device's next wait.
+
+    # The table has any strides. With `back`, it copies the other way, and the last write to a place wins.
+    Kernel(
+        "gather", "str op, picked, table, Span span, index, bint back",
+        "picked if not back, table if back", "table, picked if back, index",
+    ),
+    # The table is dense (outer, length, inner). With `clear` it holds nothing yet, and counts as zeros.
+    Kernel("scatter_add", "str op, table, picked, index, bint clear", "table", "picked, index, table if not clear"),
+    # Dense int64. Negative indices count from the end; one that is out of range is an error too, and becomes -1.
+    Kernel("wrap_indices", "str op, out, index, int64_t length", "out", "index"),
+
+    # Draws and optimizers.
+
+    # `out` is contiguous, and of any dtype.
+    Kernel("draw", "Distribution kind, out, Draw draw", "out"),
+    Kernel("dropout", "out, x, Draw draw", "out", "x"),
+    # One rule of updates.py, for at least one parameter.
+    Kernel(
+        "update", "int rule, Step steps[count], int64_t count, double coefficients[MAX_COEFFICIENTS]",
+        "steps[:count].arrays[0], steps[:count].arrays[2:MAX_ARRAYS]",
+        "steps[:count].arrays[0], steps[:count].arrays[1], steps[:count].arrays[2:MAX_ARRAYS]",
+        backend="steps[0].arrays[0].backend",
+    ),
+
+    # Shortcuts for compositions, which a back end may lack. No operand is empty.
+
+    Kernel("attend", "out, Attention job", "out", "job.query, job.key, job.value, job.bias"),
+    # Three dense gradients, with the batch dimensions of `grad`.
+    Kernel(
+        "attend_gradient", "out[3], grad, Attention job", "out[:3]", "grad, job.query, job.key, job.value, job.bias"
+    ),
+    # Over packed rows, `sizes[t]` of them at step t.
+    Kernel(
+        "recur", "Recurrence job, int64_t sizes[job.steps], bint backward",
+        "job.outputs if not backward, job.gates_gradient if backward, job.memory_gradient if backward, "
+        "job.gates if not backward, job.previous if not backward, job.memory if not backward, job.hidden, job.cell",
+        "job.outputs if backward, job.gates, job.previous if backward, job.memory if backward, job.weight, job.bias, "
+        "job.hidden, job.cell",
+        backend="job.weight.backend",
+    ),
+    # Along the middle of dense (outer, length, inner). With `grad`, the gradient, and `x` is the result.
+    Kernel("softmax_across", "out, grad, x, bint logarithm", "out", "grad, x"),
+    # Counts the true elements of contiguous bools, and lists their positions if there is an `out`.
+    Kernel("list_true", "out, mask", "out", "mask", returns="int64_t", backend="mask.backend"),
+    # Whether contiguous float32 or float64 elements are all finite. It only opens a shortcut, so no is always safe.
+    Kernel("all_finite", "x", reads="x", returns="bint"),
+    # Mixes all bits of a contiguous view, and a number, into dense int64 sums: a checksum that needs no wait.
+    Kernel("checksum", "sums, x, int64_t number", "sums", "x, sums"),
+)
+# fmt: on
