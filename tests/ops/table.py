@@ -248,6 +248,7 @@ rows("quantile", X(4, 2), X(3, low=0.1, high=0.9), 0, True)
 for interpolation in ("lower", "higher", "nearest", "midpoint"):
     rows("quantile", X(2, 4), 0.4, 1, interpolation=interpolation)
 rows("cumprod cummax cummin logcumsumexp", X(2, 7), 1)
+rows("cummax cummin", X(70, 2), 0)
 rows("diff", X(3, 2), 2, 0, prepend=X(1, 2), append=X(4, 2))
 
 # Diagonals and more shapes

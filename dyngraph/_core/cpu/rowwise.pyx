@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from ..backend cimport SUM, View, cpu
+from ..dtypes cimport FLOAT32, FLOAT64
 from ..layout cimport ceil_div, matrix_shape, product, set_dense
 from .loops cimport LOOPS, Loops
 from .memory cimport Scratch, new_scratch
@@ -12,6 +13,12 @@ from .threads cimport Task, parallel
 cdef enum:
     CHUNK_ROWS = 64  # rows that share one partial gradient of a layer norm's weight and bias
     STRIP = 256  # columns that a softmax down a middle dimension takes at a time
+
+
+ctypedef fused compared:
+    float
+    double
+    int64_t
 
 
 cdef struct Rows:
@@ -233,6 +240,33 @@ cdef int find_extreme(const View* out, const View* x, bint largest) except -1:
     return launch(extreme_rows, &job, 0.5)
 
 
+cdef void track_extreme(int64_t* out, const compared* x, int64_t length, bint largest) noexcept nogil:
+    cdef int64_t i, place = 0
+    cdef compared best = x[0]
+    for i in range(length):
+        if (x[i] >= best if largest else x[i] <= best) or x[i] != x[i]:
+            best, place = x[i], i
+        out[i] = place
+
+
+cdef void running_extreme_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Rows* job = <Rows*>data
+    for row in range(begin, end):
+        out, x = <int64_t*>job.out + row * job.length, job.x + row * job.row_bytes
+        if job.loops == LOOPS[<int>FLOAT32]:
+            track_extreme(out, <const float*>x, job.length, job.flag)
+        elif job.loops == LOOPS[<int>FLOAT64]:
+            track_extreme(out, <const double*>x, job.length, job.flag)
+        else:
+            track_extreme(out, <const int64_t*>x, job.length, job.flag)
+
+
+cdef int running_extreme(const View* out, const View* x, bint largest) except -1:
+    cdef Rows job = rows_of(out, x)
+    job.flag = largest
+    return launch(running_extreme_rows, &job, 1)
+
+
 cdef void argsort_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Rows* job = <Rows*>data
     for row in range(begin, end):
@@ -287,6 +321,7 @@ cpu.cross_entropy_gradient = cross_entropy_gradient
 cpu.normalize = normalize
 cpu.normalize_gradient = normalize_gradient
 cpu.find_extreme = find_extreme
+cpu.running_extreme = running_extreme
 cpu.argsort = argsort
 cpu.cumsum = cumsum
 cpu.search = search

@@ -94,6 +94,8 @@ KERNELS = (
         "normalize_gradient", "out, affine, grad, stats, x, weight, double eps", "out, affine", "grad, stats, x, weight"
     ),
     Kernel("find_extreme", "out, x, bint largest", "out", "x", cuda_rows="order"),
+    # For each element, where the maximum or minimum up to it was last seen. A NaN beats all before it.
+    Kernel("running_extreme", "out, x, bint largest", "out", "x", cuda_rows="order"),
     # A shorter `out` gets the first part of the order.
     Kernel("argsort", "out, x, bint descending", "out", "x"),
     Kernel("cumsum", "out, x", "out", "x"),

@@ -14,6 +14,31 @@ DG_KERNEL find_extreme(i64* out, const T* source, i64 rows, i64 n, i64 largest) 
     }
 }
 
+// A block scans a row one tile at a time. The first element of a tile competes with the best of those before it.
+DG_KERNEL running_extreme(i64* out, const T* source, i64 rows, i64 n, i64 largest) {
+    __shared__ i64 places[512];
+    DG_EACH_BLOCK(row, rows) {
+        const T* x = source + row * n;
+        auto better = [&](i64 earlier, i64 later) {
+            const T a = x[earlier], b = x[later];
+            return (largest ? b >= a : b <= a) || b != b ? later : earlier;
+        };
+        for (i64 start = 0; start < n; start += blockDim.x) {
+            const i64 column = start + threadIdx.x;
+            i64 place = math::at_most(column, n - 1);
+            if (start && threadIdx.x == 0) place = better(out[row * n + start - 1], place);
+            for (unsigned distance = 1; distance < blockDim.x; distance *= 2) {
+                places[threadIdx.x] = place;
+                __syncthreads();
+                if (threadIdx.x >= distance) place = better(places[threadIdx.x - distance], place);
+                __syncthreads();
+            }
+            if (column < n) out[row * n + column] = place;
+            __syncthreads();
+        }
+    }
+}
+
 // One round of a merge sort: an element's new place is its place in its own run plus its rank in the neighbouring run.
 // A null `order` stands for the order as given.
 DG_KERNEL merge_runs(i64* merged, const i64* order, const T* source, i64 count, i64 n, i64 run, i64 descending) {

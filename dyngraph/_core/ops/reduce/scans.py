@@ -7,9 +7,9 @@ from collections.abc import Callable
 from ...layout import normalize_dim
 from ...signatures import DTypeLike, ValuesAndIndices
 from ...tensor import Tensor
-from ..create.constructors import count_up
 from ..define import op
-from ..define.checks import as_float_operand, as_tensor_operand
+from ..define.checks import as_float_operand, as_tensor_operand, widened
+from ..define.kernels import call_kernel
 from ..index.indices import with_a_dimension
 from ..pointwise.operation import chain
 from ..pointwise.where import where
@@ -65,31 +65,29 @@ def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
     return _along("cumprod", accumulating("cumprod", input, dtype), dim, _running_products)
 
 
-def _running_extreme(
-    op: str, input: Tensor, dim: int, reaches: Callable[[Tensor, Tensor], Tensor]
-) -> ValuesAndIndices[Tensor]:
-    def better(best: Tensor, best_place: Tensor, value: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
-        wins = reaches(value, best) | value.isnan()
-        return where(wins, value, best), where(wins, place, best_place)
-
+def _running_extreme(op: str, input: Tensor, dim: int, largest: bool) -> ValuesAndIndices[Tensor]:
     def positions(x: Tensor) -> Tensor:
-        places = count_up(op, len(x), x.device).reshape(len(x), *(1,) * (x.ndim - 1))
-        return scan(better, x.detach(), places.expand(x.shape))[1]
+        lines = (widened(x) if x.is_floating_point() else x.long()).transpose(0, -1).contiguous()
+        found = lines.new_empty(lines.shape, dtype="int64")
+        call_kernel("running_extreme", found, lines, largest)
+        return found.transpose(0, -1)
 
-    indices = _along(op, input, dim, lambda x: in_slabs(positions, x, 0))
+    if as_tensor_operand(op, input).is_complex():
+        raise RuntimeError(f"{op}: complex numbers have no order, got {input.dtype.name}")
+    indices = _along(op, input.detach(), dim, lambda x: in_slabs(positions, x, 0))
     return ValuesAndIndices(input.gather(dim, indices), indices)
 
 
 @op(out=True)
 def cummax(input: Tensor, dim: int) -> ValuesAndIndices[Tensor]:
     """The running maxima along a dimension, and where each was last seen."""
-    return _running_extreme("cummax", input, dim, operator.ge)
+    return _running_extreme("cummax", input, dim, largest=True)
 
 
 @op(out=True)
 def cummin(input: Tensor, dim: int) -> ValuesAndIndices[Tensor]:
     """The running minima along a dimension, and where each was last seen."""
-    return _running_extreme("cummin", input, dim, operator.le)
+    return _running_extreme("cummin", input, dim, largest=False)
 
 
 @op(out=True)
