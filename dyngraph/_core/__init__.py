@@ -58,6 +58,7 @@ from .ops.define.checks import (
     floated,
     is_tensor,
     require,
+    surely_all,
     widened,
 )
 from .ops.define.declaration import NAMESPACES, Op, named, op, watch_operations

@@ -19,6 +19,8 @@ NO_ORDERING = -1
 
 @op(at="Tensor")
 def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+    if self.is_meta:
+        raise BufferError("__dlpack__: a tensor on the meta device has no memory to share")
     return DL_CUDA if self.is_cuda else DL_CPU, self.device.index or 0
 
 
@@ -89,7 +91,7 @@ def _shared(ext_tensor: Any) -> Tensor:
 @op(name="__cuda_array_interface__", at="Tensor", attribute=True)
 def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
     if not self.is_cuda:
-        raise AttributeError("__cuda_array_interface__: the tensor is on the CPU")
+        raise AttributeError(f"__cuda_array_interface__: the tensor is on {self.device}")
     if self.requires_grad:
         raise RuntimeError("__cuda_array_interface__: the tensor requires a gradient; use detach()")
     if self.dtype.name == "bfloat16":

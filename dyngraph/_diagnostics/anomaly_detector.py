@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._core import Node, Tensor, gradient_hooks, is_accumulating, newest_node_number, queue_callback
+from .._core import Node, Tensor, address_of, gradient_hooks, is_accumulating, newest_node_number, queue_callback
 from .._pytree import parts_of
 from . import watchers
 from .stacks import Line, user_lines
@@ -20,7 +20,7 @@ from .watchers import Call, Run
 
 _REMEMBERED_NODES = 500_000
 # These only move values, so a NaN in their result was given as a number.
-_MOVING = frozenset(("copy", "nan_to_num", "threshold", "where"))
+_MOVING = frozenset(("copy", "fill", "nan_to_num", "threshold", "transfer", "where"))
 
 
 class _Origin(NamedTuple):
@@ -84,7 +84,7 @@ def _outcome(name: str, inputs: object, result: object) -> object:
 
 def _is_final(operation: str, result: Tensor, inputs: list[Tensor]) -> bool:
     """Whether a kernel changes the user's tensor, which the operation may not return: a `.grad`, for example."""
-    return operation.endswith("_") and any(each.data_ptr() == result.data_ptr() for each in inputs)
+    return operation.endswith("_") and any(address_of(each) == address_of(result) for each in inputs)
 
 
 def _listing(lines: tuple[Line, ...]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any, Self
 
-from .._core import Node, Tensor, cpu_memory_stats, memory_allocated, require_driver
+from .._core import Node, Tensor, address_of, cpu_memory_stats, memory_allocated, require_driver
 from . import watchers
 from .event_list import EventList
 from .events import FunctionEvent, FunctionEventAvg, nested
@@ -88,7 +88,7 @@ class _Recording:
         if options.with_flops:
             event.flops = _flops(name, result, inputs)
         if options.profile_memory:
-            in_place = any(each.data_ptr() == result.data_ptr() for each in inputs)
+            in_place = any(address_of(each) == address_of(result) for each in inputs)
             size = 0 if in_place else result.nbytes
             if result.is_cuda:
                 event.self_device_memory_usage, event.live_bytes = size, memory_allocated(result.device)

@@ -36,7 +36,7 @@ def set_memory_limit(size: int | None, device: DeviceLike = None) -> None:
 @op(at="Tensor")
 def pin_memory(self: Tensor) -> Tensor:
     """The tensor in page-locked host memory, from which copies with `non_blocking=True` overlap other work."""
-    if self.is_cuda:
+    if not self.is_cpu:
         raise RuntimeError(f"pin_memory: only a CPU tensor can be pinned; this one is on {self.device}")
     if self.is_pinned():
         return self

@@ -6,7 +6,7 @@ So a result depends on the ranks' values alone: not on the MPI library, the host
 import enum
 from collections.abc import Sequence
 
-from .._core import Tensor, widened
+from .._core import Tensor, address_of, widened
 from .channel import Channel
 from .work import Steps
 
@@ -94,7 +94,7 @@ def reduce_scatter(channel: Channel, op: str, result: Tensor, sources: Sequence[
     """`result` is the memory of this rank's own source, or apart from all of them."""
     own = sources[channel.rank]
     # The total builds up in rank 0's part, so that goes where the result belongs, unless it would destroy our own.
-    is_in_place = result.data_ptr() == own.data_ptr()
+    is_in_place = address_of(result) == address_of(own)
     parts = [own.new_empty(len(own)) if is_in_place and channel.rank else result]
     parts += [own if rank == channel.rank else own.new_empty(len(own)) for rank in range(1, channel.size)]
     if is_in_place:

@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from .._core import Tensor, as_tensor_operand
+from .._core import Tensor, address_of, as_tensor_operand
 from . import algorithms
 from .algorithms import ReduceOp, shards
 from .channel import Channel
@@ -75,7 +75,7 @@ def _reduction(op: str, how: ReduceOp, tensor: Tensor) -> str:
 
 
 def _overlap(first: Tensor, second: Tensor) -> bool:
-    a, b = first.data_ptr(), second.data_ptr()
+    a, b = address_of(first), address_of(second)
     return a < b + second.nbytes and b < a + first.nbytes
 
 

@@ -14,7 +14,7 @@ LARGE = 1e4
 
 def _may_be_large(shape: Tensor) -> bool:
     """To look would make a GPU wait."""
-    return shape.is_cuda or bool((shape > LARGE).any())
+    return not shape.is_cpu or bool((shape > LARGE).any())
 
 
 def deviance(k: Tensor, mean: Tensor, log_mean: Tensor) -> Tensor:

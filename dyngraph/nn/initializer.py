@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core import Tensor, as_tensor_operand, cat
+from .._core import Tensor, address_of, as_tensor_operand, cat
 from ..autograd.grad_mode import no_grad
 from ..random.fills import fill_normal, fill_truncated_normal, fill_uniform, unit_draws
 from ..random.generators import Generator
@@ -66,8 +66,8 @@ def fill_in_place(op: str, fill: Callable[[Tensor], object], tensor: Tensor) -> 
         result = fill(tensor)
     if isinstance(result, Tensor | np.ndarray) and tensor._version == version and tensor.numel():
         # Writes through `.data` or NumPy do not count as versions, but what they return is the same memory.
-        address = result.data_ptr() if isinstance(result, Tensor) else result.ctypes.data
-        if address != tensor.data_ptr():
+        address = address_of(result) if isinstance(result, Tensor) else result.ctypes.data
+        if address != address_of(tensor):
             raise ValueError(f"{op} must fill its argument in place, but it returned another {type(result).__name__}")
     return tensor
 

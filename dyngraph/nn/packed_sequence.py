@@ -40,7 +40,7 @@ class PackedSequence(_Fields):
         sorted_indices: Tensor | None = None,
         unsorted_indices: Tensor | None = None,
     ) -> Self:
-        if as_tensor_operand("PackedSequence", batch_sizes).is_cuda:
+        if not as_tensor_operand("PackedSequence", batch_sizes).is_cpu:
             raise ValueError(f"PackedSequence: batch_sizes must be on the CPU, got {batch_sizes.device}")
         if unsorted_indices is None:
             unsorted_indices = invert_permutation(sorted_indices)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from .._core import DeviceLike, Tensor, where, widened, zeros
+from .._core import DeviceLike, Tensor, address_of, where, widened, zeros
 from ..autograd.grad_mode import no_grad
 from ..nn.modules.batchnorm import _BatchNorm
 from ..nn.modules.module import Module
@@ -52,7 +52,7 @@ def _each_by_memory(
     """A tensor object carries an average's further digits, so the first one seen stands in for a fresh `.data`."""
 
     def place(tensor: Tensor) -> object:
-        return tensor.data_ptr(), tensor.device, tensor.dtype, tensor.shape, tensor.stride()
+        return address_of(tensor), tensor.device, tensor.dtype, tensor.shape, tensor.stride()
 
     def carrier(tensor: Tensor) -> Tensor:
         key = place(tensor)

@@ -151,7 +151,7 @@ def default_generator_of(device: Device | str | int) -> Generator:
     """The generator that draws on this device use when they are given none."""
     if not isinstance(device, Device):
         device = Device(device)
-    if device.type == "cpu":
+    if device.type != "cuda":
         return default_generator
     index = current_cuda_device() if device.index is None else device.index
     if index not in _cuda_generators:
@@ -163,10 +163,12 @@ def default_generator_of(device: Device | str | int) -> Generator:
 
 def stream_for(op: str, target: Tensor, generator: Generator | None) -> Philox:
     """The stream of the given generator, or else of the default one on the target's device."""
+    if generator is not None and not isinstance(generator, Generator):
+        raise TypeError(f"{op}: generator must be a dyngraph.Generator, got {generator!r}")
+    if target.is_meta:
+        return Philox()  # Nothing is drawn, so no generator advances.
     if generator is None:
         return (default_generator_of(target.device) if target.is_cuda else default_generator)._stream
-    if not isinstance(generator, Generator):
-        raise TypeError(f"{op}: generator must be a dyngraph.Generator, got {generator!r}")
     return generator._stream
 
 

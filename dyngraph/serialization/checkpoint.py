@@ -174,7 +174,8 @@ def _read_entries(reader: Reader, move: Mover) -> tuple[dict[str, Tensor], dict[
         check_rank(reader, name, window)
     owners = {name: index for index, storage in enumerate(storages) for name in storage.pieces}
     missing = [len(storage.pieces) for storage in storages]
-    memories, data = {}, {}
+    memories = {index: storage.allocate(reader) for index, storage in enumerate(storages) if not storage.pieces}
+    data = {}
     for name in reader.entries:
         if name not in owners:
             data[name] = reader.read_bytes(name)

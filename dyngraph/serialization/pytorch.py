@@ -193,7 +193,7 @@ class _Sequence(_File):
         if (found := int.from_bytes(self.read(8), "little")) != size:
             raise ValueError(f"storage {key} has {found:,} elements, not {size:,}")
         memory, code, _ = self.memories.get(key) or (self.allocate(key, length, "U8"), "U8", length)
-        values = self.allocate(key, length, code) if memory.is_cuda else memory
+        values = self.allocate(key, length, code) if not memory.is_cpu else memory
         read_elements(self.source, self.read_into, key, code, values.numpy())
         if values is not memory:
             memory.copy_(values)

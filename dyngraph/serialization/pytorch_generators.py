@@ -19,7 +19,7 @@ PHILOX = struct.Struct("<QQ")  # on CUDA: the seed, and an offset that is a mult
 
 def pytorch_state(tensor: Tensor) -> Tensor | None:
     """None if the tensor is no generator's state."""
-    if tensor.shape != (OURS.size,) or tensor.dtype.name != "uint8" or tensor.is_cuda:
+    if tensor.shape != (OURS.size,) or tensor.dtype.name != "uint8" or not tensor.is_cpu:
         return None
     marker, _, seed, _ = OURS.unpack(state := tensor.numpy().tobytes())
     if marker != MARKER:

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._core import Device, DType, Size, Tensor, empty, strided_view, wrap_as_class
 from .elements import DTYPES, WIDENED
-from .limits import parse_sizes
+from .limits import MAX_BYTES, parse_sizes
 from .pickling import Unpickling, find_helper
 from .pytorch_modules import counterpart, from_pytorch, is_module
 from .restricted_unpickler import Elsewhere, GuardedUnpickler, not_damage
@@ -87,6 +87,12 @@ def _typed_tensor(
     return _tensor(storage, offset, shape, strides, requires_grad, hooks, flags, element)
 
 
+def _meta_tensor(dtype: DType, shape: Any, strides: Any, requires_grad: bool) -> Tensor:
+    window = parse_window(MAX_BYTES, 0, shape, strides)
+    memory = empty(window.extent()[1], dtype=dtype, device="meta")
+    return wrap_as_class(Tensor, strided_view(memory, *window), requires_grad)
+
+
 def _with_attributes(tensor: Tensor, attributes: Any) -> Tensor:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"expected a tensor, got {type(tensor).__name__}")
@@ -114,7 +120,7 @@ def _parameter(data: Tensor, requires_grad: bool, hooks: object, attributes: obj
 def _device(kind: str, index: int | None = None) -> Device | str:
     """A device of a kind that we lack, such as "mps", is no reason to refuse a checkpoint. It loads as its name."""
     name = kind if index is None else f"{kind}:{index}"
-    return Device(name) if kind in ("cpu", "cuda") else name
+    return Device(name) if kind in ("cpu", "cuda", "meta") else name
 
 
 def _numpy_dtype(code: str, align: object, copy: object) -> np.dtype[Any]:
@@ -146,6 +152,7 @@ MAKERS: dict[str, tuple[Callable[..., object], tuple[Any, ...]]] = {
     "torch._utils._rebuild_tensor": (_tensor, LAYOUT[:4]),
     "torch._utils._rebuild_tensor_v2": (_tensor, (*LAYOUT, dict | None)),
     "torch._utils._rebuild_tensor_v3": (_typed_tensor, (*LAYOUT, Element, dict | None)),
+    "torch._utils._rebuild_meta_tensor_no_storage": (_meta_tensor, (DType, tuple, tuple, bool)),
     "torch._utils._rebuild_parameter": (_parameter, (Tensor, bool, ANY)),
     "torch._utils._rebuild_parameter_with_state": (_parameter, (Tensor, bool, ANY, dict | None)),
     "torch._tensor._rebuild_from_type_v2": (_of_class, (type, ANY, tuple, ANY)),

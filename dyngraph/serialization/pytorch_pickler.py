@@ -109,9 +109,15 @@ class Pickled:
             if state:
                 return _named("torch._utils._rebuild_parameter_with_state"), (*arguments, state)
             return _named("torch._utils._rebuild_parameter"), arguments
-        gaps = [Gap() for _ in range(5)]
-        self._tensors.append((tensor, gaps))
-        make, layout = _named("torch._utils._rebuild_tensor_v2"), (*gaps[:4], tensor.requires_grad, gaps[4])
+        layout: tuple[Any, ...]
+        if tensor.is_meta:
+            make, shape = _named("torch._utils._rebuild_meta_tensor_no_storage"), tuple(tensor.shape)
+            strides = tuple(map(abs, tensor.stride()))
+            layout = tensor.dtype, shape, strides, tensor.requires_grad
+        else:
+            gaps = [Gap() for _ in range(5)]
+            self._tensors.append((tensor, gaps))
+            make, layout = _named("torch._utils._rebuild_tensor_v2"), (*gaps[:4], tensor.requires_grad, gaps[4])
         # PyTorch's `Buffer` makes a plain tensor.
         plain = kind is Tensor or (is_ours and kind.__name__ == "Buffer")
         if plain and not state:

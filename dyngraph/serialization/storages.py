@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import MAX_TENSOR_RANK, Device, DType, Tensor, empty, from_numpy, strided_view
+from .._core import MAX_TENSOR_RANK, Device, DType, Tensor, address_of, as_dtype, empty, from_numpy, strided_view
 from .container import Payload, Reader, allocating, blocks_of
 from .elements import CODES
 from .json_text import from_json, to_json
@@ -104,13 +104,14 @@ def pack(tensors: Mapping[str, Tensor], new_name: Callable[[str], str]) -> tuple
     ranks = {name: rank for rank, name in enumerate(tensors)}
     for group in sorted(_overlapping(tensors), key=lambda group: ranks[group[0].name]):
         windows, size = _place(group)
-        pieces = {}
-        for name, window, payload in _pieces(group, windows, size, new_name):
+        first, pieces = group[0].tensor, {}
+        for name, window, payload in () if first.is_meta else _pieces(group, windows, size, new_name):
             payloads[name] = payload
             pieces[name] = window
         for member, window in zip(group, windows, strict=True):
             views[member.name] = (len(storages), window)
-        storages.append({"device": str(group[0].tensor.device), "size": size, "pieces": pieces})
+        fields = {"device": str(first.device), "size": size, "pieces": pieces}
+        storages.append(fields | {"dtype": first.dtype.name} if first.is_meta else fields)
     return payloads, to_json({"storages": storages, "tensors": views})
 
 
@@ -118,7 +119,7 @@ def _overlapping(tensors: Mapping[str, Tensor]) -> Iterator[list[Member]]:
     """Groups whose ranges of addresses overlap, each in the order of addresses."""
     kinds: dict[tuple[Device, DType], list[Member]] = {}
     for name, tensor in tensors.items():
-        window = Window(tensor.data_ptr() // tensor.element_size(), tuple(tensor.shape), tensor.stride())
+        window = Window(address_of(tensor) // tensor.element_size(), tuple(tensor.shape), tensor.stride())
         member = Member(name, tensor.detach(), window, *window.extent())
         if tensor.numel():
             kinds.setdefault((tensor.device, tensor.dtype), []).append(member)
@@ -197,13 +198,16 @@ class Storage(NamedTuple):
     device: str
     size: int
     pieces: dict[str, Window]
+    dtype: DType | None = None  # on the meta device, where there are no pieces to tell
 
     @classmethod
     def of_entry(cls, name: str, shape: tuple[int, ...]) -> "Storage":
         return cls("cpu", prod(shape), {name: Window.dense(shape)})
 
     def allocate(self, reader: Reader) -> Tensor:
-        """Flat memory on the CPU."""
+        """Flat memory on the CPU, or what stands for it on the meta device."""
+        if not self.pieces:
+            return empty(self.size, dtype=self.dtype, device="meta")
         name, window = next(iter(self.pieces.items()))
         dtype = reader.dtype(name)
         with allocating(reader.source, name, self.size * dtype.itemsize):
@@ -254,8 +258,10 @@ def read_layout(reader: Reader) -> tuple[list[Storage], dict[str, tuple[int, Win
         return storages, tensors
 
 
-def _parse_storage(reader: Reader, device: str, size: int, pieces: dict[str, Any]) -> Storage:
+def _parse_storage(reader: Reader, device: str, size: int, pieces: dict[str, Any], dtype: str = "") -> Storage:
     parse_sizes([size])
+    if device == "meta" and not pieces and dtype in CODES and size * as_dtype(dtype).itemsize <= MAX_BYTES >> 4:
+        return Storage(device, size, {}, as_dtype(dtype))
     windows = {name: parse_window(size, *window) for name, window in pieces.items()}
     if len({reader.entries[name].code for name in windows}) != 1:
         raise ValueError("the pieces of a storage must have one dtype")

@@ -5,7 +5,7 @@ import pickle
 import random
 import sys
 import threading
-from collections.abc import Iterable, Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,11 +18,11 @@ from .._core import (
     Switch,
     Tensor,
     call_kernel,
-    zeros,
     is_grad_enabled,
     newest_node_number,
     queue_callback,
     release_saved,
+    zeros,
 )
 from .._pytree import instances_in
 from ..amp import autocast, get_autocast_dtype, is_autocast_enabled

@@ -135,7 +135,9 @@ def callers() -> Iterator[str]:
     for kernel in KERNELS:
         listed = parameters(kernel)
         if all(each.type in {VIEW, *NUMBERS, *OBJECTS} and not each.length for each in listed):
-            given = [f"view_or_null(given[{i}])" if each.type == VIEW else f"given[{i}]" for i, each in enumerate(listed)]
+            given = [
+                f"view_or_null(given[{i}])" if each.type == VIEW else f"given[{i}]" for i, each in enumerate(listed)
+            ]
             lines += [f'if name == "{kernel.name}" and table.{kernel.name} != NULL:']
             lines += [f"    return table.{kernel.name}({', '.join(given)})"]
     yield block("cdef object call_entry(const Backend* table, str name, tuple given)", lines)

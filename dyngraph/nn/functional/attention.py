@@ -2,7 +2,7 @@
 
 import math
 
-from ..._core import Tensor, as_float_operand, as_tensor_operand, broadcast_shapes, cat, linear, op
+from ..._core import Tensor, as_float_operand, as_tensor_operand, broadcast_shapes, cat, linear, op, surely_all
 from ...random.parameters import real
 from .attention_blocks import as_bias, attend, visible_keys
 from .operands import broadcasts_to
@@ -103,7 +103,7 @@ def _hiding_bias(name: str, mask: Tensor, like: Tensor, *shapes: tuple[int, ...]
 
 
 def _hides_later_keys(bias: Tensor) -> bool:
-    return bool(((bias == -math.inf) | visible_keys(0, bias.size(-2), bias.size(-1), bias)).all())
+    return surely_all((bias == -math.inf) | visible_keys(0, bias.size(-2), bias.size(-1), bias))
 
 
 def _projected(

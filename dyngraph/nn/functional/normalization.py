@@ -79,23 +79,19 @@ def checked_sizes(
 
 def track_statistics(
     running_mean: Tensor, running_var: Tensor, stats: Tensor, count: int | Tensor, momentum: float
-) -> int | Tensor:
-    """Move toward each channel's (mean, biased variance) of `count` values, and return 1 for the batch.
+) -> Tensor:
+    """Move toward each channel's (mean, biased variance) of `count` values, and return whether the batch counts.
 
-    A batch that overflowed, or holds a NaN, is left out whole and gives 0: it would spoil the statistics for good.
+    A batch that overflowed, or holds a NaN, is left out whole: it would spoil the statistics for good.
     """
     # Beside a mean of -inf the variance is NaN, so one comparison finds all.
     usable = stats.sum() < (math.inf if running_var.element_size() == 8 else 2.0**126)
     mean, variance = stats.unbind(1)
     variance = variance * (count / (count - 1))
-    if stats.is_cuda:
-        # Asking would be a wait.
-        mean, variance = where(usable, mean, unrounded(running_mean)), where(usable, variance, unrounded(running_var))
-    elif not usable:
-        return 0
+    mean, variance = where(usable, mean, unrounded(running_mean)), where(usable, variance, unrounded(running_var))
     move_average(running_mean, mean, momentum)
     move_average(running_var, variance, momentum)
-    return usable if stats.is_cuda else 1
+    return usable
 
 
 @op(at="nn.functional")

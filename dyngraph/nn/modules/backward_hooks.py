@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from ..._core import Tensor, hooked_view, is_grad_enabled, record_function, zeros
+from ..._core import Tensor, address_of, hooked_view, is_grad_enabled, record_function, zeros
 
 Gradients: TypeAlias = tuple[Tensor | None, ...]
 
@@ -52,7 +52,7 @@ def _base(tensor: Tensor) -> Tensor:
 
 
 def _memory(tensor: Tensor) -> int:
-    return tensor.data_ptr() - tensor.storage_offset() * tensor.element_size()
+    return address_of(tensor) - tensor.storage_offset() * tensor.element_size()
 
 
 class BackwardHooks:

@@ -1,10 +1,11 @@
 """A module's state as a flat dictionary, and the way back."""
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..._core import Tensor
+from ..._core import Tensor, address_of
 from ...autograd.grad_mode import no_grad
 from ..parameter import Parameter
 from .hooks import Hookable
@@ -118,6 +119,9 @@ class Stateful(Hookable):
             elif writes and assign:
                 setattr(self, name, _successor(tensor, state_dict[key], local_metadata.get(ASSIGNED, {})))
             elif writes:
+                if tensor.is_meta and not state_dict[key].is_meta:
+                    message = f"load_state_dict: copying to {key!r} on the meta device is a no-op; pass assign=True"
+                    warnings.warn(message, stacklevel=2)
                 with no_grad():
                     tensor.copy_(state_dict[key])
         if strict:
@@ -200,6 +204,6 @@ def _successor(tensor: Tensor, value: Tensor, assigned: dict[object, tuple[Tenso
         result = Parameter(value, tensor.requires_grad)
         if hasattr(tensor, "fans"):
             result.fans = tensor.fans
-    tie = id(tensor), value.data_ptr(), value.device, value.dtype, value.stride()
+    tie = id(tensor), address_of(value), value.device, value.dtype, value.stride()
     # The old tensor is kept so that its id is not reused.
     return assigned.setdefault(tie, (tensor, result))[1]

@@ -61,7 +61,7 @@ def die_with(lifeline: Connection | int) -> None:
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """A plain tensor is rebuilt on the memory that it arrives in."""
-        if type(value) is not Tensor or value.is_cuda or value.requires_grad or value.dtype.name == "bfloat16":
+        if type(value) is not Tensor or not value.is_cpu or value.requires_grad or value.dtype.name == "bfloat16":
             return NotImplemented
         return from_numpy, (np.require(value.numpy(), requirements=["C", "W"]),), vars(value) or None
 

@@ -13,6 +13,7 @@ from ...tensor import Tensor, install, unwrapped_functions
 from ..define import op
 from ..define.checks import as_ints, as_tensor_operand, is_floating
 from ..define.disabling import AS_PLAIN_TENSORS
+from ..define.kernels import address_of
 from ..exchange.arrays import from_numpy
 from ..exchange.dlpack import from_capsule
 from ..pointwise.where import where
@@ -227,8 +228,8 @@ def asarray(
     shareable = isinstance(obj, Tensor | np.ndarray)
     source = as_tensor(obj, device=getattr(obj, "device", "cpu")) if shareable else as_tensor(obj, dtype, device)
     result = source.to(device=device, dtype=dtype, copy=bool(copy))
-    address = obj.ctypes.data if isinstance(obj, np.ndarray) else source.data_ptr()
-    if copy is False and not (shareable and result is source and result.data_ptr() == address):
+    address = obj.ctypes.data if isinstance(obj, np.ndarray) else address_of(source)
+    if copy is False and not (shareable and result is source and address_of(result) == address):
         raise ValueError(f"asarray: a {result.dtype.name} tensor on {result.device} cannot share this memory")
     if requires_grad is None or requires_grad == result.requires_grad:
         return result
@@ -370,7 +371,7 @@ def legacy_tensor(op: str, arguments: tuple[Any, ...], dtype: DTypeLike, device:
 def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None) -> None:
     # A subclass's handler may read attributes that its constructor has yet to set.
     with AS_PLAIN_TENSORS:
-        if not self.data_ptr():  # or else a subclass's __new__ has given it its content
+        if not address_of(self):  # or else a subclass's __new__ has given it its content
             self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
 
 

@@ -84,3 +84,8 @@ def with_min_rank(op: str, input: Tensor, least: int) -> Tensor:
 
 def as_ints(values: Shape) -> list[int]:
     return [operator.index(value) for value in (values if isinstance(values, Sequence) else [values])]
+
+
+def surely_all(condition: Tensor) -> bool:
+    """Whether a shortcut may be taken that needs all to be true. It reads no value, and on a GPU it says no."""
+    return not condition.is_cuda and bool(call_kernel("all_finite", condition.all().float().reciprocal()))

@@ -5,6 +5,11 @@ from ...tensor import Tensor
 
 def call_kernel(name: str, *arguments: object) -> int: ...
 def foreign(
-    op: str, function: Callable[..., Any], inputs: Sequence[Tensor], outputs: Sequence[Tensor], *, in_place: bool = False
+    op: str,
+    function: Callable[..., Any],
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    *,
+    in_place: bool = False,
 ) -> None: ...
 def address_of(tensor: Tensor) -> int: ...

@@ -48,10 +48,8 @@ def _edges(array: np.ndarray) -> np.ndarray:
     return array[np.ix_(*(np.arange(-edge, edge) if size > 2 * edge else range(size) for size in array.shape))]
 
 
-@op(at="Tensor")
-def __repr__(self: Tensor) -> str:
-    prefix = "tensor(" if type(self).__module__.startswith("dyngraph.") else f"{type(self).__name__}("
-    array = widened(self.detach().cpu()).numpy()
+def _elements(tensor: Tensor, prefix: str) -> str:
+    array = widened(tensor.detach().cpu()).numpy()
     precision, threshold, edge, width, exponents = _options.values()
     shown = _edges(array) if array.size > threshold else array
     # NumPy turns to exponents by the smallest element too, which one near-zero would force on all.
@@ -61,15 +59,24 @@ def __repr__(self: Tensor) -> str:
         None if exponents is None else {"float_kind": f"{{:.{precision}{'e' if exponents else 'f'}}}".format}
     )
     layout: dict[str, Any] = {"threshold": threshold, "edgeitems": edge, "floatmode": "maxprec_equal", "legacy": False}
-    body = np.array2string(array, width, precision, fixed, ", ", prefix, formatter=formatter, **layout)
+    return np.array2string(array, width, precision, fixed, ", ", prefix, formatter=formatter, **layout)
+
+
+@op(at="Tensor")
+def __repr__(self: Tensor) -> str:
+    prefix = "tensor(" if type(self).__module__.startswith("dyngraph.") else f"{type(self).__name__}("
+    # Without elements to show, they do not tell the shape or the dtype either.
+    blank = self.is_meta or self.numel() == 0
     details = []
-    if array.size == 0 and self.ndim != 1:
+    if blank and self.ndim != 1 and not self.is_meta:
         details.append(f"size={tuple(self.shape)}")
     if self.device.type != "cpu":
         details.append(f"device='{self.device}'")
-    if self.dtype is not get_default_dtype() and (self.dtype.name not in ("int64", "bool") or array.size == 0):
+    if self.is_meta:
+        details.append(f"size={tuple(self.shape)}")
+    if self.dtype is not get_default_dtype() and (self.dtype.name not in ("int64", "bool") or blank):
         details.append(f"dtype={self.dtype}")
     if self.requires_grad:
         details.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
-    text = prefix + ", ".join([body, *details]) + ")"
+    text = prefix + ", ".join(["..." if self.is_meta else _elements(self, prefix), *details]) + ")"
     return f"Parameter({text})" if vars(self).get("_is_param") else text

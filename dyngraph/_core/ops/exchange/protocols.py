@@ -9,10 +9,11 @@ import numpy as np
 from ...dtypes import ALL_DTYPES, DType
 from ...signatures import MemoryFormat
 from ...tensor import Tensor, install
-from ..create.constructors import tensor
+from ..create.constructors import make_filled, tensor
 from ..create.copy import to
 from ..define import op
 from ..define.disabling import AS_PLAIN_TENSORS
+from ..define.kernels import address_of
 from .arenas import placed_on, storage_bytes
 from .arrays import from_numpy, to_numpy
 
@@ -78,7 +79,7 @@ def __index__(self: Tensor) -> int:
 
 @op(at="Tensor")
 def __format__(self: Tensor, spec: str) -> str:
-    return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+    return format(self.item(), spec) if self.ndim == 0 and not self.is_meta else object.__format__(self, spec)
 
 
 @op(at="Tensor")
@@ -141,7 +142,9 @@ class Elements:
 
 
 def rebuild(kind: type[Tensor], values: Any, dtype: DType, requires_grad: bool, device: str = "cpu") -> Tensor:
-    """Stored pickles name this function, so it keeps its arguments."""
+    """Stored pickles name this function, so it keeps its arguments. On the meta device, `values` is the shape."""
+    if isinstance(values, tuple):
+        values = make_filled("load", values, None, dtype, device, False)
     return wrap_as_class(
         kind, values if isinstance(values, Tensor) else tensor(np.asarray(values), dtype, device), requires_grad
     )
@@ -152,7 +155,8 @@ rebuild.__module__ = "dyngraph._core"
 
 @op(at="Tensor")
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
-    return rebuild, (type(self), Elements(self), self.dtype, self.requires_grad, str(self.device)), vars(self) or None
+    values = tuple(self.shape) if self.is_meta else Elements(self)
+    return rebuild, (type(self), values, self.dtype, self.requires_grad, str(self.device)), vars(self) or None
 
 
 @op(at="Tensor")
@@ -167,7 +171,7 @@ def _copied_elements(source: Tensor, memo: dict[Any, Any]) -> Tensor:
     if not source.numel():
         return source.detach().clone()
     whole, storage = storage_bytes(source)
-    memory = whole.device, whole.data_ptr(), len(whole)
+    memory = whole.device, address_of(whole), len(whole)
     if memory not in memo:
         memo[memory] = whole.clone()
     if (memory, storage) not in memo:

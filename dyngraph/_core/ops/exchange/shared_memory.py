@@ -97,7 +97,7 @@ def is_shared(self: Tensor) -> bool:
 @op(at="Tensor")
 def share_memory_(self: Tensor) -> Tensor:
     """Move the storage, with all its views, to memory that the children of `multiprocessing` share."""
-    if self.is_cuda:
+    if not self.is_cpu:
         raise RuntimeError(f"share_memory_: only CPU tensors can be shared between processes, got one on {self.device}")
     if memory_of(self)[2]:
         (_block_of(self) or _share(self, Census(), leave_arrays=False)).moved_by = None

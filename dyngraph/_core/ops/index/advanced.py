@@ -39,8 +39,9 @@ def _as_index(item: Any, input: Tensor) -> Any:
         if item.is_floating_point() or item.dtype.name == "uint8":
             raise IndexError(f"{OP}: an index tensor must be of signed integers or bools, got {item.dtype.name}")
         if item.ndim == 0 and item.dtype.name != "bool":
-            return int(item)
-        return item.to(input.device) if input.is_cuda and not item.is_cuda else item
+            # Without values, any place gives the same result.
+            return 0 if item.is_meta and input.is_meta else int(item)
+        return item.to(input.device) if item.is_cpu else item
     if not (item is None or item is Ellipsis or isinstance(item, slice) or hasattr(item, "__index__")):
         raise IndexError(f"{OP}: {item!r} is not an integer, slice, None, ..., tensor, list or mask")
     return item
@@ -115,7 +116,7 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float, reduce:
     """Of several writes to one element the last wins, and only it gets a gradient."""
     mask: Any = index[0] if len(index) == 1 else None
     # A mask of every element is as large as the target, and counting any mask would wait for a GPU.
-    if isinstance(value, int | float) and _covers(mask, target) and (target.is_cuda or mask.ndim == target.ndim):
+    if isinstance(value, int | float) and _covers(mask, target) and (not target.is_cpu or mask.ndim == target.ndim):
         filler = target.new_empty(()).fill_(value)
         target.masked_fill_(mask.reshape(mask.shape + (1,) * (target.ndim - mask.ndim)), filler)
         return

@@ -30,7 +30,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     op = "masked_scatter"
     input, chosen = _broadcast(op, input, mask)
     supply = as_source(op, source, input).reshape(-1)
-    if input.is_cuda:
+    if not input.is_cpu:
         # Elements that stay read a spare zero, so nobody has to wait for a count of the mask.
         ranks = chosen.reshape(-1).cumsum(0).view(chosen.shape) * chosen
         return guard_indices(

@@ -46,7 +46,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(f"masked_fill: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
     if isinstance(value, Tensor):
-        if value.dtype is not input.dtype and not value.is_cuda:
+        if value.dtype is not input.dtype and value.is_cpu:
             check_storable("masked_fill", value.item(), input.dtype)
         value = value.to(input.dtype)
     elif not isinstance(value, NUMBER_TYPES):

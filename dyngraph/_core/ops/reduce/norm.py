@@ -7,7 +7,7 @@ from ...signatures import Dims, DTypeLike
 from ...tensor import Tensor
 from ...upcalls import UPWARD
 from ..define import op
-from ..define.checks import as_float_operand, widened
+from ..define.checks import as_float_operand, surely_all, widened
 from ..pointwise.operation import chain
 from ..pointwise.where import where
 from ..tape.function import with_gradient
@@ -26,7 +26,7 @@ def sum_of_squares(op: str, input: Tensor, dims: Dims, divisor: float, root: boo
     if input.element_size() < 8 or divisor == 0:
         return rough
     faint = math.sqrt(_FAINT) if root else _FAINT
-    if not input.is_cuda and rough.clamp(faint, 1e308).eq(rough).all():
+    if not input.is_cuda and surely_all(rough.clamp(faint, 1e308).eq(rough)):
         return rough
     scale = where(rough.isinf(), 1 / _RESCUE, where(rough < faint, _RESCUE, rough.new_ones(())))
     scaled = reduce_unrecorded(op, "sum_of_squares", input.detach() * scale, dims, True, None, divisor, root)

@@ -8,7 +8,7 @@ from ..shape.cat import cat
 
 def slab_size(input: Tensor) -> int:
     """In elements: what the cache holds or, on a GPU, what makes a launch worth its cost."""
-    return 1 << (25 if input.is_cuda else 19)
+    return 1 << (19 if input.is_cpu else 25 if input.is_cuda else 62)
 
 
 def in_slabs(function: Callable[[Tensor], Tensor], input: Tensor, axis: int | None) -> Tensor:
