@@ -18,7 +18,8 @@ from dyngraph import nn
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 # Their result is a Python value, or its shape depends on values.
-NEED_VALUES = set("".split())
+NEED_VALUES = {"allclose", "equal", "nonzero", "argwhere", "masked_select", "__getitem__", "index_put"}
+NEED_VALUES |= {"unique", "unique_consecutive", "bincount", "repeat_interleave", "F.one_hot"}
 
 
 def forms(values):
@@ -169,7 +170,13 @@ def test_pytorch_reads_our_files_and_we_read_its():
     theirs = saved_and_loaded(dg.empty(2, 3, dtype=dg.int16, device="meta").T, torch.load, format="pytorch")
     torch.save(theirs, file := io.BytesIO())
     ours = dg.load(io.BytesIO(file.getvalue()))
-    assert (theirs.is_meta, ours.is_meta, ours.shape, ours.stride(), ours.dtype) == (True, True, (3, 2), (1, 3), dg.int16)
+    assert (theirs.is_meta, ours.is_meta, ours.shape, ours.stride(), ours.dtype) == (
+        True,
+        True,
+        (3, 2),
+        (1, 3),
+        dg.int16,
+    )
 
 
 @pytest.mark.slow

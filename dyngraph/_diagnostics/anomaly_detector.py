@@ -20,7 +20,7 @@ from .watchers import Call, Run
 
 _REMEMBERED_NODES = 500_000
 # These only move values, so a NaN in their result was given as a number.
-_MOVING = frozenset(("copy", "fill", "nan_to_num", "threshold", "transfer", "where"))
+_MOVING = frozenset(("copy", "nan_to_num", "threshold", "transfer", "where"))
 
 
 class _Origin(NamedTuple):

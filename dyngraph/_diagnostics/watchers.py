@@ -168,6 +168,9 @@ def _operation(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ob
 
 
 def _kernel(name: str, run: Run, result: Tensor, inputs: list[Tensor]) -> None:
+    if name == "fill":  # It computes nothing, and a NaN in it was asked for.
+        run()
+        return
     _watch_opened_devices()
     for watcher in () if _threads_own.unwatched else tuple(active):
         run = partial(watcher.kernel, name, run, result, inputs)

@@ -50,6 +50,8 @@ def training():
         x = layer(x)[0]
     x = dg.utils.checkpoint.checkpoint(layers[2], x, use_reentrant=False).flatten(0, 1)
     dg.nn.functional.cross_entropy(x @ weight @ weight, dg.arange(6) % 4).backward()
+    rows = dg.randn(2, 4)
+    (rows @ weight @ weight).sum().backward()
     optimizer.step()
     return [*layers.parameters(), weight.grad, dg.linalg.inv(weight), dg.normal(x.detach(), x.detach().abs())]
 

@@ -27,7 +27,7 @@ from .operands import full_precision
 
 # The number of scores in a block: a CPU wants them in its cache, and a GPU wants enough work for each launch.
 # The thread count plays no part, since the blocks decide the order of sums and what dropout draws.
-BLOCK_SCORES = {"cpu": 1 << 17, "cuda": 1 << 26}
+BLOCK_SCORES = {"cpu": 1 << 17, "cuda": 1 << 26, "meta": 1 << 62}
 # No block has fewer queries than this, or its products would be too thin.
 BLOCK_ROWS = 64
 

@@ -9,7 +9,7 @@ from .fusion import composed_gradients
 from .operands import full_precision
 
 # The elements of a block's intermediate. A GPU wants enough work for each launch.
-BLOCK_ELEMENTS = {"cpu": 1 << 20, "cuda": 1 << 24}
+BLOCK_ELEMENTS = {"cpu": 1 << 20, "cuda": 1 << 24, "meta": 1 << 62}
 
 
 def block_length(like: Tensor, elements_each: int) -> int:

@@ -38,7 +38,8 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
 @op(at="dyngraph")
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
     """A row for each choice of `r` elements of a vector, in the order of `itertools.combinations`."""
-    positions = count_up("combinations", len(_as_vector("combinations", input)), input.device)
+    length = len(_as_vector("combinations", input))
+    positions = count_up("combinations", length, "cpu" if input.is_meta else input.device)
     if operator.index(r) < 0:
         raise RuntimeError(f"combinations: r must not be negative, got {r}")
     if r == 0:

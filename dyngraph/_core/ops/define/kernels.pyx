@@ -13,7 +13,7 @@ include "table_callers.pxi"
 def call_kernel(str name, *arguments):
     """Call a kernel whose parameters are views, numbers and objects, with tensors for the views.
 
-    The kernel trusts them. So they must be the caller's own, such as results of `detach`, whose `.data` nobody replaces.
+    The kernel trusts them. So they must be the caller's own, like results of `detach`, whose `.data` nobody replaces.
     """
     cdef list tensors = [each for each in arguments if isinstance(each, Tensor)]
     cdef Tensor first = tensors[0]

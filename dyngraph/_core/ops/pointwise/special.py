@@ -156,7 +156,7 @@ def _common_divisor(op: str, input: Tensor, other: Tensor) -> Tensor:
     if as_tensor_operand(op, input).is_floating_point() or as_tensor_operand(op, other).is_floating_point():
         raise RuntimeError(f"{op}: expected integers, got {input.dtype.name} and {other.dtype.name}")
     a, b = input.abs().maximum(other.abs()), input.abs().minimum(other.abs())
-    while b.any():
+    while not b.is_meta and b.any():
         a, b = where(b.eq(0), a, b), a % where(b.eq(0), 1, b)
     return a
 

@@ -60,7 +60,8 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance of each pair of a matrix's rows: the upper triangle of `cdist`, row by row."""
     if as_float_operand("pdist", input).ndim != 2:
         raise RuntimeError(f"pdist: expected a matrix, got shape {tuple(input.shape)}")
-    return cdist(input, input, p)[input.new_ones(len(input), len(input), dtype="bool").triu(1)]
+    above = input.new_ones(len(input), len(input), dtype="bool", device="cpu" if input.is_meta else None).triu(1)
+    return cdist(input, input, p)[above.nonzero(as_tuple=True) if input.is_meta else above]
 
 
 @op(in_place=True, out=True, autocast="float32 on cuda")

@@ -112,7 +112,10 @@ def _triangle_indices(name: str) -> Callable[..., Tensor]:
     def indices(
         row: int, col: int, offset: int = 0, *, dtype: DTypeLike = "int64", device: DeviceLike = None
     ) -> Tensor:
-        triangle: Tensor = getattr(ones(row, col, dtype="bool", device=device), name)(offset)
+        matrix = ones(row, col, dtype="bool", device=device)
+        if matrix.is_meta:
+            return indices(row, col, offset, dtype=dtype, device="cpu").to("meta")
+        triangle: Tensor = getattr(matrix, name)(offset)
         return stack(triangle.nonzero(as_tuple=True)).to(dtype=dtype)
 
     indices.__name__ = indices.__qualname__ = f"{name}_indices"
