@@ -8,4 +8,5 @@ from . import stateless as stateless
 from .clip_grad import *
 from .convert_parameters import *
 from .fusion import *
+from .init import *
 from .reparametrization import *
