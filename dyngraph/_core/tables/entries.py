@@ -101,7 +101,8 @@ def arguments() -> Iterator[str]:
 
 
 def wrappers() -> Iterator[str]:
-    runs, swaps = [], []
+    runs: list[str] = []
+    swaps: list[str] = []
     for kernel in KERNELS:
         name, listed, own = kernel.name, parameters(kernel), f"call.arguments.{kernel.name}"
         yield block(
