@@ -104,6 +104,8 @@ float16 = half = _as_dtype("float16")
 bfloat16 = _as_dtype("bfloat16")
 float32 = float = _as_dtype("float32")
 float64 = double = _as_dtype("float64")
+complex64 = cfloat = _as_dtype("complex64")
+complex128 = cdouble = _as_dtype("complex128")
 
 BoolTensor = _TENSOR_TYPES["BoolTensor"]
 ByteTensor = _TENSOR_TYPES["ByteTensor"]

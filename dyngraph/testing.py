@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._core import NUMBER_TYPES, Tensor, named, unravel_index
+from ._core import NUMBER_TYPES, Tensor, in_double, named, unravel_index
 from ._core import make_tensor as tensor
 
 __all__ = ["assert_close"]
@@ -79,13 +79,13 @@ def _tensor_fault(*pair: Tensor, demands: _Demands) -> str | None:
         found, wanted = (each.stride() if name == "stride" else getattr(each, name) for each in pair)
         if found != wanted:
             return f"the {name}s differ: {found} != {wanted}"
-    rtol, atol = demands.tolerances or max(_TOLERANCES.get(each.dtype.name, (0, 0)) for each in pair)
+    rtol, atol = demands.tolerances or max(_TOLERANCES.get(each.dtype.to_real().name, (0, 0)) for each in pair)
     actual, expected = (each.cpu().reshape(-1) for each in pair)
     exact = rtol == atol == 0 and not demands.equal_nan
     wrong = actual.ne(expected) if exact else ~actual.isclose(expected, rtol, atol, demands.equal_nan)
     if not wrong.any():
         return None
-    worst = (actual.double() - expected.double()).abs().masked_fill(~wrong, -1).argmax()
+    worst = (in_double(actual) - in_double(expected)).abs().masked_fill(~wrong, -1).argmax()
     place = tuple(map(int, unravel_index(worst, pair[0].shape)))
     return (
         f"{int(wrong.sum())} of {len(wrong)} elements are not close (rtol={rtol}, atol={atol}); "

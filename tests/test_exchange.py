@@ -82,7 +82,7 @@ def test_mistakes_are_named():
     with pytest.raises(BufferError, match="requires a gradient"):
         dg.ones(2, requires_grad=True).__dlpack__()
     with pytest.raises(BufferError, match="no dtype"):
-        dg.from_dlpack(np.ones(2, "complex64"))
+        dg.from_dlpack(np.ones(2, "uint16"))
 
 
 def test_from_dlpack_copies_on_request_and_a_cpu_tensor_has_no_stream():

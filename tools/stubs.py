@@ -42,7 +42,7 @@ PROTOCOL = """\
     def nelement(self) -> int: ...
 """
 # The types of what has no annotation: table rows, operators and `out`.
-BY_NAME = {"input": TENSOR, "self": TENSOR, "other": f"{TENSOR} | float", "inplace": "bool", "out": "typing.Any"}
+BY_NAME = {"input": TENSOR, "self": TENSOR, "other": f"{TENSOR} | complex", "inplace": "bool", "out": "typing.Any"}
 
 
 @functools.cache
@@ -126,7 +126,9 @@ def native_declarations(path: Path) -> Iterator[str]:
 def finished(text: str) -> str:
     """With its imports. Operations have the names of builtins, so types go by their full names."""
     text = re.sub(
-        r"(?<![\w.'])(?<!def )(bool|int|float|type)\b(?!:)|(?<=-> )(bool|int|float)(?=:)", r"builtins.\g<0>", text
+        r"(?<![\w.'])(?<!def )(bool|int|float|complex|type)\b(?!:)|(?<=-> )(bool|int|float|complex)(?=:)",
+        r"builtins.\g<0>",
+        text,
     )
     imports = set()
 

@@ -53,9 +53,12 @@ from .ops.define.checks import (
     NUMBER_TYPES,
     Operand,
     as_float_operand,
+    as_inexact_operand,
     as_tensor_operand,
     check_same_dtype,
     floated,
+    in_double,
+    is_inexact,
     is_tensor,
     require,
     surely_all,
@@ -90,6 +93,7 @@ from .ops.matmul.contractions import cross
 from .ops.matmul.matmul import linear, matmul
 from .ops.pointwise.activations import relu6
 from .ops.pointwise.arithmetic import pow, round
+from .ops.pointwise.complex_numbers import from_parts, polar
 from .ops.pointwise.functions import (
     abs,
     acos,
@@ -125,6 +129,7 @@ from .ops.reduce.logsumexp import logsumexp
 from .ops.reduce.prod import others_products
 from .ops.reduce.sum import reduce_unrecorded
 from .ops.shape.cat import cat, stack
+from .ops.shape.complex_views import view_as_complex, view_as_real
 from .ops.shape.views import flatten, unflatten
 from .ops.sort.order import searchsorted
 from .ops.tape.function import record_function, with_gradient

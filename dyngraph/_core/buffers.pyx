@@ -7,14 +7,14 @@ from libcpp cimport bool as cpp_bool
 from libcpp.vector cimport vector
 
 from .backend cimport Map, cpu, meta, read
-from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_float, itemsize, real_scalar
+from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_complex, is_float, itemsize, real_scalar
 from .layout cimport as_tuple, extent, same_shape, vector_shape
 from .tensor cimport borrow_storage, new_tensor, recording
 
 from .tables.formulas import ROWS
 from .tensor import open_journals
 
-cdef int ADD_KERNEL = ROWS["add"].kernel
+cdef int ADD_KERNEL = ROWS["add"].kernel, COMPLEX_ADD_KERNEL = ROWS["complex_add"].kernel
 # Keeps alive the names that `Storage.changed_by` points to.
 cdef dict writers = {}
 cdef list journals = open_journals
@@ -52,7 +52,7 @@ cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1:
         return 0
     if source.view.backend == &meta:
         read("copy", &source.view, False)
-    if source.view.backend == &cpu and source.view.layout.count == 1:
+    if source.view.backend == &cpu and source.view.layout.count == 1 and not is_complex(source.view.dtype):
         return fill_from_host(target, source)
     cdef Tensor staged = dense(source, target.view.dtype), landing = target
     if not target.view.layout.contiguous or target.view.layout.count != staged.view.layout.count:
@@ -83,7 +83,7 @@ cdef Tensor moved(Tensor source, int dtype, Backend* backend, bint non_blocking)
 
 cdef int add_into(const View* out, const View* a, const View* b) except -1:
     cdef Map job
-    job.kernel = ADD_KERNEL
+    job.kernel = COMPLEX_ADD_KERNEL if is_complex(out.dtype) else ADD_KERNEL
     job.dtype = compute_dtype(out.dtype)
     job.predicate = False
     job.count = 2

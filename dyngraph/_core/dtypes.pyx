@@ -5,12 +5,13 @@ from libc.math cimport INFINITY, fabs
 
 import numpy
 
-from .tables.dtypes import ELEMENTS, Category
+from .tables.dtypes import ELEMENTS
 
-cdef tuple NAMES = tuple([each.name for each in ELEMENTS if each.category != Category.COMPLEX])
+cdef tuple NAMES = tuple([each.name for each in ELEMENTS])
 cdef dict CODES = {name: code for code in range(len(NAMES)) for name in (NAMES[code], ELEMENTS[code].alias) if name}
-cdef dict PYTHON_TYPES = {bool: BOOL, int: INT64, float: FLOAT64}
+cdef dict PYTHON_TYPES = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 cdef tuple NUMPY_NUMBERS = (numpy.bool_, numpy.integer, numpy.floating)
+cdef tuple COMPLEX_NUMBERS = (complex, numpy.complexfloating)
 
 
 cdef class DType:
@@ -34,6 +35,14 @@ cdef class DType:
     @property
     def is_signed(self):
         return is_inexact(self.code) or self.element.integers.start < 0
+
+    def to_real(self):
+        """The dtype of a complex one's parts. Any other is its own."""
+        return DTYPES[real_dtype(self.code)]
+
+    def to_complex(self):
+        """The smallest complex dtype that holds this one's values."""
+        return DTYPES[complex_dtype(self.code)]
 
     def __repr__(self):
         return f"dyngraph.{self.name}"
@@ -84,6 +93,9 @@ cdef bint read_other_scalar(object value, Scalar* scalar) except -1:
         return True
     if isinstance(value, NUMPY_NUMBERS):
         return read_scalar(float(value) if isinstance(value, numpy.floating) else value.item(), scalar)
+    if isinstance(value, COMPLEX_NUMBERS):
+        scalar[0] = Scalar(value.real, value.imag, 0, COMPLEX128, False)
+        return True
     return False
 
 
@@ -97,12 +109,14 @@ for code, element in enumerate(ELEMENTS):
 
 
 cdef int check_fits(str op, object value, const Scalar* scalar, int dtype) except -1:
-    """Refuse to store a number in an integer type that cannot hold it."""
+    """Refuse to store a number in an integer type that cannot hold it, or an imaginary part in a real type."""
+    if scalar.imag != 0 and not is_complex(dtype):
+        raise RuntimeError(f"{op}: {value!r} cannot be converted to {NAMES[dtype]} without losing its imaginary part")
     if not is_integer(dtype):
         return 0
     cdef int64_t low = lowest[dtype], high = highest[dtype]
     cdef bint fits
-    if scalar.dtype == FLOAT64:
+    if is_inexact(scalar.dtype):
         fits = (scalar.real > low - 1.0 or scalar.real == low) and scalar.real < high + 1.0
     else:
         fits = not scalar.too_large and low <= scalar.whole <= high
@@ -113,7 +127,7 @@ cdef int check_fits(str op, object value, const Scalar* scalar, int dtype) excep
 
 cdef int check_finite(str op, object value, const Scalar* scalar, int dtype) except -1:
     """Refuse to store a finite number that a float type would round to an infinity."""
-    cdef double size = fabs(scalar.real)
+    cdef double size = max(fabs(scalar.real), fabs(scalar.imag))
     if overflows_at[dtype] <= size < INFINITY:
         raise RuntimeError(f"{op}: {value!r} cannot be converted to {NAMES[dtype]} without overflow")
     return 0
@@ -121,7 +135,7 @@ cdef int check_finite(str op, object value, const Scalar* scalar, int dtype) exc
 
 cdef int check_real(str op, int dtype) except -1:
     if is_complex(dtype):
-        raise RuntimeError(f"{op}: not defined for {DTYPES[dtype].name} tensors; take real, imag or abs() first")
+        raise RuntimeError(f"{op}: not defined for complex numbers, got {NAMES[dtype]}; take real, imag or abs() first")
     return 0
 
 

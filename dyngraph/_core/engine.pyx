@@ -9,7 +9,7 @@ from libcpp.queue cimport priority_queue
 from libcpp.vector cimport vector
 
 from .buffers cimport add_into, apart_from, check_writable, filled, mark_changed
-from .dtypes cimport DTYPES
+from .dtypes cimport DTYPES, is_complex
 from .layout cimport as_tuple, product, same_shape
 from .ops.create.copy cimport cast, copy_to, duplicate
 from .ops.define.autocast cimport swap_targets
@@ -377,11 +377,17 @@ cdef Tensor root_gradient(str op, Node root, object given):
     if given is None:
         if product(&root.shape, 0, root.shape.ndim) != 1:
             raise RuntimeError(f"{op}: an output of shape {as_tuple(&root.shape)} is not a scalar; pass its gradient")
+        if is_complex(root.dtype):
+            raise RuntimeError(f"{op}: a {DTYPES[root.dtype].name} output is not real; pass its gradient")
         return filled(&root.shape, root.dtype, root.backend, 1)
     cdef Tensor grad = as_operand(op, given)
     if not same_shape(&grad.view.layout.shape, &root.shape):
         raise RuntimeError(
             f"{op}: an output of shape {as_tuple(&root.shape)} got a gradient of shape {tuple(grad.shape)}"
+        )
+    if is_complex(grad.view.dtype) != is_complex(root.dtype):
+        raise RuntimeError(
+            f"{op}: a {DTYPES[root.dtype].name} output got a {grad.dtype.name} gradient; only one is complex"
         )
     if grad.view.backend != root.backend:
         refuse_devices(op, root.backend, grad.view.backend)

@@ -17,14 +17,14 @@ DEFAULT_STREAM = 1
 NO_ORDERING = -1
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def __dlpack_device__(self: Tensor) -> tuple[int, int]:
     if self.is_meta:
         raise BufferError("__dlpack__: a tensor on the meta device has no memory to share")
     return DL_CUDA if self.is_cuda else DL_CPU, self.device.index or 0
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def __dlpack__(
     self: Tensor,
     *,
@@ -60,7 +60,7 @@ def __dlpack__(
     return to_capsule(self, max_version is not None and max_version[0] >= 1, self is not given, backwards)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
     """A tensor on the memory of an array of another library, on the CPU or a GPU, or of a DLPack capsule.
 
@@ -88,7 +88,7 @@ def _shared(ext_tensor: Any) -> Tensor:
     return from_capsule(capsule)
 
 
-@op(name="__cuda_array_interface__", at="Tensor", attribute=True)
+@op(name="__cuda_array_interface__", at="Tensor", attribute=True, complex=True)
 def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
     if not self.is_cuda:
         raise AttributeError(f"__cuda_array_interface__: the tensor is on {self.device}")

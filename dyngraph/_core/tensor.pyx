@@ -5,7 +5,7 @@ from cpython.ref cimport Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
 
 from .backend cimport cpu, meta, read
-from .dtypes cimport DTYPES, FLOAT32, Scalar, is_float, itemsize, read_scalar
+from .dtypes cimport DTYPES, FLOAT32, Scalar, is_complex, is_float, is_inexact, itemsize, read_scalar
 from .layout cimport as_size, as_tuple, parse_dim, set_dense
 from .overrides cimport call_natively, discovers, dispatch, is_overridden, note_class, offer, set_tensor_class
 from .upcalls cimport ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, Operator, upward
@@ -191,6 +191,12 @@ cdef class Tensor:
             return dispatch(Tensor.is_floating_point, (self,), None)
         return is_float(self.view.dtype)
 
+    def is_complex(self) -> bool:
+        """Whether the dtype is complex64 or complex128."""
+        if is_overridden(self):
+            return dispatch(Tensor.is_complex, (self,), None)
+        return is_complex(self.view.dtype)
+
     def data_ptr(self) -> int:
         """The address of the first element; 0 on the meta device."""
         if is_overridden(self):
@@ -232,8 +238,10 @@ cdef class Tensor:
                 raise RuntimeError("requires_grad: only a leaf can stop requiring a gradient; use detach()")
             return self
         if requires_grad:
-            if not is_float(self.view.dtype):
-                raise RuntimeError(f"requires_grad: only floating-point tensors have gradients, not {self.dtype.name}")
+            if not is_inexact(self.view.dtype):
+                raise RuntimeError(
+                    f"requires_grad: only floating-point and complex tensors have gradients, not {self.dtype.name}"
+                )
             grad_accumulator(self)
             self.base = None
         if self.node is not None:
@@ -344,7 +352,7 @@ cdef class Tensor:
             return dispatch(Tensor.__getitem__, (self, index), None)
         return upward.get_item(self, index)
 
-    def __setitem__(self, index: object, value: Tensor | float) -> None:
+    def __setitem__(self, index: object, value: Tensor | complex) -> None:
         if is_overridden(self, index, value):
             dispatch(Tensor.__setitem__, (self, index, value), None)
         else:
@@ -353,46 +361,46 @@ cdef class Tensor:
     def __neg__(self) -> Tensor:
         return operate(NEGATE, self, None, False)
 
-    def __add__(self, other: Tensor | float) -> Tensor:
+    def __add__(self, other: Tensor | complex) -> Tensor:
         return operate(ADD, self, other, False)
 
-    def __radd__(self, other: Tensor | float) -> Tensor:
+    def __radd__(self, other: Tensor | complex) -> Tensor:
         return operate(ADD, other, self, False)
 
-    def __iadd__(self, other: Tensor | float) -> Self:
+    def __iadd__(self, other: Tensor | complex) -> Self:
         return operate(ADD, self, other, True)
 
-    def __sub__(self, other: Tensor | float) -> Tensor:
+    def __sub__(self, other: Tensor | complex) -> Tensor:
         return operate(SUBTRACT, self, other, False)
 
-    def __rsub__(self, other: Tensor | float) -> Tensor:
+    def __rsub__(self, other: Tensor | complex) -> Tensor:
         return operate(SUBTRACT, other, self, False)
 
-    def __isub__(self, other: Tensor | float) -> Self:
+    def __isub__(self, other: Tensor | complex) -> Self:
         return operate(SUBTRACT, self, other, True)
 
-    def __mul__(self, other: Tensor | float) -> Tensor:
+    def __mul__(self, other: Tensor | complex) -> Tensor:
         return operate(MULTIPLY, self, other, False)
 
-    def __rmul__(self, other: Tensor | float) -> Tensor:
+    def __rmul__(self, other: Tensor | complex) -> Tensor:
         return operate(MULTIPLY, other, self, False)
 
-    def __imul__(self, other: Tensor | float) -> Self:
+    def __imul__(self, other: Tensor | complex) -> Self:
         return operate(MULTIPLY, self, other, True)
 
-    def __truediv__(self, other: Tensor | float) -> Tensor:
+    def __truediv__(self, other: Tensor | complex) -> Tensor:
         return operate(DIVIDE, self, other, False)
 
-    def __rtruediv__(self, other: Tensor | float) -> Tensor:
+    def __rtruediv__(self, other: Tensor | complex) -> Tensor:
         return operate(DIVIDE, other, self, False)
 
-    def __itruediv__(self, other: Tensor | float) -> Self:
+    def __itruediv__(self, other: Tensor | complex) -> Self:
         return operate(DIVIDE, self, other, True)
 
-    def __matmul__(self, other: Tensor | float) -> Tensor:
+    def __matmul__(self, other: Tensor | complex) -> Tensor:
         return multiply_matrices(self, other)
 
-    def __rmatmul__(self, other: Tensor | float) -> Tensor:
+    def __rmatmul__(self, other: Tensor | complex) -> Tensor:
         return multiply_matrices(other, self)
 
 
@@ -479,7 +487,7 @@ cdef int set_data(Tensor tensor, Tensor source) except -1:
     needs_grad(tensor)
     wait_until_unused("data", tensor)
     cdef bint metadata_changes = not same_metadata(tensor, source)
-    if tensor.tracked and (not is_float(source.view.dtype) or (metadata_changes and tensor.node.rule != NULL)):
+    if tensor.tracked and (not is_inexact(source.view.dtype) or (metadata_changes and tensor.node.rule != NULL)):
         raise RuntimeError(f"data: a {summarize(tensor)} that is part of a graph cannot take a {summarize(source)}")
     tensor.view = source.view
     tensor.storage, source.storage = source.storage, tensor.storage

@@ -13,6 +13,7 @@ from .._core import (
     Tensor,
     has_torch_function,
     is_grad_enabled,
+    is_inexact,
     opaque_view,
     record_function,
     zeros,
@@ -123,10 +124,7 @@ def _outputs(ctx: FunctionCtx, inputs: tuple[Any, ...], results: list[Any]) -> d
     new = {
         id(each): each
         for each in results
-        if isinstance(each, Tensor)
-        and each.is_floating_point()
-        and id(each) not in constant
-        and id(each) not in outputs
+        if isinstance(each, Tensor) and is_inexact(each) and id(each) not in constant and id(each) not in outputs
     }
     # Memory has one owner, whose history a write changes. Any other result on it is a view.
     owners = {key: each.detach() for key, each in new.items() if each._base is None and key not in given}
@@ -150,7 +148,7 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
     outputs, differentiable = [], []
     for result in results:
         output = renamed.get(id(result))
-        has_gradient = output is not None and output.is_floating_point() and id(result) not in constant
+        has_gradient = output is not None and is_inexact(output) and id(result) not in constant
         differentiable.append(output if has_gradient else None)
         outputs.append(output if output is not None else result.detach() if isinstance(result, Tensor) else result)
     saved = [tensor if id(tensor) in given else renamed.get(id(tensor), tensor) for tensor in ctx._to_save]

@@ -122,7 +122,7 @@ def grad(
 
 
 @runs_user_code
-@op(name="backward", at="Tensor")
+@op(name="backward", at="Tensor", complex=True)
 def _backward(
     self: Tensor,
     gradient: Tensor | None = None,
@@ -136,7 +136,7 @@ def _backward(
     run_backward("backward", (self,), (gradient,), targets, retain, create_graph, False)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook` with this tensor's gradient whenever it is complete. A tensor that it returns replaces it."""
     if not callable(hook):
@@ -144,7 +144,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
     return add_hook(self._hooks(), hook)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], object]) -> RemovableHandle:
     """Call `hook` with this leaf whenever `backward` has added to its `.grad`."""
     op = "register_post_accumulate_grad_hook"

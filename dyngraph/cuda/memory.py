@@ -33,7 +33,7 @@ def set_memory_limit(size: int | None, device: DeviceLike = None) -> None:
         driver.pool().set_limit(size=size or 0)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def pin_memory(self: Tensor) -> Tensor:
     """The tensor in page-locked host memory, from which copies with `non_blocking=True` overlap other work."""
     if not self.is_cpu:

@@ -18,7 +18,14 @@ import dyngraph as dg
 PACKAGE = Path(dg.__file__).parent
 SEAM = ast.parse((PACKAGE / "_core" / "cuda" / "driver.py").read_text())
 ROOTS = {"cupy": "cupy", **{name: f"cupy.cuda.{name}" for name in ("cublas", "driver", "nvrtc", "runtime")}}
-TYPE_NAMES = {"float16": "16F", "bfloat16": "16BF", "float32": "32F", "float64": "64F"}
+TYPE_NAMES = {
+    "float16": "R_16F",
+    "bfloat16": "R_16BF",
+    "float32": "R_32F",
+    "float64": "R_64F",
+    "complex64": "C_32F",
+    "complex128": "C_64F",
+}
 
 # Calls that reach CuPy through an alias or an object, each with its positional arguments and keywords.
 INDIRECT = {
@@ -123,7 +130,7 @@ def test_the_constants_are_those_of_cuda(real_cupy):
 
     from dyngraph._core.cuda import driver
 
-    types = {name: getattr(runtime, f"CUDA_R_{code}") for name, code in TYPE_NAMES.items()}
+    types = {name: getattr(runtime, f"CUDA_{code}") for name, code in TYPE_NAMES.items()}
     assert types == driver.CUBLAS_TYPES
     assert driver.COMPUTE_FLOAT32 == cublas.CUBLAS_COMPUTE_32F
     assert driver.COMPUTE_FLOAT64 == cublas.CUBLAS_COMPUTE_64F

@@ -135,3 +135,6 @@ MISCOMPUTED_SHAPES = {
     # With no classes each sample's loss is a sum of no terms, and it gives NaN.
     **cases("F.cross_entropy", (4, 0), (4, 0), gives=zeros()),
 }
+
+# PyTorch refuses complex operands here, although they have one plain meaning.
+ACCEPTED_COMPLEX = {"nan_to_num", "nansum", "nanmean", "index_reduce", "select_scatter", "slice_scatter"}

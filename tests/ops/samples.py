@@ -9,6 +9,7 @@ import dyngraph as dg
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", *FLOATS)
+COMPLEXES = ("complex64", "complex128")
 WRITERS = ("__setitem__", "copy_", "fill_", "zero_")
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
 
@@ -26,6 +27,9 @@ class Input:
 
     def values(self, dtype, seed):
         """Distinct and not zero where the dtype allows, so that there are no ties and no division by zero."""
+        if self.dtype is None and dtype in COMPLEXES:
+            imaginary = dataclasses.replace(self, low=-1, high=1).values("float64", seed + 100)
+            return np.array(self.values("float64", seed) + 1j * imaginary)
         random, count = np.random.RandomState(seed), math.prod(self.shape)
         ranks = np.arange(count) if self.ordered else random.permutation(count)
         if self.dtype is not None:
@@ -103,7 +107,7 @@ class Row:
         return [
             library.tensor(array, device=device)
             .to(getattr(library, each.dtype or dtype))
-            .requires_grad_(each.differentiable and dtype in FLOATS)
+            .requires_grad_(each.differentiable and dtype in FLOATS + COMPLEXES)
             for each, array in zip(self.inputs, arrays, strict=True)
         ]
 
@@ -124,7 +128,7 @@ class Row:
 
 
 def host(tensor):
-    tensor = tensor.detach().cpu()
+    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     return (tensor.double() if tensor.is_floating_point() else tensor).numpy().copy()
 
 
@@ -134,7 +138,8 @@ def dtype_name(tensor):
 
 def weights_for(library, tensor, seed=0):
     """Eighths, which every floating-point dtype holds exactly."""
-    values = np.array(np.random.RandomState(seed).randint(1, 12, tuple(tensor.shape)) / 8)
+    real, imaginary = np.random.RandomState(seed).randint(1, 12, (2, *tensor.shape)) / 8
+    values = np.array(real - 1j * imaginary if tensor.is_complex() else real)
     return library.tensor(values, device=tensor.device).to(tensor.dtype)
 
 
@@ -167,8 +172,8 @@ def assert_same(found, expected, note="", *, dtypes=True, tolerance=None):
         assert tuple(ours.shape) == tuple(theirs.shape), where
         assert not dtypes or dtype_name(ours) == dtype_name(theirs), where
         a, b = host(ours), host(theirs)
-        if ours.is_floating_point():
-            bound = tolerance or TOLERANCES[dtype_name(ours)]
+        if ours.is_floating_point() or ours.is_complex():
+            bound = tolerance or TOLERANCES[ours.dtype.to_real().name]
             scale = min(np.abs(b[np.isfinite(b)]).max(initial=1), 100)
             np.testing.assert_allclose(a, b, rtol=bound, atol=bound * scale, err_msg=where)
         else:

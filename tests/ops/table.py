@@ -86,7 +86,7 @@ rows("igamma igammac", Constant(2, 3), Positive(2, 3), only=REAL)
 rows("bitwise_left_shift bitwise_right_shift __lshift__ __rshift__", X(2, 3), X(2, 3), only=WHOLE[:1] + WHOLE[2:])
 rows("__rlshift__ __rrshift__", X(2, 3), 5, only=WHOLE[:1])
 rows("absolute negative fix arctan arcsinh", X(2, 3))
-rows("sgn", X(2, 3), oracle=like_method("sign"))
+rows("sgn angle conj_physical resolve_conj resolve_neg isreal is_conj is_neg", X(2, 3))
 rows("multiply subtract divide true_divide greater greater_equal less less_equal not_equal", X(2, 3), X(2, 3))
 
 # Reductions and order
@@ -428,6 +428,7 @@ ELSEWHERE = (
     "nn/test_dropout.py",
     "nn/test_fractional_pooling.py",
     "nn/test_rarer_layers.py",
+    "ops/test_complex_numbers.py",
     "ops/test_creation.py",
     "ops/test_dtypes.py",
     "ops/test_errors.py",

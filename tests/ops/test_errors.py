@@ -67,7 +67,7 @@ ERRORS = [
     ("n ** np.int64(-1)", RuntimeError, "pow", "-1"),
     ("dg.where(x, x, x)", RuntimeError, "where", "float32"),
     ("x.index_select(0, ones(1))", RuntimeError, "index_select", "float32"),
-    ("x.to('complex64')", TypeError, "to", "complex64"),
+    ("x.to('complex32')", TypeError, "to", "complex32"),
     ("x.to('float64', dtype='int32')", TypeError, "to"),
     ("x.mul('2')", TypeError, "mul", "str"),
     ("x.clamp()", RuntimeError, "clamp", "min", "max"),

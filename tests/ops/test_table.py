@@ -6,8 +6,9 @@ import inspect
 import numpy as np
 import pytest
 from ops.calls import TESTS, public_names, uncalled_names
-from ops.exceptions import ACCEPTED_DTYPES, ACCEPTED_SHAPES, MISCOMPUTED_SHAPES
+from ops.exceptions import ACCEPTED_COMPLEX, ACCEPTED_DTYPES, ACCEPTED_SHAPES, MISCOMPUTED_SHAPES
 from ops.samples import (
+    COMPLEXES,
     DTYPES,
     FLOATS,
     REFUSALS,
@@ -136,6 +137,49 @@ def test_values_dtypes_and_gradients_are_pytorchs(torch, row, device):
                 row.call(dg, row.tensors(dg, row.arrays(dtype), device, dtype))
         elif dtype not in ("float16", "bfloat16", row.dtype):
             assert_agrees(torch, row, device, dtype)
+
+
+def takes_complex(torch, row):
+    with contextlib.suppress(*REFUSALS):
+        return bool(row.call(torch, row.tensors(torch, row.arrays("complex128"), "cpu", "complex128")))
+    return False
+
+
+def may_be_complex(row):
+    return row.dtype in FLOATS and any(each.dtype is None for each in row.inputs) and not row.oracle
+
+
+@each_row(may_be_complex)
+def test_complex_inputs_give_what_pytorch_gives_or_are_refused(torch, row, device):
+    def tensors(library, dtype):
+        return row.tensors(library, row.arrays(dtype), device if library is dg else "cpu", dtype)
+
+    def derivatives(library, inputs):
+        squares = [each * each for each in row.call(library, inputs) if getattr(each, "requires_grad", False)]
+        first = gradients(library, squares, inputs, create_graph=True)
+        return first + gradients(library, first, inputs)
+
+    if not takes_complex(torch, row):
+        return None if row.name in ACCEPTED_COMPLEX else assert_refused(row, tensors(dg, "complex128"), device)
+    try:
+        row.call(dg, tensors(dg, "complex128"))
+    except RuntimeError as error:
+        # Most layers are for real numbers.
+        assert (row.name.startswith("F.") or "softmax" in row.name) and "complex" in str(error)
+        return None
+    for dtype in COMPLEXES:
+        assert_same(row.call(dg, tensors(dg, dtype)), row.call(torch, tensors(torch, dtype)), dtype)
+    try:
+        first, second = outcome(torch, row, tensors(torch, dtype)), derivatives(torch, tensors(torch, dtype))
+    except RuntimeError as error:
+        assert "complex" in str(error).lower() or "not implemented" in str(error)
+        return None
+    assert_same(outcome(dg, row, tensors(dg, dtype)), first, "gradient")
+    assert_same(derivatives(dg, tensors(dg, dtype)), second, "second derivative", tolerance=1e-8)
+    for layout in (transposed, stepped):
+        strided = [layout(each.detach()).requires_grad_(each.requires_grad) for each in tensors(dg, dtype)]
+        if row.name not in ("view", "view_as"):
+            assert_same(outcome(dg, row, strided), first, layout.__name__)
 
 
 def edge_shapes(row):

@@ -266,11 +266,12 @@ def test_unsigned_and_8_bit_floats_open_in_a_wider_dtype(tmp_path):
 
 def test_a_dtype_that_we_lack_is_named_and_spoils_only_its_own_tensor(tmp_path):
     save_file({"ids": np.arange(2, dtype="complex64"), "w": np.ones(1)}, tmp_path / "f")
-    with pytest.raises(RuntimeError, match="'ids' as C64, a dtype that dyngraph lacks"):
+    (tmp_path / "f").write_bytes((tmp_path / "f").read_bytes().replace(b"C64", b"Q64"))
+    with pytest.raises(RuntimeError, match="'ids' as Q64, a dtype that dyngraph lacks"):
         dg.load(tmp_path / "f")
     with dg.Snapshot(tmp_path / "f") as snapshot:
         assert snapshot.read_shape() == {"ids": (2,), "w": (1,)} and snapshot.read("w").tolist() == [1]
-        with pytest.raises(RuntimeError, match="C64"):
+        with pytest.raises(RuntimeError, match="Q64"):
             snapshot.read("ids")
 
 

@@ -39,7 +39,7 @@ cdef void run_rows(void* data, int64_t begin, int64_t end, char* scratch) noexce
     """A pass in which each operand's row lies ready, or is one value. That fills only a short block, for all parts."""
     cdef const Pass* job = <Pass*>data
     cdef Loops* loops = LOOPS[job.dtype]
-    cdef double buffers[MAX_INPUTS][PART]
+    cdef double buffers[MAX_INPUTS][2 * PART]  # for complex128
     cdef const char* blocks[MAX_INPUTS]
     cdef int64_t row, done, length = job.row_length, size = loops.itemsize
     cdef int i
@@ -80,6 +80,11 @@ cdef bint has_ready_rows(Pass* job) noexcept:
     return constant and long_rows and job.result_dtype == job.dtype and in_place(&job.out, job.dtype, 0, 1)
 
 
+cdef inline int64_t block_length(const Loops* loops) noexcept nogil:
+    """How many elements a buffer of BLOCK doubles takes."""
+    return BLOCK if loops.itemsize <= 8 else BLOCK // 2
+
+
 cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexcept nogil:
     cdef const Pass* job = <Pass*>data
     cdef const Stream* stream
@@ -87,11 +92,11 @@ cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexc
     cdef double buffers[MAX_INPUTS + 1][BLOCK]
     cdef const char* blocks[MAX_INPUTS]
     cdef char* result
-    cdef int64_t n, position = first * BLOCK, end = min(last * BLOCK, job.elements)
+    cdef int64_t n, position = first * BLOCK, end = min(last * BLOCK, job.elements), block = block_length(loops)
     cdef int i
     cdef bint direct
     while position < end:
-        n = cut_at_row(&job.out, position, min(<int64_t>BLOCK, end - position))
+        n = cut_at_row(&job.out, position, min(block, end - position))
         for i in range(job.count):
             n = cut_at_row(&job.inputs[i], position, n)
         direct = in_place(&job.out, job.result_dtype, position, n)
@@ -105,7 +110,7 @@ cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexc
                 transfer(stream, position, n, <char*>blocks[i], loops.itemsize, loops.load[stream.dtype], False)
             elif position == first * BLOCK:
                 # One value throughout: its block is filled once.
-                loops.load[stream.dtype](<char*>blocks[i], 1, stream.data, 0, min(<int64_t>BLOCK, end - position))
+                loops.load[stream.dtype](<char*>blocks[i], 1, stream.data, 0, min(block, end - position))
         if job.loop != NULL:
             job.loop(result, blocks, job.params, n)
         elif not direct:
@@ -136,7 +141,7 @@ cdef inline bint map_one_block(const Map* job) noexcept:
     cdef const View* view = job.out
     cdef int64_t n = view.layout.count
     cdef int i
-    if n > BLOCK or not view.layout.contiguous or view.dtype != (BOOL if job.predicate else job.dtype):
+    if n > block_length(loops) or not view.layout.contiguous or view.dtype != (BOOL if job.predicate else job.dtype):
         return False
     for i in range(job.count):
         view = job.inputs[i]

@@ -206,9 +206,8 @@ def gemm(
         cublas.setMathMode(_handles[key], FULL_PRECISION_SUMS)
     m, n, k, batch = sizes
     element = CUBLAS_TYPES[dtype]
-    compute = (
-        COMPUTE_FLOAT64 if dtype == "float64" else COMPUTE_TF32 if tf32 and dtype == "float32" else COMPUTE_FLOAT32
-    )
+    compute = COMPUTE_TF32 if tf32 and dtype in ("float32", "complex64") else COMPUTE_FLOAT32
+    compute = COMPUTE_FLOAT64 if dtype in ("float64", "complex128") else compute
     if batch == 1:
         cublas.gemmEx(
             _handles[key], int(a[1]), int(b[1]), m, n, k,

@@ -30,7 +30,7 @@ cdef list NAMES = [
 cdef inline void open_value(Stream* stream, const Scalar* scalar) noexcept:
     source, dtype = scalar_source(scalar)
     begin_stream(stream, NULL, dtype)
-    memcpy(&stream.strides[0], source, 8)
+    memcpy(&stream.strides[0], source, itemsize(dtype))
 
 
 cdef inline bint open_operand(DeviceStream* stream, const View* view, const Map* job) noexcept:

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from ..backend cimport LEFT, Chained, View
 from ..buffers cimport add_into, reshaped
-from ..dtypes cimport DTYPES, FLOAT64, is_float
+from ..dtypes cimport DTYPES, FLOAT64, is_inexact, real_dtype
 from ..layout cimport Shape, broadcast_stride, matrix_shape, product, settle, swap_dims
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
 from . cimport launching
@@ -139,7 +139,7 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     cdef const Shape* shape = &out.layout.shape
     cdef Matrices left = describe(a, shape), right = describe(b, shape)
     cdef int64_t m = left.rows, n = right.columns, k = left.columns, batch = out.layout.count // (m * n)
-    if not is_float(out.dtype) or k == 0 or max(m, n, k, batch) > LARGEST:
+    if not is_inexact(out.dtype) or k == 0 or max(m, n, k, batch) > LARGEST:
         return launch_own("multiply", out, a, b, accumulate)
     if is_shared(&right):
         return multiply_by_shared(out, a, b, accumulate)
@@ -147,10 +147,10 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
         return multiply_turned(out, a, b, accumulate)
 
     # cuBLAS is column-major, where the same memory reads as out.T = b.T @ a.T.
-    cdef float[2] narrow = [1, accumulate]
-    cdef double[2] wide = [1, accumulate]
-    cdef size_t alpha = <size_t>&wide[0] if out.dtype == FLOAT64 else <size_t>&narrow[0]
-    cdef size_t beta = <size_t>&wide[1] if out.dtype == FLOAT64 else <size_t>&narrow[1]
+    cdef float[4] narrow = [1, 0, accumulate, 0]  # alpha and beta, each with an imaginary part
+    cdef double[4] wide = [1, 0, accumulate, 0]
+    cdef size_t alpha = <size_t>&wide[0] if real_dtype(out.dtype) == FLOAT64 else <size_t>&narrow[0]
+    cdef size_t beta = <size_t>&wide[2] if real_dtype(out.dtype) == FLOAT64 else <size_t>&narrow[2]
     cdef list copies = []
     first, second = readable(b, shape, copies), readable(a, shape, copies)
     with launching.seam.on_device(card_of(out.backend).index):

@@ -6,17 +6,18 @@ from pathlib import Path
 
 from ..tables.dtypes import ELEMENTS, Category
 from ..tables.formulas import ROWS
-from ..tables.generate import dtype_header, scalar_function, to_cpp
-from ..tables.rows import Kind, Row
+from ..tables.generate import dtype_header, has_kernels, scalar_function, to_cpp
+from ..tables.rows import Row
 from ..tables.symbols import Expression
 from ..tables.updates import UPDATES, Update
 
 KERNELS = Path(__file__).with_name("kernels")
-TYPES = {
-    each.name: each.cpp for each in ELEMENTS if each.computes_in == each.name and each.category != Category.COMPLEX
+TYPES = {each.name: each for each in ELEMENTS if each.computes_in == each.name}
+# The families that are not for floats only.
+FAMILIES = {
+    Category.INTEGER: ("copy", "index", "order", "product", "random", "reduce"),
+    Category.COMPLEX: ("copy", "product"),
 }
-FLOATS = {each.computes_in for each in ELEMENTS if each.category == Category.FLOAT}
-INTEGER_FAMILIES = ("copy", "index", "order", "product", "random", "reduce")
 
 
 @functools.cache
@@ -27,7 +28,8 @@ def headers() -> dict[str, str]:
         for path in folder.glob("*.h")
     }
     functions = "\n".join(map(scalar_function, ROWS.values()))
-    found["table.h"] = f'#pragma once\n#include "special.h"\nnamespace {{ namespace op {{\n{functions}\n}} }}\n'
+    includes = '#include "complex_functions.h"\n#include "special.h"'
+    found["table.h"] = f"#pragma once\n{includes}\nnamespace {{ namespace op {{\n{functions}\n}} }}\n"
     found["dtype_table.h"] = dtype_header()
     return dict(sorted(found.items()))
 
@@ -48,7 +50,7 @@ def _map_kernel(number: int, row: Row, inputs: tuple[str, ...], expression: str 
 
 def _map_source(row: Row, dtype: str) -> str:
     kernels = [_map_kernel(row.kernel, row, row.operands, row.value)]
-    if dtype in FLOATS:
+    if TYPES[dtype].category != Category.INTEGER:
         kernels += [
             _map_kernel(number, row, ("g", *gradient.reads), gradient.expression)
             for number, gradient in enumerate(row.gradients, row.kernel + 1)
@@ -74,20 +76,20 @@ def source(module: str, dtype: str) -> str:
         body = _map_source(ROWS[name], dtype) if table == "map" else _update_source(UPDATES[name])
     else:
         body = (KERNELS / f"{name}.cu").read_text()
-    return (
-        f'#define DG_TYPE {TYPES[dtype]}\n#define DG_INTEGER {int(dtype not in FLOATS)}\n#include "prelude.h"\n{body}\n'
-    )
+    element = TYPES[dtype]
+    is_integer = int(element.category == Category.INTEGER)
+    return f'#define DG_TYPE {element.cpp}\n#define DG_INTEGER {is_integer}\n#include "prelude.h"\n{body}\n'
 
 
 def every_module() -> Iterator[tuple[str, str]]:
     """Each (module, dtype) that the back end can ask for."""
-    for dtype in TYPES:
-        floating = dtype in FLOATS
+    for dtype, element in TYPES.items():
+        floating = element.category == Category.FLOAT
         for path in sorted(KERNELS.glob("*.cu")):
-            if floating or path.stem in INTEGER_FAMILIES:
+            if floating or path.stem in FAMILIES[element.category]:
                 yield path.stem, dtype
         for row in ROWS.values():
-            if row.kind != (Kind.INTEGER if floating else Kind.FLOAT):
+            if has_kernels(row, element.category):
                 yield f"map.{row.name}", dtype
         if floating:
             yield from ((f"update.{name}", dtype) for name in UPDATES)

@@ -4,6 +4,11 @@
 
 namespace {
 
+// a - b. GCC fuses a difference and a sum of products that lie side by side, even with contraction turned off, so
+// the sign is changed where it does not look.
+DG_INLINE float unfused_minus(float a, float b) { return a + bits_as<float>(bits_as<u32>(b) ^ 1u << 31); }
+DG_INLINE double unfused_minus(double a, double b) { return a + bits_as<double>(bits_as<u64>(b) ^ 1ull << 63); }
+
 template <class R>
 struct Complex {
     R real, imag;
@@ -17,7 +22,7 @@ struct Complex {
     friend DG_INLINE Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imag + b.imag}; }
     friend DG_INLINE Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imag - b.imag}; }
     friend DG_INLINE Complex operator*(Complex a, Complex b) {
-        return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
+        return {unfused_minus(a.real * b.real, a.imag * b.imag), a.real * b.imag + a.imag * b.real};
     }
 
     // Smith's method: both are divided by the divisor's larger part, so that no square is formed.
@@ -30,9 +35,19 @@ struct Complex {
         constexpr R HUGE_PART = sizeof(R) == 4 ? 0x1p126 : 0x1p1022;
         R scale = choose((math::fabs(large) > HUGE_PART) | (math::fabs(x) + math::fabs(y) > HUGE_PART), R(0.5), R(1));
         R divisor = scale * large + scale * small * ratio;
-        return {(scale * x + scale * y * ratio) / divisor, (scale * y - scale * x * ratio) / divisor};
+        return {(scale * x + scale * y * ratio) / divisor, unfused_minus(scale * y, scale * x * ratio) / divisor};
     }
 };
+
+// A loop vectorises only if the parts are chosen one by one.
+#define DG_CHOOSE(R) \
+    template <> \
+    DG_INLINE Complex<R> choose(bool condition, Complex<R> yes, Complex<R> no) { \
+        return {choose(condition, yes.real, no.real), choose(condition, yes.imag, no.imag)}; \
+    }
+DG_CHOOSE(float)
+DG_CHOOSE(double)
+#undef DG_CHOOSE
 
 template <class T>
 constexpr bool IS_COMPLEX = false;

@@ -1,6 +1,6 @@
 // What reductions, sorting and the norms do with single values.
 #pragma once
-#include "base.h"
+#include "complex.h"
 
 namespace {
 
@@ -11,6 +11,11 @@ struct TotalOf {
 template <>
 struct TotalOf<i64> {
     using type = i64;
+};
+
+template <class R>
+struct TotalOf<Complex<R>> {
+    using type = Complex<R>;
 };
 
 struct Sum {

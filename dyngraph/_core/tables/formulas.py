@@ -6,6 +6,7 @@ is zero, even if `b` is infinite.
 
 import math
 
+from .complex import add_complex_rows
 from .rows import ROWS, SPECIAL_CASES, Kind, Scope, activation, binary, special_case, ternary, unary
 from .symbols import Symbol, in_turn, where
 
@@ -55,14 +56,11 @@ unary(
     aliases="absolute __abs__",
     in_place_at="dyngraph Tensor",
 )
-unary(
-    "sign",
-    "-1, 0 or 1 by the sign; 0 for NaN.",
-    "choose(x > 0, T(1), choose(x < 0, T(-1), T(0)))",
-    0,
-    NUMBER,
-    aliases="sgn",
-)
+unary("sign", "-1, 0 or 1 by the sign; 0 for NaN.", "choose(x > 0, T(1), choose(x < 0, T(-1), T(0)))", 0, NUMBER)
+unary("sgn", "input / |input|, and 0 at 0. For a real number that is `sign`.", lambda x: x.sign(), 0, NUMBER)
+unary("angle", "The angle from the positive real axis, from -pi to pi.",
+      "choose(x < 0, T(wide::PI), choose(x != x, x, T(0)))", 0)  # fmt: skip
+unary("conj_physical", "The complex conjugate.", "x", 1, NUMBER, in_place_at="dyngraph Tensor")
 unary(
     "square",
     "input * input.",
@@ -611,3 +609,5 @@ ternary("gated_sum", "sigmoid(a) b + c", lambda a, b, c: a.sigmoid() * b + c, la
 ternary("gated_mix", "b + sigmoid(a) (c - b)", lambda a, b, c: b + a.sigmoid() * (c - b),
         lambda a, b, c: _sigmoid_slope(a) * (c - b), lambda a: 1 - a.sigmoid(), lambda a: a.sigmoid(),
         kind=FLOAT)  # fmt: skip
+
+add_complex_rows()

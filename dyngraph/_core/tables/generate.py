@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from .dtypes import ELEMENTS, Category, Element, promoted, to_complex, to_real
 from .fingerprint import fingerprint
 from .formulas import ROWS
-from .rows import Kind, Row
+from .rows import Domain, Kind, Row
 from .symbols import Expression, Symbol
 from .updates import UPDATES, Update
 
 # Kernels so cheap that spreading a broadcast second operand over a block would show. Each gets a second loop.
-BY_VALUE = [ROWS[name].kernel for name in ("add", "sub", "mul", "div")]
+BY_VALUE = [ROWS[name].kernel for name in ("add", "sub", "mul", "div", "complex_mul")]
 
 
 def dtype_header() -> str:
@@ -40,6 +40,8 @@ def dtype_header() -> str:
 def to_cpp(expression: str | Expression) -> str:
     if isinstance(expression, str):
         return expression
+    if isinstance(expression, complex):
+        return f"T({expression.real!r}, {expression.imag!r})"
     if not isinstance(expression, Symbol):
         return f"T({expression!r})"
     if not expression.arguments:
@@ -91,14 +93,23 @@ def table(kind: str, name: str, entries: Iterable[str]) -> str:
     return f"template <class T> const {kind} {name}[] = {{{', '.join(entries)}}};"
 
 
-def cpu_loops() -> str:
-    floats: list[str] = []
-    integers: list[str] = []
+def has_kernels(row: Row, category: Category) -> bool:
+    if category == Category.COMPLEX or row.domain != Domain.REAL:
+        return category == Category.COMPLEX and row.domain != Domain.REAL
+    return row.kind != (Kind.INTEGER if category == Category.FLOAT else Kind.FLOAT)
+
+
+def map_table(name: str, category: Category, by_value: bool = False) -> str:
+    entries = []
     for row in ROWS.values():
-        names = [f"map_{row.kernel + i}<T>" for i in range(1 + len(row.gradients))]
-        floats += ["nullptr"] if row.kind == Kind.INTEGER else names
-        integers += ["nullptr" if row.kind == Kind.FLOAT else names[0]] + ["nullptr"] * len(row.gradients)
-    by_value = [f"by_value_map_{kernel}<T>" if kernel in BY_VALUE else "nullptr" for kernel in range(len(floats))]
+        for kernel in range(row.kernel, row.kernel + 1 + len(row.gradients)):
+            exists = has_kernels(row, category) and (kernel == row.kernel or category != Category.INTEGER)
+            exists &= kernel in BY_VALUE or not by_value
+            entries.append(f"{'by_value_' * by_value}map_{kernel}<T>" if exists else "nullptr")
+    return table("MapLoop", name, entries)
+
+
+def cpu_loops() -> str:
     parts = [
         "namespace {",
         "namespace op {",
@@ -107,9 +118,11 @@ def cpu_loops() -> str:
         *(text for row in ROWS.values() for text in map_loops(row)),
         *map(update_loop, UPDATES.values()),
         f"constexpr long FINGERPRINT = {fingerprint()};",
-        table("MapLoop", "FLOAT_MAPS", floats),
-        table("MapLoop", "INTEGER_MAPS", integers),
-        table("MapLoop", "MAPS_BY_VALUE", by_value),
+        map_table("FLOAT_MAPS", Category.FLOAT),
+        map_table("INTEGER_MAPS", Category.INTEGER),
+        map_table("COMPLEX_MAPS", Category.COMPLEX),
+        map_table("MAPS_BY_VALUE", Category.FLOAT, by_value=True),
+        map_table("COMPLEX_MAPS_BY_VALUE", Category.COMPLEX, by_value=True),
         table("UpdateLoop", "UPDATES", (f"update_{update.kernel}<T>" for update in UPDATES.values())),
         "}",
     ]

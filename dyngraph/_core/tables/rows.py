@@ -29,6 +29,14 @@ class Scope(IntEnum):
     PRIVATE = 3  # behind a function with options of its own, or only inside formulas
 
 
+class Domain(IntEnum):
+    """What a row's kernels compute in."""
+
+    REAL = 0
+    COMPLEX = 1
+    COMPLEX_TO_REAL = 2  # the result is real
+
+
 class Gradient(NamedTuple):
     """The gradient for one operand, as an expression in the incoming gradient `g`."""
 
@@ -48,6 +56,7 @@ class Row(NamedTuple):
     options: dict[str, Any]  # for `op`
     kernel: int  # the number of the value's kernel; each gradient's follows it
     kernel_params: dict[str, str | float]  # what each param of the kernels is given: one of `params`, or a constant
+    domain: Domain = Domain.REAL
 
 
 ROWS: dict[str, Row] = {}
@@ -57,7 +66,7 @@ SPECIAL_CASES: dict[str, Row] = {}
 OPTIONS = ("at", "in_place_at", "aliases", "operators", "keywords", "autocast")
 
 
-def _gradient(slope: Formula | float, variables: tuple[str, ...]) -> Gradient:
+def gradient_of(slope: Formula | float, variables: tuple[str, ...]) -> Gradient:
     if not callable(slope):
         return Gradient(chain(Symbol("g"), slope), ())
     reads = tuple(name for name in variables if name in argument_names(slope))
@@ -70,6 +79,12 @@ def _pop_options(keywords: dict[str, Any]) -> dict[str, Any]:
     return {option: keywords.pop(option) for option in OPTIONS if option in keywords}
 
 
+def add_row(row: Row) -> None:
+    """Enter the row, with the next free kernels."""
+    last = next(reversed(ROWS.values()), None)
+    ROWS[row.name] = row._replace(kernel=last.kernel + 1 + len(last.gradients) if last else 0)
+
+
 def declare(
     name: str,
     doc: str,
@@ -80,13 +95,11 @@ def declare(
     scope: Scope,
     params: dict[str, Any],
 ) -> None:
-    gradients = tuple(_gradient(slope, (*operands, "y")) for slope in slopes)
-    last = next(reversed(ROWS.values()), None)
-    kernel = last.kernel + 1 + len(last.gradients) if last else 0
+    gradients = tuple(gradient_of(slope, (*operands, "y")) for slope in slopes)
     traced = value if isinstance(value, str) else trace(value)
     options = _pop_options(params)
     kernel_params: dict[str, str | float] = {param: param for param in params}
-    ROWS[name] = Row(name, doc, operands, params, traced, gradients, kind, scope, options, kernel, kernel_params)
+    add_row(Row(name, doc, operands, params, traced, gradients, kind, scope, options, 0, kernel_params))
 
 
 def special_case(name: str, doc: str, general: str, arguments: tuple[str | float, ...], /, **params: Any) -> None:

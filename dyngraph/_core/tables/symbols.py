@@ -43,7 +43,7 @@ class Symbol:
     __ge__ = _operator("ge")
 
 
-Expression: TypeAlias = Symbol | float
+Expression: TypeAlias = Symbol | complex
 
 
 def where(condition: Symbol, yes: Expression, no: Expression) -> Symbol:

@@ -54,7 +54,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return (unit(x1) * unit(x2)).sum(dim).to(dtype)
 
 
-@op(at="nn.functional dyngraph", autocast="float32 on cuda")
+@op(at="nn.functional dyngraph", autocast="float32 on cuda", complex=True)
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last dimension."""
     op = "pairwise_distance"

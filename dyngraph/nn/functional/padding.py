@@ -42,7 +42,7 @@ def _with_own_elements(x: Tensor, dim: int, before: int, after: int, mode: str) 
     return x.index_select(dim, places)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """A copy with borders of (before, after) elements in the last dimension, then in the one before, and so on.
 
@@ -66,7 +66,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     return input.clone() if result is input else result
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     """`nn.functional.pad` with a constant."""
     return _pad(input, pad, value=value)

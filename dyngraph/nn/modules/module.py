@@ -302,15 +302,18 @@ class Module(Stateful):
         return self
 
     def to(self, *targets: Any, **named: Any) -> Self:
-        """Move or cast the module in place, by `Tensor.to`'s arguments. Only floating-point tensors are cast."""
+        """Move or cast the module in place, by `Tensor.to`'s arguments. Integers and bools are not cast.
+
+        Complex tensors are cast to a complex dtype only.
+        """
         dtype = empty(0).to(*targets, **named).dtype
-        if not dtype.is_floating_point:
-            raise TypeError(f"to: a module can only be cast to a floating-point dtype, got {dtype.name}")
+        if not (dtype.is_floating_point or dtype.is_complex):
+            raise TypeError(f"to: a module can only be cast to a floating-point or complex dtype, got {dtype.name}")
 
         def convert(tensor: Tensor) -> Tensor:
-            if tensor.is_floating_point():
+            if tensor.is_floating_point() or (tensor.is_complex() and dtype.is_complex):
                 return tensor.to(*targets, **named)
-            return tensor.to(device=tensor.new_empty(0).to(*targets, **named).device)
+            return tensor.to(device=tensor.new_empty(0, dtype=dtype).to(*targets, **named).device)
 
         return _convert(self, convert)
 

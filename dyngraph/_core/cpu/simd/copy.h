@@ -119,6 +119,20 @@ DG_INLINE void copy_run(T* out, const T* source, int64_t n) {
 }
 
 template <class T>
+DG_INLINE void copy_elements(char* out, int64_t out_row, int64_t out_column, const char* source, int64_t row,
+                             int64_t column, int64_t rows, int64_t columns) {
+    T* to = (T*)out;
+    const T* from = (const T*)source;
+    if (columns < 4 && rows > columns) {
+        for (int64_t j = 0; j < columns; j++)
+            for (int64_t i = 0; i < rows; i++) to[i * out_row + j * out_column] = from[i * row + j * column];
+    } else {
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t j = 0; j < columns; j++) to[i * out_row + j * out_column] = from[i * row + j * column];
+    }
+}
+
+template <class T>
 void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* source, int64_t row, int64_t column,
                  int64_t rows, int64_t columns) {
     constexpr int SIDE = 32 / sizeof(T), WIDE = VECTOR_BYTES == 64 && sizeof(T) == 4 ? 16 : SIDE;
@@ -134,12 +148,8 @@ void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* sou
         transpose<WIDE>(to, out_row, from, column, rows, columns);
     } else if (out_column == 1 && row == 1 && rows >= SIDE && columns >= SIDE) {
         transpose<SIDE>(to, out_row, from, column, rows, columns);
-    } else if (columns < 4 && rows > columns) {
-        for (int64_t j = 0; j < columns; j++)
-            for (int64_t i = 0; i < rows; i++) to[i * out_row + j * out_column] = from[i * row + j * column];
     } else {
-        for (int64_t i = 0; i < rows; i++)
-            for (int64_t j = 0; j < columns; j++) to[i * out_row + j * out_column] = from[i * row + j * column];
+        copy_elements<T>(out, out_row, out_column, source, row, column, rows, columns);
     }
 }
 

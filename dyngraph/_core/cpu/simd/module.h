@@ -2,8 +2,10 @@
 #pragma once
 #include <Python.h>
 
+#include "../../scalar/complex_functions.h"
 #include "../../scalar/special.h"
 #include "cell.h"
+#include "complex_tile.h"
 #include "draw.h"
 #include "norm.h"
 #include "order.h"
@@ -72,7 +74,27 @@ void install_floats(Loops* loops) {
     loops->dropout = dropout<T>;
 }
 
+// For all else, operations take complex numbers apart.
+template <class R>
+void install_complex(Loops* loops) {
+    using T = Complex<R>;
+    loops->vector_lanes = VECTOR_BYTES / sizeof(T);
+    loops->tile_rows = TILE_ROWS;
+    loops->tile_columns = TILE_VECTORS * loops->vector_lanes;
+    loops->tile = multiply_by_parts<R, multiply_tiles<R>>;
+    loops->sweep = multiply_by_parts<R, multiply_sweep<R>>;
+    loops->dots = multiply_complex_dots<R>;
+    loops->all_finite = [](const char* x, int64_t n) { return all_finite<R>(x, 2 * n); };
+    loops->itemsize = sizeof(T);
+    install_casts<T>(loops);
+    loops->copy_matrix = copy_elements<T>;
+    loops->map = COMPLEX_MAPS<T>;
+    loops->map_by_value = COMPLEX_MAPS_BY_VALUE<T>;
+}
+
 void install(Loops* tables) {
+    install_complex<float>(tables + DG_COMPLEX64);
+    install_complex<double>(tables + DG_COMPLEX128);
     Loops *float32 = tables + DG_FLOAT32, *float64 = tables + DG_FLOAT64, *int64 = tables + DG_INT64;
     install_floats<float>(float32);
     install_transforms(float32);

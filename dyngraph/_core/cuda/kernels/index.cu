@@ -11,6 +11,7 @@ DG_INLINE i64 index_at(const DeviceStream& index, i64 position) {
 DG_INLINE void move(char* out, const char* source, i64 width) {
     if (width == 4) *(i32*)out = source ? *(const i32*)source : 0;
     else if (width == 8) *(i64*)out = source ? *(const i64*)source : 0;
+    else if (width == 16) *(Complex<double>*)out = source ? *(const Complex<double>*)source : Complex<double>(0);
     else if (width == 2) *(short*)out = source ? *(const short*)source : 0;
     else *out = source ? *source : 0;
 }

@@ -3,7 +3,7 @@
 
 enum { DG_MAX_DIMS = 32, DG_STEPS = 48, DG_STEP_BLOCK = 4096 };
 
-// Laid out like `Stream` in streams.pxd. A null `data` is a scalar, whose bits are in strides[0].
+// Laid out like `Stream` in streams.pxd. A null `data` is a scalar, whose bits begin at strides[0].
 struct DeviceStream {
     char* data;
     int dtype, ndim;

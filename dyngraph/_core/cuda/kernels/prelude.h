@@ -56,6 +56,8 @@ DG_INLINE T load_at(const DeviceStream& stream, i64 offset) {
 }
 
 DG_INLINE T scalar_of(const DeviceStream& stream) {
+    if (stream.dtype == DG_COMPLEX128)
+        return cast<T>(Complex<double>(bits_as<double>(stream.strides[0]), bits_as<double>(stream.strides[1])));
     return stream.dtype == DG_FLOAT64 ? cast<T>(bits_as<double>(stream.strides[0])) : cast<T>(stream.strides[0]);
 }
 

@@ -9,8 +9,9 @@ DG_KERNEL multiply(const DG_CONSTANT DeviceStream out, const DG_CONSTANT DeviceS
     DG_EACH(i, count) {
         const i64 left = offset_of(a, i / (m * n)) + i / n % m * a_row;
         const i64 right = offset_of(b, i / (m * n)) + i % n * b_column;
-        Total total = accumulate ? load(out, i) : 0;
-        for (i64 j = 0; j < k; j++) total += Total(load_at(a, left + j * a_depth)) * load_at(b, right + j * b_depth);
+        Total total = accumulate ? load(out, i) : T(0);
+        for (i64 j = 0; j < k; j++)
+            total = total + Total(load_at(a, left + j * a_depth)) * load_at(b, right + j * b_depth);
         store(out, i, total);
     }
 }
@@ -26,7 +27,7 @@ DG_KERNEL mend(const DG_CONSTANT DeviceStream out, const DG_CONSTANT DeviceStrea
         total = 0;
         for (i64 j = 0; j < k && total == total; j++) {
             const T first = load_at(a, left + j * a_depth), second = load_at(b, right + j * b_depth);
-            total += gradient_first ? chained(first, second) : chained(second, first);
+            total = total + (gradient_first ? chained(first, second) : chained(second, first));
         }
         store(out, i, total);
     }

@@ -4,13 +4,14 @@ from ... cimport dtypes
 from ...backend cimport cpu, parse_device
 from ...buffers cimport moved
 from ...dtypes cimport (
-    BOOL, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, check_finite, check_fits, is_float, is_integer, natural_dtype,
-    parse_dtype, promote, read_scalar,
+    BOOL, COMPLEX128, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, check_finite, check_fits, is_complex, is_inexact,
+    is_integer, natural_dtype, parse_dtype, promote, read_scalar,
 )
 from ...layout cimport Shape, check_rank, parse_shape, product
 from ...tensor cimport Scope, alias, new_tensor, protect
 from ...upcalls cimport upward
 from ..exchange.arrays cimport as_array, share_array
+from .casts cimport warn_of_lost_part
 
 import numpy
 
@@ -84,9 +85,11 @@ cdef object to_nested_lists(str op, object data, int* dtype, int depth, int* ndi
 
 cdef inline int staging_dtype(int found, int wanted) noexcept:
     """What NumPy reads nested lists as. An integer dtype is its to fill, since it refuses numbers that do not fit."""
+    if is_complex(found):
+        return COMPLEX128
     if is_integer(wanted):
         return wanted
-    return FLOAT64 if is_float(promote(found, wanted)) else INT64
+    return FLOAT64 if is_inexact(promote(found, wanted)) else INT64
 
 
 cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
@@ -98,12 +101,17 @@ cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
         source = data
     elif isinstance(data, numpy.ndarray):
         if data.dtype.kind == "u" and data.dtype.itemsize > 1 and dtype != NO_DTYPE:
-            data = data.astype(numpy.float64 if is_float(dtype) else numpy.int64)
+            data = data.astype(numpy.float64 if is_inexact(dtype) else numpy.int64)
         if not (data.dtype.isnative and data.flags.aligned):
             data = data.astype(data.dtype.newbyteorder("="))
+        # NumPy aligns a complex number only as it does the parts.
+        if data.dtype.kind == "c" and any([step % data.itemsize for step in (data.ctypes.data, *data.strides)]):
+            data = data.copy()
         source = share_array(op, data)
     else:
         data = to_nested_lists(op, data, &found, 0, &ndim)
+        if is_complex(found) and dtype != NO_DTYPE and dtype != BOOL and not is_complex(dtype):
+            raise TypeError(f"{op}: complex numbers cannot be converted to {DTYPES[dtype].name}")
         wide = DTYPES[staging_dtype(found, found if dtype == NO_DTYPE else dtype)].name
         try:
             source = share_array(op, numpy.array(data, wide))
@@ -113,7 +121,9 @@ cdef Tensor from_data(str op, object data, int dtype, Backend* backend):
             raise ValueError(f"{op}: the data is not a regular array of {wide}: {error}") from None
         if dtype == NO_DTYPE:
             dtype = dtypes.default_float if found == BOOL and source.view.layout.count == 0 else found
-    return moved(source, source.view.dtype if dtype == NO_DTYPE else dtype, backend, False)
+    dtype = source.view.dtype if dtype == NO_DTYPE else dtype
+    warn_of_lost_part(op, source.view.dtype, dtype)
+    return moved(source, dtype, backend, False)
 
 
 @define.op(at="dyngraph")

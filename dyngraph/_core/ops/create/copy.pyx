@@ -2,10 +2,11 @@
 
 from ...backend cimport parse_device
 from ...buffers cimport apart_from, copy_into, filled, moved
-from ...dtypes cimport Scalar, check_finite, check_fits, is_float, parse_dtype, read_scalar
+from ...dtypes cimport Scalar, check_finite, check_fits, is_inexact, parse_dtype, read_scalar
 from ...layout cimport as_tuple, broadcasts_to, either
 from ...tensor cimport Gradients, Node, Scope, as_operand, needs_grad, node_of, protect, records
 from ..tape.history cimport begin_write, end_write, pass_through
+from .casts cimport warn_of_lost_part
 
 from ...backend import Device
 from .. import define
@@ -19,7 +20,7 @@ cdef Tensor copy_to(Tensor input, int dtype, Backend* backend, bint non_blocking
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef Tensor result = moved(input, dtype, backend, non_blocking)
-    if is_float(dtype) and records(input, None, None):
+    if is_inexact(dtype) and records(input, None, None):
         same = dtype == input.view.dtype and backend == input.view.backend
         node_of("clone" if same else "to", pass_through, input).attach(result)
     return result
@@ -58,6 +59,7 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
     cdef int code = parse_dtype("to", dtype, self.view.dtype)
     if code == self.view.dtype and backend == self.view.backend and not (copy or flags[1:] == [True]):
         return self
+    warn_of_lost_part("to", self.view.dtype, code)
     return copy_to(self, code, backend, non_blocking or flags[:1] == [True])
 
 
@@ -81,8 +83,10 @@ cdef int assign(str op, Tensor target, object value, bint non_blocking=False) ex
             f"{op}: cannot write shape {as_tuple(&source.view.layout.shape)} "
             f"into shape {as_tuple(&target.view.layout.shape)}"
         )
+    else:
+        warn_of_lost_part(op, source.view.dtype, target.view.dtype)
     cdef Node node = None
-    if begin_write(op, target, source is not None and needs_grad(source) and is_float(target.view.dtype)):
+    if begin_write(op, target, source is not None and needs_grad(source) and is_inexact(target.view.dtype)):
         node = node_of(op, assign_rule, target)
         node.connect(source)
     if source is None:

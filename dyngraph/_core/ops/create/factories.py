@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ...dtypes import as_dtype, get_default_dtype
+from ...dtypes import DType, as_dtype, get_default_dtype, promote_types
 from ...layout import Size
 from ...signatures import DeviceLike, DTypeLike, MemoryFormat, Shape
 from ...tensor import Tensor, install, unwrapped_functions
 from ..define import op
-from ..define.checks import as_ints, as_tensor_operand, is_floating
+from ..define.checks import as_ints, as_tensor_operand, is_complex, is_floating
 from ..define.disabling import AS_PLAIN_TENSORS
 from ..define.kernels import address_of
 from ..exchange.arrays import from_numpy
@@ -27,7 +27,7 @@ def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
     return sizes or size
 
 
-def _filling(name: str, value: float | None, doc: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+def _filling(name: str, value: complex | None, doc: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
     """`name`, `name_like`, and the method `new_name`."""
 
     def create(
@@ -75,7 +75,13 @@ def _filling(name: str, value: float | None, doc: str) -> tuple[Callable[..., Te
 
 
 def make_like(
-    op: str, model: Tensor, size: Shape, value: float | None, dtype: DTypeLike, device: DeviceLike, requires_grad: bool
+    op: str,
+    model: Tensor,
+    size: Shape,
+    value: complex | None,
+    dtype: DTypeLike,
+    device: DeviceLike,
+    requires_grad: bool,
 ) -> Tensor:
     """`make_filled`, where the dtype and the device default to the model's."""
     dtype = model.dtype if dtype is None else dtype
@@ -142,14 +148,14 @@ def empty_permuted(
 def _number(op: str, value: Any) -> Any:
     if isinstance(value, Tensor | np.generic):
         return value.item()
-    if not isinstance(value, int | float):
+    if not isinstance(value, int | float | complex):
         raise TypeError(f"{op}: expected a number, got {'None' if value is None else type(value).__name__}")
     return value
 
 
 @op(at="dyngraph", out="like")
 def full(
-    size: Shape, fill_value: float, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
+    size: Shape, fill_value: complex, *, dtype: DTypeLike = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
     """A tensor full of one value, whose type gives the default dtype."""
     return make_filled("full", size, _number("full", fill_value), dtype, device, requires_grad)
@@ -158,7 +164,7 @@ def full(
 @op(at="dyngraph")
 def full_like(
     input: Tensor,
-    fill_value: float,
+    fill_value: complex,
     *,
     dtype: DTypeLike = None,
     device: DeviceLike = None,
@@ -180,7 +186,7 @@ def fill(input: Tensor, value: Tensor | float) -> Tensor:
 def new_full(
     self: Tensor,
     size: Shape,
-    fill_value: float,
+    fill_value: complex,
     *,
     dtype: DTypeLike = None,
     device: DeviceLike = None,
@@ -286,6 +292,8 @@ def arange(
         start, end = None, start
     start = 0 if start is None else start
     first, last, stride = bounds = [_number("arange", bound) for bound in (start, end, step)]
+    if any(map(is_complex, bounds)) or (dtype is not None and as_dtype(dtype).is_complex):
+        raise RuntimeError(f"arange: complex numbers have no order, got {first}, {last}, {stride} and dtype={dtype}")
     whole = _truncated(*bounds) if _is_integer(dtype) else bounds
     if dtype is not None and as_dtype(dtype).name == "int64":
         # Only there do the truncated numbers also settle the length.
@@ -305,6 +313,15 @@ def arange(
     return values.to(dtype=dtype).requires_grad_(requires_grad)
 
 
+def _dtype_between(op: str, start: complex, end: complex, dtype: DTypeLike) -> DType:
+    if not is_complex(start + end):
+        return get_default_dtype() if dtype is None else as_dtype(dtype, op)
+    chosen = get_default_dtype().to_complex() if dtype is None else as_dtype(dtype, op)
+    if not chosen.is_complex:
+        raise RuntimeError(f"{op}: the complex ends {start} and {end} need a complex dtype, got {chosen.name}")
+    return chosen
+
+
 @op(at="dyngraph", out="like")
 def linspace(
     start: float,
@@ -317,15 +334,16 @@ def linspace(
 ) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
     start, end = _number("linspace", start), _number("linspace", end)
+    dtype = _dtype_between("linspace", start, end, dtype)
     if _is_integer(dtype):
         start, end = _truncated(start, end)
     index = count_up("linspace", steps, device).to("float64")
-    if len(index) and dtype is not None:
+    if len(index):
         _check_ends("linspace", start, end if len(index) > 1 else start, dtype)
     step = (end - start) / max(steps - 1, 1)
     # Each half counts from its own end, so both ends are exact.
     values = where(index < max(steps // 2, 1), start + index * step, end - (steps - 1 - index) * step)
-    return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
+    return values.to(dtype=dtype).requires_grad_(requires_grad)
 
 
 @op(at="dyngraph", out="like")
@@ -340,12 +358,14 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the power of each value of `linspace`."""
+    start, end = _number("logspace", start), _number("logspace", end)
+    dtype = _dtype_between("logspace", start, end, dtype)
     if _is_integer(dtype):
-        start, end = _truncated(_number("logspace", start), _number("logspace", end))
-    values = base ** linspace(start, end, steps, dtype="float64", device=device)
-    if len(values) and dtype is not None and not as_dtype(dtype).is_floating_point:
+        start, end = _truncated(start, end)
+    values = base ** linspace(start, end, steps, dtype=promote_types(dtype, "float64"), device=device)
+    if len(values) and _is_integer(dtype):
         _check_ends("logspace", values[0].item(), values[-1].item(), dtype)
-    return values.to(dtype=get_default_dtype() if dtype is None else dtype).requires_grad_(requires_grad)
+    return values.to(dtype=dtype).requires_grad_(requires_grad)
 
 
 @op(at="dyngraph", out="like")

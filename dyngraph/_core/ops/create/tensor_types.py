@@ -26,7 +26,7 @@ class finfo(_Limits):
     """The limits of a floating-point dtype, or of the default one."""
 
     def __init__(self, type: DTypeLike = None) -> None:
-        dtype = get_default_dtype() if type is None else as_dtype(type, "finfo")
+        dtype = get_default_dtype() if type is None else as_dtype(type, "finfo").to_real()
         if not dtype.is_floating_point:
             raise TypeError(f"finfo: expected a floating-point dtype, got {dtype.name}; use iinfo")
         form = FLOAT_FORMATS[dtype]
@@ -44,7 +44,7 @@ class iinfo(_Limits):
 
     def __init__(self, type: DTypeLike) -> None:
         dtype = as_dtype(type, "iinfo")
-        if dtype.is_floating_point or dtype.name == "bool":
+        if not dtype.element.integers or dtype.name == "bool":
             raise TypeError(f"iinfo: expected an integer dtype, got {dtype.name}")
         self.dtype = dtype.name
         self.bits = 8 * dtype.itemsize
@@ -127,9 +127,9 @@ def is_floating_point(input: Tensor) -> bool:
     return as_tensor_operand("is_floating_point", input).is_floating_point()
 
 
-@op
+@op(at="dyngraph")
 def is_complex(input: Tensor) -> bool:
-    """Whether the dtype is complex, which none is."""
+    """Whether the dtype is complex64 or complex128."""
     return as_tensor_operand("is_complex", input).dtype.is_complex
 
 
@@ -174,7 +174,7 @@ def result_type(tensor: Operand, other: Operand) -> DType:
 
 
 def can_cast(from_: DTypeLike, to: DTypeLike) -> bool:
-    """Whether arithmetic may store such a result in place: no float in an integer, and only a bool in a bool."""
+    """Whether arithmetic may store such a result in place: only in its own category of dtype, or a higher one."""
     source, target = (as_dtype(each, "can_cast") for each in (from_, to))
     return source.element.category <= target.element.category
 

@@ -11,10 +11,11 @@ from ...signatures import Shape
 from ...tensor import Tensor
 from .kernels import call_kernel
 
-Operand: TypeAlias = Tensor | float
+Operand: TypeAlias = Tensor | complex
 
 BOOL = as_dtype("bool")
-NUMBER_TYPES = (int, float, np.number, np.bool_)
+NUMBER_TYPES = (int, float, complex, np.number, np.bool_)
+_COMPLEX_NUMBERS = (complex, np.complexfloating)
 
 
 def is_tensor(obj: object) -> bool:
@@ -35,6 +36,13 @@ def as_float_operand(op: str, value: object) -> Tensor:
     return tensor
 
 
+def as_inexact_operand(op: str, value: object) -> Tensor:
+    tensor = as_tensor_operand(op, value)
+    if not is_inexact(tensor):
+        raise RuntimeError(f"{op}: expected a floating-point or complex tensor, got {tensor.dtype.name}")
+    return tensor
+
+
 def as_mask(op: str, value: object) -> Tensor:
     mask = as_tensor_operand(op, value)
     if mask.dtype is not BOOL:
@@ -51,7 +59,7 @@ def check_same_dtype(op: str, *operands: Tensor) -> None:
 def floated(op: str, value: object) -> Tensor:
     """A tensor of integers or bools in the default dtype. Any other as it is."""
     tensor = as_tensor_operand(op, value)
-    return tensor if tensor.is_floating_point() else tensor.to(get_default_dtype())
+    return tensor if is_inexact(tensor) else tensor.to(get_default_dtype())
 
 
 def is_floating(value: object) -> bool:
@@ -59,6 +67,23 @@ def is_floating(value: object) -> bool:
     if isinstance(value, Tensor):
         return value.is_floating_point()
     return isinstance(value, float | np.floating) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+
+
+def is_complex(value: object) -> bool:
+    """Whether a tensor, array or number is of a complex type."""
+    if isinstance(value, Tensor):
+        return value.is_complex()
+    return isinstance(value, _COMPLEX_NUMBERS) or (isinstance(value, np.ndarray) and value.dtype.kind == "c")
+
+
+def is_inexact(value: object) -> bool:
+    """Whether it is floating-point or complex, which are the types that have gradients."""
+    return is_floating(value) or is_complex(value)
+
+
+def in_double(tensor: Tensor) -> Tensor:
+    """The tensor as float64 or, if it is complex, as complex128."""
+    return tensor.cdouble() if tensor.is_complex() else tensor.double()
 
 
 def widened(tensor: Tensor) -> Tensor:

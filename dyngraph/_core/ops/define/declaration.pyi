@@ -36,6 +36,7 @@ def op(
     keywords: dict[str, str] | None = None,
     autocast: str | None = None,
     attribute: bool = False,
+    complex: bool | Callable[..., Any] | None = None,
 ) -> _Function: ...
 @overload
 def op(
@@ -51,6 +52,7 @@ def op(
     keywords: dict[str, str] | None = None,
     autocast: str | None = None,
     attribute: bool = False,
+    complex: bool | Callable[..., Any] | None = None,
 ) -> Callable[[_Function], _Function]: ...
 def named(function: _Function, /) -> _Function: ...
 def watch_operations(watcher: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any] | None) -> None: ...

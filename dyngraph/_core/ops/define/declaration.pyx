@@ -16,6 +16,7 @@ from types import MethodType
 from ...signatures import TensorLayout
 from ...tensor import install
 from .autocast import RULES
+from .complex_gate import ComplexGate
 from .forms import SEEN_BY_NAME
 
 cdef extern from "python_api.h":
@@ -31,6 +32,8 @@ cdef dict NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 # For each namespace, its operations by name. "Tensor" has the methods and properties.
 NAMESPACES = {}
 cdef set OPERATION_CODES = set()
+# These families make and move elements, whatever their dtype.
+cdef tuple TAKE_ANY_DTYPE = tuple([f"dyngraph._core.ops.{name}." for name in ("create", "exchange", "index", "shape")])
 
 
 @cython.final
@@ -210,13 +213,13 @@ cdef int publish(object value, list names, list places) except -1:
 
 def op(
     function=None, /, *, name=None, at="dyngraph Tensor", aliases="", operators="", in_place=False, out=False,
-    keywords=None, autocast=None, attribute=False,
+    keywords=None, autocast=None, attribute=False, complex=None,
 ):
     """Decorator: declare an operation. docs/architecture.md says what each option gives."""
     if function is None:
         options = dict(
             name=name, at=at, aliases=aliases, operators=operators, in_place=in_place, out=out, keywords=keywords,
-            autocast=autocast, attribute=attribute,
+            autocast=autocast, attribute=attribute, complex=complex,
         )
         return lambda function: op(function, **options)
     if autocast is not None and autocast not in RULES:
@@ -231,7 +234,10 @@ def op(
     if "device" in parameters and "requires_grad" in parameters and "layout" not in parameters and name != "tensor":
         renames["layout"] = "layout"
 
-    body = on_a_copy(name, function) if in_place == "writes" else function
+    gated = function
+    if not (complex is True or (complex is None and function.__module__.startswith(TAKE_ANY_DTYPE))):
+        gated = ComplexGate(name, function, complex or None)
+    body = on_a_copy(name, gated) if in_place == "writes" else gated
     cdef Op made = new_op(body, function, name, places, renames | {"out": "out"} if out else renames)
     cdef Op operator, changing
     if out == "like":
@@ -250,7 +256,7 @@ def op(
             operator.interceptions &= ~OVERRIDES
         publish(operator, [special], places)
     if in_place:
-        changing = new_op(in_place_form(in_place, name, function), function, name + "_", ["Tensor"], renames)
+        changing = new_op(in_place_form(in_place, name, gated), function, name + "_", ["Tensor"], renames)
         changing.__doc__ = f"`{name}`, in place."
         if in_place == "layout":
             changing.__doc__ += " Views and saved copies of the tensor keep their shapes."

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from ... cimport buffers
 from ...backend cimport cpu, parse_device, read
 from ...buffers cimport converted, moved
-from ...dtypes cimport BFLOAT16, BOOL, DTYPES, FLOAT32, FLOAT64, INT64, is_float, itemsize, parse_dtype
+from ...dtypes cimport BFLOAT16, BOOL, DTYPES, FLOAT32, FLOAT64, INT64, is_complex, is_float, itemsize, parse_dtype
 from ...layout cimport Layout, append_dim, as_tuple, check_rank, check_shape, extent, parse_shape, set_dense, settle
 from ...tensor cimport Scope, Storage, alias, borrow_storage, needs_grad, protect, recording
 
@@ -51,10 +51,14 @@ cdef Tensor share_array(str op, object array):
     PyObject_GetBuffer(array.view(numpy.uint16) if view.dtype == BFLOAT16 else array, &buffer, PyBUF_STRIDES)
     view.data = <char*>buffer.buf
     view.layout.shape.ndim = 0
+    cdef bint whole = True
     for d in range(buffer.ndim):
         append_dim(&view.layout, buffer.shape[d], buffer.strides[d] // itemsize(view.dtype))
+        whole &= buffer.strides[d] % itemsize(view.dtype) == 0 or buffer.shape[d] < 2
     cdef bint read_only = buffer.readonly
     PyBuffer_Release(&buffer)
+    if not whole:
+        raise ValueError(f"{op}: strides {array.strides} fall between the elements of {array.dtype}; use tensor()")
     return wrap_memory(op, view, first_owner(array), read_only)
 
 
@@ -144,6 +148,8 @@ def item(Tensor self not None):
     self = on_host("item", self)
     if self.view.dtype == FLOAT32:
         return (<float*>read("item", &self.view, False))[0]
+    if is_complex(self.view.dtype):
+        return as_array("item", self, False).item()
     cdef Tensor wide = converted(self, FLOAT64 if is_float(self.view.dtype) else INT64)
     cdef const char* element = read("item", &wide.view, False)
     if wide.view.dtype == FLOAT64:

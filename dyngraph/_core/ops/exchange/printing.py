@@ -53,11 +53,11 @@ def _elements(tensor: Tensor, prefix: str) -> str:
     precision, threshold, edge, width, exponents = _options.values()
     shown = _edges(array) if array.size > threshold else array
     # NumPy turns to exponents by the smallest element too, which one near-zero would force on all.
-    finite = np.abs(shown[np.isfinite(shown)])
+    parts = np.stack([shown.real, shown.imag]) if tensor.is_complex() else shown
+    finite = np.abs(parts[np.isfinite(parts)])
     fixed = not finite.size or not 0 < finite.max() < 1e-3
-    formatter: Any = (
-        None if exponents is None else {"float_kind": f"{{:.{precision}{'e' if exponents else 'f'}}}".format}
-    )
+    form = f"{{:.{precision}{'e' if exponents else 'f'}}}".format
+    formatter: Any = None if exponents is None else {"float_kind": form, "complex_kind": form}
     layout: dict[str, Any] = {"threshold": threshold, "edgeitems": edge, "floatmode": "maxprec_equal", "legacy": False}
     return np.array2string(array, width, precision, fixed, ", ", prefix, formatter=formatter, **layout)
 
@@ -74,7 +74,7 @@ def __repr__(self: Tensor) -> str:
         details.append(f"device='{self.device}'")
     if self.is_meta:
         details.append(f"size={tuple(self.shape)}")
-    if self.dtype is not get_default_dtype() and (self.dtype.name not in ("int64", "bool") or blank):
+    if self.dtype.to_real() is not get_default_dtype() and (self.dtype.name not in ("int64", "bool") or blank):
         details.append(f"dtype={self.dtype}")
     if self.requires_grad:
         details.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")

@@ -60,19 +60,31 @@ def __bool__(self: Tensor) -> bool:
     return bool(self.item())
 
 
+def _real_item(op: str, source: Tensor) -> float:
+    value: complex = source.item()
+    if value.imag:
+        raise RuntimeError(f"{op}: {value} cannot be converted without losing its imaginary part")
+    return value.real
+
+
 @op(at="Tensor")
 def __float__(self: Tensor) -> float:
-    return float(self.item())
+    return float(_real_item("float", self))
+
+
+@op(at="Tensor")
+def __complex__(self: Tensor) -> complex:
+    return complex(self.item())
 
 
 @op(at="Tensor")
 def __int__(self: Tensor) -> int:
-    return int(self.item())
+    return int(_real_item("int", self))
 
 
 @op(at="Tensor")
 def __index__(self: Tensor) -> int:
-    if self.numel() != 1 or self.is_floating_point():
+    if self.numel() != 1 or not self.dtype.element.integers:
         raise TypeError(f"an index must be one integer, got {self.dtype.name} of shape {tuple(self.shape)}")
     return int(self.item())
 

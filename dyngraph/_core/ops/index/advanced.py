@@ -36,7 +36,7 @@ def _as_index(item: Any, input: Tensor) -> Any:
         if item.numel() == 0 and not isinstance(given, np.ndarray):
             item = item.long()
     if isinstance(item, Tensor):
-        if item.is_floating_point() or item.dtype.name == "uint8":
+        if not item.dtype.element.integers or item.dtype.name == "uint8":
             raise IndexError(f"{OP}: an index tensor must be of signed integers or bools, got {item.dtype.name}")
         if item.ndim == 0 and item.dtype.name != "bool":
             # Without values, any place gives the same result.

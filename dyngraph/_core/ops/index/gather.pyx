@@ -6,7 +6,7 @@ places that it names is read or written, whatever the table's strides.
 
 from ...backend cimport Span, View
 from ...buffers cimport apart_from, around, converted, copied, dense, reshaped
-from ...dtypes cimport INT32, INT64, compute_dtype
+from ...dtypes cimport INT32, INT64, compute_dtype, is_complex
 from ...layout cimport (
     Layout, Shape, check_rank, check_shape, parse_dim, parse_int, product, same_shape, settle, vector_shape,
 )
@@ -15,6 +15,7 @@ from ...tensor cimport (
     records, state_of,
 )
 from ..tape.history cimport begin_write, end_write
+from ..shape.complex_views cimport as_pairs
 from ..shape.slicing cimport narrow_dim
 from ..shape.views cimport reshape_to
 
@@ -116,6 +117,10 @@ cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
 cdef int scatter_add_into(str op, Tensor table, Tensor picked, Span span, Tensor index, bint clear) except -1:
     check_devices(op, table, index)
     cdef Tensor source = dense(picked, table.view.dtype)
+    if is_complex(table.view.dtype):
+        table, source = as_pairs(op, table), as_pairs(op, source)
+        if index.view.layout.shape.ndim > 1:
+            index = index.unsqueeze(-1).expand(source.shape)
     cdef View where, parts = around(source, span.first)
     cdef Shape shape = parts.layout.shape
     shape.sizes[1] = product(&table.view.layout.shape, span.first, span.end)

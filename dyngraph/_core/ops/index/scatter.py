@@ -7,12 +7,12 @@ shape, or one dimension: then it sends whole slices. Nothing here depends on the
 import operator
 from typing import NamedTuple
 
-from ...dtypes import check_storable
+from ...dtypes import check_storable, promote_types
 from ...layout import normalize_dim
 from ...tensor import Tensor, is_grad_enabled
 from ..create.constructors import count_up
 from ..define import op
-from ..define.checks import as_tensor_operand
+from ..define.checks import as_tensor_operand, in_double, is_inexact
 from ..pointwise.where import where
 from ..reduce.scans import scan
 from ..shape.cat import cat
@@ -70,7 +70,8 @@ def _products(routes: Routes, source: Tensor) -> Tensor:
 
     dim = routes.dim
     slots, order = routes.slots.sort(dim)
-    factors = source.gather(dim, order).to(dtype="float64" if source.is_floating_point() else None)
+    factors = source.gather(dim, order)
+    factors = in_double(factors) if is_inexact(source) else factors
     running = scan(multiply, slots.transpose(0, dim), factors.transpose(0, dim))[1].transpose(0, dim)
     return running.gather(dim, routes._replace(slots=slots).last_senders().clamp_min(0)).to(source.dtype)
 
@@ -98,9 +99,9 @@ def _combined(base: Tensor, routes: Routes, source: Tensor, reduce: str, include
         return where(stays, base, False) + routes.sums(source)
     if reduce == "mean":
         # A total may overflow the dtype although the mean does not.
-        wide = "float64" if base.is_floating_point() else "int64"
+        wide = promote_types(base.dtype, "float64" if is_inexact(base) else "int64")
         totals = where(stays, base, False).to(wide) + routes.sums(source.to(wide))
-        return totals.div(counts + stays, rounding_mode=None if base.is_floating_point() else "floor").to(base.dtype)
+        return totals.div(counts + stays, rounding_mode=None if is_inexact(base) else "floor").to(base.dtype)
     # The base joins the source. What is left out of it goes to a spare slot.
     op, dim, slots, length = routes
     own = where(stays, routes.spread(count_up(op, length, base.device), base), length).expand(base.shape)
@@ -244,7 +245,7 @@ def _send_slices(
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """For dim=0, `out[index[i]] += alpha * source[i]`."""
     if alpha != 1:
-        integers = not as_tensor_operand("index_add", source).is_floating_point()
+        integers = not is_inexact(as_tensor_operand("index_add", source))
         if integers and alpha % 1:
             raise RuntimeError(f"index_add: alpha must be whole for a {source.dtype.name} source, got {alpha}")
         source = source * (source.new_full((), alpha) if integers else alpha)

@@ -8,7 +8,7 @@ from typing import Any
 from ...layout import broadcast_shapes, normalize_dim
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import as_tensor_operand, check_same_dtype, is_floating, widened
+from ..define.checks import as_tensor_operand, check_same_dtype, is_complex, is_floating, is_inexact, widened
 from ..shape.cat import stack
 
 
@@ -32,7 +32,7 @@ def _contracted(op: str, a: Tensor, b: Tensor, a_dims: Sequence[int], b_dims: Se
     return product.reshape((*rows, *columns))
 
 
-@op(at="dyngraph", out=True)
+@op(at="dyngraph", out=True, complex=True)
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Any] | Tensor = 2) -> Tensor:
     """Sum products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of dimensions."""
     given: Any = dims.tolist() if isinstance(dims, Tensor) else dims
@@ -45,7 +45,7 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Any] | Tensor = 2) -> T
     return _contracted("tensordot", a, b, range(-given, 0), range(given))
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sum products over the last dimension of both. A 0-d operand just multiplies."""
     if 0 in (as_tensor_operand("inner", input).ndim, as_tensor_operand("inner", other).ndim):
@@ -53,7 +53,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     return _contracted("inner", input, other, [-1], [-1])
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product: a block `element * other` in the place of each element."""
     ndim = max(as_tensor_operand("kron", each).ndim for each in (input, other))
@@ -64,7 +64,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return (a * b).reshape(list(map(operator.mul, blocks, within)))
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """The cross product along a dimension of size 3. `dim` may be left out if there is only one such."""
     check_same_dtype("cross", input, other)
@@ -84,8 +84,10 @@ def _added(op: str, ranks: tuple[int, int], input: Tensor, a: Tensor, b: Tensor,
     if (a.ndim, b.ndim) != ranks or a.size(-1) != b.size(a.ndim - 2) or a.shape[:-2] != b.shape[:-2]:
         shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
         raise RuntimeError(f"{op}: expected a {ranks[0]}-d and a {ranks[1]}-d factor that fit, got shapes {shapes}")
-    if not input.is_floating_point() and (is_floating(beta) or is_floating(alpha)):
+    if not is_inexact(input) and (is_floating(beta) or is_floating(alpha)):
         raise RuntimeError(f"{op}: integer operands need integer factors, got beta={beta!r} and alpha={alpha!r}")
+    if is_complex(beta) and not input.is_complex():
+        raise RuntimeError(f"{op}: real operands need a real beta, got the complex number {beta}")
     product = a @ b
     if input.shape != product.shape and broadcast_shapes(input.shape, product.shape) != product.shape:
         raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} does not fit {tuple(product.shape)}")
@@ -97,25 +99,25 @@ def _added(op: str, ranks: tuple[int, int], input: Tensor, a: Tensor, b: Tensor,
     return input.add(product, alpha=alpha)
 
 
-@op(in_place=True, out=True, autocast="low")
+@op(in_place=True, out=True, autocast="low", complex=True)
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mm(mat1, mat2)."""
     return _added("addmm", (2, 2), input, mat1, mat2, beta, alpha)
 
 
-@op(in_place=True, out=True, autocast="low on cuda")
+@op(in_place=True, out=True, autocast="low on cuda", complex=True)
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mv(mat, vec)."""
     return _added("addmv", (2, 1), input, mat, vec, beta, alpha)
 
 
-@op(in_place=True, out=True, autocast="low")
+@op(in_place=True, out=True, autocast="low", complex=True)
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2)."""
     return _added("baddbmm", (3, 3), input, batch1, batch2, beta, alpha)
 
 
-@op(in_place=True, out=True, autocast="low on cuda")
+@op(in_place=True, out=True, autocast="low on cuda", complex=True)
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * outer(vec1, vec2)."""
     check_same_dtype("addr", input, vec1, vec2)
@@ -124,7 +126,7 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: f
     return _added("addr", (2, 2), input, vec1.unsqueeze(1), vec2.unsqueeze(0), beta, alpha)
 
 
-@op(in_place=True, out=True, autocast="low")
+@op(in_place=True, out=True, autocast="low", complex=True)
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2).sum(0)."""
     check_same_dtype("addbmm", input, batch1, batch2)
@@ -133,13 +135,13 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, al
     return _added("addbmm", (2, 2), input, batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta, alpha)
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def vdot(input: Tensor, other: Tensor) -> Tensor:
-    """`dot`, since no tensor is complex."""
-    return as_tensor_operand("vdot", input).dot(other)
+    """`dot`, with the input conjugated."""
+    return as_tensor_operand("vdot", input).conj().dot(other)
 
 
-@op(aliases="ger", out=True)
+@op(aliases="ger", out=True, complex=True)
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The outer product of two vectors."""
     if as_tensor_operand("outer", input).ndim != 1 or as_tensor_operand("outer", vec2).ndim != 1:

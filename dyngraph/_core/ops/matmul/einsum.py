@@ -154,7 +154,7 @@ def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, Sequence[Any]]:
     return "->".join([equation, *map(term, arguments[paired:])]), arguments[:paired:2]
 
 
-@op(at="dyngraph", autocast="low")
+@op(at="dyngraph", autocast="low", complex=True)
 def einsum(*args: Any) -> Tensor:
     """Sum products over labelled dimensions: `einsum("bij,bjk->bik", a, b)` or `einsum(a, [0, 1], b, [1], [0])`.
 

@@ -2,7 +2,7 @@
 
 from ...backend cimport LEFT, NEITHER, RIGHT, Chained, View
 from ...buffers cimport converted, dense, reshaped
-from ...dtypes cimport BOOL, compute_dtype, is_float
+from ...dtypes cimport BOOL, compute_dtype, is_complex, is_float
 from ...layout cimport Shape, as_tuple, broadcast_into, check_shape, matrix_shape, product, swap_dims
 from ...tensor cimport (
     Gradients, Node, Rule, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect,
@@ -18,6 +18,7 @@ from numpy import ndarray
 
 from ...layout import broadcast_shapes
 from .. import define
+from ..pointwise.operation import conj
 from .nan_repair import mended
 from ..create.constructors import tensor as from_array
 
@@ -137,11 +138,15 @@ cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b
     return total.view.backend.add_product(&total.view, &a.view, &b.view, chained, repair_of(chained))
 
 
+cdef inline Tensor conjugate(Tensor factor):
+    return conj(factor) if is_complex(factor.view.dtype) else factor
+
+
 cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.wants(0):
-        send_product(node, inputs, 0, grad, transpose_last_two(node.saved(1)), LEFT)
+        send_product(node, inputs, 0, grad, transpose_last_two(conjugate(node.saved(1))), LEFT)
     if inputs.wants(1):
-        send_product(node, inputs, 1, transpose_last_two(node.saved(0)), grad, RIGHT)
+        send_product(node, inputs, 1, transpose_last_two(conjugate(node.saved(0))), grad, RIGHT)
     return 0
 
 
@@ -167,7 +172,7 @@ cdef Tensor general_product(str op, Tensor a, Tensor b):
     return multiply_matrices(op, a, b)
 
 
-@define.op(out=True, autocast="low")
+@define.op(out=True, autocast="low", complex=True)
 def matmul(input, other):
     """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
     return general_product("matmul", as_operand("matmul", input), as_operand("matmul", other))
@@ -182,31 +187,31 @@ cdef Tensor ranked_product(str op, object a, object b, int a_rank, int b_rank):
     return general_product(op, a, b)
 
 
-@define.op(out=True, autocast="low")
+@define.op(out=True, autocast="low", complex=True)
 def mm(input, mat2):
     """The product of two matrices."""
     return ranked_product("mm", input, mat2, 2, 2)
 
 
-@define.op(out=True, autocast="low")
+@define.op(out=True, autocast="low", complex=True)
 def bmm(input, mat2):
     """The products of two batches of matrices."""
     return ranked_product("bmm", input, mat2, 3, 3)
 
 
-@define.op(out=True, autocast="low on cuda")
+@define.op(out=True, autocast="low on cuda", complex=True)
 def mv(input, vec):
     """The product of a matrix and a vector."""
     return ranked_product("mv", input, vec, 2, 1)
 
 
-@define.op(out=True)
+@define.op(out=True, complex=True)
 def dot(input, tensor):
     """The inner product of two vectors."""
     return ranked_product("dot", input, tensor, 1, 1)
 
 
-@define.op(at="nn.functional", out=True, autocast="low")
+@define.op(at="nn.functional", out=True, autocast="low", complex=True)
 def linear(input, weight, bias=None):
     """input @ weight.T + bias."""
     cdef Scope scope
@@ -250,11 +255,11 @@ def linear(input, weight, bias=None):
 cdef int linear_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor rows = flatten_to_rows(grad)
     if inputs.wants(0) and rows is grad:
-        send_product(node, inputs, 0, rows, node.saved(1), LEFT)
+        send_product(node, inputs, 0, rows, conjugate(node.saved(1)), LEFT)
     elif inputs.wants(0):
-        inputs.add(0, reshape_to(chained_product("linear", rows, node.saved(1), LEFT), &node.first.shape))
+        inputs.add(0, reshape_to(chained_product("linear", rows, conjugate(node.saved(1)), LEFT), &node.first.shape))
     if inputs.wants(1):
-        send_product(node, inputs, 1, transpose_last_two(rows), flatten_to_rows(node.saved(0)), LEFT)
+        send_product(node, inputs, 1, transpose_last_two(rows), flatten_to_rows(conjugate(node.saved(0))), LEFT)
     return inputs.add(2, rows)
 
 

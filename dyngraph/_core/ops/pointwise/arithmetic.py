@@ -10,7 +10,17 @@ from ...dtypes import check_storable, promote_types
 from ...tables.formulas import ROWS
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import BOOL, NUMBER_TYPES, Operand, as_tensor_operand, is_floating, require, widened
+from ..define.checks import (
+    BOOL,
+    NUMBER_TYPES,
+    Operand,
+    as_tensor_operand,
+    is_complex,
+    is_floating,
+    is_inexact,
+    require,
+    widened,
+)
 from .functions import ne
 from .operation import OPERATIONS, Operation, accepts
 from .where import where
@@ -31,10 +41,19 @@ def _check_factor(op: str, factor: float, *operands: Operand) -> None:
         check_storable(op, factor if dtype.is_signed else abs(factor), dtype)
 
 
+def _scaled(op: str, operand: Operand, factor: complex, *others: Operand) -> Tensor:
+    """Kernels take real factors only, so a complex one is multiplied in first."""
+    if not any(map(is_complex, (operand, *others))):
+        raise RuntimeError(f"{op}: real operands need a real factor, got the complex number {factor}")
+    return OPERATIONS["mul"].run(operand, factor)
+
+
 def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool) -> Tensor:
     if type(alpha) is int and alpha == 1:
         return OPERATIONS[name].run(input, other, None, (), in_place)
-    if not (is_floating(input) or is_floating(other)):
+    if is_complex(alpha):
+        return _add(name, input, _scaled(name, other, alpha, input), 1, in_place)
+    if not (is_inexact(input) or is_inexact(other)):
         if is_floating(alpha) or abs(alpha) > 2**53:
             raise RuntimeError(f"{name}: integer operands need an integer alpha of at most 2**53, got {alpha!r}")
         _check_factor(name, alpha, input, other)
@@ -51,13 +70,13 @@ def _leading_factor(op: str, factor: Any, keyword: float) -> Any:
     return factor
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input + alpha * other."""
     return _add("add", input, other, alpha, False)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def add_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1) -> Tensor:
     """`add`, in place. Older programs write `add_(alpha, other)`."""
     if scaled is not None:
@@ -65,13 +84,13 @@ def add_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: 
     return _add("add", input, other, alpha, True)
 
 
-@op(aliases="subtract", out=True)
+@op(aliases="subtract", out=True, complex=True)
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input - alpha * other."""
     return _add("sub", input, other, alpha, False)
 
 
-@op(at="Tensor", aliases="subtract_")
+@op(at="Tensor", aliases="subtract_", complex=True)
 def sub_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1) -> Tensor:
     """`sub`, in place. Older programs write `sub_(alpha, other)`."""
     if scaled is not None:
@@ -80,7 +99,7 @@ def sub_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: 
 
 
 def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
-    integral = name != "div" and accepts(input) and accepts(other) and not (is_floating(input) or is_floating(other))
+    integral = name != "div" and accepts(input) and accepts(other) and not (is_inexact(input) or is_inexact(other))
     # Bools are refused, and a GPU must not be left with an error for its next wait.
     if integral and not all(getattr(each, "dtype", None) is BOOL for each in (input, other)):
         nonzero = ne(other, 0)  # type: ignore[arg-type]
@@ -94,13 +113,13 @@ def _division(rounding_mode: str | None) -> str:
     return _ROUNDED[rounding_mode]
 
 
-@op(aliases="divide true_divide", out=True)
+@op(aliases="divide true_divide", out=True, complex=True)
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """input / other: exact, or rounded to 'floor' or toward zero ('trunc')."""
     return _divide(_division(rounding_mode), input, other, False)
 
 
-@op(at="Tensor", aliases="divide_ true_divide_")
+@op(at="Tensor", aliases="divide_ true_divide_", complex=True)
 def div_(input: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`div`, in place."""
     return _divide(_division(rounding_mode), input, other, True)
@@ -127,7 +146,7 @@ fmod = _integer_safe("fmod", "The remainder with the sign of `input`.")
 
 def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
     if isinstance(input, Tensor):
-        if input.is_floating_point():
+        if input.is_floating_point() or input.is_complex():
             if isinstance(exponent, (int, float)) and exponent in _POWERS:
                 return _POWERS[exponent].run(input, None, None, (), in_place)
         elif isinstance(exponent, Integral):
@@ -137,13 +156,13 @@ def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
     return OPERATIONS["pow"].run(input, exponent, None, (), in_place)
 
 
-@op(operators="__pow__ __rpow__", out=True, autocast="float32 on cuda")
+@op(operators="__pow__ __rpow__", out=True, autocast="float32 on cuda", complex=True)
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """input ** exponent."""
     return _power(input, exponent, False)
 
 
-@op(at="Tensor", operators="__ipow__")
+@op(at="Tensor", operators="__ipow__", complex=True)
 def pow_(input: Tensor, exponent: Operand) -> Tensor:
     """`pow`, in place."""
     return _power(input, exponent, True)
@@ -185,20 +204,22 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
 
 
 def _fused(name: str, input: Tensor, first: Operand, second: Operand, value: float, in_place: bool) -> Tensor:
-    if not any(map(is_floating, (as_tensor_operand(name, input), first, second))):
+    if is_complex(value):
+        first, value = _scaled(name, first, value, input, second), 1
+    if not any(map(is_inexact, (as_tensor_operand(name, input), first, second))):
         if is_floating(value):
             raise RuntimeError(f"{name}: integer operands need an integer value, got {value!r}")
         _check_factor(name, value, input, first, second)
     return OPERATIONS[name].run(input, first, second, (value,), in_place)
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
     return _fused("addcmul", input, tensor1, tensor2, value, False)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def addcmul_(
     input: Tensor, tensor1: Operand, tensor2: Tensor, last: Tensor | None = None, *, value: float = 1
 ) -> Tensor:
@@ -208,13 +229,13 @@ def addcmul_(
     return _fused("addcmul", input, tensor1, tensor2, value, True)
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 / tensor2."""
     return _fused("addcdiv", input, tensor1, tensor2, value, False)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def addcdiv_(
     input: Tensor, tensor1: Operand, tensor2: Tensor, last: Tensor | None = None, *, value: float = 1
 ) -> Tensor:
@@ -224,13 +245,13 @@ def addcdiv_(
     return _fused("addcdiv", input, tensor1, tensor2, value, True)
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """input + weight * (end - input), exact at the weights 0 and 1."""
     return OPERATIONS["lerp"].run(input, end, weight)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """`lerp`, in place."""
     return OPERATIONS["lerp"].run(input, end, weight, (), True)
@@ -243,37 +264,19 @@ def bitwise_not(input: Tensor) -> Tensor:
     return OPERATIONS[name].run(input)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def rsub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """other - alpha * input."""
     return sub(other, as_tensor_operand("rsub", input), alpha=alpha)
 
 
-@op(aliases="__pos__")
+@op(aliases="__pos__", complex=True)
 def positive(input: Tensor) -> Tensor:
     """The input itself."""
     return as_tensor_operand("positive", input)
 
 
-@op
-def conj(input: Tensor) -> Tensor:
-    """The input itself, since no tensor is complex."""
-    return as_tensor_operand("conj", input)
-
-
-@op(at="dyngraph")
-def real(input: Tensor) -> Tensor:
-    """The input itself, since no tensor is complex."""
-    return as_tensor_operand("real", input)
-
-
-@op(name="real", at="Tensor", attribute=True)
-def _real(self: Tensor) -> Tensor:
-    """The tensor itself, since none is complex."""
-    return self
-
-
-@op(name="__rdiv__", at="Tensor")
+@op(name="__rdiv__", at="Tensor", complex=True)
 def _divide_into(self: Tensor, other: Operand) -> Tensor:
     """other / self, under PyTorch's older name."""
     return div(other, self)

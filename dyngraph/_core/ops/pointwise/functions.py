@@ -6,7 +6,7 @@ from .operation import OPERATIONS
 
 
 def _declare(row: Row) -> None:
-    options = dict(row.options)
+    options = dict(row.options, complex=True)  # the table decides
     in_place_at, operators = options.pop("in_place_at", "Tensor"), options.pop("operators", "").split()
     fresh, changing = (OPERATIONS[row.name].function(in_place) for in_place in (False, True))
     fresh.__doc__, changing.__doc__ = row.doc, row.doc + " In place."
@@ -16,7 +16,7 @@ def _declare(row: Row) -> None:
     aliases = " ".join(f"{each}_" for each in options.get("aliases", "").split() if not each.startswith("__"))
     op(
         changing, name=f"{row.name}_", at=in_place_at, aliases=aliases, operators=" ".join(augmented), out=True,
-        keywords=options.get("keywords"),
+        keywords=options.get("keywords"), complex=True,
     )  # fmt: skip
 
 

@@ -11,9 +11,9 @@ class Operation:
     def row(self) -> Row: ...
     def run(
         self,
-        a: Tensor | float,
-        b: Tensor | float | None = None,
-        c: Tensor | float | None = None,
+        a: Tensor | complex,
+        b: Tensor | complex | None = None,
+        c: Tensor | complex | None = None,
         params: tuple[float, ...] = (),
         in_place: bool = False,
     ) -> Tensor: ...
@@ -22,4 +22,5 @@ class Operation:
 OPERATIONS: dict[str, Operation]
 
 def accepts(value: object) -> bool: ...
-def chain(input: Tensor, other: Tensor | float) -> Tensor: ...
+def chain(input: Tensor, other: Tensor | complex) -> Tensor: ...
+def conj(input: Tensor) -> Tensor: ...

@@ -7,12 +7,12 @@ from ...backend cimport MAX_PARAMS, Backend, Map, View, cpu
 from ...buffers cimport apart_from, copied, filled
 from ... cimport dtypes
 from ...dtypes cimport (
-    BOOL, DTYPES, FLOAT32, INT64, NO_DTYPE, Scalar, category, check_fits,
-    compute_dtype, is_float, natural_dtype, promote, read_scalar, real_scalar,
+    BOOL, DTYPES, FLOAT32, INT64, NO_DTYPE, Scalar, category, check_fits, check_real, complex_dtype, compute_dtype,
+    is_complex, is_float, is_inexact, natural_dtype, promote, read_scalar, real_dtype, real_scalar,
 )
 from ...layout cimport Shape, as_tuple, broadcast_into, same_shape
 from ...tensor cimport (
-    RESULT, Gradients, Node, Scope, Tensor, alias, check_devices, needs_grad, new_like, new_node, new_tensor, node_of,
+    RESULT, Gradients, Node, Scope, Tensor, alias, as_operand, check_devices, needs_grad, new_node, new_tensor, node_of,
     protect, recording, refuse_argument, state_of,
 )
 from ...upcalls cimport Operator, upward
@@ -22,9 +22,11 @@ from ..tape.history cimport begin_write, end_write
 
 from numpy import ndarray
 
+from ...tables.complex import PREFIX
 from ...tables.formulas import ROWS, SPECIAL_CASES
-from ...tables.rows import Kind
+from ...tables.rows import Domain, Kind
 from ...tables.symbols import Symbol, variables_in
+from .. import define
 
 cdef int FLOAT = Kind.FLOAT, SIGNED = Kind.SIGNED, INTEGER = Kind.INTEGER
 cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE, ARITHMETIC = Kind.ARITHMETIC
@@ -40,6 +42,8 @@ cdef class Operation:
     cdef int param_slots[MAX_PARAMS]  # where each goes among the kernel's params
     cdef double constants[MAX_PARAMS]  # the kernel's other params
     cdef Operation for_bools  # a twin that gives the same results on bools, in faster loops
+    cdef Operation for_complex  # the twin for complex operands, if they have a meaning; it may be this one
+    cdef bint real_result  # of complex operands
     cdef int kernel, arity, kind
     cdef bint differentiable
     cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
@@ -49,7 +53,12 @@ cdef class Operation:
     def __init__(self, row, str name=None):
         """Errors speak of `name`, if it is given."""
         self.row = row
-        self.name = name or row.name
+        self.name = name or row.name.removeprefix(PREFIX)
+        self.real_result = row.domain == Domain.COMPLEX_TO_REAL
+        if row.domain != Domain.REAL:
+            self.for_complex = self
+        elif PREFIX + row.name in ROWS:
+            self.for_complex = Operation(ROWS[PREFIX + row.name], self.name)
         self.name_in_place = self.name + "_"
         self.params = tuple(row.params)
         for slot, given in enumerate(row.kernel_params.values()):
@@ -115,6 +124,8 @@ cdef double parse_param(str op, str name, object value) except? -1:
         value = value.item()
     if not read_scalar(value, &scalar):
         raise TypeError(f"{op}: {name} must be a number, got {type(value).__name__}")
+    if scalar.imag != 0:
+        raise TypeError(f"{op}: {name} must be real, got the complex number {value}")
     return scalar.real
 
 
@@ -126,11 +137,15 @@ cdef inline int promote_weak(int strong, int weak) noexcept:
     """A weaker operand (0-d against dimensioned, number against tensor) counts only if it is of a higher kind."""
     if strong == NO_DTYPE or weak == NO_DTYPE:
         return weak if strong == NO_DTYPE else strong
-    return promote(strong, weak) if category(weak) > category(strong) else strong
+    if category(weak) <= category(strong):
+        return strong
+    return complex_dtype(strong) if is_float(strong) else promote(strong, weak)
 
 
 cdef int checked_dtype(Operation op, int dtype) except -1:
-    if op.kind == FLOAT and not is_float(dtype):
+    if op.for_complex is op:
+        return complex_dtype(dtype)
+    if op.kind == FLOAT and not is_inexact(dtype):
         return dtypes.default_float
     if op.kind == ARITHMETIC and dtype == BOOL:
         return INT64
@@ -184,7 +199,11 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
     cdef int dtype = forced
     if forced == NO_DTYPE:
         dtype = checked_dtype(op, promote_weak(dimensioned, promote_weak(zero_dim, natural_dtype(scalar))))
-    if too_large and not is_float(dtype):
+    if is_complex(dtype):
+        if op.for_complex is None:
+            check_real(op.name, dtype)
+        op = op.for_complex
+    if too_large and not is_inexact(dtype):
         raise OverflowError(f"{op.name}: an integer operand overflows int64")
     if scalar != NO_DTYPE and (op.kind == SELECT or op.kind == CHOICE):
         for index in range(op.arity):
@@ -204,6 +223,10 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
             # A half tensor that was filled with 0.1 has to equal 0.1.
             return apply(op, round_to(a, dtype), round_to(b, dtype), None, params, in_place, forced)
         dtype = BOOL
+    elif op.real_result:
+        if in_place:
+            check_real(op.name_in_place, dtype)
+        dtype = real_dtype(dtype)
     wanted &= op.differentiable
     if in_place:
         return apply_in_place(op, &job, operands, &shape, dtype, wanted)
@@ -284,7 +307,10 @@ cdef Node record(Operation op, const Map* job, PyObject** operands, Tensor overw
         if operand is not None and operand.tracked:
             reads |= op.reads[index]
     for index in range(op.arity):
-        if job.inputs[index] == NULL:
+        if job.inputs[index] == NULL and job.scalars[index].imag != 0:
+            if reads >> index & 1:
+                node.save(index, number_as_tensor(&job.scalars[index], job))
+        elif job.inputs[index] == NULL:
             scalar_slots |= 1 << index
             state.scalars[index] = job.scalars[index].real
         elif reads >> index & 1:
@@ -296,6 +322,18 @@ cdef Node record(Operation op, const Map* job, PyObject** operands, Tensor overw
         state.params[index] = job.params[index]
     state.operation, state.read_slots, state.scalar_slots = <PyObject*>op, reads, scalar_slots
     return node
+
+
+cdef Tensor number_as_tensor(const Scalar* number, const Map* job):
+    """A node has room for real numbers only."""
+    cdef Shape shape
+    shape.ndim = 0
+    cdef int index = 0
+    while job.inputs[index] == NULL:
+        index += 1
+    cdef Tensor result = new_tensor(&shape, job.dtype, job.inputs[index].backend)
+    result.view.backend.fill(&result.view, number)
+    return result
 
 
 cdef int pointwise_rule(Node node, Tensor grad, Gradients inputs) except -1:
@@ -318,11 +356,14 @@ cdef int pointwise_rule(Node node, Tensor grad, Gradients inputs) except -1:
 cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint overwrite):
     cdef const PointwiseState* state = state_of[PointwiseState](node)
     cdef Tensor first = None, second = None, third = None
-    cdef Tensor result = grad if overwrite else new_like(grad)
+    cdef int dtype = complex_dtype(grad.view.dtype) if op.real_result else grad.view.dtype
+    cdef Tensor result = grad
+    if op.real_result or not overwrite:
+        result = new_tensor(&grad.view.layout.shape, dtype, grad.view.backend)
     cdef Map job
     cdef int slot
     job.kernel = op.kernel + 1 + index
-    job.dtype = compute_dtype(grad.view.dtype)
+    job.dtype = compute_dtype(dtype)
     job.predicate = False
     job.out = &result.view
     for slot in range(MAX_PARAMS):
@@ -356,7 +397,8 @@ cdef Tensor composed_gradient(Operation op, Node node, int index, Tensor grad):
     for name in reads:
         slot = slot_of(op.row, name)
         variables[name] = state.scalars[slot] if state.scalar_slots >> slot & 1 else node.saved(slot)
-    cdef Tensor result = evaluate(expression, variables, node.dtype), operand
+    cdef int dtype = complex_dtype(node.dtype) if op.real_result else node.dtype
+    cdef Tensor result = evaluate(expression, variables, dtype), operand
     for slot in op.flat[index]:
         operand = None if state.scalar_slots >> slot & 1 else node.saved(slot)
         if operand is not None and operand.tracked:
@@ -397,6 +439,17 @@ OPERATIONS = operations
 chain = operations["chain"].function(False)
 # In the order of `Operator`.
 cdef tuple OPERATORS = tuple([operations[name] for name in ("add", "sub", "mul", "div", "neg")])
+
+
+cdef Operation CONJUGATE = operations["conj_physical"]
+
+
+@define.op(complex=True)
+def conj(input):
+    """The complex conjugate, as a copy. A real tensor is its own."""
+    if not is_complex(as_operand("conj", input).view.dtype):
+        return input
+    return apply(CONJUGATE, input, None, None, NULL, False, NO_DTYPE)
 
 
 def accepts(value):

@@ -11,7 +11,8 @@ from ..create.constructors import count_up
 from ..create.limits import FLOAT_FORMATS
 from ..create.tensor_types import result_type
 from ..define import op
-from ..define.checks import Operand, as_float_operand, as_tensor_operand, check_same_dtype, floated, widened
+from ..define.checks import Operand, as_float_operand, as_tensor_operand, check_same_dtype, floated, in_double, widened
+from ..shape.complex_views import view_as_complex, view_as_real
 from .arithmetic import pow
 from .operation import OPERATIONS, Operation
 from .where import where
@@ -36,7 +37,11 @@ def nextafter(input: Tensor, other: Operand) -> Tensor:
     return result
 
 
-@op(out=True)
+def _nan_to_num_in_parts(input: Tensor, *numbers: float | None, **named: float | None) -> Tensor:
+    return view_as_complex(nan_to_num(view_as_real(input), *numbers, **named))
+
+
+@op(out=True, complex=_nan_to_num_in_parts)
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -48,7 +53,7 @@ def nan_to_num(
     return OPERATIONS["nan_to_num"].run(input, None, None, numbers)
 
 
-@op
+@op(complex=True)
 def nan_to_num_(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -106,14 +111,18 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
     return where(input.eq(0), values, (input > 0).to(input.dtype))
 
 
-@op(in_place=True, out=True)
+@op(in_place=True, out=True, complex=True)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
-    """input ** exponent in float64."""
-    base, power = (each.double() if isinstance(each, Tensor) else each for each in (input, exponent))
+    """input ** exponent in float64, or in complex128."""
+    base, power = (in_double(each) if isinstance(each, Tensor) else each for each in (input, exponent))
     return pow(base, power)
 
 
-@op(in_place=True, out=True)
+def _complex_ldexp(input: Tensor, other: Tensor) -> Tensor:
+    return (in_double(input) * in_double(other).exp2()).to(result_type(input, other))
+
+
+@op(in_place=True, out=True, complex=_complex_ldexp)
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other. The power by itself may be out of range."""
     exponent = as_tensor_operand("ldexp", other).double().clamp(-3000, 3000)

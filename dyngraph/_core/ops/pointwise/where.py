@@ -6,7 +6,7 @@ from ...dtypes import check_storable
 from ...tables.formulas import ROWS
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import NUMBER_TYPES, Operand, as_mask, as_tensor_operand
+from ..define.checks import NUMBER_TYPES, Operand, as_mask, as_tensor_operand, is_complex
 from .operation import OPERATIONS, Operation
 
 _FILL = Operation(ROWS["where"], "masked_fill")
@@ -20,7 +20,7 @@ def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
 
 
-@op(at="dyngraph", out=True)
+@op(at="dyngraph", out=True, complex=True)
 def where(condition: Tensor, input: Any = None, other: Any = None) -> Tensor | tuple[Tensor, ...]:
     """`input` where the condition holds, else `other`. The branch not taken gets no gradient, not even a NaN.
 
@@ -33,13 +33,13 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Tensor | t
     return OPERATIONS["where"].run(as_mask("where", condition), input, other)
 
 
-@op(name="where", at="Tensor")
+@op(name="where", at="Tensor", complex=True)
 def _where(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
     """This tensor where the condition holds, else `other`."""
     return where(condition, self, other)
 
 
-@op
+@op(complex=True)
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """The input, with `value` where the mask is set."""
     as_tensor_operand("masked_fill", input)
@@ -51,14 +51,14 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
         value = value.to(input.dtype)
     elif not isinstance(value, NUMBER_TYPES):
         raise TypeError(f"masked_fill: the value must be a number or a 0-d tensor, got {type(value).__name__}")
-    elif input.is_floating_point():
+    elif input.is_floating_point() and not is_complex(value):
         check_storable("masked_fill", value, input.dtype)
     else:
         value = input.new_full((), value)
     return _FILL.run(as_mask("masked_fill", mask), value, input)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`masked_fill`, in place."""
     filled = masked_fill(input, mask, value)

@@ -5,7 +5,7 @@ import math
 from ...layout import broadcast_shapes, normalize_dim
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import as_float_operand, as_tensor_operand, check_same_dtype, widened
+from ..define.checks import as_float_operand, as_inexact_operand, as_tensor_operand, check_same_dtype, widened
 from ..pointwise.where import where
 from ..shape.cat import cat
 
@@ -18,10 +18,10 @@ FEW_ROWS = 25
 MOST_DIFFERENCES = 2**24
 
 
-@op(autocast="float32 on cuda")
+@op(autocast="float32 on cuda", complex=True)
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The p-norm of input - other."""
-    return as_float_operand("dist", as_tensor_operand("dist", input) - as_tensor_operand("dist", other)).norm(p)
+    return as_inexact_operand("dist", as_tensor_operand("dist", input) - as_tensor_operand("dist", other)).norm(p)
 
 
 def _by_products(a: Tensor, b: Tensor) -> Tensor:
@@ -64,10 +64,10 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     return cdist(input, input, p)[above.nonzero(as_tuple=True) if input.is_meta else above]
 
 
-@op(in_place=True, out=True, autocast="float32 on cuda")
+@op(in_place=True, out=True, autocast="float32 on cuda", complex=True)
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """The slices along a dimension, each scaled down if its p-norm exceeds `maxnorm`."""
-    if as_float_operand("renorm", input).ndim < 2 or not (p > 0 and maxnorm >= 0):
+    if as_inexact_operand("renorm", input).ndim < 2 or not (p > 0 and maxnorm >= 0):
         found = f"shape {tuple(input.shape)}, p={p} and maxnorm={maxnorm}"
         raise RuntimeError(f"renorm: expected two or more dimensions, p > 0 and maxnorm >= 0, got {found}")
     axis, values = normalize_dim("renorm", dim, input.ndim), widened(input)

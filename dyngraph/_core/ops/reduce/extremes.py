@@ -131,13 +131,13 @@ def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tenso
     return result.byte() if input.dtype.name == "uint8" else result
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any element is not zero, over some dimensions or all."""
     return _truth("any", "sum", input, dim, keepdim)
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero, over some dimensions or all."""
     return _truth("all", "product", input, dim, keepdim)

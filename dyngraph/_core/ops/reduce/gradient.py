@@ -32,7 +32,7 @@ def _slopes(y: Tensor, spacing: Operand, edge_order: int) -> Tensor:
     return cat([first, inner, last], -1)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def gradient(
     input: Tensor, *, spacing: Operand | Sequence[Operand] | None = None, dim: Dims = None, edge_order: int = 1
 ) -> tuple[Tensor, ...]:

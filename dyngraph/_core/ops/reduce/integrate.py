@@ -27,13 +27,13 @@ def _like_samples(areas: Tensor, y: Tensor, x: Tensor | None) -> Tensor:
     return areas.to(y.dtype) if halves else areas
 
 
-@op(at="dyngraph", aliases="trapz")
+@op(at="dyngraph", aliases="trapz", complex=True)
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The integral along a dimension by the trapezoidal rule, at the points `x` or at points `dx` apart."""
     return _like_samples(_trapezoids("trapezoid", y, x, dx, dim).sum(-1), y, x)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """`trapezoid` up to each point but the first."""
     areas = _trapezoids("cumulative_trapezoid", y, x, dx, dim).cumsum(-1)

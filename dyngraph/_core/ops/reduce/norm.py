@@ -7,11 +7,11 @@ from ...signatures import Dims, DTypeLike
 from ...tensor import Tensor
 from ...upcalls import UPWARD
 from ..define import op
-from ..define.checks import as_float_operand, surely_all, widened
+from ..define.checks import as_inexact_operand, surely_all, widened
 from ..pointwise.operation import chain
 from ..pointwise.where import where
 from ..tape.function import with_gradient
-from .dims import checked_dims, drop_reduced
+from .dims import checked_dims, drop_reduced, over_parts
 from .extremes import reduce_extreme
 from .sum import reduce_unrecorded
 
@@ -35,6 +35,8 @@ def sum_of_squares(op: str, input: Tensor, dims: Dims, divisor: float, root: boo
 
 def root_of_squares(op: str, input: Tensor, dims: Dims, divisor: float) -> Tensor:
     """At zero the gradient is 0."""
+    if input.is_complex():
+        return root_of_squares(op, *over_parts(input, dims), divisor).squeeze(-1)
 
     def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return chain(where(y.eq(0), 0, g / divisor), x / where(y.eq(0), 1, y))
@@ -42,13 +44,13 @@ def root_of_squares(op: str, input: Tensor, dims: Dims, divisor: float) -> Tenso
     return with_gradient(op, sum_of_squares(op, input, dims, divisor, True), input, gradient)
 
 
-@op(out=True, autocast="float32 on cuda")
+@op(out=True, autocast="float32 on cuda", complex=True)
 def norm(
     input: Tensor, p: float | str | None = "fro", dim: Dims = None, keepdim: bool = False, dtype: DTypeLike = None
 ) -> Tensor:
     """The vector p-norm over some dimensions, or all; with "nuc", the sum of the singular values over two."""
     dims = checked_dims("norm", input, dim)
-    input = as_float_operand("norm", input.to(dtype=dtype))
+    input = as_inexact_operand("norm", input.to(dtype=dtype))
     if p is None or p in ("fro", 2):
         return drop_reduced("norm", root_of_squares("norm", input, dims, 1), dims, keepdim)
     if isinstance(p, str):
@@ -56,6 +58,7 @@ def norm(
             raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', got {p!r}")
         nuclear: Tensor = UPWARD.nuclear_norm(input, range(input.ndim) if dims is None else dims, keepdim)
         return nuclear
+    input = input.abs() if input.is_complex() else input
     if p == 0:
         return input.ne(0).sum(dims, keepdim).to(input.dtype)
     if p == 1:

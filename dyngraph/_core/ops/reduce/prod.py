@@ -4,7 +4,7 @@ from ...layout import MAX_TENSOR_RANK, normalize_dim
 from ...signatures import DTypeLike
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import as_tensor_operand
+from ..define.checks import as_tensor_operand, is_inexact
 from ..pointwise.operation import chain
 from ..tape.function import with_gradient
 from .dims import drop_reduced
@@ -13,7 +13,7 @@ from .sum import reduce_unrecorded
 
 def accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
     """The input in the dtype of a sum or product: the given one, or else int64 for integers and bools."""
-    if dtype is None and not as_tensor_operand(op, input).is_floating_point():
+    if dtype is None and not is_inexact(as_tensor_operand(op, input)):
         dtype = "int64"
     return as_tensor_operand(op, input).to(dtype=dtype)
 
@@ -32,7 +32,18 @@ def others_products(x: Tensor) -> Tensor:
     return (outside.unsqueeze(-1) * pairs[..., ::-1]).flatten(-2)[..., :count]
 
 
-@op(out=True, autocast="float32")
+def _complex_product(input: Tensor, along: int | None) -> Tensor:
+    """Unrecorded, with the dimensions kept: halves are multiplied until one element is left."""
+    if along is None or input.ndim == 0:
+        return _complex_product(input.reshape(-1), 0).reshape((1,) * input.ndim)
+    rest = input.detach().to("complex128", copy=True)
+    while (count := rest.size(along)) > 1:
+        rest.narrow(along, 0, count // 2).mul_(rest.narrow(along, -(count // 2), count // 2))
+        rest = rest.narrow(along, 0, (count + 1) // 2)
+    return rest.to(input.dtype, copy=True) if count else input.detach().sum(along, True).fill_(1)
+
+
+@op(out=True, autocast="float32", complex=True)
 def prod(
     input: Tensor,
     dim: int | None = None,
@@ -46,8 +57,11 @@ def prod(
 
     def gradient(g: Tensor, x: Tensor) -> Tensor:
         if along is None or x.ndim == 0:
-            return chain(g, others_products(x.reshape(-1)).reshape(x.shape))
-        return chain(g, others_products(x.transpose(along, -1)).transpose(along, -1))
+            return chain(g, others_products(x.conj().reshape(-1)).reshape(x.shape))
+        return chain(g, others_products(x.conj().transpose(along, -1)).transpose(along, -1))
 
-    product = reduce_unrecorded("prod", "product", input, along, True)
+    if input.is_complex():
+        product = _complex_product(input, along)
+    else:
+        product = reduce_unrecorded("prod", "product", input, along, True)
     return drop_reduced("prod", with_gradient("prod", product, input, gradient), along, keepdim)

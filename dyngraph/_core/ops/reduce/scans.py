@@ -4,16 +4,18 @@ import math
 import operator
 from collections.abc import Callable
 
+from ...dtypes import promote_types
 from ...layout import normalize_dim
 from ...signatures import DTypeLike, ValuesAndIndices
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import as_float_operand, as_tensor_operand, widened
+from ..define.checks import as_inexact_operand, as_tensor_operand, in_double, is_inexact, widened
 from ..define.kernels import call_kernel
 from ..index.indices import with_a_dimension
 from ..pointwise.operation import chain
 from ..pointwise.where import where
 from ..shape.cat import cat, stack
+from ..shape.complex_views import view_as_complex, view_as_real
 from ..sort.order import running_sums
 from ..tape.function import with_gradient
 from .prod import accumulating
@@ -42,24 +44,26 @@ def _along(op: str, input: Tensor, dim: int, run: Callable[[Tensor], Tensor]) ->
     return run(with_a_dimension(input).transpose(0, axis)).transpose(0, axis).contiguous().reshape(input.shape)
 
 
-@op(in_place=True, out=True, autocast="float32 on cuda")
+@op(in_place=True, out=True, autocast="float32 on cuda", complex=True)
 def cumsum(input: Tensor, dim: int | None = None, *, dtype: DTypeLike = None) -> Tensor:
     """The running sums along a dimension."""
     input = accumulating("cumsum", input, dtype)
     along = normalize_dim("cumsum", dim, input.ndim)
+    if input.is_complex():
+        return view_as_complex(cumsum(view_as_real(with_a_dimension(input)), along)).reshape(input.shape)
     sums = running_sums("cumsum", input, along)
     return with_gradient("cumsum", sums, input, lambda g: cumsum(g.flip(along), along).flip(along))
 
 
 def _running_products(x: Tensor) -> Tensor:
-    if not x.is_floating_point():
+    if not is_inexact(x):
         return scan(lambda a, b: (a * b,), x)[0]
     # After a zero, `chain` keeps a stretch that overflows from making a NaN. Only a factor that is not finite may.
-    (products,) = scan(lambda a, b: (chain(a, b),), x.to(dtype="float64", copy=True))
+    (products,) = scan(lambda a, b: (chain(a, b),), x.to(promote_types(x.dtype, "float64"), copy=True))
     return where(products.eq(0) & (x.isfinite().logical_not().cumsum(0) > 0), math.nan, products).to(x.dtype)
 
 
-@op(in_place=True, out=True, autocast="float32 on cuda")
+@op(in_place=True, out=True, autocast="float32 on cuda", complex=True)
 def cumprod(input: Tensor, dim: int, *, dtype: DTypeLike = None) -> Tensor:
     """The running products along a dimension. Gradients involve no division, so they are exact at zeros."""
     return _along("cumprod", accumulating("cumprod", input, dtype), dim, _running_products)
@@ -90,18 +94,21 @@ def cummin(input: Tensor, dim: int) -> ValuesAndIndices[Tensor]:
     return _running_extreme("cummin", input, dim, largest=False)
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """log(cumsum(exp(input))) without overflow. An element of -inf gets a zero gradient."""
 
+    def add(a: Tensor, b: Tensor) -> tuple[Tensor]:
+        return (a.logaddexp(b) if a.is_complex() else stack([a, b]).logsumexp(0),)
+
     def run(x: Tensor) -> Tensor:
-        wide = where(x.eq(-math.inf), -math.inf, x.double())
-        return scan(lambda a, b: (stack([a, b]).logsumexp(0),), wide)[0].to(x.dtype)
+        wide = where(x.eq(-math.inf), -math.inf, in_double(x))
+        return scan(add, wide)[0].to(x.dtype)
 
-    return _along("logcumsumexp", as_float_operand("logcumsumexp", input), dim, run)
+    return _along("logcumsumexp", as_inexact_operand("logcumsumexp", input), dim, run)
 
 
-@op(out=True)
+@op(out=True, complex=True)
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:

@@ -6,10 +6,12 @@ from libc.stdlib cimport llabs
 
 from ...backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
 from ...buffers cimport filled
-from ...dtypes cimport DTYPES, FLOAT64, INT64, category, is_float, parse_dtype
-from ...layout cimport DimMask, dim_bit, parse_dims, set_dense, swap_dims
+from ...dtypes cimport DTYPES, FLOAT64, INT64, category, check_real, is_complex, is_inexact, parse_dtype
+from ...layout cimport DimMask, dim_bit, parse_dims, set_dense, settle, swap_dims
 from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records, state_of
+from ..create.casts cimport warn_of_lost_part
 from ..create.copy cimport cast
+from ..shape.complex_views cimport IMAGINARY, REAL, part_of
 from ..shape.views cimport expand_to, reshape_to
 
 from .. import define
@@ -36,14 +38,21 @@ cdef inline uint64_t spacing(const View* view, int dim) noexcept:
     return <uint64_t>llabs(view.layout.strides[dim]) - 1
 
 
-cdef int run_reduction(Reduction kind, Tensor result, Tensor input, DimMask mask, double divisor, bint root) except -1:
+cdef int run_reduction(
+    Reduction kind, const View* result, const View* input, DimMask mask, double divisor, bint root
+) except -1:
     """Run the kernel with the dimensions in the order in which they lie in memory."""
-    if input.view.layout.contiguous:
-        return input.view.backend.reduce(kind, &result.view, &input.view, mask, divisor, root)
-    cdef View source = input.view, out = result.view
+    if input.layout.contiguous:
+        return input.backend.reduce(kind, result, input, mask, divisor, root)
+    cdef View source = input[0], out = result[0]
     cdef Shape kept
     reduced_shape(&source.layout.shape, mask, True, &kept)
     set_dense(&out.layout, &kept)
+    if not result.layout.contiguous:
+        # It is one part of a complex result.
+        for d in range(kept.ndim):
+            out.layout.strides[d] *= 2
+        settle(&out.layout)
     for sorted_dims in range(1, kept.ndim):
         d = sorted_dims
         while d > 0 and spacing(&source, d - 1) < spacing(&source, d):
@@ -53,6 +62,14 @@ cdef int run_reduction(Reduction kind, Tensor result, Tensor input, DimMask mask
                 mask ^= dim_bit(d - 1) | dim_bit(d)
             d -= 1
     return source.backend.reduce(kind, &out, &source, mask, divisor, root)
+
+
+cdef int sum_parts(const View* result, const View* input, DimMask mask, double divisor) except -1:
+    cdef View out, source
+    for part in (REAL, IMAGINARY):
+        out, source = part_of(result, part), part_of(input, part)
+        run_reduction(SUM, &out, &source, mask, divisor, False)
+    return 0
 
 
 cdef struct SumState:
@@ -69,8 +86,11 @@ cdef Tensor sum_dims(str op, Tensor input, DimMask mask, const Shape* shape, int
             result /= 0
     else:
         result = new_tensor(shape, dtype, input.view.backend)
-        run_reduction(SUM, result, input, mask, count if average else 1, False)
-    if is_float(dtype) and records(input, None, None):
+        if is_complex(dtype):
+            sum_parts(&result.view, &input.view, mask, count if average else 1)
+        else:
+            run_reduction(SUM, &result.view, &input.view, mask, count if average else 1, False)
+    if is_inexact(dtype) and records(input, None, None):
         node = node_of(op, sum_rule, input)
         state_of[SumState](node)[0] = SumState(mask=mask, average=average)
         node.attach(result)
@@ -108,24 +128,25 @@ cdef Tensor sum_or_mean(str op, object input, object dim, object keepdim, object
         raise TypeError(f"{op}: keepdim must be True or False, got {keepdim!r}; several dimensions go in one tuple")
     cdef Tensor x = as_operand(op, input)
     cdef DimMask mask = parse_dims(op, dim, x.view.layout.shape.ndim)
-    cdef int code = parse_dtype(op, dtype, x.view.dtype if is_float(x.view.dtype) or average else INT64)
-    if average and not is_float(code):
+    cdef int code = parse_dtype(op, dtype, x.view.dtype if is_inexact(x.view.dtype) or average else INT64)
+    if average and not is_inexact(code):
         raise RuntimeError(f"mean: expected a floating-point dtype, got {DTYPES[code].name}; pass dtype= or cast first")
     # Totals are wide anyway, so only a cast that can change the elements has to be made.
     if dtype is not None and (category(code) != category(x.view.dtype) or (code != x.view.dtype and code != FLOAT64)):
+        warn_of_lost_part(op, x.view.dtype, code)
         x = cast(x, code)
     cdef Shape shape
     cdef int64_t count = reduced_shape(&x.view.layout.shape, mask, keepdim, &shape)
     return sum_dims(op, x, mask, &shape, count, code, average)
 
 
-@define.op(out=True, autocast="float32 on cuda")
+@define.op(out=True, autocast="float32 on cuda", complex=True)
 def sum(input, dim=None, keepdim=False, *, dtype=None):
     """The sum over some dimensions, or all. Floats are added in float64, and integers in int64."""
     return sum_or_mean("sum", input, dim, keepdim, dtype, False)
 
 
-@define.op(out=True)
+@define.op(out=True, complex=True)
 def mean(input, dim=None, keepdim=False, *, dtype=None):
     """The mean over some dimensions, or all."""
     return sum_or_mean("mean", input, dim, keepdim, dtype, True)
@@ -136,6 +157,7 @@ def reduce_unrecorded(str op, str kind, input, dim, bint keepdim, dtype=None, do
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef Tensor x = as_operand(op, input)
+    check_real(op, x.view.dtype)
     cdef Reduction reduction = <Reduction><int>KINDS.index(kind)
     cdef DimMask mask = parse_dims(op, dim, x.view.layout.shape.ndim)
     cdef int code = parse_dtype(op, dtype, x.view.dtype)
@@ -146,5 +168,5 @@ def reduce_unrecorded(str op, str kind, input, dim, bint keepdim, dtype=None, do
             raise error(f"{op}: shape {tuple(x.shape)} has no elements along dim={dim} to choose from")
         return filled(&shape, code, x.view.backend, NAN if divisor == 0 else reduction == PRODUCT)
     cdef Tensor result = new_tensor(&shape, code, x.view.backend)
-    run_reduction(reduction, result, x, mask, divisor, root)
+    run_reduction(reduction, &result.view, &x.view, mask, divisor, root)
     return result

@@ -75,20 +75,20 @@ def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
 
 @op
 def adjoint(input: Tensor) -> Tensor:
-    """A view with the last two dimensions swapped."""
-    return input.mT if as_tensor_operand("adjoint", input).ndim else input
+    """The conjugate with its last two dimensions swapped. For a real tensor that is a view."""
+    return input.conj().mT if as_tensor_operand("adjoint", input).ndim else input.conj()
 
 
 @op(name="mH", at="Tensor", attribute=True)
 def _adjoint(self: Tensor) -> Tensor:
-    """A view with the last two dimensions swapped."""
+    """The conjugate with its last two dimensions swapped. For a real tensor that is a view."""
     return adjoint(self)
 
 
 @op(name="H", at="Tensor", attribute=True)
 def _hermitian(self: Tensor) -> Tensor:
-    """The transpose of a matrix."""
-    return self.t()
+    """The conjugate transpose of a matrix."""
+    return self.conj().t()
 
 
 @op

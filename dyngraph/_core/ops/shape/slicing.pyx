@@ -63,7 +63,7 @@ cdef Tensor select_view(Tensor input, const Selection* selection):
     if records(input, None, None):
         set_dense(&whole, &input.view.layout.shape)
         offset = apply_selection(selection, &whole, &window)
-        window_node("slice", input.node, &window, offset).attach(result)
+        window_node("slice", input.node, &window, offset * itemsize(input.view.dtype)).attach(result)
     return result
 
 

@@ -1,7 +1,7 @@
 """Unrecorded kernels that go along one dimension in order: positions of extremes, sorting, running sums, searching."""
 
 from ...buffers cimport dense
-from ...dtypes cimport BOOL, FLOAT32, INT64, compute_dtype, itemsize, promote
+from ...dtypes cimport BOOL, FLOAT32, INT64, check_real, compute_dtype, itemsize, promote
 from ...layout cimport Shape, parse_dim, vector_shape
 from ...tensor cimport Scope, Tensor, alias, as_operand, check_devices, new_like, new_tensor, protect
 from ..shape.views cimport swap_with_last
@@ -28,7 +28,8 @@ cdef Tensor from_rows(Tensor result, int axis, int dtype):
 
 
 cdef int axis_of(str op, object input, object dim) except -1:
-    return parse_dim(op, dim, as_operand(op, input).view.layout.shape.ndim)
+    check_real(op, as_operand(op, input).view.dtype)
+    return parse_dim(op, dim, (<Tensor>input).view.layout.shape.ndim)
 
 
 cdef Tensor find_extremes(Tensor input, int axis, bint largest):
@@ -114,6 +115,7 @@ def searchsorted(sorted_sequence, input, *, right=False, side=None):
         raise RuntimeError(f"searchsorted: cannot search shape {tuple(table.shape)} for shape {tuple(values.shape)}")
     check_devices("searchsorted", table, values)
     cdef int dtype = compute_dtype(promote(table.view.dtype, values.view.dtype))
+    check_real("searchsorted", dtype)
     cdef bint ready = table.view.layout.contiguous and table.view.dtype == dtype
     if not ready and table.view.layout.count > 64 * (values.view.layout.count + 1024):
         return bisect(alias(table), alias(values), right or side == "right")

@@ -2,7 +2,7 @@
 
 from ...backend cimport cpu
 from ...buffers cimport coincide, filled
-from ...dtypes cimport FLOAT32, is_float
+from ...dtypes cimport FLOAT32, is_inexact
 from ...layout cimport Shape, as_tuple, broadcasts_to, vector_shape
 from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
@@ -146,6 +146,6 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
             continue
         if id(output) in dirty:
             end_write(op, output, new_output_node(call, index))
-        elif is_float(output.view.dtype):
+        elif is_inexact(output.view.dtype):
             new_output_node(call, index).attach(output)
     call.context = [pack_saved(call, tensor, places) for tensor in saved]

@@ -2,13 +2,14 @@
 
 A window is an offset, sizes and strides over a contiguous tensor, as in `as_strided`. Every view is a window on its
 base, so a change through a view rewrites the base's history, and each older view then rebuilds its own from the base's.
+A window may be real on a complex tensor, or the other way round, so its offset counts bytes.
 """
 
 from cpython.bytes cimport PyBytes_AS_STRING
 
 from ...backend cimport View
 from ...buffers cimport add_into, check_writable, mark_changed, overlapping_dim
-from ...dtypes cimport itemsize
+from ...dtypes cimport itemsize, real_dtype
 from ...layout cimport Shape, extent, set_dense, settle, vector_shape
 from ...tensor cimport Scope, alias, needs_grad, new_node, node_of, protect, recording, state_of, wait_until_unused
 from ...upcalls cimport upward
@@ -50,22 +51,25 @@ cdef inline int keep_window(Node node, const Layout* window, int64_t offset) exc
     return 0
 
 
-cdef inline void place_window(View* view, Node node, const Shape* shape) noexcept:
+cdef inline void place_window(View* view, Node node, Node content) noexcept:
+    """The node has the offset and the strides, and `content` the shape and the dtype."""
+    cdef const Shape* shape = &content.shape
     cdef WindowState* state = state_of[WindowState](node)
     cdef const int64_t* strides = state.strides
     if shape.ndim > INLINE_STRIDES:
         strides = <const int64_t*>PyBytes_AS_STRING(node.constants)
-    view.data += state.offset * itemsize(view.dtype)
+    view.data += state.offset
+    view.dtype = content.dtype
     view.layout.shape = shape[0]
     for d in range(shape.ndim):
         view.layout.strides[d] = strides[d]
     settle(&view.layout)
 
 
-cdef Tensor window_view(Tensor whole, Node node, const Shape* shape):
+cdef Tensor window_view(Tensor whole, Node node, Node content):
     """The node's window, on a contiguous tensor."""
     cdef Tensor view = view_of(whole)
-    place_window(&view.view, node, shape)
+    place_window(&view.view, node, content)
     if needs_grad(whole) and recording():
         window_node("window", whole.node, &view.view.layout, state_of[WindowState](node).offset).attach(view)
     return view
@@ -82,9 +86,9 @@ cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
     # Adding straight into the input's gradient keeps n slices of one tensor linear in n, at any order.
     cdef Tensor whole = inputs.buffer(0, True)
     cdef View part = whole.view
-    place_window(&part, node, &node.shape)
+    place_window(&part, node, node)
     if overlapping_dim(&part.layout) >= 0:
-        add_to_window(window_view(alias(whole), node, &node.shape), alias(grad))
+        add_to_window(window_view(alias(whole), node, node), alias(grad))
     else:
         add_into(&part, &part, &grad.view)
     cdef Node addition
@@ -100,7 +104,7 @@ cdef int window_addition_rule(Node node, Tensor grad, Gradients inputs) except -
     """The inputs are a tensor as it was, and what was added to a window on it."""
     grad = grad.contiguous()
     # A view would keep all of the gradient alive.
-    inputs.add(1, window_view(grad, node, &node.second.shape).clone())
+    inputs.add(1, window_view(grad, node, node.second).clone())
     return inputs.add(0, grad)
 
 
@@ -118,7 +122,7 @@ cdef int add_to_window(Tensor window, Tensor grad) except -1:
 cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
     """The inputs are a tensor as it was, and the new content of a window on it."""
     cdef Tensor whole = grad if inputs.may_overwrite else grad.clone()
-    cdef Tensor part = window_view(whole, node, &node.second.shape)
+    cdef Tensor part = window_view(whole, node, node.second)
     inputs.add(1, part.clone())
     if inputs.wants(0):
         part.zero_()
@@ -127,7 +131,7 @@ cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 cdef int spread_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    return inputs.add(0, window_view(grad.contiguous(), node, &node.first.shape))
+    return inputs.add(0, window_view(grad.contiguous(), node, node.first))
 
 
 cdef View memory_of(Tensor base):
@@ -143,7 +147,7 @@ cdef View memory_of(Tensor base):
 
 
 cdef inline int64_t offset_in(const View* memory, Tensor tensor) noexcept:
-    return (tensor.view.data - memory.data) // itemsize(memory.dtype)
+    return tensor.view.data - memory.data
 
 
 cdef Node memory_node(Tensor base, const View* memory):
@@ -158,12 +162,15 @@ cdef Node memory_node(Tensor base, const View* memory):
 
 
 cdef bint lies_within(Tensor view, Tensor base) noexcept:
-    if view.storage is not base.storage or view.view.dtype != base.view.dtype:
+    if view.storage is not base.storage or real_dtype(view.view.dtype) != real_dtype(base.view.dtype):
         return False
     low, high = extent(&view.view.layout)
     base_low, base_high = extent(&base.view.layout)
     cdef int64_t offset = offset_in(&base.view, view)
-    return view.view.layout.count == 0 or (base_low <= offset + low and offset + high <= base_high)
+    cdef int64_t size = itemsize(view.view.dtype), base_size = itemsize(base.view.dtype)
+    return view.view.layout.count == 0 or (
+        base_low * base_size <= offset + low * size and offset + high * size <= base_high * base_size
+    )
 
 
 cdef bint still_a_view(Tensor view) noexcept:
@@ -282,7 +289,7 @@ cdef int end_write(str op, Tensor target, Node node) except -1:
         if hook is not target.node:
             # The rest of the hooked view has to pass the hook too.
             window = memory_of(base)
-            place_window(&window, placement, &hook.shape)
+            place_window(&window, placement, hook)
             if overlapping_dim(&window.layout) < 0:
                 overwrite_window(op, base, &window, hook)
     node.attach(target)
@@ -294,7 +301,7 @@ cdef int overwrite_window(str op, Tensor base, const View* window, Node content)
     cdef Node whole = new_node(op, overwrite_rule)
     whole.connect_node(memory_node(base, &memory))
     whole.connect_node(content)
-    keep_window(whole, &window.layout, (window.data - memory.data) // itemsize(memory.dtype))
+    keep_window(whole, &window.layout, window.data - memory.data)
     if not base.view.layout.contiguous:
         whole.set_metadata(&memory)
         whole = window_node(op, whole, &base.view.layout, offset_in(&memory, base))

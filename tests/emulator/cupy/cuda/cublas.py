@@ -25,6 +25,8 @@ TYPES = {
     0: (numpy.dtype("float32"), (CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32)),
     1: (numpy.dtype("float64"), (CUBLAS_COMPUTE_64F,)),
     2: (numpy.dtype("float16"), (CUBLAS_COMPUTE_32F,)),
+    4: (numpy.dtype("complex64"), (CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32)),
+    5: (numpy.dtype("complex128"), (CUBLAS_COMPUTE_64F,)),
     14: (numpy.dtype(ml_dtypes.bfloat16), (CUBLAS_COMPUTE_32F,)),
 }
 
@@ -81,6 +83,8 @@ class Matrices:
 
 def to_tf32(values):
     """To the nearest, and ties to even."""
+    if values.dtype.kind == "c":
+        return to_tf32(numpy.ascontiguousarray(values).view(numpy.float32)).view(values.dtype)
     bits = numpy.ascontiguousarray(values).view(numpy.uint32)
     rounded = (bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000
     return numpy.where(numpy.isfinite(values), rounded.view(numpy.float32), values)
@@ -91,12 +95,15 @@ def multiply(alpha, a, b, beta, c, compute):
     if compute == CUBLAS_COMPUTE_32F_FAST_TF32:
         factors = map(to_tf32, factors)
     data, out = c.fetch()
+    narrow, wide = ("complex64", "complex128") if out.dtype.kind == "c" else ("float32", "float64")
     with numpy.errstate(all="ignore"):
         # Summing in float64 keeps the result from depending on the order that NumPy's BLAS prefers.
-        total = alpha * numpy.matmul(*(factor.astype(numpy.float64) for factor in factors))
+        total = numpy.matmul(*(factor.astype(wide) for factor in factors))
+        if alpha != 1:
+            total *= alpha
         if beta:
-            total += beta * out.astype(numpy.float64)
-        out[...] = total if compute == CUBLAS_COMPUTE_64F else total.astype(numpy.float32)
+            total += beta * out.astype(wide)
+        out[...] = total if compute == CUBLAS_COMPUTE_64F else total.astype(narrow)
     c.device.write(c.address, data)
 
 
@@ -133,6 +140,8 @@ def gemmStridedBatchedEx(
     require(not c.overlaps(a) and not c.overlaps(b), "C overlaps a factor")
     machine.counts["products"] += 1
     if c.size:
-        device.enqueue(
-            multiply, scalar.from_address(alpha).value, a, b, scalar.from_address(beta).value, c, computeType
+        alpha, beta = (
+            complex(*(scalar * 2).from_address(at)) if dtype.kind == "c" else scalar.from_address(at).value
+            for at in (alpha, beta)
         )
+        device.enqueue(multiply, alpha, a, b, beta, c, computeType)
