@@ -104,6 +104,30 @@ def index_add(dg, device):
     return forward_backward(dg, device, lambda m: m.new_zeros(5000, 64).index_add_(0, nodes, m), messages)
 
 
+def graph_product(name, layout, learned=False):
+    """One step of a graph convolution, with 100,000 edges among 10,000 nodes. `learned` edges get gradients too."""
+
+    def build(dg, device):
+        edges = dg.tensor(np.random.RandomState(4).randint(0, 10_000, (2, 100_000)), device=device)
+        graph = dg.sparse_coo_tensor(edges, normal(dg, device, 100_000), (10_000, 10_000), check_invariants=True)
+        graph = graph.coalesce().to_sparse(layout=getattr(dg, layout)).requires_grad_(learned)
+        features, upstream = normal(dg, device, 10_000, 64, grad=True), normal(dg, device, 10_000, 64, seed=9)
+
+        def step():
+            output = dg.sparse.mm(graph, features)
+            return output, dg.autograd.grad(output, (features, graph) if learned else features, upstream)[0]
+
+        return step
+
+    build.__name__ = name
+    workload("products")(build)
+
+
+graph_product("sparse_coo_product", "sparse_coo")
+graph_product("sparse_csr_product", "sparse_csr")
+graph_product("sparse_learned_product", "sparse_csr", learned=True)
+
+
 @workload("memory")
 def dataloader_epoch(dg, device):
     data = dg.utils.data

@@ -70,6 +70,7 @@ if _TYPE_CHECKING:
     from . import profiler as profiler
     from . import quasirandom as quasirandom
     from . import serialization as serialization
+    from . import sparse as sparse
     from . import special as special
     from . import testing as testing
     from . import utils as utils
@@ -138,6 +139,12 @@ _LINALG_METHODS = """
 """
 _LINALG_FUNCTIONS = "chain_matmul lobpcg lu_unpack pca_lowrank svd_lowrank"
 _import_on_first_use(__name__, "linalg", names=_LINALG_METHODS + _LINALG_FUNCTIONS, methods=_LINALG_METHODS)
+_SPARSE_METHODS = """
+    _indices _nnz _values ccol_indices coalesce col_indices crow_indices dense_dim indices is_coalesced row_indices
+    sparse_dim sparse_mask to_dense to_sparse to_sparse_coo to_sparse_csc to_sparse_csr values
+"""
+_SPARSE_FUNCTIONS = "sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor spmm"
+_import_on_first_use(__name__, "sparse", names=_SPARSE_FUNCTIONS, methods=_SPARSE_METHODS)
 
 _UPWARD.find_module = _import_module
 _UPWARD.nuclear_norm = lambda input, *where: _import_module(".linalg", __name__).matrix_norm(input, "nuc", *where)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from inspect import getmembers
 from types import GetSetDescriptorType
 from typing import Any, TypeVar, cast
 
@@ -93,8 +94,9 @@ def get_ignored_functions() -> set[Callable[..., Any]]:
 @functools.cache
 def _overridable() -> dict[Any, dict[str, Any]]:
     """For each namespace and each property, its functions by their names below the package."""
-    for lazy in ("linalg", "special"):
-        import_module(f"{__package__}.{lazy}")
+    # Looking at the names imports the packages that wait for their first use.
+    getmembers(Tensor)
+    import_module(f"{__package__}.special")
     found: dict[Any, dict[str, Any]] = {import_module(__package__): {}, Tensor: {}}
     for name, member in vars(Tensor).items():
         if isinstance(member, property | GetSetDescriptorType) and name != "__dict__":

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._core import NUMBER_TYPES, Tensor, in_double, named, unravel_index
+from ._core import NUMBER_TYPES, Tensor, TensorLayout, in_double, named, unravel_index
 from ._core import make_tensor as tensor
 
 __all__ = ["assert_close"]
@@ -39,11 +39,12 @@ def assert_close(
     """Raise AssertionError unless |actual - expected| <= atol + rtol * |expected| everywhere.
 
     The two are tensors, arrays, numbers or None, or sequences and mappings of those. Without `rtol` and `atol`, the
-    tolerances suit the less precise dtype. `check_layout` always holds, since every tensor is strided.
+    tolerances suit the less precise dtype.
     """
     if (rtol is None) != (atol is None):
         raise ValueError(f"assert_close: give both rtol and atol or neither, got rtol={rtol} and atol={atol}")
-    wanted = {"shape": True, "device": check_device, "dtype": check_dtype, "stride": check_stride}
+    wanted = {"shape": True, "device": check_device, "dtype": check_dtype}
+    wanted |= {"layout": check_layout, "stride": check_stride}
     tolerances = None if rtol is None or atol is None else (rtol, atol)
     demands = _Demands(tolerances, equal_nan, allow_subclasses, [name for name in wanted if wanted[name]])
     fault = _fault(actual, expected, demands)
@@ -80,6 +81,14 @@ def _tensor_fault(*pair: Tensor, demands: _Demands) -> str | None:
         if found != wanted:
             return f"the {name}s differ: {found} != {wanted}"
     rtol, atol = demands.tolerances or max(_TOLERANCES.get(each.dtype.to_real().name, (0, 0)) for each in pair)
+    places = None
+    if all(each.layout is not TensorLayout.strided for each in pair):
+        # Wherever either has an entry.
+        union = pair[0].cpu().to_sparse().bool() + pair[1].cpu().to_sparse().bool()
+        places = union.coalesce().indices()
+        pair = tuple(each.cpu().sparse_mask(union).values() for each in pair)
+    elif pair[0].layout is not pair[1].layout:
+        pair = tuple(each.to_dense() for each in pair)
     actual, expected = (each.cpu().reshape(-1) for each in pair)
     exact = rtol == atol == 0 and not demands.equal_nan
     wrong = actual.ne(expected) if exact else ~actual.isclose(expected, rtol, atol, demands.equal_nan)
@@ -87,6 +96,8 @@ def _tensor_fault(*pair: Tensor, demands: _Demands) -> str | None:
         return None
     worst = (in_double(actual) - in_double(expected)).abs().masked_fill(~wrong, -1).argmax()
     place = tuple(map(int, unravel_index(worst, pair[0].shape)))
+    if places is not None:
+        place = (*places[:, place[0]].tolist(), *place[1:])
     return (
         f"{int(wrong.sum())} of {len(wrong)} elements are not close (rtol={rtol}, atol={atol}); "
         f"the furthest apart, at {place}, are {actual[worst].item()} and {expected[worst].item()}"

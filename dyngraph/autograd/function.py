@@ -10,11 +10,13 @@ from typing import Any
 from .._core import (
     NOT_RECORDING,
     RECORDING,
+    UPWARD,
     Tensor,
-    has_torch_function,
+    TensorLayout,
     is_grad_enabled,
     is_inexact,
     opaque_view,
+    overrides_operations,
     record_function,
     zeros,
 )
@@ -154,12 +156,16 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
     saved = [tensor if id(tensor) in given else renamed.get(id(tensor), tensor) for tensor in ctx._to_save]
     forms = [(each.shape, each.dtype, each.device) if isinstance(each, Tensor) else None for each in outputs]
     others = [index for index, each in enumerate(inputs) if not isinstance(each, Tensor)]
-    classes = [(type(each), getattr(each, "__dict__", {})) for each in saved] if has_torch_function(saved) else None
+    restorers = None
+    if UPWARD.interceptions:
+        if any(_is_sparse(each) and each.requires_grad for each in inputs) or any(map(_is_sparse, differentiable)):
+            raise NotImplementedError(f"{name}: a Function has no gradient for a sparse tensor; use its values()")
+        restorers = [_restorer(each) for each in saved]
     ctx._to_save, ctx._changed, ctx._constant = [], [], []
 
     def backward(gradients: list[Tensor | None], tensors: list[Tensor | None]) -> tuple[Any, ...]:
-        if classes:
-            tensors = [_in_class(tensor, *original) for tensor, original in zip(tensors, classes, strict=True)]
+        if restorers:
+            tensors = [restore(tensor) for restore, tensor in zip(restorers, tensors, strict=True)]
         for index, form in enumerate(forms):
             if gradients[index] is None and form is not None and ctx._materialize:
                 gradients[index] = zeros(form[0], dtype=form[1], device=form[2])
@@ -178,13 +184,24 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
     return outputs
 
 
-def _in_class(tensor: Any, kind: type, attributes: dict[str, Any]) -> Any:
-    """The tape keeps a tensor's elements and history, but not the object."""
-    if type(tensor) is not kind:
-        with RECORDING:
-            tensor = tensor.as_subclass(kind)
-        vars(tensor).update(attributes)
-    return tensor
+def _is_sparse(value: object) -> bool:
+    return isinstance(value, Tensor) and type(value) is not Tensor and value.layout is not TensorLayout.strided
+
+
+def _restorer(saved: Tensor | None) -> Callable[[Any], Any]:
+    """The tape keeps a tensor's elements and history, but not the object. This gives them its class again."""
+    if _is_sparse(saved):
+        return lambda tensor: saved
+    kind, attributes = type(saved), getattr(saved, "__dict__", {})
+
+    def restore(tensor: Any) -> Any:
+        if type(tensor) is not kind and overrides_operations(kind):
+            with RECORDING:
+                tensor = tensor.as_subclass(kind)
+            vars(tensor).update(attributes)
+        return tensor
+
+    return restore
 
 
 def _answers(function: type[Function], ctx: FunctionCtx, gradients: list[Any], saved: list[Any]) -> tuple[Any, ...]:

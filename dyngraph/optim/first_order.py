@@ -17,6 +17,8 @@ from .optimizer import (
     imported,
     loading,
     new_state,
+    stored_rows,
+    stored_values,
     widened_state,
 )
 from .options import Options, at_step, check_options, count_of
@@ -114,7 +116,7 @@ class FirstOrderOptimizer(Optimizer):
                 FirstOrderOptimizer._update(self, rule, options, [pair], states)
             return
         for step, (rows, counted) in batches.items():
-            apply_update(type(self).__name__, rule.name, rows, self._coefficients(options, step))
+            apply_update(type(self).__name__, rule.name, stored_rows(rows), self._coefficients(options, step))
             # Only now, since an update that is refused is no step.
             for state in counted:
                 state["step"] = step
@@ -299,7 +301,7 @@ class FirstOrderOptimizer(Optimizer):
 
 def _check_shapes(op: str, rule: Rule, param: Tensor, state: State) -> None:
     for key in rule.keys:
-        if isinstance(state.get(key), Tensor) and state[key].shape != param.shape:
+        if isinstance(state.get(key), Tensor) and state[key].shape != stored_values(param).shape:
             raise ValueError(
                 f"{op}: {key!r} has shape {tuple(state[key].shape)}, but its parameter has {tuple(param.shape)}"
             )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from .._core import RECORDING, OutOfMemoryError, Tensor, full_like, widened
+from .._core import RECORDING, UPWARD, OutOfMemoryError, Tensor, TensorLayout, full_like, widened
 from .._core import make_tensor as tensor
 from .._diagnostics import watchers
 from .._pytree import tree_map, tree_map_only
@@ -51,9 +51,19 @@ def exported(state: Any) -> Any:
     return tree_map(plain, state)
 
 
+def stored_values(tensor: Tensor) -> Tensor:
+    """What an update changes: of a sparse tensor, the entries that it has."""
+    return tensor if type(tensor) is Tensor or tensor.layout is TensorLayout.strided else tensor._values()
+
+
+def stored_rows(rows: list[Any]) -> list[Any]:
+    """`stored_values` of each tensor in each row. Until a sparse tensor exists, nothing intercepts operations."""
+    return [tuple(map(stored_values, row)) for row in rows] if UPWARD.interceptions else rows
+
+
 def new_state(param: Tensor, value: float = 0) -> Tensor:
     """A state tensor. Half precision would lose small squares and small moves, so it gets float32."""
-    return full_like(param, value, dtype="float32" if param.element_size() == 2 else None)
+    return full_like(stored_values(param), value, dtype="float32" if param.element_size() == 2 else None)
 
 
 def widened_state(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from .._core import apply_update, order_matters
 from .first_order import FirstOrderOptimizer, Pairs, Rule, States
-from .optimizer import Params, new_state
+from .optimizer import Params, new_state, stored_rows
 from .options import Options, Scheduled, arguments
 from .regularizers import Constraint, Regularizer
 
@@ -51,7 +51,7 @@ class SGD(FirstOrderOptimizer):
         op, lr = type(self).__name__, options["lr"]
         coefficients = {"sign": -1.0 if options["maximize"] else 1.0, "decay": options["weight_decay"], "lr": lr}
         if rule is PLAIN:
-            apply_update(op, "sgd", pairs, coefficients)
+            apply_update(op, "sgd", stored_rows(pairs), coefficients)
             return
         first, later = [], []
         for param, grad in pairs:
@@ -70,11 +70,11 @@ class SGD(FirstOrderOptimizer):
         coefficients["mu"] = mu
         coefficients["ahead"], coefficients["look"] = (gain, mu) if options["nesterov"] else (0.0, 1.0)
         if first:
-            apply_update(op, "momentum", first, coefficients | {"gain": gain})
+            apply_update(op, "momentum", stored_rows(first), coefficients | {"gain": gain})
             for param, _, velocity in first:
                 states[param]["momentum_buffer"] = velocity
         coefficients["gain"] = gain * (1 - options["dampening"])
-        apply_update(op, "momentum", later, coefficients)
+        apply_update(op, "momentum", stored_rows(later), coefficients)
 
 
 class Nesterov(SGD):

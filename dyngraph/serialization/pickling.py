@@ -11,18 +11,18 @@ from functools import cache
 from operator import index
 from typing import Any, NamedTuple
 
-from .._core import UPWARD, Device, Size, Tensor, as_dtype, wrap_as_class
+from .._core import UPWARD, Device, Size, Tensor, TensorLayout, as_dtype, wrap_as_class
 from .restricted_unpickler import GuardedUnpickler, unpickling
 from .streams import Source
-from .structure import Encoder, tensor_classes
+from .structure import Encoder, is_sparse, rebuild_sparse, sparse_parts, tensor_classes
 
 PROTOCOL = 5
-# Stands for the function that makes a tensor, so that no file depends on where that is defined.
-MAKE_TENSOR = 0
+# These stand for the functions that make a tensor, so that no file depends on where those are defined.
+MAKE_TENSOR, MAKE_SPARSE = 0, 1
 # What a listed layer or model may hold without the user's knowing: plain data, and anything that these modules define.
 PLAIN: tuple[Any, ...] = (
     bool, int, float, complex, str, tuple, list, set, frozenset, dict, range, slice, Counter, OrderedDict, defaultdict,
-    deque, Namespace, Device, Size, as_dtype,
+    deque, Namespace, Device, Size, TensorLayout, as_dtype,
 )  # fmt: skip
 HELPERS = ("dyngraph.nn.init", "dyngraph.nn.initializer", "dyngraph.nn.modules.hooks", "dyngraph.nn.modules.weights")
 
@@ -71,7 +71,7 @@ def find_helper(module: str, name: str) -> Any:
 
 
 def _persistent(tensors: Mapping[str, Tensor], key: Any) -> Any:
-    return tensors[key] if type(key) is str else {MAKE_TENSOR: wrap_as_class}[index(key)]
+    return tensors[key] if type(key) is str else {MAKE_TENSOR: wrap_as_class, MAKE_SPARSE: rebuild_sparse}[index(key)]
 
 
 class _ListedUnpickler(GuardedUnpickler):
@@ -91,12 +91,16 @@ def dumps(value: object, encoder: Encoder, module: Any) -> bytes:
     """The pickle. Its tensors are added to the encoder's, unless they are there already."""
 
     def identify(value: Any) -> str | int | None:
+        if value is rebuild_sparse:
+            return MAKE_SPARSE
         return value.name if type(value) is _Values else MAKE_TENSOR if value is wrap_as_class else None
 
     def reduce(value: Any) -> Any:
         kind = type(value)
         if not issubclass(kind, Tensor) or kind.__reduce_ex__ is not Tensor.__reduce_ex__:
             return None
+        if is_sparse(value):
+            return rebuild_sparse, (value.layout.name, sparse_parts(value), value.requires_grad), vars(value) or None
         name = encoder.tensor_names.get(id(value)) or encoder.add_tensor("pickled", value)
         return wrap_as_class, (kind, _Values(name), value.requires_grad), value.__getstate__()
 

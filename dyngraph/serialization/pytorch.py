@@ -40,7 +40,9 @@ class _File:
 
     def unpickle(self, stream: object, size: int, is_content: bool = True) -> Any:
         options = self.options if is_content else Unpickling(False, None, {})
-        return Unpickler(stream, size, self.source.name, options, self.storage).load()
+        unpickler = Unpickler(stream, size, self.source.name, options, self.storage)
+        unpickler.has_values = isinstance(self, _Archive)
+        return unpickler.load()
 
     def storage(self, code: str, key: str, device: str, size: int, part: Any = None) -> Storage:
         """Early files can name a `part` of a storage: its own key, its offset and its size."""

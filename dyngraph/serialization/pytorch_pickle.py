@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Device, DType, Size, Tensor, empty, strided_view, wrap_as_class
+from .._core import Device, DType, Size, Tensor, TensorLayout, empty, strided_view, wrap_as_class
 from .elements import DTYPES, WIDENED
 from .limits import MAX_BYTES, parse_sizes
 from .pickling import Unpickling, find_helper
 from .pytorch_modules import counterpart, from_pytorch, is_module
 from .restricted_unpickler import Elsewhere, GuardedUnpickler, not_damage
 from .storages import parse_window
-from .structure import TYPES, tensor_classes
+from .structure import TYPES, rebuild_sparse, tensor_classes
 
 # Elements go by their codes in the safetensors format.
 STORAGES = {
@@ -114,7 +114,17 @@ def _of_class(make: Any, kind: Any, arguments: tuple[Any, ...], state: Any) -> T
 
 
 def _parameter(data: Tensor, requires_grad: bool, hooks: object, attributes: object = None) -> Tensor:
-    return _with_attributes(wrap_as_class(tensor_classes()["Parameter"], data, requires_grad), attributes)
+    return _with_attributes(tensor_classes()["Parameter"](data, requires_grad), attributes)
+
+
+def _layout(name: str) -> TensorLayout:
+    if (layout := TensorLayout.__members__.get(name.removeprefix("torch."))) is None:
+        raise NotImplementedError(f"a tensor of the layout {name}")
+    return layout
+
+
+def _sparse(layout: TensorLayout, parts: tuple[Any, ...]) -> Tensor:
+    return rebuild_sparse(layout.name, parts)
 
 
 def _device(kind: str, index: int | None = None) -> Device | str:
@@ -146,6 +156,7 @@ class NeedsTrust(Exception):
 
 
 ANY = object
+SPARSE = "torch._utils._rebuild_sparse_tensor"
 LAYOUT = (Storage, int, tuple, tuple, bool, ANY)
 # Each maker, and the types of the arguments that it may be given.
 MAKERS: dict[str, tuple[Callable[..., object], tuple[Any, ...]]] = {
@@ -156,6 +167,8 @@ MAKERS: dict[str, tuple[Callable[..., object], tuple[Any, ...]]] = {
     "torch._utils._rebuild_parameter": (_parameter, (Tensor, bool, ANY)),
     "torch._utils._rebuild_parameter_with_state": (_parameter, (Tensor, bool, ANY, dict | None)),
     "torch._tensor._rebuild_from_type_v2": (_of_class, (type, ANY, tuple, ANY)),
+    SPARSE: (_sparse, (TensorLayout, tuple)),
+    "torch.serialization._get_layout": (_layout, (str,)),
     "torch.Tensor": (lambda: empty(0), ()),
     "torch.Size": (Size, (tuple | list,)),
     "torch.device": (_device, (str, int)),
@@ -205,6 +218,7 @@ CONSTANTS: dict[str, DType | Element] = {
 
 class Unpickler(GuardedUnpickler):
     encoding: str
+    has_values = True  # whether a storage is filled as soon as it is named
 
     def __init__(self, file: Any, size: int, name: str, options: Unpickling, storage: Callable[..., Storage]) -> None:
         """`storage(code, key, device, size, ...)` gives the storage that a persistent id names."""
@@ -291,10 +305,14 @@ class Unpickler(GuardedUnpickler):
         make, types = MAKERS[path]
         if len(arguments) > len(types) or not all(map(isinstance, arguments, types)):
             raise TypeError(f"{path} is given {', '.join(type(each).__name__ for each in arguments[:9])}")
+        if path == SPARSE and not self.has_values:
+            raise self._lacking("a sparse tensor in the format before PyTorch 1.6")
         for argument in arguments:
             self.pay_for_copy(argument)
         try:
             return make(*arguments)
+        except NotImplementedError as error:
+            raise self._lacking(str(error)) from None
         except RuntimeError as error:
             # The core refuses a shape, a device or a gradient. Its subclasses say more than that the file is damaged.
             raise ValueError(error) if type(error) is RuntimeError else error from None

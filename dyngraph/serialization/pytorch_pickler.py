@@ -12,14 +12,14 @@ from collections import OrderedDict
 from math import prod
 from typing import Any, cast
 
-from .._core import Device, DType, Size, Tensor
+from .._core import Device, DType, Size, Tensor, TensorLayout
 from .container import Payload
 from .pickling import pickle_with
 from .pytorch_generators import pytorch_state
 from .pytorch_modules import PACKAGE, is_module, pytorch_path, to_pytorch
 from .pytorch_pickle import ORIGINAL, STORAGES
 from .storages import Window, flat_storages, tensor_payload
-from .structure import class_name, tensor_classes
+from .structure import class_name, is_sparse, sparse_parts, tensor_classes
 
 STORAGE_CLASSES = {code: path for path, code in reversed(STORAGES.items())}
 
@@ -87,6 +87,8 @@ class Pickled:
         kind = type(value)
         if kind is Size:
             return _named("torch.Size"), (tuple(value),)
+        if kind is TensorLayout:
+            return _named("torch.serialization._get_layout"), (f"torch.{value.name}",)
         if kind is Device:
             return _named("torch.device"), (value.type,) if value.index is None else (value.type, value.index)
         if issubclass(kind, Tensor) and kind.__reduce_ex__ is Tensor.__reduce_ex__:
@@ -102,6 +104,8 @@ class Pickled:
         return make, arguments, *rest
 
     def _reduce_tensor(self, tensor: Tensor) -> tuple[Any, ...]:
+        if is_sparse(tensor):
+            return self._reduce_sparse(tensor)
         kind, state = type(tensor), tensor.__getstate__()
         is_ours = kind.__module__.startswith(f"{PACKAGE}.")
         if kind is self._parameter or (isinstance(tensor, self._parameter) and not is_ours):
@@ -124,6 +128,16 @@ class Pickled:
             return make, layout
         made = _named("torch.Tensor") if plain else kind
         return _named("torch._tensor._rebuild_from_type_v2"), (make, made, layout, state or {})
+
+    def _reduce_sparse(self, tensor: Tensor) -> tuple[Any, ...]:
+        if not self.zipped:
+            raise NotImplementedError("save: a sparse tensor needs the zip format of PyTorch 1.6 and later")
+        if isinstance(tensor, self._parameter):
+            return _named("torch._utils._rebuild_parameter"), (tensor.detach(), tensor.requires_grad, OrderedDict())
+        make, arguments = _named("torch._utils._rebuild_sparse_tensor"), (tensor.layout, sparse_parts(tensor))
+        if not vars(tensor):
+            return make, arguments
+        return _named("torch._tensor._rebuild_from_type_v2"), (make, _named("torch.Tensor"), arguments, vars(tensor))
 
     def _storage(self, payload: Payload, device: Device) -> bytes:
         key = str(len(self.storages))

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from .._core import Device, DType, Size, Tensor, as_dtype, wrap_as_class
+from .._core import UPWARD, Device, DType, Size, Tensor, TensorLayout, as_dtype, wrap_as_class
 from .container import METADATA, Payload, array_payload
 from .limits import CONTAINERS, MAX_DEPTH, Allowance
 
@@ -32,6 +32,21 @@ TENSOR_TAGS = {"dyngraph._core.tensor.Tensor": "Tensor", "dyngraph.nn.parameter.
 def tensor_classes() -> dict[str, type[Tensor]]:
     classes: list[type[Tensor]] = [Tensor, *Tensor.__subclasses__()]
     return {TENSOR_TAGS[class_name(kind)]: kind for kind in classes if class_name(kind) in TENSOR_TAGS}
+
+
+def is_sparse(tensor: Tensor) -> bool:
+    return type(tensor) is not Tensor and tensor.layout is not TensorLayout.strided
+
+
+def sparse_parts(tensor: Tensor) -> Any:
+    """Its indices, its values and its shape."""
+    return UPWARD.find_module("dyngraph.sparse").parts_of(tensor)
+
+
+def rebuild_sparse(layout: str, parts: tuple[Any, ...], requires_grad: bool = False) -> Tensor:
+    """The inverse, which checks the parts."""
+    tensor: Tensor = UPWARD.find_module("dyngraph.sparse").rebuild(layout, parts, requires_grad)
+    return tensor
 
 
 class Kind(NamedTuple):
@@ -143,6 +158,15 @@ KINDS: dict[type, Kind] = {
         lambda value: (value.dtype, value.tobytes().hex()),
         lambda dtype, text: _array(dtype, (), bytearray.fromhex(text))[()],
     ),
+    TensorLayout: Kind("layout", lambda value: [value.name], TensorLayout.__getitem__),
+    # A dense one is an entry of the file.
+    Tensor: Kind(
+        "sparse",
+        lambda value: (value.layout.name, sparse_parts(value), value.requires_grad),
+        rebuild_sparse,
+        lambda value, items: None,
+        _nothing,
+    ),
     list: Kind("list", _nothing, list, list.extend),
     set: Kind("set", _nothing, set, set.update, lambda value: enumerate(_members(value))),
     deque: Kind("deque", lambda value: [value.maxlen], lambda maxlen: deque(maxlen=maxlen), deque.extend),
@@ -180,6 +204,8 @@ def _is_literal(value: Any) -> bool:
 
 
 def _kind_of(value: Any) -> Kind | None:
+    if isinstance(value, Tensor):
+        return KINDS[Tensor]
     if isinstance(value, np.dtype):
         return KINDS[np.dtype] if _describe(value) else None
     if isinstance(value, np.generic):
@@ -227,7 +253,7 @@ class Encoder:
         if len(path) > MAX_DEPTH:
             raise ValueError(f"save: the data is nested more than {MAX_DEPTH} deep, at {_name(path[:5])}...")
         # A tensor gets a name for each place that it is in.
-        name = self.add_tensor(_name(path), value) if isinstance(value, Tensor) else None
+        name = self.add_tensor(_name(path), value) if isinstance(value, Tensor) and not is_sparse(value) else None
         if id(value) in self._seen:
             return ["ref", self._number(value)]
         if name is not None:

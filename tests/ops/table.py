@@ -420,6 +420,7 @@ ELSEWHERE = (
     "autograd/test_backward.py",
     "autograd/test_callbacks.py",
     "test_overrides.py",
+    "sparse/test_sparse.py",
     "autograd/test_grad_mode.py",
     "autograd/test_in_place.py",
     "linalg/test_iterations.py",

@@ -171,7 +171,7 @@ def test_files_from_before_1_6_follow_one_another_and_are_refused_if_cut(torch):
 def test_what_dyngraph_lacks_is_named(torch):
     for obj, name in [
         (torch.Generator(), "Generator"),
-        (torch.eye(2).to_sparse(), "sparse"),
+        (torch.eye(2).to_sparse_bsr(1), "sparse_bsr"),
     ]:
         with pytest.raises(pickle.UnpicklingError, match=name):
             reloaded(torch, obj, weights_only=False)

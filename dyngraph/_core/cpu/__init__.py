@@ -15,5 +15,6 @@ from . import (  # type: ignore[attr-defined]  # noqa: F401
     recurrence,
     reduction,
     rowwise,
+    sparse,
     update,
 )

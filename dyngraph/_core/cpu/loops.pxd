@@ -54,6 +54,14 @@ cdef extern from "cpu/simd/table.h" nogil:
         int64_t dilation[3]
         double divisor
 
+    cdef struct SparseProduct:
+        char* out
+        const int64_t* rows
+        const int64_t* columns
+        const char* values
+        const char* x
+        int64_t height, depth, width
+
     cdef struct Drawing:
         uint64_t seed, number
         double reals[4]
@@ -64,6 +72,7 @@ cdef extern from "cpu/simd/table.h" nogil:
     ctypedef void (*UpdateLoop)(char**, const double*, int64_t) noexcept
     ctypedef void (*CastLoop)(char*, int64_t, const char*, int64_t, int64_t) noexcept
     ctypedef void (*FoldLoop)(char*, const char*, int64_t, int64_t, int64_t, bool) noexcept
+    ctypedef void (*SparseLoop)(const SparseProduct*, int64_t, int64_t) noexcept
     ctypedef void (*DrawLoop)(char*, const Drawing*, int64_t, int64_t) noexcept
     ctypedef void (*TransformLoop)(const Transform*) noexcept
     ctypedef void (*CellLoop)(const CellRow*) noexcept
@@ -85,6 +94,8 @@ cdef extern from "cpu/simd/table.h" nogil:
         void lanewise_tile(const Tile*)
         void dots(const Tile*)
         void sweep(const Tile*)
+        SparseLoop sparse_multiply
+        SparseLoop sampled_multiply
         TransformLoop* transform
         CellLoop* cell_forward
         CellLoop* cell_backward

@@ -13,10 +13,11 @@ from . import (  # type: ignore[attr-defined]
     random,
     reduction,
     rowwise,
+    sparse,
     update,
 )
 
 __all__ = [
     "access", "checksum", "convolution", "elementwise", "indexing", "launching", "memory", "products", "random",
-    "reduction", "rowwise", "update",
+    "reduction", "rowwise", "sparse", "update",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ KERNELS = Path(__file__).with_name("kernels")
 TYPES = {each.name: each for each in ELEMENTS if each.computes_in == each.name}
 # The families that are not for floats only.
 FAMILIES = {
-    Category.INTEGER: ("copy", "index", "order", "product", "random", "reduce"),
+    Category.INTEGER: ("copy", "index", "order", "product", "random", "reduce", "sparse"),
     Category.COMPLEX: ("copy", "product"),
 }
 

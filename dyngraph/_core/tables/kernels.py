@@ -114,6 +114,13 @@ KERNELS = (
     # Dense int64. Negative indices count from the end; one that is out of range is an error too, and becomes -1.
     Kernel("wrap_indices", "str op, out, index, int64_t length", "out", "index"),
 
+    # Products with a sparse matrix. All views are dense, and the indices are int64.
+
+    # out = matrix @ x. Row i of the matrix has the `columns` and `values` from `starts[i]` to `starts[i + 1]`.
+    Kernel("sparse_multiply", "out, starts, columns, values, x", "out", "starts, columns, values, x"),
+    # out[k] is the dot product of row `indices[0, k]` of `a` and row `indices[1, k]` of `b`.
+    Kernel("sampled_multiply", "out, indices, a, b", "out", "indices, a, b"),
+
     # Draws and optimizers.
 
     # `out` is contiguous, and of any dtype.

@@ -12,6 +12,7 @@
 #include "pool.h"
 #include "softmax.h"
 #include "sort.h"
+#include "sparse.h"
 #include "tile.h"
 #include "winograd.h"
 // Generated from the tables in formulas.py and updates.py.
@@ -28,6 +29,8 @@ void install_products(Loops* loops) {
     if constexpr (std::is_floating_point_v<T>) loops->lanewise_tile = multiply_rows<T, LANEWISE>;
     loops->sweep = multiply_sweep<T>;
     loops->dots = multiply_dots<T>;
+    loops->sparse_multiply = sparse_multiply<T>;
+    loops->sampled_multiply = sampled_multiply<T>;
     loops->copy_matrix = copy_matrix<T>;
 }
 

@@ -54,6 +54,15 @@ struct Scatter {
     double* totals;  // null, or room to add up those rows in float64
 };
 
+// out = matrix @ x, where the matrix is `height` by `depth` and x is `depth` by `width`. In a sampled product `rows`
+// has each entry's row, not each row's first entry, and `values` is the dense left factor.
+struct SparseProduct {
+    char* out;
+    const int64_t *rows, *columns;
+    const char *values, *x;
+    int64_t height, depth, width;
+};
+
 struct Drawing {
     uint64_t seed, number;
     double reals[4];
@@ -65,6 +74,7 @@ typedef void (*MapLoop)(char* out, const char* const* inputs, const double* para
 typedef void (*UpdateLoop)(char* const* arrays, const double* coefficients, int64_t n);
 typedef void (*CastLoop)(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n);
 typedef void (*FoldLoop)(char* totals, const char* data, int64_t rows, int64_t columns, int64_t row_step, bool first);
+typedef void (*SparseLoop)(const SparseProduct*, int64_t begin, int64_t end);
 typedef void (*DrawLoop)(char* out, const Drawing* drawing, int64_t begin, int64_t n);
 
 struct Loops {
@@ -83,6 +93,7 @@ struct Loops {
     void (*lanewise_tile)(const Tile*);
     void (*dots)(const Tile*);
     void (*sweep)(const Tile*);
+    SparseLoop sparse_multiply, sampled_multiply;
     void (*transform[5])(const Transform*);
     void (*cell_forward[4])(const CellRow*);
     void (*cell_backward[4])(const CellRow*);

@@ -8,8 +8,9 @@ import numpy as np
 
 from ...dtypes import DType, as_dtype, get_default_dtype, promote_types
 from ...layout import Size
-from ...signatures import DeviceLike, DTypeLike, MemoryFormat, Shape
+from ...signatures import DeviceLike, DTypeLike, MemoryFormat, Shape, TensorLayout
 from ...tensor import Tensor, install, unwrapped_functions
+from ...upcalls import UPWARD
 from ..define import op
 from ..define.checks import as_ints, as_tensor_operand, is_complex, is_floating
 from ..define.disabling import AS_PLAIN_TENSORS
@@ -30,6 +31,13 @@ def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
 def _filling(name: str, value: complex | None, doc: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
     """`name`, `name_like`, and the method `new_name`."""
 
+    def sparse(model: Tensor, sizes: Any, layout: TensorLayout, requires_grad: bool) -> Tensor:
+        if value or not isinstance(layout, TensorLayout):
+            raise NotImplementedError(f"{name}: the layout must be strided, got {layout!r}")
+        shape = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
+        result: Tensor = UPWARD.find_module("dyngraph.sparse").without_entries(layout, shape, model)
+        return result.requires_grad_(requires_grad)
+
     def create(
         *sizes: Shape,
         size: Shape | None = None,
@@ -37,7 +45,11 @@ def _filling(name: str, value: complex | None, doc: str) -> tuple[Callable[..., 
         device: DeviceLike = None,
         requires_grad: bool = False,
         pin_memory: bool = False,
+        layout: TensorLayout | None = None,
     ) -> Tensor:
+        if layout is not None and layout is not TensorLayout.strided:
+            model = make_filled(name, (0,), None, dtype, device, False)
+            return sparse(model, sizes_from(name, sizes, size), layout, requires_grad)
         if pin_memory:
             return create(*sizes, size=size, dtype=dtype, device=device).pin_memory().requires_grad_(requires_grad)
         return make_filled(name, sizes_from(name, sizes, size), value, dtype, device, requires_grad)
@@ -49,8 +61,12 @@ def _filling(name: str, value: complex | None, doc: str) -> tuple[Callable[..., 
         device: DeviceLike = None,
         requires_grad: bool = False,
         memory_format: MemoryFormat | None = None,
+        layout: TensorLayout | None = None,
     ) -> Tensor:
         shape = as_tensor_operand(like.__name__, input).shape
+        if layout is not None and layout is not TensorLayout.strided:
+            model = make_like(like.__name__, input, (0,), None, dtype, device, False)
+            return sparse(model, shape, layout, requires_grad)
         return make_like(like.__name__, input, shape, value, dtype, device, requires_grad)
 
     def new(
@@ -60,7 +76,11 @@ def _filling(name: str, value: complex | None, doc: str) -> tuple[Callable[..., 
         dtype: DTypeLike = None,
         device: DeviceLike = None,
         requires_grad: bool = False,
+        layout: TensorLayout | None = None,
     ) -> Tensor:
+        if layout is not None and layout is not TensorLayout.strided:
+            model = make_like(new.__name__, self, (0,), None, dtype, device, False)
+            return sparse(model, sizes_from(new.__name__, sizes, size), layout, requires_grad)
         return make_like(new.__name__, self, sizes_from(new.__name__, sizes, size), value, dtype, device, requires_grad)
 
     for function, title, ending in (

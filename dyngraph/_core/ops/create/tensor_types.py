@@ -205,7 +205,9 @@ def _declare_flag(kind: str, doc: str) -> None:
     op(flag, name=f"is_{kind}", at="Tensor", attribute=True)
 
 
-for _kind in ("sparse", "quantized", "nested"):
+_declare_flag("sparse", "Whether the layout is `sparse_coo`.")
+_declare_flag("sparse_csr", "Whether the layout is `sparse_csr`.")
+for _kind in ("quantized", "nested"):
     _declare_flag(_kind, f"Whether the tensor is {_kind}, which none is.")
 for _kind in ("cpu", "xpu", "mps", "meta"):
     _declare_flag(_kind, f"Whether the device's type is {_kind!r}.")
