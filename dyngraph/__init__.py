@@ -63,6 +63,7 @@ if _TYPE_CHECKING:
     from . import amp as amp
     from . import distributed as distributed
     from . import distributions as distributions
+    from . import fft as fft
     from . import func as func
     from . import linalg as linalg
     from . import optim as optim
@@ -70,6 +71,7 @@ if _TYPE_CHECKING:
     from . import profiler as profiler
     from . import quasirandom as quasirandom
     from . import serialization as serialization
+    from . import signal as signal
     from . import sparse as sparse
     from . import special as special
     from . import testing as testing
@@ -129,7 +131,8 @@ newaxis = None
 
 # What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
 _import_on_first_use(__name__, "distributed distributions optim overrides profiler quasirandom special testing")
-_import_on_first_use(__name__, "func utils vision viz")
+_import_on_first_use(__name__, "func signal utils vision viz")
+_import_on_first_use(__name__, "fft", names="istft stft", methods="istft stft")
 _AMP = "GradScaler autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled"
 _import_on_first_use(__name__, "amp", names=_AMP)
 _import_on_first_use(__name__, "serialization", names="Snapshot load save")

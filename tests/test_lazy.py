@@ -23,7 +23,7 @@ assert "save" in dir(dg) and not hasattr(dg, "absent")
 from dyngraph.nn import *
 assert summary is dg.nn.summary
 """)
-    rare = "linalg serialization distributed nn.utils nn.summaries nn.modules.rnn optim _diagnostics.profiler"
+    rare = "fft linalg serialization distributed nn.utils nn.summaries nn.modules.rnn optim _diagnostics.profiler"
     assert "dyngraph.nn" in loaded and not {f"dyngraph.{name}" for name in rare.split()} & set(loaded)
 
 

@@ -22,7 +22,8 @@ MIN_ACCURACY = 0.97
 SHIPPED = ("**/*.py", "**/*.pyi", "py.typed", "_core/scalar/*.h", "_core/cuda/kernels/*")
 # tools/stubs.py writes these during the build, so a fresh checkout lacks them.
 GENERATED_STUBS = (
-    "_operations.pyi", "linalg/_operations.pyi", "nn/functional/_operations.pyi", "_core/tensor.pyi",
+    "_operations.pyi", "fft/_operations.pyi",
+    "linalg/_operations.pyi", "nn/functional/_operations.pyi", "_core/tensor.pyi",
     "_core/ops/pointwise/functions.pyi", "_core/ops/pointwise/activations.pyi",
 )  # fmt: skip
 

@@ -48,6 +48,7 @@ from .ops.create.tensor_types import (
     set_default_tensor_type,
     type_name_prefix,
 )
+from .ops.create.windows import bartlett_window, kaiser_window
 from .ops.define.autocast import autocast_dtype, cast_by_rule, set_autocast
 from .ops.define.checks import (
     NUMBER_TYPES,
@@ -165,7 +166,6 @@ from .upcalls import UPWARD
 # isort: split
 # Importing a file declares its operations. These files have no name above.
 from .ops.create import copy as _copy
-from .ops.create import windows as _windows
 from .ops.index import advanced as _advanced
 from .ops.index import masked as _masked
 from .ops.index import scatter as _scatter

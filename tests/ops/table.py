@@ -449,5 +449,6 @@ ELSEWHERE = (
     "serialization/test_structure.py",
     "test_configuration.py",
     "test_exchange.py",
+    "test_fft.py",
     "test_matrices.py",
 )

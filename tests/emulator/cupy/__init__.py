@@ -4,11 +4,11 @@ import os
 
 from numpy import float32, float64, int32, int64
 
-from . import cuda, linalg, machine, toolchain
+from . import cuda, fft, linalg, machine, toolchain
 from .arrays import RawKernel, asarray, asnumpy, empty, empty_like, from_dlpack, ndarray
 
 __all__ = [
-    "RawKernel", "asarray", "asnumpy", "cuda", "empty", "empty_like", "float32", "float64", "from_dlpack",
+    "RawKernel", "asarray", "asnumpy", "cuda", "empty", "empty_like", "fft", "float32", "float64", "from_dlpack",
     "get_default_memory_pool", "int32", "int64", "linalg", "machine", "ndarray",
 ]  # fmt: skip
 
