@@ -15,10 +15,10 @@ CASES = {
     "det": lambda A, _: [A.det(), A.slogdet().logabsdet, (A @ A.mT).logdet(), (-A @ A.mT).logdet().isnan()],
     "inverse": lambda A, _: [A.inverse(), A[..., :2].pinverse()],
     "powers": lambda A, _: [A.matrix_power(-3), A.matrix_exp()],
-    "cholesky_solve": lambda A, _: [A.cholesky_solve(A.tril()), A[0].cholesky_solve((A @ A.mT).cholesky(True), True)],
-    "cholesky_inverse": lambda A, _: [A.tril().cholesky_inverse(), A.triu().cholesky_inverse(upper=True)],
+    "cholesky_solve": lambda A, _: [A.cholesky_solve(A.tril()), A[0].cholesky_solve((A @ A.mH).cholesky(True), True)],
+    "cholesky_inverse": lambda A, _: [(A @ A.mH).cholesky(upper).cholesky_inverse(upper) for upper in BOTH],
     "qr": lambda A, _: A.qr(),
-    "svd": lambda A, _: [each * each for each in (*A[..., :2].svd(), *A[..., :2].svd(compute_uv=False))],
+    "svd": lambda A, _: [each * each.conj() for each in (*A[..., :2].svd(), *A[..., :2].svd(compute_uv=False))],
     "lu": lambda A, lib: [*A.lu(), *lib.lu(A[:, :2], get_infos=True), A[0].lu_solve(*A.lu())],
     "lu_unpack": lambda A, lib: [*lib.lu_unpack(*A[..., :2].lu()), *lib.lu_unpack(*A.detach().lu(), False, False)],
     "geqrf": lambda A, _: [*A.detach()[..., :2].geqrf(), *A.detach()[:, :2].geqrf(), A.orgqr(A[:, 0])],
@@ -28,10 +28,11 @@ CASES = {
 }
 
 
+@pytest.mark.parametrize("parts", [(1, 0), (1, 1j)], ids=["real", "complex"])
 @pytest.mark.parametrize("name", CASES)
-def test_values_and_gradients_are_pytorchs(name):
+def test_values_and_gradients_are_pytorchs(name, parts):
     def outcome(library):
-        A = library.tensor(np.random.RandomState(0).standard_normal((2, 3, 3)), requires_grad=True)
+        A = library.tensor(np.random.RandomState(0).standard_normal((2, 3, 3, 2)) @ parts, requires_grad=True)
         results = list(CASES[name](A, library))
         return results + gradients(library, results, [A])
 

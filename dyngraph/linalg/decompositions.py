@@ -1,11 +1,11 @@
-"""QR, symmetric eigenvalue and singular value decompositions."""
+"""QR, eigenvalue and singular value decompositions."""
 
 from typing import Any, NamedTuple
 
 from .._core import Tensor, cat, is_grad_enabled, op, where, with_gradient
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity, mirrored
-from .systems import solve_triangular
+from .systems import solve_triangular, solved
 
 
 class QRResult(NamedTuple):
@@ -14,6 +14,11 @@ class QRResult(NamedTuple):
 
 
 class EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class EigResult(NamedTuple):
     eigenvalues: Tensor
     eigenvectors: Tensor
 
@@ -29,7 +34,7 @@ def _leading(basis: Tensor, g: Tensor, count: int) -> tuple[Tensor, Tensor]:
     if basis.size(-1) == count:
         return basis, g
     first = basis[..., :count]
-    return first, g[..., :count] - basis[..., count:] @ (g[..., count:].mT @ first)
+    return first, g[..., :count] - basis[..., count:] @ (g[..., count:].mH @ first)
 
 
 class QR(Function):
@@ -47,10 +52,10 @@ class QR(Function):
         count = R.size(-1)
         Q, gQ = _leading(Q, gQ, count)
         R, gR = R[..., :count, :], gR[..., :count, :]
-        return solve_triangular(R.mT, gQ + Q @ mirrored(R @ gR.mT - gQ.mT @ Q), upper=False, left=False), None
+        return solve_triangular(R.mH, gQ + Q @ mirrored(R @ gR.mH - gQ.mH @ Q), upper=False, left=False), None
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def qr(A: Tensor, mode: str = "reduced") -> QRResult:
     """A = Q R, with orthonormal columns in Q and an upper triangle R. 'complete' makes Q square, and 'r' empty."""
     if mode not in ("reduced", "complete", "r"):
@@ -58,26 +63,38 @@ def qr(A: Tensor, mode: str = "reduced") -> QRResult:
     rows, columns = as_matrices("qr", A).shape[-2:]
     Q, R = QR.apply(A[..., :rows], "reduced" if mode == "r" else mode)
     if columns > rows:
-        R = cat([R, Q.mT @ A[..., rows:]], -1)
+        R = cat([R, Q.mH @ A[..., rows:]], -1)
     return QRResult(A.new_empty(0) if mode == "r" else Q, R)
 
 
 def _rotation(vectors: Tensor, g: Tensor) -> Tensor:
     """The gradient for turning each pair of the vectors in their plane."""
-    overlaps = vectors.mT @ g
-    return overlaps - overlaps.mT
+    overlaps = vectors.mH @ g
+    return overlaps - overlaps.mH
 
 
 def _unused(g: Tensor) -> Tensor:
     return g.eq(0).all(-2, True)
 
 
-def _over(rotation: Tensor, gaps: Tensor, unused: Tensor | None) -> Tensor:
-    """rotation / gaps, off the diagonal. Equal values do no harm if neither of their vectors was used."""
-    skipped = identity(gaps.size(-1), gaps).bool()
+def _over(rotation: Tensor, gaps: Tensor, unused: Tensor | None, diagonal: bool = False) -> Tensor:
+    """rotation / gaps, off the diagonal or on it too. Equal values do no harm if neither of their vectors was used."""
+    skipped = identity(gaps.size(-1), gaps.real).bool() & (not diagonal)
     if unused is not None:
         skipped = skipped | (unused & unused.mT & gaps.eq(0))
     return where(skipped, 0, rotation / where(skipped, 1, gaps))
+
+
+def phases(V: Tensor) -> Tensor:
+    """Divided by these, each column has a real largest element, of the same sign.
+
+    A complex vector is defined up to its phase, which the gradients below ignore. Choosing the phase with recorded
+    operations makes the vector a function of the matrix, so that any loss gets its true gradient.
+    """
+    if not V.size(-2):
+        return V.new_ones(())[None, None]
+    largest = V.gather(-2, V.detach().abs().argmax(-2, True))
+    return where(largest.real.lt(0), -largest, largest) / largest.abs()
 
 
 class Eigh(Function):
@@ -97,39 +114,79 @@ class Eigh(Function):
             values, V = Eigh.apply(A, True)
         gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
         inner = _over(_rotation(V, gV), 2 * gaps, None if ctx.strict else _unused(gV))
-        return V @ (inner + g_values.diag_embed()) @ V.mT, None
+        return V @ (inner + g_values.diag_embed()) @ V.mH, None
 
 
 def _lower(op: str, A: Tensor, UPLO: str) -> Tensor:
     if UPLO not in ("L", "U", "l", "u"):
         raise RuntimeError(f"{op}: UPLO must be 'L' or 'U', got {UPLO!r}")
     as_matrices(op, A, square=True)
-    return A if UPLO in "Ll" else A.mT
+    return A if UPLO in "Ll" else A.mH
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def eigh(A: Tensor, UPLO: str = "L") -> EighResult:
-    """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns. Only one triangle is read."""
-    return EighResult(*Eigh.apply(_lower("eigh", A, UPLO), False))
+    """The rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns. Only one triangle is read."""
+    values, V = Eigh.apply(_lower("eigh", A, UPLO), False)
+    return EighResult(values, V / phases(V) if V.is_complex() else V)
 
 
 def _eigenvalue_gradient(g: Tensor, x: Tensor) -> Tensor:
     # A constant g that is 0 stays so nearby, so there an unused vector is unused in the limit too.
     V: Tensor = Eigh.apply(x, g.requires_grad)[1]
-    return (V * g.unsqueeze(-2)) @ V.mT
+    return (V * g.unsqueeze(-2)) @ V.mH
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
     A = _lower("eigvalsh", A, UPLO)
     return with_gradient("eigvalsh", call("eigvalsh", "eigvalsh", A)[0], A, _eigenvalue_gradient)
 
 
+class Eig(Function):
+    """`strict` is as in `Eigh`."""
+
+    @staticmethod
+    def forward(ctx: Any, A: Tensor, strict: bool) -> tuple[Tensor, Tensor]:
+        values, V = call("eig", "eig", A)
+        ctx.strict = strict
+        ctx.save_for_backward(A, values, V)
+        return values, V
+
+    @staticmethod
+    def backward(ctx: Any, g_values: Tensor, gV: Tensor) -> tuple[Tensor, None]:
+        A, values, V = ctx.saved_tensors
+        if is_grad_enabled() and not ctx.strict:
+            values, V = Eig.apply(A, True)
+        # A vector keeps its length and phase, so only what is orthogonal to it counts.
+        overlaps = V.mH @ (gV - V * (V.conj() * gV).sum(-2, True))
+        gaps = (values.unsqueeze(-2) - values.unsqueeze(-1)).conj()
+        inner = _over(overlaps, gaps, None if ctx.strict else _unused(gV))
+        gA = solved("eig", V.mH, (inner + g_values.diag_embed()) @ V.mH)
+        return gA if A.is_complex() else gA.real, None
+
+
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
+def eig(A: Tensor) -> EigResult:
+    """The complex eigenvalues of a square matrix, in no set order, and its eigenvectors as columns of length 1."""
+    values, V = Eig.apply(as_matrices("eig", A, square=True), False)
+    return EigResult(values, V / phases(V))
+
+
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
+def eigvals(A: Tensor) -> Tensor:
+    """The eigenvalues of `eig`."""
+    # Without the vectors LAPACK may order the values differently, so the gradient cannot compute those afterwards.
+    if as_matrices("eigvals", A, square=True).requires_grad and is_grad_enabled():
+        return EigResult(*Eig.apply(A, False)).eigenvalues
+    return call("eigvals", "eigvals", A)[0]
+
+
 def _outside(basis: Tensor, g: Tensor, S: Tensor, strict: bool) -> Tensor:
     """The gradient for turning singular vectors out of their span."""
     scales = S.unsqueeze(-2) if strict else where(_unused(g) & S.unsqueeze(-2).eq(0), 1, S.unsqueeze(-2))
-    return (g - basis @ (basis.mT @ g)) / scales
+    return (g - basis @ (basis.mH @ g)) / scales
 
 
 class SVD(Function):
@@ -148,23 +205,30 @@ class SVD(Function):
         if is_grad_enabled() and not ctx.strict:
             U, S, Vh = SVD.apply(A, ctx.full, True)
         count = S.size(-1)
-        (U, gU), (V, gV) = _leading(U, gU, count), _leading(Vh.mT, gVh.mT, count)
+        (U, gU), (V, gV) = _leading(U, gU, count), _leading(Vh.mH, gVh.mH, count)
         left, right = _rotation(U, gU) / 2, _rotation(V, gV) / 2
         unused = None if ctx.strict else _unused(gU) & _unused(gV)
         across, down = S.unsqueeze(-2), S.unsqueeze(-1)
-        inner = _over(left + right, across - down, unused) + _over(left - right, across + down, unused)
-        gA = U @ (inner + gS.diag_embed()) @ V.mT
+        # The diagonal is the phase between a left vector and its right one.
+        inner = _over(left + right, across - down, unused) + _over(left - right, across + down, unused, A.is_complex())
+        gA = U @ (inner + gS.diag_embed()) @ V.mH
         if U.size(-2) > count:
-            gA = gA + _outside(U, gU, S, ctx.strict) @ V.mT
+            gA = gA + _outside(U, gU, S, ctx.strict) @ V.mH
         if V.size(-2) > count:
-            gA = gA + U @ _outside(V, gV, S, ctx.strict).mT
+            gA = gA + U @ _outside(V, gV, S, ctx.strict).mH
         return gA, None, None
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVDResult:
     """A = U diag(S) Vh, with S falling. U and Vh are square if `full_matrices`. `driver` is a hint."""
-    return SVDResult(*SVD.apply(as_matrices("svd", A), bool(full_matrices), False))
+    U, S, Vh = SVD.apply(as_matrices("svd", A), bool(full_matrices), False)
+    if A.is_complex():
+        count = S.size(-1)
+        turn = phases(U[..., :count])
+        U = cat([U[..., :count] / turn, U[..., count:]], -1)
+        Vh = cat([Vh[..., :count, :] * turn.mT, Vh[..., count:, :]], -2)
+    return SVDResult(U, S, Vh)
 
 
 def _singular_value_gradient(g: Tensor, x: Tensor) -> Tensor:
@@ -172,7 +236,7 @@ def _singular_value_gradient(g: Tensor, x: Tensor) -> Tensor:
     return (U * g.unsqueeze(-2)) @ Vh
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def svdvals(A: Tensor) -> Tensor:
     """The singular values of `svd`."""
     (S,) = call("svdvals", "svd", as_matrices("svdvals", A), compute_uv=False)

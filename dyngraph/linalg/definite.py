@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .._core import Tensor, op, with_gradient
-from .lapack import as_matrices, call, mirrored
+from .lapack import as_matrices, call
 from .pivots import check_info, first_failure, sparing
 from .systems import solve_triangular
 
@@ -16,11 +16,13 @@ class CholeskyExResult(NamedTuple):
 
 
 def _gradient(g: Tensor, y: Tensor) -> Tensor:
-    inner = mirrored(y.mH @ g) / 2
+    # As in PyTorch, the diagonal keeps its imaginary part, to which no Hermitian change of the matrix responds.
+    lower = (y.mH @ g).tril()
+    inner = (lower + lower.tril(-1).mH) / 2
     return solve_triangular(y, solve_triangular(y.mH, inner, upper=True), upper=False, left=False)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangle L with L L^H = A, or L^H if `upper`. Only that triangle of A is read."""
     if upper:
@@ -45,7 +47,7 @@ def _potrf(A: Tensor) -> Tensor:
     return L.tril()
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> CholeskyExResult:
     """`cholesky` of any matrix. `info` is the order of the first leading block that is not positive definite, or 0."""
     A = as_matrices("cholesky_ex", A, square=True).mT if upper else as_matrices("cholesky_ex", A, square=True)

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from .._core import Tensor, chain, is_grad_enabled, op, others_products, surely_all, where, with_gradient
+from .._core import Tensor, chain, in_double, is_grad_enabled, op, others_products, surely_all, where, with_gradient
 from ..autograd import enable_grad, grad
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
@@ -27,7 +27,8 @@ def _diagonalised(A: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 def _by_inverse(A: Tensor) -> Tensor:
     """The determinant of a matrix that is far from singular."""
-    return with_gradient("det", call("det", "det", A)[0], A, lambda g, x, y: (g * y)[..., None, None] * inv(x).mT)
+    (value,) = call("det", "det", A)
+    return with_gradient("det", value, A, lambda g, x, y: (g * y.conj())[..., None, None] * inv(x).mH)
 
 
 def _by_traces(A: Tensor) -> Tensor:
@@ -53,13 +54,13 @@ def _higher_derivative(S: Tensor, directions: list[Tensor]) -> Tensor:
     weights, diagonal = (least / scales).unsqueeze(-1), S / scales
     diagonal[..., :large] = 1
     with enable_grad():
-        M = diagonal.diag_embed().requires_grad_()
+        M = diagonal.diag_embed().to(directions[0].dtype).requires_grad_()
         first, rest = M[..., :large, :large], M[..., large:, large:]
         complement = rest - M[..., large:, :large] @ inv(first) @ M[..., :large, large:]
         value = _by_inverse(first) * _by_traces(complement)
         for direction in directions:
-            value = grad(value.sum(), M, create_graph=True)[0] * (direction * weights)
-        slope: Tensor = grad(value.sum(), M)[0]
+            value = grad(value.real.sum(), M, create_graph=True)[0].conj() * (direction * weights)
+        slope: Tensor = grad(value.real.sum(), M)[0].conj()
     return slope * weights * S[..., :large].prod(-1)[..., None, None]
 
 
@@ -76,22 +77,22 @@ def _at_diagonal(S: Tensor, directions: list[Tensor]) -> Tensor:
 
 
 class Cofactors(Function):
-    """The determinant's gradient, differentiated once along each direction. It is symmetric in them and its own."""
+    """The determinant's derivative, differentiated once along each direction. It is symmetric in them and its own."""
 
     @staticmethod
     def forward(ctx: Any, A: Tensor, *directions: Tensor) -> Tensor:
         ctx.save_for_backward(A, *directions)
         # In float32, a product of the larger values alone could overflow.
-        U, S, Vh, sign = _diagonalised(A.double())
-        turned = [U.mT @ each.double() @ Vh.mT for each in directions]
-        return (sign * U @ _at_diagonal(S, turned) @ Vh).to(A.dtype)
+        U, S, Vh, sign = _diagonalised(in_double(A))
+        turned = [U.mH @ in_double(each) @ Vh.mH for each in directions]
+        return (sign * U.conj() @ _at_diagonal(S, turned).to(U.dtype) @ Vh.conj()).to(A.dtype)
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         A, *directions = ctx.saved_tensors
         others = [directions, *(directions[:at] + directions[at + 1 :] for at in range(len(directions)))]
         return tuple(
-            Cofactors.apply(A, g, *each) if needed else None
+            Cofactors.apply(A, g.conj(), *each).conj() if needed else None
             for each, needed in zip(others, ctx.needs_input_grad, strict=True)
         )
 
@@ -101,24 +102,30 @@ def _determinant_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     if not (x.is_cuda or is_grad_enabled()) and surely_all(y.abs().clamp(*ORDINARY).eq(y.abs())):
         cofactors = y[..., None, None] * inv(x).mT
         if surely_all(cofactors.isfinite()):
-            return chain(g[..., None, None], cofactors)
-    return chain(g[..., None, None], Cofactors.apply(x))
+            return chain(g[..., None, None], cofactors.conj())
+    return chain(g[..., None, None], Cofactors.apply(x).conj())
 
 
-@op(at="linalg", out=True)
+@op(at="linalg", out=True, complex=True)
 def det(A: Tensor) -> Tensor:
     """The determinant."""
     return with_gradient("det", call("det", "det", as_matrices("det", A, square=True))[0], A, _determinant_gradient)
 
 
-def _logarithm_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    singular = ~y.gt(-math.inf)[..., None, None]
+def _logarithm_gradient(g: Tensor, x: Tensor, regular: Tensor) -> Tensor:
+    """For the complex logarithm, whose parts are that of the magnitude and the angle of the sign."""
+    singular = ~regular[..., None, None]
     inverse = inv(where(singular, identity(x.size(-1), x), x))
-    return chain(g[..., None, None], where(singular, math.nan, inverse.mT))
+    return chain(g[..., None, None], where(singular, math.nan, inverse.mH))
 
 
-@op(at="linalg", out=True)
+def _sign_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return _logarithm_gradient((g * y.conj()).imag * 1j, x, y.abs().gt(0))
+
+
+@op(at="linalg", out=True, complex=True)
 def slogdet(A: Tensor) -> SlogdetResult:
     """The determinant's sign and the logarithm of its magnitude: 0 and -inf for a singular matrix."""
     sign, logarithm = call("slogdet", "slogdet", as_matrices("slogdet", A, square=True))
-    return SlogdetResult(sign, with_gradient("slogdet", logarithm, A, _logarithm_gradient))
+    logarithm = with_gradient("slogdet", logarithm, A, lambda g, x, y: _logarithm_gradient(g, x, y.gt(-math.inf)))
+    return SlogdetResult(with_gradient("slogdet", sign, A, _sign_gradient) if A.is_complex() else sign, logarithm)

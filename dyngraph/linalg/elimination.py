@@ -92,7 +92,7 @@ def _factor(op: str, A: Tensor, pivot: bool = True) -> LUFactorExResult:
     return LUFactorExResult(with_gradient(op, LU, A, gradient), (targets + 1).int(), first_failure(singular))
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> LUFactorExResult:
     """`lu_factor` of any matrix. `info` is the place of the first zero on the diagonal of U, from 1, or else 0."""
     result = _factor("lu_factor_ex", A, pivot)
@@ -101,7 +101,7 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     return result
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def lu_factor(A: Tensor, *, pivot: bool = True) -> LUFactorResult:
     """L and U of `lu` in one matrix, for `lu_solve`. Step i exchanged row i with row `pivots[i]`, counted from 1."""
     LU, pivots, info = _factor("lu_factor", A, pivot)
@@ -109,7 +109,7 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> LUFactorResult:
     return LUFactorResult(LU, pivots)
 
 
-@op(at="dyngraph", out=True)
+@op(at="dyngraph", out=True, complex=True)
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> LUResult:
     """P, L and U from the results of `linalg.lu_factor`. What is not asked for is empty."""
     op, LU = "lu_unpack", LU_data
@@ -124,7 +124,7 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
     return LUResult(P, L, U)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def lu(A: Tensor, *, pivot: bool = True) -> LUResult:
     """A = P L U: a permutation, a lower triangle with a unit diagonal, and an upper one. P is empty unless `pivot`."""
     LU, pivots, _ = _factor("lu", A, pivot)
@@ -147,7 +147,7 @@ def _getrs(op: str, LU: Tensor, pivots: Tensor, B: Tensor, left: bool, adjoint: 
     return substitute(op, LU, substitute(op, LU, take_rows(B, order), upper=False, unitriangular=True), upper=True)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """The X with A X = B, or X A = B unless `left`, from `lu_factor` of A. With `adjoint`, A^H stands for A."""
     return _getrs("lu_solve", LU, pivots, B, left, adjoint)
@@ -162,7 +162,7 @@ def _solve_or_report(op: str, A: Tensor, B: Tensor, left: bool, check_errors: bo
     return where(failed, math.nan, X), info
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> SolveExResult:
     """`solve`, with the `info` of `lu_factor_ex`. The result for a singular matrix is NaN."""
     vectors = holds_vectors("solve_ex", as_matrices("solve_ex", A, square=True), B) and left
@@ -170,7 +170,7 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
     return SolveExResult(X.squeeze(-1) if vectors else X, info)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InvExResult:
     """`inv`, with the `info` of `lu_factor_ex`. The result for a singular matrix is NaN."""
     unit = identity(as_matrices("inv_ex", A, square=True).size(-1), A)

@@ -12,7 +12,7 @@ class GeqrfResult(NamedTuple):
     tau: Tensor
 
 
-@op(out=True, autocast="float32 on cpu")
+@op(out=True, autocast="float32 on cpu", complex=True)
 def geqrf(input: Tensor) -> GeqrfResult:
     """R of `qr`, with the vectors of Q's reflections below it, and their factors `tau`. There is no gradient."""
     transposed, tau = call("geqrf", "qr", as_matrices("geqrf", input), mode="raw")
@@ -36,7 +36,7 @@ def _reflect(op: str, A: Tensor, tau: Tensor, C: Tensor, adjoint: bool) -> Tenso
     return C - V @ substitute(op, weighted @ V, weighted @ C, upper=not adjoint, unitriangular=True)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def householder_product(A: Tensor, tau: Tensor) -> Tensor:
     """The first columns of the product of all I - tau[i] v v^H, where v is 1 and then column i below A's diagonal."""
     _check_reflections("householder_product", A, tau)
@@ -45,13 +45,13 @@ def householder_product(A: Tensor, tau: Tensor) -> Tensor:
     return _reflect("householder_product", A, tau, eye(*A.shape[-2:], dtype=A.dtype, device=A.device), False)
 
 
-@op(out=True, keywords={"tau": "input2"}, autocast="float32 on cpu")
+@op(out=True, keywords={"tau": "input2"}, autocast="float32 on cpu", complex=True)
 def orgqr(input: Tensor, input2: Tensor) -> Tensor:
     """`linalg.householder_product`, with `input2` for tau."""
     return householder_product(input, input2)
 
 
-@op(out=True, keywords={"tau": "input2", "other": "input3"}, autocast="float32 on cpu")
+@op(out=True, keywords={"tau": "input2", "other": "input3"}, autocast="float32 on cpu", complex=True)
 def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
     """Q times `input3`, or the reverse unless `left`, for the square Q that `geqrf` gave. `transpose` takes Q^H."""
     _check_reflections("ormqr", input, input2)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from .._core import Tensor, arange, cat, op, require, stack, where
-from .lapack import as_matrices, identity, without_gradient
+from .lapack import as_matrices, mirrored, with_real_diagonal, without_gradient
 from .pivots import as_pivots, check_info, exchange_rows, first_failure, magnitudes, row_orders, take_rows
 from .systems import check_system, substitute
 
@@ -27,10 +27,6 @@ def _transposed(A: Tensor, hermitian: bool) -> Tensor:
     return A.mH if hermitian else A.mT
 
 
-def _real_diagonal(A: Tensor) -> Tensor:
-    return where(identity(A.size(-1), A).ne(0), A.real, A) if A.is_complex() else A
-
-
 def _choose_pivot(rest: Tensor, done: Tensor) -> tuple[Tensor, Tensor]:
     """The row to bring forward, and whether it joins the first in a 2 x 2 block."""
     corner = magnitudes(rest[..., :1, :1])
@@ -44,8 +40,7 @@ def _choose_pivot(rest: Tensor, done: Tensor) -> tuple[Tensor, Tensor]:
 
 def _sytrf(A: Tensor, hermitian: bool) -> tuple[Tensor, Tensor]:
     """The matrices of a batch go in step, so one that eliminated two columns at once sits the next step out."""
-    LD = A.tril() + _transposed(A.tril(-1), hermitian)
-    LD = _real_diagonal(LD) if hermitian else LD
+    LD = mirrored(A) if hermitian else A.tril() + A.tril(-1).mT
     pivots = arange(1, A.size(-1) + 1, device=A.device).expand(A.shape[:-1]).clone()
     done = A.new_zeros(*A.shape[:-2], 1, 1, dtype="bool")
     for k in range(A.size(-1) - 1):
@@ -69,7 +64,7 @@ def _sytrf(A: Tensor, hermitian: bool) -> tuple[Tensor, Tensor]:
         x.copy_(where(pair | done, x, single))
         rest[..., 2:, :2] = where(pair, double[..., 1:, :], rest[..., 2:, :2])
         done = pair
-    return (_real_diagonal(LD) if hermitian else LD).tril(), pivots.int()
+    return (with_real_diagonal(LD) if hermitian else LD).tril(), pivots.int()
 
 
 def _factor(op: str, A: Tensor, hermitian: bool, check_errors: bool) -> LDLFactorExResult:
@@ -81,13 +76,13 @@ def _factor(op: str, A: Tensor, hermitian: bool, check_errors: bool) -> LDLFacto
     return LDLFactorExResult(without_gradient(op, LD, A), pivots, info)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> LDLFactorExResult:
     """`ldl_factor` of any matrix. `info` is the place of the first pivot that is zero or NaN, from 1, or else 0."""
     return _factor("ldl_factor_ex", A, hermitian, check_errors)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def ldl_factor(A: Tensor, *, hermitian: bool = False) -> LDLFactorResult:
     """A = L D L^T, or L D L^H if `hermitian`, for `ldl_solve`. Two negative pivots mark a 2 x 2 block of D.
 
@@ -113,7 +108,7 @@ def _solve_blocks(LD: Tensor, first: Tensor, B: Tensor, hermitian: bool) -> Tens
     return (other * B - coupling * partner(B, 0)) / determinant
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """The X with A X = B, from `ldl_factor` of A."""
     op = "ldl_solve"

@@ -9,10 +9,10 @@ from typing import Any
 from .._core import Tensor, cat, finfo, is_grad_enabled, op, where
 from ..autograd import no_grad
 from ..autograd.function import Function
-from ..random.draws import randn
-from .decompositions import eigh, qr
+from .decompositions import eigh, phases, qr
 from .definite import cholesky
 from .lapack import LinAlgError, as_matrices, identity
+from .low_rank import random_vectors
 from .systems import check_alike, solve_triangular, solved
 
 
@@ -54,7 +54,7 @@ class Iteration:
         return S[:, count:] @ C[count:]
 
     def run(self, tracker: Callable[[Any], object] | None) -> tuple[Tensor, Tensor]:
-        k, probe = self.iparams["k"], randn(self.X.shape, dtype=self.X.dtype, device=self.X.device)
+        k, probe = self.iparams["k"], random_vectors(self.A, self.X.size(-1))
         size_A, size_B = (each.norm() / probe.norm() for each in (self.A @ probe, self._weighted(probe)))
         directions: list[Tensor] = []
         while True:
@@ -102,7 +102,7 @@ class Eigenpairs(Function):
         return left @ X.mH, None, None
 
 
-@op(at="dyngraph", autocast="float32 on cpu")
+@op(at="dyngraph", autocast="float32 on cpu", complex=True)
 def lobpcg(
     A: Tensor,
     k: int | None = None,
@@ -121,7 +121,7 @@ def lobpcg(
 ) -> tuple[Tensor, Tensor]:
     """The `k` largest values, or smallest unless `largest`, and their vectors with A x = value B x.
 
-    A is symmetric and B positive definite. The search starts from X, or from `n` random vectors, is preconditioned by
+    A is Hermitian and B positive definite. The search starts from X, or from `n` random vectors, is preconditioned by
     `iK`, and ends at a relative residual of `tol` or after `niter` steps. `method` and `ortho_*` are hints.
     """
     batch, size = as_matrices("lobpcg", A, square=True).shape[:-2], A.size(-1)
@@ -145,7 +145,7 @@ def lobpcg(
 
     def search(at: tuple[int, ...]) -> tuple[Tensor, Tensor]:
         weights, inverse, start = (each if each is None or each.ndim == 2 else each[at] for each in (B, iK, X))
-        start = randn(size, n, dtype=A.dtype, device=A.device) if start is None else start
+        start = random_vectors(A, n) if start is None else start
         bparams = {"largest": largest is None or largest}
         return Iteration(A[at] if at else A, weights, inverse, start, iparams, fparams, bparams).run(tracker)
 
@@ -153,5 +153,5 @@ def lobpcg(
         values, vectors = A.real.new_empty(*batch, k), A.new_empty(*batch, size, k)
         for at in itertools.product(*map(range, batch)):
             values[at], vectors[at] = search(at)
-    result: tuple[Tensor, Tensor] = Eigenpairs.apply(A, values, vectors)
-    return result
+    values, vectors = Eigenpairs.apply(A, values, vectors)
+    return values, vectors / phases(vectors) if A.is_complex() else vectors

@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Tensor, as_tensor_operand, empty, eye, foreign, from_numpy, require, where, with_gradient
+from .._core import (
+    Tensor,
+    as_tensor_operand,
+    empty,
+    eye,
+    foreign,
+    from_numpy,
+    promote_types,
+    require,
+    where,
+    with_gradient,
+)
 from .._diagnostics.watchers import watched
 
 
@@ -23,8 +34,8 @@ def as_matrices(op: str, value: object, square: bool = False) -> Tensor:
     if matrices.ndim < 2 or (square and matrices.size(-1) != matrices.size(-2)):
         kind = "square matrix" if square else "matrix"
         raise RuntimeError(f"{op}: expected a {kind} or a batch of them, got shape {tuple(matrices.shape)}")
-    if matrices.dtype.name not in ("float32", "float64"):
-        raise RuntimeError(f"{op}: expected float32 or float64, got {matrices.dtype.name}")
+    if matrices.dtype.name not in ("float32", "float64", "complex64", "complex128"):
+        raise RuntimeError(f"{op}: expected float32, float64 or a complex dtype, got {matrices.dtype.name}")
     return matrices
 
 
@@ -32,9 +43,13 @@ def identity(size: int, like: Tensor) -> Tensor:
     return eye(size, dtype=like.dtype, device=like.device)
 
 
+def with_real_diagonal(A: Tensor) -> Tensor:
+    return where(identity(A.size(-1), A.real).bool(), A.real, A) if A.is_complex() else A
+
+
 def mirrored(A: Tensor) -> Tensor:
-    """The symmetric matrix with this lower triangle."""
-    return A.tril() + A.tril(-1).mT
+    """The Hermitian matrix with this lower triangle."""
+    return with_real_diagonal(A.tril() + A.tril(-1).mH)
 
 
 def without_gradient(op: str, result: Tensor, A: Tensor) -> Tensor:
@@ -46,28 +61,31 @@ def without_gradient(op: str, result: Tensor, A: Tensor) -> Tensor:
     return with_gradient(op, result, A, refuse)
 
 
-def _result_shapes(routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[tuple[int, ...]]:
-    *batch, m, n = operands[0].shape
-    k = min(m, n)
+def _empty_results(routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
+    A = operands[0]
+    *batch, m, n = A.shape
+    k, same, real, complex_ = min(m, n), A.dtype, A.real.dtype, promote_types(A.dtype, "complex64")
     left, right = (m, n) if options.get("full_matrices") or options.get("mode") == "complete" else (k, k)
-    shapes: dict[str, list[tuple[int, ...]]] = {
-        "cholesky": [(n, n)],
-        "det": [()],
-        "eigh": [(n,), (n, n)],
-        "eigvalsh": [(n,)],
-        "inv": [(n, n)],
-        "qr": [(m, left), (left, n)],
-        "slogdet": [(), ()],
-        "solve": [(n, operands[-1].size(-1))],
-        "svd": [(m, left), (k,), (right, n)] if options.get("compute_uv", True) else [(k,)],
+    forms: dict[str, list[tuple[Any, ...]]] = {
+        "cholesky": [(same, n, n)],
+        "det": [(same,)],
+        "eig": [(complex_, n), (complex_, n, n)],
+        "eigh": [(real, n), (same, n, n)],
+        "eigvals": [(complex_, n)],
+        "eigvalsh": [(real, n)],
+        "inv": [(same, n, n)],
+        "qr": [(same, n, m), (same, k)] if options.get("mode") == "raw" else [(same, m, left), (same, left, n)],
+        "slogdet": [(same,), (real,)],
+        "solve": [(same, n, operands[-1].size(-1))],
+        "svd": [(same, m, left), (real, k), (same, right, n)] if options.get("compute_uv", True) else [(real, k)],
     }
-    return [(*batch, *shape) for shape in shapes[routine]]
+    return [A.new_empty((*batch, *shape), dtype=dtype) for dtype, *shape in forms[routine]]
 
 
 def _run(
     function: Callable[..., Any], op: str, routine: str, operands: list[Tensor], options: dict[str, Any]
 ) -> list[Tensor]:
-    results = [operands[0].new_empty(shape) for shape in _result_shapes(routine, operands, options)]
+    results = _empty_results(routine, operands, options)
     foreign(op, partial(function, op, routine, options), operands, results)
     return results
 
@@ -83,7 +101,7 @@ def _routine(op: str, routine: str, options: dict[str, Any], xp: Any, *arrays: A
 
 def _require_success(op: str, routine: str, operands: list[Tensor], result: Tensor) -> None:
     """CuPy does not report failures, since that would mean a wait. They show in the result."""
-    valid = (result.diagonal(0, -2, -1) > 0 if routine == "cholesky" else result.isfinite()).all()
+    valid = (result.diagonal(0, -2, -1).real > 0 if routine == "cholesky" else result.isfinite()).all()
     for operand in operands:
         valid = valid | ~operand.isfinite().all()
     require(valid, LinAlgError, f"{op}: a matrix {FAILURES[routine]}")
@@ -97,7 +115,7 @@ def has_no_result(routine: str, A: Tensor) -> Tensor:
         return A.isnan().any((-2, -1))
     if routine in FAILURES:
         # An infinite pivot, such as an infinite variance, gives the result's limit.
-        A = where(identity(A.size(-1), A).bool() & A.isinf(), 0, A)
+        A = where(identity(A.size(-1), A.real).bool() & A.isinf(), 0, A)
     return ~A.isfinite().all((-2, -1))
 
 
@@ -105,9 +123,9 @@ def _screened(op: str, routine: str, operands: list[Tensor], options: dict[str, 
     """LAPACK may loop for ever on what is not finite, or return ordinary numbers. It gets the identity instead."""
     A = operands[0]
     undefined = has_no_result(routine, A)
-    if routine in ("cholesky", "svd"):
+    if routine in ("cholesky", "eig", "eigvals", "svd"):
         # PyTorch raises for these, and programs catch that.
-        refused = undefined if routine == "cholesky" else A.isnan()
+        refused = A.isnan() if routine == "svd" else undefined
         require(~refused, LinAlgError, f"{op}: a matrix is not finite, in a tensor of shape {tuple(A.shape)}")
     safe = where(undefined[..., None, None], eye(*A.shape[-2:], dtype=A.dtype, device=A.device), A)
     results = _run(_routine, op, routine, [safe, *operands[1:]], options)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._core import FLOAT_FORMATS, Operand, Tensor, op, require, where, with_gradient
+from .._core import FLOAT_FORMATS, Operand, Tensor, in_double, op, require, where, with_gradient
 from .lapack import LinAlgError, as_matrices, call, mirrored
 from .systems import check_system, holds_vectors
 
@@ -21,7 +21,7 @@ def _kept(A: Tensor, S: Tensor, atol: Operand | None, rtol: Operand | None) -> T
     atol, rtol = (each.detach().unsqueeze(-1) if isinstance(each, Tensor) else each for each in (atol, rtol))
     atol = S.new_zeros(()) + (0 if atol is None else atol)
     if rtol is None:
-        rtol = atol.le(0).to(S.dtype) * (FLOAT_FORMATS[A.dtype].eps * max(A.shape[-2:]))
+        rtol = atol.le(0).to(S.dtype) * (FLOAT_FORMATS[A.real.dtype].eps * max(A.shape[-2:]))
     return atol.maximum(S[..., :1] * rtol).clamp(0).lt(S)
 
 
@@ -33,14 +33,14 @@ def _rank(op: str, S: Tensor, kept: Tensor) -> Tensor:
 def _pseudo_inverse_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """While the rank stays as it is. The products are ordered so that none is larger than the matrix."""
     if x.size(-2) < x.size(-1):
-        return _pseudo_inverse_gradient(g.mT, x.mT, y.mT).mT
-    left, right = g.mT @ (y @ y.mT), y.mT @ (y @ g.mT)
-    return left - x @ (y @ left) + right - right @ (y @ x) - y.mT @ (g @ y.mT)
+        return _pseudo_inverse_gradient(g.mH, x.mH, y.mH).mH
+    left, right = g.mH @ (y @ y.mH), y.mH @ (y @ g.mH)
+    return left - x @ (y @ left) + right - right @ (y @ x) - y.mH @ (g @ y.mH)
 
 
 def _pseudo_inverse(op: str, A: Tensor, factors: list[Tensor], kept: Tensor) -> Tensor:
     U, S, Vh = factors
-    inverse = (Vh.mT * where(kept, 1 / S, 0).unsqueeze(-2)) @ U.mT
+    inverse = (Vh.mH * where(kept, 1 / S, 0).unsqueeze(-2)) @ U.mH
     return with_gradient(op, inverse, A, _pseudo_inverse_gradient)
 
 
@@ -50,7 +50,7 @@ def _read(op: str, A: Tensor, hermitian: bool) -> Tensor:
     return with_gradient(op, mirrored(A.detach()), A, lambda g: g) if hermitian else A
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def matrix_rank(
     A: Tensor,
     tol: Operand | None = None,
@@ -68,7 +68,7 @@ def matrix_rank(
     return _rank("matrix_rank", S, _kept(A, S, atol, rtol))
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def pinv(
     A: Tensor,
     rcond: Operand | None = None,
@@ -85,7 +85,7 @@ def pinv(
     return _pseudo_inverse("pinv", A, factors, _kept(A, factors[1], atol, rtol if rcond is None else rcond))
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LstsqResult:
     """The X of least norm among those that minimise |A X - B|, by the SVD.
 
@@ -97,12 +97,12 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     B = B.unsqueeze(-1) if vectors else B
     check_system("lstsq", A, B)
     # A pseudo-inverse that was rounded to float32 would spoil the fit of an ill-conditioned system.
-    wide, targets = A.double(), B.double()
+    wide, targets = in_double(A), in_double(B)
     factors = call("lstsq", "svd", wide, full_matrices=False)
     full_rank = driver == "gels" or (driver is None and A.is_cuda)
     kept = _kept(wide if full_rank else A, factors[1], None, None if rcond is None or rcond < 0 else rcond)
     rank = _rank("lstsq", factors[1], kept)
     X = _pseudo_inverse("lstsq", wide, factors, kept) @ targets
-    residuals = (wide @ X - targets).square().sum(-2) if A.size(-2) > A.size(-1) else X.new_empty(0)
+    residuals = (wide @ X - targets).abs().square().sum(-2) if A.size(-2) > A.size(-1) else factors[1].new_empty(0)
     solution = X.squeeze(-1) if vectors else X
-    return LstsqResult(solution.to(A.dtype), residuals.to(A.dtype), rank, factors[1].to(A.dtype))
+    return LstsqResult(solution.to(A.dtype), residuals.to(A.real.dtype), rank, factors[1].to(A.real.dtype))

@@ -8,6 +8,11 @@ from .decompositions import qr, svd
 from .lapack import as_matrices
 
 
+def random_vectors(A: Tensor, count: int) -> Tensor:
+    """Columns for A to multiply. Real ones serve a complex matrix too."""
+    return randn(A.size(-1), count, dtype=A.real.dtype, device=A.device).to(A.dtype)
+
+
 def _sketched_svd(op: str, A: Tensor, mean: Tensor | None, q: int, niter: int) -> tuple[Tensor, Tensor, Tensor]:
     """Halko, Martinsson and Tropp's subspace iteration, on A - mean. `mean` may be a single row."""
     if operator.index(q) < 0 or operator.index(niter) < 0:
@@ -22,14 +27,14 @@ def _sketched_svd(op: str, A: Tensor, mean: Tensor | None, q: int, niter: int) -
             return A.mH @ X
         return A.mH @ X - mean.mH @ (X.sum(-2, True) if mean.size(-2) == 1 else X)
 
-    Q = qr(times(randn(A.size(-1), min(q, *A.shape[-2:]), dtype=A.dtype, device=A.device))).Q
+    Q = qr(times(random_vectors(A, min(q, *A.shape[-2:])))).Q
     for _ in range(niter):
         Q = qr(times(qr(adjoint_times(Q)).Q)).Q
     V, S, Uh = svd(adjoint_times(Q), full_matrices=False)
     return Q @ Uh.mH, S, V
 
 
-@op(at="dyngraph", autocast="float32 on cpu")
+@op(at="dyngraph", autocast="float32 on cpu", complex=True)
 def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -39,7 +44,7 @@ def svd_lowrank(
     return _sketched_svd("svd_lowrank", A, mean, 6 if q is None else q, 2 if niter is None else niter)
 
 
-@op(at="dyngraph", autocast="float32 on cpu")
+@op(at="dyngraph", autocast="float32 on cpu", complex=True)
 def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:
     """`svd_lowrank` of the rows less their mean. V has the principal directions, and S^2 / (rows - 1) the variances."""
     most = min(as_matrices("pca_lowrank", A).shape[-2:])

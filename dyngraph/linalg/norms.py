@@ -7,7 +7,7 @@ from .._core import (
     Dims,
     DTypeLike,
     Tensor,
-    as_float_operand,
+    as_inexact_operand,
     as_tensor_operand,
     check_same_dtype,
     normalize_dims,
@@ -23,7 +23,7 @@ from .systems import inv
 MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
-@op(at="linalg", out=True, autocast="float32 on cuda")
+@op(at="linalg", out=True, autocast="float32 on cuda", complex=True)
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -35,13 +35,13 @@ def vector_norm(
     """sum(|x| ** ord) ** (1 / ord) over some dimensions, or all; with its limits at 0 and the infinities."""
     if isinstance(ord, str):
         raise TypeError(f"vector_norm: ord must be a number, got {ord!r}")
-    x = as_float_operand("vector_norm", as_tensor_operand("vector_norm", x).to(dtype=dtype))
+    x = as_inexact_operand("vector_norm", as_tensor_operand("vector_norm", x).to(dtype=dtype))
     if ord < 0 and x.numel() == 0 and not all(map(x.size, normalize_dims("vector_norm", dim, x.ndim))):
         raise RuntimeError(f"vector_norm: ord={ord} needs elements, and shape {tuple(x.shape)} has none at dim={dim}")
     return x.norm(ord, dim, keepdim)
 
 
-@op(at="linalg", out=True, autocast="float32 on cuda")
+@op(at="linalg", out=True, autocast="float32 on cuda", complex=True)
 def matrix_norm(
     A: Tensor,
     ord: float | str = "fro",
@@ -51,7 +51,7 @@ def matrix_norm(
     dtype: DTypeLike = None,
 ) -> Tensor:
     """'fro', 'nuc', or the largest column sum (1), singular value (2) or row sum (inf); the smallest if negative."""
-    A = as_float_operand("matrix_norm", as_tensor_operand("matrix_norm", A).to(dtype=dtype))
+    A = as_inexact_operand("matrix_norm", as_tensor_operand("matrix_norm", A).to(dtype=dtype))
     if ord not in MATRIX_ORDERS:
         raise RuntimeError(f"matrix_norm: ord must be one of {MATRIX_ORDERS}, got {ord!r}")
     if A.ndim < 2 or not isinstance(dim, Sequence) or len(dim) != 2:
@@ -66,10 +66,10 @@ def matrix_norm(
     else:
         sizes = svdvals(matrices) if abs(ord) == 2 else matrices.norm(1, -2 if abs(ord) == 1 else -1)
         result = vector_norm(sizes, math.copysign(math.inf, ord), -1)
-    return (result[..., None, None].movedim((-2, -1), dim) if keepdim else result).to(A.dtype)
+    return (result[..., None, None].movedim((-2, -1), dim) if keepdim else result).to(A.real.dtype)
 
 
-@op(at="linalg", out=True)
+@op(at="linalg", out=True, complex=True)
 def norm(
     A: Tensor,
     ord: float | str | None = None,
@@ -89,14 +89,14 @@ def norm(
     return vector_norm(A, ord, dims[0], keepdim, dtype=dtype)
 
 
-@op(at="linalg", out=True, autocast="low")
+@op(at="linalg", out=True, autocast="low", complex=True)
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
-    """The dot products along a dimension, after broadcasting."""
-    check_same_dtype("vecdot", as_float_operand("vecdot", x), y)
-    return (widened(x) * widened(y)).sum(dim).to(x.dtype)
+    """The dot products along a dimension, after broadcasting. x is conjugated."""
+    check_same_dtype("vecdot", as_inexact_operand("vecdot", x), y)
+    return (widened(x).conj() * widened(y)).sum(dim).to(x.dtype)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number: the `matrix_norm` of A times that of its inverse. By default in the 2-norm."""
     if p is not None and p not in (2, -2):

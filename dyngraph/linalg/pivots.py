@@ -9,7 +9,7 @@ from .lapack import LinAlgError
 
 def magnitudes(A: Tensor) -> Tensor:
     """The sizes by which LAPACK picks a pivot."""
-    return A.abs()
+    return A.real.abs() + A.imag.abs() if A.is_complex() else A.abs()
 
 
 def exchange_rows(A: Tensor, first: Tensor, second: Tensor) -> None:

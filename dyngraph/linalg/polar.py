@@ -13,7 +13,7 @@ class Lyapunov(Function):
     @staticmethod
     def forward(ctx: Any, P: Tensor, C: Tensor) -> Tensor:
         values, V = call("matrix_norm", "eigh", P)
-        X = V @ (V.mT @ C @ V / (values.unsqueeze(-1) + values.unsqueeze(-2))) @ V.mT
+        X = V @ (V.mH @ C @ V / (values.unsqueeze(-1) + values.unsqueeze(-2))) @ V.mH
         ctx.save_for_backward(P, X)
         return X
 
@@ -21,14 +21,14 @@ class Lyapunov(Function):
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor, Tensor]:
         P, X = ctx.saved_tensors
         gC = Lyapunov.apply(P, g)
-        return -(gC @ X.mT + X.mT @ gC), gC
+        return -(gC @ X.mH + X.mH @ gC), gC
 
 
 def _polar_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     if x.size(-2) < x.size(-1):
-        return _polar_gradient(g.mT, x.mT, y.mT).mT
-    P, inside = y.mT @ x, y.mT @ g
-    gA: Tensor = y @ Lyapunov.apply(P, inside - inside.mT)
+        return _polar_gradient(g.mH, x.mH, y.mH).mH
+    P, inside = y.mH @ x, y.mH @ g
+    gA: Tensor = y @ Lyapunov.apply(P, inside - inside.mH)
     if x.size(-2) > x.size(-1):
         gA = gA + (g - y @ inside) @ Lyapunov.apply(P, 2 * identity(P.size(-1), P).expand(P.shape))
     return gA

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Sequence
 
-from .._core import Tensor, as_tensor_operand, op, where, widened
+from .._core import Tensor, as_tensor_operand, in_double, op, where, widened
 from .._core import cross as cross_product
 from .._core import matmul as matmul
 from .._core import vander as vandermonde
@@ -16,7 +16,7 @@ from .systems import inv
 TERMS = 18
 
 
-@op(at="linalg", out=True)
+@op(at="linalg", out=True, complex=True)
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. The first and the last may be vectors."""
     factors = [as_tensor_operand("multi_dot", each) for each in tensors]
@@ -41,7 +41,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     return product(0, count)
 
 
-@op(at="linalg", out=True)
+@op(at="linalg", out=True, complex=True)
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """A square matrix multiplied by itself `n` times; for a negative `n`, its inverse."""
     if as_tensor_operand("matrix_power", A).ndim < 2 or A.size(-1) != A.size(-2):
@@ -55,10 +55,10 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
     return result
 
 
-@op(at="linalg")
+@op(at="linalg", complex=True)
 def matrix_exp(A: Tensor) -> Tensor:
     """The exponential of a square matrix: the series of A / 2^k in float64, squared k times."""
-    wide = as_matrices("matrix_exp", widened(as_tensor_operand("matrix_exp", A)), square=True).double()
+    wide = in_double(as_matrices("matrix_exp", widened(as_tensor_operand("matrix_exp", A)), square=True))
     if A.numel() == 0:
         return A.clone()
     if A.size(-1) == 1:
@@ -80,19 +80,19 @@ def matrix_exp(A: Tensor) -> Tensor:
     return (ones + rest).masked_fill(~norms.isfinite(), math.nan).to(A.dtype)
 
 
-@op(at="linalg", out=True)
+@op(at="linalg", out=True, complex=True)
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross product along a dimension of size 3."""
     return cross_product(input, other, dim)
 
 
-@op(at="linalg")
+@op(at="linalg", complex=True)
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """A view of a diagonal of each matrix."""
     return as_tensor_operand("diagonal", A).diagonal(offset, dim1, dim2)
 
 
-@op(at="linalg")
+@op(at="linalg", complex=True)
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """A row of the first `N` powers of each element of a vector, or of a batch of them."""
     x = x if as_tensor_operand("vander", x).ndim else x.unsqueeze(0)

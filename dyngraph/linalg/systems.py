@@ -22,8 +22,8 @@ class Solve(Function):
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         A, X = ctx.saved_tensors
-        gB = solved(ctx.op, A.mT, g)
-        return None, -gB @ X.mT if ctx.needs_input_grad[1] else None, gB
+        gB = solved(ctx.op, A.mH, g)
+        return None, -gB @ X.mH if ctx.needs_input_grad[1] else None, gB
 
 
 def solved(op: str, A: Tensor, B: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ def check_alike(op: str, A: Tensor, B: Tensor) -> None:
         raise RuntimeError(f"{op}: the dtypes and devices must be the same, got {found}")
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X with A X = B, or X A = B unless `left`. B holds vectors if it is 1-d or has the shape `A.shape[:-1]`."""
     vectors = left and holds_vectors("solve", as_matrices("solve", A, square=True), B)
@@ -80,7 +80,7 @@ def substitute(op: str, A: Tensor, B: Tensor, upper: bool, unitriangular: bool =
     return solved(op, A.triu(1) + identity(A.size(-1), A) if unitriangular else A.triu(), B)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """`solve`, reading only one triangle of A; with `unitriangular`, its diagonal counts as ones."""
     op = "solve_triangular"
@@ -90,14 +90,14 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     return substitute(op, A.mT, B.mT, not upper, unitriangular).mT
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def inv(A: Tensor) -> Tensor:
     """The inverse. To multiply by it, `solve` is quicker and more accurate."""
     (inverse,) = call("inv", "inv", as_matrices("inv", A, square=True))
-    return with_gradient("inv", inverse, A, lambda g, y: -(y.mT @ g @ y.mT))
+    return with_gradient("inv", inverse, A, lambda g, y: -(y.mH @ g @ y.mH))
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tensor:
     """The X with `tensordot(A, X, X.ndim)` = B. The `dims` of A are first moved to the end."""
     op = "tensorsolve"
@@ -111,7 +111,7 @@ def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tens
     return solved(op, as_matrices(op, A.reshape(size, size)), B.reshape(size, 1)).reshape(unknowns)
 
 
-@op(at="linalg", out=True, autocast="float32 on cpu")
+@op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     """The inverse under `tensordot`: the first `ind` dimensions are the rows of a square matrix, and come last."""
     rows, columns = as_tensor_operand("tensorinv", A).shape[:ind], A.shape[ind:]

@@ -9,7 +9,7 @@ from ops.samples import assert_same, gradients, host
 import dyngraph as dg
 from dyngraph import linalg
 
-DTYPES = ["float64"]
+DTYPES = ["float64", "complex128"]
 
 
 @pytest.fixture(scope="module")

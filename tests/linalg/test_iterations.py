@@ -9,7 +9,7 @@ from ops.samples import assert_same, gradients
 import dyngraph as dg
 from dyngraph import linalg
 
-DTYPES = ["float64"]
+DTYPES = ["float64", "complex128"]
 
 
 def normal(*shape, dtype="float64", device="cpu"):

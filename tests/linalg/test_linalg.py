@@ -18,21 +18,27 @@ def torch():
     return pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
 
 
-def normal(*shape, seed=0):
-    return np.random.RandomState(seed).standard_normal(shape)
+def normal(*shape, seed=0, dtype="float64"):
+    real, imag = np.random.RandomState(seed).standard_normal((2, *shape))
+    return (real + 1j * imag if "complex" in dtype else real).astype(dtype)
 
 
 def leaf(values, device="cpu"):
-    return dg.tensor(values, dtype="float64", device=device, requires_grad=True)
+    return dg.tensor(np.asarray(values) + 0.0, device=device, requires_grad=True)
 
 
 def definite(A):
-    return A @ A.mT + A.new_ones(A.shape[-1]).diag()
+    return A @ A.mH + A.new_ones(A.shape[-1]).diag()
 
 
 def unsigned(results):
-    """Eigenvectors and singular vectors are defined up to their signs."""
-    return [each * each for each in results]
+    """Eigenvectors and singular vectors are defined up to their signs or phases."""
+    return [each * each.conj() for each in results]
+
+
+def unordered(values, V):
+    """What an order of the eigenvalues does not change."""
+    return [(V * V.conj() * values.unsqueeze(-2) ** power).sum(-1) for power in (1, 2)]
 
 
 SQUARE, TALL, WIDE = (2, 3, 3), (2, 4, 2), (2, 4)
@@ -45,15 +51,17 @@ CASES = {
     "inv": (lambda L, A: L.inv(A), SQUARE),
     "det": (lambda L, A: L.det(A), SQUARE),
     "det, one": (lambda L, A: L.det(A), (4, 4)),
-    "slogdet": (lambda L, A: [L.slogdet(A).sign.detach(), L.slogdet(A).logabsdet], SQUARE),
+    "slogdet": (lambda L, A: L.slogdet(A)[::-1], SQUARE),
     "cholesky": (lambda L, A: L.cholesky(definite(A)), SQUARE),
     "cholesky, upper": (lambda L, A: L.cholesky(definite(A), upper=True), (3, 3)),
     "qr, complete": (lambda L, A: L.qr(A, "complete"), SQUARE),
-    "eigh": (lambda L, A: unsigned(L.eigh(A + A.mT)), SQUARE),
+    "eigh": (lambda L, A: unsigned(L.eigh(A + A.mH)), SQUARE),
     "eigh, upper": (lambda L, A: L.eigh(A, "U").eigenvalues, SQUARE),
+    "eig": (lambda L, A: unordered(*L.eig(A)), SQUARE),
+    "eigvals": (lambda L, A: [L.eigvals(A).exp().sum(-1), L.eigvals(A.detach()).prod(-1)], SQUARE),
     "eigvalsh": (lambda L, A: L.eigvalsh(A), SQUARE),
     "svd, full": (lambda L, A: unsigned(L.svd(A)), SQUARE),
-    "pinv, hermitian": (lambda L, A: L.pinv(A + A.mT, hermitian=True), SQUARE),
+    "pinv, hermitian": (lambda L, A: L.pinv(A + A.mH, hermitian=True), SQUARE),
     "pinv, low rank": (lambda L, A, B: L.pinv(A @ B, rtol=1e-5), TALL, (2, 3)),
     "lstsq": (lambda L, A, B: L.lstsq(A, B, driver="gelsd")[:3], TALL, (2, 4, 3)),
     "lstsq, underdetermined": (lambda L, A, B: L.lstsq(A, B).solution, WIDE, (2,)),
@@ -105,7 +113,7 @@ for order in (0, 1, 2, 3.5, -1, math.inf):
 
 def outcome(library, name, device="cpu", dtype="float64", order=2, resized=tuple):
     function, *shapes = CASES[name]
-    arrays = [normal(*resized(shape), seed=seed).astype(dtype) for seed, shape in enumerate(shapes)]
+    arrays = [normal(*resized(shape), seed=seed, dtype=dtype) for seed, shape in enumerate(shapes)]
     leaves = [library.tensor(array, device=device, requires_grad=True) for array in arrays]
     results = function(library.linalg, *leaves)
     results = found = list(results) if isinstance(results, tuple | list) else [results]
@@ -119,10 +127,11 @@ def test_every_function_has_a_case():
     assert {name.split(",")[0] for name in CASES} == {*dg._core.NAMESPACES["linalg"], "matmul"}
 
 
+@pytest.mark.parametrize(("double", "single"), [("float64", "float32"), ("complex128", "complex64")])
 @pytest.mark.parametrize("name", CASES)
-def test_values_and_two_derivatives_are_pytorchs(torch, name):
-    assert_same(outcome(dg, name), outcome(torch, name), tolerance=1e-7)
-    assert_same(*(outcome(library, name, dtype="float32", order=1) for library in (dg, torch)), tolerance=2e-3)
+def test_values_and_two_derivatives_are_pytorchs(torch, name, double, single):
+    assert_same(*(outcome(library, name, dtype=double) for library in (dg, torch)), tolerance=1e-7)
+    assert_same(*(outcome(library, name, dtype=single, order=1) for library in (dg, torch)), tolerance=2e-3)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if "norm" not in name and name != "lstsq"])
@@ -135,12 +144,13 @@ def test_empty_batches_and_matrices_give_what_pytorch_gives(torch, name, size):
 
 
 ON_A_GPU = ["solve", "inv", "det, one", "slogdet", "cholesky", "qr, (2, 4)", "eigh", "svd, (2, 4, 2)", "lstsq"]
-ON_A_GPU += ["lu, (2, 4, 2)", "solve_ex, vectors", "cholesky_ex", "ldl_solve", "householder_product"]
+ON_A_GPU += ["lu, (2, 4, 2)", "solve_ex, vectors", "cholesky_ex", "ldl_solve", "householder_product", "eig", "eigvals"]
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
 @pytest.mark.parametrize("name", ON_A_GPU)
-def test_cuda_gives_what_the_cpu_gives(cuda, name):
-    assert_same(outcome(dg, name, "cuda", order=1), outcome(dg, name, order=1))
+def test_cuda_gives_what_the_cpu_gives(cuda, name, dtype):
+    assert_same(outcome(dg, name, "cuda", dtype, order=1), outcome(dg, name, "cpu", dtype, order=1))
 
 
 def test_cuda_is_not_waited_for(cuda):
@@ -221,6 +231,37 @@ def test_det_has_derivatives_of_every_order_at_any_rank(name):
     assert_same(derivatives(linalg.det, DEGENERATE[name], order), derivatives(leibniz, DEGENERATE[name], order))
 
 
+@pytest.mark.parametrize("rank", [1, 3, 4])
+def test_a_complex_determinant_has_three_derivatives_at_any_rank(rank):
+    def outcome(function):
+        A = leaf(normal(4, rank, dtype="complex128") @ normal(rank, 4, seed=1, dtype="complex128"))
+        found = [function(A)]
+        for _ in range(3):
+            found += gradients(dg, [found[-1] * A], [A], create_graph=True)
+        return found
+
+    assert_same(outcome(linalg.det), outcome(leibniz))
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "dtype"),
+    [
+        (lambda A: linalg.eigh(A + A.mH), (3, 3), "complex128"),
+        (lambda A: linalg.svd(A, False), (3, 2), "complex128"),
+        (lambda A: linalg.svd(A, False), (2, 3), "complex128"),
+        (linalg.eig, (3, 3), "complex128"),
+        (linalg.eig, (4, 4), "float64"),
+    ],
+)
+def test_a_loss_that_depends_on_the_phases_of_vectors_has_its_derivatives(function, shape, dtype):
+    def of_pairs(pairs):
+        results = function(dg.view_as_complex(pairs) if dtype == "complex128" else pairs[..., 0])
+        return tuple(dg.view_as_real(each.contiguous()) if each.is_complex() else each for each in results)
+
+    pairs = leaf(normal(*shape, 2))
+    assert dg.autograd.gradcheck(of_pairs, [pairs]) and dg.autograd.gradgradcheck(of_pairs, [pairs])
+
+
 def test_det_has_a_third_derivative_for_each_matrix_of_a_batch(device):
     batch = np.stack([DEGENERATE[name] for name in ("identity", "rank 3", "zero")])
     expected = derivatives(lambda A: dg.stack([leibniz(each) for each in A]), batch, 3)
@@ -258,6 +299,7 @@ def test_the_largest_value_has_a_second_derivative_though_the_others_are_equal(t
 ROUTINES = {
     **{name: getattr(linalg, name) for name in ("det", "slogdet", "inv", "qr", "eigh", "eigvalsh", "matrix_exp")},
     **{name: getattr(linalg, name) for name in ("cholesky", "svd", "svdvals", "pinv", "matrix_rank", "cond")},
+    **{name: getattr(linalg, name) for name in ("eig", "eigvals")},
     "logdet": dg.logdet,
     "solve": lambda A: linalg.solve(A, A.new_ones(4)),
     "solve_triangular": lambda A: linalg.solve_triangular(A, A.new_ones(4, 1), upper=False),
@@ -278,7 +320,7 @@ def test_a_matrix_that_is_not_finite_gives_no_finite_result_and_spares_its_batch
 
     batch = np.ones((2, 4, 4)) + np.eye(4)
     batch[1, 2, 0] = bad
-    if name in ("cholesky", "matrix_rank", "lstsq") or (name in BY_SVD and math.isnan(bad)):
+    if name in ("cholesky", "eig", "eigvals", "matrix_rank", "lstsq") or (name in BY_SVD and math.isnan(bad)):
         with pytest.raises(linalg.LinAlgError, match="not finite"):
             results(batch)
         return
@@ -395,7 +437,11 @@ def test_a_failure_is_a_linalg_error(call, message, device):
     [
         (lambda A: linalg.det(A[:1]), RuntimeError, r"det: expected a square matrix .* \(1, 3\)"),
         (lambda A: linalg.svd(A[0]), RuntimeError, r"svd: expected a matrix .* \(3,\)"),
-        (lambda A: linalg.inv(A.half()), RuntimeError, "inv: expected float32 or float64, got float16"),
+        (
+            lambda A: linalg.inv(A.half()),
+            RuntimeError,
+            "inv: expected float32, float64 or a complex dtype, got float16",
+        ),
         (lambda A: linalg.solve(A, None), TypeError, "solve: expected a tensor"),
         (lambda A: linalg.solve(A, A[:2]), RuntimeError, r"solve: shapes \(3, 3\) and \(2, 3\)"),
         (lambda A: linalg.lstsq(A, A.double()), RuntimeError, "lstsq: the dtypes"),

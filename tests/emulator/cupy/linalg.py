@@ -33,17 +33,18 @@ def forwarded(function):
                 raise ValueError("only contiguous operands are emulated")
             if operand.shape[:-1] != first.shape[:-1] or operand._device is not machine.current():
                 raise ValueError("CuPy does not broadcast operands, and takes them on the current device")
-        samples = [numpy.broadcast_to(numpy.eye(*each.shape[-2:]), each.shape) for each in operands]
-        shapes = [numpy.shape(each) for each in listed(function(*samples, **options))]
+        # Unlike NumPy's, CuPy's general eigenvalues are complex whatever their values.
+        dtype = numpy.result_type(first.dtype, "F") if function.__name__ in ("eig", "eigvals") else first.dtype
+        samples = [numpy.broadcast_to(numpy.eye(*each.shape[-2:], dtype=dtype), each.shape) for each in operands]
         # In Fortran's order, as many of cuSOLVER's results are.
-        results = [ndarray(shape[::-1], first.dtype).T for shape in shapes]
+        results = [ndarray(each.shape[::-1], each.dtype).T for each in listed(function(*samples, **options))]
         machine.current().enqueue(run, function, operands, options, results)
         return tuple(results) if len(results) > 1 else results[0]
 
     return queue
 
 
-cholesky, det, eigh, eigvalsh, inv, qr, slogdet, solve, svd = (
+cholesky, det, eig, eigh, eigvals, eigvalsh, inv, qr, slogdet, solve, svd = (
     forwarded(getattr(numpy.linalg, name))
-    for name in ("cholesky", "det", "eigh", "eigvalsh", "inv", "qr", "slogdet", "solve", "svd")
+    for name in ("cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "qr", "slogdet", "solve", "svd")
 )
