@@ -59,6 +59,7 @@ from .ops.define.checks import (
     check_same_dtype,
     floated,
     in_double,
+    is_complex,
     is_inexact,
     is_tensor,
     require,
@@ -94,7 +95,7 @@ from .ops.matmul.contractions import cross
 from .ops.matmul.matmul import linear, matmul
 from .ops.pointwise.activations import relu6
 from .ops.pointwise.arithmetic import pow, round
-from .ops.pointwise.complex_numbers import from_parts, polar
+from .ops.pointwise.complex_numbers import from_parts, polar, real_view
 from .ops.pointwise.functions import (
     abs,
     acos,

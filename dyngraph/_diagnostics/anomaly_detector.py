@@ -5,14 +5,23 @@ may make a NaN and mask it again, so there a step only raises a suspicion, which
 returns or the rule sends on.
 """
 
+import cmath
 import functools
-import math
 import threading
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._core import Node, Tensor, address_of, gradient_hooks, is_accumulating, newest_node_number, queue_callback
+from .._core import (
+    Node,
+    Tensor,
+    address_of,
+    gradient_hooks,
+    is_accumulating,
+    is_inexact,
+    newest_node_number,
+    queue_callback,
+)
 from .._pytree import parts_of
 from . import watchers
 from .stacks import Line, user_lines
@@ -54,8 +63,8 @@ class _ThreadsOwn(threading.local):
 def _has_nan(value: object) -> bool:
     if isinstance(value, Tensor):
         with watchers.unwatched():
-            return value.is_floating_point() and bool(value.isnan().any())
-    return isinstance(value, float) and math.isnan(value)
+            return is_inexact(value) and bool(value.isnan().any())
+    return isinstance(value, float | complex) and cmath.isnan(value)
 
 
 def _contents(value: object) -> Iterator[object]:

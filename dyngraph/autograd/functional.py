@@ -8,7 +8,7 @@ output does not depend on an input is zero, or with `strict` an error.
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from .._core import Tensor, stack, zeros_like
+from .._core import Tensor, is_inexact, stack, zeros_like
 from .grad_mode import enable_grad
 from .gradients import grad
 
@@ -73,7 +73,7 @@ class _Call:
 
     def push(self, outputs: Sequence[Tensor], vectors: Sequence[Tensor]) -> list[Tensor]:
         """`pull` is linear in its vectors, so its derivative by them is the Jacobian times a vector."""
-        stand_ins = [each.new_zeros(each.shape).requires_grad_(each.is_floating_point()) for each in outputs]
+        stand_ins = [each.new_zeros(each.shape).requires_grad_(is_inexact(each)) for each in outputs]
         pulled = self.pull(outputs, self.inputs, stand_ins, True)
         floats = [each for each in stand_ins if each.requires_grad]
         pushed = iter(self.pull(pulled, floats, vectors, self.create_graph))

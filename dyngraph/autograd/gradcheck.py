@@ -1,4 +1,4 @@
-"""Checking gradients against central differences."""
+"""Checking gradients against central differences. A complex element counts as two real ones."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Tensor
+from .._core import Tensor, is_inexact, real_view
 from .._core import make_tensor as tensor
 from .grad_mode import enable_grad
 from .gradients import grad
@@ -32,17 +32,19 @@ def _variables(op: str, inputs: list[Any]) -> dict[int, Tensor]:
 
 
 def _floats(result: Any) -> list[Tensor]:
-    return [each for each in _listed(result) if isinstance(each, Tensor) and each.is_floating_point()]
+    return [each for each in _listed(result) if isinstance(each, Tensor) and is_inexact(each)]
 
 
 def _flat(tensors: Sequence[Tensor]) -> np.ndarray:
-    return np.concatenate([np.zeros(0), *(each.detach().double().cpu().numpy().reshape(-1) for each in tensors)])
+    arrays = (real_view(each.detach()).double().cpu().numpy() for each in tensors)
+    return np.concatenate([np.zeros(0), *(each.reshape(-1) for each in arrays)])
 
 
 def _differences(evaluate: Callable[[], np.ndarray], x: Tensor, rows: int, eps: float) -> np.ndarray:
     """The input itself is moved, since the function may reach it by other ways than its arguments."""
-    jacobian, memory = np.zeros((rows, x.numel())), x.data
-    for column, index in enumerate(np.ndindex(*x.shape)):
+    memory = real_view(x.data)
+    jacobian = np.zeros((rows, memory.numel()))
+    for column, index in enumerate(np.ndindex(*memory.shape)):
         original = memory[index].clone()
         try:
             memory[index] = original + eps
@@ -55,12 +57,12 @@ def _differences(evaluate: Callable[[], np.ndarray], x: Tensor, rows: int, eps: 
 
 
 def _gradients(outputs: list[Tensor], variables: list[Tensor]) -> list[np.ndarray]:
-    jacobians = [np.zeros((sum(each.numel() for each in outputs), x.numel())) for x in variables]
-    elements = [(output, index) for output in outputs for index in np.ndindex(*output.shape)]
+    elements = [(output, index) for output in outputs for index in np.ndindex(*real_view(output).shape)]
+    jacobians = [np.zeros((len(elements), real_view(x).numel())) for x in variables]
     for row, (output, index) in enumerate(elements):
         if output.requires_grad:
             unit = output.new_zeros(output.shape)
-            unit[index] = 1
+            real_view(unit)[index] = 1
             found = grad(output, variables, unit, retain_graph=True, materialize_grads=True)
             for jacobian, each in zip(jacobians, found, strict=True):
                 jacobian[row] = _flat([each])
@@ -72,7 +74,7 @@ def _fault(op: str, func: Func, inputs: list[Any], eps: float, atol: float, rtol
     """What is wrong with the function's gradient; empty if nothing is."""
     variables = _variables(op, inputs)
     for place, x in variables.items():
-        if x.dtype.name != "float64":
+        if x.dtype.to_real().name != "float64":
             warnings.warn(f"{op}: input {place} is {x.dtype.name}; differences need float64", stacklevel=4)
         if any(size > 1 and stride == 0 for size, stride in zip(x.shape, x.stride(), strict=True)):
             raise RuntimeError(f"{op}: input {place} is expanded, so its elements cannot move apart; clone it")
@@ -133,7 +135,7 @@ def gradcheck(
 ) -> bool:
     """Whether the gradients of `func(*inputs)` match its finite differences, for each input that requires one.
 
-    Use float64 inputs, away from kinks. Two backward passes may differ by `nondet_tol`.
+    Use float64 or complex128 inputs, away from kinks. Two backward passes may differ by `nondet_tol`.
     """
     _check_options("gradcheck", options)
     fault = _fault("gradcheck", func, _listed(inputs), eps, atol, rtol, nondet_tol)
@@ -166,7 +168,11 @@ def gradgradcheck(
 
     if grad_outputs is None:
         draw = np.random.default_rng(0).uniform
-        grad_outputs = [tensor(draw(-1, 1, each.shape), each.dtype, each.device, True) for each in outputs()]
+        grad_outputs = [each.new_empty(each.shape) for each in outputs()]
+        for seed in grad_outputs:
+            parts = real_view(seed)
+            parts.copy_(tensor(draw(-1, 1, parts.shape), parts.dtype, parts.device))
+            seed.requires_grad_()
     seeds = _listed(grad_outputs)
 
     def gradient(*_: Any) -> tuple[Tensor, ...]:

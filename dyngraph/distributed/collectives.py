@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from .._core import Tensor, address_of, as_tensor_operand
+from .._core import Tensor, address_of, as_tensor_operand, is_inexact
 from . import algorithms
 from .algorithms import ReduceOp, shards
 from .channel import Channel
@@ -68,8 +68,9 @@ def _check_joined(op: str, channel: Channel, whole: Tensor, part: Tensor) -> Non
 def _reduction(op: str, how: ReduceOp, tensor: Tensor) -> str:
     if not isinstance(how, ReduceOp):
         raise TypeError(f"{op}: op must be a ReduceOp, got {how!r}")
-    is_float = as_tensor_operand(op, tensor).is_floating_point()
-    if (how in _BITWISE and is_float) or (how is ReduceOp.AVG and not is_float):
+    inexact = is_inexact(as_tensor_operand(op, tensor))
+    unordered = how in (ReduceOp.MIN, ReduceOp.MAX) and tensor.is_complex()
+    if (how in _BITWISE and inexact) or (how is ReduceOp.AVG and not inexact) or unordered:
         raise RuntimeError(f"{op}: ReduceOp.{how.name} is not defined for {tensor.dtype.name}")
     return how.name
 

@@ -84,7 +84,7 @@ def trunc_normal_(
     return TruncatedNormal(mean, std, a, b, generator=generator)(tensor)
 
 
-def constant_(tensor: Tensor, val: float) -> Tensor:
+def constant_(tensor: Tensor, val: complex) -> Tensor:
     """Fill with one value."""
     return Constant(val)(tensor)
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core import Tensor, address_of, as_tensor_operand, cat
+from .._core import Tensor, address_of, as_tensor_operand, cat, is_complex
 from ..autograd.grad_mode import no_grad
 from ..random.fills import fill_normal, fill_truncated_normal, fill_uniform, unit_draws
 from ..random.generators import Generator
@@ -110,8 +110,8 @@ class Initializer:
 class Constant(Initializer):
     """One value everywhere."""
 
-    def __init__(self, value: float = 0.0) -> None:
-        real(self._name, "value", value)
+    def __init__(self, value: complex = 0.0) -> None:
+        real(self._name, "value", abs(value) if is_complex(value) else value)
         self.value = value
 
     def fill(self, tensor: Tensor) -> Tensor:

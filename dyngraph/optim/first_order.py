@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-from .._core import Tensor, apply_update, as_tensor_operand, order_matters, widened
+from .._core import Tensor, apply_update, as_tensor_operand, is_inexact, order_matters, widened
 from ..autograd.grad_mode import no_grad
 from .optimizer import (
     Closure,
@@ -170,10 +170,11 @@ class FirstOrderOptimizer(Optimizer):
         if not isinstance(name, str):
             raise TypeError(f"{op}: the name must be a string, got {type(name).__name__}")
         for array in (as_tensor_operand(op, grad), as_tensor_operand(op, value)):
-            if not array.is_floating_point() or array.shape != value.shape:
+            if not is_inexact(array) or array.is_complex() != value.is_complex() or array.shape != value.shape:
                 raise RuntimeError(
-                    f"{op}: {name!r} needs a floating-point value and gradient of one shape, got {value.dtype.name} "
-                    f"of shape {tuple(value.shape)} and {grad.dtype.name} of shape {tuple(grad.shape)}"
+                    f"{op}: {name!r} needs a floating-point value and gradient of one shape, or complex ones, got "
+                    f"{value.dtype.name} of shape {tuple(value.shape)} "
+                    f"and {grad.dtype.name} of shape {tuple(grad.shape)}"
                 )
         group, key = self._named(name) or (self.param_groups[0], name)
         rule = self._rule(group)
@@ -297,6 +298,16 @@ class FirstOrderOptimizer(Optimizer):
         self._steps_taken, self._histories = steps, histories
         for key, multipliers in settings.items():
             self._own_settings.setdefault(key, {}).update(multipliers)
+
+
+def refuse_complex(optimizer: Optimizer, pairs: Pairs) -> None:
+    """For a rule that looks at whole rows or matrices. No parameter has moved when this raises."""
+    for param, _ in pairs:
+        if param.is_complex():
+            raise RuntimeError(
+                f"{type(optimizer).__name__}: complex parameters are not supported, got {param.dtype.name} "
+                f"of shape {tuple(param.shape)}; give it to Adam"
+            )
 
 
 def _check_shapes(op: str, rule: Rule, param: Tensor, state: State) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from .._core import Tensor, cat, widened
+from .._core import Tensor, cat, real_view, widened
 from .._pytree import tree_map
 from ..autograd.grad_mode import no_grad
 from .line_search import Point, strong_wolfe
@@ -19,7 +19,7 @@ def _largest(vector: Tensor) -> float:
 
 
 class _Objective:
-    """A closure's loss, as a function of all parameters laid end to end."""
+    """A closure's loss, as a function of all parameters laid end to end, the complex ones as pairs of parts."""
 
     def __init__(self, params: list[Tensor], closure: Closure) -> None:
         self.params = params
@@ -32,11 +32,12 @@ class _Objective:
         loss = evaluate(self.closure)
         if loss is None:
             raise TypeError("LBFGS.step: the closure must return the loss, but returned None")
-        grads = [p.new_zeros(p.numel()) if p.grad is None else p.grad.reshape(-1) for p in self.params]
+        grads = [real_view(p.new_zeros(p.shape) if p.grad is None else p.grad).reshape(-1) for p in self.params]
         return loss, widened(cat(grads))
 
     def move(self, direction: Tensor, t: float) -> None:
-        for param, part in zip(self.params, direction.split([p.numel() for p in self.params]), strict=True):
+        params = [real_view(param) for param in self.params]
+        for param, part in zip(params, direction.split([p.numel() for p in params]), strict=True):
             param.add_(part.reshape(param.shape), alpha=t)
 
     def search(self, start: Point, direction: Tensor, t: float, retries: int) -> Point:
@@ -136,7 +137,8 @@ class LBFGS(Optimizer):
             def reordered(value: Any) -> Any:
                 if not isinstance(value, Tensor) or value.ndim != 1:
                     return value
-                parts = dict(zip(order, value.split([params[each].numel() for each in order]), strict=True))
+                sizes = [real_view(params[each]).numel() for each in order]
+                parts = dict(zip(order, value.split(sizes), strict=True))
                 return cat([parts[each] for each in positions])
 
             state[params[positions[0]]] = tree_map(reordered, state.pop(params[order[0]], {}))

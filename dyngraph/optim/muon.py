@@ -5,7 +5,7 @@ from math import sqrt
 
 from .._core import Tensor, widened
 from ..autograd.grad_mode import no_grad
-from .first_order import FirstOrderOptimizer, Pairs, Rule, States
+from .first_order import FirstOrderOptimizer, Pairs, Rule, States, refuse_complex
 from .optimizer import Params, new_state
 from .options import Options, Scheduled, arguments
 from .regularizers import Constraint, Regularizer
@@ -75,6 +75,7 @@ class Muon(FirstOrderOptimizer):
         return MUON
 
     def _update(self, rule: Rule, options: Options, pairs: Pairs, states: States) -> None:
+        refuse_complex(self, pairs)
         lr, momentum = float(options["lr"]), float(options["momentum"])
         with no_grad():
             for param, grad in pairs:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from .._core import RECORDING, UPWARD, OutOfMemoryError, Tensor, TensorLayout, full_like, widened
+from .._core import RECORDING, UPWARD, OutOfMemoryError, Tensor, TensorLayout, full_like, is_inexact, widened
 from .._core import make_tensor as tensor
 from .._diagnostics import watchers
 from .._pytree import tree_map, tree_map_only
@@ -63,7 +63,8 @@ def stored_rows(rows: list[Any]) -> list[Any]:
 
 def new_state(param: Tensor, value: float = 0) -> Tensor:
     """A state tensor. Half precision would lose small squares and small moves, so it gets float32."""
-    return full_like(stored_values(param), value, dtype="float32" if param.element_size() == 2 else None)
+    fill = complex(value, value) if param.is_complex() else value
+    return full_like(stored_values(param), fill, dtype="float32" if param.element_size() == 2 else None)
 
 
 def widened_state(value: Any) -> Any:
@@ -79,8 +80,11 @@ def imported(state: State, param: Tensor | None = None) -> State:
         if param is None:
             return value.detach().clone()
         # Wide state beside a half-precision parameter is there for its digits.
-        follows = value.is_floating_point() and param.is_floating_point() and param.element_size() > 2
-        return value.detach().to(device=param.device, dtype=param.dtype if follows else None, copy=True)
+        follows = is_inexact(value) and is_inexact(param) and param.element_size() > 2
+        dtype = value.dtype
+        if follows:
+            dtype = param.dtype.to_complex() if value.is_complex() else param.dtype.to_real()
+        return value.detach().to(device=param.device, dtype=dtype, copy=True)
 
     return {key: copy.deepcopy(value) if key == "step" else tree_map(fitted, value) for key, value in state.items()}
 

@@ -25,7 +25,7 @@ class L1Regularizer(_NormPenalty):
     """The penalty `coefficient * sum(abs(value))`."""
 
     def apply(self, step: int, value: Tensor, grad: Tensor) -> Tensor:
-        return grad.add_(value.detach().sign(), alpha=self.coefficient)
+        return grad.add_(value.detach().sgn(), alpha=self.coefficient)
 
 
 class L2Regularizer(_NormPenalty):

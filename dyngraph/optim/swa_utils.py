@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from .._core import DeviceLike, Tensor, address_of, where, widened, zeros
+from .._core import DeviceLike, Tensor, address_of, is_inexact, where, widened, zeros
 from ..autograd.grad_mode import no_grad
 from ..nn.modules.batchnorm import _BatchNorm
 from ..nn.modules.module import Module
@@ -30,9 +30,9 @@ AverageInPlace: TypeAlias = Callable[[list[Tensor], list[Tensor], Any], None]
 
 def _blend(share: float | None, average: Tensor, value: Tensor, count: Any) -> Tensor:
     weight = 1 / (int(count) + 1) if share is None else share
-    if isinstance(average, Parameter) and average.is_floating_point():
+    if isinstance(average, Parameter) and is_inexact(average):
         return average.lerp(value, weight)
-    if average.is_floating_point():
+    if is_inexact(average):
         blend = average.lerp(value, weight)
     else:
         blend = average.double().lerp(value.double(), weight).to(average.dtype)

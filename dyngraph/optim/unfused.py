@@ -1,9 +1,9 @@
 """Optimizers that are seldom used, and so are written in tensor operations without a kernel of their own."""
 
-from .._core import Tensor, finfo, where, widened
+from .._core import Tensor, finfo, real_view, view_as_complex, where, widened
 from ..autograd.grad_mode import no_grad
 from ..nn.functional.sparse_rows import used_rows
-from .first_order import FirstOrderOptimizer, Pairs, Rule, States
+from .first_order import FirstOrderOptimizer, Pairs, Rule, States, refuse_complex
 from .optimizer import Params, State, StepCount, new_state
 from .options import Options, Scheduled, arguments
 from .regularizers import Constraint, Regularizer
@@ -114,6 +114,7 @@ class Adafactor(FirstOrderOptimizer):
 
     @no_grad()
     def _update(self, rule: Rule, options: Options, pairs: Pairs, states: States) -> None:
+        refuse_complex(self, pairs)
         lr, (least, least_scale) = float(options["lr"]), options["eps"]
         for param, grad in pairs:
             if param.numel() == 0:
@@ -173,11 +174,13 @@ class Rprop(FirstOrderOptimizer):
             state = states[param]
             if "step" not in state:
                 state.update(step=0, prev=new_state(param), step_size=new_state(param, float(options["lr"])))
-            slope, size = _slope(options, grad), state["step_size"]
-            agreement = slope.sign() * state["prev"].sign()
+            slope, size = real_view(_slope(options, grad)), real_view(state["step_size"])
+            agreement = slope.sign() * real_view(state["prev"]).sign()
             size = where(agreement > 0, size * grow, where(agreement < 0, size * shrink, size))
             size, slope = size.clamp(*options["step_sizes"]), slope.masked_fill(agreement < 0, 0)
-            param.sub_(slope.sign() * size)
+            real_view(param).sub_(slope.sign() * size)
+            if param.is_complex():
+                slope, size = view_as_complex(slope.contiguous()), view_as_complex(size.contiguous())
             state.update(step=StepCount(int(state["step"]) + 1), prev=slope, step_size=size)
 
 
@@ -205,6 +208,7 @@ class SparseAdam(FirstOrderOptimizer):
 
     @no_grad()
     def _update(self, rule: Rule, options: Options, pairs: Pairs, states: States) -> None:
+        refuse_complex(self, pairs)
         beta1, beta2 = options["betas"]
         for param, grad in pairs:
             state = states[param]

@@ -12,6 +12,7 @@ from .._core import (
     Tensor,
     as_dtype,
     as_float_operand,
+    as_inexact_operand,
     as_tensor_operand,
     draw_floats,
     make_filled,
@@ -43,7 +44,10 @@ def _empty_like(op: str, input: Tensor, dtype: DTypeLike, device: DeviceLike) ->
 
 def _standard(op: str, distribution: str, target: Tensor, generator: Generator | None, requires_grad: bool) -> Tensor:
     """The parameters (0, 1) suit every dtype, so the commonest draws skip the checks."""
-    draw_floats(op, target, distribution, stream_for(op, target, generator), 0.0, 1.0)
+    if target.is_complex():
+        (fill_normal if distribution == "normal" else fill_uniform)(op, target, 0.0, 1.0, generator)
+    else:
+        draw_floats(op, target, distribution, stream_for(op, target, generator), 0.0, 1.0)
     return target if requires_grad is False else target.requires_grad_(requires_grad)
 
 
@@ -61,7 +65,7 @@ def rand(
     return _standard("rand", "uniform", target, generator, requires_grad)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def rand_like(
     input: Tensor,
     *,
@@ -89,7 +93,7 @@ def randn(
     return _standard("randn", "normal", target, generator, requires_grad)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def randn_like(
     input: Tensor,
     *,
@@ -119,7 +123,7 @@ def uniform(
     return fill_uniform("uniform", target, min, max, generator).requires_grad_(requires_grad)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def uniform_like(
     input: Tensor,
     dtype: DTypeLike = None,
@@ -135,7 +139,7 @@ def uniform_like(
     return fill_uniform("uniform_like", target, min, max, generator).requires_grad_(requires_grad)
 
 
-@op(at="dyngraph", out=True)
+@op(at="dyngraph", out=True, complex=True)
 def normal(
     mean: Tensor | float = 0.0,
     std: Tensor | float = 1.0,
@@ -162,7 +166,7 @@ def normal(
 
 
 def _normal_of_tensors(mean: Any, std: Any, generator: Generator | None) -> Tensor:
-    mean = as_float_operand("normal", mean) if isinstance(mean, Tensor) else mean_and_std("normal", mean, 0.0)[0]
+    mean = as_inexact_operand("normal", mean) if isinstance(mean, Tensor) else mean_and_std("normal", mean, 0.0)[0]
     std = as_float_operand("normal", std) if isinstance(std, Tensor) else mean_and_std("normal", 0.0, std)[1]
     if isinstance(std, Tensor):
         require(std >= 0, ParameterError, "normal: std must be at least 0", lambda: std.min().item())
@@ -206,7 +210,7 @@ def randint(
     return fill_integers("randint", target, low, high, generator).requires_grad_(requires_grad)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def randint_like(
     input: Tensor,
     low: int | None = None,

@@ -2,7 +2,7 @@
 
 import math
 
-from .._core import Tensor, as_dtype, draw_floats, draw_integers, integer_range, make_filled, op, require
+from .._core import Tensor, as_dtype, draw_floats, draw_integers, integer_range, make_filled, op, require, view_as_real
 from .generators import Generator, stream_for
 from .parameters import (
     FLOAT64,
@@ -21,11 +21,19 @@ _FLOAT16 = as_dtype("float16")
 
 
 def fill_uniform(op: str, target: Tensor, low: float, high: float, generator: Generator | None) -> Tensor:
+    if target.is_complex():
+        fill_uniform(op, view_as_real(target), low, high, generator)
+        return target
     bounds = uniform_bounds(op, low, high, target.dtype)
     return draw_floats(op, target, "uniform", stream_for(op, target, generator), *bounds)
 
 
 def fill_normal(op: str, target: Tensor, mean: float, std: float, generator: Generator | None) -> Tensor:
+    if target.is_complex():
+        # The parts share the variance. As in PyTorch, each has the mean.
+        mean, std = mean_and_std(op, mean, std)
+        fill_normal(op, view_as_real(target), mean, std / math.sqrt(2), generator)
+        return target
     mean, std = mean_and_std(op, mean, std, target.dtype)
     return draw_floats(op, target, "normal", stream_for(op, target, generator), mean, std)
 
@@ -78,13 +86,13 @@ def unit_draws(op: str, distribution: str, shape: tuple[int, ...], near: Tensor,
     return draw_floats(op, values, distribution, stream_for(op, near, generator), *parameters)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def uniform_(self: Tensor, from_: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor uniformly from [from_, to)."""
     return fill_uniform("uniform_", self, from_, to, generator)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor from a normal distribution."""
     return fill_normal("normal_", self, mean, std, generator)

@@ -31,14 +31,14 @@ def integer(op: str, name: str, value: Any) -> int:
 
 
 def largest_float(op: str, dtype: DType) -> float:
-    if dtype not in FLOAT_FORMATS:
+    if not dtype.is_floating_point:
         raise ParameterError(f"{op}: expected a floating-point dtype, got {dtype.name}")
     return FLOAT_FORMATS[dtype].largest
 
 
 def working_dtype(dtype: DType) -> DType:
     """Half precision is computed in float32 and rounded once."""
-    return FLOAT64 if dtype is FLOAT64 else FLOAT32
+    return dtype if dtype is FLOAT64 or dtype.is_complex else FLOAT32
 
 
 def _rounded(direction: Callable[[float], int], value: float, dtype: DType) -> float:
@@ -86,6 +86,8 @@ def truncation(op: str, mean: float, std: float, a: float, b: float, dtype: DTyp
 
 
 def check_integers_fit(op: str, low: int, high: int, dtype: DType) -> None:
+    if dtype.is_complex:
+        raise ParameterError(f"{op}: expected a real dtype for integers, got {dtype.name}")
     first, end = integer_range(dtype)
     if low < first or high > end:
         raise ParameterError(

@@ -1,6 +1,7 @@
 """The safetensors container, streamed, with a format version and checksums in its metadata.
 
-The bytes are the header's length, the header in JSON, and the data of each entry without gaps.
+The bytes are the header's length, the header in JSON, and the data of each entry without gaps. The format has no
+complex128, so such an entry is float64 with a last dimension for the two parts, and the metadata lists its name.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -25,6 +26,7 @@ BLOCK = 1 << 19
 METADATA = "__metadata__"
 # Any one of these marks a file as ours, so damage to another cannot pass it off as a file without checksums.
 HEADER_SUM, FORMAT, DATA_SUMS = MARKERS = ("dyngraph.checksum", "dyngraph.version", "dyngraph.data_checksums")
+PAIRED = "dyngraph.complex128"
 OPENING = f'{{"{METADATA}":{{"{HEADER_SUM}":"'.encode()
 NO_SUM = "0" * 16
 SUM_START = 8 + len(OPENING)
@@ -137,10 +139,13 @@ def _header(op: str, payloads: dict[str, Payload], metadata: Mapping[str, str], 
     fields: dict[str, Any] = {METADATA: {HEADER_SUM: NO_SUM, FORMAT: str(VERSION), DATA_SUMS: " ".join(sums)}}
     # Accelerate and transformers take only files that say whose conventions their tensors follow.
     fields[METADATA].update(metadata, format="pt")
+    if paired := [name for name, payload in payloads.items() if payload.code == "C128"]:
+        fields[METADATA][PAIRED] = to_json(paired)
     end = 0
     for name, payload in payloads.items():
         start, end = end, end + payload.size
-        fields[name] = {"dtype": payload.code, "shape": payload.shape, "data_offsets": (start, end)}
+        code, shape = ("F64", (*payload.shape, 2)) if payload.code == "C128" else (payload.code, payload.shape)
+        fields[name] = {"dtype": code, "shape": shape, "data_offsets": (start, end)}
     text = to_json(fields).encode()
     text += b" " * (-len(text) % 8)
     if len(text) > MAX_HEADER:
@@ -175,6 +180,8 @@ class Reader:
                 self._check_header(header)
             entries = [(name, _parse_entry(name, field, len(header))) for name, field in fields.items()]
             self.entries = dict(sorted(entries, key=lambda item: (item[1].start, item[1].end)))
+            for name in from_json(self.metadata[PAIRED]) if self.is_ours and PAIRED in self.metadata else ():
+                self.entries[name] = _joined(name, self.entries[name])
             self.sums = dict(zip(fields, self.metadata[DATA_SUMS].split(), strict=True)) if self.is_ours else {}
         self._check_extent(len(header))
 
@@ -263,6 +270,12 @@ def read_elements(
             raise source.error(f"holds {name!r} as U64, with the value {dense.max()}, which overflows int64")
         if dense is not block:
             block[...] = dense
+
+
+def _joined(name: str, pairs: Entry) -> Entry:
+    if pairs.code != "F64" or pairs.shape[-1:] != (2,):
+        raise ValueError(f"{name!r}, {pairs.code} of shape {pairs.shape}, is not the parts of complex numbers")
+    return pairs._replace(code="C128", shape=pairs.shape[:-1])
 
 
 def _parse_entry(name: str, field: dict[str, Any], data_start: int) -> Entry:

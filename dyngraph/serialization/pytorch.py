@@ -37,6 +37,7 @@ class _File:
     def __init__(self, source: Source, move: Mover, options: Unpickling) -> None:
         self.source, self.move, self.options = source, move, options
         self.memories: dict[str, tuple[Tensor, str, int]] = {}
+        self.resolved: dict[tuple[str, frozenset[str]], Tensor] = {}
 
     def unpickle(self, stream: object, size: int, is_content: bool = True) -> Any:
         options = self.options if is_content else Unpickling(False, None, {})
@@ -50,10 +51,10 @@ class _File:
         start, count = parse_sizes([0, size] if part is None else tuple.__getitem__(part, slice(1, 3)))
         if start + count > size:
             raise ValueError(f"storage {key} has a part outside it")
-        return Storage(code, whole if part is None else lambda code: whole(code)[start : start + count])
+        return Storage(code, whole if part is None else lambda *how: whole(*how)[start : start + count])
 
-    def memory(self, key: str, device: str, length: int, code: str) -> Tensor:
-        """A flat tensor for the `length` bytes of a storage, on its device."""
+    def memory(self, key: str, device: str, length: int, code: str, pending: frozenset[str] = frozenset()) -> Tensor:
+        """A flat tensor for the `length` bytes of a storage, on its device. A conjugate or a negation is a copy."""
         if not length:
             return self.moved(empty(0, dtype=dtype_of(code), device="cpu"), device)
         if length % WIDTHS[code]:
@@ -62,7 +63,16 @@ class _File:
             self.memories[key] = self.make(key, device, length, code), code, length
         if self.memories[key][1:] != (code, length):
             raise ValueError(f"storage {key} has two dtypes or two sizes")
-        return self.memories[key][0]
+        if not pending:
+            return self.memories[key][0]
+        if (key, pending) not in self.resolved:
+            self.resolved[key, pending] = self.resolve(key, pending)
+        return self.resolved[key, pending]
+
+    def resolve(self, key: str, pending: frozenset[str]) -> Tensor:
+        memory = self.memories[key][0]
+        memory = memory.conj() if "conj" in pending else memory
+        return -memory if "neg" in pending else memory
 
     def make(self, key: str, device: str, length: int, code: str) -> Tensor:
         raise NotImplementedError
@@ -159,6 +169,8 @@ class _Sequence(_File):
             raise ValueError("its storages are not those of its tensors")
         for key in keys:
             self.fill(key, *self.sizes[key])
+        for (key, pending), memory in self.resolved.items():
+            memory.copy_(self.resolve(key, pending))
         if system.get(CHECKSUM, self.crc) != self.crc:
             raise self.source.error("is damaged: it does not match its checksum")
         return value

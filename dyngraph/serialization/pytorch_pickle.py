@@ -41,9 +41,12 @@ class Element:
 
 
 class Storage(Element):
-    """Elements of the type `code` in the file. `memory(code)` is a flat tensor of them, or of their bytes retyped."""
+    """Elements of the type `code` in the file. `memory(code)` is a flat tensor of them, or of their bytes retyped.
 
-    def __init__(self, code: str, memory: Callable[[str], Tensor]) -> None:
+    Its second argument names what PyTorch had put off doing to a tensor: "conj", "neg", both or neither.
+    """
+
+    def __init__(self, code: str, memory: Callable[..., Tensor]) -> None:
         super().__init__(code)
         self.memory = memory
         self.used = False
@@ -56,13 +59,14 @@ def _tensor(
     strides: Any,
     requires_grad: bool = False,
     hooks: object = None,
-    flags: object = None,
+    flags: Any = None,
     element: Element | None = None,
 ) -> Tensor:
-    if flags:
-        raise ValueError("a tensor is a lazy negation or conjugate")
+    pending = frozenset(name for name, is_set in dict.items(flags or {}) if is_set)
+    if not pending <= {"conj", "neg"}:
+        raise ValueError(f"a tensor has the unknown flags {flags}")
     storage.used = True
-    memory = storage.memory((element or storage).code)
+    memory = storage.memory((element or storage).code, pending)
     if type(hooks) is OrderedDict and ORIGINAL in vars(hooks):
         storage, offset, shape, strides = vars(hooks)[ORIGINAL]
         if type(storage) is not Storage:
@@ -81,7 +85,7 @@ def _typed_tensor(
     requires_grad: bool,
     hooks: object,
     element: Element,
-    flags: object = None,
+    flags: Any = None,
 ) -> Tensor:
     """The dtypes that have no storage class come as bytes, with the dtype before the flags."""
     return _tensor(storage, offset, shape, strides, requires_grad, hooks, flags, element)

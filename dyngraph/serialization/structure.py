@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from .._core import UPWARD, Device, DType, Size, Tensor, TensorLayout, as_dtype, wrap_as_class
+from .._core import UPWARD, Device, DType, Size, Tensor, TensorLayout, as_dtype, is_inexact, wrap_as_class
 from .container import METADATA, Payload, array_payload
 from .limits import CONTAINERS, MAX_DEPTH, Allowance
 
@@ -322,7 +322,7 @@ class Decoder:
             return self._made[number]
         if tag in self._classes:
             name, requires_grad, attributes = parts
-            if requires_grad and not self._tensors[name].is_floating_point():
+            if requires_grad and not is_inexact(self._tensors[name]):
                 raise ValueError(f"{name!r} cannot require a gradient")
             value = self._made[number] = wrap_as_class(self._classes[tag], self._tensors[name], bool(requires_grad))
         elif tag in ("bytes", "bytearray", "numpy.ndarray"):

@@ -16,7 +16,7 @@ from typing import Any, Self, SupportsFloat, SupportsIndex
 
 import numpy as np
 
-from .._core import Tensor
+from .._core import Tensor, is_complex
 
 _serials = itertools.count()
 
@@ -39,6 +39,8 @@ def _tensorboardx() -> Any:
 
 
 def _as_array(values: Any) -> np.ndarray:
+    if is_complex(values):
+        raise TypeError("SummaryWriter: complex values cannot be shown; log their abs(), real or imag")
     if isinstance(values, Tensor):
         return (values.float() if values.dtype.name == "bfloat16" else values).numpy(force=True)
     if isinstance(values, list | tuple) and any(isinstance(each, Tensor) for each in values):

@@ -127,13 +127,13 @@ def _implicit_dim(op: str, input: Tensor, stacklevel: int) -> int:
     return dim
 
 
-@op(at="nn.functional", autocast="float32 on cuda")
+@op(at="nn.functional", autocast="float32 on cuda", complex=True)
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None) -> Tensor:
     """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
     return softmax_along(input, _implicit_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
-@op(at="nn.functional", autocast="float32 on cuda")
+@op(at="nn.functional", autocast="float32 on cuda", complex=True)
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None
 ) -> Tensor:
@@ -141,7 +141,7 @@ def log_softmax(
     return log_softmax_along(input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | str | None = None) -> Tensor:
     """softmax(-input)."""
     if dtype is not None:

@@ -7,6 +7,7 @@ from ..._core import (
     Tensor,
     arange,
     as_float_operand,
+    as_inexact_operand,
     as_tensor_operand,
     broadcast_shapes,
     cat,
@@ -21,12 +22,12 @@ def _unit(x: Tensor, p: float, dim: int | Sequence[int] | None, eps: float) -> T
     return x / x.norm(p, dim, True).clamp_min(eps)
 
 
-@op(name="normalize", at="", out=True, autocast="float32 on cuda")
+@op(name="normalize", at="", out=True, autocast="float32 on cuda", complex=True)
 def _normalize(input: Tensor, p: float, dim: int | Sequence[int] | None, eps: float) -> Tensor:
-    return _unit(widened(as_float_operand("normalize", input)), p, dim, eps).to(input.dtype)
+    return _unit(widened(as_inexact_operand("normalize", input)), p, dim, eps).to(input.dtype)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def normalize(
     input: Tensor, p: float = 2.0, dim: int | Sequence[int] | None = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:

@@ -2,7 +2,16 @@
 
 import math
 
-from ..._core import Tensor, as_float_operand, as_tensor_operand, drop_elements, make_filled, op, where
+from ..._core import (
+    Tensor,
+    as_float_operand,
+    as_inexact_operand,
+    as_tensor_operand,
+    drop_elements,
+    make_filled,
+    op,
+    where,
+)
 from ...random.generators import Generator, stream_for
 from ...random.parameters import real, working_dtype
 
@@ -22,10 +31,10 @@ def _drops(op: str, input: Tensor, p: float, training: bool) -> bool:
 
 def _factors(op: str, input: Tensor, kept_dims: int, p: float, generator: Generator | None) -> Tensor:
     """0 or 1 / (1 - p) for each index into the first `kept_dims` dimensions, shaped to broadcast over the rest."""
-    if as_float_operand(op, input).ndim < kept_dims:
+    if as_inexact_operand(op, input).ndim < kept_dims:
         raise RuntimeError(f"{op}: expected at least {kept_dims} dimensions, got shape {tuple(input.shape)}")
     shape = (*input.shape[:kept_dims], *[1] * (input.ndim - kept_dims))
-    ones = make_filled(op, shape, 1.0, working_dtype(input.dtype), input.device, False)
+    ones = make_filled(op, shape, 1.0, working_dtype(input.dtype.to_real()), input.device, False)
     return drop_elements(op, ones, p, stream_for(op, input, generator))
 
 
@@ -39,24 +48,26 @@ def _drop_channels(
 def _drop_to_floor(
     op: str, input: Tensor, kept_dims: int, p: float, inplace: bool, generator: Generator | None
 ) -> Tensor:
-    factors, p = _factors(op, input, kept_dims, p, generator), float(p)
+    factors, p = _factors(op, as_float_operand(op, input), kept_dims, p, generator), float(p)
     scale = 0.0 if p == 1 else 1 / math.sqrt((1 - p) * (1 + p * _SELU_FLOOR * _SELU_FLOOR))
     result = where(factors > 0, input.to(dtype=factors.dtype), _SELU_FLOOR) * scale - scale * p * _SELU_FLOOR
     return input.copy_(result) if inplace else result.to(dtype=input.dtype)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def dropout(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
     """While training, zero each element with probability `p` and scale the others by 1 / (1 - p)."""
     if not _drops("dropout", input, p, training):
         return input
+    if input.is_complex():
+        return _drop_channels("dropout", input, input.ndim, p, inplace, generator)
     result = drop_elements("dropout", input, p, stream_for("dropout", input, generator))
     return input.copy_(result) if inplace else result
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -68,7 +79,7 @@ def dropout1d(
     return _drop_channels("dropout1d", input, input.ndim - 1, p, inplace, generator)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -78,7 +89,7 @@ def dropout2d(
     return _drop_channels("dropout2d", input, 2, p, inplace, generator)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -88,7 +99,7 @@ def dropout3d(
     return _drop_channels("dropout3d", input, 2 if input.ndim == 5 else 1, p, inplace, generator)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -98,7 +109,7 @@ def alpha_dropout(
     return _drop_to_floor("alpha_dropout", input, input.ndim, p, inplace, generator)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False, *, generator: Generator | None = None
 ) -> Tensor:

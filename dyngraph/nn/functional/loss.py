@@ -151,7 +151,7 @@ def mse_loss(
     return _distance("mse_loss", True, input, target, chosen_reduction(size_average, reduce, reduction), weight)
 
 
-@op(at="nn.functional", autocast="float32")
+@op(at="nn.functional", autocast="float32", complex=True)
 def l1_loss(
     input: Tensor,
     target: Tensor,

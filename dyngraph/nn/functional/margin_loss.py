@@ -113,7 +113,7 @@ def _p_distance(p: float, eps: float) -> Callable[[Tensor, Tensor], Tensor]:
     return lambda a, b: pairwise_distance(widened(a), b, p, eps)
 
 
-@op(at="nn.functional", autocast="float32")
+@op(at="nn.functional", autocast="float32", complex=True)
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -134,7 +134,7 @@ def triplet_margin_loss(
     return _triplet("triplet_margin_loss", (anchor, positive, negative), _p_distance(p, eps), margin, swap, reduction)
 
 
-@op(at="nn.functional", autocast="float32")
+@op(at="nn.functional", autocast="float32", complex=True)
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,

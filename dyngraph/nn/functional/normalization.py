@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from ..._core import Tensor, as_float_operand, as_tensor_operand, op, standardize, where, widened
+from ..._core import Tensor, as_float_operand, as_inexact_operand, as_tensor_operand, op, standardize, where, widened
 from ..unrounded import move_average, unrounded
 from .padding import pad
 from .pooling import avg_pool2d
 
 
 def _check_shapes(op: str, input: Tensor, shape: tuple[int, ...], **tensors: Tensor | None) -> None:
+    as_operand = as_inexact_operand if input.is_complex() else as_float_operand
     for name, tensor in tensors.items():
-        if tensor is not None and as_float_operand(op, tensor).shape != shape:
+        if tensor is not None and as_operand(op, tensor).shape != shape:
             raise RuntimeError(
                 f"{op}: an input of shape {tuple(input.shape)} needs a {name} of shape {shape}, "
                 f"got {tuple(tensor.shape)}"
@@ -193,25 +194,27 @@ def group_norm(
     return result.reshape(input.shape).to(input.dtype)
 
 
-@op(at="nn.functional dyngraph", autocast="float32 on cuda")
+@op(at="nn.functional dyngraph", autocast="float32 on cuda", complex=True)
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
     """input / sqrt(mean(input^2) + eps) * weight, over the last dimensions, which have `normalized_shape`.
 
-    `eps` defaults to the machine epsilon of float64 for such an input, and of float32 for the others.
+    `eps` defaults to the machine epsilon of float64 for such an input, and of float32 for the others. As in PyTorch,
+    the square of a complex element is not that of its magnitude.
     """
     if isinstance(normalized_shape, int):
         raise TypeError(f"rms_norm: normalized_shape must be a sequence of sizes, got {normalized_shape}")
-    x, features = widened(as_float_operand("rms_norm", input)), tuple(normalized_shape)
+    x, features = widened(as_inexact_operand("rms_norm", input)), tuple(normalized_shape)
     if not features or x.shape[-len(features) :] != features:
         raise RuntimeError(f"rms_norm: an input of shape {tuple(x.shape)} does not end in the shape {features}")
     _check_shapes("rms_norm", input, features, weight=weight)
     if eps is None:
-        eps = 2.0**-52 if x.element_size() == 8 else 2.0**-23
+        eps = 2.0**-52 if x.dtype.to_real().itemsize == 8 else 2.0**-23
     # Squared in float64, a float32 length cannot overflow.
-    lengths = x.norm(2, tuple(range(-len(features), 0)), True).double()
-    result = x * (lengths.square() / math.prod(features) + eps).rsqrt().to(x.dtype)
+    dims = tuple(range(-len(features), 0))
+    squares = x.cdouble().square().sum(dims, True) if x.is_complex() else x.norm(2, dims, True).double().square()
+    result = x * (squares / math.prod(features) + eps).rsqrt().to(x.dtype)
     return (result if weight is None else result * weight).to(input.dtype)
 
 

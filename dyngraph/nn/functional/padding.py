@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..._core import Tensor, arange, as_tensor_operand, cast_by_rule, cat, check_storable, op
 
 
-def _with_constant(x: Tensor, dim: int, before: int, after: int, value: float) -> Tensor:
+def _with_constant(x: Tensor, dim: int, before: int, after: int, value: complex) -> Tensor:
     if x.size(dim) + min(before, 0) + min(after, 0) < 0:
         raise RuntimeError(f"pad: ({before}, {after}) cuts off more than a size of {x.size(dim)}")
     kept = x.narrow(dim, max(-before, 0), x.size(dim) + min(before, 0) + min(after, 0))
@@ -43,7 +43,7 @@ def _with_own_elements(x: Tensor, dim: int, before: int, after: int, mode: str) 
 
 
 @op(at="nn.functional", complex=True)
-def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: complex | None = None) -> Tensor:
     """A copy with borders of (before, after) elements in the last dimension, then in the one before, and so on.
 
     They hold `value`, or by `mode` they 'reflect', 'replicate' or wrap around ('circular'). A negative width cuts.
@@ -67,7 +67,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
 
 
 @op(at="dyngraph", complex=True)
-def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: complex = 0) -> Tensor:
     """`nn.functional.pad` with a constant."""
     return _pad(input, pad, value=value)
 

@@ -15,7 +15,7 @@ def _image_sizes(op: str, input: Tensor, factor: int) -> tuple[tuple[int, ...], 
     return input.shape[:-3], input.size(-3), input.size(-2), input.size(-1)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Spread channels over squares of pixels: (..., C r^2, H, W) becomes (..., C, H r, W r)."""
     r = upscale_factor
@@ -26,7 +26,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return split.permute(0, 3, 1, 4, 2).clone().reshape(*batch, channels // (r * r), height * r, width * r)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`: (..., C, H r, W r) becomes (..., C r^2, H, W)."""
     r = downscale_factor
@@ -70,7 +70,7 @@ class _Patches:
         return (rows[:, None, :, None] * self.padded[1] + columns[:, None]).view(-1)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def unfold(
     input: Tensor, kernel_size: PerAxis, dilation: PerAxis = 1, padding: PerAxis = 0, stride: PerAxis = 1
 ) -> Tensor:
@@ -83,7 +83,7 @@ def unfold(
     return columns.view(*input.shape[:-3], input.size(-3) * patches.area, patches.count)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def fold(
     input: Tensor,
     output_size: PerAxis,
@@ -105,7 +105,7 @@ def fold(
     return pad(image.view(*planes, *patches.padded), [-width for width in patches.borders])
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """Interleave `groups` equal runs of the channels of (N, C, ...)."""
     shape = as_tensor_operand("channel_shuffle", input).shape

@@ -26,6 +26,7 @@ FUSED_STEPS = 3
 # The hidden state and, in an LSTM, the cell state.
 State: TypeAlias = tuple[Tensor, ...]
 
+# These kernels take real numbers only.
 _gated_tanh = OPERATIONS["gated_tanh"].run  # sigmoid(a) * tanh(b)
 _gated_sum = OPERATIONS["gated_sum"].run  # sigmoid(a) * b + c
 _gated_mix = OPERATIONS["gated_mix"].run  # b + sigmoid(a) * (c - b)
@@ -42,12 +43,18 @@ def _relu_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
 def _gru_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     input_reset, input_keep, input_new = from_input.chunk(3, -1)
     hidden_reset, hidden_keep, hidden_new = from_hidden.chunk(3, -1)
+    if from_input.is_complex():
+        new = ((input_reset + hidden_reset).sigmoid() * hidden_new + input_new).tanh()
+        return (new + (input_keep + hidden_keep).sigmoid() * (state[0] - new),)
     new = _gated_sum(input_reset + hidden_reset, hidden_new, input_new).tanh()
     return (_gated_mix(input_keep + hidden_keep, new, state[0]),)
 
 
 def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     write, keep, new, read = (from_input + from_hidden).chunk(4, -1)
+    if from_input.is_complex():
+        cell = keep.sigmoid() * state[1] + write.sigmoid() * new.tanh()
+        return read.sigmoid() * cell.tanh(), cell
     cell = _gated_sum(keep, state[1], _gated_tanh(write, new))
     return _gated_tanh(read, cell), cell
 

@@ -47,7 +47,7 @@ def _uses(op: str, index: Tensor, rows: int) -> Tensor:
     return scatter_sum(op, index.new_ones(index.numel(), 1), 0, index.reshape(-1), rows)
 
 
-@op(at="nn.functional")
+@op(at="nn.functional", complex=True)
 def embedding(
     input: Tensor,
     weight: Tensor,

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..._core import Tensor, address_of
+from ..._core import Tensor, address_of, is_inexact
 from ...autograd.grad_mode import no_grad
 from ..parameter import Parameter
 from .hooks import Hookable
@@ -189,7 +189,7 @@ def _mismatch(key: str, tensor: Tensor, value: object, assign: bool) -> str | No
     if value.shape != tensor.shape:
         shapes = f"shape {tuple(value.shape)} in the state, {tuple(tensor.shape)} in the module"
         return f"{key!r} has a size mismatch: {shapes}"
-    if assign and tensor.requires_grad and not value.is_floating_point():
+    if assign and tensor.requires_grad and not is_inexact(value):
         return f"{key!r} needs a gradient, so it cannot become {value.dtype.name}"
     return None
 

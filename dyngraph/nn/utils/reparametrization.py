@@ -88,13 +88,13 @@ class SpectralNorm(_Derivation):
 
     def divided(self, original: Tensor, u: Tensor, v: Tensor, iterations: int, left_first: bool = False) -> Tensor:
         matrix = self.matrix(original)
-        halves = [(matrix.T, u, v), (matrix, v, u)]
+        halves = [(matrix.mH, u, v), (matrix, v, u)]
         with full_precision(original):
             with no_grad():
                 for factor, source, target in halves[:: -1 if left_first else 1] * iterations:
                     normalize(factor @ source, 2, 0, self.eps, target)
             # Copies, since a second call may move the vectors before this one's backward reads them.
-            return original / u.clone().dot(matrix @ v.clone())
+            return original / u.conj().clone().dot(matrix @ v.clone())
 
 
 def _parameter(op: str, module: Module, name: str) -> Parameter:

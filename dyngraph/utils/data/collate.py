@@ -52,7 +52,7 @@ def _require_equal(what: str, values: list[Any]) -> None:
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stack tensors, arrays and numbers along a new first dimension, and containers field by field.
 
-    Python's floats give float64, and strings stay as they are.
+    Python's floats give float64, its complex numbers complex128, and strings stay as they are.
     """
     if len(batch) == 0:
         raise IndexError("default_collate: the batch is empty")
@@ -68,6 +68,8 @@ def default_collate(batch: Sequence[Any]) -> Any:
         return as_tensor(np.array(batch), device="cpu")
     if isinstance(first, int | float):
         return tensor(batch, "float64" if isinstance(first, float) else None, "cpu")
+    if isinstance(first, complex):
+        return tensor(batch, "complex128", "cpu")
     if isinstance(first, Mapping):
         return _rebuilt(first, {key: default_collate([sample[key] for sample in batch]) for key in first})
     if isinstance(first, Sequence):

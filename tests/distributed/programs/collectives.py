@@ -51,6 +51,13 @@ def check_every_reduction_of_every_dtype_is_taken_in_rank_order(rank, size):
                     assert raw(x) == raw(result.to(dtype)), (dtype, op)
 
 
+def check_complex_tensors_are_summed_and_averaged(rank, size):
+    for op, expected in (ReduceOp.SUM, size), (ReduceOp.AVG, 1):
+        z = dg.tensor([2 + rank * 2j], dtype=dg.complex128)
+        dist.all_reduce(z, op)
+        assert z.item() == expected * (2 + (size - 1) * 1j)
+
+
 def check_every_dtype_is_moved_exactly(rank, size):
     for dtype in INTEGERS + FLOATS:
         x = values(rank, 2, 3, dtype=dtype)
@@ -165,6 +172,7 @@ def check_bad_arguments_are_refused_before_anything_is_sent(rank, size):
         (TypeError, "group must be", lambda: dist.all_reduce(x, group=[0])),
         (RuntimeError, "AVG is not defined for int64", lambda: dist.all_reduce(x.long(), ReduceOp.AVG)),
         (RuntimeError, "BOR is not defined for float32", lambda: dist.all_reduce(x, ReduceOp.BOR)),
+        (RuntimeError, "MAX is not defined for complex64", lambda: dist.all_reduce(x * 1j, ReduceOp.MAX)),
         (ValueError, "src=7 is not in the group", lambda: dist.broadcast(x, 7)),
         (ValueError, "either src or group_src", lambda: dist.broadcast(x)),
         (ValueError, "a tensor for each of", lambda: dist.all_gather([x] * 9, x)),

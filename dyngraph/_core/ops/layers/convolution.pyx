@@ -21,6 +21,7 @@ from functools import partial
 from math import gcd
 
 from ..matmul.nan_repair import mended
+from .by_parts import by_parts
 
 from .. import define
 
@@ -232,19 +233,23 @@ cdef Tensor convolve(str op, int rank, input, weight, bias, stride, padding, dil
     return form.compute(OUTPUT, x, w, b)
 
 
-@define.op(at="nn.functional dyngraph", autocast="low")
+def declare(function):
+    return define.op(function, at="nn.functional dyngraph", autocast="low", complex=partial(by_parts, function))
+
+
+@declare
 def conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Cross-correlate (batch, in, length) with a weight of (out, in / groups, window)."""
     return convolve("conv1d", 1, input, weight, bias, stride, padding, dilation, groups)
 
 
-@define.op(at="nn.functional dyngraph", autocast="low")
+@declare
 def conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Cross-correlate (batch, in, height, width) with a weight of (out, in / groups, *window)."""
     return convolve("conv2d", 2, input, weight, bias, stride, padding, dilation, groups)
 
 
-@define.op(at="nn.functional dyngraph", autocast="low")
+@declare
 def conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Cross-correlate (batch, in, depth, height, width) with a weight of (out, in / groups, *window)."""
     return convolve("conv3d", 3, input, weight, bias, stride, padding, dilation, groups)
@@ -282,7 +287,7 @@ cdef Tensor convolve_transposed(
     return result if b is None else result.add_(b.reshape((len(b),) + (1,) * rank))
 
 
-@define.op(at="nn.functional dyngraph", autocast="low")
+@declare
 def conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The adjoint of `conv1d`, with a weight of (in, out / groups, *window)."""
     return convolve_transposed(
@@ -290,7 +295,7 @@ def conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_paddi
     )
 
 
-@define.op(at="nn.functional dyngraph", autocast="low")
+@declare
 def conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The adjoint of `conv2d`, with a weight of (in, out / groups, *window)."""
     return convolve_transposed(
@@ -298,7 +303,7 @@ def conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_paddi
     )
 
 
-@define.op(at="nn.functional dyngraph", autocast="low")
+@declare
 def conv_transpose3d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The adjoint of `conv3d`, with a weight of (in, out / groups, *window)."""
     return convolve_transposed(

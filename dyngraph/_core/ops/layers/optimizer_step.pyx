@@ -7,9 +7,10 @@ from libcpp.vector cimport vector
 
 from ...backend cimport MAX_ARRAYS, MAX_COEFFICIENTS, Backend, Step
 from ...buffers cimport apart_from, check_writable, dense, mark_changed
-from ...dtypes cimport compute_dtype, is_float, itemsize
+from ...dtypes cimport compute_dtype, is_complex, is_float, itemsize
 from ...layout cimport extent, same_shape
 from ...tensor cimport Scope, Tensor, as_operand, check_devices, protect
+from ..shape.complex_views cimport as_pairs
 
 from ...tables.updates import UPDATES
 
@@ -22,9 +23,12 @@ ctypedef pair[uintptr_t, Reach] Span
 
 
 cdef int check_array(str op, str role, Tensor array, Tensor parameter) except -1:
-    if not is_float(array.view.dtype) or not same_shape(&array.view.layout.shape, &parameter.view.layout.shape):
+    cdef bint has_parts = is_complex(parameter.view.dtype)
+    cdef bint fits = is_complex(array.view.dtype) if has_parts else is_float(array.view.dtype)
+    if not fits or not same_shape(&array.view.layout.shape, &parameter.view.layout.shape):
+        kind = "complex" if has_parts else "floating-point"
         raise RuntimeError(
-            f"{op}: a parameter of shape {tuple(parameter.shape)} needs floating-point tensors of that shape, "
+            f"{op}: a parameter of shape {tuple(parameter.shape)} needs {kind} tensors of that shape, "
             f"but its {role!r} is {array.dtype.name} of shape {tuple(array.shape)}"
         )
     return check_devices(op, parameter, array)
@@ -119,7 +123,8 @@ cdef int run_rows(int kernel, list arrays, int width, const double* coefficients
 def apply_update(str op, str rule, list rows, dict coefficients):
     """Update, unrecorded, each row of (parameter, gradient, *state) by one of the rules in `updates.py`.
 
-    The result is that of updating the rows one after the other, also where they share memory.
+    The result is that of updating the rows one after the other, also where they share memory. A complex
+    element is two real ones.
     """
     cdef Scope scope
     protect(&scope, rows, None, None)
@@ -147,7 +152,7 @@ def apply_update(str op, str rule, list rows, dict coefficients):
             check_array(op, roles[index], array, parameter)
             if index != GRADIENT:
                 check_writable(op, array)
-            arrays.append(array)
+            arrays.append(as_pairs(op, array) if is_complex(array.view.dtype) else array)
     cdef set overlapping = None if mark_rows(op, arrays, width) else overlapping_rows(arrays, width)
     if overlapping:
         apart = [arrays[place] for place in range(len(arrays)) if place // width not in overlapping]

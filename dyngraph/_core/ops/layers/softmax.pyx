@@ -78,13 +78,13 @@ cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(0, result)
 
 
-@define.op(out=True, autocast="float32 on cuda")
+@define.op(out=True, autocast="float32 on cuda", complex=True)
 def softmax(input, dim=None, dtype=None):
     """exp(input), scaled to add up to one along `dim`. With `dtype`, the input is cast first."""
     return compute_softmax("softmax", input, dim, dtype, False)
 
 
-@define.op(out=True, autocast="float32 on cuda")
+@define.op(out=True, autocast="float32 on cuda", complex=True)
 def log_softmax(input, dim=None, dtype=None):
     """log(softmax(input)), computed without overflow or underflow."""
     return compute_softmax("log_softmax", input, dim, dtype, True)

@@ -38,6 +38,17 @@ ON_INTEGERS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+def _on_complex(formula: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
+    return lambda input, inplace=False: input.copy_(formula(input.clone())) if inplace else formula(input)
+
+
+ON_COMPLEX = {
+    "silu": _on_complex(lambda z: z * z.sigmoid()),
+    "softsign": _on_complex(lambda z: z / (1 + z.abs())),
+    "tanhshrink": _on_complex(lambda z: z - z.tanh()),
+}
+
+
 def _keeping_integers(name: str) -> Callable[..., Tensor]:
     def run(input: Tensor, b: None, c: None, values: tuple[float, ...], inplace: bool) -> Tensor:
         if not isinstance(input, Tensor) or input.is_floating_point():
@@ -102,6 +113,7 @@ def _declare(row: Row) -> None:
     in_place_at = options.pop("in_place_at", None)
     fresh, changing = _templates(row.name, len(row.params))
     options["out"] = row.name in ("hardshrink", "softplus", "softshrink", "threshold")
+    options.setdefault("complex", ON_COMPLEX.get(row.name))
     globals()[row.name] = op(_named(fresh, row.name, row.doc, row.params | {"inplace": False}), **options)
     if in_place_at:
         op(_named(changing, f"{row.name}_", row.doc + " In place.", row.params), at=in_place_at)

@@ -4,9 +4,15 @@ from ...tables.formulas import ROWS
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import as_tensor_operand, check_same_dtype
+from ..shape.complex_views import view_as_real
 from .operation import Operation
 
 _FROM_PARTS, _POLAR = Operation(ROWS["complex_from_parts"], "complex"), Operation(ROWS["complex_polar"], "polar")
+
+
+def real_view(tensor: Tensor) -> Tensor:
+    """A complex tensor as pairs of parts. Any other as it is."""
+    return view_as_real(tensor) if tensor.is_complex() else tensor
 
 
 def _check_parts(op: str, first: Tensor, second: Tensor) -> None:

@@ -92,6 +92,8 @@ def fill_color(op: str, fill: Fill, picture: Picture) -> Any:
 
 
 def as_float(img: Tensor) -> Tensor:
+    if img.is_complex():
+        raise TypeError(f"an image must be real, got {img.dtype.name}; take real, imag or abs() first")
     return img if img.is_floating_point() else img.float()
 
 
