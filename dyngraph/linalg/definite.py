@@ -15,20 +15,19 @@ class CholeskyExResult(NamedTuple):
     info: Tensor
 
 
-def _gradient(g: Tensor, y: Tensor) -> Tensor:
+def _gradient(g: Tensor, y: Tensor, upper: bool) -> Tensor:
     # As in PyTorch, the diagonal keeps its imaginary part, to which no Hermitian change of the matrix responds.
     lower = (y.mH @ g).tril()
-    inner = (lower + lower.tril(-1).mH) / 2
+    inner = (lower.tril(-1) + lower.mH if upper else lower + lower.tril(-1).mH) / 2
     return solve_triangular(y, solve_triangular(y.mH, inner, upper=True), upper=False, left=False)
 
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangle L with L L^H = A, or L^H if `upper`. Only that triangle of A is read."""
-    if upper:
-        return cholesky(as_matrices("cholesky", A, square=True).mT).mT
-    (L,) = call("cholesky", "cholesky", as_matrices("cholesky", A, square=True))
-    return with_gradient("cholesky", L, A, _gradient)
+    A = as_matrices("cholesky", A, square=True).mT if upper else as_matrices("cholesky", A, square=True)
+    L = with_gradient("cholesky", call("cholesky", "cholesky", A)[0], A, lambda g, y: _gradient(g, y, upper))
+    return L.mT if upper else L
 
 
 def _potrf(A: Tensor) -> Tensor:
@@ -56,5 +55,5 @@ def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -
     if check_errors:
         check_info("cholesky_ex", info, "is not positive definite")
     failed = info.ne(0)
-    L = with_gradient("cholesky_ex", L, A, lambda g, y: sparing(failed, y, lambda factor: _gradient(g.tril(), factor)))
+    L = with_gradient("cholesky_ex", L, A, lambda g, y: sparing(failed, y, lambda L: _gradient(g.tril(), L, upper)))
     return CholeskyExResult(L.mT if upper else L, info)
