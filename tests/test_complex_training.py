@@ -262,6 +262,10 @@ def test_a_convolution_has_second_derivatives():
     assert gradgradcheck(F.conv1d, (leaf(1, 2), leaf(1, 1, 2, seed=1)))
 
 
+def test_an_embedding_has_the_gradient_of_its_differences():
+    assert gradcheck(F.embedding, (dg.tensor([1, 1, 0]), leaf(2, 2)))
+
+
 def test_jvp_and_checkpoint_follow_a_complex_function():
     z, v = leaf(3), leaf(3, seed=1).detach()
     assert_close(dg.autograd.functional.jvp(lambda z: z.exp() + z.conj(), z, v)[1], z.exp() * v + v.conj())

@@ -137,4 +137,14 @@ MISCOMPUTED_SHAPES = {
 }
 
 # PyTorch refuses complex operands here, although they have one plain meaning.
-ACCEPTED_COMPLEX = {"nan_to_num", "nansum", "nanmean", "index_reduce", "select_scatter", "slice_scatter"}
+ACCEPTED_COMPLEX = {
+    "nan_to_num",
+    "nansum",
+    "nanmean",
+    "index_reduce",
+    "select_scatter",
+    "slice_scatter",
+    "F.silu",
+    "F.embedding",
+    "F.bilinear",
+}
