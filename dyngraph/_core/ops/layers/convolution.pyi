@@ -1,7 +1,8 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ...tensor import Tensor
 
+def declare(function: Callable[..., Tensor]) -> Callable[..., Tensor]: ...
 def conv1d(
     input: Tensor,
     weight: Tensor,
