@@ -1,7 +1,7 @@
 """Workloads that show whether speed is general: awkward shapes, layouts and operations that `workloads.py` lacks."""
 
 import numpy as np
-from workloads import forward_backward, labels, normal, workload
+from workloads import WORKLOADS, forward_backward, labels, normal, workload
 
 
 def operation(group, name, fn, *shapes, backward=False, dtype="float32"):
@@ -56,6 +56,21 @@ def convolution(name, function, image, filters, **options):
         return getattr(dg.nn.functional, function)(x, weight, **options)
 
     operation("convolutions", name, convolve, image, filters, backward=True)
+
+
+@workload("convolutions")
+def conv3x3_winograd(dg, device):
+    """`conv3x3`, with the method that dyngraph uses on request."""
+    step, switch = WORKLOADS["conv3x3"]["build"](dg, device), getattr(dg, "set_winograd_enabled", lambda mode: None)
+
+    def with_winograd():
+        switch(True)
+        try:
+            return step()
+        finally:
+            switch(False)
+
+    return with_winograd
 
 
 convolution("conv1x1", "conv2d", (16, 256, 14, 14), (128, 256, 1, 1))
