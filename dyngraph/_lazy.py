@@ -1,6 +1,7 @@
 """Imports on first use, which keep `import dyngraph` short."""
 
 import sys
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -32,8 +33,9 @@ def _names(package: str) -> list[str]:
 def _attribute(package: str, name: str) -> object:
     deferred, owner = _DEFERRED[package], sys.modules[package]
     if name == "__all__":  # `import *` asks for this, and then takes what the package holds.
-        for each in deferred.keys() - deferred.values():
-            getattr(owner, each)
+        for each in list(deferred):
+            with suppress(ImportError):  # It may need an extra.
+                getattr(owner, each)
     if name not in deferred:
         raise AttributeError(f"module {package!r} has no attribute {name!r}", name=name, obj=owner)
     module = import_module(f"{package}.{deferred[name]}")

@@ -21,7 +21,7 @@ class Mine(dg.Tensor): pass
 assert dg.eye(2).as_subclass(Mine).det().item() == 1 and vars(dg.Tensor)["det"] is dg.det is dg.Tensor.det
 assert "save" in dir(dg) and not hasattr(dg, "absent")
 from dyngraph.nn import *
-assert summary is dg.nn.summary
+assert summary is dg.nn.summary and utils is dg.nn.utils
 """)
     rare = "fft linalg serialization distributed nn.utils nn.summaries nn.modules.rnn optim _diagnostics.profiler"
     assert "dyngraph.nn" in loaded and not {f"dyngraph.{name}" for name in rare.split()} & set(loaded)
