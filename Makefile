@@ -15,7 +15,7 @@ TABLES := $(wildcard dyngraph/_core/tables/*.py)
 # The stubs of the namespaces have no modules of their own. This is expanded in the recipe, after `stubs` has run.
 STUBBED = $(subst /,.,$(basename $(shell find dyngraph -name '*.pyi' ! -name _operations.pyi)))
 
-.PHONY: demo test test-emulated test-gpu bench-gpu build-offline stubs lint docs bench build torch cupy mpi transformers clean
+.PHONY: demo test conformance test-emulated test-gpu bench-gpu build-offline stubs lint docs bench build torch cupy mpi transformers clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/has-examples
@@ -23,6 +23,9 @@ demo: build $(VENV)/has-examples
 
 test: build $(VENV)/has-test
 	$(RUN) -m pytest $(PARALLEL) $(ARGS)
+
+conformance: build torch $(VENV)/has-test
+	$(RUN) tests/opinfo.py --checks values,grad,gradgrad,values-complex,grad-complex --at-least 0.9 --no-wrong $(ARGS)
 
 test-emulated: build $(VENV)/has-test
 	PYTHONPATH="$(CURDIR)/tests/emulator:$(CURDIR)" $(RUN) -m pytest $(PARALLEL) -k cuda --require-cuda=emulated $(ARGS)

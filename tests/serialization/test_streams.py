@@ -134,7 +134,7 @@ def test_a_named_pipe_is_written_and_not_replaced(tmp_path):
 
 
 def test_a_device_is_never_a_file_to_replace():
-    assert not atomic.is_replaceable(os.devnull)
+    assert not atomic.is_replaceable("/dev/zero")
 
 
 def test_paths_of_every_type_and_length_work(tmp_path, monkeypatch):
