@@ -66,6 +66,15 @@ cdef int run_reduction(
 
 cdef int sum_parts(const View* result, const View* input, DimMask mask, double divisor) except -1:
     cdef View out, source
+    cdef int last = input.layout.shape.ndim - 1
+    if last >= 0 and not mask & dim_bit(last) and input.layout.contiguous:
+        # The parts lie along a dimension that is kept, so they are just twice as many columns.
+        out, source = part_of(result, REAL), part_of(input, REAL)
+        out.layout.shape.sizes[out.layout.shape.ndim - 1] *= 2
+        source.layout.shape.sizes[last] *= 2
+        set_dense(&out.layout, &out.layout.shape)
+        set_dense(&source.layout, &source.layout.shape)
+        return run_reduction(SUM, &out, &source, mask, divisor, False)
     for part in (REAL, IMAGINARY):
         out, source = part_of(result, part), part_of(input, part)
         run_reduction(SUM, &out, &source, mask, divisor, False)
