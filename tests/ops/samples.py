@@ -128,7 +128,7 @@ class Row:
 
 
 def host(tensor):
-    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+    tensor = tensor.detach().cpu().clone()  # which settles what PyTorch leaves for later: conjugates, and zeros
     return (tensor.double() if tensor.is_floating_point() else tensor).numpy().copy()
 
 
