@@ -8,7 +8,7 @@ from .construction import convert, from_compressed, from_coordinates, without_en
 from .tensor import COO, CSC, CSR, implements
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def sparse_coo_tensor(
     indices: Any = None,
     values: Any = None,
@@ -33,7 +33,7 @@ def sparse_coo_tensor(
     return result.requires_grad_() if requires_grad else result
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def sparse_compressed_tensor(
     compressed_indices: Any,
     plain_indices: Any,
@@ -51,7 +51,7 @@ def sparse_compressed_tensor(
     return result.requires_grad_() if requires_grad else result
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def sparse_csr_tensor(
     crow_indices: Any, col_indices: Any, values: Any, size: Sequence[int] | None = None, **options: Any
 ) -> Tensor:
@@ -62,7 +62,7 @@ def sparse_csr_tensor(
     return sparse_compressed_tensor(crow_indices, col_indices, values, size, layout=CSR, **options)
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def sparse_csc_tensor(
     ccol_indices: Any, row_indices: Any, values: Any, size: Sequence[int] | None = None, **options: Any
 ) -> Tensor:
@@ -70,7 +70,7 @@ def sparse_csc_tensor(
     return sparse_compressed_tensor(ccol_indices, row_indices, values, size, layout=CSC, **options)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def to_sparse(
     self: Tensor, sparse_dim: int | None = None, *, layout: TensorLayout | None = None, dense_dim: int | None = None
 ) -> Tensor:
@@ -78,19 +78,19 @@ def to_sparse(
     return convert("to_sparse", self, COO if layout is None else layout, sparse_dim, dense_dim)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def to_sparse_coo(self: Tensor) -> Tensor:
     """The tensor in the COO layout."""
     return self.to_sparse()
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def to_sparse_csr(self: Tensor, dense_dim: int | None = None) -> Tensor:
     """The matrix in the CSR layout."""
     return self.to_sparse(layout=CSR, dense_dim=dense_dim)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def to_sparse_csc(self: Tensor, dense_dim: int | None = None) -> Tensor:
     """The matrix in the CSC layout."""
     return self.to_sparse(layout=CSC, dense_dim=dense_dim)

@@ -5,37 +5,37 @@ from typing import NoReturn
 from .._core import DTypeLike, Tensor, op
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def to_dense(self: Tensor, dtype: DTypeLike = None, *, masked_grad: bool | None = None) -> Tensor:
     """The tensor with all its elements stored; itself if it is so already."""
     return self.to(dtype=dtype)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def sparse_dim(self: Tensor) -> int:
     """How many dimensions the indices of a sparse tensor name."""
     return 0
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def dense_dim(self: Tensor) -> int:
     """How many dimensions each stored value has."""
     return self.ndim
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def sparse_mask(self: Tensor, mask: Tensor) -> Tensor:
     """A sparse tensor of this one's elements, where the sparse `mask` has entries."""
     _refuse("sparse_mask")
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def is_coalesced(self: Tensor) -> bool:
     """Whether a COO tensor's indices are known to be sorted and distinct."""
     _refuse("is_coalesced")
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def _nnz(self: Tensor) -> int:
     """The number of stored entries."""
     _refuse("_nnz")
@@ -50,7 +50,7 @@ def _declare(name: str, doc: str) -> None:
         _refuse(name)
 
     part.__doc__ = doc
-    op(part, name=name, at="Tensor")
+    op(part, name=name, at="Tensor", complex=True)
 
 
 _declare("coalesce", "A COO tensor with its indices sorted, and the values at each place added up.")
@@ -64,7 +64,7 @@ _declare("ccol_indices", "Where each column of a CSC tensor starts among its ent
 _declare("row_indices", "The row of each entry of a CSC tensor.")
 
 
-@op(at="dyngraph")
+@op(at="dyngraph", complex=True)
 def spmm(input: Tensor, mat2: Tensor) -> Tensor:
     """`mm`, under the name that older programs use for a sparse first matrix."""
     return input.mm(mat2)

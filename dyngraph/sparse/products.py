@@ -172,7 +172,7 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return product if bias is None else _plus("linear", cast_by_rule("low", bias), product, 1, 1)
 
 
-@op(at="sparse")
+@op(at="sparse", complex=True)
 def mm(mat1: Tensor, mat2: Tensor, reduce: str = "sum") -> Tensor:
     """The product of two matrices, either of them sparse. With "mean", a row is divided by its number of entries."""
     if reduce not in ("sum", "mean"):
@@ -183,13 +183,13 @@ def mm(mat1: Tensor, mat2: Tensor, reduce: str = "sum") -> Tensor:
     return product / as_sparse("sparse.mm", mat1).pattern.merged()[0].compressed(0).starts.diff().clamp(min=1)[:, None]
 
 
-@op(at="sparse")
+@op(at="sparse", complex=True)
 def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * mat + alpha * mat1 @ mat2."""
     return _addmm(mat, mat1, mat2, beta=beta, alpha=alpha)
 
 
-@op(at="sparse")
+@op(at="sparse", complex=True)
 def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mat1 @ mat2 for dense matrices, computed only where the sparse `input` has entries."""
     name = "sparse.sampled_addmm"

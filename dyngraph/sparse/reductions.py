@@ -46,7 +46,7 @@ def _sum(input: SparseTensor, dim: Dims = None, keepdim: bool = False, *, dtype:
     return make_sparse(layout, pattern, added_up(values, places, pattern.count).to(total_dtype), input.index_dtype)
 
 
-@op(at="sparse")
+@op(at="sparse", complex=True)
 def sum(input: Tensor, dim: Dims = None, dtype: DTypeLike = None) -> Tensor:
     """The sum over some dimensions or all. It is dense if no sparse dimension is left."""
     return _sum(as_sparse("sparse.sum", input), dim, dtype=dtype)

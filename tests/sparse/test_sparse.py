@@ -272,7 +272,8 @@ def test_a_sparse_parameter_trains_as_a_masked_dense_one(layout, optimizer, devi
 
 
 def test_a_complex_product_and_its_gradients():
-    inputs = [dg.randn(shape, dtype=dg.complex128, requires_grad=True) for shape in (6, (5, 2))]
+    inputs = [dg.complex(*dg.randn(2, *shape).double()).requires_grad_() for shape in ((6,), (5, 2))]
+    assert_close(matrix(inputs[0]).imag.to_dense(), densely(inputs[0]).imag)
     results = [make(inputs[0]) @ inputs[1] for make in (matrix, densely)]
     assert_close(*([each, dg.autograd.grad(each.abs().sum(), inputs)] for each in results))
 

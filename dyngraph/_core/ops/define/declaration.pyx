@@ -14,7 +14,7 @@ from inspect import Parameter, signature
 from types import MethodType
 
 from ...signatures import TensorLayout
-from ...tensor import install
+from ...tensor import Tensor, install
 from .autocast import RULES
 from .complex_gate import ComplexGate
 from .forms import SEEN_BY_NAME
@@ -45,7 +45,7 @@ cdef class Op:
     cdef int interceptions
     cdef dict keywords  # those that the function does not know, each with the name that it stands for
     cdef tuple inherited  # keywords that default to attributes of `out`
-    cdef object getter  # of the property that this is, which is what a `__torch_function__` sees of it
+    cdef bint is_property
     cdef readonly object function
     cdef readonly object autocast
     cdef dict __dict__
@@ -151,7 +151,10 @@ cdef object unpack_call(PyObject* operation, PyObject* const* args, size_t count
     if names != NULL:
         for index in range(len(<tuple>names)):
             kwargs[(<tuple>names)[index]] = <object>args[given + index]
-    return dispatch(op.getter or op, positional, kwargs) if overridden else op.run(positional, kwargs)
+    if not overridden:
+        return op.run(positional, kwargs)
+    # A property is looked up now, since giving it a setter makes another object.
+    return dispatch(getattr(Tensor, op.__name__).__get__ if op.is_property else op, positional, kwargs)
 
 
 ctypedef PyObject* (*Unchecked)(PyObject*, PyObject* const*, size_t, PyObject*, bint) noexcept
@@ -245,9 +248,8 @@ def op(
     if autocast is not None:
         made.autocast = autocast
         made.interceptions |= AUTOCAST
-    published = property(made, doc=function.__doc__) if attribute else made
-    made.getter = published.__get__ if attribute else None
-    publish(published, names, places)
+    made.is_property = attribute
+    publish(property(made, doc=function.__doc__) if attribute else made, names, places)
     OPERATION_CODES.add(code)
     for special in operators.split():
         form = operator_form(special, made)
