@@ -94,7 +94,7 @@ def test_values_that_are_not_finite_stay_in_their_signal_and_warn_of_nothing(thr
         assert dg.fft.rfft(x).isfinite().all(1).tolist() == [False, True] * 32
 
 
-@pytest.mark.parametrize("shape", [(203, 500, 1), (1, 500, 203), (35, 700, 3), (5, 300, 130)])
+@pytest.mark.parametrize("shape", [(203, 500, 1), (1, 500, 203), (75, 700, 3), (5, 300, 130)])
 @pytest.mark.parametrize("kind", ["fft", "rfft", "irfft"])
 def test_a_split_batch_has_the_same_bits_at_any_thread_count(kind, shape, threads):
     values = sample("rfft", *shape).astype(np.float32)

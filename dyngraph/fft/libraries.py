@@ -15,7 +15,7 @@ from numpy.fft import _pocketfft_umath as pocketfft  # type: ignore[attr-defined
 
 from .._core import Tensor, foreign, get_num_threads
 
-BLOCK = 1 << 15  # elements: enough work to pay for a call, and for waking a thread
+BLOCK = 1 << 16  # elements: enough work to pay for a call, and for waking a thread
 LANES = 8  # NumPy transforms this many signals at once, or a divisor of it
 
 
