@@ -302,6 +302,32 @@ def test_a_new_result_is_no_view_and_a_new_leaf_keeps_its_gradient():
     assert leaf.grad.tolist() == [3, 3] and type(dg.tensor(x)) is dg.Tensor
 
 
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [("BatchNorm1d", [4]), ("SyncBatchNorm", [4]), ("RNNCell", [4, 2]), ("GRUCell", [4, 2]), ("LSTMCell", [4, 2])],
+)
+def test_a_layer_with_a_kernel_of_its_own_keeps_the_class(name, sizes):
+    layer, x = getattr(dg.nn, name)(*sizes), dg.randn(3, 4)
+    found, expected = (dg.utils._pytree.tree_leaves(layer(each)) for each in (x.as_subclass(Tagged), x))
+    assert described(found) == [("Tagged", each.tolist()) for each in expected]
+
+
+def test_batch_norm_in_training_is_one_call_and_counts_only_usable_batches():
+    log, layer = [], dg.nn.BatchNorm1d(1)
+    for value in (1.0, dg.nan):
+        layer(dg.tensor([[0.0], [value]]).as_subclass(logged(dg, log)))
+    assert [each for each in log if each.__name__ != "__get__"] == [dg.nn.functional.batch_norm] * 2
+    assert layer.num_batches_tracked.item() == 1
+
+
+@as_in_pytorch
+def test_a_handler_can_tell_a_property_s_name(lib):
+    log = []
+    x = lib.ones(1, 1).as_subclass(logged(lib, log))
+    assert (x.T, x.mT, x.shape, x.is_cpu, x.nbytes)[-1] == 4
+    return [each.__self__.__name__ for each in log]
+
+
 def test_a_class_with_a_dispatch_hook_is_refused():
     with pytest.raises(NotImplementedError, match="__torch_dispatch__"):
         dg.ones(1).as_subclass(type("Low", (dg.Tensor,), {"__torch_dispatch__": classmethod(print)}))

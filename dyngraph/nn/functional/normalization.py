@@ -105,31 +105,20 @@ def batch_norm(
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
+    *,
+    num_batches_tracked: Tensor | None = None,
 ) -> Tensor:
     """Standardise each channel of (N, C, ...); then scale and shift it.
 
     Training uses the batch's statistics, and moves the running ones toward them by `momentum`. Evaluation uses those.
+    A batch with a NaN or an overflow does not move them. Any other adds 1 to `num_batches_tracked`.
     """
-    return counted_batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)[0]
-
-
-def counted_batch_norm(
-    input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    training: bool,
-    momentum: float,
-    eps: float,
-) -> tuple[Tensor, int | Tensor]:
-    """`batch_norm`, and what to add to the count of tracked batches."""
     batch, channels, extent = checked_sizes("batch_norm", input, eps, weight, bias, running_mean, running_var)
     shape = input.shape
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError("batch_norm: running_mean and running_var are needed unless training=True")
-        return _by_given_statistics(input, running_mean, running_var, weight, bias, eps), 0
+        return _by_given_statistics(input, running_mean, running_var, weight, bias, eps)
 
     count = batch * extent
     if count == 1:
@@ -140,9 +129,11 @@ def counted_batch_norm(
         result = result.mT.contiguous()
     else:
         result, stats = standardize("batch_norm", input.reshape(batch, channels, extent), weight, bias, eps)
-    if running_mean is not None and running_var is not None and count:
-        return result.view(shape), track_statistics(running_mean, running_var, stats, count, momentum)
-    return result.view(shape), 1
+    if running_mean is not None and running_var is not None:
+        counts = track_statistics(running_mean, running_var, stats, count, momentum) if count else 1
+        if num_batches_tracked is not None:
+            num_batches_tracked += counts
+    return result.view(shape)
 
 
 @op(at="nn.functional")

@@ -77,6 +77,13 @@ CELLS = {
 }
 
 
+def cell_step(cell: Cell, input: Tensor, state: State, *weights: Any) -> State:
+    """The next state. `weights` are the input's weight and bias, and then the hidden state's."""
+    if UPWARD.interceptions and has_torch_function(tensors := (input, *state, *weights)):
+        return handle_torch_function(cell_step, tensors, cell, input, state, *weights)  # type: ignore[no-any-return]
+    return cell.step(linear(input, *weights[:2]), linear(state[0], *weights[2:]), state)
+
+
 def _stepwise(
     cell: Cell,
     rows: Tensor,

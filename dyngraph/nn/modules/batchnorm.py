@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
-from ..functional.normalization import batch_norm, counted_batch_norm
+from ..functional.normalization import batch_norm
 from ..unrounded import forget_unrounded, has_unrounded, keep_unrounded, unrounded
 from .members import BUFFERS
 from .normalization import Affine
@@ -105,9 +105,9 @@ class _BatchNorm(ChannelNorm):
         if not self.track_running_stats or mean is None:
             return batch_norm(input, None, None, self.weight, self.bias, True, 0, self.eps)
         momentum = 1 / (int(seen) + 1) if self.momentum is None else self.momentum
-        result, counts = counted_batch_norm(input, mean, variance, self.weight, self.bias, True, momentum, self.eps)
-        seen += counts
-        return result
+        return batch_norm(
+            input, mean, variance, self.weight, self.bias, True, momentum, self.eps, num_batches_tracked=seen
+        )
 
 
 class BatchNorm1d(_BatchNorm):

@@ -4,9 +4,9 @@ import math
 import warnings
 from typing import Any
 
-from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, autocast_dtype, cast_by_rule, cat, linear, stack
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, autocast_dtype, cast_by_rule, cat, stack
 from ..functional import dropout
-from ..functional.recurrence import CELLS, State, scan
+from ..functional.recurrence import CELLS, State, cell_step, scan
 from ..packed_sequence import PackedSequence, step_sizes
 from .weights import Fill, Weighted, as_depth, as_size
 
@@ -250,8 +250,7 @@ class RNNCellBase(_Recurrent):
         state = self._state(hx, input, input.shape[:-1], self.hidden_size)
         if autocast_dtype("cuda") is not None:
             state = tuple(cast_by_rule("low on cuda", part) for part in state)
-        from_input = linear(input, self.weight_ih, self.bias_ih)
-        state = CELLS[self.mode].step(from_input, linear(state[0], self.weight_hh, self.bias_hh), state)
+        state = cell_step(CELLS[self.mode], input, state, self.weight_ih, self.bias_ih, self.weight_hh, self.bias_hh)
         return state if len(state) == 2 else state[0]
 
     def extra_repr(self) -> str:

@@ -204,6 +204,14 @@ cdef Op new_op(object function, object model, str name, list places, dict keywor
     return made
 
 
+class Attribute(property):
+    """An operation that is read as a property. Handlers ask for its name, which a `property` has from Python 3.13."""
+
+    @property
+    def __name__(self):
+        return self.fget.__name__
+
+
 cdef int publish(object value, list names, list places) except -1:
     for name in names:
         for place in ["Tensor"] if name.startswith("__") else places:
@@ -249,7 +257,7 @@ def op(
         made.autocast = autocast
         made.interceptions |= AUTOCAST
     made.is_property = attribute
-    publish(property(made, doc=function.__doc__) if attribute else made, names, places)
+    publish(Attribute(made) if attribute else made, names, places)
     OPERATION_CODES.add(code)
     for special in operators.split():
         form = operator_form(special, made)
