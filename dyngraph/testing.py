@@ -80,6 +80,8 @@ def _tensor_fault(*pair: Tensor, demands: _Demands) -> str | None:
         found, wanted = (each.stride() if name == "stride" else getattr(each, name) for each in pair)
         if found != wanted:
             return f"the {name}s differ: {found} != {wanted}"
+    if all(each.is_meta for each in pair):
+        return None
     rtol, atol = demands.tolerances or max(_TOLERANCES.get(each.dtype.to_real().name, (0, 0)) for each in pair)
     places = None
     if all(each.layout is not TensorLayout.strided for each in pair):

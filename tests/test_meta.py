@@ -41,6 +41,26 @@ def test_every_operation_gives_the_shapes_and_dtypes_of_the_cpu(row):
     assert dg.get_rng_state().equal(state)
 
 
+ANSWERED_WITHOUT_VALUES = {
+    "mask on the CPU": lambda x: x[dg.tensor([True, False, True])],
+    "mask as a list": lambda x: x[[True, False, True], dg.tensor([0, 1], device=x.device)],
+    "write through a mask": lambda x: x.index_put((dg.tensor([True, False, True]),), x[:2]),
+    "poisson": dg.poisson,
+    "binomial": lambda x: dg.distributions.Binomial(3, x).sample(),
+    "matrix_exp": dg.linalg.matrix_exp,
+}
+
+
+@pytest.mark.parametrize("call", ANSWERED_WITHOUT_VALUES.values(), ids=ANSWERED_WITHOUT_VALUES)
+def test_a_shape_that_needs_no_values_of_a_meta_tensor(call):
+    dg.testing.assert_close(call(dg.ones(3, 3, device="meta")), call(dg.ones(3, 3)).to("meta"))
+
+
+def test_assert_close_compares_the_form():
+    with pytest.raises(AssertionError, match="shapes differ"):
+        dg.testing.assert_close(dg.ones(2, device="meta"), dg.ones(3, device="meta"))
+
+
 def test_every_way_to_name_the_device():
     with dg.device("meta"):
         inside = dg.randn(2)
@@ -48,6 +68,7 @@ def test_every_way_to_name_the_device():
     for each in made:
         assert (each.is_meta, each.is_cuda, each.is_cpu, each.device) == (True, False, False, dg.device("meta"))
     assert (inside.data_ptr(), inside.get_device()) == (0, -1)
+    assert inside.type() == "dyngraph.meta.FloatTensor"
     assert dg.ones(1).is_cpu
 
 

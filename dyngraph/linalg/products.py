@@ -71,7 +71,7 @@ def matrix_exp(A: Tensor) -> Tensor:
         result = unit + scaled @ result / term
     # The power is `ones + rest`. Beside a huge element, the others are scaled to less than the rounding of a 1.
     ones, rest = unit, scaled @ result
-    for done in range(int(halvings.max())):
+    for done in range(0 if A.is_meta else int(halvings.max())):
         grown = ones * (rest.detach().abs() > 0.5)
         ones, rest = ones - grown, rest + grown
         factors = ones.sum(-1, True) + ones.sum(-2, True)

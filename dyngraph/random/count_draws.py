@@ -11,7 +11,7 @@ def binomial_draws(count: Tensor, p: Tensor, shape: Sequence[int], generator: Ge
     """How many of `count` uniform draws are below p, by bisection: the middle one of them has a beta distribution."""
     left, p = count.detach().double().expand(shape), p.detach().double()
     found = left.new_zeros(shape)
-    for _ in range(int(left.max()).bit_length() if left.numel() else 0):
+    for _ in range(int(left.max()).bit_length() if left.numel() and not left.is_meta else 0):
         rank = ((left + 1) / 2).floor()
         below, above = (log_gamma_draws(each.clamp(min=1), shape, generator) for each in (rank, left + 1 - rank))
         middle = (below - above).sigmoid()
@@ -33,6 +33,6 @@ def poisson_draws(rate: Tensor, shape: Sequence[int], generator: Generator | Non
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """A Poisson count for each of the rates that the input holds, in its dtype."""
     valid = as_float_operand("poisson", input).isfinite() & (input >= 0)
-    if not valid.all():
+    if not input.is_meta and not valid.all():
         raise RuntimeError(f"poisson: a rate must be finite and not negative, got {input[~valid][0].item()}")
     return poisson_draws(input, input.shape, generator).to(input.dtype)

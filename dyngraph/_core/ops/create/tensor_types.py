@@ -110,7 +110,8 @@ def _type(self: Tensor, dtype: DType | str | type, non_blocking: bool = False) -
 def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, as a class such as `FloatTensor`, or as its name. With no argument, that name."""
     if dtype is None:
-        return f"{type_name_prefix.package}.{'cuda.' if self.is_cuda else ''}{self.dtype.element.title}Tensor"
+        place = "" if self.is_cpu else f"{self.device.type}."
+        return f"{type_name_prefix.package}.{place}{self.dtype.element.title}Tensor"
     if dtype is Tensor:
         return self.to("cpu", get_default_dtype(), non_blocking=non_blocking)
     if isinstance(dtype, str) and dtype.endswith("Tensor"):

@@ -32,7 +32,7 @@ class Selection(NamedTuple):
 def _as_index(item: Any, input: Tensor) -> Any:
     if isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_):
         unsigned = isinstance(item, np.ndarray) and item.dtype.kind == "u" and item.itemsize > 1
-        given, item = item, tensor(item, "int64" if unsigned else None, input.device)
+        given, item = item, tensor(item, "int64" if unsigned else None, "cpu" if input.is_meta else input.device)
         if item.numel() == 0 and not isinstance(given, np.ndarray):
             item = item.long()
     if isinstance(item, Tensor):
@@ -41,7 +41,8 @@ def _as_index(item: Any, input: Tensor) -> Any:
         if item.ndim == 0 and item.dtype.name != "bool":
             # Without values, any place gives the same result.
             return 0 if item.is_meta and input.is_meta else int(item)
-        return item.to(input.device) if item.is_cpu else item
+        # On the meta device a mask would lose the values that decide the result's shape.
+        return item.to(input.device) if item.is_cpu and not input.is_meta else item
     if not (item is None or item is Ellipsis or isinstance(item, slice) or hasattr(item, "__index__")):
         raise IndexError(f"{OP}: {item!r} is not an integer, slice, None, ..., tensor, list or mask")
     return item
@@ -85,6 +86,8 @@ def _select(input: Tensor, index: tuple[Any, ...]) -> Selection:
     for item, dims in tensors:
         sizes = tuple(view.shape[dims.start : dims.stop])
         positions = _positions(item, sizes)
+        if input.is_meta and positions.is_cpu:
+            positions = positions.to("meta")
         if merged is not None:
             try:
                 broadcast_shapes(merged.shape, positions.shape)
