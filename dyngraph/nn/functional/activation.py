@@ -53,7 +53,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _GELUS[approximate](input)
 
 
-@op(at="nn.functional dyngraph", autocast="low")
+@op(at="nn.functional dyngraph Tensor", autocast="low")
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """The input where it is positive, else input * weight: one weight for all, or one a channel (dimension 1)."""
     ndim = as_float_operand("prelu", input).ndim
