@@ -14,7 +14,7 @@ FORMER = frozenset(
     for name in """aliases arithmetic assembling checks contractions conversions convolution copying creation diagonals
     distances einsum factories interop joining moments numerics picking printing products ranks rearranging reductions
     samples scans scattering selecting sets shaping sharing slicing softmax sorting statistics striding
-    table_activations table_functions tensor_types views windows drawing""".split()  # noqa: SIM905
+    table_activations table_functions tensor_types views windows drawing history""".split()  # noqa: SIM905
 )
 # Those whose contents moved together.
 MOVED = {
@@ -23,9 +23,13 @@ MOVED = {
     "dyngraph.exchange": "dyngraph._core",
     "dyngraph.matrices": "dyngraph.linalg.methods",
 }
+# Methods of `Tensor` whose functions had names of their own.
+METHODS = {"to_numpy": "numpy", "_polygamma": "polygamma", "_split": "split", "_type": "type"}
 
 
 def find_moved(module: str, name: str) -> object:
+    if name in METHODS:
+        return getattr(_core.Tensor, METHODS[name])
     if module in MOVED and not name.startswith("__"):
         return getattr(import_module(MOVED[module]), name)
     spaces = ("nn.functional",) if module.endswith("activations") else ("dyngraph", "nn.functional", "Tensor")

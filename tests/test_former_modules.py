@@ -14,6 +14,7 @@ def test_what_was_pickled_by_name_is_found():
     found = pickle.loads((Path(__file__).parent / "fixtures/functions.pickle").read_bytes())
     assert found.pop("pair").indices.tolist() == [1] and found.pop("format") is dg.channels_last
     assert found.pop("layer").activation is F.relu and len(found) == 570
+    assert found.pop("dg.sgn") is dg.sign  # One function had both names, and they differ only on complex numbers.
     for path, function in found.items():
         owner, _, name = path.partition(".")
         assert function is getattr({"dg": dg, "F": F}[owner], name), path
@@ -28,6 +29,10 @@ def test_a_former_module_has_only_what_is_still_in_use():
     ("module", "name", "find"),
     [
         ("matrices", "SVD", lambda: type(dg.eye(2).svd())),
+        ("linalg.decompositions", "cholesky", lambda: dg.linalg.cholesky),
+        ("_core.ops.interop", "to_numpy", lambda: dg.Tensor.numpy),
+        ("_core.ops.rearranging", "_split", lambda: dg.Tensor.split),
+        ("_core.ops.history", "detach_", lambda: dg.Tensor.detach_),
         ("configuration", "config", lambda: dg.config),
         ("autograd.profiler_util", "EventList", lambda: dg.autograd.profiler.EventList),
         ("nn.modules.container", "ParameterList", lambda: dg.nn.ParameterList),

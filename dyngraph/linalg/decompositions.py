@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from .._core import Tensor, cat, is_grad_enabled, op, where, with_gradient
 from ..autograd.function import Function
+from .definite import cholesky as cholesky  # Stored pickles name it here.
 from .lapack import as_matrices, call, identity, mirrored
 from .systems import solve_triangular, solved
 

@@ -1,3 +1,4 @@
+import inspect
 import io
 import pickle
 import sys
@@ -19,7 +20,7 @@ def passed(value, source, target, **options):
 
 
 def layer_names():
-    kinds = {name: kind for name, kind in vars(dg.nn).items() if isinstance(kind, type)}
+    kinds = dict(inspect.getmembers(dg.nn, inspect.isclass))
     return [name for name, kind in kinds.items() if issubclass(kind, dg.nn.Module) and ".modules." in kind.__module__]
 
 
