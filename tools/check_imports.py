@@ -23,7 +23,7 @@ LAYERS = (
     ("autograd", "serialization", "random", "_diagnostics"),
     ("_lazy",),
     ("_core.__init__",),
-    ("_core.engine", "_core.caller", "_core.interpose", "_core.interop"),
+    ("_core.engine", "_core.forward", "_core.caller", "_core.interpose", "_core.interop"),
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers",),
     ("_core.tensor",),

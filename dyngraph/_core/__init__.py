@@ -16,7 +16,8 @@ from .cuda.launching import device_ids, device_index, opened_devices, synchroniz
 from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, release_cache, reset_peak_memory_stats
 from .cuda.products import cuda_matmul_settings
 from .dtypes import ALL_DTYPES, DType, as_dtype, check_storable, get_default_dtype, promote_types, set_default_dtype
-from .engine import is_accumulating, queue_callback, run_backward, watch_rules
+from .engine import count_awaited, is_accumulating, queue_callback, run_backward, walk_notes, watch_rules
+from .forward import push_along_tape
 from .interop import from_dlpack
 from .interpose.calls import Call, Interposer
 from .interpose.watch import watch_kernels
@@ -138,8 +139,10 @@ from .ops.tape.function import record_function, with_gradient
 from .ops.tape.history import hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form
 from .ops.tape.journal import Journal, JournaledStream
+from .ops.tape.packing import current_packer, set_packer, shares_storage
 from .ops.tape.recomputation import Segment, release_saved
-from .ops.tape.variables import reaches_outside, variable, without_history
+from .ops.tape.tangents import Level, active_level
+from .ops.tape.variables import reaches_outside, tangent_of, variable, with_tangent, without_history, without_tangent
 from .overrides import (
     TorchFunctionMode,
     _disabled_torch_function_impl,
@@ -161,7 +164,7 @@ from .signatures import (
     ValuesAndIndices,
 )
 from .tables.formulas import ROWS
-from .tensor import Node, Tensor, install, is_grad_enabled, newest_node_number, open_journals
+from .tensor import Node, Tensor, install, is_grad_enabled, is_recording, is_tracked, newest_node_number, open_journals
 from .upcalls import UPWARD
 
 # isort: split

@@ -9,7 +9,7 @@ from libcpp.vector cimport vector
 from .backend cimport Map, cpu, meta, read
 from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_complex, is_float, itemsize, real_scalar
 from .layout cimport as_tuple, extent, same_shape, vector_shape
-from .tensor cimport borrow_storage, new_tensor, recording
+from .tensor cimport borrow_storage, grad_mode, new_tensor
 
 from .tables.formulas import ROWS
 from .tensor import open_journals
@@ -147,6 +147,11 @@ cdef bint repeats_an_address(const Layout* layout) except -1:
     return False
 
 
+cdef inline bint has_history(Tensor tensor) noexcept:
+    """Unlike `on_tape`, this refreshes no view."""
+    return tensor is not None and tensor.tracked and not tensor.node.forward_only
+
+
 cdef int check_writable(str op, Tensor target) except -1:
     """Every write begins here."""
     if target.storage.read_only:
@@ -156,7 +161,7 @@ cdef int check_writable(str op, Tensor target) except -1:
             f"{op}: elements of the tensor overlap in memory (shape {as_tuple(&target.view.layout.shape)}, "
             f"strides {target.stride()}); clone it first"
         )
-    if target.unrecorded_view and target.tracked and target.base is not None and target.base.tracked and recording():
+    if target.unrecorded_view and has_history(target) and has_history(target.base) and grad_mode():
         raise RuntimeError(
             f"{op}: a view of an input or of another output, which a Function returned, cannot be changed in place; "
             "clone it first"

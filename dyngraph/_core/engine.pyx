@@ -15,8 +15,8 @@ from .ops.create.copy cimport cast, copy_to, duplicate
 from .ops.define.autocast cimport swap_targets
 from .ops.reduce.sum cimport sum_to
 from .tensor cimport (
-    Gradients, Node, Scope, Tensor, as_operand, same_metadata, expect_cycles, needs_grad, new_like, protect,
-    references, refuse_devices, set_recording,
+    Gradients, Node, Scope, Tensor, as_operand, same_metadata, expect_cycles, needs_grad, new_like, on_tape,
+    protect, recording, references, refuse_devices, set_grad_mode,
 )
 from .upcalls cimport AUTOCAST, upward
 
@@ -58,9 +58,9 @@ cdef inline void prefetch_object(PyObject* target) noexcept:
             prefetch(<char*>target + 64 * line)
 
 
-cdef inline bint is_uniquely_owned(PyObject* grad, bint recording) except -1:
+cdef inline bint is_uniquely_owned(PyObject* grad, bint records) except -1:
     """Whether the walk's own reference is the only way to this contiguous memory, and it may be changed in place."""
-    if references(grad) != 1 or (needs_grad(<Tensor>grad) and not (recording and (<Tensor>grad).node.rule != NULL)):
+    if references(grad) != 1 or (needs_grad(<Tensor>grad) and not (records and (<Tensor>grad).node.rule != NULL)):
         return False
     # Nobody can see that this was a view, and its base may be all that shares the memory.
     (<Tensor>grad).base = None
@@ -165,7 +165,10 @@ cdef class Walk(Gradients):
             if not visit.propagates:
                 continue
             if visit.grad != NULL:
-                self.run_rule(node, visit)
+                if node.rule_hooks is None:
+                    self.run_rule(node, visit)
+                else:
+                    self.run_hooked(node, visit)
                 self.hold(visit, None)
             if not retain_graph:
                 node.release()
@@ -204,6 +207,25 @@ cdef class Walk(Gradients):
         rule_watcher(node, lambda: node.rule(node, grad, self))
         return 0
 
+    cdef int run_hooked(self, Node node, Visit* visit) except -1:
+        """The rule runs in a walk of its own, so that the hooks see its gradients before they join any others."""
+        if self.notes is None:
+            self.notes = {}
+        # A call with several outputs has their gradients in the notes.
+        cdef bint is_call = node in self.notes
+        before, after = node.rule_hooks
+        grad_outputs = call_rule_hooks(before, tuple(self.notes[node]) if is_call else (<Tensor>visit.grad,), ())
+        if is_call:
+            self.notes[node] = list(grad_outputs)
+        elif grad_outputs[0] is None:
+            return 0
+        wanted = [self.edges[visit.edges + index] >= 0 for index in range(node.arity)]
+        found = pull_through(node, <Tensor>visit.grad if is_call else grad_outputs[0], wanted, self.notes)
+        for index, grad in enumerate(call_rule_hooks(after, tuple(found), (grad_outputs,))):
+            if grad is not None:
+                self.accumulate(&self.visits[self.edges[visit.edges + index]], check_gradient(grad, node.input(index)))
+        return 0
+
     cdef inline void hold(self, Visit* visit, Tensor grad) noexcept:
         cdef PyObject* old = visit.grad
         visit.grad = NULL
@@ -225,13 +247,26 @@ cdef class Walk(Gradients):
             if self.captured is not None:
                 self.capture(node, <Tensor>visit.grad)
             else:
-                with grad_lock:
-                    self.accumulate_grad(node, visit)
-                if node.post_accumulate_hooks:
-                    for hook in list(node.post_accumulate_hooks.values()):
-                        hook()
+                self.deliver(node, visit)
         if not visit.propagates:
             self.hold(visit, None)
+        return 0
+
+    cdef inline int deliver(self, Node node, Visit* visit) except -1:
+        """Add to `.grad`, which is the rule of a leaf's node."""
+        cdef tuple grad_outputs = None
+        if node.rule_hooks is not None and node.rule == NULL:
+            grad_outputs = call_rule_hooks(node.rule_hooks[0], (<Tensor>visit.grad,), ())
+            self.hold(visit, grad_outputs[0])
+            if visit.grad == NULL:
+                return 0
+        with grad_lock:
+            self.accumulate_grad(node, visit)
+        if node.post_accumulate_hooks:
+            for hook in list(node.post_accumulate_hooks.values()):
+                hook()
+        if grad_outputs is not None:
+            call_rule_hooks(node.rule_hooks[1], (), (grad_outputs,))
         return 0
 
     cdef int capture(self, Node node, Tensor grad) except -1:
@@ -272,7 +307,7 @@ cdef class Walk(Gradients):
             raise RuntimeError(
                 f"backward: a .grad that is {summarize(kept)} no longer fits its tensor, which is {summarize(grad)}"
             )
-        if self.recording or kept.tracked:
+        if self.recording or needs_grad(kept):
             return kept + grad
         check_writable("backward", kept)
         grad = apart_from(grad, kept)
@@ -364,11 +399,46 @@ cdef Tensor call_hook(Node node, Tensor grad, object hook):
     return check_gradient(grad if result is None else as_operand("a gradient hook", result), node)
 
 
+cdef tuple call_rule_hooks(dict hooks, tuple grads, tuple others):
+    for hook in list(hooks.values()):
+        result = hook(grads, *others)
+        if result is None:
+            continue
+        if not isinstance(result, tuple):
+            raise TypeError(f"backward: a node's hook must return None or a tuple, got {type(result).__name__}")
+        if len(result) != len(grads):
+            raise RuntimeError(f"backward: a node's hook returned {len(result)} gradients, not {len(grads)}")
+        for old, new in zip(grads, result):
+            if new is not None and (old is None or not same_metadata(as_operand("a node's hook", new), <Tensor>old)):
+                raise RuntimeError(
+                    f"backward: a node's hook cannot replace {'None' if old is None else summarize(old)} "
+                    f"with {summarize(as_operand('a hook', new))}"
+                )
+        grads = tuple(result)
+    return grads
+
+
+def pull_through(Node node not None, Tensor grad not None, list wanted, dict notes=None):
+    """Run one rule alone. It gives the gradient, or None, of each input that is `wanted`."""
+    cdef Walk walk = Walk.__new__(Walk)
+    cdef Node source
+    cdef int index
+    walk.recording, walk.notes = recording(), notes
+    for index in range(node.arity):
+        source = node.input(index)
+        walk.edges.push_back(index if wanted[index] and source is not None else -1)
+        walk.visits.push_back(Visit(<PyObject*>source, NULL, 0, 0, False, False))
+    walk.visits.push_back(Visit(<PyObject*>node, NULL, 0, 0, False, True))
+    walk.hold(&walk.visits.back(), grad)
+    walk.run_rule(node, &walk.visits.back())
+    return [None if walk.visits[index].grad == NULL else <Tensor>walk.visits[index].grad for index in range(node.arity)]
+
+
 cdef Node source_node(str op, str role, object value):
     if isinstance(value, Node):
         return value
     cdef Tensor tensor = as_operand(op, value)
-    if not needs_grad(tensor):
+    if not on_tape(tensor):
         raise RuntimeError(f"{op}: an {role} ({summarize(tensor)}) does not require a gradient, so it is in no graph")
     return tensor.node
 
@@ -404,12 +474,12 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
     cdef list roots = [source_node(op, "output", output) for output in outputs]
     cdef list targets = None if inputs is None else [source_node(op, "input", tensor) for tensor in inputs]
     cdef Walk walk = Walk.__new__(Walk)
-    walk.recording = create_graph
     walk.captured = {} if capture else None
     cdef vector[int] places = walk.explore(roots, targets)
     cdef int index
     walk.prune()
-    cdef bint was_recording = set_recording(create_graph)
+    cdef bint grad_enabled = set_grad_mode(create_graph)
+    walk.recording = recording()
     # A gradient is computed in the dtype that its forward operation ran in.
     cdef dict casts = swap_targets({}) if upward.interceptions & AUTOCAST else None
     outer, thread_state.walk = thread_state.__dict__.get("walk"), walk
@@ -424,20 +494,44 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
             walk.callbacks.popleft()()
     finally:
         thread_state.walk = outer
-        set_recording(was_recording)
+        set_grad_mode(grad_enabled)
         if casts is not None:
             swap_targets(casts)
     return [walk.captured.get(capture_key(node)) for node in targets] if capture else None
 
 
-def queue_callback(callback):
-    """From a hook: have `callback()` run when this backward has finished."""
+cdef Walk running_walk(str op):
     cdef Walk walk = thread_state.__dict__.get("walk")
     if walk is None:
-        raise RuntimeError("queue_callback: no backward is running on this thread")
+        raise RuntimeError(f"{op}: no backward is running on this thread")
+    return walk
+
+
+def queue_callback(callback):
+    """From a hook: have `callback()` run when this backward has finished."""
+    cdef Walk walk = running_walk("queue_callback")
     if walk.callbacks is None:
         walk.callbacks = deque()
     walk.callbacks.append(callback)
+
+
+def walk_notes():
+    """From a hook: a dictionary that lives as long as this backward."""
+    cdef Walk walk = running_walk("walk_notes")
+    if walk.notes is None:
+        walk.notes = {}
+    return walk.notes
+
+
+def count_awaited(nodes):
+    """From a hook: for how many of these nodes this backward computes a gradient."""
+    cdef Walk walk = running_walk("count_awaited")
+    cdef set asked = set(nodes), found = set()
+    for place in range(walk.visits.size()):
+        if walk.visits[place].target or walk.visits[place].propagates:
+            if <Node>walk.visits[place].node in asked:
+                found.add(<Node>walk.visits[place].node)
+    return sum([node in found for node in nodes])
 
 
 def watch_rules(watcher):

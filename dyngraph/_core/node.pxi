@@ -47,7 +47,16 @@ cdef class Node:
 
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
-        return tuple([(self.input(index), 0) for index in range(self.arity)])
+        inputs = [self.input(index) for index in range(self.arity)]
+        return tuple([(None if each is None or (<Node>each).forward_only else each, 0) for each in inputs])
+
+    def register_prehook(self, hook: Any) -> Any:
+        """Call `hook(grad_outputs)` before the node's rule. A tuple that it returns replaces those."""
+        return add_rule_hook("register_prehook", self, 0, hook)
+
+    def register_hook(self, hook: Any) -> Any:
+        """Call `hook(grad_inputs, grad_outputs)` after the node's rule. A tuple that it returns replaces the first."""
+        return add_rule_hook("register_hook", self, 1, hook)
 
     cdef Node input(self, int index):
         if index < 3:
@@ -74,8 +83,11 @@ cdef class Node:
 
     cdef int save(self, int slot, Tensor tensor) except -1:
         # An alias has no node, so no cycle can form, and a later `.data =` cannot change its shape.
-        cdef Tensor kept = None if tensor is None else alias(tensor)
-        if kept is not None:
+        cdef Tensor kept = None
+        if upward.interceptions & PACKING and tensor is not None:
+            kept = packed(self, slot, tensor)
+        if kept is None and tensor is not None:
+            kept = alias(tensor)
             untrack(<void*>kept)
         if slot == 0:
             self.saved_first = kept
@@ -97,6 +109,8 @@ cdef class Node:
         if kept is None:
             self.saved_context()
             return None
+        if kept.seen_version != kept.storage.version and type(kept) is not Tensor:
+            kept = kept.unpack()
         if kept.seen_version != kept.storage.version:
             raise RuntimeError(
                 f"backward: {self.name} saved its {'result' if slot == RESULT else 'input'}, which "
@@ -124,7 +138,7 @@ cdef class Node:
         self.context = None
 
     cdef void set_metadata(self, const View* result) noexcept:
-        """Finish the node. It takes its number last, so it is younger than the nodes of all its inputs."""
+        """The node takes its number last, so it is younger than the nodes of all its inputs."""
         global nodes_made
         nodes_made += 1
         self.number = nodes_made
@@ -132,15 +146,55 @@ cdef class Node:
         self.backend = result.backend
         self.shape = result.layout.shape
 
+    cdef int finish(self, const View* result, bint is_view) except -1:
+        """All that the rule reads must be there by now, since forward mode runs it at once."""
+        cdef bint is_new = self.number == 0
+        self.set_metadata(result)
+        return upward.carry_tangents(self, is_view) if upward.interceptions & DUALS and is_new else 0
+
     cdef Tensor attach(self, Tensor result):
         """Finish the node, and make it the history of `result`."""
-        self.set_metadata(&result.view)
+        self.finish(&result.view, result.base is not None)
+        if self.forward_only and keeps_its_node(result):
+            result.node.tangents = list(self.tangents)
+            result.node.forward_only |= not result.tracked
+            result.tracked = True
+            return result
         if result.node is not None and result.node.keeps_grad and result.node.rule != NULL:
             result.node.keeps_grad = False
             self.keeps_grad = True
         result.node = self
         result.tracked = True
         return result
+
+
+cdef bint keeps_its_node(Tensor target) noexcept:
+    """A change that stays off the tape gives a leaf, or a tensor with a history, new tangents and no more."""
+    return target.node is not None and (target.node.rule == NULL or not (target.node.forward_only or dg_grad_mode))
+
+
+cdef Tensor packed(Node node, int slot, Tensor tensor):
+    """What `saved_tensors_hooks` keep in a tensor's place, or None. It looks stale, so `saved` needs no other test."""
+    # A hook that kept a result with its history would make a cycle.
+    is_result = slot == RESULT or (tensor.tracked and node.input(slot) is None)
+    cdef Tensor kept = upward.pack_saved(alias(tensor) if is_result else tensor)
+    if kept is not None:
+        kept.seen_version = kept.storage.version - 1
+        expect_cycles()
+    return kept
+
+
+cdef object add_rule_hook(str op, Node node, int after, object hook):
+    if not callable(hook):
+        raise TypeError(f"{op}: expected a function, got {hook!r}")
+    node = node.first if node.is_output else node
+    for journal in journals:
+        if journal.repeats_hook(node):
+            return add_hook({}, hook)
+    expect_cycles()
+    if node.rule_hooks is None:
+        node.rule_hooks = {}, {}
+    return add_hook(node.rule_hooks[after], hook)
 
 
 cdef Node new_node(str name, Rule rule):

@@ -47,7 +47,7 @@ cdef class Tensor:
     cdef Node node  # its grad_fn or, for a leaf, its gradient accumulator
     cdef Tensor base  # for a view
     cdef uint64_t seen_version  # the storage's version when a view's node was made, or the tensor was saved
-    cdef bint tracked  # requires_grad, unless the tensor is a stale view: ask `needs_grad`
+    cdef bint tracked  # it requires a gradient or has a tangent, unless this is stale: ask `needs_grad`
     cdef bint unrecorded_view  # made under no_grad, so it takes no part in its base's history
     cdef PyObject* attributes
     cdef object __weakref__
@@ -57,6 +57,7 @@ cdef class Tensor:
 @cython.final
 cdef class Node:
     cdef Rule rule  # NULL for a leaf
+    cdef list tangents  # of its result, one for each level (ops/tape/tangents.pyx); never None if `forward_only`
     cdef str name
     cdef uint64_t number
     cdef int arity
@@ -67,9 +68,12 @@ cdef class Node:
     cdef object constants  # like `context`, but small, so it outlives backward
     cdef bint released  # backward has freed what it saved or, for a leaf, another accumulator has replaced it
     cdef bint keeps_grad
+    cdef bint forward_only  # it only holds tangents, and is no part of the tape
+    cdef bint is_output  # of a call with several, whose node is `first`
     cdef Tensor grad
     cdef dict hooks
     cdef dict post_accumulate_hooks  # of a leaf
+    cdef tuple rule_hooks  # two dictionaries, of the functions to call before and after the rule
     # Valid while one backward call explores the graph, which no other code interrupts.
     cdef uint64_t walk
     cdef int place  # in that call's array of nodes
@@ -90,12 +94,13 @@ cdef class Node:
     cdef object saved_context(self)
     cdef void release(self) noexcept
     cdef void set_metadata(self, const View* result) noexcept
+    cdef int finish(self, const View* result, bint is_view) except -1
     cdef Tensor attach(self, Tensor result)
 
 
 # Where a rule sends the gradients of its node's inputs. The engine implements it.
 cdef class Gradients:
-    cdef bint recording  # create_graph: the rule's own operations go on the tape
+    cdef bint recording  # the rule's own operations make nodes, for create_graph or for their tangents
     cdef dict notes  # what one rule leaves for a later one of the same walk
     cdef bint may_overwrite  # the incoming gradient is contiguous, and nothing else refers to it
 
@@ -117,7 +122,9 @@ cdef extern from *:
 
 
 cdef bint recording() noexcept
-cdef bint set_recording(bint enabled) noexcept
+cdef bint grad_mode() noexcept
+cdef bint set_grad_mode(bint enabled) noexcept
+cdef void set_carrying(bint enabled) noexcept
 cdef Tensor new_tensor(const Shape* shape, int dtype, Backend* backend)
 cdef Tensor alias(Tensor source)
 cdef Tensor snapshot(Tensor source)
@@ -131,13 +138,21 @@ cdef int refuse_devices(str op, const Backend* first, const Backend* second) exc
 
 
 cdef inline bint needs_grad(Tensor tensor) except -1:
+    """Whether either mode differentiates the tensor."""
     if tensor.base is not None and tensor.seen_version != tensor.storage.version:
         upward.refresh_view(tensor)
+    if tensor.tracked and tensor.node.tangents is not None:
+        upward.drop_dead_tangents(tensor)
     return tensor.tracked
 
 
+cdef inline bint on_tape(Tensor tensor) except -1:
+    """`requires_grad`."""
+    return needs_grad(tensor) and not tensor.node.forward_only
+
+
 cdef inline bint records(Tensor a, Tensor b, Tensor c) except -1:
-    """Whether an operation on these tensors, of which the last two may be None, goes on the tape."""
+    """Whether an operation on these tensors, of which the last two may be None, makes a node."""
     return (needs_grad(a) or (b is not None and needs_grad(b)) or (c is not None and needs_grad(c))) and recording()
 
 

@@ -8,10 +8,11 @@ from .backend cimport cpu, meta, read
 from .dtypes cimport DTYPES, FLOAT32, Scalar, is_complex, is_float, is_inexact, itemsize, read_scalar
 from .layout cimport as_size, as_tuple, parse_dim, set_dense
 from .overrides cimport call_natively, discovers, dispatch, is_overridden, note_class, offer, set_tensor_class
-from .upcalls cimport ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, Operator, upward
+from .upcalls cimport ADD, DIVIDE, DUALS, MULTIPLY, NEGATE, PACKING, SUBTRACT, Operator, upward
 
 from numpy import ndarray
 
+from .._hooks import add_hook
 from .signatures import TensorLayout
 
 cdef extern from "python_api.h":
@@ -24,20 +25,30 @@ cdef extern from "freelist.h":
 
 cdef extern from *:
     """
-    static thread_local bool dg_recording = true;
+    static thread_local bool dg_recording = true, dg_grad_mode = true, dg_carrying = false;
     """
-    bint dg_recording
+    bint dg_recording, dg_grad_mode, dg_carrying
 
 
 cdef bint recording() noexcept:
+    """Whether operations make nodes: for the tape, or to carry tangents, which `no_grad` does not stop."""
     return dg_recording
 
 
-cdef bint set_recording(bint enabled) noexcept:
-    global dg_recording
-    cdef bint before = dg_recording
-    dg_recording = enabled
+cdef bint grad_mode() noexcept:
+    return dg_grad_mode
+
+
+cdef bint set_grad_mode(bint enabled) noexcept:
+    global dg_grad_mode, dg_recording
+    cdef bint before = dg_grad_mode
+    dg_grad_mode, dg_recording = enabled, enabled or dg_carrying
     return before
+
+
+cdef void set_carrying(bint enabled) noexcept:
+    global dg_carrying, dg_recording
+    dg_carrying, dg_recording = enabled, enabled or dg_grad_mode
 
 
 # The open checkpoint journals (ops/tape/journal.pyx) of all threads. Each hears of allocations, and of coming writes.
@@ -219,7 +230,7 @@ cdef class Tensor:
 
     @property
     def requires_grad(self) -> bool:
-        return needs_grad(self)
+        return on_tape(self)
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -242,17 +253,21 @@ cdef class Tensor:
                 raise RuntimeError(
                     f"requires_grad: only floating-point and complex tensors have gradients, not {self.dtype.name}"
                 )
+            if self.tracked and self.node.rule != NULL:
+                tangents, self.node = self.node.tangents, None
+                grad_accumulator(self).tangents = list(tangents)
             grad_accumulator(self)
             self.base = None
         if self.node is not None:
             # Graphs that exist already respect the change too.
             self.node.keeps_grad = requires_grad
-        self.tracked = requires_grad
+            self.node.forward_only = not requires_grad and bool(self.node.tangents)
+        self.tracked = requires_grad or (self.tracked and self.node.forward_only)
         return self
 
     @property
     def is_leaf(self) -> bool:
-        return not needs_grad(self) or self.node.rule == NULL
+        return not on_tape(self) or self.node.rule == NULL
 
     @property
     def grad_fn(self) -> Node | None:
@@ -285,7 +300,7 @@ cdef class Tensor:
         """Have `backward` fill `.grad` although this is not a leaf."""
         if is_overridden(self):
             return dispatch(Tensor.retain_grad, (self,), None)
-        if not needs_grad(self):
+        if not on_tape(self):
             raise RuntimeError("retain_grad: the tensor does not require a gradient")
         self.node.keeps_grad = True
 
@@ -330,7 +345,7 @@ cdef class Tensor:
 
         With `after`, those that are called without arguments once backward has added to this leaf's `.grad`.
         """
-        if not needs_grad(self):
+        if not on_tape(self):
             raise RuntimeError("register_hook: the tensor does not require a gradient")
         for journal in journals:
             if journal.repeats_hook(self.node):
@@ -504,7 +519,7 @@ cdef int set_data(Tensor tensor, Tensor source) except -1:
         accumulator.first, accumulator.constants, accumulator.keeps_grad = old, old.constants, old.keeps_grad
         accumulator.released, old.released = False, True
     accumulator.hooks, accumulator.grad = old.hooks, old.grad
-    accumulator.post_accumulate_hooks = old.post_accumulate_hooks
+    accumulator.post_accumulate_hooks, accumulator.rule_hooks = old.post_accumulate_hooks, old.rule_hooks
     if accumulator.first is old:
         old.grad = None
     set_accumulator(accumulator, tensor)
@@ -518,7 +533,17 @@ include "subclasses.pxi"
 
 def is_grad_enabled() -> bool:
     """Whether this thread records operations."""
+    return dg_grad_mode
+
+
+def is_recording() -> bool:
+    """Whether either mode differentiates what this thread computes."""
     return dg_recording
+
+
+def is_tracked(value: object) -> bool:
+    """Whether this is a tensor that requires a gradient or has a tangent."""
+    return isinstance(value, Tensor) and needs_grad(value)
 
 
 def install(name: str, value: object) -> None:

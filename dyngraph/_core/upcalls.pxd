@@ -7,6 +7,8 @@ cdef enum Interception:
     AUTOCAST = 1  # some thread has it on
     WATCHING = 2
     OVERRIDES = 4  # a `__torch_function__` may be in play
+    DUALS = 8  # some thread is in a dual level
+    PACKING = 16  # some thread has hooks on saved tensors
 
 
 # Every call from a layer to one above it. Each upper layer fills in its entries as it is imported.
@@ -18,6 +20,11 @@ cdef class Upcalls:
     cdef object (*get_item)(object tensor, object index)
     cdef int (*set_item)(object tensor, object index, object value) except -1
     cdef int (*refresh_view)(object view) except -1
+    # Forward mode: the tangents of a node that has just been finished, and of a tensor that is about to be used.
+    cdef int (*carry_tangents)(object node, bint is_view) except -1
+    cdef int (*drop_dead_tangents)(object tensor) except -1
+    # Gives what a node saves in a tensor's place, which has a method `unpack`; or None.
+    cdef public object pack_saved
     # Indices that hold tensors, lists or masks.
     cdef public object read_advanced
     cdef public object write_advanced

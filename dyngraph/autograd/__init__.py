@@ -12,9 +12,9 @@ from .gradients import backward, grad
 from .variable import Variable
 
 if _TYPE_CHECKING:
-    from . import functional, profiler
+    from . import forward_ad, functional, graph, profiler
 
-_import_on_first_use(__name__, "functional profiler")
+_import_on_first_use(__name__, "forward_ad functional graph profiler")
 
 __all__ = [
     "Function",
@@ -22,10 +22,12 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "graph",
     "inference_mode",
     "is_anomaly_check_nan_enabled",
     "is_anomaly_enabled",

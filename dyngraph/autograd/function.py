@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import Any
 
@@ -13,8 +13,11 @@ from .._core import (
     UPWARD,
     Tensor,
     TensorLayout,
-    is_grad_enabled,
+    active_level,
+    as_tensor_operand,
     is_inexact,
+    is_recording,
+    is_tracked,
     opaque_view,
     overrides_operations,
     record_function,
@@ -29,6 +32,7 @@ class FunctionCtx:
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
         self._to_save: list[Any] = []
+        self._for_forward: list[Any] | None = None
         # By thread, since several may go through a retained graph at once.
         self._restored: dict[int, tuple[Any, ...]] = {}
         self._changed: list[Tensor] = []
@@ -39,12 +43,16 @@ class FunctionCtx:
         """Keep tensors for `saved_tensors`. A change to one before `backward` is an error there."""
         self._to_save = _tensors("save_for_backward", tensors, optional=True)
 
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `saved_tensors` inside `jvp`."""
+        self._for_forward = _tensors("save_for_forward", tensors, optional=True)
+
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        """Inside `backward`, what `save_for_backward` was given."""
+        """What `save_for_backward` was given; inside `jvp`, what `save_for_forward` was, if that was called."""
         saved = self._restored.get(get_ident())
         if saved is None:
-            raise RuntimeError("saved_tensors: they can be read only while backward runs")
+            raise RuntimeError("saved_tensors: they can be read only while backward runs, or jvp")
         return saved
 
     def mark_dirty(self, *tensors: Tensor) -> None:
@@ -56,7 +64,7 @@ class FunctionCtx:
         self._constant = _tensors("mark_non_differentiable", tensors)
 
     def set_materialize_grads(self, value: bool) -> None:
-        """With False, `backward` gets None instead of zeros for an output that was not used."""
+        """With False, `backward` gets None instead of zeros for an unused output, and `jvp` for a constant input."""
         self._materialize = value
 
 
@@ -73,7 +81,8 @@ _signature = functools.lru_cache(256)(inspect.signature)
 class Function:
     """Subclass it with static methods `forward(ctx, *inputs)` and `backward(ctx, *gradients)`, and call `apply`.
 
-    A subclass that defines `setup_context(ctx, inputs, output)` has a `forward` without `ctx`.
+    A subclass that defines `setup_context(ctx, inputs, output)` has a `forward` without `ctx`. Forward mode needs
+    `jvp(ctx, *tangents)`, which gives a tangent for each output.
     """
 
     forward: Callable[..., Any]
@@ -93,7 +102,7 @@ class Function:
             bound = _signature(cls.forward).bind(None, *args, **kwargs)
             args, kwargs = bound.args[1:], bound.kwargs
         inputs = (*args, *kwargs.values())
-        ctx = FunctionCtx(tuple([isinstance(each, Tensor) and each.requires_grad for each in inputs]))
+        ctx = FunctionCtx(tuple(map(_is_differentiated if UPWARD.interceptions else is_tracked, inputs)))
         forward = _watched(cls, "apply", cls.forward) if watchers.active else cls.forward
         with NOT_RECORDING:
             if setup_context is None:
@@ -101,7 +110,7 @@ class Function:
             else:
                 result = forward(*args, **kwargs)
                 setup_context(ctx, inputs, result)
-        if not (is_grad_enabled() and any(ctx.needs_input_grad)):
+        if not (is_recording() and any(ctx.needs_input_grad)):
             return result
         outputs = _record(cls, ctx, inputs, list(result) if isinstance(result, tuple) else [result])
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
@@ -153,23 +162,29 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
         has_gradient = output is not None and is_inexact(output) and id(result) not in constant
         differentiable.append(output if has_gradient else None)
         outputs.append(output if output is not None else result.detach() if isinstance(result, Tensor) else result)
-    saved = [tensor if id(tensor) in given else renamed.get(id(tensor), tensor) for tensor in ctx._to_save]
-    forms = [(each.shape, each.dtype, each.device) if isinstance(each, Tensor) else None for each in outputs]
+    in_level, for_backward = active_level() is not None, slice(len(ctx._to_save))
+    for_forward = for_backward if ctx._for_forward is None else slice(len(ctx._to_save), None)
+    kept = ctx._to_save + ctx._for_forward if in_level and ctx._for_forward else ctx._to_save
+    saved = [tensor if id(tensor) in given else renamed.get(id(tensor), tensor) for tensor in kept]
+    forms = _forms(outputs)
     others = [index for index, each in enumerate(inputs) if not isinstance(each, Tensor)]
     restorers = None
     if UPWARD.interceptions:
-        if any(_is_sparse(each) and each.requires_grad for each in inputs) or any(map(_is_sparse, differentiable)):
+        if any(_is_sparse(each) and _is_differentiated(each) for each in inputs) or any(map(_is_sparse, differentiable)):
             raise NotImplementedError(f"{name}: a Function has no gradient for a sparse tensor; use its values()")
         restorers = [_restorer(each) for each in saved]
-    ctx._to_save, ctx._changed, ctx._constant = [], [], []
+    ctx._to_save, ctx._for_forward, ctx._changed, ctx._constant = [], None, [], []
 
-    def backward(gradients: list[Tensor | None], tensors: list[Tensor | None]) -> tuple[Any, ...]:
+    def answer(method: str, given: list[Any], forms: list[Any], tensors: list[Any], part: slice) -> tuple[Any, ...]:
         if restorers:
             tensors = [restore(tensor) for restore, tensor in zip(restorers, tensors, strict=True)]
         for index, form in enumerate(forms):
-            if gradients[index] is None and form is not None and ctx._materialize:
-                gradients[index] = zeros(form[0], dtype=form[1], device=form[2])
-        answers = _answers(function, ctx, gradients, tensors)
+            if given[index] is None and form is not None and ctx._materialize:
+                given[index] = zeros(form[0], dtype=form[1], device=form[2])
+        return _answers(function, method, ctx, given, tensors[part])
+
+    def backward(gradients: list[Tensor | None], tensors: list[Tensor | None]) -> tuple[Any, ...]:
+        answers = answer("backward", gradients, forms, tensors, for_backward)
         expected = len(ctx.needs_input_grad)
         if len(answers) < expected or any(extra is not None for extra in answers[expected:]):
             raise RuntimeError(
@@ -180,12 +195,41 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
                 raise RuntimeError(f"{name}.backward: input {index} is not a tensor, so its gradient must be None")
         return answers
 
-    record_function(name, inputs, differentiable, changed, saved, backward)
+    # Only of our own `backward`s is it known that they are linear and differentiable, so that they can be transposed.
+    if not in_level or (watchers.is_ours(function) and not hasattr(function, "jvp")):
+        record_function(name, inputs, differentiable, changed, saved, backward)
+        return outputs
+    input_forms, dual_forms = _forms(inputs), _forms(differentiable)
+
+    def jvp(tangents: list[Tensor | None], tensors: list[Tensor | None]) -> tuple[Any, ...]:
+        return _checked_tangents(name, answer("jvp", list(tangents), input_forms, tensors, for_forward), dual_forms)
+
+    record_function(name, inputs, differentiable, changed, saved, backward, jvp)
     return outputs
+
+
+def _forms(values: Sequence[Any]) -> list[Any]:
+    return [(each.shape, each.dtype, each.device) if isinstance(each, Tensor) else None for each in values]
+
+
+def _checked_tangents(name: str, tangents: tuple[Any, ...], forms: list[Any]) -> tuple[Any, ...]:
+    if len(tangents) != len(forms):
+        raise RuntimeError(f"{name}.jvp: expected {len(forms)} tangents, one for each output, got {len(tangents)}")
+    for index, (tangent, form) in enumerate(zip(tangents, forms, strict=True)):
+        if tangent is not None and form is not None and as_tensor_operand(f"{name}.jvp", tangent).shape != form[0]:
+            raise RuntimeError(
+                f"{name}.jvp: the tangent of output {index} has shape {tuple(tangent.shape)}, not {tuple(form[0])}"
+            )
+    return tangents
 
 
 def _is_sparse(value: object) -> bool:
     return isinstance(value, Tensor) and type(value) is not Tensor and value.layout is not TensorLayout.strided
+
+
+def _is_differentiated(value: Any) -> bool:
+    """`is_tracked`, also of a sparse tensor, whose place in the graph is that of its stored values."""
+    return is_tracked(value.stored if _is_sparse(value) else value)
 
 
 def _restorer(saved: Tensor | None) -> Callable[[Any], Any]:
@@ -204,16 +248,19 @@ def _restorer(saved: Tensor | None) -> Callable[[Any], Any]:
     return restore
 
 
-def _answers(function: type[Function], ctx: FunctionCtx, gradients: list[Any], saved: list[Any]) -> tuple[Any, ...]:
-    rule = getattr(function, "backward", None) or getattr(function, "vjp", None)
+def _answers(
+    function: type[Function], method: str, ctx: FunctionCtx, given: list[Any], saved: list[Any]
+) -> tuple[Any, ...]:
+    rule = getattr(function, method, None) or (getattr(function, "vjp", None) if method == "backward" else None)
     if rule is None:
-        raise NotImplementedError(f"{function.__name__}: a Function needs a static method backward to have a gradient")
+        purpose = "to have a gradient" if method == "backward" else "to work in forward mode"
+        raise NotImplementedError(f"{function.__name__}: a Function needs a static method {method} {purpose}")
     if watchers.active:
-        rule = _watched(function, "backward", rule)
+        rule = _watched(function, method, rule)
     thread = get_ident()
     outer, ctx._restored[thread] = ctx._restored.get(thread), tuple(saved)
     try:
-        answer = rule(ctx, *gradients)
+        answer = rule(ctx, *given)
     finally:
         del ctx._restored[thread]
         if outer is not None:
@@ -241,7 +288,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(ctx: FunctionCtx, *gradients: Tensor) -> Any:
         with NOT_RECORDING:
             answer = backward(ctx, *gradients)
-        if not is_grad_enabled():
+        if not is_recording():
             return answer
         answers = answer if isinstance(answer, tuple) else (answer,)
         return _Final.apply(backward.__qualname__, len(answers), *answers, *gradients, *ctx.saved_tensors)

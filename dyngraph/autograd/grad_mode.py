@@ -5,16 +5,19 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any, Self
 
-from .._core import GradMode, ImmediateGradMode
+from .._core import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Switch
 
 
 class _GradMode(GradMode):
     """A context manager and a decorator. One instance may be nested, and used by several threads."""
 
+    def _switch(self) -> Switch:
+        return GradMode(self._enabled)
+
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if not callable(function):
             raise TypeError(f"{type(self).__name__}: expected a function to decorate, got {function!r}")
-        mode = GradMode(self._enabled)
+        mode = self._switch()
 
         def call(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             with mode:
@@ -73,7 +76,7 @@ class set_grad_enabled(ImmediateGradMode, _GradMode):
 
 
 class inference_mode(_GradMode):
-    """The same as `no_grad`, which costs no more here. With `mode=False`, the same as `enable_grad`."""
+    """`no_grad`, which also stops forward mode. With `mode=False`, the same as `enable_grad`."""
 
     def __new__(cls, mode: bool | Callable[..., Any] = True) -> Self:
         return cls()(mode) if callable(mode) else super().__new__(cls)  # type: ignore[return-value]
@@ -81,3 +84,8 @@ class inference_mode(_GradMode):
     def __init__(self, mode: bool = True) -> None:
         super().__init__(mode)
         self._enabled = not mode
+        switch: Any = self._switch()
+        self._save, self._apply, self._restore = switch._save, switch._apply, switch._restore
+
+    def _switch(self) -> Switch:
+        return RECORDING if self._enabled else NOT_RECORDING

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core import Tensor, is_inexact, real_view
 from .._core import make_tensor as tensor
+from .forward_ad import dual_level, make_dual, unpack_dual
 from .grad_mode import enable_grad
 from .gradients import grad
 
@@ -69,9 +70,34 @@ def _gradients(outputs: list[Tensor], variables: list[Tensor]) -> list[np.ndarra
     return jacobians
 
 
+def _tangents(outputs_of: Func, inputs: list[Any], x: Tensor, rows: int) -> np.ndarray:
+    parts = real_view(x.detach())
+    jacobian = np.zeros((rows, parts.numel()))
+    for column, index in enumerate(np.ndindex(*parts.shape)):
+        unit = x.new_zeros(x.shape)
+        real_view(unit)[index] = 1
+        with dual_level():
+            dual = make_dual(x, unit)
+            pairs = map(unpack_dual, outputs_of([dual if each is x else each for each in inputs]))
+            jacobian[:, column] = _flat([y.new_zeros(y.shape) if found is None else found for y, found in pairs])
+    return jacobian
+
+
 @enable_grad()
-def _fault(op: str, func: Func, inputs: list[Any], eps: float, atol: float, rtol: float, nondet_tol: float) -> str:
+def _fault(
+    op: str,
+    func: Func,
+    inputs: list[Any],
+    eps: float,
+    atol: float,
+    rtol: float,
+    nondet_tol: float,
+    backward: bool,
+    forward: bool,
+) -> str:
     """What is wrong with the function's gradient; empty if nothing is."""
+    if not (backward or forward):
+        raise AssertionError(f"{op}: expected at least one of the two modes to be checked")
     variables = _variables(op, inputs)
     for place, x in variables.items():
         if x.dtype.to_real().name != "float64":
@@ -81,23 +107,29 @@ def _fault(op: str, func: Func, inputs: list[Any], eps: float, atol: float, rtol
     outputs = _floats(func(*inputs))
     # An output outside the graph is meant to have no gradient. If all are, the function must be constant.
     checked = [index for index, each in enumerate(outputs) if each.requires_grad] or range(len(outputs))
-    first, second = (_gradients([outputs[index] for index in checked], list(variables.values())) for _ in range(2))
+    roots = [outputs[index] for index in checked]
+    rows = sum(real_view(each).numel() for each in roots)
+    first, second = (_gradients(roots, list(variables.values())) if backward else [] for _ in range(2))
 
-    def evaluate() -> np.ndarray:
-        values = _floats(func(*inputs))
-        return _flat([values[index] for index in checked])
+    def outputs_of(arguments: list[Any]) -> list[Tensor]:
+        values = _floats(func(*arguments))
+        return [values[index] for index in checked]
 
-    for (place, x), found, again in zip(variables.items(), first, second, strict=True):
-        expected = _differences(evaluate, x, len(found), eps)
-        wrong = np.argwhere(~np.isclose(found, expected, rtol, atol))
-        if len(wrong):
-            row, column = wrong[0]
-            return (
-                f"Jacobian mismatch for input {place} in {len(wrong)} of {found.size} entries; for its element "
-                f"{column} and element {row} of the outputs, backward gives {found[row, column]:.8g} and finite "
-                f"differences give {expected[row, column]:.8g}"
-            )
-        if not np.allclose(found, again, 0, nondet_tol):
+    for at, (place, x) in enumerate(variables.items()):
+        expected = _differences(lambda: _flat(outputs_of(inputs)), x, rows, eps)
+        jacobians = {"backward": first[at]} if backward else {}
+        if forward:
+            jacobians["forward mode"] = _tangents(outputs_of, inputs, x, rows)
+        for mode, found in jacobians.items():
+            wrong = np.argwhere(~np.isclose(found, expected, rtol, atol))
+            if len(wrong):
+                row, column = wrong[0]
+                return (
+                    f"Jacobian mismatch for input {place} in {len(wrong)} of {found.size} entries; for its element "
+                    f"{column} and element {row} of the outputs, {mode} gives {found[row, column]:.8g} and finite "
+                    f"differences give {expected[row, column]:.8g}"
+                )
+        if backward and not np.allclose(first[at], second[at], 0, nondet_tol):
             return f"a second backward gave another gradient for input {place}, beyond nondet_tol={nondet_tol}"
     return ""
 
@@ -111,7 +143,7 @@ def _verdict(op: str, fault: str, raise_exception: bool) -> bool:
 # PyTorch's choices of how much to check. Every entry of the Jacobian is checked here, whatever they say.
 HINTS = {"fast_mode", "check_undefined_grad", "check_grad_dtypes", "gen_non_contig_grad_outputs"}
 # Checks that do not exist here, so they can only be switched off.
-ABSENT = {"check_forward_ad", "check_fwd_over_rev", "check_batched_grad", "check_batched_forward_grad", "masked"}
+ABSENT = {"check_batched_grad", "check_batched_forward_grad", "masked"}
 
 
 def _check_options(op: str, options: dict[str, bool]) -> None:
@@ -131,14 +163,17 @@ def gradcheck(
     rtol: float = 1e-3,
     raise_exception: bool = True,
     nondet_tol: float = 0.0,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
     **options: bool,
 ) -> bool:
     """Whether the gradients of `func(*inputs)` match its finite differences, for each input that requires one.
 
     Use float64 or complex128 inputs, away from kinks. Two backward passes may differ by `nondet_tol`.
+    `check_forward_ad` checks forward mode too.
     """
     _check_options("gradcheck", options)
-    fault = _fault("gradcheck", func, _listed(inputs), eps, atol, rtol, nondet_tol)
+    fault = _fault("gradcheck", func, _listed(inputs), eps, atol, rtol, nondet_tol, check_backward_ad, check_forward_ad)
     return _verdict("gradcheck", fault, raise_exception)
 
 
@@ -152,6 +187,8 @@ def gradgradcheck(
     rtol: float = 1e-3,
     raise_exception: bool = True,
     nondet_tol: float = 0.0,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
     **options: bool,
 ) -> bool:
     """`gradcheck` of the gradient, as a function of `inputs` and `grad_outputs`.
@@ -160,23 +197,26 @@ def gradgradcheck(
     """
     _check_options("gradgradcheck", options)
     arguments = _listed(inputs)
-    variables = list(_variables("gradgradcheck", arguments).values())
+    places = list(_variables("gradgradcheck", arguments))
 
     @enable_grad()
-    def outputs() -> list[Tensor]:
-        return [each for each in _floats(func(*arguments)) if each.requires_grad]
+    def outputs(given: Sequence[Any]) -> list[Tensor]:
+        return [each for each in _floats(func(*given)) if each.requires_grad]
 
     if grad_outputs is None:
         draw = np.random.default_rng(0).uniform
-        grad_outputs = [each.new_empty(each.shape) for each in outputs()]
+        grad_outputs = [each.new_empty(each.shape) for each in outputs(arguments)]
         for seed in grad_outputs:
             parts = real_view(seed)
             parts.copy_(tensor(draw(-1, 1, parts.shape), parts.dtype, parts.device))
             seed.requires_grad_()
     seeds = _listed(grad_outputs)
 
-    def gradient(*_: Any) -> tuple[Tensor, ...]:
-        return grad(outputs(), variables, seeds, create_graph=True, allow_unused=True) if seeds else ()
+    def gradient(*both: Any) -> tuple[Tensor, ...]:
+        given, weights = both[: len(arguments)], both[len(arguments) :]
+        variables = [given[place] for place in places]
+        return grad(outputs(given), variables, weights, create_graph=True, allow_unused=True) if weights else ()
 
-    fault = _fault("gradgradcheck", gradient, arguments + seeds, eps, atol, rtol, nondet_tol)
+    modes = check_rev_over_rev, check_fwd_over_rev
+    fault = _fault("gradgradcheck", gradient, arguments + seeds, eps, atol, rtol, nondet_tol, *modes)
     return _verdict("gradgradcheck", fault, raise_exception)

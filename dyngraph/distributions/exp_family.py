@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import Tensor
+from .._core import Tensor, variable, without_history
 from ..autograd import enable_grad, grad
 from .distribution import Distribution
 from .utils import _sum_rightmost
@@ -32,11 +32,11 @@ class ExponentialFamily(Distribution):
         theta = self._natural_params
         tracked = any(each.requires_grad for each in theta)
         with enable_grad():
-            # Copies, since one parameter may have been computed from another.
-            free = [each.clone() if each.requires_grad else each.detach().clone().requires_grad_() for each in theta]
+            # Stand-ins, since one parameter may have been computed from another.
+            free = list(map(variable, theta))
             height = self._log_normalizer(*free)
             slopes = grad(height.sum(), free, create_graph=tracked)
-        total = height if tracked else height.detach()
+        total = height if tracked else without_history(height)
         for own, other, slope in zip(theta, at, slopes, strict=True):
             total = total + _sum_rightmost((other - own) * slope, max(slope.ndim - height.ndim, 0))
         return total

@@ -1,7 +1,8 @@
 """Transforms of functions. They take nested arguments, and compose in any order and to any depth."""
 
 from ..nn.utils.stateless import functional_call
+from .forward import jvp, linearize
 from .modules import stack_module_state
 from .reverse import grad, grad_and_value, vjp
 
-__all__ = ["functional_call", "grad", "grad_and_value", "stack_module_state", "vjp"]
+__all__ = ["functional_call", "grad", "grad_and_value", "jvp", "linearize", "stack_module_state", "vjp"]

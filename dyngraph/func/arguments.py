@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from .._core import Tensor
 from .._pytree import PyTree, TreeSpec, tree_flatten, tree_structure
+from ..autograd.forward_ad import as_dense
 
 Func: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | tuple[int, ...]
@@ -33,12 +34,17 @@ def is_differentiable(tensor: Tensor) -> bool:
     return tensor.dtype.is_floating_point or tensor.dtype.is_complex
 
 
+def _check_leaf(op: str, role: str, leaf: object) -> None:
+    if not isinstance(leaf, Tensor):
+        raise RuntimeError(f"{op}: expected only tensors in the {role}, got {type(leaf).__name__}")
+    as_dense(op, leaf)
+
+
 def flatten_tensors(op: str, role: str, tree: PyTree, differentiable: bool = True) -> tuple[list[Tensor], TreeSpec]:
     """`tree_flatten` of a tree that has to hold tensors and nothing else."""
     leaves, spec = tree_flatten(tree)
     for leaf in leaves:
-        if not isinstance(leaf, Tensor):
-            raise RuntimeError(f"{op}: expected only tensors in the {role}, got {type(leaf).__name__}")
+        _check_leaf(op, role, leaf)
         if differentiable and not is_differentiable(leaf):
             raise RuntimeError(f"{op}: the {role} must have a floating-point or complex dtype, got {leaf.dtype.name}")
     return leaves, spec
@@ -51,8 +57,7 @@ def flatten_like(op: str, role: str, tree: PyTree, spec: TreeSpec, partners: Seq
     except ValueError:
         raise RuntimeError(f"{op}: the {role} must have the structure {spec}, got {tree_structure(tree)}") from None
     for leaf, partner in zip(leaves, partners, strict=True):
-        if not isinstance(leaf, Tensor):
-            raise RuntimeError(f"{op}: expected only tensors in the {role}, got {type(leaf).__name__}")
+        _check_leaf(op, role, leaf)
         if leaf.shape != partner.shape:
             raise RuntimeError(f"{op}: expected {role} of shape {tuple(partner.shape)}, got {tuple(leaf.shape)}")
     return leaves

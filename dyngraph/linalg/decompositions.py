@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .._core import Tensor, cat, is_grad_enabled, op, where, with_gradient
+from .._core import Tensor, cat, is_recording, is_tracked, op, where, with_gradient
 from ..autograd.function import Function
 from .definite import cholesky as cholesky  # Stored pickles name it here.
 from .lapack import as_matrices, call, identity, mirrored
@@ -111,7 +111,7 @@ class Eigh(Function):
     @staticmethod
     def backward(ctx: Any, g_values: Tensor, gV: Tensor) -> tuple[Tensor, None]:
         A, values, V = ctx.saved_tensors
-        if is_grad_enabled() and not ctx.strict:
+        if is_recording() and not ctx.strict:
             values, V = Eigh.apply(A, True)
         gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
         inner = _over(_rotation(V, gV), 2 * gaps, None if ctx.strict else _unused(gV))
@@ -134,7 +134,7 @@ def eigh(A: Tensor, UPLO: str = "L") -> EighResult:
 
 def _eigenvalue_gradient(g: Tensor, x: Tensor) -> Tensor:
     # A constant g that is 0 stays so nearby, so there an unused vector is unused in the limit too.
-    V: Tensor = Eigh.apply(x, g.requires_grad)[1]
+    V: Tensor = Eigh.apply(x, is_tracked(g))[1]
     return (V * g.unsqueeze(-2)) @ V.mH
 
 
@@ -158,7 +158,7 @@ class Eig(Function):
     @staticmethod
     def backward(ctx: Any, g_values: Tensor, gV: Tensor) -> tuple[Tensor, None]:
         A, values, V = ctx.saved_tensors
-        if is_grad_enabled() and not ctx.strict:
+        if is_recording() and not ctx.strict:
             values, V = Eig.apply(A, True)
         # A vector keeps its length and phase, so only what is orthogonal to it counts.
         overlaps = V.mH @ (gV - V * (V.conj() * gV).sum(-2, True))
@@ -179,7 +179,7 @@ def eig(A: Tensor) -> EigResult:
 def eigvals(A: Tensor) -> Tensor:
     """The eigenvalues of `eig`."""
     # Without the vectors LAPACK may order the values differently, so the gradient cannot compute those afterwards.
-    if as_matrices("eigvals", A, square=True).requires_grad and is_grad_enabled():
+    if is_tracked(as_matrices("eigvals", A, square=True)) and is_recording():
         return EigResult(*Eig.apply(A, False)).eigenvalues
     return call("eigvals", "eigvals", A)[0]
 
@@ -203,7 +203,7 @@ class SVD(Function):
     @staticmethod
     def backward(ctx: Any, gU: Tensor, gS: Tensor, gVh: Tensor) -> tuple[Tensor, None, None]:
         A, U, S, Vh = ctx.saved_tensors
-        if is_grad_enabled() and not ctx.strict:
+        if is_recording() and not ctx.strict:
             U, S, Vh = SVD.apply(A, ctx.full, True)
         count = S.size(-1)
         (U, gU), (V, gV) = _leading(U, gU, count), _leading(Vh.mH, gVh.mH, count)
@@ -233,7 +233,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
 
 
 def _singular_value_gradient(g: Tensor, x: Tensor) -> Tensor:
-    U, _, Vh = SVDResult(*SVD.apply(x, False, g.requires_grad))
+    U, _, Vh = SVDResult(*SVD.apply(x, False, is_tracked(g)))
     return (U * g.unsqueeze(-2)) @ Vh
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from .._core import Tensor, chain, in_double, is_grad_enabled, op, others_products, surely_all, where, with_gradient
+from .._core import Tensor, chain, in_double, is_recording, op, others_products, surely_all, where, with_gradient
 from ..autograd import enable_grad, grad
 from ..autograd.function import Function
 from .lapack import as_matrices, call, identity
@@ -99,7 +99,7 @@ class Cofactors(Function):
 
 def _determinant_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     # The inverse is much quicker. But choosing it would make a GPU wait, and its derivative cancels near singularity.
-    if not (x.is_cuda or is_grad_enabled()) and surely_all(y.abs().clamp(*ORDINARY).eq(y.abs())):
+    if not (x.is_cuda or is_recording()) and surely_all(y.abs().clamp(*ORDINARY).eq(y.abs())):
         cofactors = y[..., None, None] * inv(x).mT
         if surely_all(cofactors.isfinite()):
             return chain(g[..., None, None], cofactors.conj())

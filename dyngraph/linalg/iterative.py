@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._core import Tensor, cat, finfo, is_grad_enabled, op, where
-from ..autograd import no_grad
+from .._core import NOT_RECORDING, Tensor, cat, finfo, is_recording, is_tracked, op, where
 from ..autograd.function import Function
 from .decompositions import eigh, phases, qr
 from .definite import cholesky
@@ -136,7 +135,7 @@ def lobpcg(
         raise ValueError(f"lobpcg: expected 1 <= k <= n and 3 n <= {size} rows, got k={k} and n={n}; use linalg.eigh")
     if method not in (None, "ortho", "basic"):
         raise ValueError(f"lobpcg: method must be 'ortho' or 'basic', got {method!r}")
-    records = is_grad_enabled() and any(each is not None and each.requires_grad for each in (A, B))
+    records = is_recording() and (is_tracked(A) or is_tracked(B))
     if records and B is not None:
         raise ValueError("lobpcg: there is no gradient for a problem with B; detach A and B")
     A = (A + A.mH) / 2 if records else A
@@ -149,7 +148,7 @@ def lobpcg(
         bparams = {"largest": largest is None or largest}
         return Iteration(A[at] if at else A, weights, inverse, start, iparams, fparams, bparams).run(tracker)
 
-    with no_grad():
+    with NOT_RECORDING:
         values, vectors = A.real.new_empty(*batch, k), A.new_empty(*batch, size, k)
         for at in itertools.product(*map(range, batch)):
             values[at], vectors[at] = search(at)

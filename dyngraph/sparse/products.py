@@ -12,7 +12,8 @@ from .._core import (
     call_kernel,
     cast_by_rule,
     check_same_dtype,
-    is_grad_enabled,
+    is_recording,
+    is_tracked,
     linear,
     op,
     record_function,
@@ -28,12 +29,12 @@ _Rule = Callable[[Tensor, Tensor], Tensor]
 
 def _bilinear(name: str, result: Tensor, a: Tensor, b: Tensor, for_a: _Rule, for_b: _Rule) -> Tensor:
     """Record that the result came from `a` and `b`. Each one's rule gets the gradient and the other one."""
-    wants_a, wants_b = a.requires_grad, b.requires_grad
+    wants_a, wants_b = is_tracked(a), is_tracked(b)
 
     def backward(gradients: list[Any], saved: list[Any]) -> tuple[Tensor | None, Tensor | None]:
         return for_a(gradients[0], saved[1]) if wants_a else None, for_b(gradients[0], saved[0]) if wants_b else None
 
-    if (wants_a or wants_b) and is_grad_enabled():
+    if (wants_a or wants_b) and is_recording():
         record_function(name, (a, b), [result], [], [a if wants_b else None, b if wants_a else None], backward)
     return result
 

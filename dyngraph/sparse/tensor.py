@@ -17,6 +17,8 @@ from .._core import (
     as_dtype,
     empty,
     is_grad_enabled,
+    is_recording,
+    is_tracked,
     searchsorted,
     where,
     wrap_as_class,
@@ -130,7 +132,7 @@ def as_sparse(op: str, value: object) -> SparseTensor:
 
 def linked(values: Tensor) -> Tensor:
     """Another object on the same memory, which follows the first in the graph."""
-    return values[...] if values.requires_grad and is_grad_enabled() else values.detach()
+    return values[...] if is_tracked(values) and is_recording() else values.detach()
 
 
 def plain(x: Tensor) -> Tensor:
@@ -220,6 +222,8 @@ def _deliver(op: str, result: Tensor, out: Tensor) -> Tensor:
     if result.requires_grad or (out.requires_grad and is_grad_enabled()):
         raise RuntimeError(f"{op}: out= cannot be used with tensors that require a gradient")
     if isinstance(out, SparseTensor):
+        if isinstance(result, SparseTensor) and is_tracked(result.stored):
+            raise NotImplementedError(f"{op}: a sparse out= cannot take a result that has a tangent")
         out.data = result.to(out.dtype, copy=True)
         return out
     return result.mul(True, out=out)

@@ -15,13 +15,17 @@ from .._core import (
     JournaledStream,
     Node,
     Segment,
+    Setting,
     Switch,
     Tensor,
+    active_level,
     call_kernel,
+    current_packer,
     is_grad_enabled,
     newest_node_number,
     queue_callback,
     release_saved,
+    set_packer,
     zeros,
 )
 from .._pytree import instances_in
@@ -155,7 +159,8 @@ class _Checkpoint:
         from xxhash import xxh3_64_intdigest
 
         start = newest_node_number()
-        with context:
+        # Hooks from outside would pack what is about to be dropped.
+        with Setting(current_packer, set_packer, None), context:
             result = self._run()
         segment = Segment(instances_in(Tensor, result), start)
         segment.describe(xxh3_64_intdigest if self._checks else None, _device_checksum)
@@ -258,7 +263,8 @@ def checkpoint(
     if determinism_check not in ("default", "none"):
         raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
     contexts, run = context_fn or _no_contexts, functools.partial(function, *args, **kwargs)
-    if not is_grad_enabled():
+    # Tangents would have to outlive their level for a second run to save the same tensors.
+    if not is_grad_enabled() or active_level() is not None:
         with contexts()[0]:
             return run()
     result: Result = _Checkpoint(run, contexts, determinism_check == "default").first_run(_modules_of(run))

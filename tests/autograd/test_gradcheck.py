@@ -76,8 +76,8 @@ def test_misuse_is_refused():
         gradcheck(dg.sin, leaf().detach())
     with pytest.raises(RuntimeError, match="expanded"):
         gradcheck(dg.sin, leaf().expand(2, 2))
-    with pytest.raises(NotImplementedError, match="check_forward_ad"):
-        gradcheck(dg.sin, leaf(), check_forward_ad=True)
+    with pytest.raises(NotImplementedError, match="masked"):
+        gradcheck(dg.sin, leaf(), masked=True)
     with pytest.raises(TypeError, match="tolerance"):
         gradgradcheck(dg.sin, leaf(), tolerance=1)
     with pytest.warns(UserWarning, match="float32") as caught:

@@ -14,6 +14,9 @@ from ..._core import (
     drop_elements,
     has_fused_kernels,
     is_grad_enabled,
+    is_recording,
+    is_tracked,
+    variable,
     where,
     zeros_like,
 )
@@ -160,8 +163,8 @@ class BlockedAttention(Function):
         through_weights = [index for index in (0, 1, 3) if needed[index]]
         for number, block in enumerate(ctx.plan.blocks):
             parts, sums, g = block.parts(*operands), block.parts(*totals), block.cut(gradient, block.rows, _ALL)
-            for index in () if recording else through_weights:
-                parts[index] = parts[index].detach().requires_grad_()
+            for index in through_weights:
+                parts[index] = variable(parts[index])
             with enable_grad():
                 weights, _ = ctx.plan.weights(number, parts[0], parts[1], parts[3])
             if needed[2]:
@@ -237,8 +240,8 @@ def attend(
     if not batch == key.shape[:-2] == value.shape[:-2]:
         batch = broadcast_shapes(batch, key.shape[:-2], value.shape[:-2])
         query = query.expand(*batch, -1, -1)
-    recording = is_grad_enabled()
-    learned_mask = mask is not None and mask.requires_grad and recording
+    recording = is_recording()
+    learned_mask = is_tracked(mask) and recording
     if has_fused_kernels(query) and not (keep or learned_mask) and query.numel() and value.numel():
         bias = None if mask is None else as_bias(mask, query).to(query.dtype)
         options = (tuple(batch), causal, scale, p, *_take_draws(query, 1 if p else 0))

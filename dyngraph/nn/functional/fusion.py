@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._core import Tensor, all_finite, is_grad_enabled
+from ..._core import Tensor, all_finite, is_grad_enabled, is_recording, variable
 from ...autograd.grad_mode import enable_grad
 from ...autograd.gradients import grad
 
@@ -16,7 +16,7 @@ def fused_or_composed(
     gradients: Sequence[Tensor],
 ) -> Sequence[Tensor | None]:
     """The inputs' gradients. The composition can be recorded, and keeps a NaN out of where its gradient is zero."""
-    if not is_grad_enabled():
+    if not is_recording():
         found = fused()
         # A gradient that arrives spoilt, as on a step that `GradScaler` will skip, is beyond the composition's help.
         if all(each is None or all_finite(each) for each in found) or not all(map(all_finite, gradients)):
@@ -31,15 +31,14 @@ def composed_gradients(
     gradients: Sequence[Tensor],
 ) -> Sequence[Tensor | None]:
     """The inputs' gradients, by running the composition again on the tape."""
-    recording = is_grad_enabled()
+    create_graph = is_grad_enabled()
     with enable_grad():
         # One tensor may be several inputs, and each must get only its own share.
         sources: list[Any] = [
-            each if each is None or not need else each[...] if recording else each.detach().requires_grad_()
-            for each, need in zip(inputs, needed, strict=True)
+            variable(each) if need and each is not None else each for each, need in zip(inputs, needed, strict=True)
         ]
         pairs = [pair for pair in zip(composed(*sources), gradients, strict=True) if pair[0].requires_grad]
     wanted = [each for each, need in zip(sources, needed, strict=True) if need]
     outputs, weights = zip(*pairs, strict=True)
-    results = iter(grad(outputs, wanted, weights, create_graph=recording, allow_unused=True))
+    results = iter(grad(outputs, wanted, weights, create_graph=create_graph, allow_unused=True))
     return [next(results) if need else None for need in needed]

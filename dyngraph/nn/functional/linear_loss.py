@@ -3,7 +3,18 @@
 import math
 from typing import NamedTuple
 
-from ..._core import DType, Tensor, as_float_operand, as_tensor_operand, cast_by_rule, cat, linear, op, widened
+from ..._core import (
+    DType,
+    Tensor,
+    as_float_operand,
+    as_tensor_operand,
+    cast_by_rule,
+    cat,
+    is_tracked,
+    linear,
+    op,
+    widened,
+)
 from .loss import cross_entropy
 from .recomputed import Recomputed, block_length
 from .reduction import reduced
@@ -51,7 +62,7 @@ def linear_cross_entropy(
         return cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)
 
     # A weight for the classes that is being learnt is no operand of the chunks.
-    if options is None or input.ndim == 1 or not len(input) or (weight is not None and weight.requires_grad):
+    if options is None or input.ndim == 1 or not len(input) or is_tracked(weight):
         return loss(target, input, *layer, reduction=reduction)
     length = block_length(input, math.prod(classes)) if options.batch_chunk_size is None else options.batch_chunk_size
     if length <= 0 or target.shape[:1] != input.shape[:1]:

@@ -67,10 +67,10 @@ def embedding(
     rows = take_slices(op, _checked_table(op, weight, input, max_norm, norm_type), 0, input)
     if padding_idx is not None:
         padded = input.eq(padding_row(op, padding_idx, len(weight))).unsqueeze(-1)
-        rows = with_gradient(op, rows.detach(), rows, lambda g: g.masked_fill(padded, 0))
+        rows = with_gradient(op, rows.detach(), rows, lambda g: g.masked_fill(padded, 0), tangent=lambda t: t)
     if scale_grad_by_freq and rows.requires_grad:
         uses = take_slices(op, _uses(op, input, len(weight)), 0, input)
-        rows = with_gradient(op, rows.detach(), rows, lambda g: g / uses)
+        rows = with_gradient(op, rows.detach(), rows, lambda g: g / uses, tangent=lambda t: t)
     return noting_rows(op, rows, weight, input, padding_idx) if sparse else rows
 
 
@@ -181,7 +181,7 @@ def embedding_bag(
         table = noting_rows(op, table, weight, input, padding_idx)
     if scale_grad_by_freq and table.requires_grad:
         uses = _uses(op, input, len(table)).clamp_min(1)
-        table = with_gradient(op, table.detach(), table, lambda g: g / uses)
+        table = with_gradient(op, table.detach(), table, lambda g: g / uses, tangent=lambda t: t)
     if offsets is None and padding_idx is None and 0 < input.numel() <= block_length(table, table.size(1)):
         rows = widened(take_slices(op, table, 0, input))
         rows = rows if per_sample_weights is None else rows * per_sample_weights.unsqueeze(-1)

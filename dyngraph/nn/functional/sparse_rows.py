@@ -69,7 +69,7 @@ def noting_rows(op: str, rows: Tensor, table: Tensor, index: Tensor, padding_idx
         lookups.arriving.append(noted)
         return g
 
-    return with_gradient(op, rows.detach(), rows, note)
+    return with_gradient(op, rows.detach(), rows, note, tangent=lambda t: t)
 
 
 def used_rows(table: Tensor, grad: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ def _watch(values: list[Any], watch: Callable[[Gradients], Gradients]) -> bool:
         return tuple(result[place] for place in places)
 
     aliases = [values[place].detach() for place in places]
-    record_function(OP, tuple(values[place] for place in places), aliases, [], [], aligned)
+    record_function(OP, tuple(values[place] for place in places), aliases, [], [], aligned, lambda given, _: given)
     bases = [_base(values[place]) for place in places]
     # Memory has one history. A lone alias takes it over, unless somebody else still has the tensor that owns it.
     uses = Counter(map(id, bases))

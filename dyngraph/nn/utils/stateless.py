@@ -4,6 +4,7 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 from ..._core import Tensor, as_tensor_operand
+from ..modules.members import BUFFERS, PARAMETERS
 from ..modules.module import Module
 from .parametrize import is_parametrized
 
@@ -29,9 +30,14 @@ def functional_call(
     op = "functional_call"
     tables = [parameters_and_buffers] if isinstance(parameters_and_buffers, Mapping) else parameters_and_buffers
     given = {name: as_tensor_operand(op, value) for table in tables for name, value in table.items()}
-    own: dict[str, Tensor] = dict(module.named_parameters(remove_duplicate=False))
-    own.update(module.named_buffers(remove_duplicate=False))
-    if tie_weights:
+    # One walk, since a transform makes this call in every step.
+    owners = dict(module.named_modules(remove_duplicate=False))
+    own: dict[str, Tensor] = {
+        f"{path}.{name}" if path else name: tensor
+        for path, owner in owners.items()
+        for name, tensor in owner._members_of(PARAMETERS) + owner._members_of(BUFFERS)
+    }
+    if tie_weights and len(set(map(id, own.values()))) < len(own):
         stand_ins: dict[Tensor, Tensor] = {}
         for name, value in given.items():
             if name in own and stand_ins.setdefault(own[name], value) is not value:
@@ -42,8 +48,8 @@ def functional_call(
     swaps = {}
     for target in given:
         path, _, name = target.rpartition(".")
-        owner = module.get_submodule(path)
-        if is_parametrized(owner, name):
+        owner = owners[path] if path in owners else module.get_submodule(path)
+        if target not in own and is_parametrized(owner, name):
             raise ValueError(f"{op}: {target!r} is computed by a parametrization; give its originals instead")
         swaps[target] = vars(owner), name, vars(owner).get(name, _ABSENT)
     try:

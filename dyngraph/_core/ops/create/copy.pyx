@@ -6,6 +6,7 @@ from ...dtypes cimport Scalar, check_finite, check_fits, is_inexact, parse_dtype
 from ...layout cimport as_tuple, broadcasts_to, either
 from ...tensor cimport Gradients, Node, Scope, as_operand, needs_grad, node_of, protect, records
 from ..tape.history cimport begin_write, end_write, pass_through
+from ..tape.tangents cimport declare_tangent
 from .casts cimport warn_of_lost_part
 
 from ...backend import Device
@@ -68,6 +69,13 @@ cdef int assign_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.wants(0):
         inputs.add(0, filled(&node.shape, node.dtype, node.backend, 0))
     return inputs.add(1, grad)
+
+
+cdef object assign_tangent(Node node, list tangents):
+    return tangents[1]
+
+
+declare_tangent(assign_rule, assign_tangent)
 
 
 cdef int assign(str op, Tensor target, object value, bint non_blocking=False) except -1:

@@ -4,7 +4,10 @@ from ...buffers cimport check_writable
 from ...dtypes cimport Scalar, category, read_scalar
 from ...layout cimport same_shape
 from ...overrides cimport discovers
-from ...tensor cimport Tensor, as_operand, check_devices, needs_grad, recording, records, refuse_argument, set_recording
+from ...tensor cimport (
+    Tensor, as_operand, check_devices, grad_mode, needs_grad, on_tape, recording, records, refuse_argument,
+    set_grad_mode,
+)
 
 from numpy import ndarray
 
@@ -28,7 +31,7 @@ cdef object deliver(str op, object result, object out):
             raise TypeError(f"{op}: out= must be a tuple of {len(result)} tensors")
         return getattr(result, "_make", tuple)([deliver(op, each, target) for each, target in zip(result, out)])
     cdef Tensor source = as_operand(op, result), target = as_operand(op, out)
-    if records(source, target, None):
+    if (on_tape(source) or on_tape(target)) and grad_mode():
         raise RuntimeError(f"{op}: out= cannot be used with tensors that require a gradient")
     check_devices(op, source, target)
     check_kind(op, source, target)
@@ -37,6 +40,8 @@ cdef object deliver(str op, object result, object out):
         target.copy_(source)
     elif target.view.layout.count == 0:
         target._share(source.to(target.dtype, copy=True))
+        if records(source, None, None):
+            target.copy_(source)  # for its tangents
     else:
         raise RuntimeError(f"{op}: a result of shape {tuple(source.shape)} does not fit out= of {tuple(target.shape)}")
     return target
@@ -75,11 +80,11 @@ cdef object in_place_form(object kind, str name, object function):
         if as_operand(op, input).requires_grad and input.is_leaf:
             raise RuntimeError(f"{op}: a leaf that requires a gradient cannot change its shape; use {name}")
         # Even under no_grad a tensor's history must end in the shape that it has.
-        cdef bint was_recording = set_recording(True)
+        cdef bint grad_enabled = set_grad_mode(True)
         try:
             view = function(input, *args, **kwargs)
         finally:
-            set_recording(was_recording)
+            set_grad_mode(grad_enabled)
         if view is not input:
             adopt_layout(op, input, view)
         return input

@@ -12,6 +12,9 @@ class GradMode(Switch):
     _enabled: bool
     def __init__(self, mode: bool) -> None: ...
 
+class Undifferentiated(GradMode):
+    def __init__(self) -> None: ...
+
 class ImmediateGradMode(GradMode):
     def _undo_call(self) -> None: ...
 

@@ -6,7 +6,8 @@ Python. It raises none between a `with` statement's block and compiled methods s
 
 cimport cython
 
-from ...tensor cimport recording, set_recording
+from ...tensor cimport grad_mode, set_grad_mode
+from ..tape.tangents cimport activate, active_level, restore_modes
 
 from threading import local
 
@@ -85,13 +86,30 @@ class GradMode(Switch):
         self._enabled = mode
 
     def _save(self):
-        return recording()
+        return grad_mode()
 
     def _apply(self, saved):
-        set_recording(self._enabled)
+        set_grad_mode(self._enabled)
 
     def _restore(self, saved):
-        set_recording(saved)
+        set_grad_mode(saved)
+
+
+class Undifferentiated(GradMode):
+    """Inside the block, this thread neither records operations nor carries tangents."""
+
+    def __init__(self):
+        GradMode.__init__(self, False)
+
+    def _save(self):
+        return active_level(), grad_mode()
+
+    def _apply(self, saved):
+        activate(None)
+        set_grad_mode(False)
+
+    def _restore(self, saved):
+        restore_modes(saved)
 
 
 @cython.final
@@ -112,18 +130,18 @@ class ImmediateGradMode(GradMode):
         GradMode.__init__(self, mode)
         cdef Call call = Call()
         self._call = call
-        call.undo.set, call.undo.before = set_recording, set_recording(mode)
+        call.undo.set, call.undo.before = set_grad_mode, set_grad_mode(mode)
 
     def _undo_call(self):
         cdef Call call = self._call
         if call is not None:
             call.undo.set = NULL
             self._call = None
-            set_recording(call.undo.before)
+            set_grad_mode(call.undo.before)
 
     def _save(self):
         ImmediateGradMode._undo_call(self)
-        return recording()
+        return grad_mode()
 
 
-RECORDING, NOT_RECORDING = GradMode(True), GradMode(False)
+RECORDING, NOT_RECORDING = GradMode(True), Undifferentiated()

@@ -15,6 +15,7 @@ from ...tensor cimport (
     records, state_of,
 )
 from ..tape.history cimport begin_write, end_write
+from ..tape.tangents cimport declare_tangent
 from ..shape.complex_views cimport as_pairs
 from ..shape.slicing cimport narrow_dim
 from ..shape.views cimport reshape_to
@@ -112,6 +113,13 @@ cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if records(grad, None, None):
         writing_node(node.name, add_in_place_rule, total, span, index, grad).attach(total)
     return 0
+
+
+cdef object gather_tangent(Node node, list tangents):
+    return gather_span(node.name, tangents[0], span_of(node), node.saved(1))
+
+
+declare_tangent(gather_rule, gather_tangent)
 
 
 cdef int scatter_add_into(str op, Tensor table, Tensor picked, Span span, Tensor index, bint clear) except -1:

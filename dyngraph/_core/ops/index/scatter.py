@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...dtypes import check_storable, promote_types
 from ...layout import normalize_dim
-from ...tensor import Tensor, is_grad_enabled
+from ...tensor import Tensor, is_recording, is_tracked
 from ..create.constructors import count_up
 from ..define import op
 from ..define.checks import as_tensor_operand, in_double, is_inexact
@@ -135,7 +135,7 @@ def send(
         named = target.gather(dim, slots) if slots.ndim > 1 else take_slices(op, target, dim, slots, width)
         last = _last_with_same_slot(slots, dim)
         source = _combined(named, Routes(op, dim, last, source.size(dim)), source, reduce, include_self)
-    if source.requires_grad and is_grad_enabled() and source.size(dim) > 1:
+    if is_tracked(source) and is_recording() and source.size(dim) > 1:
         # Only the write that lasts gets a gradient.
         routes = Routes(op, dim, _last_with_same_slot(slots, dim) if last is None else last, source.size(dim))
         own = routes.spread(count_up(op, routes.length, source.device), source)
@@ -167,7 +167,7 @@ def _scatter(
     base, slots, source = map(with_a_dimension, (input, checked_index(op, index), as_source(op, src, input)))
     if slots.numel() == 0:
         # Nothing changes, but the source still gets its gradient.
-        return input.add_(source.reshape(-1)[:0].sum()) if source.requires_grad else input
+        return input.add_(source.reshape(-1)[:0].sum()) if is_tracked(source) else input
     limits = (*base.shape[:axis], slots.numel(), *base.shape[axis + 1 :])
     if not slots.ndim == base.ndim == source.ndim or any(map(operator.gt, slots.shape, map(min, limits, source.shape))):
         raise RuntimeError(

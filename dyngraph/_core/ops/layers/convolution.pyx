@@ -15,6 +15,7 @@ from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect, records,
     state_of, view_or_null,
 )
+from ..tape.tangents cimport declare_tangent, plus
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 
 from functools import partial
@@ -166,6 +167,20 @@ cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.wants(0):
         inputs.add(0, form.gradient(first, grad, node.saved(1), role < second))
     return 0
+
+
+cdef object convolution_tangent(Node node, list tangents):
+    cdef Convolution form = node.constants
+    cdef Role role = state_of[ConvolutionState](node).role
+    by_first, by_second, by_bias = tangents
+    products = plus(
+        None if by_first is None else form.gradient(role, by_first, node.saved(1), True),
+        None if by_second is None else form.gradient(role, by_second, node.saved(0), False),
+    )
+    return plus(products, None if by_bias is None else by_bias.reshape(len(by_bias), *[1] * form.rank))
+
+
+declare_tangent(convolution_rule, convolution_tangent)
 
 
 cdef Convolution new_convolution(

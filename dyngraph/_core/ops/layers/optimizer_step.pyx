@@ -11,6 +11,7 @@ from ...dtypes cimport compute_dtype, is_complex, is_float, itemsize
 from ...layout cimport extent, same_shape
 from ...tensor cimport Scope, Tensor, as_operand, check_devices, protect
 from ..shape.complex_views cimport as_pairs
+from ..tape.tangents cimport newest_level
 
 from ...tables.updates import UPDATES
 
@@ -150,6 +151,8 @@ def apply_update(str op, str rule, list rows, dict coefficients):
         for index in range(width):
             array = as_operand(op, row[index])
             check_array(op, roles[index], array, parameter)
+            if array.tracked and array.node.tangents is not None and newest_level(array.node) is not None:
+                raise NotImplementedError(f"{op}: a step carries no tangents, and the {roles[index]} has one")
             if index != GRADIENT:
                 check_writable(op, array)
             arrays.append(as_pairs(op, array) if is_complex(array.view.dtype) else array)

@@ -61,7 +61,7 @@ cdef class Windows:
         result = converted(result, input.view.dtype)
         if records(input, None, None):
             node = node_of(self.name, maximum_rule, input)
-            node.context = copied(positions, INT64) if return_indices else positions
+            node.save(1, copied(positions, INT64) if return_indices else positions)
             state_of[MaximumState](node).first_spatial_dim = self.unpooled.ndim - self.rank
             node.attach(result)
         return (result, positions) if return_indices else result
@@ -93,7 +93,7 @@ cdef class Windows:
 
 cdef int maximum_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef int axis = state_of[MaximumState](node).first_spatial_dim
-    cdef Tensor positions = node.saved_context()
+    cdef Tensor positions = node.saved(1)
     cdef int64_t plane = product(&node.first.shape, axis, node.first.shape.ndim)
     cdef Tensor spread = scatter_into_zeros(node.name, grad.flatten(axis), axis, positions.flatten(axis), plane)
     return inputs.add(0, reshape_to(spread, &node.first.shape))

@@ -10,6 +10,7 @@ from ...tensor cimport (
 )
 from ...upcalls cimport AUTOCAST, upward
 from ..shape.views cimport reshape_to, transpose_last_two
+from ..tape.tangents cimport declare_tangent, plus
 
 import math
 from functools import partial
@@ -150,6 +151,13 @@ cdef int product_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return 0
 
 
+cdef object product_tangent(Node node, list tangents):
+    return plus(
+        None if tangents[0] is None else chained_product(node.name, tangents[0], node.saved(1), LEFT),
+        None if tangents[1] is None else chained_product(node.name, node.saved(0), tangents[1], RIGHT),
+    )
+
+
 cdef Tensor general_product(str op, Tensor a, Tensor b):
     cdef Scope scope
     protect(&scope, a, b, None)
@@ -263,6 +271,16 @@ cdef int linear_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(2, rows)
 
 
+cdef object linear_tangent(Node node, list tangents):
+    by_input, by_weight, by_bias = tangents
+    if by_input is not None:
+        by_input = chained_product("linear", flatten_to_rows(by_input), transpose_last_two(node.saved(1)), LEFT)
+    if by_weight is not None:
+        by_weight = chained_product("linear", flatten_to_rows(node.saved(0)), transpose_last_two(by_weight), RIGHT)
+    rows = plus(by_input, by_weight)
+    return plus(None if rows is None else reshape_to(rows, &node.shape), by_bias)
+
+
 cdef object operator_matmul(object a, object b):
     if isinstance(a, ndarray) or isinstance(b, ndarray):
         return operator_matmul(from_array(a), b) if isinstance(a, ndarray) else operator_matmul(a, from_array(b))
@@ -272,3 +290,5 @@ cdef object operator_matmul(object a, object b):
 
 
 upward.matmul = operator_matmul
+declare_tangent(product_rule, product_tangent)
+declare_tangent(linear_rule, linear_tangent)

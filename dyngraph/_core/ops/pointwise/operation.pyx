@@ -4,7 +4,7 @@ cimport cython
 from cpython.ref cimport PyObject
 
 from ...backend cimport MAX_PARAMS, Backend, Map, View, cpu
-from ...buffers cimport apart_from, copied, filled
+from ...buffers cimport apart_from, copied, filled, mark_changed
 from ... cimport dtypes
 from ...dtypes cimport (
     BOOL, DTYPES, FLOAT32, INT64, NO_DTYPE, Scalar, category, check_fits, check_real, complex_dtype, compute_dtype,
@@ -18,7 +18,8 @@ from ...tensor cimport (
 from ...upcalls cimport Operator, upward
 from ..define.forms cimport is_operand
 from ..create.constructors cimport from_data
-from ..tape.history cimport begin_write, end_write
+from ..tape.history cimport begin_write, record_write
+from ..tape.tangents cimport conform, declare_tangent, first_tangent, plus
 
 from numpy import ndarray
 
@@ -120,7 +121,7 @@ cdef int slot_of(object row, str variable) except -1:
 
 cdef double parse_param(str op, str name, object value) except? -1:
     cdef Scalar scalar
-    if isinstance(value, Tensor) and value.ndim == 0 and not value.requires_grad:
+    if isinstance(value, Tensor) and value.ndim == 0 and not needs_grad(value):
         value = value.item()
     if not read_scalar(value, &scalar):
         raise TypeError(f"{op}: {name} must be a number, got {type(value).__name__}")
@@ -237,7 +238,8 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
     result.view.backend.map(&job)
     if wanted and recording():
         node = record(op, &job, operands, None)
-        save_result(node, node.attach(result))
+        save_result(node, result)
+        node.attach(result)
     return result
 
 
@@ -285,9 +287,10 @@ cdef Tensor apply_in_place(Operation op, Map* job, PyObject** operands, const Sh
                 job.inputs[index] = &source.view
     job.out = &target.view
     target.view.backend.map(job)
-    end_write(name, target, node)
+    mark_changed(name, target)
     if node is not None:
         save_result(node, target)
+        record_write(name, target, node)
     return target
 
 
@@ -351,6 +354,23 @@ cdef int pointwise_rule(Node node, Tensor grad, Gradients inputs) except -1:
         else:
             inputs.add(index, fused_gradient(op, node, index, grad, inputs.may_overwrite and index == last))
     return 0
+
+
+cdef object pointwise_tangent(Node node, list tangents):
+    """A real slope is its own transpose."""
+    cdef Operation op = <Operation>state_of[PointwiseState](node).operation
+    if op.for_complex is op:
+        return NotImplemented
+    total = None
+    for index, term in enumerate(tangents):
+        if term is not None and not op.passes[index]:
+            term = conform(term, node)
+            if recording():
+                term = composed_gradient(op, node, index, term)
+            else:
+                term = fused_gradient(op, node, index, alias(term), False)
+        total = plus(total, term)
+    return total
 
 
 cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint overwrite):
@@ -464,3 +484,5 @@ cdef object operate(Operator operator, object a, object b, bint in_place):
 
 
 upward.operate = operate
+declare_tangent(pointwise_rule, pointwise_tangent)
+declare_tangent(step_rule, first_tangent)

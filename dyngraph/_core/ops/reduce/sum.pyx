@@ -13,6 +13,7 @@ from ..create.casts cimport warn_of_lost_part
 from ..create.copy cimport cast
 from ..shape.complex_views cimport IMAGINARY, REAL, part_of
 from ..shape.views cimport expand_to, reshape_to
+from ..tape.tangents cimport declare_tangent
 
 from .. import define
 
@@ -113,6 +114,16 @@ cdef int sum_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if state.average:
         grad = grad / count
     return inputs.add(0, expand_to(node.name, reshape_to(grad, &kept), &node.first.shape))
+
+
+cdef object sum_tangent(Node node, list tangents):
+    cdef const SumState* state = state_of[SumState](node)
+    cdef Shape kept
+    cdef int64_t count = reduced_shape(&node.first.shape, state.mask, True, &kept)
+    return sum_dims(node.name, tangents[0], state.mask, &node.shape, count, node.dtype, state.average)
+
+
+declare_tangent(sum_rule, sum_tangent)
 
 
 cdef Tensor sum_to(Tensor input, const Shape* shape):

@@ -3,12 +3,14 @@
 from libc.stdint cimport int64_t
 
 from ...backend cimport View
+from ...buffers cimport filled
 from ...dtypes cimport BOOL, itemsize, promote
 from ...layout cimport Shape, as_tuple, check_shape, parse_dim, same_shape, settle
 from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, needs_grad, new_node, new_tensor, protect, recording,
     state_of,
 )
+from ..tape.tangents cimport declare_tangent
 from .slicing cimport narrow_dim
 from .views cimport reshape_to
 
@@ -92,6 +94,20 @@ cdef int cat_rule(Node node, Tensor grad, Gradients inputs) except -1:
             else:
                 inputs.add(index, narrow_dim(grad, axis, node.constants[index], source.shape.sizes[axis], True))
     return 0
+
+
+cdef object cat_tangent(Node node, list tangents):
+    cdef int axis = state_of[CatState](node).axis
+    cdef Shape shape = node.shape
+    cdef list bounds = [*node.constants, shape.sizes[axis]], parts = list(tangents)
+    for index in range(node.arity):
+        if parts[index] is None:
+            shape.sizes[axis] = bounds[index + 1] - bounds[index]
+            parts[index] = filled(&shape, node.dtype, node.backend, 0)
+    return concatenate(node.name, parts, axis)
+
+
+declare_tangent(cat_rule, cat_tangent)
 
 
 @define.op(at="dyngraph", aliases="concat concatenate", out=True)

@@ -11,6 +11,7 @@ from ...layout cimport (
 from ...tensor cimport Gradients, Node, Scope, alias, as_operand, node_of, protect, records, references, state_of
 from ..create.copy cimport duplicate
 from ..tape.history cimport pass_through, still_a_view, view_of
+from ..tape.tangents cimport declare_tangent
 
 from .. import define
 
@@ -28,6 +29,13 @@ cdef Tensor try_view(str op, Tensor input, const Shape* shape):
 
 cdef int reshape_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(0, reshape_to(grad, &node.first.shape))
+
+
+cdef object reshape_tangent(Node node, list tangents):
+    return reshape_to(tangents[0], &node.shape)
+
+
+declare_tangent(reshape_rule, reshape_tangent)
 
 
 cdef Tensor reshape_to(Tensor input, const Shape* shape):
@@ -196,6 +204,16 @@ cdef int permute_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(0, permute_dims("permute", grad, state_of[PermuteState](node).inverse))
 
 
+cdef object permute_tangent(Node node, list tangents):
+    cdef uint8_t order[MAX_DIMS]
+    for d in range(node.shape.ndim):
+        order[state_of[PermuteState](node).inverse[d]] = d
+    return permute_dims("permute", tangents[0], order)
+
+
+declare_tangent(permute_rule, permute_tangent)
+
+
 cdef Tensor transpose_dims(Tensor input, int first, int second):
     cdef uint8_t order[MAX_DIMS]
     for d in range(input.view.layout.shape.ndim):
@@ -291,7 +309,9 @@ def detach_(Tensor self not None):
     # Some results are views of a temporary that nobody else can see.
     if still_a_view(self) and references(<PyObject*>self.base) > 1:
         raise RuntimeError("detach_: a view cannot be detached in place; use detach()")
-    if not self.is_leaf:
+    if self.is_leaf and self.node is not None and self.node.rule == NULL:
+        self.node.tangents = []
+    else:
         self.tracked, self.node = False, None
     self.base = None
     return self.requires_grad_(False)

@@ -6,9 +6,10 @@ from ...dtypes cimport FLOAT32, is_inexact
 from ...layout cimport Shape, as_tuple, broadcasts_to, vector_shape
 from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
-    state_of,
+    set_grad_mode, state_of,
 )
 from .history cimport begin_write, end_write
+from .tangents cimport active_level, declare_tangent
 
 from ...tables.symbols import argument_names
 
@@ -29,20 +30,28 @@ cdef int add_python_gradient(Node node, Gradients inputs, int index, object resu
 
 
 cdef int python_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    rule, names = node.constants
+    rule, names, _ = node.constants
     saved = {name: node.saved(0 if name == "x" else RESULT) for name in names}
     return add_python_gradient(node, inputs, 0, rule(grad, **saved))
 
 
-def with_gradient(str op, Tensor result not None, Tensor input not None, rule):
-    """Record that `result` came from `input`. The gradient is `rule(g)`, which may ask for `x` and the result `y`."""
+cdef object python_tangent(Node node, list tangents):
+    tangent_rule = node.constants[2]
+    return NotImplemented if tangent_rule is None else tangent_rule(tangents[0])
+
+
+def with_gradient(str op, Tensor result not None, Tensor input not None, rule, tangent=None):
+    """Record that `result` came from `input`. The gradient is `rule(g)`, which may ask for `x` and the result `y`.
+
+    Forward mode transposes the rule. One that is not the true derivative, or has effects, needs a `tangent(t)`.
+    """
     cdef Scope scope
     protect(&scope, result, input, None)
     if not records(input, None, None):
         return result
     cdef Node node = node_of(op, python_rule, input)
     names = argument_names(rule)[1:]
-    node.constants = rule, names
+    node.constants = rule, names, tangent
     node.save(0, input if "x" in names else None)
     # The result is new, even if it was made as a view of something else that is.
     result.base = None
@@ -68,6 +77,7 @@ cdef struct OutputState:
 cdef Node new_output_node(Node call, int output):
     cdef Node node = new_node(call.name, output_rule)
     node.connect_node(call)
+    node.is_output = True
     state_of[OutputState](node).output = output
     return node
 
@@ -82,6 +92,10 @@ cdef int output_rule(Node node, Tensor grad, Gradients inputs) except -1:
     earlier = gradients[output]
     gradients[output] = grad if earlier is None else earlier + grad
     return inputs.add(0, filled(&EMPTY, FLOAT32, &cpu, 0))
+
+
+cdef object output_tangent(Node node, list tangents):
+    return tangents[0][state_of[OutputState](node).output]
 
 
 cdef Node pack_saved(Node call, object tensor, dict places):
@@ -102,8 +116,13 @@ cdef Tensor unpack_saved(Node call, Node held):
     # It has its place in the graph in any grad mode, since a `backward` may differentiate with respect to it.
     cdef Tensor tensor = alias(held.saved(0))
     output = state_of[OutputState](held).output
+    cdef bint grad_enabled
     if output >= 0:
-        return new_output_node(call, output).attach(tensor)
+        grad_enabled = set_grad_mode(True)
+        try:
+            return new_output_node(call, output).attach(tensor)
+        finally:
+            set_grad_mode(grad_enabled)
     cdef Tensor leaf = held.first.variable if held.first is not None and held.first.rule == NULL else None
     if leaf is not None and leaf.storage is tensor.storage and coincide(&leaf.view, &tensor.view):
         return leaf
@@ -112,20 +131,37 @@ cdef Tensor unpack_saved(Node call, Node held):
     return tensor
 
 
+cdef list saved_by(Node call):
+    return [unpack_saved(call, held) for held in call.saved_context()] if state_of[CallState](call).has_saved else []
+
+
 cdef int call_rule(Node node, Tensor placeholder, Gradients inputs) except -1:
-    cdef bint has_saved = state_of[CallState](node).has_saved
-    saved = [unpack_saved(node, held) for held in node.saved_context()] if has_saved else []
-    results = node.constants(inputs.notes.pop(node), saved)
+    saved = saved_by(node)
+    results = node.constants[0](inputs.notes.pop(node), saved)
     for index in range(node.arity):
         if results[index] is not None and inputs.wants(index):
             add_python_gradient(node, inputs, index, results[index])
     return 0
 
 
-def record_function(str op, tuple arguments, list outputs, list changed, list saved, backward):
+cdef object call_tangent(Node node, list tangents):
+    jvp = node.constants[1]
+    return NotImplemented if jvp is None else list(jvp(tangents, saved_by(node)))
+
+
+def as_linear_map(Node node not None):
+    """Of a call in a dual level: a function from its outputs' gradients to its inputs', and the outputs' forms."""
+    if node.rule != call_rule:
+        return None
+    backward, _, forms = node.constants
+    return lambda gradients: backward(list(gradients), saved_by(node)), forms
+
+
+def record_function(str op, tuple arguments, list outputs, list changed, list saved, backward, jvp=None):
     """Record a call whose `outputs` are differentiable (None for the others) and, unless `changed`, new tensor objects.
 
     `backward(gradients, saved)` gets a gradient or None for each output, and returns one for each argument.
+    `jvp(tangents, saved)` goes the other way. Without one, `backward` has to be linear and differentiable.
     """
     cdef Scope scope
     protect(&scope, arguments, outputs, saved)
@@ -136,10 +172,15 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
     for argument in arguments:
         call.connect(argument if isinstance(argument, Tensor) else None)
     expect_cycles()
-    call.constants = backward
+    call.constants = backward, jvp, None
     state_of[CallState](call)[0] = CallState(output_count=len(outputs), has_saved=len(saved) > 0)
-    call.set_metadata(&placeholder.view)
     places = {id(output): index for index, output in enumerate(outputs)}
+    if active_level() is not None:
+        forms = [None if each is None else (each.shape, each.dtype, each.device) for each in outputs]
+        call.constants = backward, jvp, forms
+        # For the tangents. The changes that are counted below make these stale.
+        call.context = [pack_saved(call, tensor, places) for tensor in saved]
+    call.finish(&placeholder.view, False)
     dirty = {id(output) for output in changed}
     for index, output in enumerate(outputs):
         if output is None or places[id(output)] != index:
@@ -148,4 +189,10 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
             end_write(op, output, new_output_node(call, index))
         elif is_inexact(output.view.dtype):
             new_output_node(call, index).attach(output)
-    call.context = [pack_saved(call, tensor, places) for tensor in saved]
+    if not call.forward_only:
+        call.context = [pack_saved(call, tensor, places) for tensor in saved]
+
+
+declare_tangent(python_rule, python_tangent)
+declare_tangent(output_rule, output_tangent)
+declare_tangent(call_rule, call_tangent)

@@ -6,13 +6,19 @@ A window may be real on a complex tensor, or the other way round, so its offset 
 """
 
 from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.list cimport PyList_GET_ITEM
+from cpython.ref cimport PyObject
 
 from ...backend cimport View
-from ...buffers cimport add_into, check_writable, mark_changed, overlapping_dim
+from ...buffers cimport add_into, check_writable, filled, mark_changed, overlapping_dim
 from ...dtypes cimport itemsize, real_dtype
 from ...layout cimport Shape, extent, set_dense, settle, vector_shape
-from ...tensor cimport Scope, alias, needs_grad, new_node, node_of, protect, recording, state_of, wait_until_unused
+from ...tensor cimport (
+    Scope, alias, grad_mode, needs_grad, new_node, node_of, on_tape, protect, recording, references, state_of,
+    wait_until_unused,
+)
 from ...upcalls cimport upward
+from .tangents cimport Level, Tangent, declare_tangent, first_tangent, newest_level, restore_modes, switch_modes
 
 from weakref import ref
 
@@ -27,11 +33,16 @@ cdef Tensor view_of(Tensor source):
     """An alias whose changes reach the source's history. The caller sets its layout, and its node if it records."""
     cdef Tensor view = alias(source)
     view.base = source if source.base is None else source.base
-    view.unrecorded_view = (source.base is not None and source.unrecorded_view) or not recording()
+    view.unrecorded_view = (source.base is not None and source.unrecorded_view) or not grad_mode()
     return view
 
 
 cdef int pass_through(Node node, Tensor grad, Gradients inputs) except -1:
+    return inputs.add(0, grad)
+
+
+cdef int stand_in_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    """Marks an alias of a tensor that is differentiated too, whose history a change to the alias would not reach."""
     return inputs.add(0, grad)
 
 
@@ -100,6 +111,17 @@ cdef int window_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return 0
 
 
+cdef object window_tangent(Node node, list tangents):
+    cdef Tensor given = tangents[0], whole = given if given.view.layout.contiguous else given.contiguous()
+    cdef Tangent held
+    if whole is not given and not needs_grad(given):
+        # The copy serves the next slice too.
+        for held in node.first.tangents or ():
+            if held.value is given:
+                held.value = whole
+    return window_view(whole, node, node)
+
+
 cdef int window_addition_rule(Node node, Tensor grad, Gradients inputs) except -1:
     """The inputs are a tensor as it was, and what was added to a window on it."""
     grad = grad.contiguous()
@@ -130,6 +152,30 @@ cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return 0
 
 
+cdef object overwrite_tangent(Node node, list tangents):
+    cdef Tensor whole
+    if tangents[0] is None:
+        whole = filled(&node.shape, node.dtype, node.backend, 0)
+    elif node.forward_only and is_spent(<PyObject*>node.first, PyList_GET_ITEM(tangents, 0)):
+        # This keeps n writes to one tensor linear in n.
+        whole, tangents[0] = tangents[0], None
+    else:
+        whole = tangents[0].clone()
+    window_view(whole, node, node.second).copy_(0 if tangents[1] is None else tangents[1])
+    return whole
+
+
+cdef bint is_spent(PyObject* former, PyObject* tangent) noexcept:
+    """Whether only the tensor that is being changed has this node, and only the node has this tangent's memory."""
+    return (
+        # The new node also refers to the former one, and the rule's list to the tangent.
+        (<Node>former).forward_only and references(former) <= 2 and references(tangent) == 2
+        and references(<PyObject*>(<Tensor>tangent).storage) == 1 and (<Tensor>tangent).storage.owner is None
+        and (<Tensor>tangent).view.layout.contiguous and (<Tensor>tangent).base is None
+        and not (<Tensor>tangent).tracked
+    )
+
+
 cdef int spread_rule(Node node, Tensor grad, Gradients inputs) except -1:
     return inputs.add(0, window_view(grad.contiguous(), node, node.first))
 
@@ -151,13 +197,13 @@ cdef inline int64_t offset_in(const View* memory, Tensor tensor) noexcept:
 
 
 cdef Node memory_node(Tensor base, const View* memory):
-    if not base.tracked or base.view.layout.contiguous:
+    if not needs_grad(base) or base.view.layout.contiguous:
         return base.node if base.tracked else None
     check_writable("a view of a changed tensor", base)
     cdef Node node = new_node("spread", spread_rule)
     node.connect(base)
     keep_window(node, &base.view.layout, offset_in(memory, base))
-    node.set_metadata(memory)
+    node.finish(memory, True)
     return node
 
 
@@ -224,20 +270,33 @@ cdef int refresh_view(object stale) except -1:
     cdef Scope scope
     protect(&scope, view, None, None)
     view.seen_version = view.storage.version
-    if not still_a_view(view) or not view.base.tracked:
+    if not still_a_view(view) or not needs_grad(view.base):
         return 0
     cdef bint outdated = view.tracked and view.base.node.number > view.node.number
-    if view.unrecorded_view and outdated:
-        node_of("view", lost_history_rule, view.base).attach(view)
-    if view.unrecorded_view or (not outdated and find_hook_point(view) is not None):
+    if not (view.unrecorded_view or outdated) and find_hook_point(view) is not None:
         return 0
+    cdef Level level = newest_level(view.base.node)
+    # The view follows its base in the modes that it was made in, whatever the present ones.
+    modes = switch_modes(None, True)
+    try:
+        if view.unrecorded_view and outdated and on_tape(view) and on_tape(view.base):
+            node_of("view", lost_history_rule, view.base).attach(view)
+        if level is not None or not view.unrecorded_view:
+            switch_modes(level, not view.unrecorded_view)
+            rebuild_from_base(view)
+    finally:
+        restore_modes(modes)
+    return 0
+
+
+cdef int rebuild_from_base(Tensor view) except -1:
     cdef View memory = memory_of(view.base), window = view.view
     # Along an expanded dimension the window holds one element, and the engine sums the gradient down to it.
     for d in range(window.layout.shape.ndim):
         if window.layout.strides[d] == 0:
             window.layout.shape.sizes[d] = min(window.layout.shape.sizes[d], 1)
     cdef Node node = window_node("view", memory_node(view.base, &memory), &window.layout, offset_in(&memory, view))
-    node.set_metadata(&window)
+    node.finish(&window, True)
     cdef Node expansion = new_node("view", pass_through)
     expansion.connect_node(node)
     expansion.attach(view)
@@ -249,7 +308,7 @@ cdef Tensor free_view(str op, Tensor input, Tensor laid_out):
     cdef Tensor base = input.base if still_a_view(input) else input, view = view_of(input)
     view.view = laid_out.view
     if not lies_within(view, base):
-        if needs_grad(input) and recording():
+        if needs_grad(input) and (grad_mode() or (recording() and input.node.tangents)):
             raise RuntimeError(f"{op}: the view reaches outside the tensor that it is to be differentiated by")
         return laid_out
     refresh_view(view)
@@ -257,30 +316,39 @@ cdef Tensor free_view(str op, Tensor input, Tensor laid_out):
 
 
 cdef bint begin_write(str op, Tensor target, bint source_needs_grad) except -1:
-    """Check that the target may be changed, and say whether the change goes on the tape."""
+    """Check that the target may be changed, and say whether the change makes a node."""
     check_writable(op, target)
     cdef bint is_view = still_a_view(target)
     cdef Tensor root = target.base if is_view else target
-    if not (needs_grad(target) or root.tracked or source_needs_grad) or not recording():
+    if not (needs_grad(target) or needs_grad(root) or source_needs_grad) or not recording():
         return False
-    if root.tracked and root.node.rule == NULL:
+    if needs_grad(root) and root.node.rule == stand_in_rule and (grad_mode() or root.node.tangents):
+        raise RuntimeError(
+            f"{op}: a dual tensor or a transform's argument cannot be changed in place if the tensor that it stands "
+            "for is differentiated too; clone it first"
+        )
+    cdef bint is_taped = on_tape(root) and grad_mode()
+    if is_taped and root.node.rule == NULL:
         raise RuntimeError(
             f"{op}: {'a view of ' if is_view else ''}a leaf that requires a gradient cannot be changed in place; "
             "do it under no_grad()"
         )
     if is_view:
-        if target.unrecorded_view and root.tracked:
+        if target.unrecorded_view and is_taped:
             raise RuntimeError(f"{op}: a view made under no_grad() cannot be changed in place outside it")
         check_writable(op, root)
-        target.unrecorded_view = False
+        target.unrecorded_view &= not grad_mode()
     return True
 
 
 cdef int end_write(str op, Tensor target, Node node) except -1:
     """Count the change. `node` describes the new content, or is None if the change is not recorded."""
     mark_changed(op, target)
-    if node is None:
-        return 0
+    return 0 if node is None else record_write(op, target, node)
+
+
+cdef int record_write(str op, Tensor target, Node node) except -1:
+    """The second half of `end_write`, for a node that saves the new content."""
     cdef Tensor base = target.base
     cdef Node hook = None if base is None else find_hook_point(target)
     cdef View window
@@ -303,7 +371,7 @@ cdef int overwrite_window(str op, Tensor base, const View* window, Node content)
     whole.connect_node(content)
     keep_window(whole, &window.layout, window.data - memory.data)
     if not base.view.layout.contiguous:
-        whole.set_metadata(&memory)
+        whole.finish(&memory, False)
         whole = window_node(op, whole, &base.view.layout, offset_in(&memory, base))
     whole.attach(base)
     return 0
@@ -315,10 +383,14 @@ def adopt_layout(str op, Tensor tensor not None, Tensor view not None):
     if view.storage is not tensor.storage:
         raise RuntimeError(f"{op}: the tensor's data was replaced during the call")
     tensor.view = view.view
-    if view.tracked:
+    if needs_grad(view):
         view.node.attach(tensor)
     else:
         tensor.tracked, tensor.node = False, None
 
 
 upward.refresh_view = refresh_view
+declare_tangent(pass_through, first_tangent)
+declare_tangent(stand_in_rule, first_tangent)
+declare_tangent(window_rule, window_tangent)
+declare_tangent(overwrite_rule, overwrite_tangent)

@@ -16,7 +16,7 @@ from ...layout cimport Shape, extent, set_dense, settle, vector_shape
 from ...tensor cimport Gradients, Node, Rule, Tensor, alias
 
 cdef enum:
-    OWN_SLOTS = 5
+    OWN_SLOTS = 4
 
 
 @cython.final
@@ -36,24 +36,26 @@ cdef list saved_tensor_nodes(Node node):
 
 
 cdef list saved_tensors(Node node):
-    # Beside an input, a context is its statistics. Those stay: they are small, and may have gaps that were never set.
-    context = node.context if isinstance(node.context, Tensor) and node.saved_first is None else None
+    # An input's statistics stay in the context: they are small, and may have gaps that were never set.
     return [
-        node.saved_first, node.saved_second, node.saved_third, node.saved_result, context,
+        node.saved_first, node.saved_second, node.saved_third, node.saved_result,
         *[(<Node>held).saved_first for held in saved_tensor_nodes(node)],
     ]
 
 
 cdef int put_saved(Node node, list tensors, object context) except -1:
-    node.saved_first, node.saved_second, node.saved_third, node.saved_result = tensors[:OWN_SLOTS - 1]
-    node.context = context if tensors[OWN_SLOTS - 1] is None else tensors[OWN_SLOTS - 1]
+    node.saved_first, node.saved_second, node.saved_third, node.saved_result = tensors[:OWN_SLOTS]
+    node.context = context
     for place, held in enumerate(saved_tensor_nodes(node), OWN_SLOTS):
         (<Node>held).saved_first = tensors[place]
     return 0
 
 
 cdef bint has_saved(Node node) except -1:
-    return node.rule == recompute_rule and not node.released or any([kept is not None for kept in saved_tensors(node)])
+    """What `saved_tensors_hooks` have packed is no plain tensor, and stays with them."""
+    return node.rule == recompute_rule and not node.released or any([
+        type(kept) is Tensor for kept in saved_tensors(node)
+    ])
 
 
 cdef int recompute_rule(Node node, Tensor grad, Gradients inputs) except -1:
@@ -188,7 +190,7 @@ cdef class Segment:
                 discarded = Discarded.__new__(Discarded)
                 discarded.rule = node.rule
                 tensors = saved_tensors(node)
-                discarded.context = node.context if tensors[OWN_SLOTS - 1] is None else None
+                discarded.context = node.context
                 put_saved(node, [None] * len(tensors), discarded.context)
                 node.context, node.rule = discarded, recompute_rule
             discarded.form, discarded.device_sums = self.forms[place], self.device_sums
