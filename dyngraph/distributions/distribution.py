@@ -9,7 +9,7 @@ from .._core import Size, Tensor, broadcast_shapes, make_tensor, require
 from .._diagnostics.watchers import name_methods
 from ..autograd import no_grad
 from .constraints import Constraint, is_dependent
-from .utils import lazy_property
+from .utils import lazy_property, require_real
 
 
 class Distribution:
@@ -166,6 +166,7 @@ class Distribution:
         if is_dependent(constraint):
             return
         value = value.detach() if isinstance(value, Tensor) else make_tensor(value)
+        require_real(f"{type(self).__name__}: {name}", value)
         valid = constraint.check(value)
 
         def found() -> object:

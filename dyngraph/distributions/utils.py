@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from .._core import (
     FLOAT_FORMATS,
     NUMBER_TYPES,
@@ -51,10 +53,17 @@ def as_parameters(*values: Tensor | float) -> tuple[Tensor, ...]:
     return _broadcast(values, floating=True)
 
 
+def require_real(what: str, value: object) -> None:
+    """No density here is one of complex numbers, and a cast would drop their imaginary parts."""
+    if value.is_complex() if isinstance(value, Tensor) else isinstance(value, complex | np.complexfloating):
+        raise ValueError(f"{what} must be real, got {getattr(value, 'dtype', value)}; view_as_real gives the two parts")
+
+
 def _broadcast(values: Sequence[Tensor | float], floating: bool) -> tuple[Tensor, ...]:
     for value in values:
         if not isinstance(value, (Tensor, *NUMBER_TYPES)):
             raise ValueError(f"a distribution's parameters must be tensors or numbers, got {type(value).__name__}")
+        require_real("a distribution's parameters", value)
     given = [value for value in values if isinstance(value, Tensor)]
     dtype = next((each.dtype for each in given if each.is_floating_point()), get_default_dtype())
     device = given[0].device if given else None

@@ -186,3 +186,19 @@ def test_results_keep_the_dtype_and_allow_no_draws(family, dtype):
     assert draws.shape == (0, 2, 3, *p.event_shape) and draws.dtype is dtype
     logs = p.log_prob(draws)
     assert logs.shape == (0, 2, 3) and logs.dtype is dtype
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda z: D.Normal(z, 1.0, validate_args=False),
+        lambda z: D.Normal(1j, 1.0),
+        lambda z: D.Gamma(np.complex64(1 + 1j), 1.0),
+        lambda z: D.Categorical(logits=z),
+        lambda z: D.MultivariateNormal(z, dg.eye(2)),
+        lambda z: D.Normal(0.0, 1.0).log_prob(z),
+    ],
+)
+def test_complex_parameters_and_values_are_refused(call):
+    with pytest.raises(ValueError, match="must be real"):
+        call(dg.tensor([1 + 2j, 3j]))
