@@ -77,7 +77,8 @@ def matrix_exp(A: Tensor) -> Tensor:
         factors = ones.sum(-1, True) + ones.sum(-2, True)
         rest = where(halvings > done, rest @ rest + factors * rest, rest)
     # The series of an infinity ends in infinities of either sign, whatever the limit is.
-    return (ones + rest).masked_fill(~norms.isfinite(), math.nan).to(A.dtype)
+    # Adding the NaN keeps it in the gradient, which a mask would make zero.
+    return (ones + rest + where(norms.isfinite(), 0.0, math.nan)).to(A.dtype)
 
 
 @op(at="linalg", out=True, complex=True)

@@ -144,3 +144,9 @@ def pivots(*values):
 def test_bad_arguments_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(dg.eye(3))
+
+
+def test_the_exponential_of_a_matrix_with_nan_has_nan_in_its_gradient(device):
+    A = dg.tensor([[[1, math.nan], [0, 1]], [[1, 2], [0, 1]]], device=device, requires_grad=True)
+    linalg.matrix_exp(A).sum().backward()
+    assert A.grad.isnan().any((1, 2)).tolist() == [True, False]
