@@ -175,3 +175,8 @@ def test_a_gpu_is_not_waited_for_and_reports_bad_values_at_its_next_wait(cuda):
         call()
         with pytest.raises(IndexError):
             dg.cuda.synchronize()
+
+
+def test_index_fill_refuses_a_complex_value_for_a_real_tensor():
+    with pytest.raises(RuntimeError, match="index_fill: a complex64 value cannot be stored in a float32"):
+        dg.zeros(2).index_fill(0, dg.tensor([0]), dg.tensor(1j))

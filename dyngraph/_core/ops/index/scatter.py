@@ -150,6 +150,8 @@ def _repeated(op: str, value: Tensor | float, like: Tensor, shape: tuple[int, ..
         return like.new_full((), value).expand(shape)
     if value.ndim:
         raise RuntimeError(f"{op}: the value must be a number or a 0-d tensor, got shape {tuple(value.shape)}")
+    if value.is_complex() and not like.is_complex():
+        raise RuntimeError(f"{op}: a {value.dtype.name} value cannot be stored in a {like.dtype.name} tensor")
     return value.to(like).expand(shape)
 
 
