@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._core import NOT_RECORDING, Tensor, cat, finfo, is_recording, is_tracked, op, where
+from .._core import NOT_RECORDING, Tensor, cat, empty, finfo, is_recording, is_tracked, op, where
 from ..autograd.function import Function
 from .decompositions import eigh, phases, qr
 from .definite import cholesky
@@ -140,7 +140,7 @@ def lobpcg(
         raise ValueError("lobpcg: there is no gradient for a problem with B; detach A and B")
     A = (A + A.mH) / 2 if records else A
     iparams = {"m": size, "n": n, "k": k, "niter": 1000 if niter is None else niter}
-    fparams = {"tol": math.sqrt(finfo(A.real.dtype).eps) if tol is None else tol}
+    fparams = {"tol": math.sqrt(finfo(A.dtype.to_real()).eps) if tol is None else tol}
 
     def search(at: tuple[int, ...]) -> tuple[Tensor, Tensor]:
         weights, inverse, start = (each if each is None or each.ndim == 2 else each[at] for each in (B, iK, X))
@@ -149,8 +149,10 @@ def lobpcg(
         return Iteration(A[at] if at else A, weights, inverse, start, iparams, fparams, bparams).run(tracker)
 
     with NOT_RECORDING:
-        values, vectors = A.real.new_empty(*batch, k), A.new_empty(*batch, size, k)
+        values = empty(*batch, k, dtype=A.dtype.to_real(), device=A.device)
+        vectors = values.new_empty(*batch, size, k, dtype=A.dtype)
         for at in itertools.product(*map(range, batch)):
             values[at], vectors[at] = search(at)
-    values, vectors = Eigenpairs.apply(A, values, vectors)
+    if records:
+        values, vectors = Eigenpairs.apply(A, values, vectors)
     return values, vectors / phases(vectors) if A.is_complex() else vectors

@@ -10,7 +10,7 @@ from .lapack import as_matrices
 
 def random_vectors(A: Tensor, count: int) -> Tensor:
     """Columns for A to multiply. Real ones serve a complex matrix too."""
-    return randn(A.size(-1), count, dtype=A.real.dtype, device=A.device).to(A.dtype)
+    return randn(A.size(-1), count, dtype=A.dtype.to_real(), device=A.device).to(A.dtype)
 
 
 def _sketched_svd(op: str, A: Tensor, mean: Tensor | None, q: int, niter: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -18,14 +18,16 @@ def _sketched_svd(op: str, A: Tensor, mean: Tensor | None, q: int, niter: int) -
     if operator.index(q) < 0 or operator.index(niter) < 0:
         raise ValueError(f"{op}: q and niter cannot be negative, got q={q} and niter={niter}")
 
+    adjoint = A.mH
+
     # The difference is never formed, since it would be as large as A.
     def times(X: Tensor) -> Tensor:
         return A @ X if mean is None else A @ X - mean @ X
 
     def adjoint_times(X: Tensor) -> Tensor:
         if mean is None:
-            return A.mH @ X
-        return A.mH @ X - mean.mH @ (X.sum(-2, True) if mean.size(-2) == 1 else X)
+            return adjoint @ X
+        return adjoint @ X - mean.mH @ (X.sum(-2, True) if mean.size(-2) == 1 else X)
 
     Q = qr(times(random_vectors(A, min(q, *A.shape[-2:])))).Q
     for _ in range(niter):
@@ -50,4 +52,6 @@ def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int
     most = min(as_matrices("pca_lowrank", A).shape[-2:])
     if q is not None and q > most:
         raise ValueError(f"pca_lowrank: a matrix of shape {tuple(A.shape)} has {most} components, got q={q}")
-    return _sketched_svd("pca_lowrank", A, A.mean(-2, True) if center else None, 6 if q is None else q, niter)
+    # A product gives a dense row, also of a sparse matrix.
+    mean = A.new_ones(1, A.size(-2)) @ A / A.size(-2) if center else None
+    return _sketched_svd("pca_lowrank", A, mean, 6 if q is None else q, niter)

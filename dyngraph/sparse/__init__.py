@@ -3,7 +3,7 @@
 # The methods must exist before their handlers name them.
 from . import operations  # isort: skip  # noqa: F401
 from .._core import NAMESPACES
-from . import factories, gradients, methods, pointwise, shapes  # noqa: F401
+from . import factories, gradients, methods, pointwise, shapes, solvers  # noqa: F401
 from .construction import check_sparse_tensor_invariants
 from .construction import without_entries as without_entries
 from .products import addmm, mm, sampled_addmm

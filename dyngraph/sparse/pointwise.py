@@ -18,8 +18,8 @@ from .tensor import (
 )
 
 _KEEP_ZERO = (
-    "abs asin asinh atan atanh ceil conj deg2rad erf erfinv expm1 floor frac isinf isnan isneginf isposinf log1p neg "
-    "positive rad2deg relu round sgn sign signbit sin sinh sqrt square tan tanh trunc nan_to_num"
+    "abs asin asinh atan atanh ceil conj conj_physical deg2rad erf erfinv expm1 floor frac isinf isnan isneginf "
+    "isposinf log1p neg positive rad2deg relu round sgn sign signbit sin sinh sqrt square tan tanh trunc nan_to_num"
 )
 
 

@@ -53,6 +53,7 @@ def _t(input: SparseTensor) -> SparseTensor:
 
 implements(getter("T"))(lambda x: _permute(x, range(x.ndim)[::-1]))
 implements(getter("mT"))(lambda x: _transpose(x, -2, -1))
+implements(getter("mH"), Tensor.adjoint)(lambda input: (input.conj() if input.is_complex() else input).mT)
 
 
 def _in_coordinates(x: SparseTensor, indices: Tensor, sizes: Sequence[int], values: Tensor) -> SparseTensor:

@@ -15,6 +15,7 @@ from .._core import (
     Tensor,
     TensorLayout,
     as_dtype,
+    can_cast,
     empty,
     is_grad_enabled,
     is_recording,
@@ -221,6 +222,8 @@ def _deliver(op: str, result: Tensor, out: Tensor) -> Tensor:
         raise RuntimeError(f"{op}: a {result.layout.name} result cannot be stored in a {out.layout.name} out=")
     if result.requires_grad or (out.requires_grad and is_grad_enabled()):
         raise RuntimeError(f"{op}: out= cannot be used with tensors that require a gradient")
+    if not can_cast(result.dtype, out.dtype):
+        raise RuntimeError(f"{op}: a {result.dtype.name} result cannot be stored in a {out.dtype.name} tensor")
     if isinstance(out, SparseTensor):
         if isinstance(result, SparseTensor) and is_tracked(result.stored):
             raise NotImplementedError(f"{op}: a sparse out= cannot take a result that has a tangent")

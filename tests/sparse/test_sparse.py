@@ -281,3 +281,26 @@ def test_a_complex_product_and_its_gradients():
 def test_a_subclass_meets_a_sparse_tensor():
     x = dg.eye(2).as_subclass(type("Sub", (dg.Tensor,), {}))
     assert (x.to_sparse() @ x).tolist() == x.tolist() and x.to_sparse().is_sparse
+
+
+@pytest.mark.parametrize("layout", [dg.sparse_coo, dg.sparse_csr])
+@pytest.mark.parametrize("dtype", [dg.float64, dg.complex128])
+def test_the_iterative_solvers_take_a_sparse_matrix(layout, dtype):
+    dense = dg.randn(9, 9, dtype=dtype).triu().tril(1)
+    dense = dense + dense.mH
+    A = dense.to_sparse(layout=layout)
+    assert_close(dg.svd_lowrank(A, 9)[1], dg.linalg.svdvals(dense))
+    assert_close(dg.pca_lowrank(A, 9)[1], dg.linalg.svdvals(dense - dense.mean(0)))
+    assert_close(dg.lobpcg(A, 2, largest=False)[0], dg.linalg.eigvalsh(dense)[:2])
+    (found,) = dg.autograd.grad(dg.svd_lowrank(A.requires_grad_(), 9)[1][0], A)
+    (wanted,) = dg.autograd.grad(dg.linalg.svdvals(dense.requires_grad_())[0], dense)
+    assert_close(found.to_dense(), wanted * dense.ne(0))
+    with pytest.raises(NotImplementedError, match="no gradient for a sparse matrix"):
+        dg.lobpcg(A)
+
+
+def test_a_sparse_out_refuses_a_result_of_a_higher_kind():
+    x = dg.eye(2).to_sparse()
+    for factor, out in (1j, x.clone()), (0.5, x.long()):
+        with pytest.raises(RuntimeError, match="cannot be stored"):
+            dg.mul(x, factor, out=out)
