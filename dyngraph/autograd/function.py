@@ -170,7 +170,9 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
     others = [index for index, each in enumerate(inputs) if not isinstance(each, Tensor)]
     restorers = None
     if UPWARD.interceptions:
-        if any(_is_sparse(each) and _is_differentiated(each) for each in inputs) or any(map(_is_sparse, differentiable)):
+        if any(_is_sparse(each) and _is_differentiated(each) for each in inputs) or any(
+            map(_is_sparse, differentiable)
+        ):
             raise NotImplementedError(f"{name}: a Function has no gradient for a sparse tensor; use its values()")
         restorers = [_restorer(each) for each in saved]
     ctx._to_save, ctx._for_forward, ctx._changed, ctx._constant = [], None, [], []

@@ -22,11 +22,18 @@ def _gradient(g: Tensor, y: Tensor, upper: bool) -> Tensor:
     return solve_triangular(y, solve_triangular(y.mH, inner, upper=True), upper=False, left=False)
 
 
+def _tangent(t: Tensor, y: Tensor, upper: bool) -> Tensor:
+    """Along a Hermitian `t` this is the transposed gradient, in fewer steps. Along another it is PyTorch's choice."""
+    inner = solve_triangular(y.mH, solve_triangular(y, t.mH if upper else t, upper=False), upper=True, left=False)
+    return y @ ((inner.tril() + inner.tril(-1)) / 2)
+
+
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangle L with L L^H = A, or L^H if `upper`. Only that triangle of A is read."""
     A = as_matrices("cholesky", A, square=True).mT if upper else as_matrices("cholesky", A, square=True)
-    L = with_gradient("cholesky", call("cholesky", "cholesky", A)[0], A, lambda g, y: _gradient(g, y, upper))
+    L = call("cholesky", "cholesky", A)[0]
+    L = with_gradient("cholesky", L, A, lambda g, y: _gradient(g, y, upper), lambda t, y: _tangent(t, y, upper))
     return L.mT if upper else L
 
 
@@ -55,5 +62,9 @@ def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -
     if check_errors:
         check_info("cholesky_ex", info, "is not positive definite")
     failed = info.ne(0)
-    L = with_gradient("cholesky_ex", L, A, lambda g, y: sparing(failed, y, lambda L: _gradient(g.tril(), L, upper)))
+    L = with_gradient(
+        "cholesky_ex", L, A,
+        lambda g, y: sparing(failed, y, lambda L: _gradient(g.tril(), L, upper)),
+        lambda t, y: sparing(failed, y, lambda L: _tangent(t, L, upper)),
+    )  # fmt: skip
     return CholeskyExResult(L.mT if upper else L, info)

@@ -134,12 +134,25 @@ def test_sparse_tensors_carry_tangents_inside_a_function_but_cannot_leave_it():
         jvp(lambda z: z.to_sparse(), (x,), (tangent,))
 
 
-@pytest.mark.parametrize("name", ["eig", "eigvals", "eigh", "svd", "qr", "det", "pinv", "matrix_exp"])
+ROUTINES = {name: getattr(dg.linalg, name) for name in ("eig", "eigvals", "svd", "qr", "det", "pinv", "matrix_exp")} | {
+    "eigh": lambda A: dg.linalg.eigh(A + A.mH),
+    "cholesky": lambda A: dg.linalg.cholesky(A @ A.mH + dg.eye(3)),
+    "cholesky_ex": lambda A: dg.linalg.cholesky_ex(A @ A.mH + dg.eye(3), upper=True),
+    "triangular_solve": lambda A: dg.triangular_solve(A, A + 4 * dg.eye(3)),
+}
+
+
+@pytest.mark.parametrize("name", ROUTINES)
 @pytest.mark.parametrize("is_complex", [False, True])
 def test_lapack_s_results_have_tangents(name, is_complex):
     x = dg.complex(*normal(2, 3, 3)) if is_complex else normal(3, 3)
-    routine = (lambda A: dg.linalg.eigh(A + A.mH)) if name == "eigh" else getattr(dg.linalg, name)
-    assert gradcheck(routine, x.requires_grad_(), check_forward_ad=True, check_backward_ad=False)
+    assert gradcheck(ROUTINES[name], x.requires_grad_(), check_forward_ad=True, check_backward_ad=False)
+
+
+def test_of_values_that_are_unpooled_to_one_place_the_last_gives_its_tangent():
+    x, tangent = normal(2, 1, 2)
+    found = jvp(lambda z: F.max_unpool1d(z, dg.tensor([[1, 1]]), 2, 1), (x,), (tangent,))[1]
+    assert found.tolist() == [[0, tangent[0, 1].item(), 0]]
 
 
 def test_what_only_changes_a_gradient_leaves_the_tangent_alone():

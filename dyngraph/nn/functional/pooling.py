@@ -195,10 +195,13 @@ def _max_unpool(rank: int) -> Callable[..., Tensor]:
             if len(output_size) not in (rank, len(shape), rank + 2) or any(abs(a - b) >= step for a, b, step in gaps):
                 raise ValueError(f"{op}: output_size must be within a stride of {sizes}, got {output_size}")
             sizes = wanted
-        planes = input.new_zeros(*shape[:-rank], math.prod(sizes))
         places, values = indices.flatten(-rank), input.flatten(-rank)
+
+        def placed(values: Tensor) -> Tensor:
+            return values.new_zeros(*shape[:-rank], math.prod(sizes)).scatter(-1, places, values)
+
         # Overlapping windows may share a place, and then each of them gets its gradient.
-        planes = with_gradient(op, planes.scatter(-1, places, values.detach()), values, lambda g: g.gather(-1, places))
+        planes = with_gradient(op, placed(values.detach()), values, lambda g: g.gather(-1, places), tangent=placed)
         return planes.view(*shape[:-rank], *sizes)
 
     return _declared(op, unpool)

@@ -8,7 +8,7 @@ def with_gradient(
     result: Tensor,
     input: Tensor,
     rule: Callable[..., Tensor],
-    tangent: Callable[[Tensor], Tensor] | None = None,
+    tangent: Callable[..., Tensor] | None = None,
 ) -> Tensor: ...
 def as_linear_map(node: Node) -> tuple[Callable[..., Any], list[Any]] | None: ...
 def record_function(

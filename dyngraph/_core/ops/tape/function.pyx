@@ -29,21 +29,25 @@ cdef int add_python_gradient(Node node, Gradients inputs, int index, object resu
     return inputs.add(index, grad)
 
 
+cdef object apply_rule(Node node, object rule, object names, object derivative):
+    return rule(derivative, **{name: node.saved(0 if name == "x" else RESULT) for name in names})
+
+
 cdef int python_rule(Node node, Tensor grad, Gradients inputs) except -1:
     rule, names, _ = node.constants
-    saved = {name: node.saved(0 if name == "x" else RESULT) for name in names}
-    return add_python_gradient(node, inputs, 0, rule(grad, **saved))
+    return add_python_gradient(node, inputs, 0, apply_rule(node, rule, names, grad))
 
 
 cdef object python_tangent(Node node, list tangents):
-    tangent_rule = node.constants[2]
-    return NotImplemented if tangent_rule is None else tangent_rule(tangents[0])
+    rule = node.constants[2]
+    return NotImplemented if rule is None else apply_rule(node, rule, argument_names(rule)[1:], tangents[0])
 
 
 def with_gradient(str op, Tensor result not None, Tensor input not None, rule, tangent=None):
     """Record that `result` came from `input`. The gradient is `rule(g)`, which may ask for `x` and the result `y`.
 
-    Forward mode transposes the rule. One that is not the true derivative, or has effects, needs a `tangent(t)`.
+    Forward mode transposes the rule. One that is not the true derivative, or has effects, needs a `tangent(t)`,
+    which may ask for what the rule asks for.
     """
     cdef Scope scope
     protect(&scope, result, input, None)
