@@ -328,6 +328,13 @@ def test_a_handler_can_tell_a_property_s_name(lib):
     return [each.__self__.__name__ for each in log]
 
 
+def test_a_tensor_of_pytorch_s_is_data_and_is_not_asked(torch):
+    x, theirs = dg.ones(2).as_subclass(Tagged), torch.ones(2)
+    assert dg.from_dlpack(theirs).tolist() == x.tolist()
+    with pytest.raises(TypeError, match="expected a tensor"):
+        dg.cat([x, theirs])
+
+
 def test_a_class_with_a_dispatch_hook_is_refused():
     with pytest.raises(NotImplementedError, match="__torch_dispatch__"):
         dg.ones(1).as_subclass(type("Low", (dg.Tensor,), {"__torch_dispatch__": classmethod(print)}))

@@ -60,7 +60,11 @@ cdef inline bint class_overrides(PyTypeObject* cls) noexcept:
     if cls == <PyTypeObject*>tensor_class:
         return False
     cdef PyObject* hook = type_attribute(cls, "__torch_function__")
-    return hook != NULL and hook != <PyObject*>disabled_hook and hook != <PyObject*>None
+    if hook == NULL or hook == <PyObject*>disabled_hook or hook == <PyObject*>None:
+        return False
+    # PyTorch's own tensors are data here: their handler would only call us back. This attribute gives them away.
+    hook = type_attribute(cls, "__torch_dispatch__")
+    return hook == NULL or hook == <PyObject*>None
 
 
 cdef int note_class(object cls) except -1:
