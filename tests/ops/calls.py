@@ -38,7 +38,8 @@ def public_names():
 
 def is_only_read(value):
     """Properties, constants, and the classes whose instances only dyngraph makes."""
-    return not callable(value) or any(value is each for each in (dg.dtype, dg.memory_format, dg.OutOfMemoryError))
+    made_here = dg.dtype, dg.layout, dg.memory_format, dg.OutOfMemoryError
+    return not callable(value) or any(value is each for each in made_here)
 
 
 class Watch(ast.NodeTransformer):

@@ -304,3 +304,13 @@ def test_a_sparse_out_refuses_a_result_of_a_higher_kind():
     for factor, out in (1j, x.clone()), (0.5, x.long()):
         with pytest.raises(RuntimeError, match="cannot be stored"):
             dg.mul(x, factor, out=out)
+
+
+def test_each_constructor_gives_its_layout():
+    x, parts = dg.tensor([[0.0, 3], [0, 0]]), ([0, 0, 1], [0], [3.0], (2, 2))
+    made = [x, x.to_sparse_coo(), x.to_sparse_csr(), dg.sparse_csc_tensor(*parts)]
+    made.append(dg.sparse_compressed_tensor(*parts, layout=dg.sparse_csc))
+    assert [each.layout for each in made] == [dg.strided, dg.sparse_coo, dg.sparse_csr, dg.sparse_csc, dg.sparse_csc]
+    assert all(isinstance(each.layout, dg.layout) for each in made)
+    for each in made[1:]:
+        assert dg.spmm(each, dg.eye(2)).equal(x)
