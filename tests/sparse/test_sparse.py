@@ -312,5 +312,6 @@ def test_each_constructor_gives_its_layout():
     made.append(dg.sparse_compressed_tensor(*parts, layout=dg.sparse_csc))
     assert [each.layout for each in made] == [dg.strided, dg.sparse_coo, dg.sparse_csr, dg.sparse_csc, dg.sparse_csc]
     assert all(isinstance(each.layout, dg.layout) for each in made)
+    assert x.to_sparse_csc().row_indices().equal(made[-1].row_indices())
     for each in made[1:]:
         assert dg.spmm(each, dg.eye(2)).equal(x)
