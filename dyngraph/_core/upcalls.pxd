@@ -29,6 +29,8 @@ cdef class Upcalls:
     cdef public object read_advanced
     cdef public object write_advanced
     cdef public object nuclear_norm
+    # For files, which name the classes of any layer.
+    cdef public object find_module
     # For `with device:`.
     cdef public object get_default_device
     cdef public object set_default_device
@@ -39,7 +41,6 @@ cdef class Upcalls:
     cdef int (*update_tables)() except -1
     # What an operation's call has to look at, as bits of `Interception`. While it is 0, a call goes straight through.
     cdef public int interceptions
-    cdef public object override
     cdef public object watch_operation
 
 

@@ -2,20 +2,10 @@
 
 cimport cython
 
-cdef object importer
-
 
 @cython.final
 cdef class Upcalls:
-    @property
-    def find_module(self):
-        """For files, which name the classes of any layer."""
-        return importer
-
-    @find_module.setter
-    def find_module(self, function):
-        global importer
-        importer = function
+    pass
 
 
 # Cython code says `upward`, and Python code `UPWARD`.

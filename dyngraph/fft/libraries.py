@@ -1,4 +1,4 @@
-"""The one door to NumPy's FFT and cuFFT."""
+"""One transform along one dimension: by our kernel, NumPy's FFT or cuFFT."""
 
 import math
 import os
@@ -13,7 +13,7 @@ import numpy as np
 # The public functions transform float32 in float64 when there is no scale, at a third of the speed of their own ufuncs.
 from numpy.fft import _pocketfft_umath as pocketfft  # type: ignore[attr-defined]
 
-from .._core import Tensor, foreign, get_num_threads
+from .._core import Tensor, call_kernel, foreign, get_num_threads
 
 BLOCK = 1 << 16  # elements: enough work to pay for a call, and for waking a thread
 LANES = 8  # NumPy transforms this many signals at once, or a divisor of it
@@ -71,12 +71,23 @@ def _on_cuda(routine: str, dim: int, n: int, power: float, xp: Any, source: Any)
     return getattr(xp.fft, routine)(source, n, dim, norm)
 
 
+def _suits_the_kernel(routine: str, n: int, signals: int) -> bool:
+    """It has butterflies for primes up to 7, and gives each signal one lane, which wastes time on a few long ones."""
+    points, rest = divmod(n, 2 if routine.endswith("rfft") else 1)
+    return not rest and points <= (1024 if signals < 8 else 16384) and pow(2 * 3 * 5 * 7, 14, points) == 0
+
+
 def call(op: str, routine: str, x: Tensor, dim: int, n: int, power: float) -> Tensor:
     """`fft`, `ifft`, `rfft` or `irfft` of `n` points along a dimension that fits them, over n ** power. Unrecorded."""
     shape = list(x.shape)
     shape[dim] = n // 2 + 1 if routine == "rfft" else n
     result = x.new_empty(shape, dtype=x.dtype.to_real() if routine == "irfft" else x.dtype.to_complex())
     if not result.numel():
+        return result
+    if x.is_cpu and _suits_the_kernel(routine, n, x.numel() // x.size(dim)):
+        lines = math.prod(shape[:dim]), -1, math.prod(shape[dim + 1 :])
+        source = x.detach().contiguous().view(lines)
+        call_kernel("fourier", result.view(lines), source, routine.startswith("i"), n**-power)
         return result
     if not x.is_cuda:
         foreign(op, partial(_on_cpu, routine, dim, n, power), [x], [result], in_place=True)

@@ -6,6 +6,7 @@ from . import (  # type: ignore[attr-defined]  # noqa: F401
     attention,
     convolution,
     elementwise,
+    fourier,
     indexing,
     memory,
     mending,

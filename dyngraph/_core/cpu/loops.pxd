@@ -54,6 +54,14 @@ cdef extern from "cpu/simd/table.h" nogil:
         int64_t dilation[3]
         double divisor
 
+    cdef struct Fourier:
+        char* out
+        const char* x
+        const char* roots
+        int64_t length, inner
+        double scale
+        bool inverse, real
+
     cdef struct SparseProduct:
         char* out
         const int64_t* rows
@@ -73,6 +81,7 @@ cdef extern from "cpu/simd/table.h" nogil:
     ctypedef void (*CastLoop)(char*, int64_t, const char*, int64_t, int64_t) noexcept
     ctypedef void (*FoldLoop)(char*, const char*, int64_t, int64_t, int64_t, bool) noexcept
     ctypedef void (*SparseLoop)(const SparseProduct*, int64_t, int64_t) noexcept
+    ctypedef void (*FourierLoop)(const Fourier*, int64_t, int64_t, char*) noexcept
     ctypedef void (*DrawLoop)(char*, const Drawing*, int64_t, int64_t) noexcept
     ctypedef void (*TransformLoop)(const Transform*) noexcept
     ctypedef void (*CellLoop)(const CellRow*) noexcept
@@ -96,6 +105,7 @@ cdef extern from "cpu/simd/table.h" nogil:
         void sweep(const Tile*)
         SparseLoop sparse_multiply
         SparseLoop sampled_multiply
+        FourierLoop fourier
         TransformLoop* transform
         CellLoop* cell_forward
         CellLoop* cell_backward

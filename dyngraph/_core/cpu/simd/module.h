@@ -7,6 +7,7 @@
 #include "cell.h"
 #include "complex_tile.h"
 #include "draw.h"
+#include "fourier.h"
 #include "norm.h"
 #include "order.h"
 #include "pool.h"
@@ -27,6 +28,7 @@ void install_products(Loops* loops) {
     loops->tile_columns = TILE_VECTORS * loops->vector_lanes;
     loops->tile = multiply_tiles<T>;
     if constexpr (std::is_floating_point_v<T>) loops->lanewise_tile = multiply_rows<T, LANEWISE>;
+    if constexpr (std::is_floating_point_v<T>) loops->fourier = fourier<T>;
     loops->sweep = multiply_sweep<T>;
     loops->dots = multiply_dots<T>;
     loops->sparse_multiply = sparse_multiply<T>;

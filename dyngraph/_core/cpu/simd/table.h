@@ -54,6 +54,16 @@ struct Scatter {
     double* totals;  // null, or room to add up those rows in float64
 };
 
+// Along the middle of (outer, length, inner). A `real` signal's spectrum has length / 2 + 1 bins. `roots` has the powers
+// of the root of unity that suits the length and the direction.
+struct Fourier {
+    char* out;
+    const char *x, *roots;
+    int64_t length, inner;
+    double scale;
+    bool inverse, real;
+};
+
 // out = matrix @ x, where the matrix is `height` by `depth` and x is `depth` by `width`. In a sampled product `rows`
 // has each entry's row, not each row's first entry, and `values` is the dense left factor.
 struct SparseProduct {
@@ -75,6 +85,7 @@ typedef void (*UpdateLoop)(char* const* arrays, const double* coefficients, int6
 typedef void (*CastLoop)(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n);
 typedef void (*FoldLoop)(char* totals, const char* data, int64_t rows, int64_t columns, int64_t row_step, bool first);
 typedef void (*SparseLoop)(const SparseProduct*, int64_t begin, int64_t end);
+typedef void (*FourierLoop)(const Fourier*, int64_t first, int64_t count, char* scratch);
 typedef void (*DrawLoop)(char* out, const Drawing* drawing, int64_t begin, int64_t n);
 
 struct Loops {
@@ -94,6 +105,7 @@ struct Loops {
     void (*dots)(const Tile*);
     void (*sweep)(const Tile*);
     SparseLoop sparse_multiply, sampled_multiply;
+    FourierLoop fourier;
     void (*transform[5])(const Transform*);
     void (*cell_forward[4])(const CellRow*);
     void (*cell_backward[4])(const CellRow*);
