@@ -73,6 +73,8 @@ stage(lambda x: x.sum(1, True) + x.sum(0) + x.cumsum(1), (37, 1001))
 stage(lambda x: dg.cat([x.sort()[0], x.topk(5)[0], x[:, :50].sort()[0]], 1), (21, 301))
 for rows in (3, 301):  # crowded places are summed in float64
     stage(lambda table: F.embedding(dg.randint(rows, (2001,)), table), (rows, 37))
+for dim in (0, 1):
+    stage(lambda x: dg.fft.irfft(dg.fft.fft(dg.fft.rfft(x, dim=dim), 420, dim), 64, dim), (90, 70), dtypes=[dg.float32])
 print(dg.config()["isa"], dg.config()["threads"], digest.hexdigest())
 """
 BEST = dg.config()["isa"]

@@ -86,15 +86,28 @@ def test_out_autocast_and_integers(device):
         assert_same(dg.fft.rfft(x.bfloat16()), wanted, 0)
 
 
-def test_values_that_are_not_finite_stay_in_their_signal_and_warn_of_nothing(threads):
+@pytest.mark.parametrize("kind", ["fft", "ifft", "rfft", "irfft"])
+@pytest.mark.parametrize(("single", "tolerance"), [(True, 2e-6), (False, 4e-15)])
+def test_every_radix_and_every_layout_of_lanes_is_accurate(kind, single, tolerance):
+    for n in (*range(1, 37), 49, 64, 128, 210, 400, 1000, 1024, 4096):
+        for outer, inner in (1, 1), (19, 1), (3, 5), (2, 35):
+            values = sample(kind, outer, n // 2 + 1 if kind == "irfft" else n, inner)
+            x = dg.tensor(values.astype(values.dtype.char.replace("d", "f").replace("D", "F")) if single else values)
+            wanted = getattr(scipy.fft, kind)(values, n, axis=1, norm="ortho")
+            found = getattr(dg.fft, kind)(x, n, dim=1, norm="ortho").numpy()
+            assert np.abs(found - wanted).max() <= tolerance * max(np.abs(wanted).max(), 1), (n, outer, inner)
+
+
+@pytest.mark.parametrize("n", [2048, 2053])
+def test_values_that_are_not_finite_stay_in_their_signal_and_warn_of_nothing(n, threads):
     threads(2)
-    x = dg.ones(64, 2048)
+    x = dg.ones(64, n)
     x[::2, :2] = dg.inf
     with np.errstate(all="raise"):
         assert dg.fft.rfft(x).isfinite().all(1).tolist() == [False, True] * 32
 
 
-@pytest.mark.parametrize("shape", [(203, 500, 1), (1, 500, 203), (75, 700, 3), (5, 300, 130)])
+@pytest.mark.parametrize("shape", [(203, 500, 1), (1, 500, 203), (75, 700, 3), (203, 506, 1), (5, 286, 130)])
 @pytest.mark.parametrize("kind", ["fft", "rfft", "irfft"])
 def test_a_split_batch_has_the_same_bits_at_any_thread_count(kind, shape, threads):
     values = sample("rfft", *shape).astype(np.float32)
@@ -111,7 +124,7 @@ def test_a_split_batch_works_after_a_fork_and_at_exit():
     program = """if True:
         import atexit, os, threading, dyngraph as dg
         dg.set_num_threads(2)
-        x = dg.randn(64, 2048)
+        x = dg.randn(64, 2053)  # a prime, which goes to NumPy
         wanted = dg.fft.fft(x)
         if not os.fork():
             print(dg.equal(dg.fft.fft(x), wanted), threading.active_count(), flush=True)

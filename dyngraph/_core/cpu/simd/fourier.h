@@ -97,14 +97,15 @@ void untangle(Point<T>* x, int64_t half, const Fourier& job) {
 template <bool BACK, int PARTS, class T>
 void move_signals(T* rows, T* array, int64_t length, int64_t inner, int64_t first, int64_t count) {
     constexpr int LANES = VECTOR_BYTES / sizeof(T);
-    const auto start = [&](int64_t signal) { return array + PARTS * (signal / inner * length * inner + signal % inner); };
+    const auto start = [&](int64_t i) { return array + PARTS * (i / inner * length * inner + i % inner); };
     const auto move = [](T& row, T& element) DG_LAMBDA { BACK ? element = row : row = element; };
     const int64_t numbers = PARTS * length;
     if (inner == 1) {
         if (BACK) copy_matrix<T>((char*)start(first), numbers, 1, (char*)rows, 1, LANES, count, numbers);
         else copy_matrix<T>((char*)rows, LANES, 1, (char*)start(first), 1, numbers, numbers, count);
     } else if (first % inner + LANES <= inner) {
-        for (T *row = rows, *line = start(first); row < rows + numbers * LANES; row += PARTS * LANES, line += PARTS * inner) {
+        T* line = start(first);
+        for (T* row = rows; row < rows + numbers * LANES; row += PARTS * LANES, line += PARTS * inner) {
             DG_INDEPENDENT
             for (int lane = 0; lane < LANES; lane++)
                 for (int part = 0; part < PARTS; part++) move(row[part * LANES + lane], line[PARTS * lane + part]);
@@ -112,7 +113,8 @@ void move_signals(T* rows, T* array, int64_t length, int64_t inner, int64_t firs
     } else {
         for (int lane = 0; lane < count; lane++) {
             T* signal = start(first + lane);
-            for (int64_t i = 0; i < numbers; i++) move(rows[i * LANES + lane], signal[i / PARTS * PARTS * inner + i % PARTS]);
+            for (int64_t i = 0; i < numbers; i++)
+                move(rows[i * LANES + lane], signal[i / PARTS * PARTS * inner + i % PARTS]);
         }
     }
 }
