@@ -135,7 +135,7 @@ def graph_product(name, layout, learned=False):
         return step
 
     build.__name__ = name
-    workload("products")(build)
+    workload("sparse")(build)
 
 
 graph_product("sparse_coo_product", "sparse_coo")

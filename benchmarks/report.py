@@ -38,6 +38,7 @@ GROUPS = {
     "complex_tiny": "Tiny complex tensors, and a quantum circuit",
     "complex": "Large complex arithmetic and products",
     "fft": "Batches of Fourier transforms",
+    "sparse": "Sparse-dense products",
     "products": "Odd, skinny and batched products",
     "convolutions": "Other convolutions",
     "memory": "Reductions, indexing, sorting",
