@@ -1,5 +1,7 @@
 """Complex arithmetic and products, Fourier transforms, and a quantum circuit."""
 
+import operator
+
 from workloads import normal, training_step, workload
 
 
@@ -7,28 +9,37 @@ def complex_normal(dg, device, *shape, seed=0):
     return dg.complex(normal(dg, device, *shape, seed=seed), normal(dg, device, *shape, seed=seed + 100))
 
 
-def on_complex(group, name, fn, *shapes):
+def on_complex(group, name, choose, *shapes):
+    calls = 200 if group == "complex_tiny" else 1
+
     def build(dg, device):
+        fn = choose(dg)
         inputs = [complex_normal(dg, device, *shape, seed=i) for i, shape in enumerate(shapes)]
-        return lambda: fn(dg, *inputs)
+
+        def step():
+            for _ in range(calls):
+                result = fn(*inputs)
+            return result
+
+        return step
 
     build.__name__ = name
-    workload(group)(build)
+    workload(group, ops=calls)(build)
 
 
 for size, group, vector, matrix in (
     ("tiny", "complex_tiny", (8,), (4, 4)),
     ("large", "complex", (1 << 20,), (512, 512)),
 ):
-    on_complex(group, f"complex_add_{size}", lambda dg, a, b: a + b, vector, vector)
-    on_complex(group, f"complex_mul_{size}", lambda dg, a, b: a * b, vector, vector)
-    on_complex(group, f"complex_div_{size}", lambda dg, a, b: a / b, vector, vector)
-    on_complex(group, f"complex_abs_{size}", lambda dg, a: a.abs(), vector)
-    on_complex(group, f"complex_exp_{size}", lambda dg, a: a.exp(), vector)
-    on_complex(group, f"complex_matmul_{size}", lambda dg, a, b: a @ b, matrix, matrix)
+    on_complex(group, f"complex_add_{size}", lambda dg: operator.add, vector, vector)
+    on_complex(group, f"complex_mul_{size}", lambda dg: operator.mul, vector, vector)
+    on_complex(group, f"complex_div_{size}", lambda dg: operator.truediv, vector, vector)
+    on_complex(group, f"complex_abs_{size}", lambda dg: dg.abs, vector)
+    on_complex(group, f"complex_exp_{size}", lambda dg: dg.exp, vector)
+    on_complex(group, f"complex_matmul_{size}", lambda dg: operator.matmul, matrix, matrix)
 
-on_complex("fft", "fft_batch", lambda dg, z: dg.fft.fft(z), (256, 1024))
-on_complex("fft", "fft2_batch", lambda dg, z: dg.fft.fft2(z), (64, 64, 64))
+on_complex("fft", "fft_batch", lambda dg: dg.fft.fft, (256, 1024))
+on_complex("fft", "fft2_batch", lambda dg: dg.fft.fft2, (64, 64, 64))
 
 
 @workload("fft")

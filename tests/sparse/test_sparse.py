@@ -315,3 +315,13 @@ def test_each_constructor_gives_its_layout():
     assert x.to_sparse_csc().row_indices().equal(made[-1].row_indices())
     for each in made[1:]:
         assert dg.spmm(each, dg.eye(2)).equal(x)
+
+
+def test_a_sampled_products_gradient_is_pytorchs_at_the_stored_entries(torch):
+    def gradient(lib):
+        x = lib.sparse_csr_tensor([0, 1, 2], [2, 0], [1.0, 2.0], (2, 3), check_invariants=True).requires_grad_()
+        y = lib.sparse.sampled_addmm(x, lib.ones(2, 4), lib.ones(4, 3), beta=2).to_dense()
+        return lib.autograd.grad(y, x, lib.arange(6.0).view(2, 3) + 1)[0].to_dense()
+
+    wanted = gradient(torch) * torch.tensor([[0, 0, 1], [1, 0, 0]])
+    assert gradient(dg).tolist() == wanted.tolist() == [[0, 0, 6], [8, 0, 0]]

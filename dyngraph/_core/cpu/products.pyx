@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from ..backend cimport View, cpu
 from ..buffers cimport add_into
-from ..layout cimport broadcast_stride, ceil_div, matrix_shape, set_dense, swap_dims
+from ..layout cimport broadcast_stride, ceil_div, matrix_shape, product, set_dense, swap_dims
 from ..streams cimport Stream, add_outer_dim, begin_stream
 from .blocks cimport address
 from .loops cimport CHAIN, LOOPS
@@ -39,6 +39,7 @@ cdef struct Product:
     Method method
     bint pack_a, pack_b
     int64_t part_rows, part_columns  # of the piece of c that makes one unit of work
+    int64_t down, across  # such pieces
     int64_t strip_columns, block_columns, block_depth
 
 
@@ -120,7 +121,7 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
     cdef int64_t excess = -columns & (loops.vector_lanes - 1)
     cdef int64_t reach = ((depth - 1) * job.b_depth + columns + excess) * size
     cdef bint readable = excess == 0 or (job.b_end != NULL and reach <= job.b_end - b)
-    cdef int64_t unpacked = 0 if job.pack_b else columns if readable else columns // width * width
+    cdef int64_t unpacked = 0 if job.pack_b else columns if readable else columns & -width
     if unpacked < columns:
         pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
     cdef Matrix a
@@ -161,11 +162,13 @@ cdef void multiply_by_tiles(const Product* job, Piece piece, char* scratch) noex
 
 cdef void multiply_pieces(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Product* job = <Product*>data
-    cdef int64_t down = ceil_div(job.m, job.part_rows), across = ceil_div(job.n, job.part_columns)
-    cdef int64_t matrix = begin // (down * across)
+    cdef int64_t matrix = 0
     cdef Piece piece
     # The pieces are counted off, because divisions would cost more than a tiny product.
-    piece.row, piece.column = begin // across % down * job.part_rows, begin % across * job.part_columns
+    piece.row = piece.column = 0
+    if begin:
+        matrix = begin // (job.down * job.across)
+        piece.row, piece.column = begin // job.across % job.down * job.part_rows, begin % job.across * job.part_columns
     for _ in range(begin, end):
         piece.a = address(&job.a, matrix)
         piece.b = address(&job.b, matrix)
@@ -189,6 +192,7 @@ cdef void cut_into_parts(Product* job, int64_t parts) noexcept:
     cdef double cost, best = -1
     job.part_rows = job.m
     job.part_columns = job.n
+    job.down = job.across = 1
     if parts == 1:
         return
     for down in range(1, parts + 1):
@@ -199,6 +203,7 @@ cdef void cut_into_parts(Product* job, int64_t parts) noexcept:
             best = cost
             job.part_rows = rows
             job.part_columns = columns
+    job.down, job.across = ceil_div(job.m, job.part_rows), ceil_div(job.n, job.part_columns)
 
 
 cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
@@ -256,14 +261,14 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
         job.pack_a = job.a_row == 1 and job.n > 32 and depth * llabs(job.a_depth) * size > IN_CACHE
     # A narrow b leaves room for longer runs along the rows of a.
     job.block_depth = CHAIN
-    if job.a_depth == 1 and not job.pack_a:
+    if job.k > CHAIN and job.a_depth == 1 and not job.pack_a:
         job.block_depth *= max(1, STRIP_BYTES // (job.block_columns * CHAIN * size))
 
-    cdef int64_t matrices = out.layout.count // (job.m * job.n)
+    cdef int64_t matrices = product(&out.layout.shape, 0, ndim - 2)
     cdef double cost = matrices * (job.m + 8.0) * (job.n + 4.0) * (job.k + 4.0) * size / 160
     cdef int threads = threads_for(cost)
-    cut_into_parts(&job, 1 if matrices % threads == 0 or matrices > 4 * threads else threads)
-    cdef int64_t units = matrices * ceil_div(job.m, job.part_rows) * ceil_div(job.n, job.part_columns)
+    cut_into_parts(&job, 1 if threads == 1 or matrices % threads == 0 or matrices > 4 * threads else threads)
+    cdef int64_t units = matrices * job.down * job.across
     cdef int64_t elements = job.block_columns * min(job.block_depth, job.k) + ROW_BLOCK * PACKED_ROW * job.pack_a
     return parallel(multiply_pieces, &job, units, cost, elements * size if job.method == TILES else 0)
 

@@ -282,11 +282,11 @@ cdef object linear_tangent(Node node, list tangents):
 
 
 cdef object operator_matmul(object a, object b):
-    if isinstance(a, ndarray) or isinstance(b, ndarray):
-        return operator_matmul(from_array(a), b) if isinstance(a, ndarray) else operator_matmul(a, from_array(b))
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
-        return NotImplemented
-    return matmul(a, b) if upward.interceptions & AUTOCAST else general_product("matmul", a, b)
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return matmul(a, b) if upward.interceptions & AUTOCAST else general_product("matmul", a, b)
+    if isinstance(a, ndarray):
+        return operator_matmul(from_array(a), b)
+    return operator_matmul(a, from_array(b)) if isinstance(b, ndarray) else NotImplemented
 
 
 upward.matmul = operator_matmul
