@@ -152,7 +152,7 @@ KERNELS = (
     ),
     # Along the middle of dense (outer, length, inner). With `grad`, the gradient, and `x` is the result.
     Kernel("softmax_across", "out, grad, x, bint logarithm", "out", "grad, x"),
-    # Along the middle of dense (outer, length, inner). The signal's length has no prime factor above 7. If the signal is
+    # Along the middle of dense (outer, length, inner). A signal's length has no prime factor above 7. If the signal is
     # real, its length is even, and the other view is half of its spectrum.
     Kernel("fourier", "out, x, bint inverse, double scale", "out", "x"),
     # Counts the true elements of contiguous bools, and lists their positions if there is an `out`.
