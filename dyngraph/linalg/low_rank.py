@@ -30,7 +30,8 @@ def _sketched_svd(op: str, A: Tensor, mean: Tensor | None, q: int, niter: int) -
         return adjoint @ X - mean.mH @ (X.sum(-2, True) if mean.size(-2) == 1 else X)
 
     Q = qr(times(random_vectors(A, min(q, *A.shape[-2:])))).Q
-    for _ in range(niter):
+    # A sketch as wide as the matrix already spans its range, and one step clears its rounding errors.
+    for _ in range(niter if q < min(A.shape[-2:]) else min(niter, 1)):
         Q = qr(times(qr(adjoint_times(Q)).Q)).Q
     V, S, Uh = svd(adjoint_times(Q), full_matrices=False)
     return Q @ Uh.mH, S, V

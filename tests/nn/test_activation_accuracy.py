@@ -32,7 +32,8 @@ def derivatives(function, x):
 
 def test_every_public_float_function_of_one_operand_is_swept():
     rows = [row for row in (ROWS | SPECIAL_CASES).values() if row.kind == Kind.FLOAT and len(row.operands) == 1]
-    assert {row.name for row in rows if row.scope != Scope.PRIVATE} - set(CASES) == {"frac"}  # which is exact
+    exact = {"frac", "angle"}
+    assert {row.name for row in rows if row.scope != Scope.PRIVATE} - set(CASES) == exact
 
 
 @every_function

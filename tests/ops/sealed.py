@@ -41,7 +41,7 @@ def bits(values):
 
 
 def training():
-    """The kernels that no row has."""
+    """With `mathematics`, the kernels that no row has."""
     dg.manual_seed(0)
     layers = dg.nn.ModuleList([dg.nn.LSTM(4, 4), dg.nn.GRU(4, 4), dg.nn.TransformerEncoderLayer(4, 2, 8)])
     optimizer, weight = dg.optim.Adam(layers.parameters()), dg.randn(4, 4, requires_grad=True)
@@ -54,6 +54,14 @@ def training():
     (rows @ weight @ weight).sum().backward()
     optimizer.step()
     return [*layers.parameters(), weight.grad, dg.linalg.inv(weight), dg.normal(x.detach(), x.detach().abs())]
+
+
+def mathematics():
+    dg.manual_seed(0)
+    edges, x = dg.tensor([[0, 1, 2], [1, 2, 0]]), dg.randn(3, 8, requires_grad=True)
+    weights = dg.randn(3, requires_grad=True)
+    spectrum = dg.fft.rfft(dg.sparse_coo_tensor(edges, weights, (3, 3)) @ x)
+    return [spectrum, *dg.autograd.grad(dg.fft.ifft(spectrum, 11).abs().sum(), [x, weights])]
 
 
 def exits():
@@ -70,7 +78,7 @@ def run_row(row, dtype):
 def main():
     warnings.simplefilter("ignore")
     cases = [(row.name, lambda row=row: run_row(row, row.dtype)) for row in ROWS]
-    cases += [("training", training), ("exits", exits)]
+    cases += [("training", training), ("mathematics", mathematics), ("exits", exits)]
     expected = [bits(run()) for _, run in cases]
     report = {"differing": [], "reading": []}
     # It is never left, since sealed tensors may outlive the block.

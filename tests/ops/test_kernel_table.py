@@ -42,7 +42,7 @@ def test_the_operation_table_runs_on_a_back_end_whose_pointers_cannot_be_read():
     assert done.returncode == 0, done.stderr[-2000:]
     report = json.loads(done.stdout)
     assert report["differing"] == []
-    assert set(report["reading"]) - {"training", "exits"} <= READING
+    assert set(report["reading"]) - {"training", "mathematics", "exits"} <= READING
     assert {kernel.name for kernel in KERNELS} - set(report["kernels"]) == GPU_ONLY
 
 
