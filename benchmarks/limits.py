@@ -20,6 +20,8 @@ from workloads import WORKLOADS
 TRIES = 7
 BYTES_PER_TRY = 200_000_000
 
+# `count_work` knows no factorizations, transforms, or complex or sparse products.
+UNCOUNTED = {"science", "complex_tiny", "complex", "fft", "sparse"}
 LEGEND = """\
 A limit is the longest of three times: an empty Cython call ({call}) for each call that the step makes; its products,
 convolutions and attention at the multiply-add peak ({peaks});
@@ -79,7 +81,7 @@ class Machine:
 def distances(runs):
     """The section for `runs`, which holds the timings by thread count and workload."""
     machine, first, rows = Machine(runs), next(iter(runs)), []
-    for name in runs[first]:
+    for name in (name for name in runs[first] if WORKLOADS[name]["group"] not in UNCOUNTED):
         work = count_work(WORKLOADS[name])
         limits = {n: machine.limit(work, n) for n in runs}
         seconds, bound = limits[first]

@@ -57,10 +57,13 @@ DG_INLINE void prefetch(const T* address, int64_t count) {
 constexpr bool FETCHES_AHEAD = VECTOR_BYTES == 64;
 constexpr int STRETCH = 64;
 
-template <class... T>
-DG_INLINE void fetch_ahead(int64_t start, const T*... arrays) {
+template <class T, class... Others>
+DG_INLINE void fetch_ahead(int64_t start, const T* array, const Others*... others) {
     DG_UNROLL
-    for (int i = 0; i < STRETCH; i += 16) (__builtin_prefetch(arrays + start + 8 * STRETCH + i), ...);
+    for (int i = 0; i < STRETCH; i += 64 / sizeof(T)) {
+        __builtin_prefetch(array + start + 8 * STRETCH + i);
+        (__builtin_prefetch(others + start + 8 * STRETCH + i), ...);
+    }
 }
 
 // There, this loops over whole stretches, and before each asks for a later one of the arrays. It leaves `start` at the
