@@ -9,7 +9,8 @@ INSTALL := $(RUN) -m pip install --quiet --disable-pip-version-check
 # cython-lint looks for pycodestyle there.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+# The build generates the table_*.pxi files.
+CYTHON := $(shell find dyngraph -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' ! -name 'table_*')
 NATIVE := $(shell find dyngraph -name '*.h' -o -name '*.cpp')
 TABLES := $(wildcard dyngraph/_core/tables/*.py)
 # The stubs of the namespaces have no modules of their own. This is expanded in the recipe, after `stubs` has run.
