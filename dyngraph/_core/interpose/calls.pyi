@@ -1,7 +1,9 @@
-from typing import Self
+from typing import NoReturn, Self, final
 
+@final
 class Call:
     addresses: list[int]
+    def __init__(self, *args: NoReturn, **kwargs: NoReturn) -> None: ...
     @property
     def name(self) -> str: ...
     @property
