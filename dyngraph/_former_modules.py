@@ -25,11 +25,12 @@ MOVED = {
 }
 # Methods of `Tensor` whose functions had names of their own.
 METHODS = {"to_numpy": "numpy", "_polygamma": "polygamma", "_split": "split", "_type": "type"}
+METHODS |= {"_initialize": "__init__", "_make_instance": "__new__"}
 
 
 def find_moved(module: str, name: str) -> object:
-    if name in METHODS:
-        return getattr(_core.Tensor, METHODS[name])
+    if name in METHODS or (name.startswith("_") and callable(vars(_core.Tensor).get(name))):
+        return getattr(_core.Tensor, METHODS.get(name, name))
     if module in MOVED and not name.startswith("__"):
         return getattr(import_module(MOVED[module]), name)
     spaces = ("nn.functional",) if module.endswith("activations") else ("dyngraph", "nn.functional", "Tensor")
