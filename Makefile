@@ -83,7 +83,8 @@ transformers: torch
 
 clean:
 	rm -rf build dist *.egg-info .*_cache
-	git clean -fqX dyngraph
+	find dyngraph \( -name '*.so' -o -name 'table_*.p??' -o -name _operations.pyi \) -delete
+	rm -f $(addprefix dyngraph/_core/,tensor.pyi ops/pointwise/functions.pyi ops/pointwise/activations.pyi)
 
 # The .pth file makes the checkout importable from anywhere, as an editable install would.
 $(VENV)/ready:
