@@ -1,20 +1,17 @@
 #!/usr/bin/env python3
 """Measure what docs/benchmarks.md gives, and print it as Markdown. Progress goes to standard error.
 
-    python report.py --chart speed.svg               every part, and the README's chart
+    python report.py                                 every part
     python report.py memory startup                  some parts
     python report.py speed limits --select dense     some groups or workloads
     python report.py speed --results runs --reuse    the tables of the run that `--results runs` kept
 
-`speed`, `limits` and the chart share one run of compare.py for each thread count. `limits` needs Cython and a C
-compiler.
+`speed` and `limits` share one run of compare.py for each thread count. `limits` needs Cython and a C compiler.
 """
 
 import argparse
 import json
 import os
-import platform
-import re
 import subprocess
 import sys
 import tempfile
@@ -22,7 +19,6 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import NamedTuple
 
-import chart
 import compare
 import resources
 import tables
@@ -112,12 +108,6 @@ def limits(runs):
     return distances(runs)
 
 
-def processor():
-    info = Path("/proc/cpuinfo")
-    model = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
-    return model[1] if model else platform.machine()
-
-
 FROM_TIMINGS = {"speed": ("Beside PyTorch", speed), "limits": ("Distance from the limits", limits)}
 ON_THEIR_OWN = {
     "memory": ("Memory", resources.memory),
@@ -137,7 +127,6 @@ def parse_arguments():
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--results", type=Path, metavar="FOLDER", help="keep compare.py's results here")
     parser.add_argument("--reuse", action="store_true", help="read --results and do not run compare.py")
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the first thread count's run as SVG")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"unknown: {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")
@@ -150,16 +139,11 @@ def parse_arguments():
 
 def main():
     args, runs = parse_arguments(), {}
-    if args.chart or FROM_TIMINGS.keys() & args.parts:
+    if FROM_TIMINGS.keys() & args.parts:
         with tempfile.TemporaryDirectory() as temporary:
             folder = args.results or Path(temporary)
             folder.mkdir(parents=True, exist_ok=True)
             runs = {n: timings(n, folder, args) for n in dict.fromkeys(args.threads)}
-    if args.chart:
-        threads = args.threads[0]
-        groups = {GROUPS[group]: ratios for group, ratios in ratios_by_group(runs[threads]).items()}
-        caption = f"{processor()}, {tables.threads(threads)}. A bar is a geometric mean, a dot one workload."
-        args.chart.write_text(chart.draw(groups, caption))
     for part in args.parts:
         title, section = PARTS[part]
         print(f"## {title}\n\n{section(runs) if part in FROM_TIMINGS else section()}\n", flush=True)

@@ -48,7 +48,7 @@ cdef int64_t FIRST_CACHE_LIMIT = 1 << 30
 cdef int64_t SLACK = 32 << 20
 
 cdef char* idle[CLASSES]  # each block's first word links to the next
-cdef int64_t cached = 0, live = 0, peak = 0
+cdef int64_t cached = 0, live = 0, peak = 0, earlier_peak = 0  # the peaks since and before `restart_cpu_peak`
 # Idle bytes above the limit go back to the system. A block that has to be fetched again raises the limit, so one huge
 # tensor leaves nothing behind, and a huge training step soon stops faulting.
 cdef int64_t cache_limit = FIRST_CACHE_LIMIT
@@ -91,7 +91,7 @@ cdef void trim(int64_t limit, bint remember) noexcept:
 cdef char* grow(int size_class) except NULL:
     global cache_limit
     cdef void* block = NULL
-    cdef int64_t size = size_of(size_class), high = max(peak, live + size)
+    cdef int64_t size = size_of(size_class), high = max(peak, earlier_peak, live + size)
     cdef size_t alignment = PAGE if size >= WHOLE_PAGES_FROM else 64
     if returned[size_class]:
         returned[size_class] -= 1
@@ -165,6 +165,13 @@ cdef void release(Backend* backend, char* data, int64_t size) noexcept:
 def cpu_memory_stats():
     """Bytes in use, and bytes kept for reuse."""
     return {"live": live, "cached": cached}
+
+
+def restart_cpu_peak():
+    """The most bytes that were in use since the last call."""
+    global peak, earlier_peak
+    found, earlier_peak, peak = peak, max(peak, earlier_peak), live
+    return found
 
 
 cpu.allocate = allocate
