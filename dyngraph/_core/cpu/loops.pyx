@@ -37,13 +37,11 @@ if CHOSEN_ISA not in AVAILABLE_ISAS:
     raise ImportError(f"DYNGRAPH_ISA is {CHOSEN_ISA!r}, but this CPU offers {', '.join(AVAILABLE_ISAS)}")
 
 
-cdef int install(str name) except -1:
+cdef object install(str name):
     module = importlib.import_module(f"dyngraph._core.cpu.simd.{name}")
-    if module.fingerprint != fingerprint():
-        raise ImportError("dyngraph's tables have changed since its kernels were compiled; build it again")
     capsule = module.install
     (<InstallLoops>PyCapsule_GetPointer(capsule, "install"))(tables)
-    return 0
+    return module
 
 
 cdef Loops* fitted_loops(int dtype, int64_t columns, int64_t most_bytes) noexcept:
@@ -53,9 +51,9 @@ cdef Loops* fitted_loops(int dtype, int64_t columns, int64_t most_bytes) noexcep
     return &narrowed[dtype][ceil_div(max(columns, 1), panels * loops.vector_lanes) - 1]
 
 
-# Only the portable module has every loop.
-install("portable")
 install(CHOSEN_ISA)
+if install(f"{CHOSEN_ISA}_maps").fingerprint != fingerprint():
+    raise ImportError("dyngraph's tables have changed since its kernels were compiled; build it again")
 for dtype in range(<int>DTYPE_COUNT):
     LOOPS[dtype] = &tables[compute_dtype(dtype)]
     for index in range(MAX_TILE_VECTORS):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..tables.dtypes import ELEMENTS, Category
 from ..tables.formulas import ROWS
-from ..tables.generate import dtype_header, has_kernels, scalar_function, to_cpp
+from ..tables.generate import dtype_header, has_kernels, scalar_functions, to_cpp
 from ..tables.rows import Row
 from ..tables.symbols import Expression
 from ..tables.updates import UPDATES, Update
@@ -27,9 +27,8 @@ def headers() -> dict[str, str]:
         for folder in (KERNELS, KERNELS.parents[1] / "scalar")
         for path in folder.glob("*.h")
     }
-    functions = "\n".join(map(scalar_function, ROWS.values()))
     includes = '#include "complex_functions.h"\n#include "special.h"'
-    found["table.h"] = f"#pragma once\n{includes}\nnamespace {{ namespace op {{\n{functions}\n}} }}\n"
+    found["table.h"] = f"#pragma once\n{includes}\n{scalar_functions()}\n"
     found["dtype_table.h"] = dtype_header()
     return dict(sorted(found.items()))
 

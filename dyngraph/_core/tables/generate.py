@@ -52,10 +52,16 @@ def to_cpp(expression: str | Expression) -> str:
     return f"op::{expression.name}_<T>({arguments})"
 
 
-def scalar_function(row: Row) -> str:
-    result = "bool" if row.kind == Kind.PREDICATE else "T"
-    arguments = ", ".join(f"T {name}" for name in (*row.operands, *row.params))
-    return f"template <class T> DG_INLINE {result} {row.name}_({arguments}) {{ return {to_cpp(row.value)}; }}"
+def scalar_functions() -> str:
+    """Each row's value as a function. All are declared first, so that they can call each other."""
+
+    def header(row: Row) -> str:
+        arguments = ", ".join(f"T {name}" for name in (*row.operands, *row.params))
+        return f"template <class T> DG_INLINE {'bool' if row.kind == Kind.PREDICATE else 'T'} {row.name}_({arguments})"
+
+    declarations = [f"{header(row)};" for row in ROWS.values()]
+    definitions = [f"{header(row)} {{ return {to_cpp(row.value)}; }}" for row in ROWS.values()]
+    return "\n".join(["namespace { namespace op {", *declarations, *definitions, "} }"])
 
 
 def loop(header: str, arrays: Iterable[str], scalars: Iterable[str], body: str, out: str, constant: str = "") -> str:
@@ -111,10 +117,8 @@ def map_table(name: str, category: Category, by_value: bool = False) -> str:
 
 def cpu_loops() -> str:
     parts = [
+        scalar_functions(),
         "namespace {",
-        "namespace op {",
-        *map(scalar_function, ROWS.values()),
-        "}",
         *(text for row in ROWS.values() for text in map_loops(row)),
         *map(update_loop, UPDATES.values()),
         f"constexpr long FINGERPRINT = {fingerprint()};",

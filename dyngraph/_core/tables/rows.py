@@ -29,6 +29,10 @@ class Scope(IntEnum):
     PRIVATE = 3  # behind a function with options of its own, or only inside formulas
 
 
+FLOAT, NUMBER, SIGNED, INTEGER, PREDICATE, SELECT, CHOICE, ARITHMETIC = Kind
+BOTH, PRIVATE = Scope.BOTH, Scope.PRIVATE
+
+
 class Domain(IntEnum):
     """What a row's kernels compute in."""
 

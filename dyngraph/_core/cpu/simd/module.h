@@ -1,9 +1,7 @@
-// An extension module that holds all loops for one instruction set. It is imported only on a CPU that has that set.
+// The loops of one instruction set, apart from those of maps.h.
 #pragma once
-#include <Python.h>
+#include "extension.h"
 
-#include "../../scalar/complex_functions.h"
-#include "../../scalar/special.h"
 #include "cell.h"
 #include "complex_tile.h"
 #include "draw.h"
@@ -16,8 +14,6 @@
 #include "sparse.h"
 #include "tile.h"
 #include "winograd.h"
-// Generated from the tables in formulas.py and updates.py.
-#include "table_loops.h"
 
 namespace {
 
@@ -53,10 +49,7 @@ void install_numbers(Loops* loops) {
 template <class T>
 void install_floats(Loops* loops) {
     install_numbers<T>(loops);
-    loops->map = FLOAT_MAPS<T>;
-    loops->map_by_value = MAPS_BY_VALUE<T>;
     loops->all_finite = all_finite<T>;
-    loops->update = UPDATES<T>;
     loops->softmax = softmax_row<T>;
     loops->softmax_gradient = softmax_gradient_row<T>;
     loops->softmax_columns = softmax_columns<T>;
@@ -93,8 +86,6 @@ void install_complex(Loops* loops) {
     loops->itemsize = sizeof(T);
     install_casts<T>(loops);
     loops->copy_matrix = copy_elements<T>;
-    loops->map = COMPLEX_MAPS<T>;
-    loops->map_by_value = COMPLEX_MAPS_BY_VALUE<T>;
 }
 
 void install(Loops* tables) {
@@ -103,24 +94,9 @@ void install(Loops* tables) {
     Loops *float32 = tables + DG_FLOAT32, *float64 = tables + DG_FLOAT64, *int64 = tables + DG_INT64;
     install_floats<float>(float32);
     install_transforms(float32);
-#if defined(DG_PORTABLE)
     install_floats<double>(float64);
     install_numbers<i64>(int64);
-    int64->map = INTEGER_MAPS<i64>;
     int64->draw[4] = draw_integer;
-#else
-    install_products<double>(float64);
-#endif
-}
-
-PyObject* create_module(const char* name) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, name, nullptr, -1};
-    PyObject* module = PyModule_Create(&definition);
-    PyObject* capsule = module ? PyCapsule_New((void*)install, "install", nullptr) : nullptr;
-    if (!capsule || PyModule_AddObjectRef(module, "install", capsule) < 0) Py_CLEAR(module);
-    Py_XDECREF(capsule);
-    if (module && PyModule_AddIntConstant(module, "fingerprint", FINGERPRINT) < 0) Py_CLEAR(module);
-    return module;
 }
 
 }  // namespace

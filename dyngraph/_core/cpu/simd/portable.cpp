@@ -1,4 +1,3 @@
-#define DG_PORTABLE
 #include "module.h"
 
-PyMODINIT_FUNC PyInit_portable() { return create_module("portable"); }
+PyMODINIT_FUNC PyInit_portable() { return create_module("portable", install); }

@@ -142,5 +142,5 @@ struct Loops {
     void (*scatter_add)(const Scatter*);
 };
 
-// An instruction set's module overwrites the entries that it has loops for.
+// Each of an instruction set's modules fills in its entries.
 typedef void (*InstallLoops)(Loops tables[DG_DTYPES]);

@@ -1,0 +1,3 @@
+#include "maps.h"
+
+PyMODINIT_FUNC PyInit_portable_maps() { return create_maps("portable_maps"); }

@@ -1,0 +1,122 @@
+"""Exponentials, logarithms, trigonometric and hyperbolic functions."""
+
+import math
+
+from ..rows import FLOAT, PRIVATE, binary, unary
+from ..symbols import Symbol, where
+
+unary("exp", "e ** input.", "math::exp(x)", lambda y: y, in_place_at="dyngraph Tensor", autocast="float32 on cuda")
+unary("exp2", "2 ** input.", "math::exp2(x)", lambda y: y * math.log(2))
+unary("expm1", "exp(input) - 1, accurate near zero.", "math::expm1(x)", lambda x: x.exp(), autocast="float32 on cuda")
+unary(
+    "log",
+    "The natural logarithm.",
+    "math::log(x)",
+    lambda x: 1 / x,
+    in_place_at="dyngraph Tensor",
+    autocast="float32 on cuda",
+)
+unary("log2", "The logarithm to base 2.", "math::log2(x)", lambda x: math.log2(math.e) / x, autocast="float32 on cuda")
+unary(
+    "log10", "The logarithm to base 10.", "math::log10(x)", lambda x: math.log10(math.e) / x, autocast="float32 on cuda"
+)
+unary(
+    "log1p", "log(1 + input), accurate near zero.", "math::log1p(x)", lambda x: 1 / (1 + x), autocast="float32 on cuda"
+)
+unary("sin", "The sine.", "math::sin(x)", lambda x: x.cos())
+unary("cos", "The cosine.", "math::cos(x)", lambda x: -x.sin())
+unary("tan", "The tangent.", "math::tan(x)", lambda y: 1 + y.square(), autocast="float32 on cuda")
+unary(
+    "asin",
+    "The inverse sine.",
+    "math::asin(x)",
+    lambda x: ((1 - x) * (1 + x)).rsqrt(),
+    aliases="arcsin",
+    autocast="float32 on cuda",
+)
+unary(
+    "acos",
+    "The inverse cosine.",
+    "math::acos(x)",
+    lambda x: -((1 - x) * (1 + x)).rsqrt(),
+    aliases="arccos",
+    autocast="float32 on cuda",
+)
+unary("atan", "The inverse tangent.", "math::atan(x)", lambda x: 1 / (1 + x.square()), aliases="arctan")
+unary("sinh", "The hyperbolic sine.", "math::sinh(x)", lambda x: x.cosh(), autocast="float32 on cuda")
+unary("cosh", "The hyperbolic cosine.", "math::cosh(x)", lambda x: x.sinh(), autocast="float32 on cuda")
+unary(
+    "tanh",
+    "The hyperbolic tangent.",
+    "math::tanh(x)",
+    lambda y: 1 - y.square(),
+    in_place_at="dyngraph Tensor",
+)
+unary(
+    "sigmoid",
+    "1 / (1 + exp(-input)).",
+    "math::sigmoid(x)",
+    lambda y: y * (1 - y),
+    in_place_at="dyngraph Tensor",
+)
+unary("log1p_exp", "log(1 + exp(x))", "math::log1p_exp(x)", lambda x: x.sigmoid(), scope=PRIVATE)
+
+
+def _over_length(side: Symbol, length: Symbol) -> Symbol:
+    """side / length, and 0 at the origin."""
+    return side / where(length.eq(0), 1, length)
+
+
+def _turning(side: Symbol, a: Symbol, b: Symbol) -> Symbol:
+    """side / (a^2 + b^2), without forming the squares."""
+    return where(a.hypot(b).eq(0), 0, _over_length(_over_length(side, a.hypot(b)), a.hypot(b)))
+
+
+def _share(a: Symbol, b: Symbol) -> Symbol:
+    """exp(a) / (exp(a) + exp(b)). Two -inf get nothing, as in logsumexp; two +inf get a half each."""
+    return where(a.isinf(), where(a.eq(b), a.clamp_max(0), a - b), a - b).sigmoid()
+
+
+def _sinc_slope(x: Symbol) -> Symbol:
+    """Near zero the closed form cancels, so the Taylor series stands in."""
+    square = x.clamp(-0.5, 0.5).square()
+    series: Symbol | float = 0
+    for k in range(11, 0, -1):
+        series = square * series + 2 * k * (-(math.pi**2)) ** k / math.factorial(2 * k + 1)
+    return where(x.abs() < 0.5, x * series, (x.cos_pi() - x.sinc()) / where(x.abs() < 0.5, 1, x))
+
+
+binary("hypot", "sqrt(input^2 + other^2), without overflow.", "math::hypot(a, b)",
+       lambda a, y: where(y.eq(0), 0, _over_length(a, y)), lambda b, y: where(y.eq(0), 0, _over_length(b, y)),
+       kind=FLOAT)  # fmt: skip
+binary(
+    "atan2",
+    "The angle of the point (other, input).",
+    "math::atan2(a, b)",
+    lambda a, b: _turning(b, a, b),
+    lambda a, b: _turning(-a, a, b),
+    kind=FLOAT,
+    aliases="arctan2",
+)
+binary("logaddexp", "log(exp(input) + exp(other)), without overflow.", "math::logaddexp(a, b)", _share,
+       lambda a, b: _share(b, a), kind=FLOAT)  # fmt: skip
+binary("xlogy", "input * log(other), or 0 if the input is.", "choose((a == 0) & (b == b), T(0), a * math::log(b))",
+       lambda a, b: where(a.eq(0), where(b <= 0, 1, b), b).log(),
+       lambda a, b: a / where(a.eq(0), where(b.eq(0), 1, b), b), kind=FLOAT)  # fmt: skip
+binary("xlog1py", "a log(1 + b)", "choose((a == 0) & (b == b), T(0), a * math::log1p(b))",
+       lambda a, b: where(a.eq(0), where(b <= -1, 0, b), b).log1p(),
+       lambda a, b: a / where(a.eq(0), where(b.eq(-1), 1, 1 + b), 1 + b), kind=FLOAT, scope=PRIVATE)  # fmt: skip
+unary("asinh", "The inverse hyperbolic sine.", "math::asinh(x)", lambda x: 1 / x.hypot(1), aliases="arcsinh")
+unary(
+    "acosh",
+    "The inverse hyperbolic cosine.",
+    "math::acosh(x)",
+    lambda x: (x - 1).rsqrt() / (x + 1).sqrt(),
+    aliases="arccosh",
+)
+unary(
+    "atanh", "The inverse hyperbolic tangent.", "math::atanh(x)", lambda x: 1 / ((1 - x) * (1 + x)), aliases="arctanh"
+)
+unary("logit", "log(x / (1 - x))", "math::logit(x)", lambda x: 1 / (x * (1 - x)), scope=PRIVATE)
+unary("sinc", "sin(pi input) / (pi input), and 1 at 0.", "math::sinc(x)", _sinc_slope)
+unary("cos_pi", "cos(pi x)", "T(wide::half_turns(x).cos)", lambda x: x * x.sinc() * -(math.pi**2), scope=PRIVATE)

@@ -1,0 +1,102 @@
+"""Comparison, logic, selection, and the bits of numbers."""
+
+from ..rows import CHOICE, FLOAT, INTEGER, PREDICATE, PRIVATE, SELECT, binary, ternary, unary
+from ..symbols import Symbol, where
+
+# Comparison and logic
+
+_SPELLED_OUT = {"ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
+for _name, _sign in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    binary(_name, f"Whether input {_sign} other.", f"a {_sign} b", kind=PREDICATE, operators=f"__{_name}__",
+           aliases=_SPELLED_OUT.get(_name, ""))  # fmt: skip
+for _name, _sign in {"and": "&", "or": "|", "xor": "^"}.items():
+    binary(f"bitwise_{_name}", f"input {_sign} other.", f"a {_sign} b", kind=INTEGER,
+           operators=f"__{_name}__ __r{_name}__ __i{_name}__")  # fmt: skip
+    binary(f"logical_{_name}", f"(input != 0) {_sign} (other != 0).", f"(a != 0) {_sign} (b != 0)", kind=PREDICATE)
+unary("bitwise_not", "~x", "~x", kind=INTEGER, scope=PRIVATE)
+unary("logical_not", "Whether the input is zero.", "x == 0", kind=PREDICATE)
+unary("isnan", "Whether the input is NaN.", "x != x", kind=PREDICATE)
+unary("isinf", "Whether the input is infinite.", "math::fabs(x) == math::INF", kind=PREDICATE)
+unary("isfinite", "Whether the input is neither infinite nor NaN.", "math::fabs(x) < math::INF", kind=PREDICATE)
+
+# Selection. At a tie or a bound the slopes still add up to one.
+
+ternary("where", "b if a, else c", "choose(a != 0, b, c)", 0, lambda a: where(a, 1, 0), lambda a: where(a, 0, 1),
+        kind=SELECT)  # fmt: skip
+
+
+def _wins(a: Symbol, b: Symbol) -> Symbol:
+    return where(a < b, 0, where(a.eq(b), 0.5, 1))
+
+
+binary("maximum", "The larger; NaN if either is.", "math::maximum(a, b)", _wins, lambda a, b: _wins(b, a),
+       kind=CHOICE)  # fmt: skip
+binary("minimum", "The smaller; NaN if either is.", "math::minimum(a, b)", lambda a, b: _wins(b, a), _wins,
+       kind=CHOICE)  # fmt: skip
+binary(
+    "clamp_min",
+    "Raise the input to at least `other`.",
+    "math::maximum(a, b)",
+    lambda a, b: where(a >= b, 1, 0),
+    lambda a, b: where(a < b, 1, 0),
+    kind=CHOICE,
+    in_place_at="dyngraph Tensor",
+    keywords={"min": "other"},
+)
+binary(
+    "clamp_max",
+    "Lower the input to at most `other`.",
+    "math::minimum(a, b)",
+    lambda a, b: where(a <= b, 1, 0),
+    lambda a, b: where(a > b, 1, 0),
+    kind=CHOICE,
+    in_place_at="dyngraph Tensor",
+    keywords={"max": "other"},
+)
+ternary(
+    "clamp",
+    "a, kept between b and c",
+    "math::minimum(math::maximum(a, b), c)",
+    lambda a, b, c: where(a >= b, where(a <= c, 1, 0), 0),
+    lambda a, b, c: where(a < b, where(b <= c, 1, 0), 0),
+    lambda a, b, c: where(a.maximum(b) > c, 1, 0),
+    kind=CHOICE,
+)
+binary("fmax", "The larger, ignoring a NaN.", "choose((a >= b) | (b != b), a, b)",
+       lambda a, b: where(b.isnan(), 1, where(a >= b, 1, 0)), lambda a, b: where(b.isnan(), 0, where(a >= b, 0, 1)),
+       kind=CHOICE)  # fmt: skip
+binary("fmin", "The smaller, ignoring a NaN.", "choose((a <= b) | (b != b), a, b)",
+       lambda a, b: where(b.isnan(), 1, where(a <= b, 1, 0)), lambda a, b: where(b.isnan(), 0, where(a <= b, 0, 1)),
+       kind=CHOICE)  # fmt: skip
+
+# Bits
+
+unary("signbit", "Whether the sign bit is set, as it is in -0.0.", "math::copysign(1.0, double(x)) < 0", kind=PREDICATE)
+binary("copysign", "The magnitude of the input with the sign of `other`.", "math::copysign(a, b)",
+       lambda a, b: where(b.signbit(), -a.sign(), a.sign()), 0, kind=FLOAT)  # fmt: skip
+binary("nextafter", "the next float", "math::nextafter(a, b)", lambda a, b: where(a.eq(b), 0, 1), 0, kind=FLOAT,
+       scope=PRIVATE)  # fmt: skip
+unary(
+    "nan_to_num",
+    "x, with stand-ins for what is not finite",
+    lambda x, nan, posinf, neginf: where(x.isnan(), nan, where(x.isinf(), where(x > 0, posinf, neginf), x)),
+    lambda x: where(x.isfinite(), 1, 0),
+    scope=PRIVATE,
+    nan=None,
+    posinf=None,
+    neginf=None,
+)
+binary(
+    "bitwise_left_shift",
+    "input << other.",
+    "math::shift_left(a, b)",
+    kind=INTEGER,
+    operators="__lshift__ __rlshift__ __ilshift__",
+)
+binary(
+    "bitwise_right_shift",
+    "input >> other, which keeps the sign.",
+    "math::shift_right(a, b)",
+    kind=INTEGER,
+    operators="__rshift__ __rrshift__ __irshift__",
+)
