@@ -25,7 +25,7 @@ LAYERS = (
     ("_core.__init__",),
     ("_core.engine", "_core.forward", "_core.caller", "_core.interpose", "_core.interop"),
     ("_core.ops", "_core.cpu", "_core.cuda"),
-    ("_core.buffers",),
+    ("_core.buffers", "_core.members"),
     ("_core.tensor",),
     ("_core.signatures",),
     ("_core.overrides", "_core.streams", "_core.crowding"),

@@ -22,6 +22,17 @@ from .interop import from_dlpack
 from .interpose.calls import Call, Interposer
 from .interpose.watch import watch_kernels
 from .layout import MAX_TENSOR_RANK, Size, broadcast_shapes, normalize_dim, normalize_dims
+from .members import (
+    BUFFERS,
+    MEMBER_KINDS,
+    MODULES,
+    NOT_PERSISTENT,
+    PARAMETERS,
+    Members,
+    MemberTable,
+    adopt_members,
+    skip_getattr,
+)
 from .ops.create.combinations import vander
 from .ops.create.constructors import count_up, get_default_device, make_filled, set_default_device
 from .ops.create.constructors import tensor as make_tensor
@@ -75,7 +86,7 @@ from .ops.define.switches import NOT_RECORDING, RECORDING, GradMode, ImmediateGr
 from .ops.exchange.arrays import from_address, from_numpy, is_read_only, strided_view
 from .ops.exchange.dlpack import from_capsule, to_capsule
 from .ops.exchange.printing import set_printoptions
-from .ops.exchange.protocols import rebuild, wrap_as_class
+from .ops.exchange.protocols import attributes_of, rebuild, set_attributes, wrap_as_class
 from .ops.exchange.shared_memory import share_memory_
 from .ops.index.gather import scatter_sum, take_slices
 from .ops.index.nonzero import unravel_index

@@ -9,8 +9,10 @@ from .._core import (
     Tensor,
     _disabled_torch_function_impl,
     as_tensor_operand,
+    attributes_of,
     empty,
     overrides_operations,
+    set_attributes,
     wrap_as_class,
 )
 
@@ -44,6 +46,8 @@ def _set_class(tensor: Tensor, kind: type) -> None:
 class Parameter(Tensor, metaclass=_Role):
     """A leaf on the memory of `data`. Assigned to a module, it becomes one of that module's parameters."""
 
+    # Libraries take the instance dictionary for the keywords of the constructor, so it stays empty.
+    __slots__ = ("fans",)
     fans: tuple[int, int]  # (fan_in, fan_out); only a layer's own weights have it
     __torch_function__: Any = _disabled_torch_function_impl
     __class__ = property(type, _set_class)
@@ -56,6 +60,12 @@ class Parameter(Tensor, metaclass=_Role):
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         """Stands in the way of `Tensor`'s constructor, which would copy the data."""
+
+    def __getstate__(self) -> dict[str, Any] | None:
+        return attributes_of(self) or None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        set_attributes(self, state)
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
         """Without the gradient, which the copy's first backward pass would add to."""

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._core import UPWARD
+from .._core import MEMBER_KINDS, NOT_PERSISTENT, UPWARD
 from .pickling import find_helper
 
 PACKAGE = __name__.partition(".")[0]
@@ -32,8 +32,6 @@ FILES = {
 }
 ONLY_OURS = ("BReLU", "HardSigmoid", "HardSwish", "STanh", "SoftReLU", "Swish", "ThresholdedReLU")
 
-# Our lists of a module's members, and PyTorch's tables of them.
-MEMBERS = {"_parameter_names": "_parameters", "_buffer_names": "_buffers", "_module_names": "_modules"}
 HOOKS = (
     "_backward_pre_hooks", "_backward_hooks", "_forward_hooks", "_forward_hooks_with_kwargs",
     "_forward_hooks_always_called", "_forward_pre_hooks", "_forward_pre_hooks_with_kwargs", "_state_dict_hooks",
@@ -155,15 +153,14 @@ def counterpart(module: str, name: str) -> Any:
 
 def to_pytorch(module: Any, state: Any) -> dict[str, Any] | None:
     """The module's pickled state in PyTorch's layout. None if PyTorch would compute something else from it."""
-    if type(state) is not dict or not state.keys() >= MEMBERS.keys() or state.get("_call_hooks"):
+    if type(state) is not dict or not state.keys() >= {*MEMBER_KINDS} or state.get("_call_hooks"):
         return None
     lineage = _lineage(module)
     if "AvgPool1d" in lineage and state.get("divisor_override") is not None:
         return None
-    theirs = dict(state)
-    for names, table in MEMBERS.items():
-        theirs[table] = {name: theirs.pop(name) for name in theirs.pop(names) if name in theirs}
-    theirs["_non_persistent_buffers_set"] = {name for name, kept in state["_buffer_names"].items() if not kept}
+    members = {name for kind in MEMBER_KINDS for name in state[kind]}
+    theirs = {name: value for name, value in state.items() if name not in members}
+    theirs |= {kind: dict(state[kind]) for kind in MEMBER_KINDS}
     theirs |= {name: OrderedDict() for name in HOOKS} | {"_is_full_backward_hook": None}
     _convert_fills(lineage, theirs, _fill_as_names)
     return {name: value(module) for name, value in _rows(THEIRS, module) if name not in theirs} | theirs
@@ -171,20 +168,18 @@ def to_pytorch(module: Any, state: Any) -> dict[str, Any] | None:
 
 def from_pytorch(module: Any, state: Any) -> Any:
     """A pickled state in our layout, whichever it came in."""
-    if not isinstance(state, dict) or not state.keys() >= {*MEMBERS.values()}:
+    if not isinstance(state, dict) or not state.keys() >= {*MEMBER_KINDS, "_forward_hooks"}:
         return state
     name, lineage = type(module).__name__, _lineage(module)
     if any(state.get(table) for table in HOOKS):
         raise NotImplementedError(f"a {name} with hooks")
-    dropped = {*HOOKS, *MEMBERS.values(), "_is_full_backward_hook", "_non_persistent_buffers_set"}
+    dropped = {*HOOKS, "_is_full_backward_hook"}
     dropped |= {key for key, _ in _rows(THEIRS, module) if key.startswith("_")}
     ours = {key: value(state) for key, value in _rows(OURS, module) if key not in state}
     ours |= {key: value for key, value in state.items() if key not in dropped}
-    for names, table in MEMBERS.items():
-        ours |= {**state[table], names: dict.fromkeys(state[table], True)}
-    ours["_buffer_names"].update(
-        dict.fromkeys(state.get("_non_persistent_buffers_set", set()) & {*state["_buffers"]}, False)
-    )
+    ours.setdefault(NOT_PERSISTENT, set())
+    # For a subclass whose `__setstate__` only fills the instance dictionary.
+    ours |= {name: member for kind in MEMBER_KINDS for name, member in state[kind].items()}
     if "_OfParameters" in lineage and state.get("_size", len(state.get("_keys", ()))) > len(state["_parameters"]):
         raise NotImplementedError(f"a {name} with items that are not parameters")
     _convert_fills(lineage, ours, _fill_from_names)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Device, DType, Size, Tensor, TensorLayout, empty, strided_view, wrap_as_class
+from .._core import Device, DType, Size, Tensor, TensorLayout, empty, set_attributes, strided_view, wrap_as_class
 from .elements import DTYPES, WIDENED
 from .limits import MAX_BYTES, parse_sizes
 from .pickling import Unpickling, find_helper
@@ -101,7 +101,7 @@ def _with_attributes(tensor: Tensor, attributes: Any) -> Tensor:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"expected a tensor, got {type(tensor).__name__}")
     if attributes is not None:
-        vars(tensor).update(dict.items(attributes))
+        set_attributes(tensor, attributes)
     return tensor
 
 

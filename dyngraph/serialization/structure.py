@@ -15,7 +15,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from .._core import UPWARD, Device, DType, Size, Tensor, TensorLayout, as_dtype, is_inexact, wrap_as_class
+from .._core import (
+    UPWARD,
+    Device,
+    DType,
+    Size,
+    Tensor,
+    TensorLayout,
+    as_dtype,
+    attributes_of,
+    is_inexact,
+    set_attributes,
+    wrap_as_class,
+)
 from .container import METADATA, Payload, array_payload
 from .limits import CONTAINERS, MAX_DEPTH, Allowance
 
@@ -293,7 +305,7 @@ class Encoder:
         return [item if _is_literal(item) else self.encode(item, (*path, label)) for label, item in items]
 
     def _encode_attributes(self, value: object, path: tuple[Any, ...]) -> list[Any]:
-        return self._encode_all(_pairs(getattr(value, "__dict__", {})), path)
+        return self._encode_all(_pairs(attributes_of(value)), path)
 
 
 def _name(path: tuple[Any, ...]) -> str:
@@ -338,7 +350,8 @@ class Decoder:
         if attributes:
             attributes = self._decode_all(attributes, depth)
             self._allowance.visit(attributes[::2])
-            _set_pairs(vars(value), attributes)
+            _set_pairs(named := {}, attributes)
+            set_attributes(value, named)
         return value
 
     def _make(self, kind: Kind, nodes: list[Any], depth: int) -> Any:

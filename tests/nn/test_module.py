@@ -375,3 +375,101 @@ def test_a_slice_of_a_sequential_keeps_the_forward_of_its_class():
     block = Residual(nn.ReLU(), nn.Tanh())
     assert block[:1](dg.ones(1)).item() == 2
     assert type(block + block) is nn.Sequential
+
+
+class Watching(nn.Module):
+    """Sees each reading of a member, as a probabilistic program's modules must."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+        self.weight, self.child = nn.Parameter(dg.ones(2)), nn.ReLU()
+        self.register_buffer("count", dg.zeros(()))
+
+    def __getattr__(self, name):
+        value = super().__getattr__(name)
+        self.seen.append(name)
+        return value
+
+    def forward(self, x):
+        self.count = self.count + 1
+        return self.child(x * self.weight * self.count)
+
+
+def test_a_class_with_its_own_getattr_is_asked_for_its_members():
+    model = Watching()
+    for each in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model)), copy.copy(model)):
+        each.seen.clear()
+        assert each.weight is each._parameters["weight"] and each.count == 0 and isinstance(each.child, nn.ReLU)
+        assert each.seen == ["weight", "count", "child"] and "weight" in dir(each) and not hasattr(each, "other")
+    assert dg.func.functional_call(model, {"weight": dg.full((2,), 3.0)}, dg.ones(2)).tolist() == [3, 3]
+    del model.weight
+    assert not hasattr(model, "weight") and list(model.state_dict()) == ["count"]
+
+
+def test_members_follow_a_change_of_class():
+    class Doubling(nn.Linear):
+        def __getattr__(self, name):
+            return 2 * super().__getattr__(name)
+
+    layer = nn.Linear(1, 1)
+    weight = layer.weight
+    layer.__class__ = Doubling
+    assert layer.weight == 2 * weight
+    layer.__class__ = nn.Linear
+    assert layer.weight is weight is nn.Module.__getattr__(layer, "weight")
+
+
+def test_a_checkpoint_rewinds_members_that_are_behind_getattr():
+    model = Watching()
+    dg.utils.checkpoint.checkpoint(model, dg.ones(2)).sum().backward()
+    assert model.count == 1 and model.weight.grad.tolist() == [1, 1]
+
+
+def test_the_tables_are_dictionaries_in_the_instance_dictionary():
+    layer, other = nn.BatchNorm1d(2), nn.Parameter(dg.zeros(2))
+    assert all(isinstance(vars(layer)[name], dict) for name in ("_parameters", "_buffers", "_modules"))
+    vars(layer)["_parameters"]["weight"] = other
+    assert layer.weight is other
+    layer._buffers["weight"] = layer._parameters["weight"]
+    del layer._parameters["weight"]
+    assert layer.weight is other and [name for name, _ in layer.named_parameters()] == ["bias"]
+    layer._non_persistent_buffers_set.add("running_var")
+    assert "running_var" not in layer.state_dict()
+    assert layer._buffers.pop("weight") is other and not hasattr(layer, "weight")
+
+
+def test_modules_that_are_given_one_table_share_it():
+    first, second = nn.Linear(1, 1), nn.Module()
+    vars(second).update(vars(first))
+    second.weight = nn.Parameter(dg.ones(1, 1))
+    assert first.weight is second.weight
+    second._parameters = {}
+    assert not hasattr(second, "weight") and first.weight == 1
+
+
+class OwnState(nn.Linear):
+    def __getstate__(self):
+        return vars(self).copy()
+
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+def test_a_subclass_may_copy_its_instance_dictionary_itself():
+    layer = OwnState(1, 1)
+    for twin in (copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))):
+        assert twin.weight is twin._parameters["weight"] is not layer.weight
+        twin._parameters["bias"] = None
+        assert twin.bias is None and layer.bias is not None
+
+
+def test_empty_containers_call_no_method_that_a_subclass_may_have_changed():
+    for kind in (nn.ModuleDict, nn.ModuleList, nn.Sequential, nn.ParameterDict):
+        assert len(type("Metrics", (kind,), {"update": None, "extend": None})()) == 0
+
+
+def test_a_parameter_has_an_empty_instance_dictionary_and_keeps_its_fans():
+    weight = nn.Linear(2, 3).weight
+    for each in (weight, copy.copy(weight), copy.deepcopy(weight), pickle.loads(pickle.dumps(weight))):
+        assert vars(each) == {} and each.fans == (2, 3)

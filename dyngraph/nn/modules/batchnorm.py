@@ -2,10 +2,9 @@
 
 from typing import Any, ClassVar
 
-from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
+from ..._core import BUFFERS, DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
 from ..functional.normalization import batch_norm
 from ..unrounded import forget_unrounded, has_unrounded, keep_unrounded, unrounded
-from .members import BUFFERS
 from .normalization import Affine
 from .noting_loads import NotingLoads
 from .weights import Fill, as_size

@@ -24,7 +24,8 @@ class Sequential(_List):
             for name, module in modules[0].items():
                 self.add_module(name, module)
         else:
-            self.extend(modules)
+            for number, child in enumerate(modules):
+                self._hold(str(number), child)
 
     def _like(self, items: list[tuple[str, Any]]) -> "Sequential":
         # A subclass with a forward of its own needs it for a slice too. Most others have their own constructor.
@@ -42,9 +43,8 @@ class Sequential(_List):
     __rmul__ = __mul__
 
     def forward(self, input: Any) -> Any:
-        attributes = self.__dict__
-        for name in self._module_names:
-            input = attributes[name](input)
+        for module in self._modules.values():
+            input = module(input)
         return input
 
 
@@ -53,7 +53,8 @@ class ModuleList(_List):
 
     def __init__(self, modules: Iterable[Module | None] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self.extend(modules)
 
     def _like(self, items: list[tuple[str, Any]]) -> "ModuleList":
         return ModuleList(value for _, value in items)
@@ -73,10 +74,8 @@ class ModuleDict(_Dict):
 
     def __init__(self, modules: Any = None) -> None:
         super().__init__()
-        self.update(() if modules is None else modules)
+        if modules is not None:
+            self.update(modules)
 
     def __getitem__(self, key: str) -> Any:
-        # Looked up inside `forward`, so it makes no view.
-        if key not in self._module_names:
-            raise KeyError(key)
-        return self.__dict__[key]
+        return self._modules[key]

@@ -4,8 +4,7 @@ import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, ValuesView
 from typing import Any, Self
 
-from ..._core import Tensor
-from .members import Members
+from ..._core import Members, Tensor
 from .module import Module
 
 
@@ -15,6 +14,9 @@ class _Container(Module):
     @property
     def _held(self) -> Members:
         return self._modules
+
+    def _item(self, name: str) -> Any:
+        return self._modules[name]
 
     def _hold(self, name: str, value: Any) -> None:
         self.add_module(name, self._accepted(name, value))
@@ -34,17 +36,18 @@ class _List(_Container):
             raise IndexError(f"{type(self).__name__}: index {index} is out of range for {count} items")
         return position % count
 
+    def _get_abs_string_index(self, index: int) -> str:
+        return str(self._position(index, len(self._held)))
+
     def _name_at(self, index: int) -> str:
-        names = self._held.positions().names
+        names, _ = self._held.positions()
         return names[self._position(index, len(names))]
 
     def _take_from(self, position: int) -> tuple[int, list[Any]]:
         """Remove the items that need new names after a change at this position: where they began, and their list."""
-        known = self._held.positions()
-        start = min(position, known.numbered)
-        values = [vars(self)[name] for name in known.names[start:]]
-        self._held.truncate(start)
-        return start, values
+        held = self._held
+        start = min(position, held.positions()[1])
+        return start, [held.popitem()[1] for _ in range(len(held) - start)][::-1]
 
     def _put_back(self, values: list[Any]) -> None:
         held = self._held
@@ -56,8 +59,8 @@ class _List(_Container):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return self._like([(name, vars(self)[name]) for name in self._held.positions().names[index]])
-        return vars(self)[self._name_at(index)]
+            return self._like([(name, self._item(name)) for name in self._held.positions()[0][index]])
+        return self._item(self._name_at(index))
 
     def __setitem__(self, index: int, value: Any) -> None:
         self._hold(self._name_at(index), value)
@@ -69,7 +72,7 @@ class _List(_Container):
         self._put_back([value for position, value in enumerate(values, start) if position not in dropped])
 
     def __iter__(self) -> Iterator[Any]:
-        return map(vars(self).__getitem__, self._held)
+        return iter(self._held.values())
 
     def __add__(self, other: Iterable[Any]) -> Any:
         return self._like([]).extend(self).extend(other)

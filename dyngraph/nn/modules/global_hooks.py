@@ -1,8 +1,8 @@
 """Hooks on every module of the process. Programs import these from `nn.modules.module`."""
 
+from ..._core import BUFFERS, MODULES, PARAMETERS
 from ..._hooks import RemovableHandle
 from .hooks import EVERY_MODULE, Function, Hook
-from .members import BUFFERS, MODULES, PARAMETERS
 
 
 def register_module_forward_pre_hook(hook: Function) -> RemovableHandle:

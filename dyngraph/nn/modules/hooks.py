@@ -28,8 +28,8 @@ class Hook:
         if isinstance(kind, bool):  # older pickles say only whether the hook comes before `forward`
             kind = "forward_pre" if kind else "forward"
         self.function, self.kind, self.with_kwargs, self.always_call = function, kind, with_kwargs, always_call
+        _by_id[id(self)] = self
         if kind in CALL_KINDS:
-            _by_id[id(self)] = self
             _in_use.add(weakref.ref(self, _retire))
             if "__call__" not in vars(Hookable):  # setting it visits every subclass
                 Hookable.__call__ = _call_with_hooks  # type: ignore[method-assign, assignment]
@@ -104,6 +104,13 @@ def _view(kind: str) -> Any:
     return property(lambda module: HookView(module, kind), replace)
 
 
+def _flags(kind: str, option: str) -> Any:
+    """The ids of the hooks of one kind that were registered with an option."""
+    return property(
+        lambda module: {id(hook): True for hook in module._call_hooks if hook.kind == kind and getattr(hook, option)}
+    )
+
+
 class Hookable(Caller):
     """The part of `Module` that keeps hooks."""
 
@@ -111,6 +118,17 @@ class Hookable(Caller):
     _call_hooks: Collection[Hook] = ()  # of all kinds; pickles store this name, and a tuple
 
     _forward_pre_hooks, _forward_hooks, _backward_pre_hooks, _backward_hooks = map(_view, CALL_KINDS)
+    _state_dict_pre_hooks, _state_dict_hooks = _view("state_pre"), _view("state")
+    _load_state_dict_pre_hooks, _load_state_dict_post_hooks = _view("load_pre"), _view("load")
+    _forward_pre_hooks_with_kwargs = _flags("forward_pre", "with_kwargs")
+    _forward_hooks_with_kwargs = _flags("forward", "with_kwargs")
+    _forward_hooks_always_called = _flags("forward", "always_call")
+
+    def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
+        """The hooks and `forward`, without a subclass's own `__call__`."""
+        return _call_with_hooks(self, *args, **kwargs)
+
+    _wrapped_call_impl = _call_impl
 
     def register_forward_pre_hook(
         self, hook: Function, *, prepend: bool = False, with_kwargs: bool = False

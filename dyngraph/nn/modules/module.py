@@ -1,11 +1,28 @@
 """The base class of layers and models."""
 
 import builtins
+import copy
 import copyreg
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from ..._core import DeviceLike, DType, Tensor, empty, empty_like, open_journals, share_memory_
+from ..._core import (
+    BUFFERS,
+    MEMBER_KINDS,
+    MODULES,
+    NOT_PERSISTENT,
+    PARAMETERS,
+    DeviceLike,
+    DType,
+    Members,
+    Tensor,
+    adopt_members,
+    empty,
+    empty_like,
+    open_journals,
+    share_memory_,
+    skip_getattr,
+)
 from ...autograd.grad_mode import no_grad
 from ..parameter import Buffer, Parameter
 from .global_hooks import register_module_backward_hook as register_module_backward_hook
@@ -17,7 +34,6 @@ from .global_hooks import register_module_full_backward_pre_hook as register_mod
 from .global_hooks import register_module_module_registration_hook as register_module_module_registration_hook
 from .global_hooks import register_module_parameter_registration_hook as register_module_parameter_registration_hook
 from .hooks import EVERY_MODULE, ComputesAttribute
-from .members import BUFFERS, KINDS, MODULES, PARAMETERS, POSITIONS, Members, members_property, unregister
 from .state import IncompatibleKeys as IncompatibleKeys
 from .state import Stateful
 
@@ -55,16 +71,19 @@ class Module(Stateful):
     training: bool
     forward: Callable[..., Any] = _not_implemented
 
-    _parameter_names: dict[str, bool]
-    _module_names: dict[str, bool]
-    _parameters: Members = members_property(PARAMETERS)
-    _buffers: Members = members_property(BUFFERS)
-    _modules: Members = members_property(MODULES)
-
     call_super_init = False  # whether `__init__` goes on to the classes after Module
 
+    dump_patches = False
+    _compiled_call_impl = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__getattr__ is Module.__getattr__ and cls.__getattribute__ is object.__getattribute__:
+            skip_getattr(cls)
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        vars(self).update({kind: {} for kind in KINDS}, training=True)
+        vars(self).update({PARAMETERS: {}, BUFFERS: {}, MODULES: {}, NOT_PERSISTENT: set()}, training=True)
+        adopt_members(self)
         if self.call_super_init:
             super().__init__(*args, **kwargs)
         elif args or kwargs:
@@ -72,32 +91,61 @@ class Module(Stateful):
 
     # Members
 
-    if TYPE_CHECKING:
+    def __getattr__(self, name: str) -> Any:
+        """The member of that name. Only a subclass's own `__getattr__` gets here: see `_core/members.pyx`."""
+        attributes = vars(self)
+        for kind in MEMBER_KINDS:
+            if name in attributes.get(kind, ()):
+                return attributes[kind][name]
+        if name in MEMBER_KINDS:
+            return object.__getattribute__(self, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
-        def __getattr__(self, name: str) -> Any: ...
+    def __dir__(self) -> list[str]:
+        names = {*super().__dir__(), *(name for kind in MEMBER_KINDS for name in vars(self).get(kind, ()))}
+        return [name for name in names if not name[:1].isdigit()]
 
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = vars(self)
-        if open_journals and name in attributes:
+        if open_journals and any(name in each for each in (attributes, *(attributes.get(k, ()) for k in MEMBER_KINDS))):
             # A checkpoint may reach the module through a method, and never call it.
             for journal in open_journals:
                 journal.note_attributes(self)
         is_tensor = isinstance(value, Tensor)  # quicker to ask than the two below
         if (is_tensor and isinstance(value, Parameter)) or name in attributes.get(PARAMETERS, ()):
-            self._parameters[name] = self._admitted(name, value, Parameter)
+            self._assign(self._parameters, name, self._admitted(name, value, Parameter))
         elif isinstance(value, Module) or name in attributes.get(MODULES, ()):
-            self._modules[name] = self._admitted(name, value, Module)
+            self._assign(self._modules, name, self._admitted(name, value, Module))
         elif is_tensor and isinstance(value, Buffer):
-            self._buffers[name] = self._admitted(name, value, Tensor)
-            self._buffer_names[name] = value.persistent
+            self._assign(self._buffers, name, self._admitted(name, value, Tensor))
+            self._set_persistent(name, value.persistent)
         elif name in attributes.get(BUFFERS, ()):
-            attributes[name] = self._admitted(name, value, Tensor)
+            self._buffers[name] = self._admitted(name, value, Tensor)
         else:
             super().__setattr__(name, value)
+            if name == "__class__" or name == "__dict__":
+                adopt_members(self)
 
     def __delattr__(self, name: str) -> None:
-        super().__delattr__(name)
-        unregister(vars(self), name)
+        if not self._unregister(name):
+            super().__delattr__(name)
+
+    def _assign(self, members: Members, name: str, value: Any) -> None:
+        if name not in members:
+            self._unregister(name)
+        members[name] = value
+
+    def _unregister(self, name: str) -> bool:
+        """Remove the member of that name, and say whether there was one."""
+        for kind in MEMBER_KINDS:
+            if name in vars(self).get(kind, ()):
+                del getattr(self, kind)[name]
+                self._non_persistent_buffers_set.discard(name)
+                return True
+        return False
+
+    def _set_persistent(self, name: str, persistent: bool) -> None:
+        (self._non_persistent_buffers_set.discard if persistent else self._non_persistent_buffers_set.add)(name)
 
     def _checked_member(self, name: str, value: Any, kind: "builtins.type") -> Any:
         if value is not None and not isinstance(value, kind):
@@ -131,7 +179,7 @@ class Module(Stateful):
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that moves with the module but is not trained. If `persistent`, state dicts hold it."""
         self._register_member("register_buffer", self._buffers, name, tensor, Tensor)
-        self._buffer_names[name] = persistent
+        self._set_persistent(name, persistent)
 
     def add_module(self, name: str, module: "Module | None") -> None:
         """Add a child."""
@@ -139,14 +187,12 @@ class Module(Stateful):
 
     register_module = add_module
 
-    @property
-    def _non_persistent_buffers_set(self) -> frozenset[str]:
-        return frozenset(name for name, persistent in self._buffer_names.items() if not persistent)
-
     def _member_at(self, op: str, target: str, kind: str) -> Any:
         path, _, name = target.rpartition(".")
         owner = self.get_submodule(path)
-        if name not in getattr(owner, kind) or (member := vars(owner)[name]) is None:
+        # A wrapper's `__getattr__`, or a property, may offer a member of another module.
+        member = getattr(owner, name, None)
+        if member is None or not (name in getattr(owner, kind) or isinstance(member, _LENT.get(kind, ()))):
             choices = [each for each, _ in owner._members_of(kind)]
             raise AttributeError(f"{op}: {type(self).__name__} has no {target!r}; the choices there are {choices}")
         return member
@@ -187,7 +233,7 @@ class Module(Stateful):
                 if remove_duplicate:
                     seen.add(module)
                 yield path, module
-                if module._module_names:
+                if module._modules:
                     pending += [(_joined(path, name), child) for name, child in reversed(module._members_of(MODULES))]
 
     def modules(self, remove_duplicate: bool = True) -> Iterator["Module"]:
@@ -274,13 +320,11 @@ class Module(Stateful):
         # This runs every step, so it builds no names and no generators.
         modules, seen = [self], {id(self), id(None)}
         for module in modules:
-            attributes = module.__dict__
-            for name in module._parameter_names:
-                parameter = attributes[name]
+            for parameter in module._parameters.values():
                 if parameter is not None and parameter.grad is not None:
                     parameter.grad = None if set_to_none else parameter.grad.detach().zero_()
-            for name in module._module_names:
-                if id(child := attributes[name]) not in seen:
+            for child in module._modules.values():
+                if id(child) not in seen:
                     seen.add(id(child))
                     modules.append(child)
 
@@ -367,7 +411,7 @@ class Module(Stateful):
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self).copy()
-        state.pop(POSITIONS, None)
+        state |= {kind: state[kind].copy() for kind in MEMBER_KINDS if kind in state}
         if "_call_hooks" in state:
             state["_call_hooks"] = tuple(self._call_hooks)
         # A weight that a hook computes before each call is left over from a graph, which cannot be copied.
@@ -377,8 +421,16 @@ class Module(Stateful):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # A shallow copy has attributes of its own, so it needs its own lists of them.
-        vars(self).update(state, **{kind: dict(state[kind]) for kind in KINDS})
+        # A shallow copy has attributes of its own, so it needs its own tables of them.
+        tables = {kind: state[kind].copy() for kind in (*MEMBER_KINDS, NOT_PERSISTENT) if kind in state}
+        vars(self).update(state, **tables)
+        adopt_members(self)
+
+    def _replicate_for_data_parallel(self) -> Self:
+        """A shallow copy without parameters."""
+        replica = copy.copy(self)
+        replica._parameters.clear()
+        return replica
 
     # Printing
 
@@ -402,3 +454,7 @@ class Module(Stateful):
         if len(lines) <= 1 and not self._modules:
             return f"{self._get_name()}({''.join(lines)})"
         return "\n".join([f"{self._get_name()}(", *lines, *self._repr_children()]).replace("\n", "\n  ") + "\n)"
+
+
+skip_getattr(Module)
+_LENT: dict[str, Any] = {PARAMETERS: Parameter, MODULES: Module}

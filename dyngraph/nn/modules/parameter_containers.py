@@ -7,10 +7,9 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from types import FrameType
 from typing import Any
 
-from ..._core import Tensor
+from ..._core import PARAMETERS, Members, Tensor
 from ..parameter import Parameter
 from .container_bases import _Container, _Dict, _List
-from .members import PARAMETERS, Members
 from .noting_loads import NotingLoads
 
 __all__ = ["ParameterDict", "ParameterList"]
@@ -20,6 +19,9 @@ class _OfParameters(_Container):
     @property
     def _held(self) -> Members:
         return self._parameters
+
+    def _item(self, name: str) -> Any:
+        return getattr(self, name)  # which a subclass's `__getattr__`, or a parametrization, may answer
 
     def _hold(self, name: str, value: Any) -> None:
         self.register_parameter(name, self._accepted(name, value))
@@ -41,6 +43,9 @@ class ParameterList(_OfParameters, _List):
     def __init__(self, values: Iterable[Tensor | None] | None = None) -> None:
         super().__init__()
         self.extend(() if values is None else values)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._item, self._held)
 
     def _like(self, items: list[tuple[str, Any]]) -> "ParameterList":
         return ParameterList(value for _, value in items)
@@ -73,7 +78,8 @@ class ParameterDict(_OfParameters, _Dict, NotingLoads):
 
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
-        self.update(() if parameters is None else parameters)
+        if parameters is not None:
+            self.update(parameters)
 
     def get(self, key: str, default: Any = None) -> Any:
         """The parameter of that name, or the default."""
@@ -100,7 +106,7 @@ class ParameterDict(_OfParameters, _Dict, NotingLoads):
         return reversed(self._held)
 
     def __getitem__(self, key: str) -> Any:
-        if key not in self._parameter_names:
+        if key not in self._parameters:
             raise KeyError(key)
         return getattr(self, key)
 

@@ -5,11 +5,10 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..._core import Tensor, address_of, is_inexact
+from ..._core import BUFFERS, MODULES, PARAMETERS, MemberTable, Tensor, address_of, is_inexact
 from ...autograd.grad_mode import no_grad
 from ..parameter import Parameter
 from .hooks import Hookable
-from .members import BUFFERS, MODULES, PARAMETERS
 
 EXTRA_STATE = "_extra_state"
 # Entries of a module's `local_metadata` that say how to load.
@@ -32,15 +31,15 @@ class Stateful(Hookable):
     """The part of `Module` that stores and loads."""
 
     _version = 1  # of the state's layout; `_load_from_state_dict` finds the saved one in `local_metadata`
-    _buffer_names: dict[str, bool]
+    _parameters, _buffers, _modules = MemberTable(PARAMETERS), MemberTable(BUFFERS), MemberTable(MODULES)
+    _non_persistent_buffers_set: set[str]
 
     def _members_of(self, kind: str) -> list[tuple[str, Any]]:
         """The members of one kind that are not None."""
-        attributes = vars(self)
-        return [(name, attributes[name]) for name in getattr(self, kind) if attributes[name] is not None]
+        return [item for item in getattr(self, kind).items() if item[1] is not None]
 
     def _own_state(self) -> list[tuple[str, Tensor]]:
-        persistent = [item for item in self._members_of(BUFFERS) if self._buffer_names[item[0]]]
+        persistent = [item for item in self._members_of(BUFFERS) if item[0] not in self._non_persistent_buffers_set]
         return self._members_of(PARAMETERS) + persistent
 
     def _overrides(self, method: str) -> bool:

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from operator import is_
 from typing import NamedTuple
 
-from ..._core import Tensor
+from ..._core import MEMBER_KINDS, Tensor
 from ...distributed.channel import Channel
 from ...distributed.pickles import gather_objects
 from ...distributed.reducer import OP
 from ...distributed.work import DistError
-from ..modules.members import KINDS
 from ..modules.module import Module
 from ..modules.sync_batchnorm import SyncBatchNorm
 
@@ -56,7 +55,7 @@ class Replica:
         self._members = self._members_now()
 
     def _members_now(self) -> list[object]:
-        return [each[name] for each in self._attributes for kind in KINDS for name in each[kind]]
+        return [member for each in self._attributes for kind in MEMBER_KINDS for member in each[kind].values()]
 
     def refresh(self) -> bool:
         members = self._members_now()

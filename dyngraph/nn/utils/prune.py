@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
 
-from ..._core import Tensor, as_tensor_operand, cat, normalize_dim, widened
+from ..._core import PARAMETERS, Tensor, as_tensor_operand, cat, normalize_dim, widened
 from ..modules.hooks import ComputesAttribute
-from ..modules.members import PARAMETERS
 from ..modules.module import AnyModule, Module
 
 __all__ = [

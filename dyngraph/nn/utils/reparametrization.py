@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from ..._core import Tensor, normalize_dim, widened
+from ..._core import PARAMETERS, Tensor, normalize_dim, widened
 from ...autograd.grad_mode import no_grad
 from ..functional.distance import normalize
 from ..functional.operands import full_precision
 from ..modules.conv import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from ..modules.hooks import ComputesAttribute
-from ..modules.members import PARAMETERS
 from ..modules.module import AnyModule, Module
 from ..parameter import Parameter
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, MutableMapping
 from typing import Any
 
-from ..._core import Tensor, as_tensor_operand
-from ..modules.members import BUFFERS, PARAMETERS
+from ..._core import BUFFERS, PARAMETERS, Tensor, as_tensor_operand
 from ..modules.module import Module
 from .parametrize import is_parametrized
 
@@ -51,7 +50,14 @@ def functional_call(
         owner = owners[path] if path in owners else module.get_submodule(path)
         if target not in own and is_parametrized(owner, name):
             raise ValueError(f"{op}: {target!r} is computed by a parametrization; give its originals instead")
-        swaps[target] = vars(owner), name, vars(owner).get(name, _ABSENT)
+        table = (
+            owner._parameters
+            if name in owner._parameters
+            else owner._buffers
+            if name in owner._buffers
+            else vars(owner)
+        )
+        swaps[target] = table, name, table.get(name, _ABSENT)
     try:
         for target, (attributes, name, _) in swaps.items():
             attributes[name] = given[target]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from types import MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -122,6 +123,25 @@ def __array_wrap__(self: Tensor, array: np.ndarray, context: Any = None, return_
     return from_numpy(array) if array.dtype.name in _NUMPY_NAMES else array
 
 
+def _is_slot(kind: type, name: object) -> bool:
+    return isinstance(name, str) and isinstance(getattr(kind, name, None), MemberDescriptorType)
+
+
+def attributes_of(value: object) -> dict[str, Any]:
+    """What was assigned to an object: its instance dictionary and, of a tensor, its slots."""
+    state: Any = object.__getstate__(value) if isinstance(value, Tensor) else getattr(value, "__dict__", None)
+    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+
+
+def set_attributes(value: object, attributes: dict[str, Any]) -> None:
+    """The way back from `attributes_of`. It runs no property and no `__setattr__`."""
+    for name, each in dict.items(attributes):
+        if isinstance(value, Tensor) and _is_slot(type(value), name):
+            getattr(type(value), name).__set__(value, each)
+        else:
+            vars(value)[name] = each
+
+
 def wrap_as_class(kind: type[Tensor], values: Tensor, requires_grad: bool) -> Tensor:
     """An instance of a tensor class on the memory of `values`, made without that class's constructor."""
     result = Tensor.__new__(kind)
@@ -168,13 +188,13 @@ rebuild.__module__ = "dyngraph._core"
 @op(at="Tensor")
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
     values = tuple(self.shape) if self.is_meta else Elements(self)
-    return rebuild, (type(self), values, self.dtype, self.requires_grad, str(self.device)), vars(self) or None
+    return rebuild, (type(self), values, self.dtype, self.requires_grad, str(self.device)), self.__getstate__()
 
 
 @op(at="Tensor")
 def __copy__(self: Tensor) -> Tensor:
     result = wrap_as_class(type(self), self, self.requires_grad)
-    vars(result).update(vars(self))
+    set_attributes(result, attributes_of(self))
     return result
 
 
@@ -198,7 +218,7 @@ def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
         raise RuntimeError("deepcopy: only leaves can be copied, since a graph cannot; use detach() or clone()")
     result = memo[id(self)] = wrap_as_class(type(self), _copied_elements(self, memo), self.requires_grad)
     result.grad = copy.deepcopy(None if self.grad is None else self.grad.detach(), memo)
-    vars(result).update(copy.deepcopy(vars(self), memo))
+    set_attributes(result, copy.deepcopy(attributes_of(self), memo))
     return result
 
 

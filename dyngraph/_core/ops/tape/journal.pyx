@@ -10,6 +10,7 @@ from ...tensor cimport Gradients, Node, Storage, Tensor, alias, new_node, snapsh
 
 from weakref import ref
 
+from ...members import MEMBER_KINDS
 from ...tensor import newest_node_number, open_journals
 from ..create.random import Philox
 
@@ -34,6 +35,12 @@ cdef object without_history(object value):
         return value
     tensor = alias(value)
     return new_node("journal", no_rule).attach(tensor)
+
+
+cdef list tables_of(object owner):
+    """Where an object has its attributes."""
+    attributes = vars(owner)
+    return [*[attributes[kind] for kind in MEMBER_KINDS if kind in attributes], attributes]
 
 
 @cython.final
@@ -101,7 +108,9 @@ cdef class Journal:
 
     def note_attributes(self, owner):
         if self.is_mine() and id(owner) not in self.attributes:
-            self.attributes[id(owner)] = owner, {name: without_history(value) for name, value in vars(owner).items()}
+            self.attributes[id(owner)] = owner, [
+                (table, {name: without_history(value) for name, value in table.items()}) for table in tables_of(owner)
+            ]
 
     def repeats_hook(self, Node node not None):
         """Whether the first run has already given this node the hook that it is about to get."""
@@ -146,7 +155,7 @@ cdef class Journal:
             if (tensor := reference()) is not None:
                 self.keep_tensor(tensor)
         for key, (owner, _) in other.attributes.items():
-            self.attributes[key] = owner, vars(owner).copy()
+            self.attributes[key] = owner, [(table, table.copy()) for table in tables_of(owner)]
 
     def rewind(self):
         """Put back all that was noted. No version counts this as a change."""
@@ -167,11 +176,11 @@ cdef class Journal:
             tensor.node, tensor.tracked, tensor.seen_version = former.node, former.tracked, former.seen_version
             tensor.unrecorded_view = former.unrecorded_view
             del replaced
-        for owner, values in self.attributes.values():
-            present = vars(owner)
-            present.update(values)
-            for name in present.keys() - values.keys():
-                del present[name]
+        for _, tables in self.attributes.values():
+            for present, values in tables:
+                present.update(values)
+                for name in present.keys() - values.keys():
+                    del present[name]
 
 
 cdef list own_journals():
