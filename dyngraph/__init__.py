@@ -60,12 +60,21 @@ from .random import set_cuda_rng_state as set_cuda_rng_state
 from .random import set_rng_state as set_rng_state
 
 if _TYPE_CHECKING:
+    from . import accelerator as accelerator
     from . import amp as amp
+    from . import backends as backends
+    from . import cpu as cpu
     from . import distributed as distributed
     from . import distributions as distributions
     from . import fft as fft
     from . import func as func
+    from . import fx as fx
+    from . import hub as hub
+    from . import jit as jit
     from . import linalg as linalg
+    from . import mps as mps
+    from . import multiprocessing as multiprocessing
+    from . import onnx as onnx
     from . import optim as optim
     from . import overrides as overrides
     from . import profiler as profiler
@@ -76,8 +85,10 @@ if _TYPE_CHECKING:
     from . import special as special
     from . import testing as testing
     from . import utils as utils
+    from . import version as version
     from . import vision as vision
     from . import viz as viz
+    from . import xpu as xpu
     from ._operations import *
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
@@ -85,6 +96,15 @@ if _TYPE_CHECKING:
     from .amp import is_autocast_enabled as is_autocast_enabled
     from .amp import set_autocast_dtype as set_autocast_dtype
     from .amp import set_autocast_enabled as set_autocast_enabled
+    from .backends import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
+    from .backends import get_deterministic_debug_mode as get_deterministic_debug_mode
+    from .backends import get_float32_matmul_precision as get_float32_matmul_precision
+    from .backends import get_num_interop_threads as get_num_interop_threads
+    from .backends import is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled
+    from .backends import set_deterministic_debug_mode as set_deterministic_debug_mode
+    from .backends import set_float32_matmul_precision as set_float32_matmul_precision
+    from .backends import set_num_interop_threads as set_num_interop_threads
+    from .backends import use_deterministic_algorithms as use_deterministic_algorithms
     from .serialization import Snapshot as Snapshot
     from .serialization import load as load
     from .serialization import save as save
@@ -132,6 +152,13 @@ newaxis = None
 # What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
 _import_on_first_use(__name__, "distributed distributions optim overrides profiler quasirandom special testing")
 _import_on_first_use(__name__, "func signal utils vision viz")
+_import_on_first_use(__name__, "accelerator cpu fx hub jit mps multiprocessing onnx version xpu")
+_HINTS = """
+    are_deterministic_algorithms_enabled get_deterministic_debug_mode get_float32_matmul_precision
+    get_num_interop_threads is_deterministic_algorithms_warn_only_enabled set_deterministic_debug_mode
+    set_float32_matmul_precision set_num_interop_threads use_deterministic_algorithms
+"""
+_import_on_first_use(__name__, "backends", names=_HINTS)
 _import_on_first_use(__name__, "fft", names="istft stft", methods="istft stft")
 _AMP = "GradScaler autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled"
 _import_on_first_use(__name__, "amp", names=_AMP)

@@ -17,8 +17,8 @@ PACKAGE = "dyngraph"
 LAYERS = (
     ("__main__", "compat"),
     ("__init__", "_operations", "_former_modules", "overrides"),
-    ("vision", "distributions", "optim", "func", "nn", "utils", "profiler", "viz", "testing"),
-    ("distributed",),
+    ("vision", "distributions", "optim", "func", "nn", "utils", "profiler", "viz", "testing", "multiprocessing"),
+    ("distributed", "accelerator", "backends", "cpu", "fx", "hub", "jit", "mps", "onnx", "version", "xpu"),
     ("compiler", "linalg", "fft", "signal", "special", "quasirandom", "sparse", "amp", "cuda"),
     ("autograd", "serialization", "random", "_diagnostics"),
     ("_lazy",),
@@ -32,7 +32,7 @@ LAYERS = (
     ("_core.backend",),
     ("_core.layout", "_core.dtypes", "_core.upcalls"),
     ("_core.tables",),
-    ("_pytree", "_hooks"),
+    ("_pytree", "_hooks", "_missing"),
 )
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 # Operations do not know the device, and a back end knows neither them nor the other back end.

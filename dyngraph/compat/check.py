@@ -5,7 +5,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .names import FLAT, MISSING, NAMESPACE, ROOTS, lookup
+from .._missing import Placeholder
+from .catalog import ROOTS
+from .names import ABSENT, Namespace, lookup, member
 
 
 def source_files(root: Path) -> Iterator[Path]:
@@ -47,17 +49,13 @@ def mentions(tree: ast.AST) -> Iterator[tuple[str, int]]:
 
 
 def is_missing(name: str) -> bool:
-    path, *parts = name.split(".")
-    if path not in ROOTS:
+    root, *parts = name.split(".")
+    if root not in ROOTS:
         return False
-    value = lookup(path)
+    value = lookup(root)
     for part in parts:
-        parent, path = path, f"{path}.{part}"
-        if value is NAMESPACE or (value is MISSING and parent.rpartition(".")[0] in FLAT):
-            value = lookup(path)
-        elif value is not MISSING:
-            value = getattr(value, part, MISSING)
-    return value is MISSING
+        value = member(value.name, part) if type(value) is Namespace else getattr(value, part, ABSENT)
+    return value is ABSENT or isinstance(value, Placeholder)
 
 
 def check(roots: list[Path]) -> int:

@@ -1,104 +1,102 @@
-"""What each of PyTorch's dotted names stands for. `run` and `check` both ask here, so they agree."""
+"""What each of PyTorch's dotted names stands for. `run` and `check` both ask here, so they agree.
 
+A name exists if the catalog has it. It stands for the first of these: dyngraph's object at the same path, its row in
+`internals.py`, what the object's usual name stands for, and a placeholder.
+"""
+
+import os
+from ast import literal_eval
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
+from typing import Any, NamedTuple
 
-from .files import save
-from .hints import HINTS, QUERIES
-from .release import Release
+from .._missing import Missing, missing_class, missing_function
+from . import catalog
+from .internals import FALLBACKS, OVERRIDES, Same
 
 PACKAGE = __name__.partition(".")[0]
-ROOTS = ("torch", "torchvision")
-# Programs compare versions to choose an API, so this is the release whose API dyngraph follows.
-VERSION = Release(f"2.13.0+{PACKAGE}")
-
-EXTRAS = {f"torch.{name}": value for name, value in (HINTS | QUERIES | {"__version__": VERSION}).items()}
-EXTRAS["torch.save"] = EXTRAS["torch.serialization.save"] = save
-EXTRAS["torchvision.__version__"] = f"0.28.0+{PACKAGE}"
-# Other names of PyTorch's for what dyngraph has in one place.
-ALIASES = {
-    **{
-        f"torch._C.{name}": f"torch.overrides.{name}"
-        for name in ("DisableTorchFunction", "DisableTorchFunctionSubclass", "_disabled_torch_function_impl")
-    },
-    **{
-        f"torch._C._has_torch_function{kind}": f"torch.overrides.has_torch_function{kind}"
-        for kind in ("", "_unary", "_variadic")
-    },
-    "torch.nn.parameter._disabled_torch_function_impl": "torch.overrides._disabled_torch_function_impl",
-    "torch._tensor.Tensor": "torch.Tensor",
-    "torch._tensor.get_default_nowrap_functions": "torch.overrides.get_default_nowrap_functions",
-    "torch._C._LinAlgError": "torch.linalg.LinAlgError",
-    "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": "torch.nn.Linear",
-    "torch.utils.data._utils.collate.default_collate": "torch.utils.data.default_collate",
-    "torch.utils.data._utils.collate.default_convert": "torch.utils.data.default_convert",
-    "torch.utils.tensorboard.writer.SummaryWriter": "torch.utils.tensorboard.SummaryWriter",
-}
-NAMESPACES = {name.rsplit(".", depth)[0] for name in EXTRAS | ALIASES for depth in range(1, name.count("."))}
-MODULES = {
-    "torch": PACKAGE,
-    "torch.multiprocessing": f"{PACKAGE}.compat.processes",
-    "torch.utils._pytree": f"{PACKAGE}.utils._pytree",
-    "torch.version": f"{PACKAGE}.compat.version",
-}
-# Without Pillow, torchvision still imports, and all its names are missing.
-if find_spec("PIL"):
-    MODULES["torchvision"] = f"{PACKAGE}.vision"
-    MODULES["torchvision.transforms.transforms"] = f"{PACKAGE}.vision.transforms"
-# These packages are split into files differently from PyTorch's, so any file of theirs offers all their names.
-# Each lists the files that only PyTorch has, which programs also reach as attributes.
-FLAT = {
-    "torch.distributions": "",
-    "torch.multiprocessing": "",
-    "torch.nn.modules": "channelshuffle fold pixelshuffle",
-    "torch.optim": "adadelta adagrad adamax adamw asgd nadam radam rmsprop rprop",
-    "torch.utils.data": "",
-    "torchvision.datasets": "vision",
-}
-
-MISSING = object()
-NAMESPACE = object()  # A module: its members are looked up by name in turn.
+HAS_PILLOW = find_spec("PIL") is not None
+ABSENT: Any = object()
 
 
+class Namespace(NamedTuple):
+    """One of PyTorch's modules. Its members are looked up by name in turn."""
+
+    name: str
+
+
+@cache
 def module_behind(name: str) -> ModuleType | None:
-    """The real module that holds the members of one of PyTorch's."""
-    if name in MODULES:
-        return import_module(MODULES[name])
+    """dyngraph's module at the same path as one of PyTorch's."""
     parent, _, last = name.rpartition(".")
-    package = module_behind(parent) if parent else None
-    if package is None or not package.__name__.startswith(PACKAGE):
+    if not parent:
+        return import_module(PACKAGE) if name == "torch" else import_module(f"{PACKAGE}.vision") if HAS_PILLOW else None
+    if (package := module_behind(parent)) is None:
         return None
     if isinstance(member := vars(package).get(last), ModuleType):
-        return member if member.__name__.startswith(PACKAGE) else None
+        return member if member.__name__.startswith(f"{PACKAGE}.") else None
     inner = f"{package.__name__}.{last}"
-    if hasattr(package, "__path__") and not last.startswith("_") and find_spec(inner):
-        return import_module(inner)
-    return None
+    return import_module(inner) if hasattr(package, "__path__") and find_spec(inner) else None
 
 
-def lookup(name: str) -> object:
-    """The object of that name, NAMESPACE or MISSING."""
-    if name in EXTRAS:
-        return EXTRAS[name]
-    if name in ALIASES:
-        return lookup(ALIASES[name])
-    parent, _, last = name.rpartition(".")
-    if last.startswith("__"):
-        return MISSING
-    package = parent.rpartition(".")[0]
-    for owner in (parent, package) if package in FLAT else (parent,):
-        module = module_behind(owner)
-        value = getattr(module, last, MISSING) if module else MISSING
-        if value is not MISSING and not isinstance(value, ModuleType):
-            return value
-    is_module = name in NAMESPACES or last in FLAT.get(parent, "").split() or module_behind(name)
-    return NAMESPACE if is_module else MISSING
+def _provided(module: str, name: str, kind: str) -> Any:
+    path = f"{module}.{name}"
+    value = OVERRIDES[path] if path in OVERRIDES else getattr(module_behind(module) or ABSENT, name, ABSENT)
+    if value is ABSENT or (isinstance(value, ModuleType) and kind != catalog.VALUE):
+        value = FALLBACKS.get(path, ABSENT)
+    return lookup(value.path) if isinstance(value, Same) else value
 
 
-def public_members(name: str) -> list[str]:
-    """What `import *` takes from a module."""
-    module = module_behind(name)
-    own = getattr(module, "__all__", None) or dir(module)
-    added = [last for parent, _, last in (each.rpartition(".") for each in (*EXTRAS, *NAMESPACES)) if parent == name]
-    return sorted(each for each in {*own, *added} if each[0] != "_" and lookup(f"{name}.{each}") is not MISSING)
+@cache
+def _stand_in(module: str, name: str) -> Any:
+    """For what dyngraph lacks. Constants and exceptions need nothing of it."""
+    entry, path = catalog.entries(module)[name], f"{module}.{name}"
+    reason = ""
+    if module.startswith("torchvision") and not HAS_PILLOW:
+        reason = "its stand-in for torchvision needs Pillow: pip install 'dyngraph[vision]'"
+    match entry.kind:
+        case catalog.CONSTANT:
+            return literal_eval(entry.detail)
+        case catalog.EXCEPTION:
+            return type(name, (UserWarning if name.endswith("Warning") else RuntimeError,), {"__module__": module})
+        case catalog.CLASS:
+            return missing_class(path, reason)
+        case catalog.FUNCTION:
+            return missing_function(path, reason)
+    return Missing(path, reason)
+
+
+def member(module: str, name: str) -> Any:
+    """The object, a `Namespace`, or ABSENT if PyTorch has no such name."""
+    path = f"{module}.{name}"
+    if (entry := catalog.entries(module).get(name)) is None:
+        if path in catalog.MODULES:
+            return Namespace(path)
+        return _provided(module, name, catalog.VALUE) if path in OVERRIDES else ABSENT
+    is_foreign = entry.detail.partition(".")[0] not in catalog.ROOTS
+    if entry.kind == catalog.ALIAS and not entry.original:
+        return import_module(entry.detail) if is_foreign else Namespace(entry.detail)
+    if (value := _provided(module, name, entry.kind)) is not ABSENT:
+        return value
+    if entry.kind == catalog.ALIAS:
+        if not is_foreign:
+            return member(entry.detail, entry.original)
+        return getattr(import_module(entry.detail), entry.original, ABSENT)
+    if entry.kind in (catalog.CLASS, catalog.EXCEPTION) and entry.detail:
+        value = _provided(entry.detail, name, entry.kind)
+    return _stand_in(module, name) if value is ABSENT else value
+
+
+def lookup(path: str) -> Any:
+    """`member`, by a dotted name."""
+    module, _, name = path.rpartition(".")
+    return member(module, name) if module else Namespace(name)
+
+
+def source_file(module: str) -> str:
+    """The file of the nearest of dyngraph's modules."""
+    while module and not (behind := module_behind(module)):
+        module = module.rpartition(".")[0]
+    return os.fspath(getattr(behind, "__file__", None) or __file__)

@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+# Programs compare versions to choose an API, so these are the releases whose API dyngraph follows.
+VERSIONS = {"torch": "2.13.0+dyngraph", "torchvision": "0.28.0+dyngraph"}
+
 
 def _numbers(version: Any) -> list[int]:
     """Its leading numbers, without the zeros at their end."""

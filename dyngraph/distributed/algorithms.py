@@ -115,3 +115,7 @@ def reduce(
         own = parts[channel.rank] if root in (None, channel.rank) else to.new_empty(len(parts[channel.rank]))
         yield from reduce_scatter(channel, op, own, shards(segment, channel.size), how)
         yield from all_gather(channel, op, parts, own) if root is None else gather(channel, op, parts, own, root)
+
+
+# PyTorch's name for the type of the members, which libraries use in annotations and `isinstance`.
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]

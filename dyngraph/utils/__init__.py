@@ -8,7 +8,8 @@ if _TYPE_CHECKING:
     from . import _pytree as _pytree
     from . import checkpoint as checkpoint
     from . import data as data
+    from . import dlpack as dlpack
     from . import hooks as hooks
     from . import tensorboard as tensorboard
 
-_import_on_first_use(__name__, "_pytree checkpoint data hooks tensorboard")
+_import_on_first_use(__name__, "_pytree checkpoint data dlpack hooks tensorboard")

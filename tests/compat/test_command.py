@@ -7,9 +7,10 @@ from textwrap import dedent
 import pytest
 
 import dyngraph as dg
+from dyngraph._missing import Placeholder
 from dyngraph.compat.command import main
 from dyngraph.compat.info import FACTS
-from dyngraph.compat.names import ALIASES, lookup
+from dyngraph.compat.names import lookup
 
 
 def command(folder, *words, **files):
@@ -58,30 +59,7 @@ def test_import_paths_lead_to_dyngraph(tmp_path):
         assert (vjp, torch.autograd.gradcheck) == (dg.autograd.functional.vjp, dg.autograd.gradcheck)
         assert default_collate is dg.utils.data.default_collate and mp.Process is multiprocessing.Process
         assert torch.nn.modules.pixelshuffle.PixelShuffle is dg.nn.PixelShuffle
-        assert "compile" in dir(torch) and not hasattr(dg, "compile")"""
-    passes(tmp_path, program)
-
-
-@pytest.mark.slow
-def test_a_missing_name_fails_on_use_and_is_denied_to_probes(tmp_path):
-    program = """
-        import pytest, torch, torch.onnx, torchvision.models
-        import torch.distributed.rpc as rpc
-        from torch.nn import NoSuchLayer
-        from torch.nn.parallel import NoSuchWrapper as Wrapper
-
-        class Mine(NoSuchLayer):
-            def forward(self, x: torch.Tensor | Wrapper, y: Wrapper | None): ...
-
-        assert not (hasattr(torch, "onnx") or hasattr(torch.nn, "NoSuchLayer") or hasattr(rpc, "init_rpc"))
-        assert not isinstance(torch.nn.ReLU(), Wrapper) and not torch.distributed.is_initialized()
-        for use, name in [(Wrapper, "parallel.NoSuchWrapper"), (Mine, "NoSuchLayer"), (NoSuchLayer.__bool__, "No")]:
-            with pytest.raises(NotImplementedError, match=f"dyngraph has no torch.nn.{name}"):
-                use()
-        with pytest.raises(AttributeError, match="dyngraph has no torch.onnx"):
-            torch.onnx.export
-        with pytest.raises(AttributeError, match="dyngraph has no torchvision.models"):
-            torchvision.models.resnet18"""
+        assert "compile" in dir(torch)"""
     passes(tmp_path, program)
 
 
@@ -177,7 +155,13 @@ def test_spawned_processes_get_torch_and_torchvision(tmp_path):
 @pytest.mark.parametrize(
     "name",
     [
-        *ALIASES,
+        "torch._C._LinAlgError",
+        "torch._C._has_torch_function_unary",
+        "torch._tensor.Tensor",
+        "torch.nn.modules.linear.NonDynamicallyQuantizableLinear",
+        "torch.nn.parameter._disabled_torch_function_impl",
+        "torch.utils.data._utils.collate.default_collate",
+        "torch.utils.tensorboard.writer.SummaryWriter",
         "torch.amp.GradScaler",
         "torch.cuda.amp.autocast",
         "torch.nn.modules.pixelshuffle.PixelShuffle",
@@ -189,7 +173,7 @@ def test_spawned_processes_get_torch_and_torchvision(tmp_path):
     ],
 )
 def test_inner_paths_that_programs_use_lead_somewhere(name):
-    assert callable(lookup(name))
+    assert callable(lookup(name)) and not isinstance(lookup(name), Placeholder)
 
 
 def test_info_reports_the_machine_and_survives_a_broken_part(capsys, monkeypatch):

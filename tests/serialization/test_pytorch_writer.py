@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import dyngraph as dg
-from dyngraph.compat.names import VERSION
+from dyngraph.compat.names import lookup
 from dyngraph.serialization import pytorch_writer
 
 DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
@@ -79,7 +79,7 @@ def test_what_a_checkpoint_holds_opens_with_weights_only(torch, zipped):
             (engine.nn.Parameter, False, True, "kept"),
             (engine.Tensor, True, True, "kept"),
         ]
-        assert buffer.tolist() == [1] and engine.load(saved(VERSION, zipped)) == "2.13.0+dyngraph"
+        assert buffer.tolist() == [1] and engine.load(saved(lookup("torch.__version__"), zipped)) == "2.13.0+dyngraph"
 
 
 def test_a_state_dict_keeps_its_metadata(torch):

@@ -11,8 +11,8 @@ from harness import everyones, raises
 
 import dyngraph as dg
 from dyngraph import distributed as dist
-from dyngraph.compat.processes import ProcessRaisedException, spawn
 from dyngraph.distributed import mpi
+from dyngraph.multiprocessing import ProcessRaisedException, spawn
 
 
 def check_each_rank_knows_its_place(rank, size):

@@ -1,8 +1,8 @@
-"""What `torch.version` says about the installation."""
+"""The GPU toolkits of this installation."""
 
 from importlib import metadata
 
-from ..cuda import is_available
+from .cuda import is_available
 
 
 def _toolkit() -> str | None:
@@ -12,4 +12,5 @@ def _toolkit() -> str | None:
 
 
 cuda = _toolkit()
-hip = None
+hip = xpu = rocm = None
+debug = False

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from dyngraph.compat.processes import ProcessExitedException, ProcessRaisedException, spawn
+from dyngraph.multiprocessing import ProcessExitedException, ProcessRaisedException, spawn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 

@@ -10,9 +10,10 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from ..utils.data.pipes import die_with
+from .utils.data.pipes import die_with
 
 __all__ = ["ProcessContext", "ProcessExitedException", "ProcessRaisedException", "spawn", "start_processes"]
+__all__ += ["get_all_sharing_strategies", "get_sharing_strategy", "set_sharing_strategy"]
 __all__ += multiprocessing.__all__
 
 GRACE = 5.0  # seconds between asking a process to end and killing it
@@ -22,6 +23,22 @@ def __getattr__(name: str) -> Any:
     if name not in multiprocessing.__all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(multiprocessing, name)
+
+
+def get_all_sharing_strategies() -> set[str]:
+    """What `set_sharing_strategy` accepts."""
+    return {"file_descriptor", "file_system"}
+
+
+def get_sharing_strategy() -> str:
+    """How tensors are shared between processes."""
+    return "file_descriptor"
+
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """A hint: tensors are shared in one way."""
+    if new_strategy not in get_all_sharing_strategies():
+        raise AssertionError(f"set_sharing_strategy: expected 'file_descriptor' or 'file_system', got {new_strategy!r}")
 
 
 class ProcessException(Exception):

@@ -1,0 +1,6 @@
+"""Intel's MKL, which dyngraph does not use."""
+
+
+def is_available() -> bool:
+    """No."""
+    return False

@@ -1,0 +1,24 @@
+"""The `torch` and `torchvision` distributions that stand for dyngraph."""
+
+from importlib.metadata import Distribution
+from pathlib import Path
+from typing import Any
+
+from .release import VERSIONS
+
+
+def metadata(name: str) -> str:
+    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {VERSIONS[name]}\nSummary: Stands for dyngraph\n"
+
+
+class StandIn(Distribution):
+    """What `importlib.metadata` finds in a process where `torch` is dyngraph."""
+
+    def __init__(self, name: str) -> None:
+        self._files = {"METADATA": metadata(name), "top_level.txt": f"{name}\n"}
+
+    def read_text(self, filename: str) -> str | None:
+        return self._files.get(filename)
+
+    def locate_file(self, path: Any) -> Path:
+        return Path(__file__).with_name("path") / str(path)
