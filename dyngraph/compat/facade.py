@@ -46,13 +46,13 @@ class Facade(ModuleType):
 
     def __setattr__(self, name: str, value: object) -> None:
         """A patch reaches dyngraph's own module, and so the layers that call through that."""
-        if isinstance(value, Facade) and value.__name__ == f"{self.__name__}.{name}":
-            # An import binds each module to its parent, which would hide a function of the same name.
-            if name in catalog.entries(self.__name__):
-                return
-        elif name in catalog.entries(self.__name__) and (behind := module_behind(self.__name__)):
-            if getattr(self, name, ABSENT) is vars(behind).get(name, self):
-                setattr(behind, name, value)
+        is_listed = name in catalog.entries(self.__name__)
+        # An import binds each module to its parent, which would hide a function of the same name.
+        if is_listed and isinstance(value, Facade) and value.__name__ == f"{self.__name__}.{name}":
+            return
+        behind = module_behind(self.__name__) if is_listed else None
+        if behind and getattr(self, name, ABSENT) is vars(behind).get(name, behind):
+            setattr(behind, name, value)
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
