@@ -24,6 +24,7 @@ def cubic(a: float) -> _Filter:
 
 
 _TENT = _Filter(1, lambda d: (1 - d).clamp_min(0))
+_LANCZOS = _Filter(3, lambda d: where(d < 3, d.sinc() * (d / 3).sinc(), 0))
 _OFFSETS = {"nearest": 0.0, "nearest-exact": 0.5}
 # For each mode: its number of axes, its filter, and the one that it has with `antialias`.
 _FILTERS = {
@@ -31,6 +32,7 @@ _FILTERS = {
     "bilinear": (2, _TENT, _TENT),
     "trilinear": (3, _TENT, None),
     "bicubic": (2, cubic(-0.75), cubic(-0.5)),
+    "lanczos": (2, _LANCZOS, _LANCZOS),
 }
 _MODES = (*_OFFSETS, *_FILTERS, "area")
 
@@ -41,6 +43,13 @@ def _nearest(x: Tensor, dim: int, size: int, step: float, offset: float) -> Tens
     return x.index_select(dim, places.long().clamp_max_(x.size(dim) - 1))
 
 
+def _in_fixed_point(weights: Tensor, taps: Tensor, places: Tensor) -> Tensor:
+    """Each element's weight, rounded to the finest grid of powers of two on which the largest takes 15 bits."""
+    weights = (weights * places.eq(taps.unsqueeze(1))).sum(1)
+    scale = ((32767.5 / weights.max()).log2().ceil() - 1).clamp_max(22).exp2()
+    return (weights.abs() * scale + 0.5).floor().copysign(weights) / scale
+
+
 def _filtered(x: Tensor, dim: int, centres: Tensor, kernel: _Filter, stretch: float | None) -> Tensor:
     """Weighted sums around the centres. The edge repeats, but a stretched filter is cut off there and rescaled."""
     reach, last = math.ceil(kernel.radius * (stretch or 1)), x.size(dim) - 1
@@ -49,12 +58,15 @@ def _filtered(x: Tensor, dim: int, centres: Tensor, kernel: _Filter, stretch: fl
     if stretch is not None:
         weights = weights * places.eq(taps)
         weights = weights / weights.sum(0)
+    if in_bytes := x.dtype.name == "uint8":
+        # Every sum is then exact, so the result has the levels of PyTorch's integer arithmetic.
+        x, weights = x.double(), _in_fixed_point(weights, taps, places)
     weights = weights.to(x.dtype).view(*weights.shape, *[1] * (x.ndim - 1 - dim))
     terms = ((x.index_select(dim, place), weight) for place, weight in zip(places.long(), weights, strict=True))
     result = Tensor.mul(*next(terms))
     for values, weight in terms:
         result = result.addcmul(values, weight)
-    return result
+    return result.add_(0.5).clamp_(0, 255).byte() if in_bytes else result
 
 
 def _smoothed(
@@ -101,7 +113,9 @@ def _filter_of(mode: str, input: Tensor, align_corners: bool | None, antialias: 
     if align_corners is not None and plain is None:
         raise ValueError(f"{op}: align_corners applies to the modes {tuple(_FILTERS)}, got {mode!r}")
     if antialias and stretched is None:
-        raise ValueError(f"{op}: antialias applies to the modes 'bilinear' and 'bicubic', got {mode!r}")
+        raise ValueError(f"{op}: antialias applies to the modes 'bilinear', 'bicubic' and 'lanczos', got {mode!r}")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError(f"{op}: mode 'lanczos' needs antialias=True, and takes no align_corners")
     return stretched if antialias else plain
 
 
@@ -117,9 +131,10 @@ def interpolate(
 ) -> Tensor:
     """Resize the one to three last dimensions of (N, C, ...) to `size`, or by `scale_factor` and rounding down.
 
-    The modes are 'nearest', 'nearest-exact', 'linear', 'bilinear', 'trilinear', 'bicubic' and 'area'. `align_corners`
-    lines up the centres of the corner elements instead of their outer edges. `recompute_scale_factor` samples by the
-    ratio of the rounded sizes. `antialias` widens the filter when shrinking.
+    The modes are 'nearest', 'nearest-exact', 'linear', 'bilinear', 'trilinear', 'bicubic', 'lanczos' and 'area'.
+    `align_corners` lines up the centres of the corner elements instead of their outer edges. `recompute_scale_factor`
+    samples by the ratio of the rounded sizes. `antialias` widens the filter when shrinking. Images of bytes are
+    rounded after each axis, the last one first.
     """
     op = "interpolate"
     kernel = _filter_of(mode, as_tensor_operand(op, input), align_corners, antialias)
@@ -128,10 +143,11 @@ def interpolate(
     sizes, steps = _sizes_and_steps(input.shape[2:], size, scale_factor, recompute_scale_factor)
     if mode == "area":
         return adaptive_windows(op, len(sizes), input, tuple(sizes)).average()
-    x = input if kernel is None else widened(as_float_operand(op, input))
+    in_bytes = input.dtype.name == "uint8" and input.ndim == 4
+    x = input if kernel is None or in_bytes else widened(as_float_operand(op, input))
     # Picking single elements costs the most, so the last axis has its turn while the image is smallest.
     axes = list(zip(range(2, x.ndim), sizes, steps, strict=True))
-    for dim, new, step in axes[::-1] if steps[-1] < 1 else axes:
+    for dim, new, step in axes[::-1] if steps[-1] < 1 or in_bytes else axes:
         # As in PyTorch, the linear and antialiasing filters leave an axis alone if its rounded size is unchanged.
         if new == x.size(dim) and (step == 1 or antialias or kernel is _TENT):
             continue
