@@ -71,10 +71,12 @@ if _TYPE_CHECKING:
     from . import fx as fx
     from . import hub as hub
     from . import jit as jit
+    from . import library as library
     from . import linalg as linalg
     from . import mps as mps
     from . import multiprocessing as multiprocessing
     from . import onnx as onnx
+    from . import ops as ops
     from . import optim as optim
     from . import overrides as overrides
     from . import profiler as profiler
@@ -83,6 +85,7 @@ if _TYPE_CHECKING:
     from . import signal as signal
     from . import sparse as sparse
     from . import special as special
+    from . import storage as storage
     from . import testing as testing
     from . import utils as utils
     from . import version as version
@@ -108,6 +111,10 @@ if _TYPE_CHECKING:
     from .serialization import Snapshot as Snapshot
     from .serialization import load as load
     from .serialization import save as save
+    from .storage import TypedStorage as TypedStorage
+    from .storage import UntypedStorage as UntypedStorage
+    from .storage import from_file as from_file
+    from .storage import is_storage as is_storage
 
 
 globals().update(_NAMESPACES["dyngraph"])
@@ -175,6 +182,23 @@ _SPARSE_METHODS = """
 """
 _SPARSE_FUNCTIONS = "sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor spmm"
 _import_on_first_use(__name__, "sparse", names=_SPARSE_FUNCTIONS, methods=_SPARSE_METHODS)
+
+_import_on_first_use(__name__, "library ops")
+_STORAGES = " ".join(f"{name.removesuffix('Tensor')}Storage" for name in _TENSOR_TYPES if "." not in name)
+_import_on_first_use(
+    __name__,
+    "storage",
+    names=f"{_STORAGES} Storage TypedStorage UntypedStorage from_file is_storage resize_as_",
+    methods="_typed_storage is_set_to resize_ resize_as_ set_ storage storage_type untyped_storage",
+)
+_FOREACH_BOTH_WAYS = """
+    abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min cos cosh div erf erfc exp expm1 floor frac lerp
+    lgamma log log10 log1p log2 maximum minimum mul neg pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub tan
+    tanh trunc
+"""
+_FOREACH = [name + ending for name in _FOREACH_BOTH_WAYS.split() for ending in ("", "_")]
+_FOREACH += ["clone", "copy_", "max", "mm", "norm", "powsum", "zero_"]
+_import_on_first_use(__name__, "_foreach", names=" ".join(f"_foreach_{name}" for name in _FOREACH))
 
 _UPWARD.find_module = _import_module
 _UPWARD.nuclear_norm = lambda input, *where: _import_module(".linalg", __name__).matrix_norm(input, "nuc", *where)

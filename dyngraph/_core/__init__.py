@@ -42,6 +42,7 @@ from .ops.create.factories import (
     empty,
     empty_like,
     eye,
+    frombuffer,
     full,
     full_like,
     make_like,
@@ -88,6 +89,7 @@ from .ops.exchange.dlpack import from_capsule, to_capsule
 from .ops.exchange.printing import set_printoptions
 from .ops.exchange.protocols import attributes_of, rebuild, set_attributes, wrap_as_class
 from .ops.exchange.shared_memory import share_memory_
+from .ops.exchange.storages import is_borrowed, is_sole_user, memory_id, storage_bytes, storage_elements, storage_part
 from .ops.index.gather import scatter_sum, take_slices
 from .ops.index.nonzero import unravel_index
 from .ops.layers.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
@@ -147,7 +149,7 @@ from .ops.shape.complex_views import view_as_complex, view_as_real
 from .ops.shape.views import flatten, unflatten
 from .ops.sort.order import searchsorted
 from .ops.tape.function import record_function, with_gradient
-from .ops.tape.history import hooked_view, opaque_view
+from .ops.tape.history import adopt_layout, hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form
 from .ops.tape.journal import Journal, JournaledStream
 from .ops.tape.packing import current_packer, set_packer, shares_storage
@@ -187,6 +189,7 @@ from .ops.index import scatter as _scatter
 from .ops.index import slice_scatter as _slice_scatter
 from .ops.index import take as _take
 from .ops.matmul import einsum as _einsum
+from .ops.matmul import grouped as _grouped
 from .ops.pointwise import closeness as _closeness
 from .ops.reduce import distances as _distances
 from .ops.reduce import extremes as _extremes

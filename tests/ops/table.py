@@ -420,6 +420,8 @@ ELSEWHERE = (
     "autograd/test_backward.py",
     "autograd/test_callbacks.py",
     "test_overrides.py",
+    "test_storage.py",
+    "ops/test_grouped.py",
     "sparse/test_sparse.py",
     "autograd/test_grad_mode.py",
     "autograd/test_in_place.py",

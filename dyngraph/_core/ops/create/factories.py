@@ -239,6 +239,11 @@ def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> 
     return data.to(device=device, dtype=dtype) if isinstance(data, Tensor) else tensor(data, dtype, device)
 
 
+def _is_storage(value: object) -> bool:
+    """Their classes lie above this layer."""
+    return hasattr(type(value), "untyped")
+
+
 @op(at="dyngraph")
 def asarray(
     obj: Any,
@@ -248,9 +253,11 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
-    """`as_tensor`; with `copy`, always a copy (True) or never one (False). A plain buffer is read as `dtype`."""
+    """`as_tensor`; with `copy`, always a copy (True) or never one (False). A buffer or a storage is read as `dtype`."""
     if isinstance(obj, bytes | bytearray | memoryview):
         obj = frombuffer(obj, dtype=dtype)
+    elif _is_storage(obj):
+        obj = obj._elements() if dtype is None else obj.untyped()._elements().view(as_dtype(dtype, "asarray"))
     shareable = isinstance(obj, Tensor | np.ndarray)
     source = as_tensor(obj, device=getattr(obj, "device", "cpu")) if shareable else as_tensor(obj, dtype, device)
     result = source.to(device=device, dtype=dtype, copy=bool(copy))
@@ -400,7 +407,9 @@ def eye(
 
 
 def legacy_tensor(op: str, arguments: tuple[Any, ...], dtype: DTypeLike, device: DeviceLike) -> Tensor:
-    """Integers or a `Size` are a shape; anything else is data."""
+    """Integers or a `Size` are a shape, a storage is shared, and anything else is data."""
+    if len(arguments) == 1 and _is_storage(arguments[0]):
+        return empty(0, dtype=dtype, device=arguments[0].device).set_(arguments[0])
     if len(arguments) == 1 and not isinstance(arguments[0], Size | int | np.integer):
         if isinstance(arguments[0], float):
             raise TypeError(f"{op}: expected a shape or a sequence, got the number {arguments[0]}; use tensor()")

@@ -14,9 +14,7 @@ from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED
 from posix.unistd cimport close
 
 from ...backend cimport cpu, read
-from ...dtypes cimport UINT8
-from ...layout cimport append_dim, settle
-from ...tensor cimport Node, Storage, Tensor, alias, borrow_storage, expect_cycles, references, wait_until_unused
+from ...tensor cimport Node, Storage, Tensor, borrow_storage, expect_cycles, references, wait_until_unused
 
 import gc
 import os
@@ -199,22 +197,3 @@ def move(list tensors not None, size_t address, int64_t size, lender not None):
         new.version, new.changed_by = old.version, old.changed_by
         tensor.storage = new
         tensor.view.data += shift
-
-
-def storage_bytes(Tensor tensor not None):
-    """The whole storage as a flat uint8 tensor, and a number that tells it from others on the same memory."""
-    cdef Tensor whole = alias(tensor)
-    whole.view.data, whole.view.dtype, whole.view.layout.shape.ndim = tensor.storage.data, UINT8, 0
-    append_dim(&whole.view.layout, tensor.storage.size, 1)
-    settle(&whole.view.layout)
-    return whole, id(tensor.storage)
-
-
-def placed_on(Tensor whole not None, Tensor model not None):
-    """A tensor that lies in the storage of `whole` as the model does in its own, which is as large."""
-    if whole.storage.size != model.storage.size or whole.view.backend != model.view.backend:
-        raise RuntimeError("deepcopy: another thread has given the tensor other memory")
-    cdef Tensor result = alias(whole)
-    result.view = model.view
-    result.view.data = whole.storage.data + (model.view.data - model.storage.data)
-    return result

@@ -15,8 +15,8 @@ from ..create.copy import to
 from ..define import op
 from ..define.disabling import AS_PLAIN_TENSORS
 from ..define.kernels import address_of
-from .arenas import placed_on, storage_bytes
 from .arrays import from_numpy, to_numpy
+from .storages import placed_on, storage_bytes
 
 _NUMPY_NAMES = {dtype.name for dtype in ALL_DTYPES}
 

@@ -8,7 +8,7 @@ from .. import define
 from ..exchange.arrays import strided_view
 
 
-@define.op
+@define.op(in_place="layout")
 def as_strided(input, size, stride, storage_offset=None):
     """A view of the input's storage with these sizes and strides, which may overlap. The offset defaults to its own."""
     cdef Scope scope

@@ -3,7 +3,7 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint8_t
 
-from ...dtypes cimport BOOL, DType, itemsize
+from ...dtypes cimport BOOL, UINT8, DType, itemsize
 from ...layout cimport (
     MAX_DIMS, DimMask, Layout, append_dim, as_tuple, broadcast_stride, broadcasts_to, check_rank, check_shape, dim_bit,
     parse_dim, parse_dims, parse_ints, product, restride, settle,
@@ -14,6 +14,7 @@ from ..tape.history cimport pass_through, still_a_view, view_of
 from ..tape.tangents cimport declare_tangent
 
 from .. import define
+from ..define.checks import require
 
 
 cdef Tensor try_view(str op, Tensor input, const Shape* shape):
@@ -81,7 +82,9 @@ cdef Tensor view_as_dtype(Tensor input, int dtype):
     cdef int last = layout.shape.ndim - 1
     result.view.dtype = dtype
     if dtype == BOOL and input.view.dtype != BOOL:
-        raise RuntimeError(f"view: {input.dtype.name} cannot be read as bool, whose bytes are 0 or 1; compare with 0")
+        require(view_as_dtype(input, UINT8).le(1), RuntimeError, "view: only bytes of 0 or 1 can be read as bool")
+    if <size_t>input.view.data % new and layout.contiguous and getattr(input.storage.owner, "may_be_copied", False):
+        return view_as_dtype(duplicate(input, input.view.dtype), dtype)
     if old == new:
         return result
     cdef bint fits = last >= 0 and layout.strides[last] == 1 and <size_t>input.view.data % new == 0
@@ -99,10 +102,14 @@ cdef Tensor view_as_dtype(Tensor input, int dtype):
 
 
 @define.op(at="Tensor")
-def view(Tensor self not None, *sizes, size=None):
+def view(Tensor self not None, *sizes, size=None, dtype=None):
     """The same memory in another shape. One size may be -1. Given a dtype, the same bytes read as that."""
     cdef Scope scope
     protect(&scope, self, None, None)
+    if dtype is not None:
+        if sizes or size is not None or not isinstance(dtype, DType):
+            raise TypeError(f"view: expected either a shape or a dtype, got {sizes or size} and dtype={dtype!r}")
+        sizes = (dtype,)
     if len(sizes) == 1 and isinstance(sizes[0], DType):
         return view_as_dtype(self, (<DType>sizes[0]).code)
     cdef Shape wanted

@@ -1,0 +1,74 @@
+"""Operators by namespace: `ops.mylib.scale` for one from `library`, and `ops.aten.add` for a built-in operation."""
+
+import functools
+from typing import Any, NoReturn
+
+from ._core import UPWARD, Tensor
+from .library.operators import DEFINED
+
+
+class _BuiltIn:
+    """One of PyTorch's operators, or an overload of it. Any can be named, and those that we have can be called."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __getattr__(self, overload: str) -> "_BuiltIn":
+        if overload.startswith("_") or "." in self.__name__:
+            raise AttributeError(f"{self!r} has no attribute {overload!r}")
+        return _built_in(f"{self.__name__}.{overload}")
+
+    @property
+    def overloadpacket(self) -> "_BuiltIn":
+        return _built_in(self.__name__.partition(".")[0])
+
+    def overloads(self) -> NoReturn:
+        raise NotImplementedError(f"{self!r}: dyngraph has one function for all overloads, and no list of them")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        namespace, _, name = self.__name__.partition(".")[0].partition("::")
+        package = UPWARD.find_module(__package__)
+        family, _, member = name.partition("_")
+        owner, name = (getattr(package, family), member) if family in ("fft", "linalg", "special") else (package, name)
+        function = getattr(owner, name, None) or getattr(Tensor, name, None)
+        if namespace != "aten" or not callable(function) or isinstance(function, type):
+            raise NotImplementedError(f"dyngraph does not have {self!r}")
+        return function(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _built_in, (self.__name__,)
+
+    def __repr__(self) -> str:
+        return self.__name__.replace("::", ".")
+
+
+@functools.cache
+def _built_in(name: str) -> _BuiltIn:
+    return _BuiltIn(name)
+
+
+class _Namespace:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__"):
+            if (qualname := f"{self.name}::{name}") in DEFINED:
+                return DEFINED[qualname]
+            if self.name in ("aten", "prims"):
+                return _built_in(qualname)
+        raise AttributeError(f"the namespace {vars(self).get('name')!r} has no operator {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return [each.partition("::")[2] for each in DEFINED if each.startswith(f"{self.name}::")]
+
+
+def load_library(path: str) -> NoReturn:
+    """Refused: an extension that was compiled against PyTorch cannot work here."""
+    raise OSError(f"load_library: dyngraph cannot load {path}, which was compiled for PyTorch")
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, _Namespace(name))
