@@ -51,7 +51,7 @@ from .ops.create.factories import (
     zeros_like,
 )
 from .ops.create.limits import FLOAT_FORMATS, integer_range
-from .ops.create.random import Philox, draw_floats, draw_integers, drop_elements
+from .ops.create.random import Philox, draw_floats, draw_integers, drop_elements, log_stream_uses
 from .ops.create.tensor_types import (
     TENSOR_TYPES,
     can_cast,

@@ -13,6 +13,7 @@ import pytest
 from confinement import forked, run_script
 
 import dyngraph as dg
+from dyngraph._core import Philox
 from dyngraph._core.ops.layers import fused
 from dyngraph.nn import functional as F
 from dyngraph.nn.utils.stateless import functional_call
@@ -134,7 +135,7 @@ def change_from_a_thread(program, n=200, steps=40):
 def test_fused_kernels_refuse_an_operand_that_changed_after_its_check():
     x = dg.ones(4, 3)
     with pytest.raises(RuntimeError, match="attention: an operand changed"):
-        fused.attention_kernel(x, x, dg.ones(5, 3), None, None, (), False, 1, 0, 0, 0)
+        fused.attention_kernel(x, x, dg.ones(5, 3), None, None, (), False, 1, 0, Philox())
     with pytest.raises(RuntimeError, match="RNN_TANH: an operand changed"):
         fused.recurrence_kernel("RNN_TANH", [4], False, dg.ones(4, 4), None, *(x.clone() for _ in range(6)))
 

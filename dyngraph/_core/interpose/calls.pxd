@@ -26,11 +26,14 @@ cdef class Call:
     cdef Arguments arguments
     cdef list kept
     cdef int64_t result
+    cdef Draw* draw  # among the arguments, if the kernel draws random numbers
 
     cdef int add(self, const char* role, const View** place, bint reads, bint writes) except -1
     cdef void* keep(self, object value) except NULL
     cdef void* copy_of(self, const void* data, size_t size) except NULL
     cpdef int64_t forward(self) except -1
+    cdef Call clone(self)
+    cdef int64_t launch(self) except -1
 
 
 cdef class Interposer:
@@ -42,3 +45,4 @@ cdef class Interposer:
 
 
 cdef int observe(Interposer interposer) except -1
+cdef Interposer innermost_interposer()

@@ -64,6 +64,25 @@ cdef class Call:
             dg_innermost, dg_unobserved = innermost, unobserved
         return self.result
 
+    cdef Call clone(self):
+        """A call that later changes to this one do not reach."""
+        cdef Call other = new_call(self.kernel, self.backend)
+        cdef char* start = <char*>&self.arguments
+        cdef Py_ssize_t shift = <char*>&other.arguments - start
+        other.arguments, other.operands, other.result = self.arguments, self.operands, self.result
+        other.kept = None if self.kept is None else list(self.kept)
+        other.draw = <Draw*>NULL if self.draw == NULL else <Draw*>(<char*>self.draw + shift)
+        for index in range(other.operands.size()):
+            if <size_t>(<char*>other.operands[index].place - start) < sizeof(Arguments):
+                other.operands[index].place = <const View**>(<char*>other.operands[index].place + shift)
+        return other
+
+    cdef int64_t launch(self) except -1:
+        """Hand the call straight to the device."""
+        for index in range(self.operands.size()):
+            self.operands[index].place[0] = &self.operands[index].view
+        return run_entry(self.backend.plain, self)
+
     @property
     def name(self):
         return NAMES[self.kernel]
@@ -105,7 +124,7 @@ cdef class Interposer:
             raise RuntimeError(f"{type(self).__name__}: it is interposed already")
         entered.append(self)
         update_tables()
-        self.outer = None if dg_innermost == NULL else <Interposer>dg_innermost
+        self.outer = innermost_interposer()
         dg_innermost = <PyObject*>self
         return self
 
@@ -124,6 +143,11 @@ cdef int observe(Interposer interposer) except -1:
     global observer
     observer = interposer
     return update_tables()
+
+
+cdef Interposer innermost_interposer():
+    """This thread's, or None."""
+    return None if dg_innermost == NULL else <Interposer>dg_innermost
 
 
 cdef inline PyObject* outer_of(Interposer level) noexcept:

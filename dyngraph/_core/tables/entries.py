@@ -10,6 +10,7 @@ from .kernels import KERNELS, Kernel
 NUMBERS = {"bint", "int", "int64_t", "double"}
 OBJECTS = {"str", "object"}
 BY_VALUE = NUMBERS | {"Chained", "Distribution", "Reduction", "Span"}
+DRAWS = {"Draw": "", "Attention": ".dropout"}  # the structs that hold a draw, and where
 VIEW = "const View*"
 SLICE = re.compile(r"\[([\w.]*):([\w.]+)\]")
 
@@ -114,6 +115,7 @@ def wrappers() -> Iterator[str]:
                 f"own = &{own}",
                 *(f"own.{each.name} = {each.stored()}" for each in listed),
                 *operand_lines(kernel),
+                *(f"call.draw = &own.{each.name}{DRAWS[each.type]}" for each in listed if each.type in DRAWS),
                 "return call.forward()",
             ],
         )

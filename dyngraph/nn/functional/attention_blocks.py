@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..._core import (
@@ -36,23 +36,12 @@ BLOCK_ROWS = 64
 
 _ALL = slice(None)
 
-# A generator's key, and the number of a draw.
-Draw = Sequence[int]
+_NO_DRAWS = Philox().take(0)
 
 
-def _take_draws(like: Tensor, count: int) -> tuple[int, int]:
+def _take_draws(like: Tensor, count: int) -> Philox:
     """The first of so many draws, which backward can then repeat."""
-    if not count:
-        return 0, 0
-    stream = stream_for("attention", like, None)
-    stream.counter += count
-    return stream.key, stream.counter - count
-
-
-def _stream_at(key: int, counter: int) -> Philox:
-    stream = Philox()
-    stream.key, stream.counter = key, counter
-    return stream
+    return stream_for("attention", like, None).take(count) if count else _NO_DRAWS
 
 
 def visible_keys(first: int, rows: int, columns: int, like: Tensor) -> Tensor:
@@ -134,12 +123,12 @@ class Plan:
             for first in range(0, length, rows)
         ]
         self.batch, self.causal, self.p = batch, causal, p
-        self.seed, self.first_draw = _take_draws(query, len(self.blocks) if p else 0)
+        self.draws = _take_draws(query, len(self.blocks) if p else 0)
 
     def weights(self, number: int, query: Tensor, keys: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
         weights, hidden = attention_weights(query, keys, mask, self.causal, self.blocks[number].rows.start)
         if self.p:
-            weights = drop_elements("attention", weights, self.p, _stream_at(self.seed, self.first_draw + number))
+            weights = drop_elements("attention", weights, self.p, self.draws.at(number))
         return weights, hidden
 
 
@@ -178,11 +167,11 @@ class BlockedAttention(Function):
 
 
 def _composed(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, p: float, scale: float, draw: Draw
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, p: float, scale: float, draw: Philox
 ) -> tuple[Tensor, Tensor]:
     weights, hidden = attention_weights(query * scale, key.mT, mask, causal)
     if p:
-        weights = drop_elements("attention", weights, p, _stream_at(*draw))
+        weights = drop_elements("attention", weights, p, draw.at(0))
     return _weighted_values(weights, hidden, value), weights
 
 
@@ -210,7 +199,7 @@ class FusedAttention(Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         query, key, value, bias = ctx.saved_tensors
-        _, causal, scale, p, *draw = ctx.options
+        _, causal, scale, p, draw = ctx.options
 
         def composed(q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
             # Blocks would drop other weights than the kernel did.
@@ -244,7 +233,7 @@ def attend(
     learned_mask = is_tracked(mask) and recording
     if has_fused_kernels(query) and not (keep or learned_mask) and query.numel() and value.numel():
         bias = None if mask is None else as_bias(mask, query).to(query.dtype)
-        options = (tuple(batch), causal, scale, p, *_take_draws(query, 1 if p else 0))
+        options = (tuple(batch), causal, scale, p, _take_draws(query, 1 if p else 0))
         if recording:
             return FusedAttention.apply(query, key, value, bias, options), None
         return attention_kernel(query, key, value, bias, None, *options), None

@@ -1,5 +1,6 @@
 """Random fills and dropout, from a Philox stream."""
 
+from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport uint64_t
 
 from ...backend cimport INTEGER, UNIFORM, Distribution, Draw
@@ -13,19 +14,67 @@ from ..tape.history cimport begin_write
 cdef tuple DISTRIBUTIONS = ("uniform", "normal", "exponential", "truncated_normal")
 
 
+# While `compile` records, it is told of each use of a generator's stream: (thread, stream, key, number, count of draws).
+# A count of 0 stands for a look at the state, or a change of it.
+cdef list uses = None
+
+
+def log_stream_uses(list log):
+    global uses
+    uses = log
+
+
 cdef class Philox:
     """A 64-bit key, and the number of the next draw. Every draw takes one number, whatever its size."""
 
-    cdef public uint64_t key
-    cdef public uint64_t counter
+    cdef uint64_t seed, number
+    cdef readonly bint is_taken  # it stands for numbers that another stream has given out
+
+    @property
+    def key(self):
+        return self.advance(0).seed
+
+    @key.setter
+    def key(self, uint64_t key):
+        self.advance(0)
+        self.seed = key
+
+    @property
+    def counter(self):
+        return self.advance(0).number
+
+    @counter.setter
+    def counter(self, uint64_t counter):
+        self.advance(0)
+        self.number = counter
+
+    cpdef Philox take(self, uint64_t count):
+        """Skip so many numbers, and return a stream that starts with them. Backward can repeat draws from that."""
+        cdef Draw first = self.advance(count)
+        return taken(first.seed, first.number)
+
+    def at(self, uint64_t offset):
+        """Of a stream that was taken: another that starts so many numbers later."""
+        return taken(self.seed, self.number + offset)
 
     cdef Draw next(self) noexcept:
+        return self.advance(1)
+
+    cdef Draw advance(self, uint64_t count) noexcept:
         """No Python code runs in here, so two threads never get the same number."""
         cdef Draw draw
-        draw.seed = self.key
-        draw.number = self.counter
-        self.counter += 1
+        draw.seed = self.seed
+        draw.number = self.number
+        self.number += count
+        if uses is not None and not self.is_taken:
+            uses.append((<unsigned long>PyThread_get_thread_ident(), self, draw.seed, draw.number, count))
         return draw
+
+
+cdef Philox taken(uint64_t seed, uint64_t number):
+    cdef Philox stream = Philox.__new__(Philox)
+    stream.seed, stream.number, stream.is_taken = seed, number, True
+    return stream
 
 
 cdef Tensor write_draw(str op, Tensor target, Distribution kind, Draw* draw):
@@ -69,30 +118,27 @@ def draw_integers(str op, target, Philox stream not None, low, high):
 
 
 cdef struct DropoutState:
-    uint64_t seed
-    uint64_t number
     double p
 
 
-cdef Tensor apply_dropout(Tensor input, const Draw* draw):
+cdef Tensor apply_dropout(Tensor input, double p, Philox source):
+    cdef Draw draw = source.advance(0)
+    draw.reals[0] = p
     cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
     cdef Tensor result = new_like(x)
     cdef Node node
-    x.view.backend.dropout(&result.view, &x.view, draw)
+    x.view.backend.dropout(&result.view, &x.view, &draw)
     result = converted(result, input.view.dtype)
     if records(input, None, None):
         node = node_of("dropout", dropout_rule, input)
-        state_of[DropoutState](node)[0] = DropoutState(seed=draw.seed, number=draw.number, p=draw.reals[0])
+        node.constants, state_of[DropoutState](node).p = source, p
         node.attach(result)
     return result
 
 
 cdef int dropout_rule(Node node, Tensor grad, Gradients inputs) except -1:
     """The mask is drawn again, which costs no memory."""
-    cdef const DropoutState* state = state_of[DropoutState](node)
-    cdef Draw draw
-    draw.seed, draw.number, draw.reals[0] = state.seed, state.number, state.p
-    return inputs.add(0, apply_dropout(grad, &draw))
+    return inputs.add(0, apply_dropout(grad, state_of[DropoutState](node).p, node.constants))
 
 
 def drop_elements(str op, input, double p, Philox stream not None):
@@ -104,6 +150,4 @@ def drop_elements(str op, input, double p, Philox stream not None):
         raise RuntimeError(f"{op}: expected a floating-point input, got {x.dtype.name}")
     if not 0 <= p <= 1:
         raise ValueError(f"{op}: the probability must be between 0 and 1, got {p}")
-    cdef Draw draw = stream.next()
-    draw.reals[0] = p
-    return apply_dropout(x, &draw)
+    return apply_dropout(x, p, stream.take(1))

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...tensor import Tensor
+from ..create.random import Philox
 
 def has_fused_kernels(tensor: Tensor) -> bool: ...
 def all_finite(tensor: Tensor) -> bool: ...
@@ -17,8 +18,7 @@ def attention_kernel(
     causal: bool,
     scale: float,
     p: float,
-    seed: int,
-    number: int,
+    draws: Philox,
 ) -> Any: ...
 def recurrence_kernel(
     kind: str,

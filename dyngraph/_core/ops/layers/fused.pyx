@@ -4,7 +4,7 @@ Callers have checked the operands, but in Python, where nothing protects a tenso
 these work on aliases, which nobody else can reach, and check them again.
 """
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
 from ...backend cimport LEFT, Attention, CellKind, Recurrence, View
@@ -73,7 +73,7 @@ cdef Tensor new_matrices(Tensor like, tuple batch, rows, columns):
 
 def attention_kernel(
     Tensor query not None, Tensor key not None, Tensor value not None, Tensor bias, Tensor grad, tuple batch,
-    bint causal, double scale, double p, uint64_t seed, uint64_t number,
+    bint causal, double scale, double p, draws,
 ):
     """The result or, given its gradient, those of the query, key and value, each with the whole batch."""
     query, key, value, bias, grad = aliases((query, key, value, bias, grad))
@@ -91,7 +91,7 @@ def attention_kernel(
     cdef Attention job
     job.query, job.key, job.value, job.bias = &query.view, &key.view, &value.view, view_or_null(bias)
     job.causal, job.scale = causal, scale
-    job.dropout.seed, job.dropout.number, job.dropout.reals[0] = seed, number, p
+    job.dropout.seed, job.dropout.number, job.dropout.reals[0] = draws.key, draws.counter, p
     cdef Tensor result
     if grad is None:
         result = new_matrices(query, batch, query.size(-2), value.size(-1))
