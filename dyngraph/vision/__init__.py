@@ -1,10 +1,10 @@
-"""Image data sets, transforms and grids: the everyday part of torchvision, on Pillow."""
+"""Image data sets, transforms, boxes and grids: the everyday part of torchvision, on Pillow."""
 
 from importlib.util import find_spec as _find_spec
 
 if _find_spec("PIL") is None:
     raise ModuleNotFoundError("dyngraph.vision needs Pillow: pip install 'dyngraph[vision]'", name="PIL")
 
-from . import datasets, transforms, utils
+from . import datasets, io, ops, transforms, tv_tensors, utils
 
-__all__ = ["datasets", "transforms", "utils"]
+__all__ = ["datasets", "io", "ops", "transforms", "tv_tensors", "utils"]

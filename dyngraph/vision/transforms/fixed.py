@@ -53,7 +53,7 @@ class ToPILImage:
 class ConvertImageDtype(Transform):
     """A tensor in another dtype, rescaled to that dtype's white."""
 
-    def __init__(self, dtype: DType) -> None:
+    def __init__(self, dtype: DType | str = "float32") -> None:
         super().__init__(dtype=dtype)
 
     def forward(self, image: Tensor) -> Tensor:
@@ -75,12 +75,12 @@ class Resize(Transform):
 
     def __init__(
         self,
-        size: Size,
+        size: Size | None,
         interpolation: Interpolation = InterpolationMode.BILINEAR,
         max_size: int | None = None,
         antialias: bool | None = True,
     ) -> None:
-        as_pair("Resize", size)
+        as_pair("Resize", max_size or () if size is None else size)
         mode = as_mode("Resize", interpolation)
         super().__init__(size=size, interpolation=mode, max_size=max_size, antialias=antialias)
 

@@ -111,7 +111,7 @@ def _rectangles(area: int, scale: Range, ratio: Range) -> Iterator[tuple[int, in
         yield round(math.sqrt(share * aspect)), round(math.sqrt(share / aspect))
 
 
-def _positive_range(op: str, name: str, ends: Range, least: float = math.ulp(0)) -> Range:
+def positive_range(op: str, name: str, ends: Range, least: float = math.ulp(0)) -> Range:
     if not isinstance(ends, Sequence) or len(ends) != 2 or min(ends) < least:
         raise ValueError(f"{op}: {name} must be a range (low, high) of positive numbers, got {ends}")
     return ends
@@ -131,8 +131,8 @@ class RandomResizedCrop(Transform):
         op = "RandomResizedCrop"
         super().__init__(
             size=as_pair(op, size),
-            scale=_positive_range(op, "scale", scale, 0),
-            ratio=_positive_range(op, "ratio", ratio),
+            scale=positive_range(op, "scale", scale, 0),
+            ratio=positive_range(op, "ratio", ratio),
             interpolation=as_mode(op, interpolation),
             antialias=antialias,
         )
@@ -166,7 +166,7 @@ class RandomErasing(Transform):
         op = "RandomErasing"
         if isinstance(value, str) and value != "random":
             raise ValueError(f"{op}: value must be numbers or 'random', got {value!r}")
-        scale, ratio = _positive_range(op, "scale", scale, 0), _positive_range(op, "ratio", ratio)
+        scale, ratio = positive_range(op, "scale", scale, 0), positive_range(op, "ratio", ratio)
         super().__init__(p=as_probability(op, p), scale=scale, ratio=ratio, value=value, inplace=inplace)
 
     def forward(self, img: Tensor) -> Tensor:
@@ -174,6 +174,11 @@ class RandomErasing(Transform):
             raise TypeError(f"RandomErasing: expected a tensor, got {type(img).__name__}; apply ToTensor first")
         if uniform() >= self.p:
             return img
+        drawn = self._draw(img)
+        return img if drawn is None else F.erase(img, *drawn[0], drawn[1].to(img.device), self.inplace)
+
+    def _draw(self, img: Tensor) -> tuple[Box, Tensor] | None:
+        """A rectangle and what to put there, unless ten draws do not fit."""
         channels, old_height, old_width = dimensions("RandomErasing", img)
         for height, width in islice(_rectangles(old_height * old_width, self.scale, self.ratio), ATTEMPTS):
             if height < old_height and width < old_width:
@@ -181,8 +186,8 @@ class RandomErasing(Transform):
                     patch = randn(channels, height, width, device="cpu")
                 else:
                     patch = as_tensor(fill_values("RandomErasing", self.value, channels)).view(-1, 1, 1)
-                return F.erase(img, *RandomCrop.get_params(img, (height, width)), patch.to(img.device), self.inplace)
-        return img
+                return RandomCrop.get_params(img, (height, width)), patch
+        return None
 
 
 class RandomRotation(Transform):
@@ -232,7 +237,7 @@ class RandomAffine(Transform):
         super().__init__(
             degrees=as_range(op, "degrees", degrees),
             translate=translate,
-            scale=None if scale is None else _positive_range(op, "scale", scale),
+            scale=None if scale is None else positive_range(op, "scale", scale),
             shear=shear,
             interpolation=as_mode(op, interpolation),
             fill=fill,
@@ -254,9 +259,9 @@ class RandomAffine(Transform):
         return F.affine(img, *drawn, self.interpolation, self.fill, self.center)
 
 
-def _factors(name: str, spread: Spread, middle: float, least: float, most: float) -> Range | None:
+def _factors(name: str, spread: Spread | None, middle: float, least: float, most: float) -> Range | None:
     """The range of a factor, or None if it changes nothing."""
-    low, high = as_range("ColorJitter", name, spread, middle)
+    low, high = as_range("ColorJitter", name, spread or 0, middle)
     if name != "hue" and not isinstance(spread, Sequence):
         low = max(low, least)
     if low < least or high > most:
@@ -296,7 +301,7 @@ class GaussianBlur(Transform):
     """Blur with a deviation from the range `sigma`, or with just that one."""
 
     def __init__(self, kernel_size: Size, sigma: Spread = (0.1, 2.0)) -> None:
-        ends = _positive_range("GaussianBlur", "sigma", sigma if isinstance(sigma, Sequence) else (sigma, sigma))
+        ends = positive_range("GaussianBlur", "sigma", sigma if isinstance(sigma, Sequence) else (sigma, sigma))
         super().__init__(kernel_size=as_pair("GaussianBlur", kernel_size), sigma=ends)
 
     @staticmethod

@@ -4,4 +4,5 @@ from .color import *
 from .conversion import *
 from .geometry import *
 from .image import *
+from .tones import *
 from .warping import *

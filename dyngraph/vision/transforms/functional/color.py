@@ -17,6 +17,7 @@ __all__ = [
     "adjust_contrast",
     "adjust_hue",
     "adjust_saturation",
+    "adjust_sharpness",
     "gaussian_blur",
     "rgb_to_grayscale",
     "to_grayscale",
@@ -76,7 +77,25 @@ def adjust_contrast(img: AnyImage, contrast_factor: float) -> Any:
 
 def adjust_saturation(img: AnyImage, saturation_factor: float) -> Any:
     """0 gives shades of grey, and 1 the image itself."""
+    if saturation_factor >= 0 and isinstance(img, Tensor) and _is_grey("adjust_saturation", img):
+        return img
     return _blended("adjust_saturation", img, saturation_factor, ImageEnhance.Color, rgb_to_grayscale)
+
+
+def _smoothed_inside(img: Tensor) -> Tensor:
+    result, (height, width) = img.clone(), img.shape[-2:]
+    if height > 2 and width > 2:
+        planes = as_float(img).reshape(-1, 1, height, width)
+        weights = planes.new_tensor([1, 1, 1, 1, 5, 1, 1, 1, 1]).view(1, 1, 3, 3) / 13
+        result[..., 1:-1, 1:-1] = rounded_like(conv2d(planes, weights), img).view(
+            *img.shape[:-2], height - 2, width - 2
+        )
+    return result
+
+
+def adjust_sharpness(img: AnyImage, sharpness_factor: float) -> Any:
+    """0 gives a blurred image, and 1 the image itself."""
+    return _blended("adjust_sharpness", img, sharpness_factor, ImageEnhance.Sharpness, _smoothed_inside)
 
 
 def _hue_turned(img: Tensor, turns: float) -> Tensor:

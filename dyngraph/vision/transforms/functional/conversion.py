@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ...._core import DType, Tensor, as_dtype, as_tensor, from_numpy, get_default_dtype, iinfo, promote_types, widened
-from .depth import MODES_16, WHITE_16, from_levels, white_of, without_uint16
+from ...._core import DType, Tensor, as_dtype, as_tensor, get_default_dtype, iinfo, promote_types, widened
+from ...pictures import channels_first, pil_to_tensor
+from .depth import MODES_16, WHITE_16, from_levels, white_of
 from .image import Picture
 
 __all__ = ["convert_image_dtype", "normalize", "pil_to_tensor", "to_pil_image", "to_tensor"]
@@ -17,12 +18,6 @@ UINT8 = as_dtype("uint8")
 # The modes of a picture of bytes, by its number of channels. The first is the default.
 BYTE_MODES = {1: ("L",), 2: ("LA",), 3: ("RGB", "YCbCr", "HSV"), 4: ("RGBA", "CMYK", "RGBX")}
 WIDE_MODES = {"int16": "I;16", "int32": "I", "float32": "F"}
-
-
-def _channels_first(pixels: np.ndarray) -> Tensor:
-    """A view of (H, W) or (H, W, C) as (C, H, W)."""
-    image = from_numpy(without_uint16(pixels))
-    return image.unsqueeze(0) if pixels.ndim == 2 else image.permute(2, 0, 1)
 
 
 def scaled(pixels: Tensor) -> Tensor:
@@ -38,16 +33,8 @@ def to_tensor(pic: Picture | np.ndarray) -> Tensor:
         raise TypeError(f"to_tensor: expected a Pillow picture or a NumPy array, got {type(pic).__name__}")
     if pic.ndim not in (2, 3):
         raise ValueError(f"to_tensor: expected an array (H, W) or (H, W, C), got shape {pic.shape}")
-    image = _channels_first(pic)
+    image = channels_first(pic)
     return scaled(image) if image.dtype is UINT8 else image.clone().contiguous()
-
-
-def pil_to_tensor(pic: Picture) -> Tensor:
-    """A picture as a tensor (C, H, W) of the same values."""
-    if not isinstance(pic, Picture):
-        raise TypeError(f"pil_to_tensor: expected a Pillow picture, got {type(pic).__name__}")
-    # Pillow writes True as 255, which is no valid bool.
-    return _channels_first(np.array(pic.convert("L")) > 0 if pic.mode == "1" else np.array(pic))
 
 
 def to_pil_image(pic: Tensor | np.ndarray, mode: str | None = None) -> Picture:

@@ -15,11 +15,6 @@ DEEP_MODES = (*MODES_16, "I", "F")
 _TIFF_BITS, _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
 
 
-def without_uint16(pixels: np.ndarray) -> np.ndarray:
-    """No tensor has that dtype, so int32 stands in."""
-    return pixels.astype(np.int32) if pixels.dtype.char == "H" else pixels
-
-
 def white_of(image: Tensor) -> int:
     """1 in floating point, and otherwise the largest integer.
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,18 @@ from .image import (
 
 __all__ = ["center_crop", "crop", "erase", "five_crop", "hflip", "pad", "resize", "resized_crop", "ten_crop", "vflip"]
 
+NEAREST_MODES = (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT)
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 
 
-def _resized_shape(height: int, width: int, size: Size, max_size: int | None) -> tuple[int, int]:
+def resized_shape(height: int, width: int, size: Size | None, max_size: int | None) -> tuple[int, int]:
+    if size is None:
+        if max_size is None:
+            raise ValueError("resize: give size or max_size, got neither")
+        longest = max(height, width)
+        return int(max_size * height / longest), int(max_size * width / longest)
     short, other = as_pair("resize", size)
-    if np.size(size) == 2:
+    if not isinstance(size, Number) and len(size) == 2:  # type: ignore[arg-type]
         if max_size is not None:
             raise ValueError(f"resize: max_size goes with a single size, got {size}")
         return short, other
@@ -57,15 +64,23 @@ def resize(
 
     Pillow always antialiases, so `antialias` is for tensors.
     """
+    mode = as_mode("resize", interpolation)
+    return resized(img, resized_shape(*dimensions("resize", img)[1:], size, max_size), mode, antialias)
+
+
+def resized(
+    img: AnyImage, shape: tuple[int, int], mode: InterpolationMode, antialias: bool | None, in_bytes: bool = False
+) -> Any:
+    """With `in_bytes`, a tensor of bytes is rounded after each axis, as a picture is."""
     _, height, width = dimensions("resize", img)
-    mode, shape = as_mode("resize", interpolation), _resized_shape(height, width, size, max_size)
     if shape == (height, width):
         return img
     if isinstance(img, Picture):
         return resampled(img, lambda picture: picture.resize(shape[::-1], PILLOW_FILTERS[mode]))
-    smooth = bool(antialias) and mode in (InterpolationMode.BILINEAR, InterpolationMode.BICUBIC)
-    result = interpolate(as_float(img).reshape(1, -1, height, width), shape, mode=mode.value, antialias=smooth)
-    return rounded_like(result, img).reshape(*img.shape[:-2], *shape)
+    source = img if mode in NEAREST_MODES or (in_bytes and img.dtype.name == "uint8") else as_float(img)
+    smooth = bool(antialias) and mode not in NEAREST_MODES
+    result = interpolate(source.reshape(1, -1, height, width), shape, mode=mode.value, antialias=smooth)
+    return (result if source is img else rounded_like(result, img)).reshape(*img.shape[:-2], *shape)
 
 
 def _framed(img: Tensor, top: int, left: int, height: int, width: int, fill: Fill) -> Tensor:
@@ -93,10 +108,13 @@ def crop(img: AnyImage, top: int, left: int, height: int, width: int) -> Any:
 
 def center_crop(img: AnyImage, output_size: Size) -> Any:
     """The middle of the image, which is padded with black if it is too small."""
-    _, *old = dimensions("center_crop", img)
-    height, width = as_pair("center_crop", output_size)
+    return crop(img, *middle_window(dimensions("center_crop", img)[1:], output_size))
+
+
+def middle_window(old: Sequence[int], size: Size) -> tuple[int, int, int, int]:
+    height, width = as_pair("center_crop", size)
     top, left = (round(spare / 2) if spare >= 0 else -(-spare // 2) for spare in (old[0] - height, old[1] - width))
-    return crop(img, top, left, height, width)
+    return top, left, height, width
 
 
 def resized_crop(
@@ -138,18 +156,23 @@ def _sources(places: Any, size: int, mode: str) -> Any:
     return (period - abs(doubled - period) - repeated) // 2
 
 
+def four_sides(padding: Size) -> list[int]:
+    """Left, top, right and bottom."""
+    sides = list(map(operator.index, padding if isinstance(padding, Sequence) else [padding]))
+    if len(sides) not in (1, 2, 4):
+        raise ValueError(f"pad: padding needs 1, 2 or 4 numbers, got {padding}")
+    return sides * (4 // len(sides))
+
+
 def pad(img: AnyImage, padding: Size, fill: Fill = 0, padding_mode: str = "constant") -> Any:
     """Add a border of one width, of (left and right, top and bottom) or of (left, top, right, bottom).
 
     It is `fill`, or repeats the 'edge', or mirrors the image with ('symmetric') or without ('reflect') its edge.
     """
     _, height, width = dimensions("pad", img)
-    sides = list(map(operator.index, padding if isinstance(padding, Sequence) else [padding]))
-    if len(sides) not in (1, 2, 4):
-        raise ValueError(f"pad: padding needs 1, 2 or 4 numbers, got {padding}")
     if padding_mode not in PADDING_MODES:
         raise ValueError(f"pad: padding_mode must be one of {PADDING_MODES}, got {padding_mode!r}")
-    left, top, right, bottom = sides * (4 // len(sides))
+    left, top, right, bottom = four_sides(padding)
     new_height, new_width = top + height + bottom, left + width + right
     if new_height < 0 or new_width < 0:
         raise ValueError(f"pad: {padding} takes away more than an image of {(height, width)} has")

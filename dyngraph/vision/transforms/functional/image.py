@@ -18,7 +18,7 @@ Fill = float | Sequence[float] | None
 
 
 class InterpolationMode(Enum):
-    """How to read between pixels. BOX, HAMMING and LANCZOS are for pictures only."""
+    """How to read between pixels. BOX and HAMMING are for pictures only."""
 
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
@@ -30,15 +30,15 @@ class InterpolationMode(Enum):
 
 
 PILLOW_FILTERS = {mode: Image.Resampling[mode.name.removesuffix("_EXACT")] for mode in InterpolationMode}
-Interpolation = InterpolationMode | int
+Interpolation = InterpolationMode | int | str
 
 
 def as_mode(op: str, interpolation: Interpolation) -> InterpolationMode:
-    """The mode itself, or the one that a constant of Pillow's stands for."""
+    """The mode itself, or the one that its value or a constant of Pillow's stands for."""
     if isinstance(interpolation, InterpolationMode):
         return interpolation
     for mode, constant in PILLOW_FILTERS.items():
-        if interpolation == constant:
+        if interpolation in (constant, mode.value):
             return mode
     raise TypeError(f"{op}: expected an InterpolationMode or one of Pillow's filters, got {interpolation!r}")
 
