@@ -108,6 +108,7 @@ if _TYPE_CHECKING:
     from .backends import set_float32_matmul_precision as set_float32_matmul_precision
     from .backends import set_num_interop_threads as set_num_interop_threads
     from .backends import use_deterministic_algorithms as use_deterministic_algorithms
+    from .func import vmap as vmap
     from .serialization import Snapshot as Snapshot
     from .serialization import load as load
     from .serialization import save as save
@@ -158,7 +159,8 @@ newaxis = None
 
 # What most programs never use. A package that declares operations for the top level or for `Tensor` lists them here.
 _import_on_first_use(__name__, "distributed distributions optim overrides profiler quasirandom special testing")
-_import_on_first_use(__name__, "func signal utils vision viz")
+_import_on_first_use(__name__, "func", names="vmap")
+_import_on_first_use(__name__, "signal utils vision viz")
 _import_on_first_use(__name__, "accelerator cpu fx hub jit mps multiprocessing onnx version xpu")
 _HINTS = """
     are_deterministic_algorithms_enabled get_deterministic_debug_mode get_float32_matmul_precision

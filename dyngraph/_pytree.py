@@ -242,3 +242,14 @@ def map_instances(cls: type[T], func: Callable[[T], Any], tree: PyTree) -> PyTre
         return result
 
     return tree_map(mapped, tree)
+
+
+def broadcast_prefix(prefix: PyTree, spec: TreeSpec) -> list[Any]:
+    """One of the prefix's leaves for each of the spec's: a leaf stands for the whole subtree in its place."""
+    if _kind(prefix) is None:
+        return [prefix] * spec.num_leaves
+    top = TreeSpec(spec.type, spec.context, [TreeSpec(None, None, ())] * spec.num_children)
+    if spec.is_leaf():
+        raise ValueError(f"the trees differ: expected a leaf, got {tree_structure(prefix)}")
+    pairs = zip(top.flatten_up_to(prefix), spec.children_specs, strict=True)
+    return [leaf for part, child in pairs for leaf in broadcast_prefix(part, child)]

@@ -5,12 +5,14 @@ from . import cpu, cuda  # isort: skip
 from .interpose import meta as _meta  # type: ignore[attr-defined]  # isort: skip
 
 from .backend import Device, OutOfMemoryError, cuda_device_ids, current_cuda_device
+from .batches import Batch, open_batches
 from .caller import Caller
 from .cpu.cores import cgroup_quotas, usable_cores
 from .cpu.loops import AVAILABLE_ISAS, CHOSEN_ISA
 from .cpu.memory import cpu_memory_stats
 from .cpu.threads import get_num_threads, set_num_threads
 from .cpu.winograd import is_winograd_enabled, set_winograd_enabled
+from .crossing import Crossing
 from .cuda.availability import require_driver
 from .cuda.launching import device_ids, device_index, opened_devices, synchronize
 from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, release_cache, reset_peak_memory_stats
@@ -19,6 +21,7 @@ from .dtypes import ALL_DTYPES, DType, as_dtype, check_storable, get_default_dty
 from .engine import count_awaited, is_accumulating, queue_callback, run_backward, walk_notes, watch_rules
 from .forward import push_along_tape
 from .interop import from_dlpack
+from .interpose.batching import Batching, innermost_batching
 from .interpose.calls import Call, Interposer
 from .interpose.watch import watch_kernels
 from .layout import MAX_TENSOR_RANK, Size, broadcast_shapes, normalize_dim, normalize_dims
@@ -148,6 +151,7 @@ from .ops.shape.cat import cat, stack
 from .ops.shape.complex_views import view_as_complex, view_as_real
 from .ops.shape.views import flatten, unflatten
 from .ops.sort.order import searchsorted
+from .ops.tape.examples import is_batched
 from .ops.tape.function import record_function, with_gradient
 from .ops.tape.history import adopt_layout, hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form

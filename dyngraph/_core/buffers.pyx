@@ -7,6 +7,7 @@ from libcpp cimport bool as cpp_bool
 from libcpp.vector cimport vector
 
 from .backend cimport Map, cpu, meta, read
+from .batches cimport differs
 from .dtypes cimport FLOAT64, INT64, Scalar, compute_dtype, is_complex, is_float, itemsize, real_scalar
 from .layout cimport as_tuple, extent, same_shape, vector_shape
 from .tensor cimport borrow_storage, grad_mode, new_tensor
@@ -52,7 +53,8 @@ cdef int copy_into(Tensor target, Tensor source, bint non_blocking) except -1:
         return 0
     if source.view.backend == &meta:
         read("copy", &source.view, False)
-    if source.view.backend == &cpu and source.view.layout.count == 1 and not is_complex(source.view.dtype):
+    cdef bint is_number = source.view.layout.count == 1 and not is_complex(source.view.dtype)
+    if source.view.backend == &cpu and is_number and not differs(&source.view):
         return fill_from_host(target, source)
     cdef Tensor staged = dense(source, target.view.dtype), landing = target
     if not target.view.layout.contiguous or target.view.layout.count != staged.view.layout.count:

@@ -83,6 +83,10 @@ cdef class Walk(Gradients):
     cdef PyObject* current_storage
     cdef dict captured  # the targets' gradients by `capture_key`; None when they go to `.grad`
     cdef object callbacks
+    cdef bint frees_graph
+    # In the graph of a `vmap`: for each of the first places, the batches that share its node, and its summed gradient.
+    cdef list sharing
+    cdef dict sums
 
     def __dealloc__(self):
         for place in range(self.visits.size()):
@@ -102,8 +106,11 @@ cdef class Walk(Gradients):
                 self.frontier.push(pair[uint64_t, int](node.number, node.place))
         return node.place
 
-    cdef vector[int] explore(self, list roots, list targets) except *:
-        """Sort the graph, and return the roots' places. No Python code runs here, so `node.place` stays valid."""
+    cdef vector[int] explore(self, list roots, list targets, list stops=None) except *:
+        """Sort the graph, and return the roots' places. No Python code runs here, so `node.place` stays valid.
+
+        The `stops` take the first places, and what lies behind them is left out.
+        """
         global walks_begun
         cdef vector[int] places
         cdef uint64_t oldest = 0 if targets is None else <uint64_t>-1
@@ -112,6 +119,10 @@ cdef class Walk(Gradients):
         walks_begun += 1
         self.number = walks_begun
         self.visits.swap(cached_visits)
+        if stops is not None:
+            for node in stops:
+                self.find(node)
+            self.frontier = priority_queue[pair[uint64_t, int]]()
         for node in roots:
             places.push_back(self.find(node))
         if targets is not None:
@@ -152,7 +163,7 @@ cdef class Walk(Gradients):
             # `retain_grad` keeps what passes through anyway.
             visit.target |= visit.propagates and self.captured is None and (<Node>visit.node).keeps_grad
 
-    cdef int run(self, bint retain_graph) except -1:
+    cdef int run(self) except -1:
         cdef Visit* visit
         cdef Visit* below
         cdef Node node
@@ -170,7 +181,7 @@ cdef class Walk(Gradients):
                 else:
                     self.run_hooked(node, visit)
                 self.hold(visit, None)
-            if not retain_graph:
+            if self.frees_graph:
                 node.release()
             # A leaf is finished as soon as its last contribution arrives.
             for edge in range(visit.edges, visit.edges + node.arity):
@@ -342,10 +353,7 @@ cdef class Walk(Gradients):
         if not self.wants(index):
             return 0
         cdef Visit* visit = &self.visits[self.edges[self.current_edges + index]]
-        if not same_shape(&grad.view.layout.shape, &(<Node>visit.node).shape):
-            grad = sum_to(grad, &(<Node>visit.node).shape)
-        if not same_metadata(grad, <Node>visit.node):
-            grad = copy_to(grad, (<Node>visit.node).dtype, (<Node>visit.node).backend, False)
+        grad = fitted(grad, <Node>visit.node)
         if <PyObject*>grad.storage == self.current_storage:
             self.may_overwrite = False
         return self.accumulate(visit, grad)
@@ -361,6 +369,26 @@ cdef class Walk(Gradients):
             else:
                 self.hold(visit, duplicate(<Tensor>visit.grad, node.dtype))
         return check_gradient(<Tensor>visit.grad, node)
+
+    cdef tuple shared_by(self, int index):
+        cdef int place = self.edges[self.current_edges + index]
+        return self.sharing[place] if self.sharing is not None and 0 <= place < len(self.sharing) else ()
+
+    cdef int add_sum(self, int index, Tensor grad) except -1:
+        cdef int place = self.edges[self.current_edges + index]
+        cdef Node node = <Node>self.visits[place].node
+        grad = fitted(grad, node)
+        if place in self.sums:
+            grad = self.add_gradients(self.sums[place], grad, node, False)
+        self.sums[place] = grad
+        return 0
+
+
+cdef inline Tensor fitted(Tensor grad, Node node):
+    """Undo broadcasting, promotion and a move between devices."""
+    if not same_shape(&grad.view.layout.shape, &node.shape):
+        grad = sum_to(grad, &node.shape)
+    return grad if same_metadata(grad, node) else copy_to(grad, node.dtype, node.backend, False)
 
 
 cdef inline Tensor check_gradient(Tensor grad, Node node):
@@ -474,7 +502,7 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
     cdef list roots = [source_node(op, "output", output) for output in outputs]
     cdef list targets = None if inputs is None else [source_node(op, "input", tensor) for tensor in inputs]
     cdef Walk walk = Walk.__new__(Walk)
-    walk.captured = {} if capture else None
+    walk.captured, walk.frees_graph = {} if capture else None, not retain_graph
     cdef vector[int] places = walk.explore(roots, targets)
     cdef int index
     walk.prune()
@@ -486,7 +514,7 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
     try:
         for index in range(len(roots)):
             walk.accumulate(&walk.visits[places[index]], root_gradient(op, roots[index], gradients[index]))
-        walk.run(retain_graph)
+        walk.run()
         # An output that is a leaf has not been completed yet.
         for index in places:
             walk.complete(&walk.visits[index])
@@ -498,6 +526,32 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
         if casts is not None:
             swap_targets(casts)
     return [walk.captured.get(capture_key(node)) for node in targets] if capture else None
+
+
+def run_within(Walk outer not None, list seeds, list stops, list wanted, list sharing, bint is_reused):
+    """For a rule that stands for a graph of its own: walk from (root, gradient) pairs to where that graph ends.
+
+    It returns a gradient or None for each of the `stops`, whose hooks it leaves to the outer walk, and by their places
+    the sums over the batches in `sharing`.
+    """
+    cdef Walk walk = Walk.__new__(Walk)
+    walk.captured, walk.sums, walk.frees_graph = {}, {}, outer.frees_graph and not is_reused
+    walk.recording = recording()
+    walk.sharing = None if walk.recording else sharing
+    targets = [node for node, wants in zip(stops, wanted) if wants]
+    cdef vector[int] places = walk.explore([root for root, _ in seeds], targets, stops)
+    walk.prune()
+    cdef int place
+    for place in range(len(stops)):
+        walk.visits[place].target = False
+    for place in range(len(seeds)):
+        walk.accumulate(&walk.visits[places[place]], seeds[place][1])
+    walk.run()
+    found = [None] * len(stops)
+    for place in range(len(stops)):
+        if walk.visits[place].grad != NULL and wanted[place]:
+            found[place] = <Tensor>walk.visits[place].grad
+    return found, walk.sums
 
 
 cdef Walk running_walk(str op):

@@ -145,6 +145,8 @@ cdef class Node:
         self.dtype = result.dtype
         self.backend = result.backend
         self.shape = result.layout.shape
+        if batches.open_count:
+            join_batches(self, result)
 
     cdef int finish(self, const View* result, bint is_view) except -1:
         """All that the rule reads must be there by now, since forward mode runs it at once."""
@@ -166,6 +168,18 @@ cdef class Node:
         result.node = self
         result.tracked = True
         return result
+
+
+cdef void join_batches(Node node, const View* result) noexcept:
+    """Under `vmap`, a node belongs to the examples' graph if its result differs between them, or an input's does."""
+    cdef Batch batch
+    cdef bint differs
+    for batch in open_batches():
+        differs = twin_in(block_of(result), batch) is not None
+        for index in range(node.arity):
+            differs = differs or (node.input(index) is not None and batch.has_node(node.input(index).number))
+        if differs:
+            batch.nodes.push_back(node.number)
 
 
 cdef bint keeps_its_node(Tensor target) noexcept:
@@ -250,6 +264,16 @@ cdef class Gradients:
 
         With `create` there always is one; without, only if that costs nothing.
         """
+        raise NotImplementedError
+
+    cdef tuple shared_by(self, int index):
+        """The batches of `vmap`, innermost first, of whose examples' gradients for this input only the sum is needed.
+
+        A rule that can compute that sum without each term sends it to `add_sum`.
+        """
+        return ()
+
+    cdef int add_sum(self, int index, Tensor grad) except -1:
         raise NotImplementedError
 
 

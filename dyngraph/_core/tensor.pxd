@@ -107,6 +107,8 @@ cdef class Gradients:
     cdef bint wants(self, int index) noexcept
     cdef int add(self, int index, Tensor grad) except -1
     cdef Tensor buffer(self, int index, bint create)
+    cdef tuple shared_by(self, int index)
+    cdef int add_sum(self, int index, Tensor grad) except -1
 
 
 # `state_of[State](node)` is the node's room, as the struct that its rule declares. It starts uninitialised.

@@ -4,7 +4,9 @@ cimport cython
 from cpython.ref cimport Py_XDECREF
 from cpython.weakref cimport PyWeakref_NewRef
 
+from . cimport batches
 from .backend cimport cpu, meta, read
+from .batches cimport Batch, block_of, open_batches, twin_in
 from .dtypes cimport DTYPES, FLOAT32, Scalar, is_complex, is_float, is_inexact, itemsize, read_scalar
 from .layout cimport as_size, as_tuple, parse_dim, set_dense
 from .overrides cimport call_natively, discovers, dispatch, is_overridden, note_class, offer, set_tensor_class

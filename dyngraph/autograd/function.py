@@ -15,15 +15,19 @@ from .._core import (
     TensorLayout,
     active_level,
     as_tensor_operand,
+    is_batched,
     is_inexact,
     is_recording,
     is_tracked,
     opaque_view,
+    open_batches,
     overrides_operations,
     record_function,
     zeros,
 )
 from .._diagnostics import watchers
+from .._pytree import tree_leaves
+from .vmap_rules import apply_rule, apply_rule_unrecorded, is_differentiated_inside
 
 
 class FunctionCtx:
@@ -82,11 +86,13 @@ class Function:
     """Subclass it with static methods `forward(ctx, *inputs)` and `backward(ctx, *gradients)`, and call `apply`.
 
     A subclass that defines `setup_context(ctx, inputs, output)` has a `forward` without `ctx`. Forward mode needs
-    `jvp(ctx, *tangents)`, which gives a tangent for each output.
+    `jvp(ctx, *tangents)`, which gives a tangent for each output. Under `vmap` the methods run on examples, as
+    `generate_vmap_rule` asks, unless there is a `vmap(info, in_dims, *inputs)` to compute on the whole batch.
     """
 
     forward: Callable[..., Any]
     backward: Callable[..., Any]
+    generate_vmap_rule = False
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
@@ -104,6 +110,13 @@ class Function:
         inputs = (*args, *kwargs.values())
         ctx = FunctionCtx(tuple(map(_is_differentiated if UPWARD.interceptions else is_tracked, inputs)))
         forward = _watched(cls, "apply", cls.forward) if watchers.active else cls.forward
+        if open_batches() and hasattr(cls, "vmap") and any(map(is_batched, tree_leaves(inputs))):
+            if setup_context is None or cls.generate_vmap_rule:
+                raise RuntimeError(f"{cls.__name__}: a vmap rule needs setup_context, and excludes generate_vmap_rule")
+            if not is_differentiated_inside():
+                return apply_rule(cls, *inputs)
+            # Each example needs its own derivatives, so the rule only stands in for `forward`.
+            forward, args, kwargs = functools.partial(apply_rule_unrecorded, cls), inputs, {}
         with NOT_RECORDING:
             if setup_context is None:
                 result = forward(ctx, *args, **kwargs)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .._core import Tensor, is_inexact, stack, zeros_like
+from .batched import run_in_chunks, unit_vectors
 from .grad_mode import enable_grad
 from .gradients import grad
 
@@ -85,7 +86,13 @@ class _Call:
             raise RuntimeError(f"{self.op}: the function must return one tensor of one element, got shapes {shapes}")
         return self.pull(self.outputs, self.inputs, self.vectors(None, self.outputs), True)
 
-    def jacobians(self, output: Tensor) -> list[Tensor]:
+    def jacobians(self, output: Tensor, vectorize: bool) -> list[Tensor]:
+        if vectorize:
+            units = unit_vectors(self.op, [output])
+            found = run_in_chunks(
+                self.op, lambda unit: self.pull([output], self.inputs, unit, self.create_graph), units
+            )
+            return [each.reshape(output.shape + x.shape) for each, x in zip(found, self.inputs, strict=True)]
         rows = []
         for index in range(output.numel()):
             unit = output.new_zeros(output.numel())
@@ -147,11 +154,12 @@ def jacobian(
 ) -> Any:
     """The derivative of output `i` by input `j` at `[i][j]`, in the output's shape followed by the input's.
 
-    It takes one backward pass for each element of the outputs; `vectorize` and `strategy` are hints.
+    It takes a backward pass for each element of the outputs or, with `vectorize`, one under `vmap` for each output.
+    `strategy` is a hint; `func.jacfwd` works in forward mode.
     """
     _check_strategy("jacobian", strategy)
     call = _Call("jacobian", func, inputs, create_graph, strict)
-    return _like(call.result, [call.finished(inputs, call.jacobians(output)) for output in call.outputs])
+    return _like(call.result, [call.finished(inputs, call.jacobians(output, vectorize)) for output in call.outputs])
 
 
 @enable_grad()
@@ -163,7 +171,7 @@ def hessian(
     vectorize: bool = False,
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
-    """The `jacobian` of a scalar function's gradient. `vectorize` and `outer_jacobian_strategy` are hints."""
+    """The `jacobian` of a scalar function's gradient. `outer_jacobian_strategy` is a hint."""
     _check_strategy("hessian", outer_jacobian_strategy)
     call = _Call("hessian", func, inputs, create_graph, strict)
-    return _like(inputs, [call.finished(inputs, call.jacobians(slope)) for slope in call.gradient()])
+    return _like(inputs, [call.finished(inputs, call.jacobians(slope, vectorize)) for slope in call.gradient()])

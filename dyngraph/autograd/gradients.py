@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from .._core import (
+    GradMode,
     Tensor,
     as_tensor_operand,
     handle_torch_function,
@@ -12,12 +13,12 @@ from .._core import (
     named,
     op,
     run_backward,
-    stack,
     zeros_like,
 )
 from .._diagnostics.watchers import runs_user_code
 from .._hooks import RemovableHandle as RemovableHandle  # Older pickles name it here.
 from .._hooks import add_hook
+from .batched import run_in_chunks
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
 OptionalTensors: TypeAlias = Tensor | Iterable[Tensor | None] | None
@@ -45,17 +46,13 @@ def _run(
 def _run_batch(
     op: str, roots: list[Tensor], gradients: OptionalTensors, inputs: list[Tensor], retain: bool | None, create: bool
 ) -> list[Tensor | None]:
-    """One walk for each case."""
+    """One walk for all cases."""
     batches = _listed(op, "the list of gradients", gradients)
     sizes = {as_tensor_operand(op, batch).shape[:1] for batch in batches}
-    if len(sizes) != 1 or sizes & {(), (0,)}:
-        raise RuntimeError(f"{op}: expected batches of one size above 0, got {[tuple(b.shape) for b in batches]}")
-    count = len(batches[0])
-    cases = [
-        _run(op, roots, [batch[case] for batch in batches], inputs, case < count - 1 or retain, create)
-        for case in range(count)
-    ]
-    return [None if found[0] is None else stack(found) for found in zip(*cases, strict=True)]
+    if len(sizes) != 1 or () in sizes:
+        raise RuntimeError(f"{op}: expected batches of one size, got {[tuple(b.shape) for b in batches]}")
+    with GradMode(create):
+        return run_in_chunks(op, lambda seeds: _run(op, roots, seeds, inputs, retain, create), batches)
 
 
 @runs_user_code

@@ -70,3 +70,13 @@ def split_aux(op: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
     if not isinstance(result, tuple) or len(result) != 2:
         raise RuntimeError(f"{op}: with has_aux=True the function must return a tuple (output, aux)")
     return result
+
+
+def check_randomness(op: str, randomness: object) -> None:
+    if randomness not in ("error", "same", "different"):
+        raise RuntimeError(f"{op}: randomness must be 'error', 'same' or 'different', got {randomness!r}")
+
+
+def check_chunk_size(op: str, chunk_size: object) -> None:
+    if chunk_size is not None and not (isinstance(chunk_size, int) and chunk_size > 0):
+        raise ValueError(f"{op}: chunk_size must be None or an integer above 0, got {chunk_size!r}")

@@ -9,6 +9,7 @@ from .._core import (
     Tensor,
     is_grad_enabled,
     newest_node_number,
+    open_batches,
     reaches_outside,
     run_backward,
     variable,
@@ -28,8 +29,15 @@ class Recording:
         variables = list(map(variable, self.inputs))
         # Nodes, since a change in place gives a tensor another.
         self.sources: list[Any] = [each.grad_fn for each in variables]
-        with RECORDING:
-            self.output, self.aux = split_aux(op, func(*self.input_spec.unflatten(variables)), has_aux)
+        batches = open_batches()
+        for batch in batches:
+            batch.derivatives += 1
+        try:
+            with RECORDING:
+                self.output, self.aux = split_aux(op, func(*self.input_spec.unflatten(variables)), has_aux)
+        finally:
+            for batch in batches:
+                batch.derivatives -= 1
         self.outputs, self.output_spec = flatten_tensors(op, "function's output", self.output, differentiable=False)
         self.roots: list[Any] = [each.grad_fn for each in self.outputs]
         self.is_followed = self.grad_enabled and reaches_outside(self.outputs, self.start)

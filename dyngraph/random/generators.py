@@ -8,7 +8,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from .._core import Device, Philox, Tensor, cuda_device_ids, current_cuda_device
+from .._core import Device, Philox, Tensor, cuda_device_ids, current_cuda_device, open_batches
 from .._core import make_tensor as tensor
 from .parameters import ParameterError, integer
 
@@ -168,8 +168,11 @@ def stream_for(op: str, target: Tensor, generator: Generator | None) -> Philox:
     if target.is_meta:
         return Philox()  # Nothing is drawn, so no generator advances.
     if generator is None:
-        return (default_generator_of(target.device) if target.is_cuda else default_generator)._stream
-    return generator._stream
+        generator = default_generator_of(target.device) if target.is_cuda else default_generator
+    stream = generator._stream
+    for batch in open_batches():
+        batch.note_draw(op, stream)
+    return stream
 
 
 def manual_seed(seed: int) -> Generator:

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from .._core import Philox, Tensor, draw_floats, draw_integers, integer_range, make_filled
+from .._core import Philox, Tensor, draw_floats, draw_integers, integer_range, make_filled, open_batches
 from .generators import Generator, stream_for
 from .parameters import FLOAT64, INT64
 
@@ -32,7 +32,8 @@ def _key_stream(op: str, keys: Tensor, kind: int, length: int, generator: Genera
     The counter holds the kind and the length, so that two unlike shuffles of one seed are independent too.
     """
     source = stream_for(op, keys, generator)
-    if legacy_shuffles.get():
+    # A seed that differs between the examples of a `vmap` cannot be read.
+    if legacy_shuffles.get() or any(batch.randomness == "different" for batch in open_batches()):
         return source
     stream = Philox()
     stream.key = (

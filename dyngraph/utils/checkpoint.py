@@ -23,6 +23,7 @@ from .._core import (
     current_packer,
     is_grad_enabled,
     newest_node_number,
+    open_batches,
     queue_callback,
     release_saved,
     set_packer,
@@ -263,8 +264,8 @@ def checkpoint(
     if determinism_check not in ("default", "none"):
         raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
     contexts, run = context_fn or _no_contexts, functools.partial(function, *args, **kwargs)
-    # Tangents would have to outlive their level for a second run to save the same tensors.
-    if not is_grad_enabled() or active_level() is not None:
+    # A second run would be outside the dual level or the `vmap` that the first one was in.
+    if not is_grad_enabled() or active_level() is not None or open_batches():
         with contexts()[0]:
             return run()
     result: Result = _Checkpoint(run, contexts, determinism_check == "default").first_run(_modules_of(run))

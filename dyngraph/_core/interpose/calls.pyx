@@ -10,6 +10,7 @@ from cpython.ref cimport PyObject
 from libc.stdlib cimport malloc
 
 from ..backend cimport MAX_ARRAYS, MAX_COEFFICIENTS, backends, cpu
+from ..batches cimport Block, block_of, drop_block, is_guarding
 from ..upcalls cimport upward
 
 cdef extern from *:
@@ -56,6 +57,8 @@ cdef class Call:
         cdef Interposer level = <Interposer>innermost if innermost != NULL else None if unobserved else observer
         for index in range(self.operands.size()):
             self.operands[index].place[0] = &self.operands[index].view
+        if innermost == NULL and not unobserved and is_guarding():
+            guard(self)
         dg_innermost = outer_of(level)
         dg_unobserved = unobserved or innermost == NULL
         try:
@@ -155,7 +158,22 @@ cdef inline PyObject* outer_of(Interposer level) noexcept:
 
 
 cdef inline bint is_interposed() noexcept:
-    return dg_innermost != NULL or (observer is not None and not dg_unobserved)
+    return dg_innermost != NULL or ((observer is not None or is_guarding()) and not dg_unobserved)
+
+
+cdef int guard(Call call) except -1:
+    """An example's own memory holds nothing, so no call on any thread may bring one to a device."""
+    cdef Block* block
+    for index in range(call.operands.size()):
+        block = block_of(&call.operands[index].view)
+        if block != NULL:
+            if block.twins != NULL:
+                raise RuntimeError(
+                    "vmap: a tensor that stands for all examples of a batch was used outside the mapped function, or "
+                    "on another thread; return it from the function"
+                )
+            block.written |= call.operands[index].writes
+    return 0
 
 
 cdef inline Call new_call(Kernel kernel, Backend* backend):
@@ -182,6 +200,7 @@ cdef char* allocate(Backend* backend, int64_t size) except NULL:
 
 
 cdef void release(Backend* backend, char* data, int64_t size) noexcept:
+    drop_block(<size_t>data)
     for level in entered[::-1]:
         data = <char*>(<Interposer>level).released(<size_t>data, size)
     backend.plain.release(backend, data, size)
@@ -197,9 +216,9 @@ cdef int update_tables() except -1:
                 raise MemoryError
             backend.plain[0] = backend[0]
         backend[0] = backend.plain[0]
-        if entered or observer is not None:
+        if entered or observer is not None or is_guarding():
             wrap_entries(backend)
-        if entered:
+        if entered or is_guarding():
             backend.allocate, backend.release = allocate, release
     return 0
 

@@ -21,6 +21,10 @@ class Kernel(NamedTuple):
     # A file of cuda/kernels. Its kernel of this name gets the views' addresses, the count and the length of the rows of
     # `x`, and the plain arguments, with a block of threads for each row. It needs no launcher written by hand.
     cuda_rows: str = ""
+    # `vmap` makes one call for a whole batch, instead of one for each example, if only these dense views differ between
+    # the examples. Those of `stacks` take one more leading dimension; the first dimension of those of `folds` grows.
+    stacks: str = ""
+    folds: str = ""
 
 
 # fmt: off
@@ -72,34 +76,43 @@ KERNELS = (
 
     # Images are (batch, channels, three axes); weights are (groups, out, in, three axes). `x` and `grad` are dense.
 
-    Kernel("convolve", "out, x, weight, bias, Sliding window", "out", "x, weight, bias"),
+    Kernel("convolve", "out, x, weight, bias, Sliding window", "out", "x, weight, bias", folds="out, x"),
     Kernel("convolve_weight_gradient", "out, x, grad, Sliding window", "out", "x, grad"),
     # Dense (planes, three axes). Positions count within a plane.
-    Kernel("max_pool", "out, positions, x, Pooling pooling", "out, positions", "x"),
+    Kernel("max_pool", "out, positions, x, Pooling pooling", "out, positions", "x", folds="out, positions, x"),
     Kernel(
         "average_pool", "pooled, unpooled, Pooling pooling, bint backward",
         "pooled if not backward, unpooled if backward", "pooled if backward, unpooled if not backward",
+        folds="pooled, unpooled",
     ),
 
     # Along the last dimension of dense views. `stats` has two float64 numbers a row, for the gradient.
 
-    Kernel("softmax", "out, x, bint logarithm", "out", "x"),
-    Kernel("softmax_gradient", "out, grad, y, bint logarithm", "out", "grad, y"),
-    Kernel("cross_entropy", "out, stats, x, target, int64_t ignored", "out, stats", "x, target"),
-    Kernel("cross_entropy_gradient", "out, grad, stats, x, target, int64_t ignored", "out", "grad, stats, x, target"),
+    Kernel("softmax", "out, x, bint logarithm", "out", "x", stacks="out, x"),
+    Kernel("softmax_gradient", "out, grad, y, bint logarithm", "out", "grad, y", stacks="out, grad, y"),
+    Kernel(
+        "cross_entropy", "out, stats, x, target, int64_t ignored", "out, stats", "x, target",
+        stacks="out, stats, x, target",
+    ),
+    Kernel(
+        "cross_entropy_gradient", "out, grad, stats, x, target, int64_t ignored", "out", "grad, stats, x, target",
+        stacks="out, grad, stats, x, target",
+    ),
     # Layer norm of dense (rows, features), or batch norm of dense (batch, channels, rest). `stats` has the mean and the
     # biased variance of each row or channel; `affine` gets the weight's gradient and then the bias's.
-    Kernel("normalize", "out, stats, x, weight, bias, double eps", "out, stats", "x, weight, bias"),
+    Kernel(
+        "normalize", "out, stats, x, weight, bias, double eps", "out, stats", "x, weight, bias", folds="out, stats, x",
+    ),
     Kernel(
         "normalize_gradient", "out, affine, grad, stats, x, weight, double eps", "out, affine", "grad, stats, x, weight"
     ),
-    Kernel("find_extreme", "out, x, bint largest", "out", "x", cuda_rows="order"),
+    Kernel("find_extreme", "out, x, bint largest", "out", "x", cuda_rows="order", stacks="out, x"),
     # For each element, where the maximum or minimum up to it was last seen. A NaN beats all before it.
-    Kernel("running_extreme", "out, x, bint largest", "out", "x", cuda_rows="order"),
+    Kernel("running_extreme", "out, x, bint largest", "out", "x", cuda_rows="order", stacks="out, x"),
     # A shorter `out` gets the first part of the order.
-    Kernel("argsort", "out, x, bint descending", "out", "x"),
-    Kernel("cumsum", "out, x", "out", "x"),
-    Kernel("search", "out, sorted, values, bint right", "out", "sorted, values"),
+    Kernel("argsort", "out, x, bint descending", "out", "x", stacks="out, x"),
+    Kernel("cumsum", "out, x", "out", "x", stacks="out, x"),
+    Kernel("search", "out, sorted, values, bint right", "out", "sorted, values", stacks="out, sorted, values"),
 
     # `picked` is contiguous (outer, count, inner). The int64 index has that shape, or strides of 0 where it repeats.
     # An index that is out of range raises an IndexError that names `op`: at once, or at the device's next wait.
@@ -112,7 +125,7 @@ KERNELS = (
     # The table is dense (outer, length, inner). With `clear` it holds nothing yet, and counts as zeros.
     Kernel("scatter_add", "str op, table, picked, index, bint clear", "table", "picked, index, table if not clear"),
     # Dense int64. Negative indices count from the end; one that is out of range is an error too, and becomes -1.
-    Kernel("wrap_indices", "str op, out, index, int64_t length", "out", "index"),
+    Kernel("wrap_indices", "str op, out, index, int64_t length", "out", "index", stacks="out, index"),
 
     # Products with a sparse matrix. All views are dense, and the indices are int64.
 
@@ -151,10 +164,10 @@ KERNELS = (
         backend="job.weight.backend",
     ),
     # Along the middle of dense (outer, length, inner). With `grad`, the gradient, and `x` is the result.
-    Kernel("softmax_across", "out, grad, x, bint logarithm", "out", "grad, x"),
+    Kernel("softmax_across", "out, grad, x, bint logarithm", "out", "grad, x", folds="out, grad, x"),
     # Along the middle of dense (outer, length, inner). A signal's length has no prime factor above 7. If the signal is
     # real, its length is even, and the other view is half of its spectrum.
-    Kernel("fourier", "out, x, bint inverse, double scale", "out", "x"),
+    Kernel("fourier", "out, x, bint inverse, double scale", "out", "x", folds="out, x"),
     # Counts the true elements of contiguous bools, and lists their positions if there is an `out`.
     Kernel("list_true", "out, mask", "out", "mask", returns="int64_t", backend="mask.backend"),
     # Whether contiguous float32 or float64 elements are all finite. It only opens a shortcut, so no is always safe.

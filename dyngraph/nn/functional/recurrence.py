@@ -14,6 +14,7 @@ from ..._core import (
     has_fused_kernels,
     has_torch_function,
     linear,
+    open_batches,
     recurrence_kernel,
 )
 from ...autograd.function import Function
@@ -182,6 +183,8 @@ def scan(
     rows, dtype = inputs[0], inputs[0].dtype
     if (
         not has_fused_kernels(rows)
+        # The kernel would run for each example of a `vmap`, while the steps' products serve all at once.
+        or open_batches()
         or len(sizes) < FUSED_STEPS
         or "weight_hr" in weights
         or not (rows.is_floating_point() and len(rows))

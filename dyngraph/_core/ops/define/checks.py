@@ -9,6 +9,7 @@ import numpy as np
 from ...dtypes import as_dtype, get_default_dtype
 from ...signatures import Shape
 from ...tensor import Tensor
+from ..tape.examples import is_batched
 from .kernels import call_kernel
 
 Operand: TypeAlias = Tensor | complex
@@ -96,7 +97,7 @@ def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[]
     try:
         call_kernel("require", valid.all(), error, rule)
     except error:
-        if found is None:
+        if found is None or is_batched(valid):
             raise
         raise error(f"{rule}, got {found()}") from None
 

@@ -10,6 +10,7 @@ from ...dtypes import get_default_dtype
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import widened
+from ..tape.examples import is_batched
 
 _DEFAULTS: dict[str, Any] = {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80, "sci_mode": None}
 _PROFILES = {
@@ -66,17 +67,18 @@ def _elements(tensor: Tensor, prefix: str) -> str:
 def __repr__(self: Tensor) -> str:
     prefix = "tensor(" if type(self).__module__.startswith("dyngraph.") else f"{type(self).__name__}("
     # Without elements to show, they do not tell the shape or the dtype either.
-    blank = self.is_meta or self.numel() == 0
+    unseen = "..." if self.is_meta else "<one for each example>" if is_batched(self) else ""
+    blank = unseen or self.numel() == 0
     details = []
-    if blank and self.ndim != 1 and not self.is_meta:
+    if blank and self.ndim != 1 and not unseen:
         details.append(f"size={tuple(self.shape)}")
     if self.device.type != "cpu":
         details.append(f"device='{self.device}'")
-    if self.is_meta:
+    if unseen:
         details.append(f"size={tuple(self.shape)}")
     if self.dtype.to_real() is not get_default_dtype() and (self.dtype.name not in ("int64", "bool") or blank):
         details.append(f"dtype={self.dtype}")
     if self.requires_grad:
         details.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
-    text = prefix + ", ".join(["..." if self.is_meta else _elements(self, prefix), *details]) + ")"
+    text = prefix + ", ".join([unseen or _elements(self, prefix), *details]) + ")"
     return f"Parameter({text})" if vars(self).get("_is_param") else text

@@ -13,6 +13,7 @@ from ..create.constructors import count_up, tensor
 from ..define import op
 from ..define.checks import NUMBER_TYPES, as_tensor_operand
 from ..pointwise.where import where
+from ..tape.examples import is_batched
 from .gather import take_slices, wrap_indices
 from .indices import as_source, guard_indices_in_place
 from .nonzero import flat_nonzero
@@ -38,7 +39,7 @@ def _as_index(item: Any, input: Tensor) -> Any:
     if isinstance(item, Tensor):
         if not item.dtype.element.integers or item.dtype.name == "uint8":
             raise IndexError(f"{OP}: an index tensor must be of signed integers or bools, got {item.dtype.name}")
-        if item.ndim == 0 and item.dtype.name != "bool":
+        if item.ndim == 0 and item.dtype.name != "bool" and not is_batched(item):
             # Without values, any place gives the same result.
             return 0 if item.is_meta and input.is_meta else int(item)
         # On the meta device a mask would lose the values that decide the result's shape.
@@ -119,7 +120,8 @@ def write(target: Tensor, index: tuple[Any, ...], value: Tensor | float, reduce:
     """Of several writes to one element the last wins, and only it gets a gradient."""
     mask: Any = index[0] if len(index) == 1 else None
     # A mask of every element is as large as the target, and counting any mask would wait for a GPU.
-    if isinstance(value, int | float) and _covers(mask, target) and (not target.is_cpu or mask.ndim == target.ndim):
+    is_number = isinstance(value, int | float) or (is_batched(mask) and not reduce and getattr(value, "ndim", 1) == 0)
+    if is_number and _covers(mask, target) and (not target.is_cpu or mask.ndim == target.ndim or is_batched(mask)):
         filler = target.new_empty(()).fill_(value)
         target.masked_fill_(mask.reshape(mask.shape + (1,) * (target.ndim - mask.ndim)), filler)
         return

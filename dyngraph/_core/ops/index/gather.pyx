@@ -14,6 +14,7 @@ from ...tensor cimport (
     Gradients, Node, Rule, Scope, alias, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, protect,
     records, state_of,
 )
+from ..tape.examples cimport stack_across
 from ..tape.history cimport begin_write, end_write
 from ..tape.tangents cimport declare_tangent
 from ..shape.complex_views cimport as_pairs
@@ -104,9 +105,16 @@ cdef Tensor gather_span(str op, Tensor table, Span span, Tensor index):
 cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Span span = span_of(node)
     cdef Tensor index = node.saved(1), total
-    if node.dtype != compute_dtype(node.dtype):
+    cdef tuple batches = inputs.shared_by(0)
+    if batches:
+        # The look-ups of all examples of a `vmap` make one.
+        dim = 0 if index.view.layout.shape.ndim == 1 else span.first
+        index = stack_across(index, batches).movedim(0, dim).flatten(dim, dim + 1)
+        grad = stack_across(grad, batches).movedim(0, span.first).flatten(span.first, span.first + 1)
+    if batches or node.dtype != compute_dtype(node.dtype):
         total = scatter_into_zeros(node.name, grad, span.first, index, product(&node.first.shape, span.first, span.end))
-        return inputs.add(0, reshape_to(total, &node.first.shape))
+        total = reshape_to(total, &node.first.shape)
+        return inputs.add_sum(0, total) if batches else inputs.add(0, total)
     # Many look-ups in one table share one gradient, and each costs only its own rows.
     total = inputs.buffer(0, True)
     scatter_add_into(node.name, total, grad, span, index, False)

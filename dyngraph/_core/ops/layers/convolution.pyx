@@ -15,6 +15,7 @@ from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect, records,
     state_of, view_or_null,
 )
+from ..tape.examples cimport stack_across
 from ..tape.tangents cimport declare_tangent, plus
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 
@@ -155,6 +156,14 @@ cdef class Convolution:
             result.view.backend.mend(&result.view, &grad.view, &saved.view, partial(mended, product))
         return result
 
+    cdef int send(self, Gradients inputs, int index, Role role, Tensor grad, Tensor saved, bint grad_first) except -1:
+        cdef tuple batches = inputs.shared_by(index)
+        if role != WEIGHT or not batches:
+            return inputs.add(index, self.gradient(role, grad, saved, grad_first))
+        # The images of all examples of a `vmap` make one batch.
+        grad, saved = stack_across(grad, batches).flatten(0, 1), stack_across(saved, batches).flatten(0, 1)
+        return inputs.add_sum(index, self.gradient(role, grad, saved, grad_first))
+
 
 cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Convolution form = node.constants
@@ -163,9 +172,9 @@ cdef int convolution_rule(Node node, Tensor grad, Gradients inputs) except -1:
     if inputs.wants(2):
         inputs.add(2, grad.sum([0, *range(2, 2 + form.rank)]))
     if inputs.wants(1):
-        inputs.add(1, form.gradient(second, grad, node.saved(0), role < first))
+        form.send(inputs, 1, second, grad, node.saved(0), role < first)
     if inputs.wants(0):
-        inputs.add(0, form.gradient(first, grad, node.saved(1), role < second))
+        form.send(inputs, 0, first, grad, node.saved(1), role < second)
     return 0
 
 

@@ -10,6 +10,7 @@ from ...tensor cimport (
 )
 from ...upcalls cimport AUTOCAST, upward
 from ..shape.views cimport reshape_to, transpose_last_two
+from ..tape.examples cimport stack_across
 from ..tape.tangents cimport declare_tangent, plus
 
 import math
@@ -124,9 +125,23 @@ cdef tuple fold_batch_dims(Tensor a, Tensor b, const Shape* shape):
     return a, b.expand(*batch, depth, columns).permute(*order, *summed, -2, -1).reshape(*kept, inner, columns)
 
 
+cdef Tensor summed_product(str op, Tensor a, Tensor b, Chained chained, tuple batches, const Shape* shape):
+    """The sum of a @ b over all examples of a `vmap`, but for what is cheap to sum afterwards."""
+    cdef int ndim = max(rank(a), rank(b))
+    a, b = stack_across(a, batches), stack_across(b, batches)
+    if ndim == 2:
+        return chained_product(op, a.transpose(0, 1).flatten(1), b.flatten(0, 1), chained)
+    a, b = [each.reshape(len(each), *[1] * (ndim + 1 - each.ndim), *each.shape[1:]) for each in (a, b)]
+    a, b = fold_batch_dims(a, b, shape)
+    return chained_product(op, a, b, chained)
+
+
 cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b, Chained chained) except -1:
     """Add a @ b to an input's gradient: in the kernel's epilogue, if that is there already and the larger to read."""
     cdef const Shape* shape = &node.input(index).shape
+    cdef tuple batches = inputs.shared_by(index)
+    if batches:
+        return inputs.add_sum(index, summed_product(node.name, a, b, chained, batches, shape))
     if product(shape, 0, shape.ndim - 2) < product(&node.shape, 0, node.shape.ndim - 2) and node.rule == product_rule:
         a, b = fold_batch_dims(a, b, shape)
     cdef Tensor total = None, saved = b if chained == LEFT else a

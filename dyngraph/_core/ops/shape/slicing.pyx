@@ -2,6 +2,7 @@
 
 from cpython.number cimport PyIndex_Check
 
+from ...batches cimport differs
 from ...dtypes cimport is_integer, itemsize
 from ...layout cimport (
     MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, parse_dim, parse_int, set_dense, settle,
@@ -81,7 +82,8 @@ cdef inline bint is_basic(object item) except -1:
     if type(item) is int or type(item) is slice or item is None or item is Ellipsis:
         return True
     if isinstance(item, Tensor):
-        return (<Tensor>item).view.layout.shape.ndim == 0 and is_integer((<Tensor>item).view.dtype)
+        view = &(<Tensor>item).view
+        return view.layout.shape.ndim == 0 and is_integer(view.dtype) and not differs(view)
     return PyIndex_Check(item) and not isinstance(item, (bool, ndarray))
 
 

@@ -1,17 +1,20 @@
 """Lets an operation that is written in Python bring its own gradient."""
 
 from ...backend cimport cpu
+from ...batches cimport Batch, open_batches
 from ...buffers cimport coincide, filled
 from ...dtypes cimport FLOAT32, is_inexact
 from ...layout cimport Shape, as_tuple, broadcasts_to, vector_shape
 from ...tensor cimport (
-    RESULT, Gradients, Node, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
+    RESULT, Gradients, Scope, Tensor, alias, expect_cycles, new_node, node_of, protect, records, refuse_argument,
     set_grad_mode, state_of,
 )
+from ...upcalls cimport DUALS, upward
 from .history cimport begin_write, end_write
 from .tangents cimport active_level, declare_tangent
 
 from ...tables.symbols import argument_names
+from .examples import is_example
 
 
 cdef int add_python_gradient(Node node, Gradients inputs, int index, object result) except -1:
@@ -76,6 +79,24 @@ cdef struct CallState:
 
 cdef struct OutputState:
     Py_ssize_t output  # its place among the call's; -1 for a saved tensor that is no output
+
+
+cdef Node new_call_node(str op, Rule rule, Py_ssize_t output_count):
+    """Its rule finds a list with a gradient or None for each output in the walk's notes, under the node."""
+    cdef Node call = new_node(op, rule)
+    state_of[CallState](call)[0] = CallState(output_count=output_count, has_saved=False)
+    return call
+
+
+cdef int finish_call(Node call, object tensors) except -1:
+    """`tensors` are those that the call reads or gives."""
+    cdef Tensor placeholder = filled(&EMPTY, FLOAT32, &cpu, 0)
+    cdef Batch batch
+    call.set_metadata(&placeholder.view)
+    for batch in open_batches():
+        if not batch.has_node(call.number) and any([is_example(each, batch) for each in tensors]):
+            batch.nodes.push_back(call.number)
+    return upward.carry_tangents(call, False) if upward.interceptions & DUALS else 0
 
 
 cdef Node new_output_node(Node call, int output):
@@ -169,22 +190,22 @@ def record_function(str op, tuple arguments, list outputs, list changed, list sa
     """
     cdef Scope scope
     protect(&scope, arguments, outputs, saved)
-    cdef Node call = new_node(op, call_rule)
-    cdef Tensor output, placeholder = filled(&EMPTY, FLOAT32, &cpu, 0)
+    cdef Node call = new_call_node(op, call_rule, len(outputs))
+    cdef Tensor output
     for output in changed:
         begin_write(op, output, True)
     for argument in arguments:
         call.connect(argument if isinstance(argument, Tensor) else None)
     expect_cycles()
     call.constants = backward, jvp, None
-    state_of[CallState](call)[0] = CallState(output_count=len(outputs), has_saved=len(saved) > 0)
+    state_of[CallState](call).has_saved = len(saved) > 0
     places = {id(output): index for index, output in enumerate(outputs)}
     if active_level() is not None:
         forms = [None if each is None else (each.shape, each.dtype, each.device) for each in outputs]
         call.constants = backward, jvp, forms
         # For the tangents. The changes that are counted below make these stale.
         call.context = [pack_saved(call, tensor, places) for tensor in saved]
-    call.finish(&placeholder.view, False)
+    finish_call(call, (*arguments, *outputs, *saved))
     dirty = {id(output) for output in changed}
     for index, output in enumerate(outputs):
         if output is None or places[id(output)] != index:

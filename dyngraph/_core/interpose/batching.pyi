@@ -1,0 +1,14 @@
+from typing import final
+
+from ..batches import Batch
+from .calls import Interposer
+
+@final
+class Batching(Interposer):
+    def __init__(self, batch: Batch) -> None: ...
+    @property
+    def batch(self) -> Batch: ...
+    @property
+    def level(self) -> object: ...
+
+def innermost_batching() -> Batching: ...

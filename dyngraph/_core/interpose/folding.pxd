@@ -1,0 +1,6 @@
+from ..batches cimport Batch
+from .calls cimport Call
+
+
+cdef bint fold(Call call, list twins, Batch batch) except -1
+cdef int fold_draw(Call call, list twins, Batch batch) except -1
