@@ -73,6 +73,7 @@ if _TYPE_CHECKING:
     from . import jit as jit
     from . import library as library
     from . import linalg as linalg
+    from . import masked as masked
     from . import mps as mps
     from . import multiprocessing as multiprocessing
     from . import onnx as onnx
@@ -93,6 +94,7 @@ if _TYPE_CHECKING:
     from . import viz as viz
     from . import xpu as xpu
     from ._operations import *
+    from .accelerator import get_device_module as get_device_module
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
     from .amp import get_autocast_dtype as get_autocast_dtype
@@ -185,7 +187,8 @@ _SPARSE_METHODS = """
 _SPARSE_FUNCTIONS = "sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor spmm"
 _import_on_first_use(__name__, "sparse", names=_SPARSE_FUNCTIONS, methods=_SPARSE_METHODS)
 
-_import_on_first_use(__name__, "library ops")
+_import_on_first_use(__name__, "accelerator", names="get_device_module")
+_import_on_first_use(__name__, "_utils library masked ops")
 _STORAGES = " ".join(f"{name.removesuffix('Tensor')}Storage" for name in _TENSOR_TYPES if "." not in name)
 _import_on_first_use(
     __name__,

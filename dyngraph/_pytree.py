@@ -8,7 +8,7 @@ import copy
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import UnionType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 T = TypeVar("T")
 PyTree: TypeAlias = Any
@@ -17,8 +17,15 @@ Unflatten: TypeAlias = Callable[[Any, Any], Any]
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
 Selector: TypeAlias = type | tuple[type, ...] | UnionType | Callable[[Any], bool]
 
-# For each kind of node: how to split one into children and a context, and how to put those together again.
-_NODES: dict[Any, tuple[Flatten, Unflatten]] = {
+
+class NodeDef(NamedTuple):
+    """How to split one kind of node into children and a context, and how to put those together again."""
+
+    flatten_fn: Flatten
+    unflatten_fn: Unflatten
+
+
+_BUILT_IN: dict[Any, tuple[Flatten, Unflatten]] = {
     tuple: (lambda node: (node, None), lambda children, _: tuple(children)),
     list: (lambda node: (node, None), lambda children, _: list(children)),
     namedtuple: (lambda node: (node, type(node)), lambda children, cls: cls._make(children)),
@@ -33,6 +40,7 @@ _NODES: dict[Any, tuple[Flatten, Unflatten]] = {
         lambda children, context: defaultdict(context[0], zip(context[1], children, strict=True)),
     ),
 }
+SUPPORTED_NODES = {kind: NodeDef(*functions) for kind, functions in _BUILT_IN.items()}
 _DICTS = (dict, OrderedDict, defaultdict)
 
 
@@ -50,16 +58,16 @@ def register_pytree_node(
 
     The other arguments serve key paths and specs as JSON, which dyngraph does not have.
     """
-    if cls in _NODES:
+    if cls in SUPPORTED_NODES:
         raise ValueError(f"register_pytree_node: {cls} is already registered")
-    _NODES[cls] = flatten_fn, unflatten_fn
+    SUPPORTED_NODES[cls] = NodeDef(flatten_fn, unflatten_fn)
 
 
 def _kind(tree: PyTree, is_leaf: IsLeaf = None) -> Any:
-    """A node's key in `_NODES`, or None for a leaf."""
+    """A node's key in `SUPPORTED_NODES`, or None for a leaf."""
     if is_leaf is not None and is_leaf(tree):
         return None
-    if (cls := type(tree)) in _NODES:
+    if (cls := type(tree)) in SUPPORTED_NODES:
         return cls
     return namedtuple if isinstance(tree, tuple) and hasattr(cls, "_make") else None
 
@@ -91,7 +99,7 @@ class TreeSpec:
     def _build(self, leaves: Iterator[Any]) -> PyTree:
         if self.type is None:
             return next(leaves)
-        return _NODES[self.type][1]([child._build(leaves) for child in self.children_specs], self.context)
+        return SUPPORTED_NODES[self.type][1]([child._build(leaves) for child in self.children_specs], self.context)
 
     def flatten_up_to(self, tree: PyTree) -> list[PyTree]:
         """What another tree has in the places of this one's leaves. Dictionaries are matched by key."""
@@ -102,7 +110,7 @@ class TreeSpec:
             keys = self.context[1] if self.type is defaultdict else self.context
             children = [tree[key] for key in keys] if tree.keys() == set(keys) else None
         elif kind is self.type:
-            found, context = _NODES[kind][0](tree)
+            found, context = SUPPORTED_NODES[kind][0](tree)
             children = list(found) if kind is deque or context == self.context else None
         if children is None or len(children) != self.num_children:
             raise ValueError(f"the trees differ: expected {self}, got {tree_structure(tree)}")
@@ -132,7 +140,7 @@ def _flatten_into(leaves: list[Any], tree: PyTree, is_leaf: IsLeaf) -> TreeSpec:
     if (kind := _kind(tree, is_leaf)) is None:
         leaves.append(tree)
         return _LEAF
-    children, context = _NODES[kind][0](tree)
+    children, context = SUPPORTED_NODES[kind][0](tree)
     return TreeSpec(kind, context, [_flatten_into(leaves, child, is_leaf) for child in children])
 
 
@@ -153,7 +161,7 @@ def tree_iter(tree: PyTree, is_leaf: IsLeaf = None) -> Iterator[Any]:
     if (kind := _kind(tree, is_leaf)) is None:
         yield tree
     else:
-        for child in _NODES[kind][0](tree)[0]:
+        for child in SUPPORTED_NODES[kind][0](tree)[0]:
             yield from tree_iter(child, is_leaf)
 
 
@@ -169,7 +177,7 @@ def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: Is
         return spec.unflatten(map(func, leaves, *map(spec.flatten_up_to, rests)))
     if (kind := _kind(tree, is_leaf)) is None:
         return func(tree)
-    flatten, unflatten = _NODES[kind]
+    flatten, unflatten = SUPPORTED_NODES[kind]
     children, context = flatten(tree)
     return unflatten([tree_map(func, child, is_leaf=is_leaf) for child in children], context)
 
@@ -203,7 +211,7 @@ def tree_any(pred: Callable[[Any], bool], tree: PyTree, is_leaf: IsLeaf = None) 
 def parts_of(value: Any) -> Iterable[Any] | None:
     """The children of a node, or of any other mapping, list, tuple or dataclass. Anything else has None."""
     if (kind := _kind(value)) is not None:
-        return _NODES[kind][0](value)[0]
+        return SUPPORTED_NODES[kind][0](value)[0]
     if isinstance(value, Mapping | list | tuple):
         return value.values() if isinstance(value, Mapping) else value
     if hasattr(type(value), "__dataclass_fields__"):

@@ -1,3 +1,7 @@
+import re
+
+DEVICE_NAME: re.Pattern[str]
+
 class OutOfMemoryError(RuntimeError, MemoryError): ...
 
 class Device:

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import numpy
 
-cdef object DEVICE_NAME = re.compile(r"(cpu|cuda|meta)(?::([0-9]+))?")
+# Programs compare with PyTorch's other kinds of device, so those can be named. No tensor can be there.
+DEVICE_NAME = re.compile(r"(cpu|cuda|meta|hip|hpu|ipu|lazy|maia|mps|mtia|privateuseone|vulkan|xla|xpu)(?::([0-9]+))?")
 cdef list outer_defaults = []
 
 
@@ -72,6 +73,8 @@ cdef Backend* parse_device(str op, object device, Backend* default) except NULL:
     cdef Device named = device if isinstance(device, Device) else Device(device)
     if named.type == "cuda":
         return <Backend*>upward.open_cuda(op, named.index)
+    if named.type != "cpu" and named.type != "meta":
+        raise RuntimeError(f"{op}: dyngraph has no device {str(named)!r}; it has 'cpu', 'cuda' and 'meta'")
     return &cpu if named.type == "cpu" else &meta
 
 

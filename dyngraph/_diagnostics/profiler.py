@@ -31,13 +31,18 @@ def _timed(event: FunctionEvent, run: Run) -> object:
         event.end = _now()
 
 
-def _flops(name: str, result: Tensor, inputs: list[Tensor]) -> int:
+def count_flops(name: str, result: Tensor, inputs: list[Tensor]) -> int:
     if name == "matmul":
         return 2 * result.numel() * inputs[0].shape[-1]
     if name == "convolution":
         return 2 * result.numel() * math.prod(inputs[1].shape[2:])
     if name == "convolution gradient":
         return 2 * inputs[1].numel() * math.prod(result.shape[2:])
+    if name.startswith("attention"):
+        _, key, value = inputs[name != "attention" :][:3]
+        pairs, width, value_width = math.prod(result.shape[:-1]) * key.shape[-2], key.shape[-1], value.shape[-1]
+        # The gradient computes the weights again.
+        return 2 * pairs * (width + value_width if name == "attention" else 3 * width + 2 * value_width)
     return 0
 
 
@@ -86,7 +91,7 @@ class _Recording:
         if options.record_shapes:
             event.input_shapes = [list(each.shape) for each in inputs]
         if options.with_flops:
-            event.flops = _flops(name, result, inputs)
+            event.flops = count_flops(name, result, inputs)
         if options.profile_memory:
             in_place = any(address_of(each) == address_of(result) for each in inputs)
             size = 0 if in_place else result.nbytes

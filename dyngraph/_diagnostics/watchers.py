@@ -57,12 +57,14 @@ active: list[Watcher] = []  # innermost first
 _devices: set[str] = set()
 
 
-def add(watcher: Watcher, innermost: bool = False) -> None:
+def add(watcher: Watcher, innermost: bool = False, meta: bool = False) -> None:
     """Start a watch. The innermost watcher does not see the time that the others take."""
     if device_ids():
         _watch(f"cuda:{device_index('watch')}")
     active.insert(0 if innermost else len(active), watcher)
     _watch("cpu")
+    if meta:
+        _watch("meta")
     _watch_opened_devices()
     watch_rules(_rule)
     watch_operations(_operation)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from .. import __version__, _core, config
-from . import dtypes, placements
+from .. import __version__, _core, _utils, config
+from . import dtypes, operations, placements
 from .release import VERSIONS, Release
 
 
@@ -47,14 +47,6 @@ def save(obj: object, f: Any, *args: Any, **options: Any) -> None:
 def _assert(condition: object, message: str = "") -> None:
     if not condition:
         raise AssertionError(message)
-
-
-def _checker(error: type[Exception]) -> Callable[..., None]:
-    def check(cond: object, message: Callable[[], str] | None = None) -> None:
-        if not cond:
-            raise error(message() if message else "a check failed")
-
-    return check
 
 
 def _each(names: str, value: object) -> dict[str, object]:
@@ -98,7 +90,7 @@ _NO = """
     backends.opt_einsum.is_available backends.mha.get_fastpath_enabled backends.cuda.is_flash_attention_available
     distributed.rpc.is_available distributed.is_ucc_available distributed.is_xccl_available
     distributed.is_torchelastic_launched profiler.kineto_available autograd.kineto_available
-    is_vulkan_available
+    is_vulkan_available utils._python_dispatch.is_traceable_wrapper_subclass
 """
 _BLOCKS = "_dynamo.config.patch _inductor.config.patch jit.optimized_execution jit.fuser"
 
@@ -123,10 +115,10 @@ _ROWS: dict[str, object] = {
     "__config__.parallel_info": lambda: f"dyngraph's own pool, with {config()['threads']} threads",
     "_VF": Same("torch"),
     "_assert": _assert,
-    "_check": _checker(RuntimeError),
-    "_check_index": _checker(IndexError),
-    "_check_type": _checker(TypeError),
-    "_check_value": _checker(ValueError),
+    "_C._nn._parse_to": _utils._parse_to,
+    "_tensor._rebuild_from_type_v2": _utils._rebuild_from_type_v2,
+    "storage._load_from_bytes": _utils._load_from_bytes,
+    **operations.ROWS,
     "nn.modules.linear.NonDynamicallyQuantizableLinear": Same("torch.nn.Linear"),
     "torch_version.TorchVersion": Release,
 }

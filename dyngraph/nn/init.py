@@ -51,6 +51,12 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor, op: str = "fans") -> tuple[int
     return shape[1] * math.prod(shape[2:]), shape[0] * math.prod(shape[2:])
 
 
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
+    if mode.lower() not in ("fan_in", "fan_out"):
+        raise ValueError(f"fans: mode must be 'fan_in' or 'fan_out', got {mode!r}")
+    return _calculate_fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
+
+
 def _fans(op: str, tensor: Tensor) -> dict[str, Any]:
     fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor, op)
     return {"fan_in": max(fan_in, 1), "fan_out": max(fan_out, 1)}

@@ -209,6 +209,22 @@ class Optimizer(Hookable):
     def _check_state(self, group: Options, param: Tensor, state: State) -> None:
         """Refuse saved state that cannot be this parameter's."""
 
+    @staticmethod
+    def _group_tensors_by_device_and_dtype(tensorlistlist: list[list[Any]], with_indices: bool = False) -> Any:
+        """For subclasses that step by `_foreach_*`: the lists' rows, and their indices, by the first list's kinds."""
+        groups: dict[Any, list[int]] = {}
+        for index, first in enumerate(tensorlistlist[0]):
+            groups.setdefault((first.device, first.dtype), []).append(index)
+        return {
+            kind: ([[each[i] for i in rows] if each else [] for each in tensorlistlist], rows if with_indices else [])
+            for kind, rows in groups.items()
+        }
+
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """Subclasses call this before a step. No step is ever captured in a CUDA graph."""
+
+    _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check
+
     def _all_params(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
 

@@ -242,6 +242,9 @@ class Unpickler(GuardedUnpickler):
             value = super().load()
         except NeedsTrust as error:
             raise self.untrusted(str(error)) from None
+        if type(value) is Storage:  # as each of a plain pickle's tensors has
+            value.used = True
+            value = value.memory(value.code).storage()
         if not all(storage.used for storage in self.storages):
             raise self._lacking("a storage without a tensor")
         return value

@@ -177,9 +177,10 @@ def test_what_dyngraph_lacks_is_named(torch):
             reloaded(torch, obj, weights_only=False)
 
 
-def test_a_bare_storage_is_refused(torch):
+def test_a_bare_storage_is_read_only_as_a_whole_file(torch):
+    assert reloaded(torch, torch.ones(2, dtype=torch.uint8).untyped_storage()).tolist() == [1, 1]
     with pytest.raises(pickle.UnpicklingError, match="a storage without a tensor"):
-        reloaded(torch, torch.ones(2).untyped_storage())
+        reloaded(torch, [torch.ones(2).untyped_storage()])
 
 
 def test_code_runs_only_if_the_file_is_trusted(tmp_path):

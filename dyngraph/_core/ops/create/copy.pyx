@@ -9,7 +9,7 @@ from ..tape.history cimport begin_write, end_write, pass_through
 from ..tape.tangents cimport declare_tangent
 from .casts cimport warn_of_lost_part
 
-from ...backend import Device
+from ...backend import DEVICE_NAME, Device
 from .. import define
 
 
@@ -51,7 +51,7 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
             device = either("to", "device", device, "a tensor on", target.device)
             dtype = either("to", "dtype", dtype, "a tensor of", target.dtype)
         elif isinstance(target, Device) or type(target) is int or (
-            type(target) is str and target.startswith(("cpu", "cuda", "meta"))
+            type(target) is str and DEVICE_NAME.match(target)
         ):
             device = either("to", "device", device, "device", target)
         elif target is not None and type(target) is not bool:

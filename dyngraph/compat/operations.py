@@ -1,0 +1,76 @@
+"""PyTorch's inner operations that libraries call, each a line over a public one."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .. import _core, accelerator, amp
+from .._core import Tensor, require
+from ..autograd import set_grad_enabled
+from ..nn.modules import transformer
+
+
+def _copying(view: str) -> Callable[..., Any]:
+    def copy(input: Tensor, *args: Any, **options: Any) -> Any:
+        result = (getattr(Tensor, view, None) or getattr(_core, view))(input, *args, **options)
+        return result.clone() if isinstance(result, Tensor) else tuple(each.clone() for each in result)
+
+    return copy
+
+
+def _check_with(error_type: type[Exception], cond: object, message: Callable[[], str] | None = None) -> None:
+    if not cond:
+        raise error_type(message() if message else "a check failed")
+
+
+def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Callable[[], str] | None = None) -> None:
+    _check_with(error_type, cond.is_meta or cond.all(), message)
+
+
+def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_dtype: Any) -> Tensor:
+    return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
+
+
+def _typename(obj: Any) -> str:
+    if isinstance(obj, Tensor):
+        return obj.type()
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    return f"{named.__module__}.{named.__qualname__}".removeprefix("builtins.")
+
+
+def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def switched(self: Any, *args: Any, **options: Any) -> Any:
+        with set_grad_enabled(self.defaults["differentiable"]):
+            return step(self, *args, **options)
+
+    return switched
+
+
+_VIEWS = """
+    as_strided detach diagonal expand narrow permute select split split_with_sizes squeeze t transpose unbind unfold
+    unsqueeze view view_as_complex view_as_real
+"""
+_CHECKS = {"": RuntimeError, "_index": IndexError, "_type": TypeError, "_value": ValueError}
+ROWS: dict[str, object] = {
+    **{f"{view}_copy": _copying(view) for view in _VIEWS.split()},
+    **{f"_check{kind}": functools.partial(_check_with, error) for kind, error in _CHECKS.items()},
+    "_check_with": _check_with,
+    "_check_tensor_all_with": _check_tensor_all_with,
+    "_check_tensor_all": functools.partial(_check_tensor_all_with, RuntimeError),
+    "_assert_async": lambda valid, message="an assertion failed": require(valid.bool(), RuntimeError, message),
+    "_softmax_backward_data": _softmax_backward_data,
+    "typename": _typename,
+    "get_autocast_cpu_dtype": functools.partial(amp.get_autocast_dtype, "cpu"),
+    "get_autocast_gpu_dtype": functools.partial(amp.get_autocast_dtype, "cuda"),
+    "is_autocast_cpu_enabled": functools.partial(amp.is_autocast_enabled, "cpu"),
+    "_C._get_accelerator": lambda check=False: accelerator.current_accelerator() or _core.Device("cpu"),
+    "nn.modules.transformer._get_activation_fn": lambda activation: transformer._ACTIVATIONS[activation],
+    "optim.optimizer._use_grad_for_differentiable": _use_grad_for_differentiable,
+    "optim.optimizer._default_to_fused_or_foreach": lambda params, differentiable, use_fused=False: (False, False),
+    "optim.optimizer._get_capturable_supported_devices": lambda supports_xla=True: ["cuda"],
+    "optim.optimizer._get_scalar_dtype": lambda is_fused=None: _core.promote_types(
+        _core.get_default_dtype(), "float32"
+    ),
+    "optim.optimizer._get_value": lambda x: x.item() if isinstance(x, Tensor) else x,
+}
