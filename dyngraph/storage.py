@@ -383,25 +383,25 @@ def from_file(
 # The methods of tensors
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def untyped_storage(self: Tensor) -> Any:
     """The `UntypedStorage` that the tensor lies on, with all its views."""
     return UntypedStorage._of(self)
 
 
-@op(at="Tensor", aliases="_typed_storage")
+@op(at="Tensor", aliases="_typed_storage", complex=True)
 def storage(self: Tensor) -> Any:
     """The tensor's storage as a `TypedStorage` of its dtype."""
     return TypedStorage(wrap_storage=UntypedStorage._of(self), dtype=self.dtype)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def storage_type(self: Tensor) -> Any:
     """The class of storages of the tensor's dtype, such as `FloatStorage`."""
     return _BY_DTYPE[self.dtype]
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def is_set_to(self: Tensor, tensor: Tensor) -> bool:
     """Whether the two have the same storage, offset, shape and strides."""
     first, second = (
@@ -419,7 +419,7 @@ def _dense_strides(shape: Sequence[int]) -> list[int]:
     return [math.prod(max(size, 1) for size in shape[dim + 1 :]) for dim in range(len(shape))]
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def resize_(
     self: Tensor, *sizes: Shape, size: Shape | None = None, memory_format: MemoryFormat | None = None
 ) -> Tensor:
@@ -441,13 +441,13 @@ def resize_(
     return self
 
 
-@op
+@op(complex=True)
 def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """`resize_` to another tensor's shape."""
     return resize_(input, as_tensor_operand("resize_as_", the_template).shape)
 
 
-@op(at="Tensor")
+@op(at="Tensor", complex=True)
 def set_(
     self: Tensor,
     source: Any = None,
