@@ -1,4 +1,4 @@
-"""Builds the Cython core and two modules of vector loops for each instruction set."""
+"""Builds the Cython core and three modules of vector loops for each instruction set."""
 
 import importlib
 import os
@@ -68,10 +68,10 @@ def extension(source: Path, flags: list[str], depends: list[Path]) -> Extension:
 
 def extensions() -> list[Extension]:
     tuning = gcc_flags()
-    headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/*.h"), *GENERATED.glob("*.h")]
+    headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/**/*.h"), *GENERATED.glob("*.h")]
     loops = [
         extension(CORE / f"cpu/simd/{name}{part}.cpp", LOOP_FLAGS + tuning + flags, headers)
-        for part in ("_maps", "")
+        for part in ("_maps", "", "_matrix")
         for name, flags in INSTRUCTION_SETS.items()
     ]
     dtypes = [GENERATED / "dtype_table.h"]

@@ -4,7 +4,7 @@
 from . import cpu, cuda  # isort: skip
 from .interpose import meta as _meta  # type: ignore[attr-defined]  # isort: skip
 
-from .backend import Device, OutOfMemoryError, cuda_device_ids, current_cuda_device
+from .backend import Device, LinAlgError, OutOfMemoryError, cuda_device_ids, current_cuda_device
 from .batches import Batch, open_batches
 from .caller import Caller
 from .cpu.cores import cgroup_quotas, usable_cores
@@ -108,8 +108,24 @@ from .ops.layers.normalization import standardize
 from .ops.layers.optimizer_step import apply_update, order_matters
 from .ops.layers.pooling import Windows, adaptive_windows, sliding_windows
 from .ops.layers.softmax import cross_entropy_rows, log_softmax, softmax
-from .ops.matmul.contractions import cross
-from .ops.matmul.matmul import linear, matmul
+from .ops.linalg.solvers import (
+    as_matrices,
+    check_alike,
+    check_system,
+    cholesky_gradient,
+    cholesky_tangent,
+    factor_cholesky,
+    factor_lu,
+    factor_qr,
+    find_determinant,
+    find_qr,
+    order_rows,
+    solve_factored,
+    solve_square,
+    substitute,
+    try_cholesky,
+)
+from .ops.matmul.matmul import cross, linear, matmul
 from .ops.pointwise.activations import relu6
 from .ops.pointwise.arithmetic import pow, round
 from .ops.pointwise.complex_numbers import from_parts, polar, real_view
@@ -192,6 +208,7 @@ from .ops.index import masked as _masked
 from .ops.index import scatter as _scatter
 from .ops.index import slice_scatter as _slice_scatter
 from .ops.index import take as _take
+from .ops.matmul import contractions as _contractions
 from .ops.matmul import einsum as _einsum
 from .ops.matmul import grouped as _grouped
 from .ops.pointwise import closeness as _closeness

@@ -2,6 +2,7 @@ import re
 
 DEVICE_NAME: re.Pattern[str]
 
+class LinAlgError(RuntimeError): ...
 class OutOfMemoryError(RuntimeError, MemoryError): ...
 
 class Device:

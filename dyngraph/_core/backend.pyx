@@ -18,6 +18,12 @@ class OutOfMemoryError(RuntimeError, MemoryError):
     """A device cannot give the memory that was asked for."""
 
 
+class LinAlgError(RuntimeError):
+    """A matrix is singular, not positive definite or not finite, or an iteration did not converge."""
+
+    __module__ = "dyngraph.linalg"
+
+
 cdef class Device:
     """Where a tensor lives: `device("cpu")`, `device("cuda:1")`, `device("cuda", 1)` or `device("meta")`."""
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from .._core import NAMESPACES as _NAMESPACES
+from .._core import LinAlgError as LinAlgError
 from .._core import matmul as matmul
 
 # Importing a family declares its operations.
@@ -21,7 +22,6 @@ from . import (  # noqa: F401
     products,
     systems,
 )
-from .lapack import LinAlgError as LinAlgError
 
 globals().update(_NAMESPACES["linalg"])
 

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from .._core import Tensor, cat, is_recording, is_tracked, op, where, with_gradient
+from .._core import Tensor, as_matrices, cat, find_qr, is_recording, is_tracked, op, solve_square, where, with_gradient
 from ..autograd.function import Function
 from .definite import cholesky as cholesky  # Stored pickles name it here.
-from .lapack import as_matrices, call, identity, mirrored
-from .systems import solve_triangular, solved
+from .lapack import call, identity, mirrored
+from .systems import solve_triangular
 
 
 class QRResult(NamedTuple):
@@ -39,21 +39,25 @@ def _leading(basis: Tensor, g: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 class QR(Function):
-    """For matrices that are not wide."""
-
     @staticmethod
     def forward(ctx: Any, A: Tensor, mode: str) -> tuple[Tensor, Tensor]:
-        Q, R = call("qr", "qr", A, mode=mode)
+        Q, R = find_qr("qr", A, mode)
         ctx.save_for_backward(Q, R)
         return Q, R
 
     @staticmethod
     def backward(ctx: Any, gQ: Tensor, gR: Tensor) -> tuple[Tensor, None]:
         Q, R = ctx.saved_tensors
-        count = R.size(-1)
-        Q, gQ = _leading(Q, gQ, count)
-        R, gR = R[..., :count, :], gR[..., :count, :]
-        return solve_triangular(R.mH, gQ + Q @ mirrored(R @ gR.mH - gQ.mH @ Q), upper=False, left=False), None
+        rows, columns = R.shape[-2:]
+        beside = None
+        if rows > columns:
+            (Q, gQ), R, gR = _leading(Q, gQ, columns), R[..., :columns, :], gR[..., :columns, :]
+        elif rows < columns:
+            # What lies beside the leading square of R is Q^H times that part of A.
+            beside = Q @ gR[..., rows:]
+            gQ, R, gR = gQ + Q @ (R[..., rows:] @ gR[..., rows:].mH), R[..., :rows], gR[..., :rows]
+        gA = solve_triangular(R.mH, gQ + Q @ mirrored(R @ gR.mH - gQ.mH @ Q), upper=False, left=False)
+        return gA if beside is None else cat([gA, beside], -1), None
 
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
@@ -61,10 +65,9 @@ def qr(A: Tensor, mode: str = "reduced") -> QRResult:
     """A = Q R, with orthonormal columns in Q and an upper triangle R. 'complete' makes Q square, and 'r' empty."""
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
-    rows, columns = as_matrices("qr", A).shape[-2:]
-    Q, R = QR.apply(A[..., :rows], "reduced" if mode == "r" else mode)
-    if columns > rows:
-        R = cat([R, Q.mH @ A[..., rows:]], -1)
+    if not (is_tracked(as_matrices("qr", A)) and is_recording()):
+        return QRResult(*find_qr("qr", A, mode))
+    Q, R = QR.apply(A, "reduced" if mode == "r" else mode)
     return QRResult(A.new_empty(0) if mode == "r" else Q, R)
 
 
@@ -164,7 +167,7 @@ class Eig(Function):
         overlaps = V.mH @ (gV - V * (V.conj() * gV).sum(-2, True))
         gaps = (values.unsqueeze(-2) - values.unsqueeze(-1)).conj()
         inner = _over(overlaps, gaps, None if ctx.strict else _unused(gV))
-        gA = solved("eig", V.mH, (inner + g_values.diag_embed()) @ V.mH)
+        gA = solve_square("eig", V.mH, (inner + g_values.diag_embed()) @ V.mH)
         return gA if A.is_complex() else gA.real, None
 
 

@@ -3,14 +3,30 @@
 import math
 from typing import Any, NamedTuple
 
-from .._core import Tensor, chain, in_double, is_recording, op, others_products, surely_all, where, with_gradient
+from .._core import (
+    Tensor,
+    call_kernel,
+    chain,
+    find_determinant,
+    in_double,
+    is_recording,
+    op,
+    others_products,
+    solve_factored,
+    surely_all,
+    where,
+    with_gradient,
+)
 from ..autograd import enable_grad, grad
 from ..autograd.function import Function
-from .lapack import as_matrices, call, identity
+from .lapack import call, identity
 from .systems import inv
 
-# Between these, a float32 determinant has all its digits.
-ORDINARY = 1e-30, 1e30
+# The LU factors and their pivots, where a kernel has made them.
+Factors = tuple[Tensor, Tensor] | None
+
+# Between these, a determinant with parts of so many bytes has all its digits.
+ORDINARY = {4: (1e-30, 1e30), 8: (1e-290, 1e290)}
 
 
 class SlogdetResult(NamedTuple):
@@ -22,12 +38,12 @@ def _diagonalised(A: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """U, S, Vh and det(U Vh), which is NaN for a matrix that is not finite."""
     finite = A.isfinite().all((-2, -1), True)
     U, S, Vh = call("det", "svd", where(finite, A, 0))
-    return U, S, Vh, where(finite, call("det", "slogdet", U @ Vh)[0][..., None, None], math.nan)
+    return U, S, Vh, where(finite, find_determinant("det", U @ Vh, True)[0][..., None, None], math.nan)
 
 
 def _by_inverse(A: Tensor) -> Tensor:
     """The determinant of a matrix that is far from singular."""
-    (value,) = call("det", "det", A)
+    value = find_determinant("det", A, False)[0]
     return with_gradient("det", value, A, lambda g, x, y: (g * y.conj())[..., None, None] * inv(x).mH)
 
 
@@ -97,35 +113,49 @@ class Cofactors(Function):
         )
 
 
-def _determinant_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def _determinant_gradient(g: Tensor, x: Tensor, y: Tensor, factors: Factors) -> Tensor:
     # The inverse is much quicker. But choosing it would make a GPU wait, and its derivative cancels near singularity.
-    if not (x.is_cuda or is_recording()) and surely_all(y.abs().clamp(*ORDINARY).eq(y.abs())):
-        cofactors = y[..., None, None] * inv(x).mT
-        if surely_all(cofactors.isfinite()):
-            return chain(g[..., None, None], cofactors.conj())
+    if factors is not None and not is_recording():
+        inverse = solve_factored("det", None, None, *factors, False, False)
+        if not _is_ordinary(y):
+            # The cofactors may be in range even so.
+            LU, pivots = factors
+            y = in_double(y.new_empty(y.shape))
+            call_kernel("determinant", y, None, in_double(LU), pivots)
+        if _is_ordinary(y) and surely_all(inverse.isfinite()):
+            return chain(g[..., None, None], (y[..., None, None] * inverse).to(x.dtype).mH)
     return chain(g[..., None, None], Cofactors.apply(x).conj())
+
+
+def _is_ordinary(value: Tensor) -> bool:
+    size = value.abs()
+    return surely_all(size.clamp(*ORDINARY[size.element_size()]).eq(size))
 
 
 @op(at="linalg", out=True, complex=True)
 def det(A: Tensor) -> Tensor:
     """The determinant."""
-    return with_gradient("det", call("det", "det", as_matrices("det", A, square=True))[0], A, _determinant_gradient)
+    value, _, factors = find_determinant("det", A, False)
+    return with_gradient("det", value, A, lambda g, x, y: _determinant_gradient(g, x, y, factors))
 
 
-def _logarithm_gradient(g: Tensor, x: Tensor, regular: Tensor) -> Tensor:
+def _logarithm_gradient(g: Tensor, x: Tensor, regular: Tensor, factors: Factors) -> Tensor:
     """For the complex logarithm, whose parts are that of the magnitude and the angle of the sign."""
-    singular = ~regular[..., None, None]
-    inverse = inv(where(singular, identity(x.size(-1), x), x))
-    return chain(g[..., None, None], where(singular, math.nan, inverse.mH))
-
-
-def _sign_gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return _logarithm_gradient((g * y.conj()).imag * 1j, x, y.abs().gt(0))
+    regular = regular[..., None, None]
+    if factors is None:
+        inverse = inv(where(regular, x, identity(x.size(-1), x))).mT
+    else:
+        inverse = solve_factored("slogdet", x.mT, None, *factors, True, False)
+    return chain(g[..., None, None], where(regular, inverse.conj(), math.nan))
 
 
 @op(at="linalg", out=True, complex=True)
 def slogdet(A: Tensor) -> SlogdetResult:
     """The determinant's sign and the logarithm of its magnitude: 0 and -inf for a singular matrix."""
-    sign, logarithm = call("slogdet", "slogdet", as_matrices("slogdet", A, square=True))
-    logarithm = with_gradient("slogdet", logarithm, A, lambda g, x, y: _logarithm_gradient(g, x, y.gt(-math.inf)))
-    return SlogdetResult(with_gradient("slogdet", sign, A, _sign_gradient) if A.is_complex() else sign, logarithm)
+    sign, size, factors = find_determinant("slogdet", A, True)
+    size = with_gradient("slogdet", size, A, lambda g, x, y: _logarithm_gradient(g, x, y.gt(-math.inf), factors))
+    if A.is_complex():
+        sign = with_gradient(
+            "slogdet", sign, A, lambda g, x, y: _logarithm_gradient((g * y.conj()).imag * 1j, x, y.abs().gt(0), factors)
+        )
+    return SlogdetResult(sign, size)

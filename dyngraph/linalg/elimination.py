@@ -3,21 +3,24 @@
 import math
 from typing import NamedTuple
 
-from .._core import Tensor, arange, cat, eye, op, where, with_gradient
-from .lapack import as_matrices, has_no_result, identity
-from .pivots import (
-    as_pivots,
-    check_info,
-    exchange_rows,
-    first_failure,
-    magnitudes,
-    row_orders,
-    sparing,
-    take_rows,
+from .._core import (
+    Tensor,
+    arange,
+    as_matrices,
+    cat,
+    check_system,
+    eye,
+    factor_lu,
+    is_tracked,
+    op,
+    order_rows,
+    solve_factored,
+    substitute,
+    where,
+    with_gradient,
 )
-from .systems import check_system, holds_vectors, substitute
-
-PANEL = 32
+from .pivots import as_pivots, check_info, first_failure, sparing, take_rows
+from .systems import holds_vectors
 
 
 class LUResult(NamedTuple):
@@ -47,32 +50,13 @@ class SolveExResult(NamedTuple):
     info: Tensor
 
 
-def _getrf(op: str, A: Tensor, pivot: bool) -> tuple[Tensor, Tensor]:
-    """L and U in one matrix, and each step's pivot row from 0. The rest is updated once for a panel of columns."""
-    LU, count = A.new_empty(A.shape).copy_(A), min(A.shape[-2:])
-    steps = arange(count, device=A.device)
-    targets = steps.expand(*A.shape[:-2], count).clone()
-    for start in range(0, count, PANEL):
-        end = min(start + PANEL, count)
-        for k in range(start, end):
-            column = LU[..., k:, k : k + 1]
-            if pivot:
-                target = magnitudes(column).argmax(-2, True) + k
-                exchange_rows(LU, steps[k], target)
-                targets[..., k] = target[..., 0, 0]
-            head, below = column[..., :1, :], column[..., 1:, :]
-            below /= where(head.eq(0), 1, head)
-            LU[..., k + 1 :, k + 1 : end].sub_(below * LU[..., k : k + 1, k + 1 : end])
-        if end < A.size(-1):
-            right = LU[..., start:end, end:]
-            right.copy_(substitute(op, LU[..., start:end, start:end], right, upper=False, unitriangular=True))
-            LU[..., end:, end:].sub_(LU[..., end:, start:end] @ right)
-    return LU, targets
-
-
 def _gradient(op: str, g: Tensor, LU: Tensor) -> Tensor:
     """For the matrix L U. What lies below or beside the leading square follows from it by a triangular system."""
     k = min(LU.shape[-2:])
+    if LU.size(-2) == LU.size(-1):
+        square = LU.mH
+        inner = (square.triu(1) @ g + g).tril(-1) + (g @ square.tril()).triu()
+        return substitute(op, square, substitute(op, square.mT, inner.mT, upper=True).mT, True, unitriangular=True)
     square, g_square, g_beside, g_below = LU[..., :k, :k].mH, g[..., :k, :k], g[..., :k, k:], g[..., k:, :k]
     lower = (square.triu(1) @ g_square + g_square - g_beside @ LU[..., :k, k:].mH).tril(-1)
     upper = (g_square @ square.tril() - LU[..., k:, :k].mH @ g_below).triu()
@@ -82,14 +66,15 @@ def _gradient(op: str, g: Tensor, LU: Tensor) -> Tensor:
 
 
 def _factor(op: str, A: Tensor, pivot: bool = True) -> LUFactorExResult:
-    LU, targets = _getrf(op, as_matrices(op, A).detach(), pivot)
-    singular = LU.diagonal(0, -2, -1).eq(0)
+    LU, pivots, info = factor_lu(op, A, pivot)
+    if is_tracked(A):
+        failed, order = info.ne(0), order_rows(pivots, A.size(-2))
 
-    def gradient(g: Tensor, y: Tensor) -> Tensor:
-        permuted = sparing(singular.any(-1), y, lambda factors: _gradient(op, g, factors))
-        return take_rows(permuted, row_orders(targets, y.size(-2))[0].argsort(-1))
+        def gradient(g: Tensor, y: Tensor) -> Tensor:
+            return take_rows(sparing(failed, y, lambda factors: _gradient(op, g, factors)), order.argsort(-1))
 
-    return LUFactorExResult(with_gradient(op, LU, A, gradient), (targets + 1).int(), first_failure(singular))
+        LU = with_gradient(op, LU, A, gradient)
+    return LUFactorExResult(LU, pivots, info)
 
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
@@ -116,7 +101,7 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
     rows, count = as_matrices(op, LU).size(-2), min(LU.shape[-2:])
     P, L, U = (LU.new_empty(0) for _ in range(3))
     if unpack_pivots:
-        order = row_orders(as_pivots(op, LU_pivots, LU), rows)[0]
+        order = order_rows(as_pivots(op, LU_pivots, LU), rows)
         P = arange(rows, device=LU.device).unsqueeze(-1).eq(order.unsqueeze(-2)).to(LU.dtype)
     if unpack_data:
         L = LU[..., :count].tril(-1) + eye(rows, count, dtype=LU.dtype, device=LU.device)
@@ -140,7 +125,11 @@ def _getrs(op: str, LU: Tensor, pivots: Tensor, B: Tensor, left: bool, adjoint: 
     check_system(op, as_matrices(op, LU, square=True), B, -2 if left else -1)
     if not left:
         return _getrs(op, LU, pivots, B.mH, True, not adjoint).mH
-    order = row_orders(as_pivots(op, pivots, LU), LU.size(-1))[0]
+    pivots = as_pivots(op, pivots, LU)
+    if not is_tracked(LU):
+        X = solve_factored(op, None, B.conj() if adjoint else B, LU, pivots, adjoint)
+        return X.conj() if adjoint else X
+    order = order_rows(pivots, LU.size(-1))
     if adjoint:
         halfway = substitute(op, LU.mH, B, upper=False)
         return take_rows(substitute(op, LU.mH, halfway, upper=True, unitriangular=True), order.argsort(-1))
@@ -153,25 +142,25 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
     return _getrs("lu_solve", LU, pivots, B, left, adjoint)
 
 
-def _solve_or_report(op: str, A: Tensor, B: Tensor, left: bool, check_errors: bool) -> tuple[Tensor, Tensor]:
-    LU, pivots, info = _factor(op, A)
+def _solve_or_report(op: str, A: Tensor, B: Tensor | None, left: bool, check_errors: bool) -> tuple[Tensor, Tensor]:
+    LU, pivots, info = factor_lu(op, A)
     if check_errors:
         check_info(op, info, "is singular")
-    failed = (info.ne(0) | has_no_result("solve", A))[..., None, None]
-    X = _getrs(op, where(failed, identity(A.size(-1), A), LU), pivots, B, left, False)
-    return where(failed, math.nan, X), info
+    X = solve_factored(op, A if left else A.mT, B, LU, pivots, not left, False)
+    return where(info.bool()[..., None, None], math.nan, X), info
 
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> SolveExResult:
     """`solve`, with the `info` of `lu_factor_ex`. The result for a singular matrix is NaN."""
-    vectors = holds_vectors("solve_ex", as_matrices("solve_ex", A, square=True), B) and left
-    X, info = _solve_or_report("solve_ex", A, B.unsqueeze(-1) if vectors else B, left, check_errors)
-    return SolveExResult(X.squeeze(-1) if vectors else X, info)
+    vectors = holds_vectors("solve_ex", as_matrices("solve_ex", A, True), B) and left
+    B = B.unsqueeze(-1) if vectors else B
+    check_system("solve_ex", A, B, -2 if left else -1)
+    X, info = _solve_or_report("solve_ex", A, B if left else B.mT, left, check_errors)
+    return SolveExResult(X.squeeze(-1) if vectors else X if left else X.mT, info)
 
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InvExResult:
     """`inv`, with the `info` of `lu_factor_ex`. The result for a singular matrix is NaN."""
-    unit = identity(as_matrices("inv_ex", A, square=True).size(-1), A)
-    return InvExResult(*_solve_or_report("inv_ex", A, unit, True, check_errors))
+    return InvExResult(*_solve_or_report("inv_ex", as_matrices("inv_ex", A, True), None, True, check_errors))

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from .._core import Tensor, as_tensor_operand, eye, op
-from .lapack import as_matrices, call, without_gradient
-from .systems import check_alike, substitute
+from .._core import Tensor, as_matrices, as_tensor_operand, check_alike, eye, factor_qr, op, substitute
+from .lapack import without_gradient
 
 
 class GeqrfResult(NamedTuple):
@@ -15,8 +14,8 @@ class GeqrfResult(NamedTuple):
 @op(out=True, autocast="float32 on cpu", complex=True)
 def geqrf(input: Tensor) -> GeqrfResult:
     """R of `qr`, with the vectors of Q's reflections below it, and their factors `tau`. There is no gradient."""
-    transposed, tau = call("geqrf", "qr", as_matrices("geqrf", input), mode="raw")
-    return GeqrfResult(*(without_gradient("geqrf", each, input) for each in (transposed.mT.contiguous(), tau)))
+    factors, tau = factor_qr("geqrf", input)
+    return GeqrfResult(without_gradient("geqrf", factors, input), without_gradient("geqrf", tau, input))
 
 
 def _check_reflections(op: str, A: Tensor, tau: Tensor) -> None:

@@ -3,10 +3,9 @@
 import math
 from typing import NamedTuple
 
-from .._core import Tensor, arange, cat, op, require, stack, where
-from .lapack import as_matrices, mirrored, with_real_diagonal, without_gradient
+from .._core import Tensor, arange, as_matrices, cat, check_system, op, require, stack, substitute, where
+from .lapack import mirrored, with_real_diagonal, without_gradient
 from .pivots import as_pivots, check_info, exchange_rows, first_failure, magnitudes, row_orders, take_rows
-from .systems import check_system, substitute
 
 # This threshold gives the least bound on the growth of the elements.
 ALPHA = (1 + math.sqrt(17)) / 8
@@ -113,7 +112,7 @@ def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False)
     """The X with A X = B, from `ldl_factor` of A."""
     op = "ldl_solve"
     check_system(op, as_matrices(op, LD, square=True), B)
-    targets, size = as_pivots(op, pivots, LD, signed=True), LD.size(-1)
+    targets, size = as_pivots(op, pivots, LD, signed=True).long() - 1, LD.size(-1)
     steps, paired = arange(size, device=LD.device), pivots.lt(0)
     first = paired & paired.cumsum(-1).remainder(2).eq(1)
     closed = pivots.roll(-1, -1).eq(pivots) & steps.lt(size - 1)

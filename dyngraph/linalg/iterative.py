@@ -6,13 +6,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._core import NOT_RECORDING, Tensor, cat, empty, finfo, is_recording, is_tracked, op, where
+from .._core import (
+    NOT_RECORDING,
+    LinAlgError,
+    Tensor,
+    as_matrices,
+    cat,
+    check_alike,
+    empty,
+    finfo,
+    is_recording,
+    is_tracked,
+    op,
+    solve_square,
+    where,
+)
 from ..autograd.function import Function
 from .decompositions import eigh, phases, qr
 from .definite import cholesky
-from .lapack import LinAlgError, as_matrices, identity
+from .lapack import identity
 from .low_rank import random_vectors
-from .systems import check_alike, solve_triangular, solved
+from .systems import solve_triangular
 
 
 @dataclass
@@ -96,7 +110,7 @@ class Eigenpairs(Function):
             scale, turns = A.detach().abs().amax((-2, -1), True), []
             for at in range(X.size(-1)):
                 shifted = (unit - inside) @ (values[..., at, None, None] * unit - A) + scale * inside
-                turns.append(solved("lobpcg", shifted, outside[..., at : at + 1]))
+                turns.append(solve_square("lobpcg", shifted, outside[..., at : at + 1]))
             left = left + X @ where(same, 0, overlaps / gaps) + cat(turns, -1)
         return left @ X.mH, None, None
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core import (
+    LinAlgError,
     Tensor,
-    as_tensor_operand,
     empty,
     eye,
     foreign,
@@ -21,22 +21,7 @@ from .._core import (
 )
 from .._diagnostics.watchers import watched
 
-
-class LinAlgError(RuntimeError):
-    """A matrix is singular, not positive definite or not finite, or an iteration did not converge."""
-
-
 FAILURES = {"solve": "is singular", "inv": "is singular", "cholesky": "is not positive definite"}
-
-
-def as_matrices(op: str, value: object, square: bool = False) -> Tensor:
-    matrices = as_tensor_operand(op, value)
-    if matrices.ndim < 2 or (square and matrices.size(-1) != matrices.size(-2)):
-        kind = "square matrix" if square else "matrix"
-        raise RuntimeError(f"{op}: expected a {kind} or a batch of them, got shape {tuple(matrices.shape)}")
-    if matrices.dtype.name not in ("float32", "float64", "complex64", "complex128"):
-        raise RuntimeError(f"{op}: expected float32, float64 or a complex dtype, got {matrices.dtype.name}")
-    return matrices
 
 
 def identity(size: int, like: Tensor) -> Tensor:

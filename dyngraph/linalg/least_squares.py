@@ -2,9 +2,21 @@
 
 from typing import NamedTuple
 
-from .._core import FLOAT_FORMATS, Operand, Tensor, in_double, op, require, where, with_gradient
-from .lapack import LinAlgError, as_matrices, call, mirrored
-from .systems import check_system, holds_vectors
+from .._core import (
+    FLOAT_FORMATS,
+    LinAlgError,
+    Operand,
+    Tensor,
+    as_matrices,
+    check_system,
+    in_double,
+    op,
+    require,
+    where,
+    with_gradient,
+)
+from .lapack import call, mirrored
+from .systems import holds_vectors
 
 DRIVERS = (None, "gels", "gelsy", "gelsd", "gelss")
 

@@ -2,10 +2,9 @@
 
 import operator
 
-from .._core import Tensor, as_tensor_operand, op
+from .._core import Tensor, as_matrices, as_tensor_operand, op
 from ..random.draws import randn
 from .decompositions import qr, svd
-from .lapack import as_matrices
 
 
 def random_vectors(A: Tensor, count: int) -> Tensor:

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from .._core import Tensor, as_tensor_operand, op
+from .._core import Tensor, as_matrices, as_tensor_operand, op, substitute
 from . import decompositions, definite, determinants, elimination, least_squares, products, systems
-from .lapack import as_matrices
 
 
 class SVD(NamedTuple):
@@ -71,9 +70,9 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 @op(out=True, autocast="float32 on cpu", complex=True)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with A X = input, where `input2` is the Cholesky factor of A. Only that triangle is read."""
-    lower = as_tensor_operand("cholesky_solve", input2).mH if upper else input2
-    halfway = systems.solve_triangular(lower, input, upper=False)
-    return systems.solve_triangular(lower.mH, halfway, upper=True)
+    op, across = "cholesky_solve", as_matrices("cholesky_solve", input2, True).mH
+    lower, above = (across, input2) if upper else (input2, across)
+    return substitute(op, above, substitute(op, lower, input, False), True)
 
 
 @op(out=True, autocast="float32 on cpu", complex=True)
@@ -105,8 +104,8 @@ def triangular_solve(
     input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> TriangularSolveResult:
     """`linalg.solve_triangular` of A, or A^T if `transpose`, and `input`. A copy of A comes with it."""
-    systems.check_system("triangular_solve", as_matrices("triangular_solve", A, square=True), input)
-    X = systems.substitute("triangular_solve", A.mT if transpose else A, input, upper != transpose, unitriangular)
+    as_matrices("triangular_solve", A, True)
+    X = substitute("triangular_solve", A.mT if transpose else A, input, upper != transpose, unitriangular)
     return TriangularSolveResult(X, A.expand(*X.shape[:-2], -1, -1).clone())
 
 

@@ -8,15 +8,17 @@ from .._core import (
     DTypeLike,
     Tensor,
     as_inexact_operand,
+    as_matrices,
     as_tensor_operand,
     check_same_dtype,
+    find_determinant,
     normalize_dims,
     op,
     where,
     widened,
 )
 from .decompositions import svdvals
-from .lapack import as_matrices, call, identity
+from .lapack import identity
 from .polar import nuclear_norm
 from .systems import inv
 
@@ -100,7 +102,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number: the `matrix_norm` of A times that of its inverse. By default in the 2-norm."""
     if p is not None and p not in (2, -2):
-        singular = call("cond", "slogdet", as_matrices("cond", A, square=True))[0].eq(0)
+        singular = find_determinant("cond", A, True)[0].eq(0)
         inverse = inv(where(singular[..., None, None], identity(A.size(-1), A), A))
         return where(singular, math.inf, matrix_norm(A, p) * matrix_norm(inverse, p))
     S = svdvals(as_matrices("cond", A))

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable
 
-from .._core import Tensor, arange, as_tensor_operand, broadcast_shapes, eye, require, where
-from .lapack import LinAlgError
+from .._core import LinAlgError, Tensor, arange, as_tensor_operand, broadcast_shapes, eye, require, where
 
 
 def magnitudes(A: Tensor) -> Tensor:
@@ -21,18 +20,21 @@ def exchange_rows(A: Tensor, first: Tensor, second: Tensor) -> None:
 
 
 def as_pivots(op: str, pivots: Tensor, factors: Tensor, signed: bool = False) -> Tensor:
-    """The row, counted from 0, that each step exchanged with its own."""
+    """A copy in int32 that a kernel can trust, without signs."""
     rows, expected = factors.size(-2), (*factors.shape[:-2], min(factors.shape[-2:]))
     if as_tensor_operand(op, pivots).dtype.name not in ("int32", "int64") or pivots.shape != expected:
         found = f"{pivots.dtype.name} of shape {tuple(pivots.shape)}"
         raise RuntimeError(f"{op}: expected int32 or int64 pivots of shape {expected}, got {found}")
-    targets = (pivots.long().abs() if signed else pivots.long()) - 1
-    require(targets.ge(0) & targets.lt(rows), RuntimeError, f"{op}: pivots must name the rows 1 to {rows}")
-    return targets.clamp(0, rows - 1)
+    if pivots.device != factors.device:
+        raise RuntimeError(f"{op}: the pivots are on {pivots.device}, and the factors on {factors.device}")
+    given = pivots.abs() if signed else pivots
+    valid = given.clamp(1, max(rows, 1))
+    require(valid.eq(given), RuntimeError, f"{op}: pivots must name the rows 1 to {rows}")
+    return valid.int()
 
 
 def row_orders(targets: Tensor, rows: int) -> list[Tensor]:
-    """Item k is the order in which the exchanges from step k on leave the rows."""
+    """Item k is the order in which the exchanges from step k on leave the rows. The targets count from 0."""
     orders = [arange(rows, device=targets.device).expand(*targets.shape[:-1], rows)]
     for step in reversed(range(targets.size(-1))):
         order, target = orders[-1], targets[..., step : step + 1]

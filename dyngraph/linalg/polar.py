@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .._core import Tensor, chain, with_gradient
+from .._core import Tensor, as_matrices, chain, with_gradient
 from ..autograd.function import Function
-from .lapack import as_matrices, call, identity
+from .lapack import call, identity
 
 
 class Lyapunov(Function):

@@ -5,11 +5,11 @@ import math
 import operator
 from collections.abc import Sequence
 
-from .._core import Tensor, as_tensor_operand, in_double, op, where, widened
+from .._core import Tensor, as_matrices, as_tensor_operand, in_double, op, where, widened
 from .._core import cross as cross_product
 from .._core import matmul as matmul
 from .._core import vander as vandermonde
-from .lapack import as_matrices, identity
+from .lapack import identity
 from .systems import inv
 
 # For a matrix of norm 1, the rest of the exponential's series is below a float64's rounding.

@@ -95,11 +95,15 @@ def test_a_failed_factor_that_is_used_sends_back_nan(name):
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 @pytest.mark.parametrize("name", REPORTING)
-def test_an_element_that_is_not_finite_shows_and_spares_its_batch(name, bad, device):
+def test_an_element_that_is_not_finite_shows_or_gives_the_limit_and_spares_its_batch(name, bad, device):
     A = dg.tensor([FAILING[0], FAILING[0]], dtype="float64", device=device)
     A[1, 2, 0] = bad
     found = REPORTING[name](linalg, A)[0]
-    assert not found[1].isfinite().all()
+    if bad == math.inf and name in ("inv_ex", "solve_ex"):
+        A[1, 2, 0] = 1e30
+        assert_same([found], [REPORTING[name](linalg, A)[0]])
+    else:
+        assert not found[1].isfinite().all()
     assert_same([found[0]], [REPORTING[name](linalg, A[0])[0]])
 
 

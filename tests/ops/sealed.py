@@ -61,7 +61,9 @@ def mathematics():
     edges, x = dg.tensor([[0, 1, 2], [1, 2, 0]]), dg.randn(3, 8, requires_grad=True)
     weights = dg.randn(3, requires_grad=True)
     spectrum = dg.fft.rfft(dg.sparse_coo_tensor(edges, weights, (3, 3)) @ x)
-    return [spectrum, *dg.autograd.grad(dg.fft.ifft(spectrum, 11).abs().sum(), [x, weights])]
+    A = dg.randn(3, 3)
+    factors = [*dg.linalg.lu(A), *dg.linalg.qr(A), A.det(), (A @ A.T).cholesky(), A.cholesky_solve(A)]
+    return [*factors, spectrum, *dg.autograd.grad(dg.fft.ifft(spectrum, 11).abs().sum(), [x, weights])]
 
 
 def exits():

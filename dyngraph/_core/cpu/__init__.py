@@ -8,6 +8,7 @@ from . import (  # type: ignore[attr-defined]  # noqa: F401
     elementwise,
     fourier,
     indexing,
+    linalg,
     memory,
     mending,
     pooling,

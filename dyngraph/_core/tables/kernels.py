@@ -134,6 +134,30 @@ KERNELS = (
     # out[k] is the dot product of row `indices[0, k]` of `a` and row `indices[1, k]` of `b`.
     Kernel("sampled_multiply", "out, indices, a, b", "out", "indices, a, b"),
 
+    # Linear algebra, which a back end may lack. Results are dense, and the operands' leading dimensions broadcast to
+    # theirs. Pivots and `info` are LAPACK's, in int32, and a row of pivots is contiguous. A failure that is not
+    # reported otherwise raises a LinAlgError that names `op`.
+
+    # Of the lower triangle of `a`. `info` may be NULL.
+    Kernel("cholesky", "str op, out, info, a", "out, info", "a"),
+    Kernel("factor_lu", "out, pivots, info, a, bint pivot", "out, pivots, info", "a"),
+    # out = a^-1 b, for one triangle of `a`, whose diagonal counts as ones if `unit`.
+    Kernel("substitute", "str op, out, a, b, bint upper, bint unit", "out", "a, b"),
+    # A `b` of NULL is the identity. Unless `strict`, a singular matrix gives zeros.
+    Kernel("solve_lu", "str op, out, factors, pivots, b, bint transposed, bint strict", "out", "factors, pivots, b"),
+    # With a `logarithm`, `out` gets the sign.
+    Kernel("determinant", "out, logarithm, factors, pivots", "out, logarithm", "factors, pivots"),
+    # The int64 order in which the exchanges leave the rows.
+    Kernel("order_rows", "out, pivots", "out", "pivots"),
+    # R, with the vectors of Q's reflections below it.
+    Kernel("factor_qr", "out, tau, a", "out, tau", "a"),
+    # The first columns of Q: at least as many as there are reflections.
+    Kernel("form_q", "out, factors, tau", "out", "factors, tau"),
+    # Any dtype. The rows of `x` are contiguous, and the diagonal that `offset` names is at most one step outside.
+    Kernel("copy_triangle", "out, x, int64_t offset, bint upper", "out", "x"),
+    # Along the last dimension, in one compute dtype. Here `out` has any strides.
+    Kernel("cross", "out, a, b", "out", "a, b"),
+
     # Draws and optimizers.
 
     # `out` is contiguous, and of any dtype.

@@ -8,8 +8,7 @@ from typing import Any
 from ...layout import broadcast_shapes, normalize_dim
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import as_tensor_operand, check_same_dtype, is_complex, is_floating, is_inexact, widened
-from ..shape.cat import stack
+from ..define.checks import as_tensor_operand, check_same_dtype, is_complex, is_floating, is_inexact
 
 
 def _contracted(op: str, a: Tensor, b: Tensor, a_dims: Sequence[int], b_dims: Sequence[int]) -> Tensor:
@@ -62,21 +61,6 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     pairs = [pair for m, n in zip(blocks, within, strict=True) for pair in ((m, 1), (1, n)) if pair != (1, 1)]
     a, b = input.reshape([m for m, _ in pairs]), other.reshape([n for _, n in pairs])
     return (a * b).reshape(list(map(operator.mul, blocks, within)))
-
-
-@op(out=True, complex=True)
-def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
-    """The cross product along a dimension of size 3. `dim` may be left out if there is only one such."""
-    check_same_dtype("cross", input, other)
-    shapes = f"shapes {tuple(input.shape)} and {tuple(other.shape)}"
-    if dim is None:
-        if input.shape.count(3) != 1:
-            raise RuntimeError(f"cross: without dim=, exactly one dimension must have size 3, got {shapes}")
-        dim = input.shape.index(3)
-    if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
-        raise RuntimeError(f"cross: expected equal ranks and size 3 at dim={dim}, got {shapes}")
-    a, b = widened(input).unbind(dim), widened(other).unbind(dim)
-    return stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], dim).to(input.dtype)
 
 
 def _added(op: str, ranks: tuple[int, int], input: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:

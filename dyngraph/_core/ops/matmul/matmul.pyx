@@ -3,12 +3,15 @@
 from ...backend cimport LEFT, NEITHER, RIGHT, Chained, View
 from ...buffers cimport converted, dense, reshaped
 from ...dtypes cimport BOOL, compute_dtype, is_complex, is_float
-from ...layout cimport Shape, as_tuple, broadcast_into, check_shape, matrix_shape, product, swap_dims
+from ...layout cimport (
+    MAX_DIMS, Shape, as_tuple, broadcast_into, check_shape, matrix_shape, parse_dim, product, swap_dims,
+)
 from ...tensor cimport (
     Gradients, Node, Rule, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect,
     records, view_or_null,
 )
 from ...upcalls cimport AUTOCAST, upward
+from ..create.copy cimport cast
 from ..shape.views cimport reshape_to, transpose_last_two
 from ..tape.examples cimport stack_across
 from ..tape.tangents cimport declare_tangent, plus
@@ -20,7 +23,7 @@ from numpy import ndarray
 
 from ...layout import broadcast_shapes
 from .. import define
-from ..pointwise.operation import conj
+from ..pointwise.operation import chain, conj
 from .nan_repair import mended
 from ..create.constructors import tensor as from_array
 
@@ -294,6 +297,73 @@ cdef object linear_tangent(Node node, list tangents):
         by_weight = chained_product("linear", flatten_to_rows(node.saved(0)), transpose_last_two(by_weight), RIGHT)
     rows = plus(by_input, by_weight)
     return plus(None if rows is None else reshape_to(rows, &node.shape), by_bias)
+
+
+@define.op(out=True, complex=True)
+def cross(input, other, dim=None):
+    """The cross product along a dimension of size 3. `dim` may be left out if there is only one such."""
+    cdef Scope scope
+    protect(&scope, input, other, None)
+    cdef Tensor a = as_operand("cross", input), b = as_operand("cross", other)
+    check_factors("cross", a, b)
+    if dim is None:
+        if a.shape.count(3) != 1:
+            raise RuntimeError(f"cross: without dim=, exactly one dimension must have size 3, got {shapes_of(a, b)}")
+        dim = a.shape.index(3)
+    cdef int axis = parse_dim("cross", dim, rank(a))
+    if not rank(a) == rank(b) > 0 or not a.view.layout.shape.sizes[axis] == b.view.layout.shape.sizes[axis] == 3:
+        raise RuntimeError(f"cross: expected equal ranks and size 3 at dim={dim}, got {shapes_of(a, b)}")
+    return cross_along(a, b, axis)
+
+
+cdef str shapes_of(Tensor a, Tensor b):
+    return f"shapes {tuple(a.shape)} and {tuple(b.shape)}"
+
+
+cdef Tensor cross_along(Tensor a, Tensor b, int dim):
+    cdef int dtype = compute_dtype(a.view.dtype)
+    if a.view.backend.cross == NULL:
+        x, y = cast(a, dtype), cast(b, dtype)
+        return cast(x.roll(-1, dim) * y.roll(1, dim) - x.roll(1, dim) * y.roll(-1, dim), a.view.dtype)
+    cdef Shape shape = a.view.layout.shape
+    broadcast_into("cross", &shape, &b.view.layout.shape)
+    check_shape("cross", &shape)
+    cdef Tensor result = new_tensor(&shape, dtype, a.view.backend)
+    cdef Tensor left = converted(a, dtype), right = converted(b, dtype)
+    cdef View out = result.view, first = left.view, second = right.view
+    swap_dims(&out.layout, dim, shape.ndim - 1)
+    swap_dims(&first.layout, dim, shape.ndim - 1)
+    swap_dims(&second.layout, dim, shape.ndim - 1)
+    a.view.backend.cross(&out, &first, &second)
+    result = converted(result, a.view.dtype)
+    cdef Node node
+    if records(a, b, None):
+        node = record_factors("cross", cross_rule, a, b)
+        node.constants = dim
+        node.attach(result)
+    return result
+
+
+cdef int cross_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    if inputs.wants(0):
+        inputs.add(0, chained_cross(-grad, conjugate(node.saved(1)), node.constants))
+    if inputs.wants(1):
+        inputs.add(1, chained_cross(grad, conjugate(node.saved(0)), node.constants))
+    return 0
+
+
+cdef Tensor chained_cross(Tensor grad, Tensor factor, int dim):
+    cdef Tensor result = cross_along(grad, factor, dim)
+    if result.view.backend.mend != NULL:
+        result.view.backend.mend(&result.view, &grad.view, &factor.view, CROSS_REPAIRS[dim])
+    return result
+
+
+def repair_cross(int dim, plain, grad, factor):
+    return chain(grad.roll(-1, dim), factor.roll(1, dim)) - chain(grad.roll(1, dim), factor.roll(-1, dim))
+
+
+cdef list CROSS_REPAIRS = [partial(repair_cross, dim) for dim in range(MAX_DIMS)]
 
 
 cdef object operator_matmul(object a, object b):

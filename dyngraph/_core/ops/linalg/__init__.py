@@ -1,0 +1,1 @@
+"""Factorizations and solvers, which `dyngraph.linalg` builds on."""
