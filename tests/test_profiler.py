@@ -126,9 +126,9 @@ def test_a_function_that_computes_in_numpy_is_timed():
 def test_lapack_is_timed_as_a_part_of_its_operation(device):
     matrix = dg.eye(3, device=device)
     with profile() as recorded:
-        dg.linalg.inv(matrix)
-    (routine,) = (event for event in recorded.events() if event.name == "inv routine")
-    assert routine.cpu_parent.name == "inv" and routine.self_cpu_time_total > 0
+        dg.linalg.eigvalsh(matrix)
+    (routine,) = (event for event in recorded.events() if event.name == "eigvalsh routine")
+    assert routine.cpu_parent.name == "eigvalsh" and routine.self_cpu_time_total > 0
 
 
 def test_wide_letters_keep_a_table_aligned():

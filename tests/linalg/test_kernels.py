@@ -86,6 +86,22 @@ def test_a_failure_names_its_matrix_and_step():
         linalg.inv(A)
 
 
+@pytest.mark.parametrize("in_dims", [(0, 0), (0, None), (None, 0)])
+def test_vmap_gives_each_example_its_own_result(in_dims):
+    def function(A, B):
+        results = [linalg.solve(A, B), B.cholesky_solve(linalg.cholesky(A @ A.mT)), *linalg.lu(A), *linalg.qr(B)]
+        return *results, *linalg.slogdet(A), linalg.cross(A[..., :2], B[None], dim=1), linalg.inv_ex(A).info
+
+    pair = normal(4, 2, 3, 3), normal(4, 3, 2)
+    found = dg.vmap(function, in_dims)(
+        *(each[0] if dim is None else each for each, dim in zip(pair, in_dims, strict=True))
+    )
+    expected = function(*(each[0 if dim is None else 3] for each, dim in zip(pair, in_dims, strict=True)))
+    assert all(dg.equal(stack[3], alone) for stack, alone in zip(found, expected, strict=True))
+    with pytest.raises(linalg.LinAlgError, match="singular"):
+        dg.vmap(linalg.inv)(pair[0] * dg.arange(4).view(4, 1, 1, 1))
+
+
 def fingerprint():
     digest = hashlib.sha256()
     for dtype in DTYPES:

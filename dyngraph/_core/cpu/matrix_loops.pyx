@@ -6,5 +6,6 @@ import importlib
 
 from .loops import CHOSEN_ISA
 
-cdef object capsule = importlib.import_module(f"dyngraph._core.cpu.simd.{CHOSEN_ISA}_matrix").install
+cdef str name = f"{CHOSEN_ISA}_matrix"
+cdef object capsule = importlib.import_module(f"dyngraph._core.cpu.simd.{name}").install
 (<InstallMatrixLoops>PyCapsule_GetPointer(capsule, "install"))(MATRIX_LOOPS)

@@ -25,6 +25,8 @@ from ..ops.shape.cat import stack
 from ..tables.kernels import KERNELS
 
 cdef list STACKED = [{role.encode() for role in (row.stacks or row.folds).split(", ") if role} for row in KERNELS]
+cdef list VIEWS = [[each for each in row.parameters.encode().split(b", ") if b" " not in each] for row in KERNELS]
+cdef list RANKS = [dict(zip(views, row.ranks)) for views, row in zip(VIEWS, KERNELS)]
 cdef list MERGED = [bool(row.folds) for row in KERNELS]
 
 
@@ -50,6 +52,8 @@ cdef bint fold(Call call, list twins, Batch batch) except -1:
         return call.draw.reals[0] == 0 and fold_attention(call, twins, batch)
     if kernel == NORMALIZE_KERNEL and call.operands[0].view.layout.shape.ndim == 3:
         return False  # a channel's statistics go across the first dimension
+    if RANKS[<int>kernel]:
+        return fold_leading(call, twins, batch, RANKS[<int>kernel])
     return fold_dense(call, twins, batch)
 
 
@@ -177,6 +181,20 @@ cdef Tensor packed(Operand* operand):
         operand.view.backend.copy(&copy.view, &operand.view)
     operand.view = copy.view
     return copy
+
+
+cdef bint fold_leading(Call call, list twins, Batch batch, dict ranks) except -1:
+    cdef Operand* operand = &call.operands[0]
+    cdef int leading = operand.view.layout.shape.ndim - ranks[<bytes>operand.role]
+    for index in range(call.operands.size()):
+        operand = &call.operands[index]
+        if twins[index] is None:
+            continue
+        if not stack_view(&operand.view, twins[index], batch, leading + ranks[<bytes>operand.role]):
+            return False
+        if operand.writes and not operand.view.layout.contiguous:
+            return False
+    return made(call)
 
 
 cdef bint fold_dense(Call call, list twins, Batch batch) except -1:

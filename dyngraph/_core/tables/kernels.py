@@ -25,6 +25,8 @@ class Kernel(NamedTuple):
     # the examples. Those of `stacks` take one more leading dimension; the first dimension of those of `folds` grows.
     stacks: str = ""
     folds: str = ""
+    # Or leading dimensions broadcast to those of the dense results, and each view has so many of its own, in order.
+    ranks: tuple[int, ...] = ()
 
 
 # fmt: off
@@ -139,24 +141,27 @@ KERNELS = (
     # reported otherwise raises a LinAlgError that names `op`.
 
     # Of the lower triangle of `a`. `info` may be NULL.
-    Kernel("cholesky", "str op, out, info, a", "out, info", "a"),
-    Kernel("factor_lu", "out, pivots, info, a, bint pivot", "out, pivots, info", "a"),
+    Kernel("cholesky", "str op, out, info, a", "out, info", "a", ranks=(2, 0, 2)),
+    Kernel("factor_lu", "out, pivots, info, a, bint pivot", "out, pivots, info", "a", ranks=(2, 1, 0, 2)),
     # out = a^-1 b, for one triangle of `a`, whose diagonal counts as ones if `unit`.
-    Kernel("substitute", "str op, out, a, b, bint upper, bint unit", "out", "a, b"),
+    Kernel("substitute", "str op, out, a, b, bint upper, bint unit", "out", "a, b", ranks=(2, 2, 2)),
     # A `b` of NULL is the identity. Unless `strict`, a singular matrix gives zeros.
-    Kernel("solve_lu", "str op, out, factors, pivots, b, bint transposed, bint strict", "out", "factors, pivots, b"),
+    Kernel(
+        "solve_lu", "str op, out, factors, pivots, b, bint transposed, bint strict", "out", "factors, pivots, b",
+        ranks=(2, 2, 1, 2),
+    ),
     # With a `logarithm`, `out` gets the sign.
-    Kernel("determinant", "out, logarithm, factors, pivots", "out, logarithm", "factors, pivots"),
+    Kernel("determinant", "out, logarithm, factors, pivots", "out, logarithm", "factors, pivots", ranks=(0, 0, 2, 1)),
     # The int64 order in which the exchanges leave the rows.
-    Kernel("order_rows", "out, pivots", "out", "pivots"),
+    Kernel("order_rows", "out, pivots", "out", "pivots", ranks=(1, 1)),
     # R, with the vectors of Q's reflections below it.
-    Kernel("factor_qr", "out, tau, a", "out, tau", "a"),
+    Kernel("factor_qr", "out, tau, a", "out, tau", "a", ranks=(2, 1, 2)),
     # The first columns of Q: at least as many as there are reflections.
-    Kernel("form_q", "out, factors, tau", "out", "factors, tau"),
+    Kernel("form_q", "out, factors, tau", "out", "factors, tau", ranks=(2, 2, 1)),
     # Any dtype. The rows of `x` are contiguous, and the diagonal that `offset` names is at most one step outside.
-    Kernel("copy_triangle", "out, x, int64_t offset, bint upper", "out", "x"),
+    Kernel("copy_triangle", "out, x, int64_t offset, bint upper", "out", "x", ranks=(2, 2)),
     # Along the last dimension, in one compute dtype. Here `out` has any strides.
-    Kernel("cross", "out, a, b", "out", "a, b"),
+    Kernel("cross", "out, a, b", "out", "a, b", ranks=(1, 1, 1)),
 
     # Draws and optimizers.
 
