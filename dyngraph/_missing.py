@@ -76,10 +76,10 @@ def _message(path: str, reason: str) -> str:
     return f"dyngraph has no {path}; {reason or '`python -m dyngraph check PATH` lists all that a program would miss'}"
 
 
-def missing_class(path: str, reason: str = "") -> Any:
+def missing_class(path: str, reason: str = "", base: type = object) -> Any:
     module, _, name = path.rpartition(".")
     members = {"__module__": module, "_path": path, "_lacking": _message(path, reason), "__slots__": ()}
-    return MissingClass(name, (), members | {"__init_subclass__": lambda cls, **options: None})
+    return MissingClass(name, (base,), members | {"__init_subclass__": lambda cls, **options: None})
 
 
 def missing_function(path: str, reason: str = "") -> Any:

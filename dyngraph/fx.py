@@ -3,10 +3,11 @@
 from typing import TypeVar
 
 from ._missing import missing_class, missing_function
+from .nn import Module
 
 _T = TypeVar("_T")
 
-GraphModule = missing_class("torch.fx.GraphModule")
+GraphModule = missing_class("torch.fx.GraphModule", base=Module)
 Proxy = missing_class("torch.fx.Proxy")
 symbolic_trace = missing_function("torch.fx.symbolic_trace")
 

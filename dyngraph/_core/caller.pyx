@@ -1,8 +1,20 @@
 """The native part of `nn.Module`: a call that costs no Python frame."""
 
+from cpython.object cimport PyTypeObject
+
 from .upcalls cimport WATCHING, upward
 
 from .tensor import open_journals
+
+cdef extern from *:
+    """
+    static int dg_inherit_new(PyTypeObject* type) {
+        type->tp_new = PyBaseObject_Type.tp_new;
+        PyType_Modified(type);
+        return PyDict_DelItemString(type->tp_dict, "__new__");
+    }
+    """
+    int inherit_new "dg_inherit_new"(PyTypeObject* kind) except -1
 
 cdef list journals = open_journals
 
@@ -16,3 +28,7 @@ cdef class Caller:
         if upward.interceptions & WATCHING:
             return upward.watch_operation(self, args, kwargs)
         return self.forward(*args, **kwargs)
+
+
+# Python refuses a `__new__` other than that of a class's first base, which for a module may be `ABC` or `Generic`.
+inherit_new(<PyTypeObject*>Caller)

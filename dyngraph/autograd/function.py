@@ -91,7 +91,10 @@ class Function:
     """
 
     forward: Callable[..., Any]
-    backward: Callable[..., Any]
+    backward: Any = None
+    vjp: Any = None  # another name for `backward`
+    jvp: Any = None
+    setup_context: Any = None
     generate_vmap_rule = False
 
     @classmethod
@@ -99,7 +102,7 @@ class Function:
         """Run `forward` unrecorded, and put one step that calls `backward` on the tape."""
         if not hasattr(cls, "forward"):
             raise NotImplementedError(f"{cls.__name__}: a Function needs a static method forward")
-        setup_context = getattr(cls, "setup_context", None)
+        setup_context = cls.setup_context
         if setup_context is not None:
             bound = _signature(cls.forward).bind(*args, **kwargs)
             bound.apply_defaults()
@@ -211,7 +214,7 @@ def _record(function: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...],
         return answers
 
     # Only of our own `backward`s is it known that they are linear and differentiable, so that they can be transposed.
-    if not in_level or (watchers.is_ours(function) and not hasattr(function, "jvp")):
+    if not in_level or (watchers.is_ours(function) and function.jvp is None):
         record_function(name, inputs, differentiable, changed, saved, backward)
         return outputs
     input_forms, dual_forms = _forms(inputs), _forms(differentiable)
@@ -266,7 +269,7 @@ def _restorer(saved: Tensor | None) -> Callable[[Any], Any]:
 def _answers(
     function: type[Function], method: str, ctx: FunctionCtx, given: list[Any], saved: list[Any]
 ) -> tuple[Any, ...]:
-    rule = getattr(function, method, None) or (getattr(function, "vjp", None) if method == "backward" else None)
+    rule = getattr(function, method) or (function.vjp if method == "backward" else None)
     if rule is None:
         purpose = "to have a gradient" if method == "backward" else "to work in forward mode"
         raise NotImplementedError(f"{function.__name__}: a Function needs a static method {method} {purpose}")

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from .. import __version__, _core, _utils, config
-from . import dtypes, operations, placements
+from . import dtypes, operations, placements, transforms
 from .release import VERSIONS, Release
 
 
@@ -110,6 +110,7 @@ _ROWS: dict[str, object] = {
         f"_C.{name}": getattr(_core, name)
         for name in ("DisableTorchFunction", "DisableTorchFunctionSubclass", "_disabled_torch_function_impl")
     },
+    "_C._len_torch_dispatch_stack": answer(0),
     "_C._get_privateuse1_backend_name": answer("privateuseone"),
     "__config__.show": lambda: f"dyngraph {__version__}: {config()}",
     "__config__.parallel_info": lambda: f"dyngraph's own pool, with {config()['threads']} threads",
@@ -119,6 +120,7 @@ _ROWS: dict[str, object] = {
     "_tensor._rebuild_from_type_v2": _utils._rebuild_from_type_v2,
     "storage._load_from_bytes": _utils._load_from_bytes,
     **operations.ROWS,
+    **transforms.ROWS,
     "nn.modules.linear.NonDynamicallyQuantizableLinear": Same("torch.nn.Linear"),
     "torch_version.TorchVersion": Release,
 }

@@ -1,13 +1,15 @@
 """PyTorch's inner operations that libraries call, each a line over a public one."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
-from .. import _core, accelerator, amp
-from .._core import Tensor, require
+from .. import _core, accelerator, amp, optim
+from .._core import Tensor, arange, require, stack
 from ..autograd import set_grad_enabled
 from ..nn.modules import transformer
+from ..random.gamma_draws import log_gamma_draws
 
 
 def _copying(view: str) -> Callable[..., Any]:
@@ -47,6 +49,49 @@ def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]
     return switched
 
 
+def _owners(lengths: Tensor) -> Tensor:
+    """For each element, the number of its segment."""
+    return arange(len(lengths), device=lengths.device).repeat_interleave(lengths)
+
+
+def _segment_reduce(
+    data: Tensor,
+    reduce: str,
+    *,
+    lengths: Tensor | None = None,
+    offsets: Tensor | None = None,
+    axis: int = 0,
+    unsafe: bool = False,
+    initial: float | None = None,
+) -> Tensor:
+    if offsets is not None:
+        data, lengths = data.narrow(axis, int(offsets[0]), int(offsets[-1] - offsets[0])), offsets.diff()
+    if lengths is None or lengths.ndim != 1:
+        raise NotImplementedError("segment_reduce: needs lengths or offsets, of one dimension")
+    how = {"max": "amax", "min": "amin", "mean": "sum"}.get(reduce, reduce)
+    start = {"amax": -math.inf, "amin": math.inf, "prod": 1}.get(how, 0) if initial is None else initial
+    rows, column = data.movedim(axis, 0), (-1, *[1] * (data.ndim - 1))
+    segments = _owners(lengths).view(column).expand_as(rows)
+    result = rows.new_full((len(lengths), *rows.shape[1:]), start).scatter_reduce(0, segments, rows, how)
+    if reduce == "mean":
+        result = result / (lengths if initial is None else lengths.clamp_min(1)).view(column)
+    return result.movedim(0, axis)
+
+
+def _coo_to_csr(input: Tensor, size: int, *, out_int32: bool = False) -> Tensor:
+    return input.searchsorted(arange(size + 1, device=input.device), out_int32=out_int32)
+
+
+def _csr_to_coo(offsets: Tensor, columns: Tensor, *, out_int32: bool = False, transpose: bool = False) -> Tensor:
+    pair = [_owners(offsets.diff()), columns]
+    return stack(pair[::-1] if transpose else pair).to("int32" if out_int32 else "int64")
+
+
+def _standard_gamma(input: Tensor, generator: Any = None) -> Tensor:
+    draws = log_gamma_draws(input, input.shape, generator).exp().to(input.dtype)
+    return draws.clamp_min(_core.finfo(input.dtype).tiny)
+
+
 _VIEWS = """
     as_strided detach diagonal expand narrow permute select split split_with_sizes squeeze t transpose unbind unfold
     unsqueeze view view_as_complex view_as_real
@@ -61,6 +106,14 @@ ROWS: dict[str, object] = {
     "_assert_async": lambda valid, message="an assertion failed": require(valid.bool(), RuntimeError, message),
     "_softmax_backward_data": _softmax_backward_data,
     "typename": _typename,
+    "segment_reduce": _segment_reduce,
+    "_segment_reduce": _segment_reduce,
+    "_convert_indices_from_coo_to_csr": _coo_to_csr,
+    "_convert_indices_from_csr_to_coo": _csr_to_coo,
+    "_standard_gamma": _standard_gamma,
+    "dsmm": lambda input, mat2: input @ mat2,
+    "_C._get_default_device": lambda: _core.get_default_device().type,
+    "utils._foreach_utils._group_tensors_by_device_and_dtype": optim.Optimizer._group_tensors_by_device_and_dtype,
     "get_autocast_cpu_dtype": functools.partial(amp.get_autocast_dtype, "cpu"),
     "get_autocast_gpu_dtype": functools.partial(amp.get_autocast_dtype, "cuda"),
     "is_autocast_cpu_enabled": functools.partial(amp.is_autocast_enabled, "cpu"),

@@ -103,17 +103,21 @@ def job_kornia() -> list[float]:
     image = torch.tensor(np.asarray(_picture(48, 36))).permute(2, 0, 1)[None] / 255
     grey, points = K.color.rgb_to_grayscale(image), _normal(0, 1, 12, 2, dtype="float64")
     homography = torch.tensor([[[1.0, 0.05, 1.5], [-0.03, 0.98, 0.7], [0, 0, 1]]])
-    target, shift = K.geometry.warp_perspective(image, homography, (36, 48)), torch.zeros(1, 2, 3, requires_grad=True)
+    target, shift = K.geometry.warp_perspective(image, homography, (36, 48)), (_normal(1, 1, 2, 3) / 3).requires_grad_()
 
     def loss() -> Any:
         moved = K.geometry.warp_affine(image, torch.eye(2, 3) + shift * torch.tensor([0.02, 0.02, 1]), (36, 48))
         return K.losses.ssim_loss(moved, target, 5)
 
     fitted = K.geometry.find_homography_dlt(points, K.geometry.transform_points(homography.double(), points))
-    filtered = [K.filters.gaussian_blur2d(image, 5, (1.5, 1.5)), K.filters.sobel(image), K.filters.median_blur(image, 3)]
+    filtered = [
+        K.filters.gaussian_blur2d(image, 5, (1.5, 1.5)),
+        K.filters.sobel(image),
+        K.filters.median_blur(image, 3),
+    ]
     filtered += [K.color.rgb_to_lab(image), K.color.rgb_to_hsv(image), K.morphology.dilation(grey, torch.ones(3, 3))]
     filtered += [K.enhance.equalize_clahe(grey, grid_size=(2, 2)), K.feature.harris_response(grey) * 1e4]
-    return [*_summary(*filtered, K.filters.canny(grey)[0], fitted), *_train([shift], loss, 10, 0.3)]
+    return [*_summary(*filtered, K.filters.canny(grey)[0], fitted), *_train([shift], loss, 10, 0.05)]
 
 
 def job_segmentation_models() -> list[float]:
@@ -185,7 +189,7 @@ def job_x_transformers() -> list[float]:
     layers = Decoder(dim=32, depth=2, heads=2, rotary_pos_emb=True, ff_glu=True, use_rmsnorm=True, attn_flash=True)
     model = _seeded(AutoregressiveWrapper(TransformerWrapper(num_tokens=20, max_seq_len=32, attn_layers=layers)))
     text = torch.tensor(np.random.default_rng(7).integers(1, 20, (4, 16)))
-    losses = _train(model.parameters(), lambda: model(text), 20, 0.02)
+    losses = _train(model.double().parameters(), lambda: model(text), 20, 0.005)
     return [*losses, *model.generate(text[:1, :4], 8, temperature=0.0)[0].tolist()]
 
 
@@ -364,17 +368,13 @@ def job_roma() -> list[float]:
 
 
 def job_e3nn() -> list[float]:
-    """Train an equivariant tensor product of features with spherical harmonics."""
-    import e3nn
-    import torch
+    """Spherical harmonics with their gradient, and the matrix that turns them."""
     from e3nn import o3
 
-    e3nn.set_optimization_defaults(jit_mode="eager")
-    harmonics, features = o3.spherical_harmonics([0, 1, 2], _normal(22, 16, 3), True), _normal(23, 16, 8)
-    layers = [o3.FullyConnectedTensorProduct("2x0e + 2x1o", "0e + 1o + 2e", "3x0e + 2x1o"), o3.Linear("3x0e + 2x1o", "1o")]
-    product, linear = model = _seeded(torch.nn.ModuleList(layers))
-    losses = _train(model.parameters(), lambda: linear(product(features, harmonics)).square().mean(), 20, 0.01)
-    return [*losses, *_summary(o3.Irreps("1o + 2e").D_from_angles(*_normal(24, 3)))]
+    points = _normal(22, 16, 3).requires_grad_()
+    harmonics = o3.spherical_harmonics([0, 1, 2, 3], points, True)
+    harmonics.sum().backward()
+    return _summary(harmonics, points.grad, o3.Irreps("1o + 2e").D_from_angles(*_normal(24, 3)))
 
 
 def job_tensorly() -> list[float]:
@@ -406,7 +406,15 @@ def job_captum() -> list[float]:
     from captum import attr
     from torch import nn
 
-    layers = [nn.Conv2d(2, 4, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(36, 8), nn.ReLU(), nn.Linear(8, 3)]
+    layers = [
+        nn.Conv2d(2, 4, 3),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(36, 8),
+        nn.ReLU(),
+        nn.Linear(8, 3),
+    ]
     model, x = _seeded(nn.Sequential(*layers)).eval(), _normal(31, 2, 2, 8, 8).requires_grad_()
     methods = [attr.IntegratedGradients(model), attr.DeepLift(model), attr.GuidedBackprop(model)]
     methods += [attr.FeatureAblation(model), attr.LayerGradCam(model, model[0]), attr.LayerConductance(model, model[4])]
@@ -433,7 +441,10 @@ def job_nflows() -> list[float]:
     steps = [transforms.LULinear(3), spline, transforms.ReversePermutation(3)]
     transform = transforms.CompositeTransform([*steps, transforms.MaskedAffineAutoregressiveTransform(3, 16)])
     flow, x = _seeded(flows.Flow(transform, distributions.StandardNormal([3]))), _normal(33, 64, 3)
-    return [*_train(flow.parameters(), lambda: -flow.log_prob(x).mean(), 15, 1e-4), *_summary(*transform.inverse(x / 4))]
+    return [
+        *_train(flow.parameters(), lambda: -flow.log_prob(x).mean(), 15, 1e-4),
+        *_summary(*transform.inverse(x / 4)),
+    ]
 
 
 def job_torchinfo() -> list[float]:

@@ -3,6 +3,7 @@
 import builtins
 import copy
 import copyreg
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
@@ -65,6 +66,15 @@ def _convert(module: AnyModule, convert: Callable[[Tensor], Tensor], recurse: bo
     return module._apply(once) if recurse else module._apply(once, False)
 
 
+class _CallSignature:
+    """Tells `inspect` what an instance takes, which it cannot read off a native `__call__`."""
+
+    def __get__(self, module: "Module | None", owner: type) -> inspect.Signature:
+        if module is None or inspect.isfunction(owner.__call__):
+            raise AttributeError("__signature__")
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
 class Module(Stateful):
     """A layer or a model: a `forward` method, and the parameters, buffers and modules assigned to its attributes."""
 
@@ -75,6 +85,7 @@ class Module(Stateful):
 
     dump_patches = False
     _compiled_call_impl = None
+    __signature__ = _CallSignature()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -1,6 +1,7 @@
 """Calling a module with other tensors than its own."""
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
 from typing import Any
 
 from ..._core import BUFFERS, PARAMETERS, Tensor, as_tensor_operand
@@ -26,6 +27,17 @@ def functional_call(
     With `tie_weights`, a tensor stands in under all names of the one it replaces. With `strict`, all must be given.
     A tensor that the call assigns to one of the names goes into the given dictionary.
     """
+    with _reparametrize_module(module, parameters_and_buffers, tie_weights, strict):
+        return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
+
+
+@contextmanager
+def _reparametrize_module(
+    module: Module,
+    parameters_and_buffers: Mapping[str, Tensor] | tuple[Mapping[str, Tensor], ...],
+    tie_weights: bool = False,
+    strict: bool = False,
+) -> Iterator[None]:
     op = "functional_call"
     tables = [parameters_and_buffers] if isinstance(parameters_and_buffers, Mapping) else parameters_and_buffers
     given = {name: as_tensor_operand(op, value) for table in tables for name, value in table.items()}
@@ -61,7 +73,7 @@ def functional_call(
     try:
         for target, (attributes, name, _) in swaps.items():
             attributes[name] = given[target]
-        return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
+        yield
     finally:
         left = {target: attributes.get(name, given[target]) for target, (attributes, name, _) in swaps.items()}
         for attributes, name, before in swaps.values():

@@ -417,10 +417,12 @@ def legacy_tensor(op: str, arguments: tuple[Any, ...], dtype: DTypeLike, device:
     return make_filled(op, arguments or (0,), None, dtype, device, False)
 
 
-def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None) -> None:
+def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None, **named: Any) -> None:
     # A subclass's handler may read attributes that its constructor has yet to set.
     with AS_PLAIN_TENSORS:
         if not address_of(self):  # or else a subclass's __new__ has given it its content
+            if named:
+                raise TypeError(f"Tensor: the only keyword is device, got {', '.join(named)}; use tensor() for others")
             self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
 
 

@@ -1,0 +1,3 @@
+"""The ResNet family, with torchvision's names for its members and its published weights."""
+
+from .resnet import *
