@@ -61,11 +61,24 @@ def translated(value, engine):
 class Program(random.Random):
     """The tensors so far, on both sides, and the source of the current step's choices."""
 
-    def __init__(self, start):
+    def __init__(self, start, strided=0.3):
         super().__init__(start)
+        self.strided, self.script = strided, []
         self.variables, self.leaves, self.indices = [], [], []
         self.may_refuse = False
         self.add(lambda x: x.clone(), self.new([self.randint(2, 4) for _ in range(self.randint(1, 3))], True))
+
+    def perform(self, function, *arguments):
+        """Call a function on our side, and note that for `replay`."""
+        self.script.append((function(*arguments), function, arguments))
+        return self.script[-1][0]
+
+    def replay(self, leaves, outputs):
+        """What our side of the program gives in the places of some variables, on other leaves."""
+        known = {id(ours): given for (ours, _), given in zip(self.leaves, leaves, strict=True)}
+        for result, function, arguments in self.script:
+            known[id(result)] = function(*(known.get(id(each), each) for each in arguments))
+        return [known[id(each.ours)] for each in outputs]
 
     def keep(self, ours, theirs, leaf=False):
         positions = torch.arange(theirs.numel()).reshape(theirs.shape)
@@ -78,10 +91,12 @@ class Program(random.Random):
     def new(self, shape, leaf):
         values = self.array(shape, lambda: self.uniform(-1.5, 1.5))
         ours, theirs = dg.tensor(values), torch.tensor(values, requires_grad=leaf)
-        if values.ndim > 1 and self.random() < 0.3:  # with gaps, backwards and transposed
+        if values.ndim > 1 and self.random() < self.strided:  # with gaps, backwards and transposed
             ours = dg.from_numpy(np.zeros((*shape[:0:-1], 2 * shape[0])).T[::-2]).copy_(ours)
         if leaf:
             self.leaves.append((ours.requires_grad_(), theirs))
+        else:
+            self.script.append((ours, lambda: dg.tensor(values), ()))
         return self.keep(ours, theirs, leaf)
 
     def pick(self, suits=lambda variable: True):
@@ -141,7 +156,7 @@ class Program(random.Random):
             if isinstance(each, Variable):
                 cloned = saves and self.random() < 0.85
                 each.memory.saved |= saves and not cloned
-                ours.append(each.ours.clone() if cloned else each.ours)
+                ours.append(self.perform(dg.clone, each.ours) if cloned else each.ours)
                 theirs.append(each.theirs())
             else:
                 ours.append(translated(each, dg))
@@ -154,18 +169,18 @@ class Program(random.Random):
 
     def add(self, function, *arguments, saves=False):
         ours, theirs = self.run(function, arguments, saves)
-        result, cloned = function(*ours), saves and self.random() < 0.85
-        self.keep(result.clone() if cloned else result, theirs).memory.saved = saves and not cloned
+        result, cloned = self.perform(function, *ours), saves and self.random() < 0.85
+        self.keep(self.perform(dg.clone, result) if cloned else result, theirs).memory.saved = saves and not cloned
 
     def view(self, x, function, theirs=None):
         positions = (theirs or function)(x.positions)
         require(positions.numel() <= 200 and positions.ndim <= 5)
-        self.variables.append(Variable(function(x.ours), x.memory, positions))
+        self.variables.append(Variable(self.perform(function, x.ours), x.memory, positions))
 
     def change(self, x, function, *arguments, saves=False, theirs=None, recorded=True):
         ours, content = self.run(theirs or function, (x, *arguments), saves)
         with dg.set_grad_enabled(recorded):
-            function(x.ours, *ours[1:])
+            self.perform(function, x.ours, *ours[1:])
         old = x.memory.values
         new = old.scatter(0, x.positions.reshape(-1), content.reshape(-1))
         x.memory.values = new if recorded else old - old.detach() + new.detach()
@@ -556,12 +571,16 @@ def gradients(engine, outputs, leaves, **options):
     return engine.autograd.grad(total, leaves, materialize_grads=True, **options)
 
 
-def check(start, steps):
-    p = Program(start)
+def written(p, steps):
     for name, choices in steps:
         p.seed(choices)
         with contextlib.suppress(Unsuitable):
             STEPS[name](p)
+    return p
+
+
+def check(start, steps):
+    p = written(Program(start), steps)
 
     # Gradients come first, since reading a view brings its history up to date.
     outputs = [each for each in p.variables[:-1] if p.random() < 0.6] + p.variables[-1:]
@@ -603,3 +622,69 @@ def test_a_random_program_has_pytorchs_values_and_first_and_second_gradients(bat
         check(start, steps)
 
     programs()
+
+
+def jacobian_by_rows(function):
+    return lambda x: dg.autograd.functional.jacobian(function, x, create_graph=True)
+
+
+def loop(function):
+    return lambda xs: dg.stack([function(x) for x in xs])
+
+
+def slope_along_ones(function):
+    return lambda x: dg.autograd.functional.jvp(function, x, dg.ones_like(x), create_graph=True)[1]
+
+
+def summed_gradient(function):
+    return lambda x: dg.autograd.functional.vjp(lambda x: function(x).sum(), x, create_graph=True)[1]
+
+
+# Each transform of a function of one tensor, and the same by loops and plain backward.
+TRANSFORMS = {
+    "vmap": (dg.func.vmap, loop),
+    "chunks": (lambda f: dg.func.vmap(f, chunk_size=1), loop),
+    "grad": (lambda f: dg.func.grad(lambda x: f(x).sum()), summed_gradient),
+    "jvp": (lambda f: lambda x: dg.func.jvp(f, (x,), (dg.ones_like(x),))[1], slope_along_ones),
+    "jacrev": (dg.func.jacrev, jacobian_by_rows),
+    "jacfwd": (dg.func.jacfwd, jacobian_by_rows),
+}
+
+
+def check_transformed(start, steps, names):
+    """The transformed argument scales some of the leaves. All are captured, and differentiated from outside."""
+    p = written(Program(start, strided=0), steps)
+    outputs = [each for each in p.variables[:-1] if p.random() < 0.6] + p.variables[-1:]
+    leaves = [ours for ours, _ in p.leaves]
+    scaled = [p.choice([0, 1, None]) if place else 0 for place in range(len(leaves))]
+
+    def function(x):
+        given = [leaf if which is None else leaf * x[which] for leaf, which in zip(leaves, scaled, strict=True)]
+        return score(dg, p.replay(given, outputs)) * x.sin()
+
+    ours, plain, shape = function, function, (2,)
+    for name in names:
+        ours, plain = TRANSFORMS[name][0](ours), TRANSFORMS[name][1](plain)
+        shape = (2, *shape) if TRANSFORMS[name][1] is loop else shape
+    x = dg.tensor(p.array(shape, lambda: p.uniform(0.8, 1.1)), requires_grad=True)
+    try:
+        expected = plain(x)
+        expected = [expected, *gradients(dg, [expected], [x, *leaves])]
+    except RuntimeError as error:
+        if p.may_refuse and "changed in place" in str(error):
+            return
+        raise
+    found = ours(x)
+    for number, pair in enumerate(zip([found, *gradients(dg, [found], [x, *leaves])], expected, strict=True)):
+        assert_same(*pair, f"result {number}")
+
+
+@pytest.mark.parametrize("batch", range(0, COUNT, BATCH))
+@pytest.mark.slow
+def test_a_random_program_under_nested_transforms_equals_loops_and_plain_backward(batch):
+    choices = random.Random(f"{SEED} {batch}")
+    # Forward mode sees through `no_grad`, and the script does not hold changes to indices.
+    kinds = [name for name in STEPS if name not in ("unrecorded", "index_changed")]
+    for _ in range(min(BATCH, COUNT - batch)):
+        steps = [(choices.choice(kinds), choices.getrandbits(24)) for _ in range(choices.randint(6, 16))]
+        check_transformed(choices.getrandbits(24), steps, choices.choices(list(TRANSFORMS), k=choices.randint(1, 3)))

@@ -236,10 +236,11 @@ cdef bint fold_indexed(Call call, list twins, Batch batch) except -1:
     cdef Span* span
     if not stack_all(call, twins, batch, batch.size):
         return False
+    cdef int64_t outer = call.operands[0].view.layout.shape.sizes[1]
     for index in range(call.operands.size()):
         operand = &call.operands[index]
         if has_role(operand, b"index"):
-            if not fold_index(&operand.view.layout):
+            if not fold_index(&operand.view.layout, outer):
                 return False
         elif call.kernel == GATHER_KERNEL and has_role(operand, b"table"):
             span = &call.arguments.gather.span
@@ -253,9 +254,9 @@ cdef bint fold_indexed(Call call, list twins, Batch batch) except -1:
     return made(call)
 
 
-cdef bint fold_index(Layout* layout) noexcept:
+cdef bint fold_index(Layout* layout, int64_t outer) noexcept:
     """From (batch, outer, count, inner) to three dimensions. The indices must stay side by side in memory."""
-    cdef int64_t outer = layout.shape.sizes[1], step = layout.strides[0]
+    cdef int64_t step = layout.strides[0]
     cdef int64_t line = layout.shape.sizes[2] * (layout.shape.sizes[3] if layout.strides[3] else 1)
     if outer == 1:
         if step != 0 and step != line:
