@@ -26,7 +26,7 @@ test: build $(VENV)/has-test
 	$(RUN) -m pytest $(PARALLEL) $(ARGS)
 
 conformance: build torch $(VENV)/has-test
-	$(RUN) tests/opinfo.py --checks values,grad,gradgrad,values-complex,grad-complex --at-least 0.9 --no-wrong $(ARGS)
+	$(RUN) tests/opinfo.py --checks values,grad,gradgrad,values-complex,grad-complex,jvp,vmap --at-least 0.9 --no-wrong $(ARGS)
 
 test-emulated: build $(VENV)/has-test
 	PYTHONPATH="$(CURDIR)/tests/emulator:$(CURDIR)" $(RUN) -m pytest $(PARALLEL) -k cuda --require-cuda=emulated $(ARGS)

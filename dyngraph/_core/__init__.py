@@ -167,7 +167,7 @@ from .ops.shape.cat import cat, stack
 from .ops.shape.complex_views import view_as_complex, view_as_real
 from .ops.shape.views import flatten, unflatten
 from .ops.sort.order import searchsorted
-from .ops.tape.examples import is_batched, is_example, stack_examples
+from .ops.tape.examples import is_batched, is_example, of_all_examples, stack_examples
 from .ops.tape.function import record_function, with_gradient
 from .ops.tape.history import adopt_layout, hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form

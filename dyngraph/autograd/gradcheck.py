@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core import Tensor, is_inexact, real_view
 from .._core import make_tensor as tensor
+from .batched import run_in_chunks
 from .forward_ad import dual_level, make_dual, unpack_dual
 from .grad_mode import enable_grad
 from .gradients import grad
@@ -68,6 +69,46 @@ def _gradients(outputs: list[Tensor], variables: list[Tensor]) -> list[np.ndarra
             for jacobian, each in zip(jacobians, found, strict=True):
                 jacobian[row] = _flat([each])
     return jacobians
+
+
+def _batching_fault(func: Func, inputs: list[Any], backward: bool, forward: bool) -> str:
+    """Whether derivatives under `vmap` are those of a loop, along two fixed directions."""
+    variables = list(_variables("gradcheck", inputs).values())
+    with enable_grad():
+        roots = [each for each in _floats(func(*inputs)) if each.requires_grad]
+
+    def pull(seeds: list[Tensor]) -> Sequence[Tensor]:
+        return grad(roots, variables, seeds, retain_graph=True, materialize_grads=True)
+
+    def push(tangents: list[Tensor]) -> list[Tensor]:
+        with dual_level():
+            duals = {id(x): make_dual(x.detach(), tangent) for x, tangent in zip(variables, tangents, strict=True)}
+            pairs = map(unpack_dual, _floats(func(*[duals.get(id(each), each) for each in inputs])))
+            return [y.new_zeros(y.shape) if found is None else found for y, found in pairs]
+
+    for mode, wanted, derivative, likes in (
+        ("backward", backward, pull, roots),
+        ("forward mode", forward, push, variables),
+    ):
+        if wanted and likes:
+            stacks = [_arbitrary(each, (2, *each.shape)) for each in likes]
+            try:
+                found = run_in_chunks("gradcheck", derivative, stacks)
+            except RuntimeError as error:
+                return f"{mode} fails under vmap: {error}"
+            for case in range(2):
+                expected = _flat(derivative([each[case] for each in stacks]))
+                if not np.allclose(_flat([each[case] for each in found]), expected, equal_nan=True):
+                    return f"{mode} gives other values under vmap than in a loop"
+    return ""
+
+
+def _arbitrary(like: Tensor, shape: Sequence[int], draw: Any = None) -> Tensor:
+    """Fixed numbers, which do not disturb the random state."""
+    result = like.new_empty(tuple(shape))
+    parts = real_view(result)
+    parts.copy_(tensor((draw or np.random.default_rng(0).uniform)(-1, 1, parts.shape), parts.dtype, parts.device))
+    return result
 
 
 def _tangents(outputs_of: Func, inputs: list[Any], x: Tensor, rows: int) -> np.ndarray:
@@ -143,7 +184,7 @@ def _verdict(op: str, fault: str, raise_exception: bool) -> bool:
 # PyTorch's choices of how much to check. Every entry of the Jacobian is checked here, whatever they say.
 HINTS = {"fast_mode", "check_undefined_grad", "check_grad_dtypes", "gen_non_contig_grad_outputs"}
 # Checks that do not exist here, so they can only be switched off.
-ABSENT = {"check_batched_grad", "check_batched_forward_grad", "masked"}
+ABSENT = {"masked"}
 
 
 def _check_options(op: str, options: dict[str, bool]) -> None:
@@ -165,15 +206,19 @@ def gradcheck(
     nondet_tol: float = 0.0,
     check_forward_ad: bool = False,
     check_backward_ad: bool = True,
+    check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
     **options: bool,
 ) -> bool:
     """Whether the gradients of `func(*inputs)` match its finite differences, for each input that requires one.
 
     Use float64 or complex128 inputs, away from kinks. Two backward passes may differ by `nondet_tol`.
-    `check_forward_ad` checks forward mode too.
+    `check_forward_ad` checks forward mode too, and the `check_batched` options that each mode works under `vmap`.
     """
     _check_options("gradcheck", options)
     fault = _fault("gradcheck", func, _listed(inputs), eps, atol, rtol, nondet_tol, check_backward_ad, check_forward_ad)
+    if not fault and (check_batched_grad or check_batched_forward_grad):
+        fault = _batching_fault(func, _listed(inputs), check_batched_grad, check_batched_forward_grad)
     return _verdict("gradcheck", fault, raise_exception)
 
 
@@ -189,6 +234,7 @@ def gradgradcheck(
     nondet_tol: float = 0.0,
     check_fwd_over_rev: bool = False,
     check_rev_over_rev: bool = True,
+    check_batched_grad: bool = False,
     **options: bool,
 ) -> bool:
     """`gradcheck` of the gradient, as a function of `inputs` and `grad_outputs`.
@@ -205,11 +251,7 @@ def gradgradcheck(
 
     if grad_outputs is None:
         draw = np.random.default_rng(0).uniform
-        grad_outputs = [each.new_empty(each.shape) for each in outputs(arguments)]
-        for seed in grad_outputs:
-            parts = real_view(seed)
-            parts.copy_(tensor(draw(-1, 1, parts.shape), parts.dtype, parts.device))
-            seed.requires_grad_()
+        grad_outputs = [_arbitrary(each, each.shape, draw).requires_grad_() for each in outputs(arguments)]
     seeds = _listed(grad_outputs)
 
     def gradient(*both: Any) -> tuple[Tensor, ...]:
@@ -219,4 +261,6 @@ def gradgradcheck(
 
     modes = check_rev_over_rev, check_fwd_over_rev
     fault = _fault("gradgradcheck", gradient, arguments + seeds, eps, atol, rtol, nondet_tol, *modes)
+    if not fault and check_batched_grad:
+        fault = _batching_fault(gradient, arguments + seeds, True, False)
     return _verdict("gradgradcheck", fault, raise_exception)

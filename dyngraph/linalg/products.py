@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Sequence
 
-from .._core import Tensor, as_matrices, as_tensor_operand, in_double, op, where, widened
+from .._core import Tensor, as_matrices, as_tensor_operand, in_double, of_all_examples, op, where, widened
 from .._core import cross as cross_product
 from .._core import matmul as matmul
 from .._core import vander as vandermonde
@@ -71,7 +71,7 @@ def matrix_exp(A: Tensor) -> Tensor:
         result = unit + scaled @ result / term
     # The power is `ones + rest`. Beside a huge element, the others are scaled to less than the rounding of a 1.
     ones, rest = unit, scaled @ result
-    for done in range(0 if A.is_meta else int(halvings.max())):
+    for done in range(0 if A.is_meta else int(of_all_examples(halvings).max())):
         grown = ones * (rest.detach().abs() > 0.5)
         ones, rest = ones - grown, rest + grown
         factors = ones.sum(-1, True) + ones.sum(-2, True)

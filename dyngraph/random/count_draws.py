@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core import Tensor, as_float_operand, op, where
+from .._core import Tensor, as_float_operand, op, require, where
 from .gamma_draws import log_gamma_draws
 from .generators import Generator
 
@@ -33,6 +33,5 @@ def poisson_draws(rate: Tensor, shape: Sequence[int], generator: Generator | Non
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """A Poisson count for each of the rates that the input holds, in its dtype."""
     valid = as_float_operand("poisson", input).isfinite() & (input >= 0)
-    if not input.is_meta and not valid.all():
-        raise RuntimeError(f"poisson: a rate must be finite and not negative, got {input[~valid][0].item()}")
+    require(valid, RuntimeError, "poisson: a rate must be finite and not negative", lambda: input[~valid][0].item())
     return poisson_draws(input, input.shape, generator).to(input.dtype)

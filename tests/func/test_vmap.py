@@ -154,7 +154,7 @@ def test_autocast_the_meta_device_and_the_diagnostics_work_under_vmap():
     assert vmap(lambda each: each.outer(each).softmax(0))(x.to("meta")).shape == (4, 3, 3)
     with dg.profiler.profile() as profile:
         vmap(layer)(x).sum().backward()
-    assert "linear" in profile.key_averages().table()
+    assert "LinearBackward" in profile.key_averages().table()
     with dg.autograd.detect_anomaly():
         vmap(layer)(x).sum().backward()
         with pytest.raises(RuntimeError, match=r"(?i)nan"):
@@ -352,6 +352,25 @@ def test_a_function_s_own_rule_serves_nested_batches_and_derivatives_inside():
     slopes = vmap(grad(lambda each: Sine.apply(2 * each).sum()))(x)
     assert_close(slopes, 2 * (2 * x).cos())
     assert_close(dg.autograd.grad(slopes.sum(), x)[0], -4 * (2 * x).sin())
+
+
+class Doubled(dg.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return 2 * x
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return dg.from_numpy(2 * gradient.numpy())
+
+
+def test_gradcheck_finds_a_backward_that_cannot_be_batched():
+    x, options = randn(3, grad=True), {"check_forward_ad": True, "check_batched_forward_grad": True}
+    assert dg.autograd.gradcheck(dg.sin, x, check_batched_grad=True, **options)
+    assert dg.autograd.gradgradcheck(dg.sin, x, check_batched_grad=True)
+    assert dg.autograd.gradcheck(Doubled.apply, x)
+    with pytest.raises(dg.autograd.GradcheckError, match="under vmap"):
+        dg.autograd.gradcheck(Doubled.apply, x, check_batched_grad=True)
 
 
 # Draws

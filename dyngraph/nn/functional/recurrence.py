@@ -151,7 +151,7 @@ class FusedScan(Function):
         def fused() -> list[Tensor | None]:
             rows, weight_ih, weight_hh = inputs[:3]
             d_state, d_gates = [part.clone() for part in gradients[1:]], empty_like(gates)
-            d_memory = memory if cell.adds_products else empty_like(memory)
+            d_memory = empty_like(memory)
             arrays = gates, previous, memory, gradients[0].contiguous(), d_state[0], d_state[-1], d_gates, d_memory
             recurrence_kernel(cell.kind, sizes, reverse, weight_hh, None, *arrays)
             d_hidden = d_gates if cell.adds_products else cat([d_gates[:, : -memory.size(1)], d_memory], 1)

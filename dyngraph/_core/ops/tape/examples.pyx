@@ -4,7 +4,7 @@ cimport cython
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
-from ...batches cimport add_block, add_twin, block_of, differs, drop_block, twin_in
+from ...batches cimport add_block, add_twin, block_of, differs, drop_block, open_batches, twin_in
 from ...buffers cimport overlapping_dim
 from ...dtypes cimport itemsize
 from ...layout cimport MAX_DIMS, Layout, append_dim, extent, settle
@@ -147,3 +147,11 @@ def stack_examples(Tensor example not None, Batch batch not None):
 def is_example(value, Batch batch not None):
     """`is_batched`, of one batch."""
     return isinstance(value, Tensor) and twin_of(value, batch) is not None
+
+
+def of_all_examples(Tensor tensor not None):
+    """Under `vmap`, the values of every example together, which can be read: to bound a loop that all must run."""
+    for batch in open_batches()[::-1]:
+        if twin_of(tensor, batch) is not None:
+            tensor = stack_of(tensor, batch)
+    return tensor
