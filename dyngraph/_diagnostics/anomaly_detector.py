@@ -20,6 +20,7 @@ from .._core import (
     is_accumulating,
     is_inexact,
     newest_node_number,
+    of_all_examples,
     queue_callback,
 )
 from .._pytree import parts_of
@@ -63,7 +64,7 @@ class _ThreadsOwn(threading.local):
 def _has_nan(value: object) -> bool:
     if isinstance(value, Tensor):
         with watchers.unwatched():
-            return is_inexact(value) and bool(value.isnan().any())
+            return is_inexact(value) and bool(of_all_examples(value).isnan().any())
     return isinstance(value, float | complex) and cmath.isnan(value)
 
 

@@ -64,7 +64,8 @@ def jacrev(
 
     @functools.wraps(func, updated=())
     def jacobian(*args: Any, **kwargs: Any) -> Any:
-        call = Recording("jacrev", *choose_arguments("jacrev", func, argnums, args, kwargs), has_aux)
+        of_chosen, primals = choose_arguments("jacrev", func, argnums, args, kwargs)
+        call = Recording("jacrev", of_chosen, primals, has_aux)
         _check_real("jacrev", call.inputs + call.outputs)
         columns = [_pieces(rows, call.outputs) for rows in _rows(call, chunk_size)]
         blocks = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._core import Tensor, as_float_operand, op, require, where
+from .._core import Tensor, as_float_operand, of_all_examples, op, require, where
 from .gamma_draws import log_gamma_draws
 from .generators import Generator
 
@@ -11,7 +11,7 @@ def binomial_draws(count: Tensor, p: Tensor, shape: Sequence[int], generator: Ge
     """How many of `count` uniform draws are below p, by bisection: the middle one of them has a beta distribution."""
     left, p = count.detach().double().expand(shape), p.detach().double()
     found = left.new_zeros(shape)
-    for _ in range(int(left.max()).bit_length() if left.numel() and not left.is_meta else 0):
+    for _ in range(int(of_all_examples(left).max()).bit_length() if left.numel() and not left.is_meta else 0):
         rank = ((left + 1) / 2).floor()
         below, above = (log_gamma_draws(each.clamp(min=1), shape, generator) for each in (rank, left + 1 - rank))
         middle = (below - above).sigmoid()

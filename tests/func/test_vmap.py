@@ -10,6 +10,7 @@ import pytest
 import dyngraph as dg
 from dyngraph import nn
 from dyngraph._core import cpu_memory_stats
+from dyngraph.autograd.gradcheck import GradcheckError
 from dyngraph.func import functional_call, grad, jacfwd, jacrev, jvp, stack_module_state, vmap
 from dyngraph.utils.checkpoint import checkpoint
 
@@ -369,7 +370,7 @@ def test_gradcheck_finds_a_backward_that_cannot_be_batched():
     assert dg.autograd.gradcheck(dg.sin, x, check_batched_grad=True, **options)
     assert dg.autograd.gradgradcheck(dg.sin, x, check_batched_grad=True)
     assert dg.autograd.gradcheck(Doubled.apply, x)
-    with pytest.raises(dg.autograd.GradcheckError, match="under vmap"):
+    with pytest.raises(GradcheckError, match="under vmap"):
         dg.autograd.gradcheck(Doubled.apply, x, check_batched_grad=True)
 
 
