@@ -77,9 +77,12 @@ class TreeSpec:
 
     def __init__(self, type: Any, context: Any, children_specs: Iterable["TreeSpec"]) -> None:
         self.type, self.context, self.children_specs = type, context, list(children_specs)
+        nodes, leaves = 1, int(type is None)
+        for child in self.children_specs:
+            nodes, leaves = nodes + child.num_nodes, leaves + child.num_leaves
         self.num_children = len(self.children_specs)
-        self.num_nodes: int = 1 + sum(child.num_nodes for child in self.children_specs)
-        self.num_leaves: int = 1 if type is None else sum(child.num_leaves for child in self.children_specs)
+        self.num_nodes: int = nodes
+        self.num_leaves: int = leaves
 
     def is_leaf(self) -> bool:
         """Whether the whole tree is one leaf."""
@@ -105,6 +108,10 @@ class TreeSpec:
         """What another tree has in the places of this one's leaves. Dictionaries are matched by key."""
         if self.type is None:
             return [tree]
+        pairs = zip(self.children_specs, self._children_of(tree), strict=True)
+        return [part for spec, child in pairs for part in spec.flatten_up_to(child)]
+
+    def _children_of(self, tree: PyTree) -> list[PyTree]:
         kind, children = _kind(tree), None
         if self.type in _DICTS and kind in _DICTS:
             keys = self.context[1] if self.type is defaultdict else self.context
@@ -114,8 +121,7 @@ class TreeSpec:
             children = list(found) if kind is deque or context == self.context else None
         if children is None or len(children) != self.num_children:
             raise ValueError(f"the trees differ: expected {self}, got {tree_structure(tree)}")
-        pairs = zip(self.children_specs, children, strict=True)
-        return [part for spec, child in pairs for part in spec.flatten_up_to(child)]
+        return children
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TreeSpec) and vars(self) == vars(other)
@@ -256,8 +262,7 @@ def broadcast_prefix(prefix: PyTree, spec: TreeSpec) -> list[Any]:
     """One of the prefix's leaves for each of the spec's: a leaf stands for the whole subtree in its place."""
     if _kind(prefix) is None:
         return [prefix] * spec.num_leaves
-    top = TreeSpec(spec.type, spec.context, [TreeSpec(None, None, ())] * spec.num_children)
     if spec.is_leaf():
         raise ValueError(f"the trees differ: expected a leaf, got {tree_structure(prefix)}")
-    pairs = zip(top.flatten_up_to(prefix), spec.children_specs, strict=True)
+    pairs = zip(spec._children_of(prefix), spec.children_specs, strict=True)
     return [leaf for part, child in pairs for leaf in broadcast_prefix(part, child)]
