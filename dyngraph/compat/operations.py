@@ -79,7 +79,7 @@ def _segment_reduce(
 
 
 def _coo_to_csr(input: Tensor, size: int, *, out_int32: bool = False) -> Tensor:
-    return input.searchsorted(arange(size + 1, device=input.device), out_int32=out_int32)
+    return _core.searchsorted(input, arange(size + 1, device=input.device)).to("int32" if out_int32 else "int64")
 
 
 def _csr_to_coo(offsets: Tensor, columns: Tensor, *, out_int32: bool = False, transpose: bool = False) -> Tensor:
