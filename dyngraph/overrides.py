@@ -16,7 +16,6 @@ from ._core import (
     current_modes,
     handle_torch_function,
     has_torch_function,
-    type_name_prefix,
 )
 from ._core import _disabled_torch_function_impl as _disabled_torch_function_impl
 
@@ -132,7 +131,7 @@ def get_overridable_functions() -> dict[Any, list[Callable[..., Any]]]:
 def resolve_name(f: Callable[..., Any]) -> str | None:
     """The dotted name of a function that a `__torch_function__` was given, or None."""
     name = _names().get(f)
-    return name and f"{type_name_prefix.package}.{name}"
+    return name and f"{Tensor.__module__.partition('.')[0]}.{name}"
 
 
 def is_tensor_method_or_property(func: Callable[..., Any]) -> bool:

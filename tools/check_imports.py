@@ -29,7 +29,7 @@ LAYERS = (
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers", "_core.members"),
     ("_core.tensor",),
-    ("_core.signatures",),
+    ("_core.signatures", "_core.naming"),
     ("_core.overrides", "_core.batches", "_core.streams", "_core.crowding"),
     ("_core.backend",),
     ("_core.layout", "_core.dtypes", "_core.upcalls"),

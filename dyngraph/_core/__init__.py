@@ -36,6 +36,7 @@ from .members import (
     adopt_members,
     skip_getattr,
 )
+from .naming import RENAMED, call_with_classes, home_of, path_of, rename, set_metaclass
 from .ops.create.combinations import vander
 from .ops.create.constructors import count_up, get_default_device, make_filled, set_default_device
 from .ops.create.constructors import tensor as make_tensor
@@ -62,7 +63,6 @@ from .ops.create.tensor_types import (
     iinfo,
     result_type,
     set_default_tensor_type,
-    type_name_prefix,
 )
 from .ops.create.windows import bartlett_window, kaiser_window
 from .ops.define.autocast import autocast_dtype, cast_by_rule, set_autocast

@@ -45,7 +45,7 @@ cdef class DType:
         return DTYPES[complex_dtype(self.code)]
 
     def __repr__(self):
-        return f"dyngraph.{self.name}"
+        return f"{type(self).__module__.partition('.')[0]}.{self.name}"
 
     def __reduce__(self):
         return as_dtype, (self.name,)

@@ -29,7 +29,7 @@ class Size(tuple):
         return Size(tuple.__add__(self, other)) if isinstance(other, tuple) else NotImplemented
 
     def __repr__(self):
-        return f"dyngraph.Size({list(self)})"
+        return f"{Size.__module__.partition('.')[0]}.Size({list(self)})"
 
 
 cdef tuple as_tuple(const Shape* shape):

@@ -16,7 +16,14 @@ DTypeLike: TypeAlias = DType | str | type | None
 DeviceLike: TypeAlias = Device | str | int | None
 
 
-class MemoryFormat(enum.Enum):
+class _Constant(enum.Enum):
+    def __repr__(self) -> str:
+        return f"{type(self).__module__.partition('.')[0]}.{self.name}"
+
+    __str__ = __repr__
+
+
+class MemoryFormat(_Constant):
     """A hint without effect: new tensors are always contiguous."""
 
     contiguous_format = enum.auto()
@@ -25,18 +32,13 @@ class MemoryFormat(enum.Enum):
     channels_last_3d = enum.auto()
 
 
-class TensorLayout(enum.Enum):
+class TensorLayout(_Constant):
     """How a tensor keeps its elements: all of them, or those that indices name."""
 
     strided = enum.auto()
     sparse_coo = enum.auto()
     sparse_csr = enum.auto()
     sparse_csc = enum.auto()
-
-    def __repr__(self) -> str:
-        return f"dyngraph.{self.name}"
-
-    __str__ = __repr__
 
 
 class Histogram(NamedTuple, Generic[_Tensor, _Edges]):

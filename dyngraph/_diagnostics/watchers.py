@@ -13,6 +13,7 @@ from .._core import (
     Tensor,
     device_ids,
     device_index,
+    home_of,
     named,
     opened_devices,
     watch_kernels,
@@ -119,7 +120,7 @@ def name_methods(cls: type) -> None:
 
 def is_ours(definition: object) -> bool:
     """Whether a function or class is dyngraph's."""
-    return str(getattr(definition, "__module__", "")).partition(".")[0] == "dyngraph"
+    return home_of(definition).partition(".")[0] == "dyngraph"
 
 
 def _watch(device: str) -> None:

@@ -52,3 +52,11 @@ def entries(module: str) -> dict[str, Entry]:
 
 def submodules(module: str) -> list[str]:
     return [last for parent, _, last in (name.rpartition(".") for name in MODULES) if parent == module]
+
+
+def home_of_class(module: str, name: str) -> str | None:
+    """The `__module__` of a member, if that is a class of the same name."""
+    entry = entries(module).get(name)
+    if entry is None or entry.original != name or entry.kind not in (CLASS, EXCEPTION, ALIAS):
+        return None
+    return home_of_class(entry.detail, name) if entry.kind == ALIAS else entry.detail or module

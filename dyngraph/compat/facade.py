@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from . import catalog
+from .classes import adopt, adopt_imported
 from .names import ABSENT, Namespace, member, module_behind, source_file
 
 _dictionary = vars(ModuleType)["__dict__"].__get__
@@ -26,6 +27,8 @@ class Facade(ModuleType):
             value = source_file(module)
         elif name not in _dictionary(self).get("__deleted__", ()):
             value = member(module, name)
+            adopt(module, name, value)
+            adopt_imported()
         if value is ABSENT:
             raise AttributeError(f"module {module!r} has no attribute {name!r}", name=name, obj=self)
         value = import_module(value.name) if type(value) is Namespace else value
@@ -51,7 +54,7 @@ class Facade(ModuleType):
         if is_listed and isinstance(value, Facade) and value.__name__ == f"{self.__name__}.{name}":
             return
         behind = module_behind(self.__name__) if is_listed else None
-        if behind and getattr(self, name, ABSENT) is vars(behind).get(name, behind):
+        if behind and getattr(self, name, ABSENT) is getattr(behind, name, behind):
             setattr(behind, name, value)
         super().__setattr__(name, value)
 

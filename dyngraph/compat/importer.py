@@ -7,8 +7,8 @@ from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
-from .._core import type_name_prefix
 from . import catalog
+from .classes import adopt_core
 from .facade import Facade
 
 
@@ -41,9 +41,9 @@ def install() -> None:
     for name in catalog.ROOTS:
         if not isinstance(sys.modules.get(name), Facade | None):
             raise RuntimeError(f"{name} has been imported already, and its tensors do not mix with dyngraph's")
-    type_name_prefix.package = "torch"
     if IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, IMPORTER)
+        adopt_core()
     if (folder := os.path.join(os.path.dirname(__file__), "path")) not in sys.path:
         sys.path.insert(0, folder)
 
@@ -52,4 +52,5 @@ def take_over(name: str) -> None:
     """Install, and put a facade in the place of the module that is being imported."""
     del sys.modules[name]
     install()
-    sys.modules[name] = module_from_spec(IMPORTER.find_spec(name))  # type: ignore[arg-type]
+    if name not in sys.modules:
+        sys.modules[name] = module_from_spec(IMPORTER.find_spec(name))  # type: ignore[arg-type]

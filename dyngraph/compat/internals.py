@@ -70,7 +70,7 @@ _DECORATORS = """
     compile compiler.disable compiler.allow_in_graph compiler.assume_constant_result compiler.nested_compile_region
     _disable_dynamo _dynamo.allow_in_graph _dynamo.disable _dynamo.assume_constant_result _dynamo.forbid_in_graph
     _dynamo.disallow_in_graph _dynamo.dont_skip_tracing _dynamo.nonstrict_trace
-    utils.data.functional_datapipe fx.has_side_effect
+    utils.data.functional_datapipe fx.has_side_effect distributed.rpc.api._require_initialized
     jit._overload jit._overload_method jit._script_if_tracing _jit_internal._copy_to_script_wrapper
 """
 _NOTHING = """

@@ -97,6 +97,8 @@ def lookup(path: str) -> Any:
 
 def source_file(module: str) -> str:
     """The file of the nearest of dyngraph's modules."""
-    while module and not (behind := module_behind(module)):
-        module = module.rpartition(".")[0]
-    return os.fspath(getattr(behind, "__file__", None) or __file__)
+    parts = module.replace("torchvision", "torch.vision").split(".")[1:]
+    stems = (
+        os.path.join(os.path.dirname(os.path.dirname(__file__)), *parts[:end]) for end in range(len(parts), -1, -1)
+    )
+    return next(file for stem in stems for file in (f"{stem}.py", f"{stem}/__init__.py") if os.path.exists(file))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+from .._core import path_of
+
 SafeGlobal: TypeAlias = Callable[..., Any] | tuple[Callable[..., Any], str]
 
 # An entry is here once for each time that it was added, so that one block's end leaves another block's entries.
@@ -52,5 +54,10 @@ def safe_globals(safe_globals: Iterable[SafeGlobal]) -> Iterator[None]:
 
 def allowed() -> dict[str, Any]:
     """Each listed object, by its name in a pickle."""
-    pairs = (each if isinstance(each, tuple) else (each, f"{each.__module__}.{each.__qualname__}") for each in _entries)
-    return {name: value for value, name in pairs}
+    names = {}
+    for entry in _entries:
+        if isinstance(entry, tuple):
+            names[entry[1]] = entry[0]
+        else:
+            names[f"{entry.__module__}.{entry.__qualname__}"] = names[".".join(path_of(entry))] = entry
+    return names

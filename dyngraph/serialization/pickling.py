@@ -3,6 +3,7 @@
 An object with anything in it that is not plain data is pickled whole, so whatever its parts share stays shared.
 """
 
+import copyreg
 import io
 from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -11,7 +12,7 @@ from functools import cache
 from operator import index
 from typing import Any, NamedTuple
 
-from .._core import UPWARD, Device, Size, Tensor, TensorLayout, as_dtype, wrap_as_class
+from .._core import RENAMED, UPWARD, Device, Size, Tensor, TensorLayout, as_dtype, home_of, path_of, wrap_as_class
 from .restricted_unpickler import GuardedUnpickler, unpickling
 from .streams import Source
 from .structure import Encoder, is_sparse, rebuild_sparse, sparse_parts, tensor_classes
@@ -59,6 +60,9 @@ def pickle_with(
     """By the module's pickler, after two functions that give an object's persistent id and its reduction, or None."""
     stream = io.BytesIO()
     pickler = _pickler_class(module.Pickler)(stream, protocol)
+    if RENAMED:  # A file has its own way to name those.
+        table = getattr(pickler, "dispatch_table", copyreg.dispatch_table)
+        pickler.dispatch_table = {kind: reducer for kind, reducer in table.items() if kind not in RENAMED}
     pickler.identify, pickler.reduce = identify, reduce
     pickler.dump(value)
     return stream.getvalue()
@@ -67,10 +71,13 @@ def pickle_with(
 def find_helper(module: str, name: str) -> Any:
     """One of the initializers and hook tables that layers keep, or None."""
     helper = vars(UPWARD.find_module(module)).get(name) if module in HELPERS else None
-    return helper if getattr(helper, "__module__", "") == module else None
+    return helper if home_of(helper) == module else None
 
 
-def _persistent(tensors: Mapping[str, Tensor], key: Any) -> Any:
+def _persistent(unpickler: Any, key: Any) -> Any:
+    if type(key) is tuple and tuple(map(type, key)) == (str, str):
+        return unpickler.find_class(*key)
+    tensors = unpickler.tensors
     return tensors[key] if type(key) is str else {MAKE_TENSOR: wrap_as_class, MAKE_SPARSE: rebuild_sparse}[index(key)]
 
 
@@ -78,19 +85,21 @@ class _ListedUnpickler(GuardedUnpickler):
     def __init__(self, data: bytes, name: str, tensors: Mapping[str, Tensor]) -> None:
         super().__init__(io.BytesIO(data), len(data), name)
         self.tensors = tensors
-        self.allowed |= {f"{each.__module__}.{each.__name__}": each for each in (*PLAIN, *tensor_classes().values())}
+        self.allowed |= {".".join(path_of(each)): each for each in (*PLAIN, *tensor_classes().values())}
 
     def find_class(self, module: str, name: str) -> Any:
         return find_helper(module, name) or super().find_class(module, name)
 
     def persistent_load(self, key: Any) -> Any:
-        return _persistent(self.tensors, key)
+        return _persistent(self, key)
 
 
 def dumps(value: object, encoder: Encoder, module: Any) -> bytes:
     """The pickle. Its tensors are added to the encoder's, unless they are there already."""
 
-    def identify(value: Any) -> str | int | None:
+    def identify(value: Any) -> str | int | tuple[str, str] | None:
+        if isinstance(value, type) and value in RENAMED:
+            return RENAMED[value]
         if value is rebuild_sparse:
             return MAKE_SPARSE
         return value.name if type(value) is _Values else MAKE_TENSOR if value is wrap_as_class else None
@@ -112,7 +121,7 @@ def loads(data: bytes, tensors: Mapping[str, Tensor], options: Unpickling) -> An
 
     class Unpickler(options.module.Unpickler):  # type: ignore[misc, name-defined]
         def persistent_load(self, key: Any) -> Any:
-            return _persistent(self.tensors, key)
+            return _persistent(self, key)
 
     unpickler = Unpickler(io.BytesIO(data), **options.arguments)
     unpickler.tensors = tensors

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._core import MEMBER_KINDS, NOT_PERSISTENT, UPWARD
+from .._core import MEMBER_KINDS, NOT_PERSISTENT, UPWARD, home_of
 from .pickling import find_helper
 
 PACKAGE = __name__.partition(".")[0]
@@ -108,7 +108,7 @@ OURS: dict[str, Attributes] = {
 
 
 def _lineage(module: object) -> list[str]:
-    return [kind.__name__ for kind in type(module).__mro__ if kind.__module__.startswith(f"{PACKAGE}.nn.modules.")]
+    return [kind.__name__ for kind in type(module).__mro__ if home_of(kind).startswith(f"{PACKAGE}.nn.modules.")]
 
 
 def _rows(table: dict[str, Attributes], module: object) -> Iterator[tuple[str, Callable[[Any], Any]]]:
@@ -122,7 +122,7 @@ def is_module(value: object) -> bool:
 
 def pytorch_path(value: Any) -> str | None:
     """PyTorch's name for a class or function of ours, if its pickles mean the same there."""
-    name, (folder, _, file) = value.__name__, value.__module__.rpartition(".")
+    name, (folder, _, file) = value.__name__, home_of(value).rpartition(".")
     if isinstance(value, type) and folder == f"{PACKAGE}.nn.modules" and getattr(_ours("nn"), name, None) is value:
         if file == "lazy" or name in ONLY_OURS:
             return None

@@ -12,7 +12,7 @@ from collections import OrderedDict
 from math import prod
 from typing import Any, cast
 
-from .._core import Device, DType, Size, Tensor, TensorLayout
+from .._core import RENAMED, Device, DType, Size, Tensor, TensorLayout, home_of
 from .container import Payload
 from .pickling import pickle_with
 from .pytorch_generators import pytorch_state
@@ -74,11 +74,12 @@ class Pickled:
         elif type(value) is not Gap:
             if not callable(value) or not hasattr(value, "__qualname__"):
                 return None
-            if str(getattr(value, "__module__", "")).partition(".")[0] != PACKAGE:
+            if home_of(value).partition(".")[0] != PACKAGE:
                 return None
             if (path := pytorch_path(value)) is None:
-                self.foreign[class_name(value)] = None
-                return None
+                self.foreign[path := class_name(value)] = None
+                if not isinstance(value, type) or value not in RENAMED:
+                    return None
             value = _named(path)
         self._gaps.append(value)
         return len(self._gaps) - 1
@@ -107,7 +108,7 @@ class Pickled:
         if is_sparse(tensor):
             return self._reduce_sparse(tensor)
         kind, state = type(tensor), tensor.__getstate__()
-        is_ours = kind.__module__.startswith(f"{PACKAGE}.")
+        is_ours = home_of(kind).startswith(f"{PACKAGE}.")
         if kind is self._parameter or (isinstance(tensor, self._parameter) and not is_ours):
             arguments: tuple[Any, ...] = tensor.detach(), tensor.requires_grad, OrderedDict()
             if state:

@@ -25,6 +25,7 @@ from .._core import (
     as_dtype,
     attributes_of,
     is_inexact,
+    path_of,
     set_attributes,
     wrap_as_class,
 )
@@ -202,7 +203,7 @@ def _pay(allowance: Allowance, kind: Kind, parts: list[Any], items: list[Any]) -
 
 
 def class_name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+    return ".".join(path_of(kind)).removeprefix("builtins.")
 
 
 def _is_literal(value: Any) -> bool:

@@ -92,7 +92,7 @@ def test_children_get_dyngraph_too(tmp_path, method):
         import torch.nn as nn
 
         def child():
-            print(nn.Linear.__module__.split(".")[0])
+            print(nn.Linear.forward.__module__.split(".")[0])
 
         if __name__ == "__main__":
             multiprocessing.get_context("{method}").Process(target=child).start()"""

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..._core import OPERATIONS, UPWARD, DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
 from .. import functional as F
+from .. import init as initial
+from .functions import functions
 from .module import Module
 from .weights import Fill, Weighted, as_size
 
@@ -18,7 +20,7 @@ __all__ = [
     "Swish", "Tanh", "Tanhshrink", "Threshold", "ThresholdedReLU",
 ]  # fmt: skip
 
-_relu = OPERATIONS["relu"].function(False)
+_relu, _unpatched_relu = OPERATIONS["relu"].function(False), F.relu
 
 
 class Activation(Module):
@@ -77,12 +79,14 @@ def _constructor(layer: type[Activation], function: Callable[..., Tensor], optio
 
 def _forward(function: Callable[..., Tensor], options: tuple[str, ...]) -> Any:
     """The cheapest method that passes a layer's options, as they are at the time of the call, to its function."""
+    name = function.__name__
+    table = functions if functions.get(name) is function else {name: function}
     if not options:
-        return staticmethod(function)
+        return lambda self, input: table[name](input)
     read = attrgetter(*options)
     if len(options) == 1:
-        return lambda self, input: function(input, read(self))
-    return lambda self, input: function(input, *read(self))
+        return lambda self, input: table[name](input, read(self))
+    return lambda self, input: table[name](input, *read(self))
 
 
 class ReLU(Activation, function=F.relu):
@@ -92,7 +96,7 @@ class ReLU(Activation, function=F.relu):
 
     def forward(self, input: Tensor) -> Tensor:
         # The commonest layer of all goes straight to the core, unless something is to see the call.
-        if type(input) is not Tensor or self.inplace or UPWARD.interceptions:
+        if type(input) is not Tensor or self.inplace or UPWARD.interceptions or F.relu is not _unpatched_relu:
             return F.relu(input, self.inplace)
         return _relu(input)
 
@@ -160,6 +164,8 @@ class SoftReLU(Activation, function=F.soft_relu):
 class Sigmoid(Activation, function=F.sigmoid):
     """1 / (1 + exp(-input))."""
 
+    forward = staticmethod(F.sigmoid)
+
 
 class LogSigmoid(Activation, function=F.logsigmoid):
     """log(sigmoid(input))."""
@@ -167,6 +173,8 @@ class LogSigmoid(Activation, function=F.logsigmoid):
 
 class Tanh(Activation, function=F.tanh):
     """The hyperbolic tangent."""
+
+    forward = staticmethod(F.tanh)
 
 
 class STanh(Activation, function=F.stanh):
@@ -263,7 +271,7 @@ class PReLU(Weighted):
         self.reset_parameters()
 
     def _fill_default(self, name: str, tensor: Tensor) -> None:
-        tensor.fill_(self.init)
+        initial.constant_(tensor, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)

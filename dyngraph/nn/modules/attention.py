@@ -1,8 +1,8 @@
 """Attention with several heads."""
 
 from ..._core import DeviceLike, DTypeLike, Tensor
-from ..functional.attention import multi_head_attention_forward
-from ..init import xavier_normal_, xavier_uniform_, zeros_
+from .. import functional as F
+from .. import init
 from .linear import Linear
 from .weights import Fill, Weighted, as_size
 
@@ -63,12 +63,12 @@ class MultiheadAttention(Weighted):
         self._add_weight("in_proj_bias", (3 * width,) if bias else None, (width, width), bias_init, device, dtype)
         add("bias_k", add_bias_kv, (1, 1, width), None)
         add("bias_v", add_bias_kv, (1, 1, width), None)
-        out_bias_init = zeros_ if bias and bias_init is None else bias_init
+        out_bias_init = init.zeros_ if bias and bias_init is None else bias_init
         self.out_proj = Linear(width, width, bias, device, dtype, weight_init=weight_init, bias_init=out_bias_init)
         self._reset_parameters()
 
     def _fill_default(self, name: str, tensor: Tensor) -> None:
-        (zeros_, xavier_uniform_, xavier_normal_)[tensor.ndim - 1](tensor)
+        (init.zeros_, init.xavier_uniform_, init.xavier_normal_)[tensor.ndim - 1](tensor)
 
     def _reset_parameters(self) -> None:
         """PyTorch's name, which subclasses call and override."""
@@ -91,7 +91,7 @@ class MultiheadAttention(Weighted):
         is hidden; any other is added to the scores. Memory is linear in the length only with `need_weights=False`.
         `is_causal` applies the causal mask if there is no `attn_mask`, and is otherwise a hint that it is one.
         """
-        return multi_head_attention_forward(
+        return F.multi_head_attention_forward(
             query, key, value, self.embed_dim, self.num_heads, self.in_proj_weight, self.in_proj_bias,
             self.bias_k, self.bias_v, self.add_zero_attn, self.dropout, self.out_proj.weight, self.out_proj.bias,
             self.training, key_padding_mask, need_weights, attn_mask,

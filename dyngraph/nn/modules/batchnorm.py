@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from ..._core import BUFFERS, DeviceLike, DTypeLike, Tensor, as_tensor_operand, empty
-from ..functional.normalization import batch_norm
+from .. import functional as F
 from ..unrounded import forget_unrounded, has_unrounded, keep_unrounded, unrounded
 from .normalization import Affine
 from .noting_loads import NotingLoads
@@ -100,11 +100,11 @@ class _BatchNorm(ChannelNorm):
         self._check_input_dim(input)
         mean, variance, seen = self.running_mean, self.running_var, self.num_batches_tracked
         if not self.training:
-            return batch_norm(input, mean, variance, self.weight, self.bias, mean is None, 0, self.eps)
+            return F.batch_norm(input, mean, variance, self.weight, self.bias, mean is None, 0, self.eps)
         if not self.track_running_stats or mean is None:
-            return batch_norm(input, None, None, self.weight, self.bias, True, 0, self.eps)
+            return F.batch_norm(input, None, None, self.weight, self.bias, True, 0, self.eps)
         momentum = 1 / (int(seen) + 1) if self.momentum is None else self.momentum
-        return batch_norm(
+        return F.batch_norm(
             input, mean, variance, self.weight, self.bias, True, momentum, self.eps, num_batches_tracked=seen
         )
 

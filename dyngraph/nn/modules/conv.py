@@ -1,29 +1,19 @@
 """Convolution layers and their transposes, in one to three dimensions."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from ..._core import (
-    DeviceLike,
-    DTypeLike,
-    Tensor,
-    as_tensor_operand,
-    conv1d,
-    conv2d,
-    conv3d,
-    conv_transpose1d,
-    conv_transpose2d,
-    conv_transpose3d,
-)
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand
+from .. import functional as F
 from ..functional.operands import PerAxis
-from ..functional.padding import pad
+from .functions import functions
 from .weights import Fill, Weighted, as_size
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 
-_CONVOLVE: dict[int, Callable[..., Tensor]] = {1: conv1d, 2: conv2d, 3: conv3d}
-_TRANSPOSED: dict[int, Callable[..., Tensor]] = {1: conv_transpose1d, 2: conv_transpose2d, 3: conv_transpose3d}
+_CONVOLVE = {rank: f"conv{rank}d" for rank in (1, 2, 3)}
+_TRANSPOSED = {rank: f"conv_transpose{rank}d" for rank in (1, 2, 3)}
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
@@ -94,8 +84,9 @@ class _ConvNd(Weighted):
         """`forward` with other weights, which subclasses derive from their own."""
         padding = self.padding
         if self.padding_mode != "zeros":
-            input, padding = pad(input, self._borders(), self.padding_mode), "valid"
-        return _CONVOLVE[self._rank](input, weight, bias, self.stride, padding, self.dilation, self.groups)
+            input, padding = F.pad(input, self._borders(), self.padding_mode), "valid"
+        convolve = functions[_CONVOLVE[self._rank]]
+        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -170,7 +161,7 @@ class _ConvTransposeNd(_ConvNd):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
-        convolve = _TRANSPOSED[self._rank]
+        convolve = functions[_TRANSPOSED[self._rank]]
         return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 
 

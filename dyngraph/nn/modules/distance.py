@@ -1,7 +1,7 @@
 """Layers that compare two batches of vectors."""
 
 from ..._core import Tensor
-from ..functional.distance import cosine_similarity, pairwise_distance
+from .. import functional as F
 from .module import Module
 
 __all__ = ["CosineSimilarity", "PairwiseDistance"]
@@ -16,7 +16,7 @@ class CosineSimilarity(Module):
         self.eps = eps
 
     def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
-        return cosine_similarity(x1, x2, self.dim, self.eps)
+        return F.cosine_similarity(x1, x2, self.dim, self.eps)
 
 
 class PairwiseDistance(Module):
@@ -29,4 +29,4 @@ class PairwiseDistance(Module):
         self.keepdim = keepdim
 
     def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
-        return pairwise_distance(x1, x2, self.norm, self.eps, self.keepdim)
+        return F.pairwise_distance(x1, x2, self.norm, self.eps, self.keepdim)

@@ -1,17 +1,15 @@
 """Dropout layers. They act in training mode only."""
 
-from collections.abc import Callable
-
 from ..._core import Tensor
 from ...random.generators import Generator
-from ..functional import alpha_dropout, dropout, dropout1d, dropout2d, dropout3d, feature_alpha_dropout
+from .functions import functions
 from .module import Module
 
 __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
 
 
 class _DropoutNd(Module):
-    _drop: Callable[..., Tensor]
+    _drop: str
 
     def __init__(self, p: float = 0.5, inplace: bool = False, *, generator: Generator | None = None) -> None:
         super().__init__()
@@ -22,7 +20,9 @@ class _DropoutNd(Module):
         self.generator = generator
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._drop(input, self.p, self.training, self.inplace, generator=self.generator)
+        if self.generator is None:
+            return functions[self._drop](input, self.p, self.training, self.inplace)
+        return functions[self._drop](input, self.p, self.training, self.inplace, generator=self.generator)
 
     def extra_repr(self) -> str:
         return self._repr_keywords("p", "inplace")
@@ -31,34 +31,34 @@ class _DropoutNd(Module):
 class Dropout(_DropoutNd):
     """Zeroes each element with probability `p`, and scales the others by 1 / (1 - p)."""
 
-    _drop = staticmethod(dropout)
+    _drop = "dropout"
 
 
 class Dropout1d(_DropoutNd):
     """Drops whole channels of (N, C, L) or (C, L)."""
 
-    _drop = staticmethod(dropout1d)
+    _drop = "dropout1d"
 
 
 class Dropout2d(_DropoutNd):
     """Drops whole channels of (N, C, H, W)."""
 
-    _drop = staticmethod(dropout2d)
+    _drop = "dropout2d"
 
 
 class Dropout3d(_DropoutNd):
     """Drops whole channels of (N, C, D, H, W) or (C, D, H, W)."""
 
-    _drop = staticmethod(dropout3d)
+    _drop = "dropout3d"
 
 
 class AlphaDropout(_DropoutNd):
     """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
 
-    _drop = staticmethod(alpha_dropout)
+    _drop = "alpha_dropout"
 
 
 class FeatureAlphaDropout(_DropoutNd):
     """`AlphaDropout` of whole channels."""
 
-    _drop = staticmethod(feature_alpha_dropout)
+    _drop = "feature_alpha_dropout"

@@ -4,7 +4,7 @@ import warnings
 from typing import ClassVar
 
 from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand
-from ..functional.normalization import instance_norm
+from .. import functional as F
 from .batchnorm import ChannelNorm
 from .weights import Fill
 
@@ -44,7 +44,7 @@ class _InstanceNorm(ChannelNorm):
                 raise ValueError(problem)
             warnings.warn(problem, stacklevel=2)
         own = self.training or not self.track_running_stats
-        result = instance_norm(
+        result = F.instance_norm(
             batch, self.running_mean, self.running_var, self.weight, self.bias, own, self.momentum or 0, self.eps
         )
         return result if batch is input else result.squeeze(0)

@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
-from ..._core import DeviceLike, DTypeLike, Tensor, linear
-from ..functional.bilinear_form import bilinear
+from ..._core import DeviceLike, DTypeLike, Tensor
+from .. import functional as F
+from .. import init
 from .module import Module
 from .weights import Fill, Weighted, as_size
 
@@ -44,7 +45,7 @@ class Linear(Weighted):
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        return F.linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         return f"{self._repr_keywords('in_features', 'out_features')}, bias={self.bias is not None}"
@@ -76,10 +77,10 @@ class Bilinear(Weighted):
 
     def _fill_default(self, name: str, tensor: Tensor) -> None:
         bound = 1 / math.sqrt(self.in1_features) if self.in1_features else 0.0
-        tensor.uniform_(-bound, bound)
+        init.uniform_(tensor, -bound, bound)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
-        return bilinear(input1, input2, self.weight, self.bias)
+        return F.bilinear(input1, input2, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         return f"{self._repr_keywords('in1_features', 'in2_features', 'out_features')}, bias={self.bias is not None}"

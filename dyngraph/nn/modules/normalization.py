@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from ..._core import DeviceLike, DTypeLike, Tensor
-from ..functional.normalization import group_norm, layer_norm, local_response_norm, rms_norm
+from .. import functional as F
+from .. import init
 from .module import Module
 from .weights import Fill, Weighted, as_size
 
@@ -19,7 +20,7 @@ class Affine(Weighted):
     """A norm, whose weight starts as ones and whose bias starts as zeros."""
 
     def _fill_default(self, name: str, tensor: Tensor) -> None:
-        tensor.fill_(1 if name == "weight" else 0)
+        (init.ones_ if name == "weight" else init.zeros_)(tensor)
 
 
 class LayerNorm(Affine):
@@ -47,7 +48,7 @@ class LayerNorm(Affine):
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
-        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
         return (
@@ -77,7 +78,7 @@ class RMSNorm(Affine):
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
-        return rms_norm(input, self.normalized_shape, self.weight, self.eps)
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, {self._repr_keywords('eps', 'elementwise_affine')}"
@@ -111,7 +112,7 @@ class GroupNorm(Affine):
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
-        return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
         settings = self._repr_keywords("eps", "affine")
@@ -129,7 +130,7 @@ class LocalResponseNorm(Module):
         self.k = k
 
     def forward(self, input: Tensor) -> Tensor:
-        return local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
 
     def extra_repr(self) -> str:
         return f"{self.size}, {self._repr_keywords('alpha', 'beta', 'k')}"

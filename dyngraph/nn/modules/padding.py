@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from ..._core import Tensor
-from ..functional.padding import pad
+from .. import functional as F
 from .module import Module
 
 __all__ = [
@@ -28,7 +28,7 @@ class _Pad(Module):
         self.padding = tuple(padding) if isinstance(padding, Sequence) else (padding,) * (2 * self._rank)
 
     def forward(self, input: Tensor) -> Tensor:
-        return pad(input, self.padding, self._mode, self.value)
+        return F.pad(input, self.padding, self._mode, self.value)
 
     def extra_repr(self) -> str:
         return str(self.padding)

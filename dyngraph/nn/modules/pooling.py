@@ -1,12 +1,12 @@
 """Pooling layers in one to three dimensions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..._core import Tensor
-from ..functional import pooling
 from ..functional.operands import PerAxis
 from ..functional.pooling import OutputSize
+from .functions import functions
 from .module import Module
 
 __all__ = [
@@ -21,7 +21,7 @@ __all__ = [
 
 
 class _MaxPoolNd(Module):
-    _pool: Callable[..., Any]
+    _pool: str
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class _MaxPoolNd(Module):
         self.ceil_mode = ceil_mode
 
     def forward(self, input: Tensor) -> Any:
-        return self._pool(
+        return functions[self._pool](
             input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices
         )
 
@@ -50,7 +50,7 @@ class _MaxPoolNd(Module):
 
 
 class _AvgPoolNd(Module):
-    _pool: Callable[..., Tensor]
+    _pool: str
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class _AvgPoolNd(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return self._pool(input, *window, self.count_include_pad, self.divisor_override)
+        return functions[self._pool](input, *window, self.count_include_pad, self.divisor_override)
 
     def extra_repr(self) -> str:
         return self._repr_keywords(
@@ -80,7 +80,7 @@ class _AvgPoolNd(Module):
 
 
 class _AdaptiveMaxPoolNd(Module):
-    _pool: Callable[..., Any]
+    _pool: str
 
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__()
@@ -88,28 +88,28 @@ class _AdaptiveMaxPoolNd(Module):
         self.return_indices = return_indices
 
     def forward(self, input: Tensor) -> Any:
-        return self._pool(input, self.output_size, self.return_indices)
+        return functions[self._pool](input, self.output_size, self.return_indices)
 
     def extra_repr(self) -> str:
         return self._repr_keywords("output_size", return_indices=False)
 
 
 class _AdaptiveAvgPoolNd(Module):
-    _pool: Callable[..., Tensor]
+    _pool: str
 
     def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
         self.output_size = output_size
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._pool(input, self.output_size)
+        return functions[self._pool](input, self.output_size)
 
     def extra_repr(self) -> str:
         return self._repr_keywords("output_size")
 
 
 class _FractionalMaxPoolNd(Module):
-    _pool: Callable[..., Any]
+    _pool: str
     _random_samples: Tensor | None
 
     def __init__(
@@ -134,7 +134,7 @@ class _FractionalMaxPoolNd(Module):
         self.register_buffer("_random_samples", _random_samples)
 
     def forward(self, input: Tensor) -> Any:
-        return self._pool(
+        return functions[self._pool](
             input, self.kernel_size, self.output_size, self.output_ratio, self.return_indices, self._random_samples
         )
 
@@ -143,7 +143,7 @@ class _FractionalMaxPoolNd(Module):
 
 
 class _LPPoolNd(Module):
-    _pool: Callable[..., Tensor]
+    _pool: str
 
     def __init__(
         self, norm_type: float, kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool = False
@@ -155,14 +155,14 @@ class _LPPoolNd(Module):
         self.ceil_mode = ceil_mode
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._pool(input, float(self.norm_type), self.kernel_size, self.stride, self.ceil_mode)
+        return functions[self._pool](input, float(self.norm_type), self.kernel_size, self.stride, self.ceil_mode)
 
     def extra_repr(self) -> str:
         return self._repr_keywords("norm_type", "kernel_size", "stride", "ceil_mode")
 
 
 class _MaxUnpoolNd(Module):
-    _pool: Callable[..., Tensor]
+    _pool: str
 
     def __init__(self, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0) -> None:
         super().__init__()
@@ -171,7 +171,7 @@ class _MaxUnpoolNd(Module):
         self.padding = padding
 
     def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        return self._pool(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+        return functions[self._pool](input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
     def extra_repr(self) -> str:
         return self._repr_keywords("kernel_size", "stride", "padding")
@@ -180,118 +180,118 @@ class _MaxUnpoolNd(Module):
 class MaxPool1d(_MaxPoolNd):
     """`max_pool1d` as a layer."""
 
-    _pool = staticmethod(pooling.max_pool1d)
+    _pool = "max_pool1d"
 
 
 class MaxPool2d(_MaxPoolNd):
     """`max_pool2d` as a layer."""
 
-    _pool = staticmethod(pooling.max_pool2d)
+    _pool = "max_pool2d"
 
 
 class MaxPool3d(_MaxPoolNd):
     """`max_pool3d` as a layer."""
 
-    _pool = staticmethod(pooling.max_pool3d)
+    _pool = "max_pool3d"
 
 
 class AvgPool1d(_AvgPoolNd):
     """`avg_pool1d` as a layer."""
 
-    _pool = staticmethod(pooling.avg_pool1d)
+    _pool = "avg_pool1d"
 
 
 class AvgPool2d(_AvgPoolNd):
     """`avg_pool2d` as a layer."""
 
-    _pool = staticmethod(pooling.avg_pool2d)
+    _pool = "avg_pool2d"
 
 
 class AvgPool3d(_AvgPoolNd):
     """`avg_pool3d` as a layer."""
 
-    _pool = staticmethod(pooling.avg_pool3d)
+    _pool = "avg_pool3d"
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """`adaptive_max_pool1d` as a layer."""
 
-    _pool = staticmethod(pooling.adaptive_max_pool1d)
+    _pool = "adaptive_max_pool1d"
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """`adaptive_max_pool2d` as a layer."""
 
-    _pool = staticmethod(pooling.adaptive_max_pool2d)
+    _pool = "adaptive_max_pool2d"
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """`adaptive_max_pool3d` as a layer."""
 
-    _pool = staticmethod(pooling.adaptive_max_pool3d)
+    _pool = "adaptive_max_pool3d"
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """`adaptive_avg_pool1d` as a layer."""
 
-    _pool = staticmethod(pooling.adaptive_avg_pool1d)
+    _pool = "adaptive_avg_pool1d"
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """`adaptive_avg_pool2d` as a layer."""
 
-    _pool = staticmethod(pooling.adaptive_avg_pool2d)
+    _pool = "adaptive_avg_pool2d"
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """`adaptive_avg_pool3d` as a layer."""
 
-    _pool = staticmethod(pooling.adaptive_avg_pool3d)
+    _pool = "adaptive_avg_pool3d"
 
 
 class FractionalMaxPool2d(_FractionalMaxPoolNd):
     """`fractional_max_pool2d` as a layer."""
 
-    _pool = staticmethod(pooling.fractional_max_pool2d)
+    _pool = "fractional_max_pool2d"
 
 
 class FractionalMaxPool3d(_FractionalMaxPoolNd):
     """`fractional_max_pool3d` as a layer."""
 
-    _pool = staticmethod(pooling.fractional_max_pool3d)
+    _pool = "fractional_max_pool3d"
 
 
 class LPPool1d(_LPPoolNd):
     """`lp_pool1d` as a layer."""
 
-    _pool = staticmethod(pooling.lp_pool1d)
+    _pool = "lp_pool1d"
 
 
 class LPPool2d(_LPPoolNd):
     """`lp_pool2d` as a layer."""
 
-    _pool = staticmethod(pooling.lp_pool2d)
+    _pool = "lp_pool2d"
 
 
 class LPPool3d(_LPPoolNd):
     """`lp_pool3d` as a layer."""
 
-    _pool = staticmethod(pooling.lp_pool3d)
+    _pool = "lp_pool3d"
 
 
 class MaxUnpool1d(_MaxUnpoolNd):
     """`max_unpool1d` as a layer."""
 
-    _pool = staticmethod(pooling.max_unpool1d)
+    _pool = "max_unpool1d"
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """`max_unpool2d` as a layer."""
 
-    _pool = staticmethod(pooling.max_unpool2d)
+    _pool = "max_unpool2d"
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """`max_unpool3d` as a layer."""
 
-    _pool = staticmethod(pooling.max_unpool3d)
+    _pool = "max_unpool3d"

@@ -5,7 +5,8 @@ import warnings
 from typing import Any
 
 from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, autocast_dtype, cast_by_rule, cat, stack
-from ..functional import dropout
+from .. import functional as F
+from .. import init
 from ..functional.recurrence import CELLS, State, cell_step, scan
 from ..packed_sequence import PackedSequence, step_sizes
 from .weights import Fill, Weighted, as_depth, as_size
@@ -43,7 +44,7 @@ class _Recurrent(Weighted):
 
     def _fill_default(self, name: str, tensor: Tensor) -> None:
         bound = 1 / math.sqrt(self.hidden_size or 1)
-        tensor.uniform_(-bound, bound)
+        init.uniform_(tensor, -bound, bound)
 
     def _check_input(self, input: Tensor, *ranks: int) -> None:
         op = type(self).__name__
@@ -170,7 +171,7 @@ class RNNBase(_Recurrent):
         cell, directions, finals = CELLS[self.mode], 2 if self.bidirectional else 1, []
         for layer in range(self.num_layers):
             if layer:
-                rows = dropout(rows, self.dropout, self.training)
+                rows = F.dropout(rows, self.dropout, self.training)
             outputs = []
             for direction in range(directions):
                 index = layer * directions + direction

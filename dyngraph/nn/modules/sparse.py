@@ -3,7 +3,9 @@
 from typing import Any, Self
 
 from ..._core import DeviceLike, DTypeLike, Tensor, as_float_operand
-from ..functional.sparse import embedding, embedding_bag, padding_row
+from .. import functional as F
+from .. import init
+from ..functional.sparse import padding_row
 from ..parameter import Parameter
 from .weights import Fill, Weighted, as_size
 
@@ -60,7 +62,7 @@ class _Table(Weighted):
         return cls(embeddings.size(0), embeddings.size(1), *options, **named).requires_grad_(not freeze)
 
     def _fill_default(self, name: str, tensor: Tensor) -> None:
-        tensor.normal_()
+        init.normal_(tensor)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -79,7 +81,7 @@ class Embedding(_Table):
 
     def forward(self, input: Tensor) -> Tensor:
         options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
-        return embedding(input, self.weight, self.padding_idx, *options)
+        return F.embedding(input, self.weight, self.padding_idx, *options)
 
     def extra_repr(self) -> str:
         return self._repr_table()
@@ -121,7 +123,7 @@ class EmbeddingBag(_Table):
 
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
         options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
-        return embedding_bag(
+        return F.embedding_bag(
             input, self.weight, offsets, *options, per_sample_weights, self.include_last_offset, self.padding_idx
         )
 

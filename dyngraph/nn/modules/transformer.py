@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from ..._core import DeviceLike, DTypeLike, Tensor, full
 from ...autograd.grad_mode import no_grad
+from .. import init
 from ..functional import gelu, relu
 from ..init import xavier_uniform_
 from .attention import MultiheadAttention
@@ -258,7 +259,7 @@ class Transformer(Module):
         with no_grad():
             for parameter in self.parameters():
                 if parameter.ndim > 1:
-                    self._fill(parameter)
+                    (init.xavier_uniform_ if self._fill.fill is xavier_uniform_ else self._fill)(parameter)
 
     def forward(
         self,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ..._core import Tensor
+from .. import functional as F
 from ..functional.operands import PerAxis
-from ..functional.resampling import interpolate
 from .module import Module
 
 __all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
@@ -29,7 +29,7 @@ class Upsample(Module):
         self.recompute_scale_factor = recompute_scale_factor
 
     def forward(self, input: Tensor) -> Tensor:
-        return interpolate(
+        return F.interpolate(
             input, self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
         )
 

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 
 from ..._core import DeviceLike, DTypeLike, Tensor, zeros
 from ...autograd.grad_mode import no_grad
+from .. import init
 from ..initializer import fill_in_place
 from ..parameter import Parameter
 from .module import Module
@@ -88,9 +89,12 @@ class Weighted(Module):
 
     def _fill_default(self, name: str, tensor: Tensor) -> None:
         """Uniform within 1 / sqrt(fan_in), which suits a weight of (out, in, ...) and its bias."""
+        if name == "weight":
+            init.kaiming_uniform_(tensor, a=math.sqrt(5))  # The same bound, by the function that programs patch.
+            return
         fan_in = math.prod(self.weight.shape[1:])
         bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
-        tensor.uniform_(-bound, bound)
+        init.uniform_(tensor, -bound, bound)
 
     def reset_parameters(self) -> None:
         """Fill the parameters afresh, as the constructor did."""

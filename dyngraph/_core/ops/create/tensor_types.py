@@ -1,6 +1,5 @@
 """Questions about a tensor's type: the limits of dtypes, and the classes such as `FloatTensor` of older programs."""
 
-from types import SimpleNamespace
 from typing import Any, overload
 
 from ...dtypes import ALL_DTYPES, DType, as_dtype, get_default_dtype, set_default_dtype
@@ -81,10 +80,6 @@ TENSOR_TYPES = {
 }
 
 
-# Programs compare `x.type()` with PyTorch's names, so this follows the name that the package runs under.
-type_name_prefix = SimpleNamespace(package="dyngraph")
-
-
 def _named_type(op: str, dotted: str) -> TensorType:
     package, _, name = dotted.partition(".")
     if package not in ("dyngraph", "torch") or name not in TENSOR_TYPES:
@@ -111,7 +106,7 @@ def _type(self: Tensor, dtype: DTypeLike = None, non_blocking: bool = False) -> 
     """The tensor as a dtype, as a class such as `FloatTensor`, or as its name. With no argument, that name."""
     if dtype is None:
         place = "" if self.is_cpu else f"{self.device.type}."
-        return f"{type_name_prefix.package}.{place}{self.dtype.element.title}Tensor"
+        return f"{Tensor.__module__.partition('.')[0]}.{place}{self.dtype.element.title}Tensor"
     if dtype is Tensor:
         return self.to("cpu", get_default_dtype(), non_blocking=non_blocking)
     if isinstance(dtype, str) and dtype.endswith("Tensor"):

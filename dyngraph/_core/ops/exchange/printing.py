@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import get_default_dtype
+from ...naming import home_of
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import widened
@@ -65,7 +66,7 @@ def _elements(tensor: Tensor, prefix: str) -> str:
 
 @op(at="Tensor")
 def __repr__(self: Tensor) -> str:
-    prefix = "tensor(" if type(self).__module__.startswith("dyngraph.") else f"{type(self).__name__}("
+    prefix = "tensor(" if home_of(type(self)).startswith("dyngraph.") else f"{type(self).__name__}("
     # Without elements to show, they do not tell the shape or the dtype either.
     unseen = "..." if self.is_meta else "<one for each example>" if is_batched(self) else ""
     blank = unseen or self.numel() == 0
