@@ -47,6 +47,7 @@ from .autograd import inference_mode as inference_mode
 from .autograd import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled
 from .autograd import is_anomaly_enabled as is_anomaly_enabled
 from .autograd import is_grad_enabled as is_grad_enabled
+from .autograd import is_inference_mode_enabled as is_inference_mode_enabled
 from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
 from .random import Generator as Generator
@@ -88,12 +89,14 @@ if _TYPE_CHECKING:
     from . import special as special
     from . import storage as storage
     from . import testing as testing
+    from . import types as types
     from . import utils as utils
     from . import version as version
     from . import vision as vision
     from . import viz as viz
     from . import xpu as xpu
     from ._operations import *
+    from ._spellings import *
     from .accelerator import get_device_module as get_device_module
     from .amp import GradScaler as GradScaler
     from .amp import autocast as autocast
@@ -163,7 +166,19 @@ newaxis = None
 _import_on_first_use(__name__, "distributed distributions optim overrides profiler quasirandom special testing")
 _import_on_first_use(__name__, "func", names="vmap")
 _import_on_first_use(__name__, "signal utils vision viz")
-_import_on_first_use(__name__, "accelerator cpu fx hub jit mps multiprocessing onnx version xpu")
+_import_on_first_use(__name__, "accelerator cpu fx hub jit mps multiprocessing onnx types version xpu")
+_SPELLINGS = """
+    acos_ acosh_ adaptive_avg_pool1d adaptive_max_pool1d addmv_ alpha_dropout alpha_dropout_ arccos_ arccosh_ arcsin_
+    arcsinh_ arctan_ arctanh_ asin_ asinh_ atan_ atanh_ avg_pool1d batch_norm bilinear
+    binary_cross_entropy_with_logits binomial ceil_ channel_shuffle cond convolution cos_ cosh_ cosine_embedding_loss
+    deg2rad_ detach_ dropout dropout_ embedding erf_ erfc_ exp2_ expm1_ feature_alpha_dropout feature_alpha_dropout_
+    fix_ floor_ frac_ gcd_ gru_cell hinge_embedding_loss i0_ index_put_ instance_norm kl_div lcm_
+    ldexp_ log10_ log1p_ log2_ logit_ lstm_cell margin_ranking_loss max_pool1d max_pool1d_with_indices max_pool2d
+    max_pool3d norm_except_dim pixel_shuffle pixel_unshuffle poisson_nll_loss rad2deg_ range rnn_relu_cell
+    rnn_tanh_cell round_ set_anomaly_enabled set_flush_denormal sin_ sinc_ sinh_ tan_ to_dlpack triplet_margin_loss
+    trunc_ while_loop xlogy_
+"""
+_import_on_first_use(__name__, "_spellings", names=_SPELLINGS)
 _HINTS = """
     are_deterministic_algorithms_enabled get_deterministic_debug_mode get_float32_matmul_precision
     get_num_interop_threads is_deterministic_algorithms_warn_only_enabled set_deterministic_debug_mode

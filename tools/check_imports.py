@@ -16,10 +16,10 @@ PACKAGE = "dyngraph"
 # Names are relative to the package.
 LAYERS = (
     ("__main__", "compat"),
-    ("__init__", "_operations", "_former_modules", "_utils", "overrides"),
+    ("__init__", "_operations", "_former_modules", "_spellings", "_utils", "overrides"),
     ("fx",),
     ("vision", "distributions", "optim", "func", "nn", "utils", "profiler", "viz", "testing", "multiprocessing"),
-    ("distributed", "accelerator", "backends", "cpu", "hub", "jit", "mps", "onnx", "version", "xpu"),
+    ("distributed", "accelerator", "backends", "cpu", "hub", "jit", "mps", "onnx", "types", "version", "xpu"),
     ("ops", "library", "masked"),
     ("compiler", "linalg", "fft", "signal", "special", "quasirandom", "sparse", "amp", "cuda"),
     ("autograd", "serialization", "random", "_diagnostics", "storage", "_foreach"),

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any, Self
 
-from .._core import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Switch
+from .._core import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Switch, open_switches
 
 
 class _GradMode(GradMode):
@@ -84,8 +84,13 @@ class inference_mode(_GradMode):
     def __init__(self, mode: bool = True) -> None:
         super().__init__(mode)
         self._enabled = not mode
-        switch: Any = self._switch()
+        switch: Any = RECORDING if self._enabled else NOT_RECORDING
         self._save, self._apply, self._restore = switch._save, switch._apply, switch._restore
 
     def _switch(self) -> Switch:
-        return RECORDING if self._enabled else NOT_RECORDING
+        return self
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this thread is inside `inference_mode`."""
+    return next((not each._enabled for each in reversed(open_switches()) if isinstance(each, inference_mode)), False)

@@ -1,4 +1,4 @@
-"""PyTorch's switches between kernel libraries. They are hints: dyngraph has one kernel for each job."""
+"""PyTorch's switches between kernel libraries. But for TF32 they are hints: there is one kernel for each job."""
 
 from . import cpu, cuda, cudnn, mkl, mkldnn, mps, openmp
 from .hints import (

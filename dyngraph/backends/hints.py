@@ -1,10 +1,12 @@
-"""The hints of the top level. Each is remembered, for programs that read it back, and changes no result."""
+"""The switches of the top level. A hint is remembered, for programs that read it back, and changes no result."""
 
 from operator import index
 from types import SimpleNamespace
 
+from .._core import cuda_matmul_settings
+
 DEBUG_MODES = ("default", "warn", "error")
-_asked = SimpleNamespace(deterministic=False, warn_only=False, precision="highest", interop_threads=1)
+_asked = SimpleNamespace(deterministic=False, warn_only=False, precision="high", interop_threads=1)
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
@@ -38,15 +40,16 @@ def get_deterministic_debug_mode() -> int:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Products keep their full precision. `cuda.set_allow_tf32` is what lowers it."""
+    """Anything but "highest" lets float32 products on a GPU use TF32. On the CPU they keep their full precision."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"set_float32_matmul_precision: expected 'highest', 'high' or 'medium', got {precision!r}")
-    _asked.precision = precision
+    cuda_matmul_settings.allow_tf32 = precision != "highest"
+    _asked.precision = "medium" if precision == "medium" else "high"
 
 
 def get_float32_matmul_precision() -> str:
     """The least precision that the program has said it needs."""
-    return str(_asked.precision)
+    return str(_asked.precision) if cuda_matmul_settings.allow_tf32 else "highest"
 
 
 def set_num_interop_threads(count: int, /) -> None:

@@ -24,6 +24,7 @@ from .._core import (
     set_metaclass,
 )
 from .._missing import Placeholder
+from ..nn import Parameter
 from . import catalog
 from .names import PACKAGE, member
 
@@ -100,4 +101,5 @@ def adopt_core() -> None:
         _rename(cls, "torch", name)
     adopt_imported()
     set_metaclass(Tensor, _TensorMeta)
+    type(Parameter).__bases__ = (_TensorMeta,)  # So that a class can derive from both.
     Tensor.__module__ = "torch"  # Or else the metaclass's would show.

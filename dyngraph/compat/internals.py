@@ -4,12 +4,17 @@ A row here does nothing only where there is nothing to do: it advises a compiler
 asks whether one is at work.
 """
 
+import math
+import operator
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from inspect import signature
 from typing import Any, NamedTuple
 
 from .. import __version__, _core, _utils, config
+from ..nn import functional
 from . import dtypes, operations, placements, transforms
 from .release import VERSIONS, Release
 
@@ -49,6 +54,22 @@ def _assert(condition: object, message: str = "") -> None:
         raise AssertionError(message)
 
 
+def _addindent(s_: str, numSpaces: int) -> str:
+    return s_.replace("\n", "\n" + " " * numSpaces)
+
+
+def _with_indices(name: str) -> Callable[..., Any]:
+    def pool(*args: Any, **options: Any) -> Any:
+        function = getattr(functional, name)
+        return function(**signature(function).bind(*args, **options).arguments | {"return_indices": True})
+
+    return pool
+
+
+def _torchrun(args: list[str] | None = None) -> None:
+    os.execv(sys.executable, [sys.executable, "-m", "dyngraph", "torchrun", *(sys.argv[1:] if args is None else args)])
+
+
 def _each(names: str, value: object) -> dict[str, object]:
     return dict.fromkeys(names.split(), value)
 
@@ -80,7 +101,8 @@ _NOTHING = """
     _dynamo.reset _dynamo.graph_break _dynamo.mark_dynamic _dynamo.mark_static _dynamo.mark_static_address
     _dynamo.maybe_mark_dynamic _logging.set_logs compiler.reset compiler.cudagraph_mark_step_begin
     jit.set_fusion_strategy jit.enable_onednn_fusion onnx.register_custom_op_symbolic
-    _check_is_size
+    _check_is_size cuda.ipc_collect cuda.nvtx.mark cuda.nvtx.range_push cuda.nvtx.range_pop sym_constrain_range
+    sym_constrain_range_for_size
 """
 _NO = """
     compiler.is_compiling compiler.is_dynamo_compiling compiler.is_exporting _dynamo.is_compiling _utils.is_compiling
@@ -89,10 +111,13 @@ _NO = """
     mtia.is_available backends.nnpack.is_available backends.kleidiai.is_available backends.cusparselt.is_available
     backends.opt_einsum.is_available backends.mha.get_fastpath_enabled backends.cuda.is_flash_attention_available
     distributed.rpc.is_available distributed.is_ucc_available distributed.is_xccl_available
-    distributed.is_torchelastic_launched profiler.kineto_available autograd.kineto_available
+    cuda.is_current_stream_capturing cuda._is_in_bad_fork
+    __future__.get_overwrite_module_params_on_conversion __future__.get_swap_module_params_on_conversion
+    is_warn_always_enabled profiler.kineto_available autograd.kineto_available
     is_vulkan_available utils._python_dispatch.is_traceable_wrapper_subclass
 """
-_BLOCKS = "_dynamo.config.patch _inductor.config.patch jit.optimized_execution jit.fuser"
+_BLOCKS = "_dynamo.config.patch _inductor.config.patch jit.optimized_execution jit.fuser cuda.nvtx.range"
+_BLOCKS += " autograd.set_multithreading_enabled autograd.profiler.emit_nvtx autograd.profiler.emit_itt"
 
 _ROWS: dict[str, object] = {
     **_each(_DECORATORS, unchanged),
@@ -114,7 +139,22 @@ _ROWS: dict[str, object] = {
     "_C._get_privateuse1_backend_name": answer("privateuseone"),
     "__config__.show": lambda: f"dyngraph {__version__}: {config()}",
     "__config__.parallel_info": lambda: f"dyngraph's own pool, with {config()['threads']} threads",
+    "distributed.is_torchelastic_launched": lambda: "TORCHELASTIC_RUN_ID" in os.environ,
+    "distributed.run.main": _torchrun,
     "_VF": Same("torch"),
+    # With no symbolic shapes, these are Python's.
+    **{"sym_int": int, "sym_float": float, "sym_max": max, "sym_min": min, "sym_sum": sum, "sym_not": operator.not_},
+    "nn.modules.module._addindent": _addindent,
+    **{
+        f"nn.functional.{kind}max_pool{rank}d_with_indices": _with_indices(f"{kind}max_pool{rank}d")
+        for kind in ("", "adaptive_", "fractional_")
+        for rank in (1, 2, 3)[kind == "fractional_" :]
+    },
+    "sym_sqrt": math.sqrt,
+    "sym_ite": lambda b, t, f: t if b else f,
+    "distributions.utils._Number": (bool, int, float),
+    "distributions.utils.euler_constant": 0.5772156649015329,
+    "optim.lr_scheduler.inf": math.inf,
     "_assert": _assert,
     "_C._nn._parse_to": _utils._parse_to,
     "_tensor._rebuild_from_type_v2": _utils._rebuild_from_type_v2,

@@ -14,6 +14,7 @@ from .parameter import UninitializedParameter as UninitializedParameter
 
 if _TYPE_CHECKING:
     from . import attention as attention
+    from . import grad as grad
     from . import parallel as parallel
     from . import utils as utils
     from .modules import *
@@ -23,6 +24,6 @@ if _TYPE_CHECKING:
 # `import *` would import the deferred layers too.
 globals().update({name: layer for name, layer in vars(modules).items() if isinstance(layer, type)})
 _import_on_first_use(__name__, "modules", names=" ".join(modules._DEFERRED.values()))
-_import_on_first_use(__name__, "attention utils")
+_import_on_first_use(__name__, "attention grad utils")
 _import_on_first_use(__name__, "parallel", names="DataParallel")
 _import_on_first_use(__name__, "summaries", names="summary")

@@ -106,3 +106,8 @@ class UninitializedParameter(Parameter):
 
     def __repr__(self) -> str:
         return "<UninitializedParameter>"
+
+
+def is_lazy(param: object) -> bool:
+    """Whether this is a lazy layer's parameter that has no shape yet."""
+    return isinstance(param, UninitializedParameter)

@@ -34,7 +34,7 @@ from ..amp import autocast, get_autocast_dtype, is_autocast_enabled
 from ..nn.modules.module import Module
 from ..random.generators import Generator
 
-__all__ = ["checkpoint", "checkpoint_sequential"]
+__all__ = ["checkpoint", "checkpoint_sequential", "detach_variable", "noop_context_fn"]
 
 Result = TypeVar("Result")
 Context = AbstractContextManager[Any]
@@ -242,7 +242,13 @@ class _Checkpoint:
                 )
 
 
-def _no_contexts() -> tuple[Context, Context]:
+def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The tuple, with each tensor replaced by a leaf that requires a gradient if that did."""
+    return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs)
+
+
+def noop_context_fn() -> tuple[Context, Context]:
+    """The default `context_fn`: two blocks that do nothing."""
     return nullcontext(), nullcontext()
 
 
@@ -263,7 +269,7 @@ def checkpoint(
     """
     if determinism_check not in ("default", "none"):
         raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
-    contexts, run = context_fn or _no_contexts, functools.partial(function, *args, **kwargs)
+    contexts, run = context_fn or noop_context_fn, functools.partial(function, *args, **kwargs)
     # A second run would be outside the dual level or the `vmap` that the first one was in.
     if not is_grad_enabled() or active_level() is not None or open_batches():
         with contexts()[0]:

@@ -124,6 +124,7 @@ def test_tensor_takes_new_methods_and_patches():
     ):
         assert (x.item(), x + x, nn.Parameter(x).twice().tolist()) == ("item", "add", [2])
     assert (x + x).item() == 2 and not hasattr(x, "twice")
+    assert isinstance(type("Both", (nn.Parameter, type("Mine", (torch.Tensor,), {})), {})(x), nn.Parameter)
     with pytest.raises(TypeError):
         torch.Tensor.__name__ = "Other"
 

@@ -31,8 +31,8 @@ def test_paths_and_text_are_pytorch_s(python):
         values += [torch.optim.lr_scheduler.StepLR(optimizer, 1), torch.distributions.HalfCauchy(1.0)]
         values += [torch.utils.data.DataLoader([1]), torch.utils.data.DataLoader([1]).sampler, torch.finfo()]
         for value in values:
-            print(type(value), type(value).__module__, type(value).__name__, pickle.dumps(type(value), 2))
-        print(x, x.shape, x.dtype, x.layout, torch.channels_last, x.type(), torch.FloatTensor)
+            print(type(value).__module__, type(value).__name__, pickle.dumps(type(value), 2))
+        print(type(x), x, x.shape, x.dtype, x.layout, torch.channels_last, x.type(), torch.FloatTensor)
         for name in "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu".split():
             limits = torch.finfo(dtype := getattr(torch, name))
             print(dtype, dtype.itemsize, dtype.is_signed, limits.min, limits.max, limits.eps, limits.tiny)

@@ -414,6 +414,8 @@ real("multilabel_margin_loss", X(2, 3), Index(2, 3, below=2), reduction="sum")
 
 # The tests that call the public names without a row: those that take no tensor, draw numbers or are not operations.
 ELSEWHERE = (
+    "test_namespaces.py",
+    "test_spellings.py",
     "amp/test_autocast.py",
     "amp/test_grad_scaler.py",
     "autograd/test_anomaly_mode.py",

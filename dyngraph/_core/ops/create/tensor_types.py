@@ -142,6 +142,13 @@ def is_signed(input: Tensor) -> bool:
 
 
 @op
+def is_inference(input: Tensor) -> bool:
+    """False: what `inference_mode` makes is an ordinary tensor, which may be used anywhere."""
+    as_tensor_operand("is_inference", input)
+    return False
+
+
+@op
 def is_nonzero(input: Tensor) -> bool:
     """Whether the only element is not zero."""
     return bool(as_tensor_operand("is_nonzero", input))
@@ -203,7 +210,7 @@ def _declare_flag(kind: str, doc: str) -> None:
 
 _declare_flag("sparse", "Whether the layout is `sparse_coo`.")
 _declare_flag("sparse_csr", "Whether the layout is `sparse_csr`.")
-for _kind in ("quantized", "nested"):
+for _kind in ("quantized", "nested", "mkldnn"):
     _declare_flag(_kind, f"Whether the tensor is {_kind}, which none is.")
-for _kind in ("cpu", "xpu", "mps", "meta"):
+for _kind in ("cpu", "xpu", "mps", "meta", "ipu", "maia", "mtia", "vulkan", "xla"):
     _declare_flag(_kind, f"Whether the device's type is {_kind!r}.")

@@ -29,6 +29,8 @@ cdef extern from "python_api.h":
     void dg_use_vectorcall(object instance, Vectorcall* slot)
 
 cdef dict NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+# These are rare, so they are looked for only once a call has failed or is on the slow path anyway.
+cdef dict NUMPY_OPERANDS = {"a": "input", "x": "input", "x1": "input", "x2": "other"}
 # For each namespace, its operations by name. "Tensor" has the methods and properties.
 NAMESPACES = {}
 cdef set OPERATION_CODES = set()
@@ -98,6 +100,8 @@ cdef class Op:
         if self.function is None:
             raise TypeError("this operation was never declared")
         out = None
+        if kwargs and self.has_numpy_operands(kwargs):
+            kwargs = self.with_own_operands(kwargs)
         if self.keywords is not None and kwargs:
             kwargs = self.renamed(args, kwargs)
             out = kwargs.pop("out", None) if "out" in self.keywords else None
@@ -112,6 +116,20 @@ cdef class Op:
         else:
             result = self.function(*args, **kwargs)
         return result if out is None else deliver(self.__name__, result, out)
+
+    cdef bint has_numpy_operands(self, object names) except -1:
+        for name in names:
+            if name in NUMPY_OPERANDS:
+                parameters = signature(self.__wrapped__).parameters
+                if name not in parameters and name not in (self.keywords or ()) and NUMPY_OPERANDS[name] in parameters:
+                    return True
+        return False
+
+    cdef dict with_own_operands(self, dict given):
+        cdef dict kwargs = {NUMPY_OPERANDS.get(name, name): value for name, value in given.items()}
+        if len(kwargs) < len(given):
+            raise TypeError(f"{self.__name__}: got several names for one operand among {', '.join(given)}")
+        return kwargs
 
     cdef dict renamed(self, tuple args, dict given):
         cdef dict kwargs = {name: value for name, value in given.items() if name not in self.keywords}
@@ -138,6 +156,8 @@ cdef PyObject* call(PyObject* operation, PyObject* const* args, size_t count, Py
         result = call_unpacked(operation, args, count, names, False)
     else:
         result = (<Op>operation).call_function(<PyObject*>(<Op>operation).function, args, count, names)
+        if result == NULL and names != NULL and clears_keyword_error(operation, names):
+            result = call_unpacked(operation, args, count, names, False)
     if result == NULL and (<Op>operation).interceptions & ~active & OVERRIDES and PyErr_ExceptionMatches(Exception):
         return call_after_error(operation, args, count, names)
     return result
@@ -159,6 +179,21 @@ cdef object unpack_call(PyObject* operation, PyObject* const* args, size_t count
 
 ctypedef PyObject* (*Unchecked)(PyObject*, PyObject* const*, size_t, PyObject*, bint) noexcept
 cdef Unchecked call_unpacked = <Unchecked>unpack_call
+
+
+cdef bint clears_keyword_error(PyObject* operation, PyObject* names) noexcept:
+    cdef PyObject* error[3]
+    PyErr_Fetch(&error[0], &error[1], &error[2])
+    if not takes_numpy_operands(<Op>operation, <tuple>names):
+        PyErr_Restore(error[0], error[1], error[2])
+        return False
+    for index in range(3):
+        Py_XDECREF(error[index])
+    return True
+
+
+cdef bint takes_numpy_operands(Op op, tuple names) noexcept:
+    return op.has_numpy_operands(names)
 
 
 cdef PyObject* call_after_error(PyObject* operation, PyObject* const* args, size_t count, PyObject* names) noexcept:

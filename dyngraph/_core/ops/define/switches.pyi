@@ -20,3 +20,5 @@ class ImmediateGradMode(GradMode):
 
 RECORDING: GradMode
 NOT_RECORDING: GradMode
+
+def open_switches() -> list[Switch]: ...

@@ -34,6 +34,11 @@ cdef list open_blocks():
     return own.setdefault("blocks", []) if blocks is None else blocks
 
 
+def open_switches():
+    """Those whose blocks this thread is in, the innermost last."""
+    return [switch for switch, _ in open_blocks()]
+
+
 @cython.auto_pickle(False)
 cdef class Switch:
     """A subclass has `_save()`, which changes nothing, `_apply(saved)` and `_restore(saved)`.

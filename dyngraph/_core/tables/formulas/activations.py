@@ -100,7 +100,7 @@ activation(
     lambda x, lambd: where(x.abs() <= lambd, 0, x),
     lambda x, lambd: where(x.abs() <= lambd, 0, 1),
     lambd=0.5,
-    at="nn.functional dyngraph",
+    at="nn.functional dyngraph Tensor",
 )
 special_case(
     "hard_shrink",
