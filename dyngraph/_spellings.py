@@ -136,11 +136,11 @@ def _loss(name: str, order: str) -> Callable[..., Tensor]:
     names = [*order.split(), "reduction"]
 
     def loss(*args: Any, **kwargs: Any) -> Tensor:
-        """The function of `nn.functional`, with its reduction by number: 0 for none, 1 the mean and 2 the sum."""
+        """The function of `nn.functional`, with its reduction by number: 0 (the default), 1 for mean, 2 for sum."""
         if len(args) > len(names) or kwargs.keys() & names[: len(args)]:
             raise TypeError(f"{name}: expected at most one value for each of {', '.join(names)}")
         given = dict(zip(names, args, strict=False)) | kwargs
-        if (number := given.get("reduction", 1)) not in (0, 1, 2):
+        if (number := given.get("reduction", 0)) not in (0, 1, 2):
             raise ValueError(f"{name}: reduction must be 0, 1 or 2, got {number!r}")
         return getattr(F, name)(**given | {"reduction": ("none", "mean", "sum")[number]})  # type: ignore[no-any-return]
 

@@ -25,7 +25,7 @@ def assert_same(ours, theirs):
 
 def test_the_top_level_lists_every_spelling():
     own = {name for name, value in vars(_spellings).items() if callable(value) and name.islower() and name[0] != "_"}
-    imported = {"arange", "binomial_draws", "broadcast_shapes", "cell_step", "normalize_dim", "set_detect_anomaly"}
+    imported = {"binomial_draws", "cell_step", "normalize_dim", "set_detect_anomaly"}
     assert own - set(dir(dg)) == imported
 
 
@@ -85,7 +85,7 @@ CALLS = {
     "lstm_cell": cell("lstm_cell", 4),
     "rnn_relu_cell": cell("rnn_relu_cell", 1),
     "rnn_tanh_cell": cell("rnn_tanh_cell", 1),
-    "logits": lambda t: t.binary_cross_entropy_with_logits(values(t, 3), values(t, 3), None, values(t, 3), 0),
+    "logits": lambda t: t.binary_cross_entropy_with_logits(values(t, 3), values(t, 3), None, values(t, 3)),
     "cosine": lambda t: t.cosine_embedding_loss(values(t, 2, 3), values(t, 2, 3) ** 2, t.tensor([1, -1]), 0.1, 2),
     "hinge": lambda t: t.hinge_embedding_loss(values(t, 2), t.tensor([1, -1]), margin=2),
     "kl_div": lambda t: t.kl_div(values(t, 3), values(t, 3), 2, log_target=True) + 1,

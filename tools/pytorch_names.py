@@ -119,8 +119,9 @@ def rank(place: Place, value: object) -> tuple[object, ...]:
     (module, name), home = place, home_of(value)
     on_purpose = f"{home}.".startswith(f"{module}.") or is_offered(*place)
     # What is compiled or private is documented in a package.
-    is_package = hasattr(sys.modules.get(module), "__path__") or module == "torch.nn.functional"
-    on_purpose |= home.startswith(("torch._C", "torch._jit")) and is_package and module.count(".") < 3
+    is_package = hasattr(sys.modules.get(module), "__path__") or module in ("torch.nn.functional", "torch.library")
+    on_purpose |= home.startswith(("torch._C", "torch._jit", "torch._library")) and is_package and module.count(".") < 3
+    on_purpose |= not home and bool(EVERYDAY.match(module))
     is_renamed = name != (getattr(value, "__name__", name) if callable(value) else name)
     privacy = f"{module}.{name}".count("._")
     return not on_purpose, privacy, module.count("."), not is_offered(*place), module != home, is_renamed, place
@@ -165,6 +166,8 @@ def lines(found: dict[str, dict[str, Any]]) -> Iterator[str]:
         return ("", name) if usual[id(value)] == (module, name) else usual[id(value)]
 
     def is_listed(module: str, name: str, origin: Place) -> bool:
+        if name == "TYPE_CHECKING":
+            return False
         if name.startswith("_") and REMOTE.match(module) and not is_offered(module, name):
             return False
         if not origin[0] or EVERYDAY.match(module) or is_offered(module, name):
