@@ -1,1 +1,5 @@
-"""The command line: `run` and `check` for programs that were written for PyTorch, and `info`."""
+"""What lets programs that were written for PyTorch run unedited: the command line, and `install`."""
+
+from .importer import install
+
+__all__ = ["install"]

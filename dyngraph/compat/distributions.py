@@ -8,7 +8,8 @@ from .release import VERSIONS
 
 
 def metadata(name: str) -> str:
-    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {VERSIONS[name]}\nSummary: Stands for dyngraph\n"
+    needs = "Requires-Dist: pillow\n" if name == "torchvision" else ""
+    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {VERSIONS[name]}\nSummary: Stands for dyngraph\n{needs}"
 
 
 class StandIn(Distribution):

@@ -4,12 +4,15 @@ import os
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from . import catalog
 from .classes import adopt_core
 from .facade import Facade
+
+# A folder with a `torch.py` and a `torchvision.py` that call `take_over`.
+STUBS = os.path.join(os.path.dirname(__file__), "path")
 
 
 class Importer:
@@ -26,6 +29,10 @@ class Importer:
     def exec_module(self, module: ModuleType) -> None:
         pass
 
+    def get_code(self, name: str) -> CodeType | None:
+        """For `python -m`."""
+        return compile(f"from {name} import main; main()", name, "exec") if name == "torch.distributed.run" else None
+
     def find_distributions(self, context: Any = None) -> list[Any]:
         from .distributions import StandIn
 
@@ -36,16 +43,30 @@ class Importer:
 IMPORTER = Importer()
 
 
+def _export_ranks() -> None:
+    """Under `mpiexec` or `srun`, set the variables that `torchrun` would."""
+    # Importing `distributed` would slow every other program's start.
+    if any(name.startswith(("OMPI_", "PMI_", "SLURM_")) for name in os.environ):
+        from ..distributed.launcher import placement
+
+        if place := placement():
+            place.export()
+
+
 def install() -> None:
-    """From now on `torch` is dyngraph, in this process and in those that multiprocessing starts from it."""
+    """From now on `torch` is dyngraph, in this process and in those that multiprocessing starts from it.
+
+    It refuses once PyTorch has been imported.
+    """
     for name in catalog.ROOTS:
         if not isinstance(sys.modules.get(name), Facade | None):
-            raise RuntimeError(f"{name} has been imported already, and its tensors do not mix with dyngraph's")
+            raise RuntimeError(f"install: {name} has been imported already; call this before anything imports it")
     if IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, IMPORTER)
         adopt_core()
-    if (folder := os.path.join(os.path.dirname(__file__), "path")) not in sys.path:
-        sys.path.insert(0, folder)
+        _export_ranks()
+    if STUBS not in sys.path:
+        sys.path.insert(0, STUBS)
 
 
 def take_over(name: str) -> None:

@@ -106,34 +106,24 @@ def test_a_wrong_command_is_refused(words, capsys):
     assert capsys.readouterr().err
 
 
-def test_check_lists_what_is_missing_and_nothing_else(tmp_path, monkeypatch, capsys):
-    program = """\
-        import os, torch as th, torch.nn.functional as F
-        from torch.optim.adamw import AdamW
-        from torch.nn import NoSuchLayer, init
-        th.compile(th.ones(3).sum), th.float32.itemsize, os.nothing, init.zeros_, th.__version__.split
-        F.no_such_function(th.Tensor.no_such_method).sum()
-        F.no_such_function
-        th.backends.cudnn.new_flag = True
-        raise SystemExit("must not run")"""
-    monkeypatch.chdir(tmp_path)
-    for folder in ("src", ".hidden"):
-        os.mkdir(folder)
-        (tmp_path / folder / "a.py").write_text(dedent(program))
-    assert main(["check", "."]) == 1
-    assert capsys.readouterr().out.splitlines() == [
-        "src/a.py:5: torch.Tensor.no_such_method",
-        "src/a.py:3: torch.nn.NoSuchLayer",
-        "src/a.py:5: torch.nn.functional.no_such_function (and 1 more)",
-        "Files checked: 1. Names that dyngraph lacks: 3.",
-    ]
+@pytest.mark.slow
+def test_code_runs_as_with_python_c(tmp_path):
+    code = "import sys, torch, near; print(__name__, sys.argv, sys.path[1], torch.__version__)"
+    done = command(tmp_path, "run", "-c", code, "-m", "x", near="")
+    assert done.stdout == "__main__ ['-c', '-m', 'x']  2.13.0+dyngraph\n", done.stderr
 
 
-@pytest.mark.parametrize(("text", "status"), [("import torch.nn", 0), ("def (", 2), (None, 2)])
-def test_check_passes_only_what_it_could_read(tmp_path, text, status):
-    if text:
-        (tmp_path / "a.py").write_text(text)
-    assert main(["check", str(tmp_path / "a.py")]) == status
+@pytest.mark.slow
+def test_a_console_script_and_the_programs_that_it_starts_get_dyngraph(tmp_path, monkeypatch, capsys):
+    (folder := tmp_path / "bin").mkdir()
+    launcher = f"#!{sys.executable}\nimport subprocess, sys\nsubprocess.run([sys.executable, *sys.argv[1:]])"
+    for name, text in {"launcher": launcher, "shell": "#!/bin/sh\necho"}.items():
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    done = command(tmp_path, "run", "launcher", "-c", "import torch; print(torch.__version__)")
+    assert done.stdout == "2.13.0+dyngraph\n", done.stderr
+    assert main(["run", "shell"]) == 2 and "not a Python program" in capsys.readouterr().err
 
 
 @pytest.mark.slow

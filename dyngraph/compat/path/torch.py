@@ -1,4 +1,4 @@
-"""Found in place of the real package by a child of `python -m dyngraph run`."""
+"""dyngraph, in the place of the real package: in a linked environment, or in a child of `python -m dyngraph run`."""
 
 from dyngraph.compat.importer import take_over
 
