@@ -75,7 +75,13 @@ def extensions() -> list[Extension]:
         for name, flags in INSTRUCTION_SETS.items()
     ]
     dtypes = [GENERATED / "dtype_table.h"]
-    modules = [extension(source, ["-O2", *tuning], dtypes) for source in sorted(CORE.rglob("*.pyx"))]
+    plain = [*dtypes, *CORE.glob("scalar/*.h"), *CORE.glob("cpu/plain/*.h")]
+    modules = [
+        extension(source, LOOP_FLAGS + tuning, plain)
+        if '"cpu/plain/' in source.read_text()
+        else extension(source, ["-O2", *tuning], dtypes)
+        for source in sorted(CORE.rglob("*.pyx"))
+    ]
     return loops + cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=JOBS)
 
 

@@ -166,7 +166,9 @@ from .ops.reduce.sum import reduce_unrecorded
 from .ops.shape.cat import cat, stack
 from .ops.shape.complex_views import view_as_complex, view_as_real
 from .ops.shape.views import flatten, unflatten
+from .ops.sort.counting import one_hot
 from .ops.sort.order import searchsorted
+from .ops.tape.composed import composed_gradients
 from .ops.tape.examples import is_batched, is_example, of_all_examples, stack_examples
 from .ops.tape.function import record_function, with_gradient
 from .ops.tape.history import adopt_layout, hooked_view, opaque_view
@@ -204,14 +206,13 @@ from .upcalls import UPWARD
 # Importing a file declares its operations. These files have no name above.
 from .ops.create import copy as _copy
 from .ops.index import advanced as _advanced
-from .ops.index import masked as _masked
 from .ops.index import scatter as _scatter
 from .ops.index import slice_scatter as _slice_scatter
-from .ops.index import take as _take
 from .ops.matmul import contractions as _contractions
 from .ops.matmul import einsum as _einsum
 from .ops.matmul import grouped as _grouped
 from .ops.pointwise import closeness as _closeness
+from .ops.reduce import diff as _diff
 from .ops.reduce import distances as _distances
 from .ops.reduce import extremes as _extremes
 from .ops.reduce import gradient as _gradient
@@ -230,5 +231,4 @@ from .ops.shape import stack as _stack
 from .ops.shape import strided as _strided
 from .ops.shape import unfold as _unfold
 from .ops.sort import quantiles as _quantiles
-from .ops.sort import sort as _sort
-from .ops.sort import unique as _unique
+from .ops.sort import ranks as _ranks

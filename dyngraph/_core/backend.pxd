@@ -19,6 +19,13 @@ cdef enum Reduction:
 cdef enum Distribution:
     UNIFORM, NORMAL, EXPONENTIAL, TRUNCATED_NORMAL, INTEGER
 
+# What a scatter does with the terms that meet in one place.
+cdef enum Merging:
+    LAST_TERM, SUM_OF_TERMS, MEAN_OF_TERMS, PRODUCT_OF_TERMS, LARGEST_TERM, SMALLEST_TERM
+
+cdef enum Statistic:
+    AT_RANK, MEDIAN, MEDIAN_OF_NUMBERS, MOST_FREQUENT
+
 # Which factor of a product is a gradient, whose zeros must add nothing even against an infinity or a NaN.
 cdef enum Chained:
     NEITHER, LEFT, RIGHT

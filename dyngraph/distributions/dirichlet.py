@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .._core import FLOAT_FORMATS, Tensor, where
-from ..nn.functional.sparse import one_hot
+from ..nn.functional import one_hot
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .exp_family import ExponentialFamily

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from .._core import FLOAT_FORMATS, Size, Tensor, arange
-from ..nn.functional.sparse import one_hot
+from ..nn.functional import one_hot
 from . import constraints
 from .categorical import Categorical
 from .counts import Binomial

@@ -15,7 +15,17 @@ from dyngraph._core import Interposer, foreign
 from dyngraph._core.tables.kernels import KERNELS
 
 # Their result is a Python value, or its shape or the number of their steps depends on values.
-READING = {"allclose", "equal", "bincount", "repeat_interleave", "F.one_hot", "gcd", "lcm"}
+READING = {
+    "allclose",
+    "equal",
+    "unique",
+    "unique_consecutive",
+    "bincount",
+    "repeat_interleave",
+    "F.one_hot",
+    "gcd",
+    "lcm",
+}
 # The CPU has no such entries.
 GPU_ONLY = {"transfer", "mend_product", "checksum"}
 

@@ -17,6 +17,8 @@ from . import (  # type: ignore[attr-defined]  # noqa: F401
     recurrence,
     reduction,
     rowwise,
+    scans,
+    selection,
     sparse,
     update,
 )

@@ -1,18 +1,33 @@
-"""Gather and its adjoint. No two threads add to one place, so sums keep their order."""
+"""Gathers, scatters, and the positions that indices and masks name. No two threads write to one place."""
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from ..backend cimport Span, View, cpu
+from ..backend cimport LAST_TERM, Span, View, cpu
 from ..crowding cimport CROWDED, maybe_crowded, surely_crowded
 from ..dtypes cimport FLOAT32, Scalar, itemsize, real_scalar
-from ..layout cimport ceil_div, extent, product
+from ..layout cimport MAX_DIMS, ceil_div, extent, product
 from ..streams cimport Stream, offset_of, open_dims
 from .loops cimport LOOPS, Loops, Scatter
 from .threads cimport parallel, threads_for
 
+cdef extern from "cpu/plain/scatter.h" nogil:
+    cdef struct Merge:
+        char* table
+        char* by_table
+        char* by_picked
+        const char* picked
+        const int64_t* index
+        int64_t steps[3]
+        int64_t length, count, inner, strip
+        int dtype, how
+        bint include_self
+
+    void merge_strips(void*, int64_t, int64_t, char*) noexcept
+
 cdef enum:
+    CELLS = 1 << 14  # places of a strip whose totals stay in the cache
     STRIP = 256  # columns of whole rows that one thread scatters
     MANY_LINES = 16
 
@@ -73,17 +88,19 @@ cdef int report(str op, const Picking* job) except -1:
 
 cdef void check_range(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef Picking* job = <Picking*>data
-    cdef int64_t index, length = job.length
+    cdef int64_t index, signs = 0, last = job.length - 1
     for index in job.index[begin:end]:
-        if <uint64_t>index >= <uint64_t>length:
-            in_range(job, index)
-            return
+        signs |= index | (last - index)
+    if signs < 0:
+        for index in job.index[begin:end]:
+            if not in_range(job, index):
+                return
 
 
 cdef int check_indices(str op, Picking* job, const View* index) except -1:
     """A write checks all of them first, so that a bad one leaves the table as it was."""
     cdef int64_t indices = extent(&index.layout)[1]
-    parallel(check_range, job, indices, 0.4 * indices, 0)
+    parallel(check_range, job, indices, 0.2 * indices, 0)
     return report(op, job)
 
 
@@ -132,10 +149,16 @@ cdef void gather_any(void* data, int64_t begin, int64_t end, char* scratch) noex
     if job.back:
         # Writes to one place have one outer index, so they keep their order.
         begin, end = begin * job.picking.count * job.row, end * job.picking.count * job.row
-    if job.piece == 4 and not job.back and job.indexed.ndim == 1:
-        gather_pieces(job, begin, end, 4, False, True)
-    else:
+    if job.indexed.ndim > 1 or (job.piece != 4 and job.piece != 8):
         gather_pieces(job, begin, end, job.piece, job.back, job.indexed.ndim == 1)
+    elif job.piece == 4 and job.back:
+        gather_pieces(job, begin, end, 4, True, True)
+    elif job.piece == 4:
+        gather_pieces(job, begin, end, 4, False, True)
+    elif job.back:
+        gather_pieces(job, begin, end, 8, True, True)
+    else:
+        gather_pieces(job, begin, end, 8, False, True)
 
 
 cdef int gather(str op, const View* picked, const View* table, Span span, const View* index, bint back) except -1:
@@ -215,37 +238,106 @@ cdef int scatter_add(str op, const View* table, const View* picked, const View* 
     return parallel(scatter_strips, &job, strips * job.ranges, cost, 8 * totals)
 
 
-cdef int64_t list_true(const View* out, const View* mask) except -1:
-    cdef const char* flags = mask.data
-    cdef int64_t position, found = 0, count = mask.layout.count
-    if out == NULL:
-        for position in range(count):
-            found += flags[position] != 0
-        return found
-    cdef int64_t* positions = <int64_t*>out.data
-    cdef int64_t wanted = out.layout.count
-    for position in range(count):
-        if found == wanted:
-            break
-        positions[found] = position
-        found += flags[position] != 0
-    # Shared memory can change behind our back.
-    memset(positions + found, 0, 8 * (wanted - found))
+cdef inline char* data_of(const View* view) noexcept:
+    return <char*>NULL if view == NULL else view.data
+
+
+cdef int merge(Merge* job, const View* whole, const View* index, int how, bint include_self) except -1:
+    job.index, job.dtype, job.how, job.include_self = <int64_t*>index.data, whole.dtype, how, include_self
+    job.length, job.count = whole.layout.shape.sizes[1], index.layout.shape.sizes[1]
+    job.inner = whole.layout.shape.sizes[2]
+    for d in range(3):
+        job.steps[d] = index.layout.strides[d]
+    if whole.layout.count == 0:
+        return 0
+    job.strip = min(<int64_t>STRIP if how == LAST_TERM else max(CELLS // job.length, 16), job.inner)
+    cdef int64_t outer = whole.layout.shape.sizes[0], cells = 0 if how == LAST_TERM else job.length * job.strip
+    cdef double cost = 2.0 * outer * job.count * job.inner + (whole.layout.count if cells else 0)
+    cdef int64_t scratch = (24 if job.by_table else 16) * cells
+    return parallel(merge_strips, job, outer * ceil_div(job.inner, job.strip), cost, scratch)
+
+
+cdef int scatter_reduce(
+    str op, const View* table, const View* picked, const View* index, int how, bint include_self
+) except -1:
+    cdef Picking bounds = describe(table, picked, index, table.layout.shape.sizes[1])
+    check_indices(op, &bounds, index)
+    cdef Merge job
+    job.table, job.picked, job.by_table = table.data, picked.data, <char*>NULL
+    return merge(&job, table, index, how, include_self)
+
+
+cdef int scatter_gradient(
+    const View* by_table, const View* by_picked, const View* table, const View* picked, const View* index, int how,
+    bint include_self,
+) except -1:
+    cdef Merge job
+    job.table, job.picked = data_of(table), data_of(picked)
+    job.by_table, job.by_picked = by_table.data, data_of(by_picked)
+    return merge(&job, by_table, index, how, include_self)
+
+
+cdef int64_t count_true(const char* flags, int64_t count) noexcept:
+    """Short runs are added up in bytes, many at a time."""
+    cdef int64_t run, i, found = 0
+    cdef unsigned char some
+    for run in range(ceil_div(count, 240)):
+        some = 0
+        for i in range(run * 240, min(run * 240 + 240, count)):
+            some += flags[i] != 0
+        found += some
     return found
 
 
-cdef int wrap_indices(str op, const View* out, const View* index, int64_t length) except -1:
+cdef int64_t list_true(const View* out, const View* mask) except -1:
+    if out == NULL:
+        return count_true(mask.data, mask.layout.count)
+    if out.layout.count == 0:
+        return 0
+    cdef const char* flags = mask.data
+    cdef int64_t* listed = <int64_t*>out.data
+    cdef int64_t leading[MAX_DIMS]
+    cdef int d, rank = 1 if out.layout.shape.ndim == 1 else mask.layout.shape.ndim
+    cdef int64_t i, first, found = 0, wanted = out.layout.shape.sizes[0]
+    cdef int64_t length = mask.layout.count if rank == 1 else mask.layout.shape.sizes[rank - 1]
+    memset(leading, 0, 8 * rank)
+    for _ in range(mask.layout.count // length):
+        first = found
+        for i in range(length):
+            if found == wanted:
+                break
+            listed[found * rank + rank - 1] = i
+            found += flags[i] != 0
+        flags += length
+        for d in range(rank - 1):
+            for i in range(first, found):
+                listed[i * rank + d] = leading[d]
+        for d in range(rank - 2, -1, -1):
+            leading[d] += 1
+            if leading[d] < mask.layout.shape.sizes[d]:
+                break
+            leading[d] = 0
+    # Shared memory can change behind our back.
+    memset(listed + found * rank, 0, 8 * rank * (wanted - found))
+    return found
+
+
+cdef int wrap_indices(str op, const View* out, const View* index, const View* earlier, int64_t length) except -1:
     cdef Picking job
-    cdef int64_t value
-    job.length = length
-    job.failed = False
-    for i in range(out.layout.count):
-        value = (<int64_t*>index.data)[i]
-        if -length <= value < 0:
-            value += length
-        if not in_range(&job, value):
+    cdef int64_t i, value, signs = 0, count = out.layout.count
+    cdef int64_t* positions = <int64_t*>out.data
+    cdef const int64_t* given = <int64_t*>index.data
+    for i in range(count):
+        value = positions[i] = given[i] + (given[i] >> 63 & length)
+        signs |= value | (length - 1 - value)
+    job.length, job.failed = length, False
+    for value in given[:count if signs < 0 else 0]:
+        if not -length <= value < 0 and not in_range(&job, value):
             break
-        (<int64_t*>out.data)[i] = value
+    if earlier != NULL:
+        given = <int64_t*>earlier.data
+        for i in range(count):
+            positions[i] += given[i] * length
     return report(op, &job)
 
 
@@ -253,3 +345,5 @@ cpu.wrap_indices = wrap_indices
 cpu.list_true = list_true
 cpu.gather = gather
 cpu.scatter_add = scatter_add
+cpu.scatter_reduce = scatter_reduce
+cpu.scatter_gradient = scatter_gradient

@@ -1,10 +1,9 @@
-"""Kernels that treat each row, or each channel, on its own: softmax, cross-entropy, the norms, sorting and scans."""
+"""Kernels that treat each row, or each channel, on its own: softmax, cross-entropy, the norms and extremes."""
 
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from ..backend cimport SUM, View, cpu
-from ..dtypes cimport FLOAT32, FLOAT64
 from ..layout cimport ceil_div, matrix_shape, product, set_dense
 from .loops cimport LOOPS, Loops
 from .memory cimport Scratch, new_scratch
@@ -13,12 +12,6 @@ from .threads cimport Task, parallel
 cdef enum:
     CHUNK_ROWS = 64  # rows that share one partial gradient of a layer norm's weight and bias
     STRIP = 256  # columns that a softmax down a middle dimension takes at a time
-
-
-ctypedef fused compared:
-    float
-    double
-    int64_t
 
 
 cdef struct Rows:
@@ -34,8 +27,6 @@ cdef struct Rows:
     const int64_t* target
     int64_t ignored
     int64_t batch  # how many rows make a channel, or a softmax down the columns
-    const char* sorted
-    int64_t sorted_length
     double eps
     bint flag
 
@@ -240,79 +231,6 @@ cdef int find_extreme(const View* out, const View* x, bint largest) except -1:
     return launch(extreme_rows, &job, 0.5)
 
 
-cdef void track_extreme(int64_t* out, const compared* x, int64_t length, bint largest) noexcept nogil:
-    cdef int64_t i, place = 0
-    cdef compared best = x[0]
-    for i in range(length):
-        if (x[i] >= best if largest else x[i] <= best) or x[i] != x[i]:
-            best, place = x[i], i
-        out[i] = place
-
-
-cdef void running_extreme_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef const Rows* job = <Rows*>data
-    for row in range(begin, end):
-        out, x = <int64_t*>job.out + row * job.length, job.x + row * job.row_bytes
-        if job.loops == LOOPS[<int>FLOAT32]:
-            track_extreme(out, <const float*>x, job.length, job.flag)
-        elif job.loops == LOOPS[<int>FLOAT64]:
-            track_extreme(out, <const double*>x, job.length, job.flag)
-        else:
-            track_extreme(out, <const int64_t*>x, job.length, job.flag)
-
-
-cdef int running_extreme(const View* out, const View* x, bint largest) except -1:
-    cdef Rows job = rows_of(out, x)
-    job.flag = largest
-    return launch(running_extreme_rows, &job, 1)
-
-
-cdef void argsort_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef const Rows* job = <Rows*>data
-    for row in range(begin, end):
-        job.loops.argsort(
-            <int64_t*>job.out + row * job.sorted_length, job.sorted_length, job.x + row * job.row_bytes, job.length,
-            job.flag, scratch,
-        )
-
-
-cdef int argsort(const View* out, const View* x, bint descending) except -1:
-    cdef Rows job = rows_of(out, x)
-    job.flag = descending
-    if out.layout.count == 0:
-        return 0
-    job.sorted_length = out.layout.count // job.count
-    return launch(argsort_rows, &job, 1 + 10.0 * job.sorted_length / job.length, 32 * job.length)
-
-
-cdef void cumsum_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef const Rows* job = <Rows*>data
-    for row in range(begin, end):
-        job.loops.cumsum(job.out + row * job.row_bytes, job.x + row * job.row_bytes, job.length)
-
-
-cdef int cumsum(const View* out, const View* x) except -1:
-    cdef Rows job = rows_of(out, x)
-    return launch(cumsum_rows, &job, 1)
-
-
-cdef void search_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    cdef const Rows* job = <Rows*>data
-    for row in range(begin, end):
-        job.loops.search(
-            <int64_t*>job.out + row * job.length, job.sorted + row * job.sorted_length * job.loops.itemsize,
-            job.sorted_length, job.x + row * job.row_bytes, job.length, job.flag,
-        )
-
-
-cdef int search(const View* out, const View* sorted, const View* values, bint right) except -1:
-    cdef Rows job = rows_of(out, values)
-    job.sorted = sorted.data
-    job.sorted_length = sorted.layout.shape.sizes[sorted.layout.shape.ndim - 1]
-    job.flag = right
-    return launch(search_rows, &job, 30)
-
-
 cpu.softmax = softmax
 cpu.softmax_gradient = softmax_gradient
 cpu.softmax_across = softmax_across
@@ -321,7 +239,3 @@ cpu.cross_entropy_gradient = cross_entropy_gradient
 cpu.normalize = normalize
 cpu.normalize_gradient = normalize_gradient
 cpu.find_extreme = find_extreme
-cpu.running_extreme = running_extreme
-cpu.argsort = argsort
-cpu.cumsum = cumsum
-cpu.search = search

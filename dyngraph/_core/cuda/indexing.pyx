@@ -89,8 +89,8 @@ cdef int scatter_add(str op, const View* target, const View* picked, const View*
     return launch_each(target, "index", "add_sorted", picked.layout.count, arguments)
 
 
-cdef int wrap_indices(str op, const View* out, const View* index, int64_t length) except -1:
-    cdef tuple arguments = (at(out), at(index), out.layout.count, length, *range_fault(op, index))
+cdef int wrap_indices(str op, const View* out, const View* index, const View* earlier, int64_t length) except -1:
+    cdef tuple arguments = (at(out), at(index), at(earlier), out.layout.count, length, *range_fault(op, index))
     return launch_each(index, "index", "wrap_indices", out.layout.count, arguments)
 
 

@@ -97,16 +97,29 @@ cdef int argsort(const View* out, const View* x, bint descending) except -1:
     return 0
 
 
-cdef int cumsum(const View* out, const View* x) except -1:
-    rows, length = rows_of(x)
+cdef int scan_lines(
+    const View* out, const View* x, int64_t rows, int64_t length, int64_t inner, bint reverse
+) except -1:
     cdef int threads = threads_for_row(4 * length)
     cdef int64_t tiles = ceil_div(length, threads)
+    cdef tuple lines = (at(x), rows, length, inner, reverse)
     if tiles <= 1:
-        return launch(x, "order", "scan_tiles", rows * tiles, threads, (at(out), 0, 0, at(x), rows, length))
+        return launch(x, "order", "scan_tiles", rows * tiles, threads, (at(out), 0, 0, *lines))
     cdef Temporary totals = temporary(x.backend, FLOAT64 if is_float(x.dtype) else INT64, matrix_shape(rows, tiles))
-    launch(x, "order", "scan_tiles", rows * tiles, threads, (0, at(&totals.view), 0, at(x), rows, length))
-    cumsum(&totals.view, &totals.view)
-    return launch(x, "order", "scan_tiles", rows * tiles, threads, (at(out), 0, at(&totals.view), at(x), rows, length))
+    launch(x, "order", "scan_tiles", rows * tiles, threads, (0, at(&totals.view), 0, *lines))
+    scan_lines(&totals.view, &totals.view, rows, tiles, 1, False)
+    return launch(x, "order", "scan_tiles", rows * tiles, threads, (at(out), 0, at(&totals.view), *lines))
+
+
+cdef int cumsum(const View* out, const View* x, bint reverse) except -1:
+    cdef const int64_t* sizes = &x.layout.shape.sizes[0]
+    return scan_lines(out, x, sizes[0] * sizes[2], sizes[1], sizes[2], reverse)
+
+
+cdef int running_extreme(const View* out, const View* positions, const View* x, bint largest) except -1:
+    cdef const int64_t* sizes = &x.layout.shape.sizes[0]
+    cdef tuple arguments = (at(out), at(positions), at(x), sizes[0] * sizes[2], sizes[1], sizes[2], largest)
+    return launch(x, "order", "running_extreme", sizes[0] * sizes[2], threads_for_row(sizes[1]), arguments)
 
 
 cdef int search(const View* out, const View* sorted, const View* values, bint right) except -1:
@@ -126,4 +139,5 @@ table.normalize = normalize
 table.normalize_gradient = normalize_gradient
 table.argsort = argsort
 table.cumsum = cumsum
+table.running_extreme = running_extreme
 table.search = search

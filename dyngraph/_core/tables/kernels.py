@@ -109,12 +109,16 @@ KERNELS = (
         "normalize_gradient", "out, affine, grad, stats, x, weight, double eps", "out, affine", "grad, stats, x, weight"
     ),
     Kernel("find_extreme", "out, x, bint largest", "out", "x", cuda_rows="order", stacks="out, x"),
-    # For each element, where the maximum or minimum up to it was last seen. A NaN beats all before it.
-    Kernel("running_extreme", "out, x, bint largest", "out", "x", cuda_rows="order", stacks="out, x"),
     # A shorter `out` gets the first part of the order.
     Kernel("argsort", "out, x, bint descending", "out", "x", stacks="out, x"),
-    Kernel("cumsum", "out, x", "out", "x", stacks="out, x"),
     Kernel("search", "out, sorted, values, bint right", "out", "sorted, values", stacks="out, sorted, values"),
+
+    # Along the middle of dense (outer, length, inner).
+
+    # `out` may be `x`.
+    Kernel("cumsum", "out, x, bint reverse", "out", "x", folds="out, x"),
+    # For each element, the maximum or minimum up to it, and where that was last seen. A NaN beats all before it.
+    Kernel("running_extreme", "out, positions, x, bint largest", "out, positions", "x", folds="out, positions, x"),
 
     # `picked` is contiguous (outer, count, inner). The int64 index has that shape, or strides of 0 where it repeats.
     # An index that is out of range raises an IndexError that names `op`: at once, or at the device's next wait.
@@ -127,7 +131,11 @@ KERNELS = (
     # The table is dense (outer, length, inner). With `clear` it holds nothing yet, and counts as zeros.
     Kernel("scatter_add", "str op, table, picked, index, bint clear", "table", "picked, index, table if not clear"),
     # Dense int64. Negative indices count from the end; one that is out of range is an error too, and becomes -1.
-    Kernel("wrap_indices", "str op, out, index, int64_t length", "out", "index", stacks="out, index"),
+    # `earlier` has positions in the dimensions before this one, and `out` those in all of them, merged.
+    Kernel(
+        "wrap_indices", "str op, out, index, earlier, int64_t length", "out", "index, earlier",
+        stacks="out, index, earlier",
+    ),
 
     # Products with a sparse matrix. All views are dense, and the indices are int64.
 
@@ -197,7 +205,29 @@ KERNELS = (
     # Along the middle of dense (outer, length, inner). A signal's length has no prime factor above 7. If the signal is
     # real, its length is even, and the other view is half of its spectrum.
     Kernel("fourier", "out, x, bint inverse, double scale", "out", "x", folds="out, x"),
-    # Counts the true elements of contiguous bools, and lists their positions if there is an `out`.
+    # Along the middle of dense (outer, length, inner): running products, or with `logarithm` running log-sum-exps.
+    # With `grad`, the gradient.
+    Kernel("scan", "out, grad, x, bint logarithm", "out", "grad, x", folds="out, grad, x"),
+    # Like `scatter_add`, for any `Merging` but the first. A place that gets no term stays as it is.
+    Kernel(
+        "scatter_reduce", "str op, table, picked, index, int how, bint include_self", "table", "table, picked, index"
+    ),
+    # `by_table` comes as the result's gradient, and `table` is as it was before. `LAST_TERM` needs no operands.
+    Kernel(
+        "scatter_gradient", "by_table, by_picked, table, picked, index, int how, bint include_self",
+        "by_table, by_picked", "by_table, table, picked, index",
+    ),
+    # Where a `Statistic` lies in each row of a dense view. Equal elements keep their order.
+    Kernel("find_rank", "out, x, int statistic, int64_t rank", "out", "x", stacks="out, x"),
+    # Merges the equal neighbours among the rows of a dense matrix, sorted first if `sort`. The views are dense int64:
+    # how many are left, the first row and the size of each group, and the group of each row.
+    Kernel("find_distinct", "found, firsts, counts, inverse, x, bint sort", "found, firsts, counts, inverse", "x"),
+    # How often each integer from `low` on occurs (int64), or the sum of its weights (float64). Others are left out.
+    # `x` and `weights` are contiguous vectors of any dtype.
+    Kernel("count_bins", "out, x, weights, int64_t low", "out", "x, weights"),
+    # `histc` of such a vector, in int64.
+    Kernel("count_equal_bins", "out, x, double low, double high", "out", "x"),
+    # Counts the true elements of contiguous bools. A vector `out` gets their positions, a matrix their coordinates.
     Kernel("list_true", "out, mask", "out", "mask", returns="int64_t", backend="mask.backend"),
     # Whether contiguous float32 or float64 elements are all finite. It only opens a shortcut, so no is always safe.
     Kernel("all_finite", "x", reads="x", returns="bint"),

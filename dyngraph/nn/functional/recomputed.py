@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._core import Tensor
+from ..._core import Tensor, composed_gradients
 from ...autograd.function import Function
-from .fusion import composed_gradients
 from .operands import full_precision
 
 # The elements of a block's intermediate. A GPU wants enough work for each launch.

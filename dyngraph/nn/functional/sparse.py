@@ -196,19 +196,3 @@ def embedding_bag(
     factors = None if per_sample_weights is None else per_sample_weights.reshape(-1)
     sums: Tensor = _BagSums.apply(table, factors, index, bags, count + 1)[:count]
     return (sums / _sizes(op, bags, count).clamp_min(1) if mode == "mean" else sums).to(weight)
-
-
-@op(at="nn.functional")
-def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    """A new last dimension, with 1 at each class and 0 elsewhere. By default the largest class sets its size."""
-    if as_tensor_operand("one_hot", tensor).dtype.name != "int64":
-        raise RuntimeError(f"one_hot: the classes must be int64, got {tensor.dtype.name}")
-    if num_classes == -1 and tensor.numel():
-        num_classes = int(tensor.max()) + 1
-    if num_classes <= 0:
-        raise RuntimeError(f"one_hot: num_classes must be positive, or -1 to count what is there, got {num_classes}")
-    classes = tensor.unsqueeze(-1)
-    try:
-        return scatter_sum("one_hot", classes.new_ones(classes.shape), -1, classes, num_classes)
-    except IndexError as error:
-        raise RuntimeError(*error.args) from None

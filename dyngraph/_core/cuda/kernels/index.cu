@@ -75,10 +75,11 @@ DG_KERNEL add_sorted(T* table, const T* picked, const i64* all_keys, const i64* 
     }
 }
 
-DG_KERNEL wrap_indices(i64* out, const i64* index, i64 count, i64 length, Fault* fault, i64 op) {
+DG_KERNEL wrap_indices(i64* out, const i64* index, const i64* earlier, i64 count, i64 length, Fault* fault, i64 op) {
     DG_EACH(i, count) {
         const i64 wrapped = index[i] < 0 && index[i] >= -length ? index[i] + length : index[i];
-        out[i] = check_index(fault, op, wrapped, length) ? wrapped : -1;
+        const i64 row = earlier ? earlier[i] : 0;
+        out[i] = check_index(fault, op, wrapped, length) && row >= 0 ? row * length + wrapped : -1;
     }
 }
 

@@ -1,6 +1,13 @@
 // Along the rows of a matrix: extremes, a stable sort, running sums and searching.
 #include "block.h"
 
+namespace {
+
+// Where a line along the middle of (outer, n, inner) begins.
+DG_INLINE i64 line_start(i64 line, i64 n, i64 inner) { return line / inner * n * inner + line % inner; }
+
+}  // namespace
+
 DG_KERNEL find_extreme(i64* out, const T* source, i64 rows, i64 n, i64 largest) {
     DG_EACH_BLOCK(row, rows) {
         const T* x = source + row * n;
@@ -15,25 +22,29 @@ DG_KERNEL find_extreme(i64* out, const T* source, i64 rows, i64 n, i64 largest) 
 }
 
 // A block scans a row one tile at a time. The first element of a tile competes with the best of those before it.
-DG_KERNEL running_extreme(i64* out, const T* source, i64 rows, i64 n, i64 largest) {
+DG_KERNEL running_extreme(T* out, i64* positions, const T* source, i64 rows, i64 n, i64 inner, i64 largest) {
     __shared__ i64 places[512];
     DG_EACH_BLOCK(row, rows) {
-        const T* x = source + row * n;
+        const i64 first = line_start(row, n, inner);
+        const T* x = source + first;
         auto better = [&](i64 earlier, i64 later) {
-            const T a = x[earlier], b = x[later];
+            const T a = x[earlier * inner], b = x[later * inner];
             return (largest ? b >= a : b <= a) || b != b ? later : earlier;
         };
         for (i64 start = 0; start < n; start += blockDim.x) {
             const i64 column = start + threadIdx.x;
             i64 place = math::at_most(column, n - 1);
-            if (start && threadIdx.x == 0) place = better(out[row * n + start - 1], place);
+            if (start && threadIdx.x == 0) place = better(positions[first + (start - 1) * inner], place);
             for (unsigned distance = 1; distance < blockDim.x; distance *= 2) {
                 places[threadIdx.x] = place;
                 __syncthreads();
                 if (threadIdx.x >= distance) place = better(places[threadIdx.x - distance], place);
                 __syncthreads();
             }
-            if (column < n) out[row * n + column] = place;
+            if (column < n) {
+                positions[first + column * inner] = place;
+                out[first + column * inner] = x[place * inner];
+            }
             __syncthreads();
         }
     }
@@ -58,12 +69,14 @@ DG_KERNEL merge_runs(i64* merged, const i64* order, const T* source, i64 count, 
 }
 
 // A block scans one tile of a row. Without `out` it leaves only the tile's total. `offsets` are the totals, scanned.
-DG_KERNEL scan_tiles(T* out, TotalOf<T>::type* totals, const TotalOf<T>::type* offsets, const T* x, i64 rows, i64 n) {
+DG_KERNEL scan_tiles(T* out, TotalOf<T>::type* totals, const TotalOf<T>::type* offsets, const T* x, i64 rows, i64 n,
+                     i64 inner, i64 reverse) {
     using Total = TotalOf<T>::type;
     __shared__ Total sums[512];
     const i64 tiles = (n + blockDim.x - 1) / blockDim.x;
     DG_EACH_BLOCK(tile, rows * tiles) {
-        const i64 column = tile % tiles * blockDim.x + threadIdx.x, at = tile / tiles * n + column;
+        const i64 column = tile % tiles * blockDim.x + threadIdx.x;
+        const i64 at = line_start(tile / tiles, n, inner) + (reverse ? n - 1 - column : column) * inner;
         Total sum = column < n ? Total(x[at]) : 0;
         for (unsigned distance = 1; distance < blockDim.x; distance *= 2) {
             sums[threadIdx.x] = sum;

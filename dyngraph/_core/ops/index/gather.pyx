@@ -4,32 +4,40 @@ Inside, an index has either the picked tensor's shape, or one dimension: then it
 places that it names is read or written, whatever the table's strides.
 """
 
-from ...backend cimport Span, View
-from ...buffers cimport apart_from, around, converted, copied, dense, reshaped
-from ...dtypes cimport INT32, INT64, compute_dtype, is_complex
+from ...backend cimport LAST_TERM
+from ...buffers cimport apart_from, around, converted, copied, dense, filled, reshaped
+from ...dtypes cimport INT32, INT64, compute_dtype, is_complex, is_float
 from ...layout cimport (
-    Layout, Shape, check_rank, check_shape, parse_dim, parse_int, product, same_shape, settle, vector_shape,
+    Layout, broadcast_into, check_rank, check_shape, parse_dim, parse_int, product, settle, vector_shape,
 )
 from ...tensor cimport (
-    Gradients, Node, Rule, Scope, alias, as_operand, check_devices, needs_grad, new_like, new_tensor, node_of, protect,
-    records, state_of,
+    Gradients, Node, Rule, Scope, alias, as_operand, check_devices, grad_mode, needs_grad, new_like, new_tensor,
+    node_of, on_tape, protect, records, state_of, view_or_null,
 )
-from ..tape.examples cimport stack_across
-from ..tape.history cimport begin_write, end_write
-from ..tape.tangents cimport declare_tangent
 from ..shape.complex_views cimport as_pairs
 from ..shape.slicing cimport narrow_dim
-from ..shape.views cimport reshape_to
+from ..shape.views cimport expand_to, reshape_to
+from ..tape.examples cimport stack_across
+from ..tape.history cimport begin_write, end_write
+from ..tape.tangents cimport declare_tangent, first_tangent
 
 from .. import define
+from ..create.constructors import count_up
+from .indices import last_with_same_slot
 
 
 cdef struct IndexState:
     Span span
 
 
-cdef inline Span single_dim(int dim) noexcept:
-    return Span(dim, dim + 1)
+cdef Tensor with_a_dimension(Tensor input):
+    """A 0-d tensor counts as a vector of one element."""
+    return input if input.view.layout.shape.ndim else as_vector(input)
+
+
+cdef Tensor as_vector(Tensor input):
+    cdef Shape shape = vector_shape(input.view.layout.count)
+    return input if input.view.layout.shape.ndim == 1 else reshape_to(input, &shape)
 
 
 cdef inline Span span_of(Node node) noexcept:
@@ -97,9 +105,13 @@ cdef Tensor gather_span(str op, Tensor table, Span span, Tensor index):
     # A table that is read more than once over is worth packing.
     cdef bint small = table.view.layout.count < result.view.layout.count
     copy_picked(op, result, dense(table, table.view.dtype) if small else table, span, index, False)
+    return record_gather(op, result, table, span, index)
+
+
+cdef Tensor record_gather(str op, Tensor picked, Tensor table, Span span, Tensor index):
     if records(table, None, None):
-        indexed_node(op, gather_rule, table, span, index).attach(result)
-    return result
+        indexed_node(op, gather_rule, table, span, index).attach(picked)
+    return picked
 
 
 cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
@@ -176,8 +188,8 @@ def gather(input, dim, index):
     protect(&scope, input, index, None)
     cdef Tensor table = as_operand("gather", input), places = checked_index("gather", index)
     cdef int axis = parse_dim("gather", dim, table.view.layout.shape.ndim)
-    if table.ndim <= 1 and places.ndim <= 1:
-        return gather_span("gather", table.reshape(-1), single_dim(0), places.reshape(-1)).reshape(places.shape)
+    if table.view.layout.shape.ndim <= 1 and places.view.layout.shape.ndim <= 1:
+        return take_span("gather", as_vector(table), single_dim(0), places)
     cdef const Shape* wanted = &places.view.layout.shape
     for d in range(table.view.layout.shape.ndim):
         if (
@@ -188,7 +200,7 @@ def gather(input, dim, index):
         if d != axis and wanted.sizes[d] < table.view.layout.shape.sizes[d]:
             table = narrow_dim(table, d, 0, wanted.sizes[d], True)
     else:
-        if table.ndim:
+        if table.view.layout.shape.ndim:
             return gather_span("gather", table, single_dim(axis), places)
     raise RuntimeError(
         f"gather: an index of shape {tuple(index.shape)} does not fit shape {tuple(input.shape)} at dim={dim}"
@@ -215,18 +227,65 @@ def take_slices(str op, input, dim, index, int width=1):
     cdef Scope scope
     protect(&scope, input, index, None)
     cdef Tensor table = as_operand(op, input), places = checked_index(op, index)
-    cdef const Shape* old = &table.view.layout.shape
-    cdef Shape shape = old[0], flat = vector_shape(places.view.layout.count)
-    cdef int axis = parse_dim(op, dim, old.ndim), added = places.view.layout.shape.ndim
-    if not 0 < width <= old.ndim - axis:
+    cdef int axis = parse_dim(op, dim, table.view.layout.shape.ndim)
+    if not 0 < width <= table.view.layout.shape.ndim - axis:
         raise IndexError(f"{op}: too many indices for shape {tuple(table.shape)}")
-    if added == 1:
-        return gather_span(op, table, Span(axis, axis + width), places)
-    shape.ndim += added - width
+    return take_span(op, table, Span(axis, axis + width), places)
+
+
+cdef Tensor take_span(str op, Tensor table, Span span, Tensor index):
+    if index.view.layout.shape.ndim == 1:
+        return gather_span(op, table, span, index)
+    cdef Shape shape = spliced(op, table, span, &index.view.layout.shape)
+    return reshape_to(gather_span(op, table, span, as_vector(index)), &shape)
+
+
+cdef Shape spliced(str op, Tensor table, Span span, const Shape* inserted) except *:
+    """The table's shape, with another in the place of the span."""
+    cdef const Shape* old = &table.view.layout.shape
+    cdef Shape shape = old[0]
+    cdef int end = span.first + inserted.ndim
+    shape.ndim += end - span.end
     check_rank(op, shape.ndim)
-    for d in range(axis, shape.ndim):
-        shape.sizes[d] = places.view.layout.shape.sizes[d - axis] if d < axis + added else old.sizes[d - added + width]
-    return reshape_to(gather_span(op, table, Span(axis, axis + width), reshape_to(places, &flat)), &shape)
+    for d in range(span.first, shape.ndim):
+        shape.sizes[d] = inserted.sizes[d - span.first] if d < end else old.sizes[d - end + span.end]
+    check_shape(op, &shape)
+    return shape
+
+
+@define.op(out=True)
+def take(input, index):
+    """The elements at positions of the flattened tensor, in the shape of the index."""
+    cdef Scope scope
+    protect(&scope, input, index, None)
+    cdef Tensor table = with_a_dimension(as_operand("take", input))
+    cdef Tensor positions = wrapped("take", checked_index("take", index), table.view.layout.count)
+    return guard_index("take", take_span("take", table, Span(0, table.view.layout.shape.ndim), positions), index)
+
+
+@define.op(out=True)
+def take_along_dim(input, indices, dim=None):
+    """`gather`, but the other dimensions broadcast and negative indices count from the end."""
+    cdef Scope scope
+    protect(&scope, input, indices, None)
+    cdef str op = "take_along_dim"
+    cdef Tensor table = as_operand(op, input), positions = checked_index(op, indices)
+    cdef bint is_scalar = table.view.layout.shape.ndim == positions.view.layout.shape.ndim == 0
+    if dim is None or is_scalar:
+        table, positions = as_vector(table), as_vector(positions)
+    cdef Shape whole = table.view.layout.shape, wanted = positions.view.layout.shape
+    if whole.ndim != wanted.ndim:
+        raise RuntimeError(f"{op}: shapes {tuple(input.shape)} and {tuple(indices.shape)} differ in rank")
+    cdef int axis = parse_dim(op, dim or 0, whole.ndim)
+    cdef int64_t length = whole.sizes[axis]
+    whole.sizes[axis] = 1
+    broadcast_into(op, &wanted, &whole)
+    whole = wanted
+    whole.sizes[axis] = length
+    check_shape(op, &whole)
+    positions = expand_to(op, wrapped(op, positions, length), &wanted)
+    cdef Tensor result = gather_span(op, expand_to(op, table, &whole), single_dim(axis), positions)
+    return guard_index(op, result.squeeze() if is_scalar and dim is not None else result, indices)
 
 
 def scatter_sum(str op, src, dim, index, length):
@@ -257,16 +316,47 @@ cdef int add_in_place_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 
 cdef int overwrite_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef Tensor index = node.saved(1), taken = gather_span(node.name, grad, span_of(node), index)
-    inputs.add(2, taken)
-    if inputs.wants(0):
-        grad = grad if inputs.may_overwrite else grad.clone()
-        write(node.name, grad, span_of(node), index, taken.new_zeros(taken.shape), False)
-        inputs.add(0, grad)
-    return 0
+    """Of several writes to one place, only the last gets a gradient."""
+    cdef Span span = span_of(node)
+    cdef Tensor index = node.saved(1), taken
+    cdef Shape shape = picked_shape(grad, span, index)
+    if node.backend.scatter_gradient != NULL and not inputs.recording and is_float(node.dtype):
+        grad = grad if inputs.may_overwrite and adds_in_place(grad) else copied(grad, compute_dtype(node.dtype))
+        taken = new_tensor(&shape, grad.view.dtype, node.backend) if inputs.wants(2) else None
+        withdraw(taken, grad, span, index)
+    else:
+        taken = only_last(gather_span(node.name, grad, span, index), span.first, index) if inputs.wants(2) else None
+        if inputs.wants(0):
+            grad = grad if inputs.may_overwrite else grad.clone()
+            write(node.name, grad, span, index, filled(&shape, node.dtype, node.backend, 0), False)
+    if taken is not None:
+        inputs.add(2, taken)
+    return inputs.add(0, grad)
+
+
+cdef int withdraw(Tensor taken, Tensor grad, Span span, Tensor index) except -1:
+    cdef View where, parts, whole = around(grad, span.first)
+    cdef Shape shape = whole.layout.shape
+    shape.sizes[1] = product(&grad.view.layout.shape, span.first, span.end)
+    shape.sizes[2] = product(&grad.view.layout.shape, span.end, grad.view.layout.shape.ndim)
+    whole, index = reshaped(&whole, shape), kernel_index(index, span.first, &where)
+    if taken is not None:
+        parts = around(taken, span.first)
+    return whole.backend.scatter_gradient(
+        &whole, <View*>NULL if taken is None else &parts, NULL, NULL, &where, LAST_TERM, True
+    )
+
+
+cdef Tensor only_last(Tensor taken, int dim, Tensor index):
+    if taken.view.layout.shape.sizes[dim] <= 1:
+        return taken
+    column = (-1,) + (1,) * (taken.ndim - 1 - dim)
+    last, own = last_with_same_slot(index, dim), count_up("scatter", taken.size(dim), taken.device).view(column)
+    return taken.where((last if index.ndim > 1 else last.view(column)).eq(own), 0)
 
 
 cdef int write(str op, Tensor target, Span span, Tensor index, Tensor source, bint adds) except -1:
+    """Write or add the source to the places that a gather would read. Of several writes to one place the last wins."""
     check_devices(op, target, source)
     cdef Node node = None
     index = copy_if_aliased(index, target)
@@ -285,47 +375,48 @@ cdef Tensor copy_if_aliased(Tensor operand, Tensor target):
     return copied(operand, operand.view.dtype) if operand.view.data == target.view.data else apart_from(operand, target)
 
 
-def adds_in_place(Tensor target not None):
-    """Whether `write_picked` can add to this tensor."""
+cdef bint adds_in_place(Tensor target) noexcept:
+    """Whether `write` can add to this tensor."""
     return target.view.layout.contiguous and target.view.dtype == compute_dtype(target.view.dtype)
 
 
-def write_picked(str op, Tensor target not None, int dim, int width, index, Tensor source not None, bint adds):
-    """Write or add the source to the places that a gather would read, with `width` dimensions counting as one.
+cdef Tensor wrapped(str op, Tensor index, int64_t length, Tensor earlier=None):
+    """Checked int64 indices, negative ones counted from the end. On a GPU a bad one is -1 and raises later.
 
-    Of several writes to one place the last wins. The gradient does not know that: the caller masks the others.
+    With the `earlier` positions in other dimensions, they are positions in all of them, merged.
     """
-    cdef Scope scope
-    protect(&scope, target, index, source)
-    cdef Tensor places = checked_index(op, index)
-    cdef Span span = Span(dim, dim + width)
-    if not fits(target, span, places, source) or (adds and not adds_in_place(target)):
-        raise RuntimeError(
-            f"{op}: cannot put shape {tuple(source.shape)} into shape {tuple(target.shape)} at dim={dim} "
-            f"by an index of shape {tuple(places.shape)}"
-        )
-    write(op, target, span, places, source, adds)
-
-
-cdef bint fits(Tensor table, Span span, Tensor index, Tensor picked) noexcept:
-    cdef Shape shape = table.view.layout.shape
-    if not 0 <= span.first < span.end <= shape.ndim:
-        return False
-    if index.view.layout.shape.ndim == 1:
-        shape = picked_shape(table, span, index)
-        return same_shape(&shape, &picked.view.layout.shape)
-    shape.sizes[span.first] = index.view.layout.shape.sizes[span.first]
-    return (
-        span.end == span.first + 1 and same_shape(&shape, &index.view.layout.shape)
-        and same_shape(&shape, &picked.view.layout.shape)
-    )
-
-
-def wrap_indices(str op, index, length):
-    """Checked int64 indices, negative ones counted from the end. On a GPU a bad one is -1 and raises later."""
-    cdef Scope scope
-    protect(&scope, index, None, None)
-    cdef Tensor given = dense(as_operand(op, index), INT64)
-    cdef Tensor result = new_like(given)
-    given.view.backend.wrap_indices(op, &result.view, &given.view, parse_int(op, "length", length))
+    check_devices(op, index, earlier)
+    index, earlier = dense(index, INT64), dense(earlier, INT64)
+    cdef Tensor result = new_like(index)
+    index.view.backend.wrap_indices(op, &result.view, &index.view, view_or_null(earlier), length)
     return result
+
+
+cdef Node guarding_node(str op, Tensor tensor, Tensor index):
+    cdef Node node = node_of(op, guard_rule, tensor)
+    node.connect(None)
+    node.save(1, index)
+    return node
+
+
+cdef int guard_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    node.saved(1)
+    return inputs.add(0, grad)
+
+
+declare_tangent(guard_rule, first_tangent)
+
+
+cpdef Tensor guard_index(str op, Tensor result, Tensor index):
+    """Have the backward of a new tensor raise if the index or mask, of which it used a copy, has changed since."""
+    if on_tape(result):
+        result.base = None
+        guarding_node(op, result, index).attach(result)
+    return result
+
+
+cdef Tensor guard_index_in_place(str op, Tensor target, Tensor index):
+    """`guard_index`, for a tensor that has just been written to."""
+    if on_tape(target) and grad_mode() and begin_write(op, target, True):
+        end_write(op, target, guarding_node(op, target, index))
+    return target

@@ -1,21 +1,7 @@
 """What the operations on indices and order share."""
 
-from ...tensor import Tensor, is_grad_enabled
-from ..define.checks import as_tensor_operand
-from ..shape.cat import cat
-from ..tape.function import record_function
-from .gather import checked_index
-
-
-def as_index(op: str, value: object) -> Tensor:
-    return checked_index(op, value).long()
-
-
-def as_source(op: str, value: object, target: Tensor) -> Tensor:
-    source = as_tensor_operand(op, value)
-    if source.dtype is not target.dtype:
-        raise RuntimeError(f"{op}: cannot put {source.dtype.name} values into a {target.dtype.name} tensor")
-    return source
+from ...tensor import Tensor
+from ..shape.cat import cat, stack
 
 
 def with_a_dimension(input: Tensor) -> Tensor:
@@ -32,17 +18,21 @@ def run_starts(ordered: Tensor, dim: int) -> Tensor:
     return cat([changes.new_ones(changes.narrow(dim, 0, 1).shape), changes], dim)
 
 
-def guard_indices(op: str, result: Tensor, *indices: Tensor) -> Tensor:
-    """The new tensor `result`, whose backward raises if one of the indices or masks has changed since."""
-    if not result.requires_grad:
-        return result
-    watched = result.detach()
-    record_function(op, (result,), [watched], [], list(indices), lambda gradients, saved: tuple(gradients))
-    return watched
+def last_with_same_slot(slots: Tensor, dim: int) -> Tensor:
+    """For each element, the position of the last one that goes where it goes."""
+    dim = dim if slots.ndim > 1 else 0
+    ordered, order = slots.sort(dim)
+    ends = run_starts(ordered.flip(dim), dim)
+    # Walking backwards, the latest end of a run is that of the element's own.
+    latest = ends.cumsum(dim).mul_(ends).cummax(dim).indices
+    backwards = order.flip(dim)
+    return order.scatter(dim, backwards, backwards.gather(dim, latest))
 
 
-def guard_indices_in_place(op: str, target: Tensor, *indices: Tensor) -> Tensor:
-    """`guard_indices`, for a tensor that has just been written to."""
-    if target.requires_grad and is_grad_enabled():
-        record_function(op, (target,), [target], [target], list(indices), lambda gradients, saved: tuple(gradients))
-    return target
+def coordinates(positions: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Of flat positions, one row each."""
+    columns: list[Tensor] = []
+    for size in reversed(shape[1:]):
+        columns.insert(0, positions % max(size, 1))
+        positions = positions // max(size, 1)
+    return stack([positions, *columns], 1)[:, : len(shape)]

@@ -3,31 +3,15 @@
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 from ...signatures import Histogram
 from ...tensor import Tensor
 from ..create.constructors import count_up
 from ..define import op
 from ..define.checks import as_float_operand, check_same_dtype, require
-from ..index.gather import scatter_sum
-from ..pointwise.where import where
+from ..sort.counting import count_bins
 from ..sort.order import searchsorted
-
-
-@op(out=True)
-def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """How many elements lie in each of `bins` equal parts of [min, max]; if those are equal, of the data's range."""
-    values = as_float_operand("histc", input).detach().reshape(-1).double()
-    if operator.index(bins) <= 0 or not -math.inf < min <= max < math.inf:
-        raise RuntimeError(f"histc: expected bins > 0 and finite min <= max, got {bins}, {min} and {max}")
-    low, high = values.new_full((), min), values.new_full((), max)
-    if min == max and len(values):
-        low, high = values.min(), values.max()
-        require((high - low).isfinite(), RuntimeError, "histc: the range of the data is not finite")
-    low, high = where(low.eq(high), low - 1, low), where(low.eq(high), high + 1, high)
-    inside = (values >= low) & (values <= high)
-    slots = where(inside, (values - low) * bins / (high - low), 0).long().clamp_max(bins - 1)
-    return scatter_sum("histc", inside.long(), 0, slots, bins).to(input.dtype)
 
 
 def _edges(op: str, values: Tensor, bins: Tensor | int, ends: Sequence[float] | None) -> Tensor:
@@ -42,7 +26,7 @@ def _edges(op: str, values: Tensor, bins: Tensor | int, ends: Sequence[float] | 
     if operator.index(bins) <= 0:
         raise RuntimeError(f"{op}: the number of bins must be positive, got {bins}")
     if ends is None and len(values):
-        low, high = values.double().aminmax()
+        low, high = (end.double() for end in values.aminmax())
         require(low.isfinite() & high.isfinite(), RuntimeError, f"{op}: the range of the data is not finite")
     elif ends is None or -math.inf < ends[0] <= ends[1] < math.inf:
         low, high = (values.new_full((), end, dtype="float64") for end in ends or (0, 1))
@@ -64,10 +48,8 @@ def _histogram(
     columns = input.detach().reshape(math.prod(input.shape[:-1]), input.size(-1)).unbind(1)
     if not columns or len(bins) != len(columns) or (range is not None and len(range) != 2 * len(columns)):
         raise RuntimeError(f"{op}: {len(bins)} sets of bins and range={range} do not fit {len(columns)} coordinates")
-    if weight is None:
-        weight = input.new_ones(input.shape[:-1])
-    check_same_dtype(op, input, weight)
-    if weight.shape != input.shape[:-1]:
+    check_same_dtype(op, input, input if weight is None else weight)
+    if weight is not None and weight.shape != input.shape[:-1]:
         raise RuntimeError(f"{op}: weights of shape {tuple(weight.shape)} do not fit {tuple(input.shape[:-1])} points")
     edges = tuple(
         _edges(op, column, bins[axis], None if range is None else range[2 * axis : 2 * axis + 2])
@@ -76,11 +58,15 @@ def _histogram(
     shape = [len(each) - 1 for each in edges]
     if math.prod(shape) >= 2**63:
         raise RuntimeError(f"{op}: {shape} bins are too many")
-    slots, weights = columns[0].new_zeros(len(columns[0]), dtype="int64"), weight.reshape(-1).double()
+    slots: Any = None
+    inside: Any = True
     for column, marks, count in zip(columns, edges, shape, strict=True):
-        slots = slots * count + searchsorted(marks[1:-1], column, right=True)
-        weights = where((column >= marks[0]) & (column <= marks[-1]), weights, 0)
-    counts = scatter_sum(op, weights, 0, slots, math.prod(shape)).view(shape)
+        places = searchsorted(marks[1:-1], column, right=True)
+        slots = places if slots is None else slots.mul_(count).add_(places)
+        inside = (column >= marks[0]) & (column <= marks[-1]) & inside
+    # A first, spare bin gets what lies outside.
+    weights = None if weight is None else weight.reshape(-1)
+    counts = count_bins(op, slots.add_(1).mul_(inside), weights, 0, math.prod(shape) + 1)[1:].double().view(shape)
     if density:
         counts = counts / counts.sum()
         for axis, marks in enumerate(edges):

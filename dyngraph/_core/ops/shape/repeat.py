@@ -8,8 +8,7 @@ from ...tensor import Tensor
 from ..create.constructors import count_up
 from ..define import op
 from ..define.checks import as_tensor_operand, require
-from ..index.gather import take_slices
-from ..index.indices import as_index, guard_indices
+from ..index.gather import checked_index, guard_index, take_slices
 from ..sort.order import searchsorted
 from .cat import stack
 
@@ -58,16 +57,16 @@ def repeat_interleave(
     if repeats is None:
         if dim is not None:
             raise TypeError(f"{op}: dim={dim} needs repeats, got None")
-        indices = count_up(op, as_index(op, input).numel(), input.device).to(input.dtype)
+        indices = count_up(op, checked_index(op, input).numel(), input.device).to(input.dtype)
         return repeat_interleave(indices, input, output_size=output_size)
     items = as_tensor_operand(op, input).reshape(-1) if dim is None else as_tensor_operand(op, input)
     axis = normalize_dim(op, dim or 0, items.ndim)
     size = items.size(axis)
     if isinstance(repeats, Tensor):
-        if as_index(op, repeats).shape not in ((), (1,), (size,)):
+        if checked_index(op, repeats).shape not in ((), (1,), (size,)):
             raise RuntimeError(f"{op}: repeats of shape {tuple(repeats.shape)} do not fit a dimension of size {size}")
         owners = _owners(op, repeats.long().expand(size), output_size).to(input.device)
-        return guard_indices(op, take_slices(op, items, axis, owners), repeats)
+        return guard_index(op, take_slices(op, items, axis, owners), repeats)
     if operator.index(repeats) < 0 or output_size not in (None, size * repeats):
         raise RuntimeError(f"{op}: cannot repeat {size} items {repeats} times with output_size={output_size}")
     if 1 < repeats <= 4 and axis == items.ndim - 1:

@@ -9,7 +9,7 @@ from ...signatures import Shape
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import as_ints, as_tensor_operand, with_min_rank
-from ..index.indices import as_index
+from ..index.gather import checked_index
 from .slicing import split
 
 MOST_EMPTY_SECTIONS = 2**20
@@ -56,7 +56,7 @@ def tensor_split(
     given = [each for each in (indices_or_sections, sections, indices) if each is not None]
     if len(given) != 1:
         raise TypeError(f"{op}: expected either sections or indices, got {given or None}")
-    cuts = as_index(op, given[0]).tolist() if isinstance(given[0], Tensor) else given[0]
+    cuts = checked_index(op, given[0]).tolist() if isinstance(given[0], Tensor) else given[0]
     if not isinstance(cuts, Sequence):
         if operator.index(cuts) <= 0:
             raise RuntimeError(f"{op}: the number of sections must be positive, got {cuts}")
