@@ -102,6 +102,20 @@ def test_vmap_gives_each_example_its_own_result(in_dims):
         dg.vmap(linalg.inv)(pair[0] * dg.arange(4).view(4, 1, 1, 1))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [1, 3, 12])
+def test_a_small_matrix_has_the_same_bits_in_a_batch_and_alone(size, dtype):
+    def results(A, B):
+        found = [*linalg.lu_factor_ex(A), *linalg.cholesky_ex(A @ A.mT), *linalg.solve_ex(A, B), *linalg.inv_ex(A)]
+        found += [linalg.solve_triangular(A, B, upper=upper, unitriangular=True) for upper in (False, True)]
+        return [*found, linalg.solve_ex(A, B.mT, left=False).result, A @ B]
+
+    A, B = normal(19, size, size, dtype=dtype), normal(size, 2, dtype=dtype)
+    A[5, :, 0], A[18, -1, 0] = 0, np.nan
+    for together, *alone in zip(results(A, B), *(results(each, B) for each in A), strict=True):
+        np.testing.assert_array_equal(host(together), host(dg.stack(alone)))
+
+
 def fingerprint():
     digest = hashlib.sha256()
     for dtype in DTYPES:

@@ -5,7 +5,6 @@
 # bits never change. A factorization works on a transposed copy, in which the matrix's columns are contiguous.
 
 cdef enum:
-    LEAF = 12  # rows for an unblocked loop; a multiple of most tiles' height
     FEW_COLUMNS = 8  # up to here, substitution reads a triangle of any size where it lies
     BAND = 48  # rows that meet a packed strip together
     STRIP_ROW = 2048  # bytes in a row of that strip

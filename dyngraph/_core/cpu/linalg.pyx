@@ -9,7 +9,7 @@ from ..layout cimport broadcast_stride, ceil_div, product, round_up
 from ..streams cimport Stream, add_outer_dim, begin_stream
 from .blocks cimport address, left_in_row
 from .loops cimport CHAIN, LOOPS, Loops, Tile
-from .matrix_loops cimport MATRIX_LOOPS, MatrixLoops
+from .matrix_loops cimport LEAF, MATRIX_LOOPS, LaneLoop, LaneMatrices, Lanes, MatrixLoops
 from .products cimport Matrix, Panels, flipped, multiply_packed, packed, panel_bytes, panels_from, shifted, tile_of
 from .threads cimport Task, parallel, threads_for
 
@@ -27,11 +27,12 @@ cdef struct Matrices:
 cdef struct Job:
     Work work
     void (*each)(Job* job, const Work* work, int64_t index, char* room) noexcept nogil
-    Matrices out, a, b
+    LaneLoop in_lanes  # does what `each` does, for several small matrices at once
+    Matrices out, a, b, pivots
     int64_t count, rows, columns, depth  # `out` is `count` times `rows` by `columns`
-    char* second  # dense results beside `out`
+    char* tau
     int32_t* info
-    bint upper, unit, transposed, pivot, has_b, failed
+    bint upper, unit, transposed, pivot, has_b, has_pivots, failed
 
 
 cdef inline Matrix matrix_of(const Matrices* matrices, int64_t index) noexcept nogil:
@@ -56,6 +57,8 @@ cdef void begin_job(Job* job, const View* out, const View* a) noexcept:
     job.work.loops, job.work.leaves = LOOPS[a.dtype], &MATRIX_LOOPS[a.dtype]
     job.count = product(&out.layout.shape, 0, out.layout.shape.ndim - 2)
     job.rows, job.columns, job.failed = size_from_end(out, 2), size_from_end(out, 1), False
+    job.in_lanes, job.info = NULL, NULL
+    job.upper = job.unit = job.transposed = job.pivot = job.has_b = job.has_pivots = False
     open_matrices(&job.out, out, 2, out, 2)
     job.out.row_step, job.out.column_step = job.columns, 1
     open_matrices(&job.a, a, 2, out, 2)
@@ -70,6 +73,40 @@ cdef void run_matrices(void* data, int64_t begin, int64_t end, char* scratch) no
         job.each(job, &work, index, scratch + work.scratch_size)
 
 
+cdef inline void fill_lanes(
+    LaneMatrices* lanes, const Matrices* matrices, int64_t first, int count, int width
+) noexcept nogil:
+    cdef int lane
+    lanes.row_step, lanes.column_step = matrices.row_step, matrices.column_step
+    for lane in range(count):
+        lanes.data[lane] = address(&matrices.batch, first + lane)
+    for lane in range(count, width):
+        lanes.data[lane] = lanes.data[0]
+
+
+cdef void run_lanes(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef Lanes lanes
+    cdef int lane, count, width = job.work.loops.vector_lanes
+    lanes.rows, lanes.columns, lanes.has_b = job.rows, job.columns, job.has_b
+    lanes.upper, lanes.unit, lanes.transposed, lanes.pivot = job.upper, job.unit, job.transposed, job.pivot
+    while begin < end:
+        count = min(width, end - begin)
+        fill_lanes(&lanes.out, &job.out, begin, count, width)
+        fill_lanes(&lanes.a, &job.a, begin, count, width)
+        if job.has_b:
+            fill_lanes(&lanes.b, &job.b, begin, count, width)
+        for lane in range(width if job.has_pivots else 0):
+            lanes.pivots[lane] = <int32_t*>address(&job.pivots.batch, begin + (lane if lane < count else 0))
+        job.in_lanes(&lanes)
+        for lane in range(count):
+            if job.info != NULL:
+                job.info[begin + lane] = lanes.info[lane]
+            elif lanes.info[lane]:
+                job.failed = True
+        begin += count
+
+
 cdef void run_all_matrices(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     run_matrices(data, 0, (<Job*>data).count, scratch)
 
@@ -78,6 +115,8 @@ cdef int run(Job* job, double multiplications, int64_t room) except -1:
     """Each matrix takes so many multiplications, and gets `room` bytes."""
     cdef const Loops* loops = job.work.loops
     cdef int64_t side = max(job.rows, job.columns), depth = min(side, <int64_t>CHAIN)
+    if job.in_lanes != NULL and side <= LEAF and job.count >= 4:
+        return parallel(run_lanes, job, job.count, job.count * (4.0 + side * side), 0)
     job.work.scratch_size = 0
     if side > LEAF:
         job.work.scratch_size = round_up(
@@ -144,6 +183,7 @@ cdef int cholesky(str op, const View* out, const View* info, const View* a) exce
     cdef Job job
     begin_job(&job, out, a)
     job.each, job.info = cholesky_of_one, <int32_t*>NULL if info == NULL else <int32_t*>info.data
+    job.in_lanes = job.work.leaves.cholesky_in_lanes
     run(&job, job.rows / 5.0 * job.rows * job.rows, copy_bytes(&job, job.rows))
     return refuse(op, &job, &job.out, True) if job.failed else 0
 
@@ -151,7 +191,7 @@ cdef int cholesky(str op, const View* out, const View* info, const View* a) exce
 cdef void lu_of_one(Job* job, const Work* work, int64_t index, char* room) noexcept nogil:
     cdef Matrix x = transposed_copy(job, index, job.columns, room)
     if job.depth:
-        lu_rows(work, x, 0, job.columns, job.rows, <int32_t*>job.second + index * job.depth, job.pivot)
+        lu_rows(work, x, 0, job.columns, job.rows, <int32_t*>address(&job.pivots.batch, index), job.pivot)
     copy_block(work, matrix_of(&job.out, index), flipped(x), job.rows, job.columns)
     job.info[index] = first_failure(job, x, job.depth, False)
 
@@ -159,7 +199,10 @@ cdef void lu_of_one(Job* job, const Work* work, int64_t index, char* room) noexc
 cdef int factor_lu(const View* out, const View* pivots, const View* info, const View* a, bint pivot) except -1:
     cdef Job job
     begin_job(&job, out, a)
-    job.each, job.second, job.info, job.pivot = lu_of_one, pivots.data, <int32_t*>info.data, pivot
+    open_matrices(&job.pivots, pivots, 1, out, 2)
+    job.each, job.info, job.pivot, job.has_pivots = lu_of_one, <int32_t*>info.data, pivot, True
+    if job.rows == job.columns:
+        job.in_lanes = job.work.leaves.lu_in_lanes
     job.depth = min(job.rows, job.columns)
     return run(&job, job.depth / 2.0 * job.rows * job.columns, copy_bytes(&job, job.columns))
 
@@ -179,18 +222,14 @@ cdef int substitute(str op, const View* out, const View* a, const View* b, bint 
     begin_job(&job, out, a)
     open_matrices(&job.b, b, 2, out, 2)
     job.each, job.upper, job.unit = substitute_one, upper, unit
+    job.in_lanes, job.has_b = job.work.leaves.substitute_in_lanes, True
     run(&job, 0.5 * job.rows * job.rows * (job.columns + 4), 0)
     return refuse(op, &job, &job.a, False) if job.failed else 0
 
 
-cdef struct SolveJob:
-    Job job
-    Matrices pivots
-
-
 cdef void solve_one(Job* job, const Work* work, int64_t index, char* room) noexcept nogil:
     cdef Matrix x = matrix_of(&job.out, index), a = matrix_of(&job.a, index)
-    cdef const int32_t* pivots = <int32_t*>address(&(<SolveJob*>job).pivots.batch, index)
+    cdef const int32_t* pivots = <int32_t*>address(&job.pivots.batch, index)
     cdef int64_t n = job.rows, columns = job.columns
     if first_failure(job, a, n, False):
         job.failed = True
@@ -200,9 +239,7 @@ cdef void solve_one(Job* job, const Work* work, int64_t index, char* room) noexc
         copy_block(work, x, matrix_of(&job.b, index), n, columns)
     else:
         set_identity(work, x, n, n)
-    if job.transposed:
-        a = flipped(a)
-    else:
+    if not job.transposed:
         work.leaves.exchange_rows(x.data, columns, 1, columns, pivots, 0, n, False)
     solve_triangle(work, x, a, n, columns, False, not job.transposed)
     solve_triangle(work, x, a, n, columns, True, job.transposed)
@@ -213,17 +250,19 @@ cdef void solve_one(Job* job, const Work* work, int64_t index, char* room) noexc
 cdef int solve_lu(
     str op, const View* out, const View* factors, const View* pivots, const View* b, bint transposed, bint strict
 ) except -1:
-    cdef SolveJob whole
-    cdef Job* job = &whole.job
+    cdef Job job
     if out.layout.count == 0:
         return 0
-    begin_job(job, out, factors)
-    open_matrices(&whole.pivots, pivots, 1, out, 2)
-    job.each, job.transposed, job.has_b = solve_one, transposed, b != NULL
+    begin_job(&job, out, factors)
+    open_matrices(&job.pivots, pivots, 1, out, 2)
+    job.each, job.in_lanes = solve_one, job.work.leaves.solve_in_lanes
+    job.transposed, job.has_b, job.has_pivots = transposed, b != NULL, True
+    if transposed:
+        job.a.row_step, job.a.column_step = job.a.column_step, job.a.row_step
     if job.has_b:
         open_matrices(&job.b, b, 2, out, 2)
-    run(job, <double>job.rows * job.rows * (job.columns + 4), 0)
-    return refuse(op, job, &job.a, False) if job.failed and strict else 0
+    run(&job, <double>job.rows * job.rows * (job.columns + 4), 0)
+    return refuse(op, &job, &job.a, False) if job.failed and strict else 0
 
 
 cdef int determinant(const View* out, const View* logarithm, const View* factors, const View* pivots) except -1:
@@ -255,7 +294,7 @@ cdef int order_rows(const View* out, const View* pivots) except -1:
 
 cdef void qr_of_one(Job* job, const Work* work, int64_t index, char* room) noexcept nogil:
     cdef Matrix x = transposed_copy(job, index, job.columns, room)
-    cdef char* tau = job.second + index * job.depth * work.loops.itemsize
+    cdef char* tau = job.tau + index * job.depth * work.loops.itemsize
     qr_rows(work, x, job.columns, job.rows, tau, room + copy_bytes(job, job.columns))
     copy_block(work, matrix_of(&job.out, index), flipped(x), job.rows, job.columns)
 
@@ -263,7 +302,7 @@ cdef void qr_of_one(Job* job, const Work* work, int64_t index, char* room) noexc
 cdef int factor_qr(const View* out, const View* tau, const View* a) except -1:
     cdef Job job
     begin_job(&job, out, a)
-    job.each, job.second, job.depth = qr_of_one, tau.data, min(job.rows, job.columns)
+    job.each, job.tau, job.depth = qr_of_one, tau.data, min(job.rows, job.columns)
     cdef int64_t room = reflection_bytes(job.work.loops, job.rows, job.columns)
     return run(&job, 2.0 * job.depth * job.rows * job.columns, copy_bytes(&job, job.columns) + room)
 

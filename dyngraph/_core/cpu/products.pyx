@@ -5,10 +5,12 @@ from libc.string cimport memset
 
 from ..backend cimport View, cpu
 from ..buffers cimport add_into
+from ..dtypes cimport compute_dtype, itemsize
 from ..layout cimport broadcast_stride, ceil_div, matrix_shape, product, set_dense, swap_dims
 from ..streams cimport Stream, add_outer_dim, begin_stream
-from .blocks cimport address
+from .blocks cimport address, left_in_row
 from .loops cimport CHAIN, LOOPS
+from .matrix_loops cimport MATRIX_LOOPS, MatrixLoops
 from .memory cimport Scratch, new_scratch
 from .threads cimport parallel, threads_for
 
@@ -20,15 +22,18 @@ cdef enum:
     DOT_BLOCK = 2048
     SWEPT_ROWS = 8  # up to here, a large row-major b is swept and not packed
     TURNED_ROWS = 96  # up to here, the transposed product is computed if that spares packing a large b
+    TINY = 24  # elements of a, up to which a few columns are not worth a tile
     PACKED_ROWS = 16  # lines of memory that packing reads together
     PACKED_ROW = 272  # elements from one row of a packed a to the next: a chain, and some to spread them over the cache
 
 cdef enum Method:
-    TILES, DOTS, SWEEP
+    TILES, DOTS, SWEEP, STAGED_TILES, STAGED_DOTS
 
 
 cdef struct Product:
     Loops* loops
+    MatrixLoops* special
+    int dtype  # which may be narrower than that of the loops
     Stream a, b  # over the batch
     char* c
     const char* b_end  # of a contiguous b; else NULL
@@ -79,6 +84,9 @@ cdef struct Piece:
     const char* b
     char* c
     int64_t row, row_end, column, column_end
+
+
+include "staged_products.pxi"
 
 
 cdef void multiply_few_rows(const Product* job, Piece piece) noexcept nogil:
@@ -172,18 +180,34 @@ cdef void multiply_pieces(void* data, int64_t begin, int64_t end, char* scratch)
     for _ in range(begin, end):
         piece.a = address(&job.a, matrix)
         piece.b = address(&job.b, matrix)
-        piece.c = job.c + matrix * job.m * job.n * job.loops.itemsize
+        piece.c = job.c + matrix * job.m * job.n * itemsize(job.dtype)
         piece.row_end = min(job.m, piece.row + job.part_rows)
         piece.column_end = min(job.n, piece.column + job.part_columns)
         if job.method == TILES:
             multiply_by_tiles(job, piece, scratch)
-        else:
+        elif job.method == DOTS or job.method == SWEEP:
             multiply_few_rows(job, piece)
+        else:
+            multiply_staged(job, piece, scratch)
         piece.column = piece.column_end
         if piece.column == job.n:
             piece.row, piece.column = piece.row_end, 0
         if piece.row == job.m:
             matrix, piece.row = matrix + 1, 0
+
+
+cdef void multiply_tiny(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Product* job = <Product*>data
+    cdef Tile tile
+    cdef int64_t count
+    tile.a_row, tile.a_depth, tile.b_step, tile.b_panel = job.a_row, job.a_depth, job.b_depth, job.b_column
+    tile.rows, tile.depth, tile.columns = job.m, job.k, job.n
+    while begin < end:
+        count = min(end - begin, left_in_row(&job.a, begin), left_in_row(&job.b, begin))
+        tile.a, tile.b = address(&job.a, begin), address(&job.b, begin)
+        aim(&tile, job, job.c, begin * job.m, 0, True)
+        job.special.tiny_products(&tile, job.a.strides[0], job.b.strides[0], count)
+        begin += count
 
 
 cdef void cut_into_parts(Product* job, int64_t parts) noexcept:
@@ -206,13 +230,19 @@ cdef void cut_into_parts(Product* job, int64_t parts) noexcept:
     job.down, job.across = ceil_div(job.m, job.part_rows), ceil_div(job.n, job.part_columns)
 
 
+cdef inline int share_out(Product* job, int64_t matrices, double cost, int64_t scratch_size) except -1:
+    cdef int threads = threads_for(cost)
+    cut_into_parts(job, 1 if threads == 1 or matrices % threads == 0 or matrices > 4 * threads else threads)
+    return parallel(multiply_pieces, job, matrices * job.down * job.across, cost, scratch_size)
+
+
 cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
     if out.layout.count == 0:
         return 0
     cdef Product job
     cdef int d, ndim = out.layout.shape.ndim
     cdef int64_t size = LOOPS[out.dtype].itemsize
-    job.loops = LOOPS[out.dtype]
+    job.loops, job.special, job.dtype = LOOPS[out.dtype], &MATRIX_LOOPS[out.dtype], out.dtype
     job.c = out.data
     job.bias = <char*>NULL if bias == NULL else bias.data
     job.accumulate = accumulate
@@ -236,8 +266,17 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
         add_outer_dim(&job.b, out.layout.shape.sizes[d], broadcast_stride(&b.layout, d, ndim))
 
     cdef bint large_b = job.k * job.n * size > IN_CACHE
+    cdef int64_t matrices = product(&out.layout.shape, 0, ndim - 2)
+    cdef double cost = matrices * (job.m + 8.0) * (job.n + 4.0) * (job.k + 4.0) * size / 160
+    # With fewer terms than lanes, a dot product is summed as the tile would.
+    cdef bint has_dots = job.m <= FEW_ROWS and job.a_depth == 1 and job.b_depth == 1 and job.k * size >= 32
+    if job.special.tiny_products != NULL and job.n <= 4 and job.m * job.k <= TINY and not has_dots:
+        return parallel(multiply_tiny, &job, matrices, matrices * (4.0 + job.m * job.k), 0)
+    if job.dtype != compute_dtype(job.dtype):
+        job.method = STAGED_DOTS if has_dots and job.special.dots != NULL else STAGED_TILES
+        return share_out(&job, matrices, cost, plan_stages(&job))
     job.method = TILES
-    if job.m <= FEW_ROWS and job.a_depth == 1 and job.b_depth == 1 and job.k > 1:
+    if has_dots:
         job.method = DOTS
     elif job.m <= SWEPT_ROWS and job.b_column == 1 and large_b and job.n >= 64:
         job.method = SWEEP
@@ -264,13 +303,8 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     if job.k > CHAIN and job.a_depth == 1 and not job.pack_a:
         job.block_depth *= max(1, STRIP_BYTES // (job.block_columns * CHAIN * size))
 
-    cdef int64_t matrices = product(&out.layout.shape, 0, ndim - 2)
-    cdef double cost = matrices * (job.m + 8.0) * (job.n + 4.0) * (job.k + 4.0) * size / 160
-    cdef int threads = threads_for(cost)
-    cut_into_parts(&job, 1 if threads == 1 or matrices % threads == 0 or matrices > 4 * threads else threads)
-    cdef int64_t units = matrices * job.down * job.across
     cdef int64_t elements = job.block_columns * min(job.block_depth, job.k) + ROW_BLOCK * PACKED_ROW * job.pack_a
-    return parallel(multiply_pieces, &job, units, cost, elements * size if job.method == TILES else 0)
+    return share_out(&job, matrices, cost, elements * size if job.method == TILES else 0)
 
 
 cdef int multiply_turned(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:

@@ -62,7 +62,8 @@ KERNELS = (
     # Reduces the dimensions in `mask`, none of them empty. Totals are divided, and a sum of squares gives its root if
     # `root`. `out` has one element for each kept position, in order, and any dtype.
     Kernel("reduce", "Reduction kind, out, source, int mask, double divisor, bint root", "out", "source"),
-    # out (+)= a @ b + bias. Leading dimensions broadcast to those of `out`, which is dense, as is a bias.
+    # out (+)= a @ b + bias. Leading dimensions broadcast to those of `out`, which is contiguous, as is a bias. All
+    # have one dtype, which may be a narrow one: then each element is rounded once.
     Kernel("multiply", "out, a, b, bias, bint accumulate", "out", "a, b, bias, out if accumulate"),
 
     # The zeros of a gradient add nothing to a product, even against an infinity. A back end has the first of these, or

@@ -51,6 +51,19 @@ void install_casts(Loops* loops) {
 
 template <class T, int SIDE = 32 / sizeof(T)>
 DG_INLINE void transpose_square(T* out, int64_t out_step, const T* source, int64_t source_step) {
+#if defined(__AVX2__)
+    if constexpr (sizeof(T) == 8 && SIDE == 4) {
+        const double* from = (const double*)source;
+        DG_UNROLL
+        for (int half = 0; half < 4; half += 2) {
+            const __m256d even = _mm256_loadu2_m128d(from + 2 * source_step + half, from + half);
+            const __m256d odd = _mm256_loadu2_m128d(from + 3 * source_step + half, from + source_step + half);
+            _mm256_storeu_pd((double*)out + half * out_step, _mm256_unpacklo_pd(even, odd));
+            _mm256_storeu_pd((double*)out + (half + 1) * out_step, _mm256_unpackhi_pd(even, odd));
+        }
+        return;
+    }
+#endif
 #if defined(__AVX512F__)
     if constexpr (sizeof(T) == 4 && SIDE == 16) {
         // Four rounds, each of which interleaves the upper rows with the lower ones.

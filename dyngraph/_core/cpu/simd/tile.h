@@ -7,8 +7,20 @@
 namespace {
 
 // How a tile finds an element of a: by steps or by tables of offsets. Or each lane has an element of its own there.
-// Or a has steps, and the table of depth offsets leads to the rows of b.
-enum Access { STRIDED, INDEXED, LANEWISE, SHIFTED };
+// Or a has steps, and the table of depth offsets leads to the rows of b. Or there are steps, and each element of a
+// and b is a pair of bfloat16 numbers (matrix/pairs.h).
+enum Access { STRIDED, INDEXED, LANEWISE, SHIFTED, PAIRED };
+
+constexpr bool has_steps(Access access) { return access != INDEXED && access != LANEWISE; }
+
+// In assembly, since only this instruction needs more than the module's flags.
+template <class V>
+DG_INLINE V add_pair_products(V a, V b, V sum) {
+#if defined(__AVX512F__)
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#endif
+    return sum;
+}
 
 // Where one call of `multiply_tile` works, within the block.
 struct Place {
@@ -29,11 +41,11 @@ DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* 
         DG_UNROLL
         for (int v = 0; v < VECTORS; v++) sums[i][v] = Vector<T>{};
     }
-    const int64_t* offsets = ACCESS == STRIDED ? nullptr : tile->depth_offsets + at.start;
+    const int64_t* offsets = ACCESS == STRIDED || ACCESS == PAIRED ? nullptr : tile->depth_offsets + at.start;
     const int64_t depth = at.depth, b_step = ACCESS == SHIFTED ? 0 : tile->b_step, a_depth = tile->a_depth;
     _Pragma("GCC unroll 2")
     for (int64_t k = 0; k < depth; k++, b += b_step) {
-        const int64_t offset = ACCESS == STRIDED || ACCESS == SHIFTED ? k * a_depth : offsets[k];
+        const int64_t offset = has_steps(ACCESS) ? k * a_depth : offsets[k];
         Vector<T> right[VECTORS];
         DG_UNROLL
         for (int v = 0; v < VECTORS; v++) right[v] = load(b + (ACCESS == SHIFTED ? offsets[k] : 0) + v * WIDTH);
@@ -42,7 +54,8 @@ DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* 
             DG_UNROLL
             for (int v = 0; v < VECTORS; v++) {
                 Vector<T> left = ACCESS == LANEWISE ? load(a[i] + offset + v * WIDTH) : broadcast(a[i][offset]);
-                sums[i][v] = multiply_add(left, right[v], sums[i][v]);
+                if constexpr (ACCESS == PAIRED) sums[i][v] = add_pair_products(left, right[v], sums[i][v]);
+                else sums[i][v] = multiply_add(left, right[v], sums[i][v]);
             }
         }
     }
@@ -63,6 +76,19 @@ DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* 
         }
         return;
     }
+#if defined(__AVX512F__)
+    // Only the last vector is ragged.
+    const __mmask16 mask = (1 << (columns - (VECTORS - 1) * WIDTH) * sizeof(T) / 4) - 1;
+    DG_UNROLL
+    for (int i = 0; i < ROWS; i++) {
+        DG_UNROLL
+        for (int v = 0; v < VECTORS; v++) {
+            const __mmask16 lanes = v + 1 < VECTORS ? 0xffff : mask;
+            if (initial) sums[i][v] += (Vector<T>)_mm512_maskz_loadu_ps(lanes, initial + i * initial_step + v * WIDTH);
+            _mm512_mask_storeu_ps(c + i * c_step + v * WIDTH, lanes, (__m512)sums[i][v]);
+        }
+    }
+#else
     T ragged[ROWS][VECTORS * WIDTH];
     DG_UNROLL
     for (int i = 0; i < ROWS; i++) {
@@ -75,6 +101,7 @@ DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* 
         for (int64_t j = 0; j < columns; j++)
             c[i * c_step + j] = initial ? ragged[i][j] + initial[i * initial_step + j] : ragged[i][j];
     }
+#endif
 }
 
 template <class T, Access ACCESS, int ROWS, int VECTORS>
@@ -84,7 +111,7 @@ __attribute__((noinline)) void multiply_panels(const Tile* tile, const Place& at
     DG_UNROLL
     for (int i = 0; i < ROWS; i++) {
         const int64_t row = at.row + i, by_steps = row * tile->a_row + at.start * tile->a_depth;
-        a[i] = (const T*)tile->a + (ACCESS == STRIDED || ACCESS == SHIFTED ? by_steps : tile->row_offsets[row]);
+        a[i] = (const T*)tile->a + (has_steps(ACCESS) ? by_steps : tile->row_offsets[row]);
     }
     const T* b = (const T*)tile->b + at.start * tile->b_step + at.column / PANEL * tile->b_panel;
     for (int64_t column = at.column; column < at.column + at.columns; column += PANEL, b += tile->b_panel)
@@ -178,16 +205,30 @@ void multiply_sweep(const Tile* tile) {
     }
 }
 
+// 32 bytes of T, from as many elements of a type that may be narrower.
+template <class T, class Stored>
+DG_INLINE Vector<T, 32> load_as(const Stored* address) {
+    if constexpr (std::is_same_v<T, Stored>) return load<32>(address);
+#if defined(__AVX2__)
+    else if constexpr (std::is_same_v<Stored, Half>) return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)address));
+    else if constexpr (std::is_same_v<Stored, BFloat>)
+        return (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i*)address)), 16);
+#endif
+    Vector<T, 32> wide;
+    for (unsigned lane = 0; lane < 32 / sizeof(T); lane++) wide[lane] = number(address[lane]);
+    return wide;
+}
+
 // Dot products run over 32 bytes of lanes on every instruction set, then over the leftover elements in order.
-template <class T, int COLUMNS>
-DG_INLINE void dot_columns(T* c, const T* initial, const T* a, const T* b, int64_t b_step, int64_t depth) {
+template <class T, int COLUMNS, class Stored>
+DG_INLINE void dot_columns(T* c, const T* initial, const T* a, const Stored* b, int64_t b_step, int64_t depth) {
     constexpr int WIDTH = 32 / sizeof(T);
     Vector<T, 32> sums[COLUMNS] = {};
     int64_t k = 0;
     for (; k + WIDTH <= depth; k += WIDTH) {
         DG_UNROLL
         for (int j = 0; j < COLUMNS; j++)
-            sums[j] = multiply_add(load<32>(a + k), load<32>(b + j * b_step + k), sums[j]);
+            sums[j] = multiply_add(load<32>(a + k), load_as<T>(b + j * b_step + k), sums[j]);
     }
     T lanes[COLUMNS][WIDTH];
     T totals[WIDTH][COLUMNS];
@@ -206,14 +247,14 @@ DG_INLINE void dot_columns(T* c, const T* initial, const T* a, const T* b, int64
     }
     for (; k < depth; k++) {
         DG_UNROLL
-        for (int j = 0; j < COLUMNS; j++) rows[0][j] = multiply_add(a[k], b[j * b_step + k], rows[0][j]);
+        for (int j = 0; j < COLUMNS; j++) rows[0][j] = multiply_add(a[k], T(number(b[j * b_step + k])), rows[0][j]);
     }
     store(c, initial ? rows[0] + load<sizeof(Row)>(initial) : rows[0]);
 }
 
 // For a few rows against a b whose k is contiguous, where packing would cost more than the product.
 // Here b_step leads from one column of b to the next.
-template <class T>
+template <class T, class Stored = T>
 void multiply_dots(const Tile* tile) {
     constexpr int WIDTH = 32 / sizeof(T);
     for (int64_t j = 0; j < tile->columns;) {
@@ -222,7 +263,7 @@ void multiply_dots(const Tile* tile) {
             T* c = (T*)tile->c + i * tile->c_step + j;
             const T* initial = tile->initial ? (const T*)tile->initial + i * tile->initial_step + j : nullptr;
             const T* a = (const T*)tile->a + i * tile->a_row;
-            const T* b = (const T*)tile->b + j * tile->b_step;
+            const Stored* b = (const Stored*)tile->b + j * tile->b_step;
             if (whole) dot_columns<T, WIDTH>(c, initial, a, b, tile->b_step, tile->depth);
             else dot_columns<T, 1>(c, initial, a, b, tile->b_step, tile->depth);
         }

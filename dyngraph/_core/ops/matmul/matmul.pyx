@@ -1,8 +1,10 @@
 """Matrix products, and the linear layer's product with its bias."""
 
+from libc.stdint cimport int64_t
+
 from ...backend cimport LEFT, NEITHER, RIGHT, Chained, View
 from ...buffers cimport converted, dense, reshaped
-from ...dtypes cimport BOOL, compute_dtype, is_complex, is_float
+from ...dtypes cimport BOOL, compute_dtype, is_complex
 from ...layout cimport (
     MAX_DIMS, Shape, as_tuple, broadcast_into, check_shape, matrix_shape, parse_dim, product, swap_dims,
 )
@@ -26,11 +28,6 @@ from .. import define
 from ..pointwise.operation import chain, conj
 from .nan_repair import mended
 from ..create.constructors import tensor as from_array
-
-
-cdef inline int product_dtype(Tensor factor) noexcept:
-    cdef int dtype = factor.view.dtype
-    return dtype if is_float(dtype) and factor.view.backend.multiplies_halves else compute_dtype(dtype)
 
 
 cdef int check_factors(str op, Tensor a, Tensor b) except -1:
@@ -75,21 +72,22 @@ cdef Tensor multiply_matrices(str op, Tensor a, Tensor b, Chained chained=NEITHE
     shape.sizes[shape.ndim + 1] = b.view.layout.shape.sizes[rank(b) - 1]
     shape.ndim += 2
     check_shape(op, &shape)
-    cdef int dtype = product_dtype(a)
-    cdef Tensor left = converted(a, dtype), right = converted(b, dtype)
-    cdef Tensor result = new_tensor(&shape, dtype, a.view.backend)
-    a.view.backend.multiply(&result.view, &left.view, &right.view, NULL, False)
+    cdef Tensor result = new_tensor(&shape, a.view.dtype, a.view.backend)
+    a.view.backend.multiply(&result.view, &a.view, &b.view, NULL, False)
     if chained and a.view.backend.mend_product != NULL:
-        a.view.backend.mend_product(&result.view, &left.view, &right.view, chained)
-    result = converted(result, a.view.dtype)
+        a.view.backend.mend_product(&result.view, &a.view, &b.view, chained)
     if records(a, b, None):
         record_factors(op, product_rule, a, b).attach(result)
     return result
 
 
 cdef Tensor chained_product(str op, Tensor a, Tensor b, Chained chained):
-    cdef Tensor result = multiply_matrices(op, a, b, chained)
     cdef Tensor grad = a if chained == LEFT else b, factor = b if chained == LEFT else a
+    cdef int64_t columns = b.view.layout.shape.sizes[rank(b) - 1]
+    # Without a sum it is pointwise, which is quicker in one run or in long rows, and needs no mending.
+    if a.view.layout.shape.sizes[rank(a) - 1] == 1 and (columns >= 128 or b.view.layout.count == 1):
+        return chain(grad, factor)
+    cdef Tensor result = multiply_matrices(op, a, b, chained)
     if result.view.backend.mend != NULL:
         result.view.backend.mend(&result.view, &grad.view, &factor.view, repair_of(chained))
     return result
@@ -148,9 +146,8 @@ cdef int send_product(Node node, Gradients inputs, int index, Tensor a, Tensor b
     if product(shape, 0, shape.ndim - 2) < product(&node.shape, 0, node.shape.ndim - 2) and node.rule == product_rule:
         a, b = fold_batch_dims(a, b, shape)
     cdef Tensor total = None, saved = b if chained == LEFT else a
-    if not inputs.recording and rank(a) == rank(b) == shape.ndim == 2:
-        if a.view.dtype == product_dtype(a) and a.view.backend.add_product != NULL:
-            total = inputs.buffer(index, False)
+    if not inputs.recording and rank(a) == rank(b) == shape.ndim == 2 and a.view.backend.add_product != NULL:
+        total = inputs.buffer(index, False)
     if total is None or total.view.layout.count < saved.view.layout.count:
         total = None
         return inputs.add(index, chained_product(node.name, a, b, chained))
@@ -261,15 +258,13 @@ def linear(input, weight, bias=None):
     shape.sizes[shape.ndim - 1] = w.view.layout.shape.sizes[0]
     check_shape("linear", &shape)
 
-    cdef int dtype = product_dtype(x)
-    cdef Tensor left = converted(x, dtype) if shape.ndim == 2 else dense(x, dtype)
-    cdef Tensor right = converted(w, dtype), shift = dense(b, dtype)
+    cdef int dtype = x.view.dtype
+    cdef Tensor left = x if shape.ndim == 2 else dense(x, dtype), shift = dense(b, dtype)
     cdef Tensor result = new_tensor(&shape, dtype, x.view.backend)
     cdef View rows = left.view if shape.ndim == 2 else reshaped(&left.view, as_rows(&x.view.layout.shape))
-    cdef View out = reshaped(&result.view, as_rows(&shape)), columns = right.view
+    cdef View out = reshaped(&result.view, as_rows(&shape)), columns = w.view
     swap_dims(&columns.layout, 0, 1)
     x.view.backend.multiply(&out, &rows, &columns, view_or_null(shift), False)
-    result = converted(result, x.view.dtype)
     cdef Node node
     if records(x, w, b):
         node = record_factors("linear", linear_rule, x, w)

@@ -2,6 +2,8 @@
 #pragma once
 #include "../extension.h"
 #include "elimination.h"
+#include "lanes.h"
+#include "pairs.h"
 #include "reflections.h"
 #include "small_products.h"
 #include "table.h"
@@ -21,6 +23,13 @@ void install_inexact(MatrixLoops* loops) {
     loops->form_q = form_q<T>;
     loops->spell_out = spell_out<T>;
     loops->cross = cross<T>;
+    if constexpr (!IS_COMPLEX<T>) {
+        loops->cholesky_in_lanes = cholesky_in_lanes<T>;
+        loops->lu_in_lanes = lu_in_lanes<T>;
+        loops->substitute_in_lanes = substitute_in_lanes<T>;
+        loops->solve_in_lanes = solve_in_lanes<T>;
+        loops->tiny_products = tiny_products<T>;
+    }
 }
 
 void install(MatrixLoops* tables) {
@@ -29,6 +38,20 @@ void install(MatrixLoops* tables) {
     install_inexact<Complex<float>>(tables + DG_COMPLEX64);
     install_inexact<Complex<double>>(tables + DG_COMPLEX128);
     tables[DG_INT64].cross = cross<i64>;
+    tables[DG_FLOAT16].dots = multiply_dots<float, Half>;
+    tables[DG_BFLOAT16].dots = multiply_dots<float, BFloat>;
+    tables[DG_UINT8].dots = multiply_dots<i64, unsigned char>;
+    tables[DG_INT8].dots = multiply_dots<i64, signed char>;
+    tables[DG_INT16].dots = multiply_dots<i64, short>;
+    tables[DG_INT32].dots = multiply_dots<i64, i32>;
+#if defined(__AVX512F__)
+    // On Intel's processors the instruction is no quicker than two multiply-adds.
+    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) {
+        tables[DG_BFLOAT16].pair_along = pair_along;
+        tables[DG_BFLOAT16].pair_across = pair_across;
+        tables[DG_BFLOAT16].pair_tile = multiply_rows<float, PAIRED>;
+    }
+#endif
 }
 
 }  // namespace

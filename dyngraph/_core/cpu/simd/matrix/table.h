@@ -2,7 +2,28 @@
 #pragma once
 #include <stdint.h>
 
-#include "dtype_table.h"
+#include "../table.h"
+
+// The most rows that a loop without blocks takes: a multiple of most tiles' height.
+enum { DG_LEAF = 12, DG_MAX_LANES = 16 };
+
+struct LaneMatrices {
+    char* data[DG_MAX_LANES];
+    int64_t row_step, column_step;
+};
+
+// A small problem for each lane of a vector. `out` is `rows` by `columns`, and `a` is square. Lanes may repeat.
+struct Lanes {
+    LaneMatrices out, a, b;
+    int32_t* pivots[DG_MAX_LANES];
+    int32_t info[DG_MAX_LANES];
+    int64_t rows, columns;
+    bool upper, unit, transposed, pivot, has_b;
+};
+
+typedef void (*LaneLoop)(Lanes*);
+// Gives the lowest biased exponent. Rows of `out` are written in whole runs of 32 elements of the source.
+typedef int (*PairLoop)(char* out, int64_t out_step, const char* source, int64_t step, int64_t rows, int64_t length);
 
 struct MatrixLoops {
     void (*negate)(char* x, int64_t n, bool conjugate);
@@ -24,6 +45,17 @@ struct MatrixLoops {
     void (*spell_out)(char* x, int64_t step, int64_t rows, int64_t length, char* weighted, const char* tau,
                       int64_t tau_step, bool adjoint);
 
+    // Null for complex dtypes.
+    LaneLoop cholesky_in_lanes, lu_in_lanes, substitute_in_lanes, solve_in_lanes;
+
+    // For dtypes that compute in a wider one, which the tile has in all but its b.
+    void (*dots)(const Tile*);
+    // For bfloat16, on a CPU where that is quicker.
+    PairLoop pair_along, pair_across;
+    void (*pair_tile)(const Tile*);
+
+    // A run of products of at most 4 columns, with dense results. Here b_panel leads to the next column of b.
+    void (*tiny_products)(const Tile*, int64_t a_batch, int64_t b_batch, int64_t count);
     // `steps` has those from one vector to the next and from one element to the next, of out, a and b.
     void (*cross)(char* out, const char* a, const char* b, const int64_t steps[6], int64_t count);
 };

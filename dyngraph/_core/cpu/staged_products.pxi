@@ -1,0 +1,131 @@
+# Products in a dtype that computes in a wider one. This is compiled as a part of products.pyx.
+#
+# A block of the result is summed in the wide dtype and rounded once. Blocks of the factors are staged for it: widened
+# or, for bfloat16 where the CPU has the instruction, paired (simd/matrix/pairs.h). Both give the same sums.
+
+cdef enum:
+    STAGED_ROWS = 192
+    STAGED_COLUMNS = 256
+    # Products of numbers with these biased exponents together are multiples of the least normal float32, as are their
+    # sums. So none is subnormal.
+    SAFE_EXPONENTS = 2 * (127 + 7) - 126
+
+
+cdef inline int64_t staged_step(int64_t length) noexcept nogil:
+    """Whole runs of the loops that pair, and some more to spread the rows over the cache."""
+    return round_up(length, 32) + 16
+
+
+cdef inline int64_t staged_bytes(const Product* job, int64_t lines, int64_t depth) noexcept nogil:
+    return max(lines * staged_step(depth), depth * staged_step(lines)) * job.loops.itemsize
+
+
+cdef inline int64_t stage_depth(const Product* job) noexcept nogil:
+    return min(job.k, <int64_t>(DOT_BLOCK if job.method == STAGED_DOTS else <int>CHAIN))
+
+
+cdef int64_t plan_stages(Product* job) noexcept:
+    """Return how much scratch memory they take."""
+    cdef int64_t rows = min(job.m, <int64_t>STAGED_ROWS), depth = stage_depth(job)
+    job.block_columns = min(job.n, <int64_t>STAGED_COLUMNS * (2 if job.m <= SWEPT_ROWS else 1))
+    cdef int64_t size = rows * staged_step(job.block_columns) * job.loops.itemsize + staged_bytes(job, rows, depth)
+    if job.method == STAGED_TILES:
+        size += staged_bytes(job, job.block_columns, depth) + panel_bytes(job.loops, depth, job.block_columns)
+    return size
+
+
+cdef inline Matrix stored_at(const Product* job, Matrix matrix, int64_t row, int64_t column) noexcept nogil:
+    matrix.data += (row * matrix.row_step + column * matrix.column_step) * itemsize(job.dtype)
+    return matrix
+
+
+cdef void widen(const Product* job, Matrix out, Matrix source, int64_t rows, int64_t columns) noexcept nogil:
+    cdef int64_t row
+    for row in range(rows):
+        job.loops.load[job.dtype](
+            shifted(job.loops, out, row, 0).data, 1, stored_at(job, source, row, 0).data, source.column_step, columns
+        )
+
+
+cdef Matrix stage(
+    const Product* job, char* room, Matrix source, int64_t lines, int64_t depth, int* exponent
+) noexcept nogil:
+    """Rows of a or columns of b, which stay the way round that they lie. They are paired if there is an `exponent`."""
+    cdef Matrix out
+    if source.row_step == 1 and source.column_step != 1:
+        out = Matrix(room, staged_step(lines), 1)
+        if exponent == NULL:
+            widen(job, out, flipped(source), depth, lines)
+        else:
+            exponent[0] = job.special.pair_across(room, out.row_step, source.data, source.column_step, depth, lines)
+        return flipped(out)
+    out = Matrix(room, staged_step(depth if exponent == NULL else (depth + 1) // 2), 1)
+    if exponent == NULL:
+        widen(job, out, source, lines, depth)
+    else:
+        exponent[0] = job.special.pair_along(room, out.row_step, source.data, source.row_step, lines, depth)
+    return out
+
+
+cdef bint sum_block(const Product* job, Piece block, Matrix sums, char* room, bint paired) noexcept nogil:
+    """Whether that worked, which it may not if `paired`."""
+    cdef int64_t rows = block.row_end - block.row, columns = block.column_end - block.column, start = 0, depth
+    cdef Matrix a = stored_at(job, Matrix(<char*>block.a, job.a_row, job.a_depth), block.row, 0), left, right
+    cdef Matrix b = stored_at(job, Matrix(<char*>block.b, job.b_column, job.b_depth), block.column, 0)
+    cdef char* right_room = room + staged_bytes(job, rows, stage_depth(job))
+    cdef int[2] lowest
+    cdef Tile tile
+    if job.accumulate:
+        widen(job, sums, stored_at(job, Matrix(block.c, job.n, 1), block.row, block.column), rows, columns)
+    elif job.bias != NULL:
+        widen(job, sums, stored_at(job, Matrix(<char*>job.bias, 0, 1), 0, block.column), rows, columns)
+    elif job.k == 0:
+        memset(sums.data, 0, rows * sums.row_step * job.loops.itemsize)
+    while start < job.k:
+        depth = min(stage_depth(job), job.k - start)
+        left = stage(job, room, stored_at(job, a, 0, start), rows, depth, &lowest[0] if paired else <int*>NULL)
+        right = stored_at(job, b, 0, start)
+        tile = tile_of(
+            job.loops, sums, left, Panels(right.data, 0), rows, (depth + 1) // 2 if paired else depth, columns,
+            start or job.accumulate or job.bias != NULL,
+        )
+        start += depth
+        if job.method == STAGED_DOTS:
+            tile.b_step = job.b_column
+            job.special.dots(&tile)
+            continue
+        right = stage(job, right_room, right, columns, depth, &lowest[1] if paired else <int*>NULL)
+        if paired and (min(lowest[0], lowest[1]) == 0 or lowest[0] + lowest[1] < SAFE_EXPONENTS):
+            return False
+        if right.row_step == 1:
+            tile.b, tile.b_step, tile.b_panel = right.data, right.column_step, job.loops.tile_columns
+        else:
+            tile.b, tile.b_panel = right_room + staged_bytes(job, columns, depth), job.loops.tile_columns * tile.depth
+            packed(job.loops, <char*>tile.b, flipped(right), tile.depth, columns)
+        if paired:
+            job.special.pair_tile(&tile)
+        else:
+            job.loops.tile(&tile)
+    return True
+
+
+cdef void multiply_staged(const Product* job, Piece piece, char* scratch) noexcept nogil:
+    cdef Matrix sums = Matrix(scratch, staged_step(job.block_columns), 1), c = Matrix(piece.c, job.n, 1)
+    cdef char* room = shifted(job.loops, sums, min(job.m, <int64_t>STAGED_ROWS), 0).data
+    cdef bint may_pair = job.special.pair_tile != NULL and job.method == STAGED_TILES
+    may_pair &= (job.a_row == 1 or job.a_depth == 1) and (job.b_column == 1 or job.b_depth == 1)
+    cdef Piece block = piece
+    cdef int64_t row
+    while block.column < piece.column_end:
+        block.row, block.column_end = piece.row, min(block.column + job.block_columns, piece.column_end)
+        while block.row < piece.row_end:
+            block.row_end = min(block.row + STAGED_ROWS, piece.row_end)
+            if not (may_pair and sum_block(job, block, sums, room, True)):
+                sum_block(job, block, sums, room, False)
+            for row in range(block.row, block.row_end):
+                job.loops.store[job.dtype](
+                    stored_at(job, c, row, block.column).data, 1, shifted(job.loops, sums, row - block.row, 0).data, 1,
+                    block.column_end - block.column,
+                )
+            block.row = block.row_end
+        block.column = block.column_end
