@@ -64,6 +64,7 @@ if _TYPE_CHECKING:
     from . import accelerator as accelerator
     from . import amp as amp
     from . import backends as backends
+    from . import compiler as compiler
     from . import cpu as cpu
     from . import distributed as distributed
     from . import distributions as distributions
@@ -113,6 +114,7 @@ if _TYPE_CHECKING:
     from .backends import set_float32_matmul_precision as set_float32_matmul_precision
     from .backends import set_num_interop_threads as set_num_interop_threads
     from .backends import use_deterministic_algorithms as use_deterministic_algorithms
+    from .compiler import compile as compile
     from .func import vmap as vmap
     from .serialization import Snapshot as Snapshot
     from .serialization import load as load
@@ -185,6 +187,7 @@ _HINTS = """
     set_float32_matmul_precision set_num_interop_threads use_deterministic_algorithms
 """
 _import_on_first_use(__name__, "backends", names=_HINTS)
+_import_on_first_use(__name__, "compiler", names="compile")
 _import_on_first_use(__name__, "fft", names="istft stft", methods="istft stft")
 _AMP = "GradScaler autocast get_autocast_dtype is_autocast_enabled set_autocast_dtype set_autocast_enabled"
 _import_on_first_use(__name__, "amp", names=_AMP)

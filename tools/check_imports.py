@@ -24,7 +24,8 @@ LAYERS = (
     ("compiler", "linalg", "fft", "signal", "special", "quasirandom", "sparse", "amp", "cuda"),
     ("autograd", "serialization", "random", "_diagnostics", "storage", "_foreach"),
     ("_lazy",),
-    ("_core.__init__",),
+    ("_core.__init__", "_core.replay.__init__"),
+    ("_core.replay",),
     ("_core.engine", "_core.forward", "_core.crossing", "_core.caller", "_core.interpose", "_core.interop"),
     ("_core.ops", "_core.cpu", "_core.cuda"),
     ("_core.buffers", "_core.members"),
@@ -34,7 +35,7 @@ LAYERS = (
     ("_core.backend",),
     ("_core.layout", "_core.dtypes", "_core.upcalls"),
     ("_core.tables",),
-    ("_pytree", "_hooks", "_missing"),
+    ("_pytree", "_hooks", "_live", "_missing"),
 )
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 # Operations do not know the device, and a back end knows neither them nor the other back end.
@@ -119,7 +120,7 @@ def objection(importer: str, imported: str) -> str | None:
         return f"{imported if upper else importer} is in no layer"
     if DEPTHS[lower] < DEPTHS[upper]:
         return f"{upper} imports {lower}, which is above it"
-    if not upper.startswith("_core") and lower.startswith("_core") and lower != "_core.__init__":
+    if not upper.startswith("_core") and lower.startswith("_core") and not lower.endswith(".__init__"):
         return f"{upper} imports {imported}, but may reach no deeper than _core itself"
     if upper != lower and {upper, lower} <= STRANGERS:
         return f"{upper} and {lower} must not know each other"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Tensor, named, stack
+from .._live import live
 from .autocast_mode import is_present
 
 SMALLEST_SCALE = 2.0**-64
@@ -48,6 +49,7 @@ class GradScaler:
     Disabled, it passes every call through.
     """
 
+    _stays_live = True
     # Of this iteration, and only noted around a scale of 1 or less: whether each loss was finite, and whether each
     # gradient was too small for float16.
     _finite_losses: tuple[Tensor, ...] = ()
@@ -86,6 +88,7 @@ class GradScaler:
         scaled = map(self.scale, outputs)
         return type(outputs)(scaled) if isinstance(outputs, list | tuple) else scaled
 
+    @live
     @named
     def unscale_(self, optimizer: Any) -> None:
         """Divide the optimizer's gradients by the scale now, for instance to clip them. `step` then does not."""
@@ -103,6 +106,7 @@ class GradScaler:
         finite = [grad.mul_(inverse).isfinite().all() for grad in grads]
         self._finite[id(optimizer)] = [_all(finite)] if finite else []
 
+    @live
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """Unscale the gradients, and return `optimizer.step(*args, **kwargs)` if all are finite, and else None."""
         if not self._enabled:
@@ -122,6 +126,7 @@ class GradScaler:
         self._stepped.add(id(optimizer))
         return result
 
+    @live
     @named
     def update(self, new_scale: float | Tensor | None = None) -> None:
         """End the iteration, and adapt the scale to what it found, or set it."""

@@ -88,7 +88,7 @@ OVERRIDES: dict[str, object] = {
 }
 
 _DECORATORS = """
-    compile compiler.disable compiler.allow_in_graph compiler.assume_constant_result compiler.nested_compile_region
+    compiler.nested_compile_region
     _disable_dynamo _dynamo.allow_in_graph _dynamo.disable _dynamo.assume_constant_result _dynamo.forbid_in_graph
     _dynamo.disallow_in_graph _dynamo.dont_skip_tracing _dynamo.nonstrict_trace
     utils.data.functional_datapipe fx.has_side_effect distributed.rpc.api._require_initialized
@@ -99,13 +99,13 @@ _NOTHING = """
     _C._jit_set_profiling_mode _C._jit_override_can_fuse_on_cpu _C._jit_override_can_fuse_on_gpu
     _C._jit_set_texpr_fuser_enabled _C._jit_set_nvfuser_enabled
     _dynamo.reset _dynamo.graph_break _dynamo.mark_dynamic _dynamo.mark_static _dynamo.mark_static_address
-    _dynamo.maybe_mark_dynamic _logging.set_logs compiler.reset compiler.cudagraph_mark_step_begin
+    _dynamo.maybe_mark_dynamic _logging.set_logs
     jit.set_fusion_strategy jit.enable_onednn_fusion onnx.register_custom_op_symbolic
     _check_is_size cuda.ipc_collect cuda.nvtx.mark cuda.nvtx.range_push cuda.nvtx.range_pop sym_constrain_range
     sym_constrain_range_for_size
 """
 _NO = """
-    compiler.is_compiling compiler.is_dynamo_compiling compiler.is_exporting _dynamo.is_compiling _utils.is_compiling
+    _dynamo.is_compiling _utils.is_compiling
     _dynamo.is_dynamo_supported _dynamo.is_inductor_supported fx._symbolic_trace.is_fx_tracing
     fx._symbolic_trace.is_fx_symbolic_tracing _C._is_tracing _subclasses.fake_tensor.is_fake _is_functional_tensor
     mtia.is_available backends.nnpack.is_available backends.kleidiai.is_available backends.cusparselt.is_available

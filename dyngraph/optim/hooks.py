@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from .._core import named
 from .._hooks import RemovableHandle, add_hook  # Older pickles name the class here.
+from .._live import live
 
 Function: TypeAlias = Callable[..., Any]
 Hooks: TypeAlias = defaultdict[str, OrderedDict[int, Function]]
@@ -75,7 +76,7 @@ def _load_state_dict(method: Function, self: "Hookable", /, *args: Any, **kwargs
 
 
 def _hooked(name: str, method: Function, with_hooks: Function) -> Function:
-    inner: Function = named(method) if name == "step" and isinstance(method, FunctionType) else method
+    inner: Function = live(named(method)) if name == "step" and isinstance(method, FunctionType) else method
 
     @functools.wraps(method)
     def wrapper(self: "Hookable", *args: Any, **kwargs: Any) -> Any:

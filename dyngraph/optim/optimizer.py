@@ -125,6 +125,7 @@ class Optimizer(Hookable):
     """
 
     _resorted: Sequence[Resorted] = ()
+    _stays_live = True
 
     def __init__(self, params: Params, defaults: Options) -> None:
         self.defaults = defaults

@@ -407,8 +407,11 @@ class Module(Stateful):
         """Give the parameters and buffers fresh memory on a device, without copying their values."""
         return _convert(self, lambda tensor: empty_like(tensor, device=device), recurse)
 
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        """A hint: a module always runs eagerly."""
+    def compile(self, *, fullgraph: bool = False, disable: bool = False, **hints: Any) -> None:
+        """Have this module's `forward` run as `dyngraph.compile` would run it. Copies and pickles are not compiled."""
+        from ...compiler.modules import compile_in_place
+
+        compile_in_place(self, fullgraph, disable, hints)
 
     def type(self, dst_type: DType | str) -> Self:
         """Cast all parameters and buffers, the integer ones too, by `Tensor.type`."""
@@ -423,6 +426,9 @@ class Module(Stateful):
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self).copy()
         state |= {kind: state[kind].copy() for kind in MEMBER_KINDS if kind in state}
+        if (compiled := state.pop("_compiled_call_impl", None)) is not None and state.get("forward") is compiled:
+            del state["forward"]
+            state |= compiled.replaced
         if "_call_hooks" in state:
             state["_call_hooks"] = tuple(self._call_hooks)
         # A weight that a hook computes before each call is left over from a graph, which cannot be copied.

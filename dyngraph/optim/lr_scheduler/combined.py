@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._live import live
 from ..optimizer import Optimizer
 from .plateau import ReduceLROnPlateau
 from .scheduler import LRScheduler
@@ -66,6 +67,7 @@ class SequentialLR(_Combined):
         self._schedulers[bisect_right(self._milestones, 0)]._begin()
         self._last_lr = self._values("lr")
 
+    @live
     def step(self) -> None:  # type: ignore[override]
         """Go to the next epoch."""
         self.last_epoch += 1
@@ -89,6 +91,7 @@ class ChainedScheduler(_Combined):
             scheduler._begin()
         self._last_lr = self._values("lr")
 
+    @live
     def step(self) -> None:  # type: ignore[override]
         """Step each scheduler, in order."""
         self.last_epoch += 1

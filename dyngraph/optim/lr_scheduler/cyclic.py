@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
+from ..._live import live
 from ..optimizer import Optimizer
 from .factors import half_cosine
 from .scheduler import LRScheduler, assign, function_state, load_function_state
@@ -36,6 +37,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def get_lr(self) -> list[float]:
         return [self.eta_min + (base - self.eta_min) * half_cosine(self.T_cur / self.T_i) for base in self.base_lrs]
 
+    @live
     def step(self, epoch: float | None = None) -> None:
         """Go to the next epoch or to the given one, which may be fractional."""
         self._step_count += 1

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import SupportsFloat
 
+from ..._live import live
 from ..optimizer import Optimizer
 from .scheduler import LRScheduler
 
@@ -53,6 +54,7 @@ class ReduceLROnPlateau(LRScheduler):
         margin = self.threshold * abs(best) if self.threshold_mode == "rel" and math.isfinite(best) else self.threshold
         return value < best - margin if self.mode == "min" else value > best + margin
 
+    @live
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
         """Take note of an epoch's metric, and cut the rates if it is time."""
         value = float(metrics)

@@ -5,6 +5,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ..._core import Tensor
+from ..._live import live
 from ..._pytree import tree_map_only
 from ..optimizer import Optimizer
 from ..options import Options
@@ -42,6 +43,7 @@ class LRScheduler:
     state is loaded already; `load_state_dict` does the same without it.
     """
 
+    _stays_live = True
     # Subclasses written for PyTorch read these.
     _step_count = 0
     _is_initial = False
@@ -69,6 +71,7 @@ class LRScheduler:
         """The rates that the last step set, one for each group."""
         return self._last_lr
 
+    @live
     def step(self, epoch: int | None = None) -> None:
         """Go to the next epoch or, by the schedule's closed form where it has one, to the given epoch."""
         self._step_count += 1
