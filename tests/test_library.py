@@ -66,6 +66,14 @@ def test_kernels_go_by_device_and_autocast(scale):
     assert on_gpu(dg.ones(1)) == -1
 
 
+def test_vmap_uses_the_registered_rule(scale):
+    scale.register_vmap(lambda info, in_dims, x, by, shift: (scale(x, by, shift=shift), in_dims[0]))
+    scale.register_autograd(lambda ctx, g: (2 * g, None))
+    x = dg.arange(3.0)
+    assert dg.vmap(lambda x: scale(x, shift=1))(x).tolist() == [1, 3, 5]
+    assert dg.vmap(dg.func.grad(lambda x: scale(x).square()))(x).tolist() == [0, 8, 16]
+
+
 def test_a_library_defines_overloads_by_schema():
     class Doubled(dg.autograd.Function):
         forward = staticmethod(lambda ctx, x, y: dg.ops.schemas.add(x, y))

@@ -53,8 +53,11 @@ def register_autocast(op: Any, device_type: str, cast_inputs: DType, /, *, lib: 
 
 
 def register_vmap(op: Any, func: Kernel | None = None, /, *, lib: Any = None) -> Any:
-    """A hint: `vmap` batches the operations that the kernel calls."""
-    return _now_or_later(lambda rule: find_operator(op), func)
+    """Give an operator a rule for `vmap`: `func(info, in_dims, *args)` gives (output, out_dims). Also a decorator.
+
+    Without one, `vmap` batches the operations that the kernel calls.
+    """
+    return register_kernel(op, "vmap", func)
 
 
 class CustomOpDef:

@@ -3,13 +3,16 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from inspect import Signature
+from types import SimpleNamespace
 from typing import Any
 
-from .._core import Tensor, handle_torch_function, has_torch_function, is_recording, is_tracked
+from .._core import Tensor, handle_torch_function, has_torch_function, innermost_batching, is_recording, is_tracked
 from .._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 from ..amp import autocast, is_autocast_enabled
 from ..autograd import Function
+from ..autograd.vmap_rules import apply_rule, apply_rule_unrecorded, is_differentiated_inside
 
 Kernel = Callable[..., Any]
 ANY_DEVICE = ("compositeexplicitautograd", "compositeexplicitautogradnonfunctional", "compositeimplicitautograd")
@@ -55,8 +58,15 @@ class Operator:
         devices = {each.device.type for each in tensors} or {str(bound.arguments.get("device") or "cpu").split(":")[0]}
         device = max(devices)  # meta before CUDA before the CPU, whose scalars go anywhere
         wrappers = [f"autocast{device}"] if device != "meta" and is_autocast_enabled(device) else []
-        if is_recording() and any(map(is_tracked, tensors)):
+        if records := is_recording() and any(map(is_tracked, tensors)):
             wrappers += [f"autograd{device}", "autograd"]
+        if "vmap" in self._kernels and innermost_batching() is not None:
+            apply, rule = partial(self, **bound.kwargs), partial(self._kernels["vmap"], **bound.kwargs)
+            ruled = SimpleNamespace(__name__=self._qualname, apply=apply, vmap=rule)
+            if not is_differentiated_inside():
+                return apply_rule(ruled, *bound.args)
+            if not records:  # Each example needs its own derivatives, so the rule only gives the values.
+                return apply_rule_unrecorded(ruled, *bound.args)
         for key in wrappers:
             if key in self._kernels and (self, key[:8]) not in _entered.keys:
                 with self._inside(key[:8]):

@@ -18,7 +18,7 @@ from ..define.kernels import address_of
 from ..exchange.arrays import from_numpy
 from ..exchange.dlpack import from_capsule
 from ..pointwise.where import where
-from .constructors import count_up, make_filled, tensor
+from .constructors import count_up, get_default_device, make_filled, tensor
 
 
 def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
@@ -423,6 +423,8 @@ def _initialize(self: Tensor, *arguments: Any, device: DeviceLike = None, **name
         if not address_of(self):  # or else a subclass's __new__ has given it its content
             if named:
                 raise TypeError(f"Tensor: the only keyword is device, got {', '.join(named)}; use tensor() for others")
+            if device is None and get_default_device().type == "meta":
+                device = "cpu"  # As in PyTorch. Models that are built on the meta device compute constants this way.
             self._share(legacy_tensor("Tensor", arguments, get_default_dtype(), device))
 
 

@@ -155,10 +155,12 @@ def unflatten(input, dim, sizes):
 
 
 @define.op(in_place="layout")
-def squeeze(input, dim=None):
+def squeeze(input, dim=None, *more):
     """Drop the dimensions of size 1: all of them, or those among `dim`."""
     cdef Scope scope
     protect(&scope, input, None, None)
+    if more:
+        dim = (dim, *more)
     cdef const Shape* old = &as_operand("squeeze", input).view.layout.shape
     cdef DimMask mask = 0 if isinstance(dim, (tuple, list)) and not dim else parse_dims("squeeze", dim, old.ndim)
     cdef Shape shape = old[0]
