@@ -208,6 +208,7 @@ from .ops.create import copy as _copy
 from .ops.index import advanced as _advanced
 from .ops.index import scatter as _scatter
 from .ops.index import slice_scatter as _slice_scatter
+from .ops.matmul import added as _added
 from .ops.matmul import contractions as _contractions
 from .ops.matmul import einsum as _einsum
 from .ops.matmul import grouped as _grouped

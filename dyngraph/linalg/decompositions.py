@@ -131,13 +131,15 @@ def _lower(op: str, A: Tensor, UPLO: str) -> Tensor:
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def eigh(A: Tensor, UPLO: str = "L") -> EighResult:
     """The rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns. Only one triangle is read."""
-    values, V = Eigh.apply(_lower("eigh", A, UPLO), False)
+    A = _lower("eigh", A, UPLO)
+    values, V = Eigh.apply(A, False) if is_tracked(A) else call("eigh", "eigh", A)
     return EighResult(values, V / phases(V) if V.is_complex() else V)
 
 
-def _eigenvalue_gradient(g: Tensor, x: Tensor) -> Tensor:
-    # A constant g that is 0 stays so nearby, so there an unused vector is unused in the limit too.
-    V: Tensor = Eigh.apply(x, is_tracked(g))[1]
+def _eigenvalue_gradient(g: Tensor, x: Tensor, V: Tensor) -> Tensor:
+    if is_recording():
+        # A constant g that is 0 stays so nearby, so there an unused vector is unused in the limit too.
+        V = Eigh.apply(x, is_tracked(g))[1]
     return (V * g.unsqueeze(-2)) @ V.mH
 
 
@@ -145,7 +147,10 @@ def _eigenvalue_gradient(g: Tensor, x: Tensor) -> Tensor:
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
     A = _lower("eigvalsh", A, UPLO)
-    return with_gradient("eigvalsh", call("eigvalsh", "eigvalsh", A)[0], A, _eigenvalue_gradient)
+    if not (is_tracked(A) and is_recording()):
+        return call("eigvalsh", "eigvalsh", A)[0]
+    values, V = call("eigvalsh", "eigh", A)
+    return with_gradient("eigvalsh", values, A, lambda g, x: _eigenvalue_gradient(g, x, V))
 
 
 class Eig(Function):
@@ -174,7 +179,7 @@ class Eig(Function):
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def eig(A: Tensor) -> EigResult:
     """The complex eigenvalues of a square matrix, in no set order, and its eigenvectors as columns of length 1."""
-    values, V = Eig.apply(as_matrices("eig", A, square=True), False)
+    values, V = Eig.apply(A, False) if is_tracked(as_matrices("eig", A, True)) else call("eig", "eig", A)
     return EigResult(values, V / phases(V))
 
 
@@ -226,7 +231,8 @@ class SVD(Function):
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVDResult:
     """A = U diag(S) Vh, with S falling. U and Vh are square if `full_matrices`. `driver` is a hint."""
-    U, S, Vh = SVD.apply(as_matrices("svd", A), bool(full_matrices), False)
+    full, tracked = bool(full_matrices), is_tracked(as_matrices("svd", A))
+    U, S, Vh = SVD.apply(A, full, False) if tracked else call("svd", "svd", A, full_matrices=full)
     if A.is_complex():
         count = S.size(-1)
         turn = phases(U[..., :count])
@@ -235,13 +241,16 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return SVDResult(U, S, Vh)
 
 
-def _singular_value_gradient(g: Tensor, x: Tensor) -> Tensor:
-    U, _, Vh = SVDResult(*SVD.apply(x, False, is_tracked(g)))
+def _singular_value_gradient(g: Tensor, x: Tensor, U: Tensor, Vh: Tensor) -> Tensor:
+    if is_recording():
+        U, _, Vh = SVD.apply(x, False, is_tracked(g))
     return (U * g.unsqueeze(-2)) @ Vh
 
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def svdvals(A: Tensor) -> Tensor:
     """The singular values of `svd`."""
-    (S,) = call("svdvals", "svd", as_matrices("svdvals", A), compute_uv=False)
-    return with_gradient("svdvals", S, A, _singular_value_gradient)
+    if not (is_tracked(as_matrices("svdvals", A)) and is_recording()):
+        return call("svdvals", "svd", A, compute_uv=False)[0]
+    U, S, Vh = call("svdvals", "svd", A, full_matrices=False)
+    return with_gradient("svdvals", S, A, lambda g, x: _singular_value_gradient(g, x, U, Vh))

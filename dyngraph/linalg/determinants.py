@@ -37,7 +37,7 @@ class SlogdetResult(NamedTuple):
 def _diagonalised(A: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """U, S, Vh and det(U Vh), which is NaN for a matrix that is not finite."""
     finite = A.isfinite().all((-2, -1), True)
-    U, S, Vh = call("det", "svd", where(finite, A, 0))
+    U, S, Vh = call("det", "svd", where(finite, A, 0), full_matrices=False)
     return U, S, Vh, where(finite, find_determinant("det", U @ Vh, True)[0][..., None, None], math.nan)
 
 
@@ -113,23 +113,26 @@ class Cofactors(Function):
         )
 
 
+def _times_determinant(X: Tensor, value: Tensor, LU: Tensor, pivots: Tensor) -> Tensor | None:
+    """The products may be in range though the determinant's `value` is not. None if it is truly 0, or not finite."""
+    size = value.abs()
+    if surely_all(size.clamp(*ORDINARY[size.element_size()]).eq(size)):
+        return value[..., None, None] * X
+    sign, logarithm = in_double(value.new_empty(value.shape)), size.new_empty(size.shape, dtype="float64")
+    call_kernel("determinant", sign, logarithm, in_double(LU), pivots)
+    if not surely_all(logarithm.isfinite()):
+        return None
+    third = (logarithm.clamp(-2100, 2100) / 3).exp()[..., None, None]
+    return (X * (sign[..., None, None] * third) * third * third).to(X.dtype)
+
+
 def _determinant_gradient(g: Tensor, x: Tensor, y: Tensor, factors: Factors) -> Tensor:
     # The inverse is much quicker. But choosing it would make a GPU wait, and its derivative cancels near singularity.
     if factors is not None and not is_recording():
-        inverse = solve_factored("det", None, None, *factors, False, False)
-        if not _is_ordinary(y):
-            # The cofactors may be in range even so.
-            LU, pivots = factors
-            y = in_double(y.new_empty(y.shape))
-            call_kernel("determinant", y, None, in_double(LU), pivots)
-        if _is_ordinary(y) and surely_all(inverse.isfinite()):
-            return chain(g[..., None, None], (y[..., None, None] * inverse).to(x.dtype).mH)
+        inverse = solve_factored("det", None, None, *factors, True, False)
+        if surely_all(inverse.isfinite()) and (cofactors := _times_determinant(inverse, y, *factors)) is not None:
+            return chain(g[..., None, None], cofactors.conj())
     return chain(g[..., None, None], Cofactors.apply(x).conj())
-
-
-def _is_ordinary(value: Tensor) -> bool:
-    size = value.abs()
-    return surely_all(size.clamp(*ORDINARY[size.element_size()]).eq(size))
 
 
 @op(at="linalg", out=True, complex=True)

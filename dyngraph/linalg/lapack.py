@@ -22,6 +22,10 @@ from .._core import (
 from .._diagnostics.watchers import watched
 
 FAILURES = {"solve": "is singular", "inv": "is singular", "cholesky": "is not positive definite"}
+LOOPS = {
+    name.removesuffix("_lo"): getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
+    for name in ("eig", "eigvals", "eigh_lo", "eigvalsh_lo", "svd", "svd_s", "svd_f")
+}
 
 
 def identity(size: int, like: Tensor) -> Tensor:
@@ -48,23 +52,24 @@ def without_gradient(op: str, result: Tensor, A: Tensor) -> Tensor:
 
 def _empty_results(routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
     A = operands[0]
-    *batch, m, n = A.shape
-    k, same, real, complex_ = min(m, n), A.dtype, A.real.dtype, promote_types(A.dtype, "complex64")
+    shape = tuple(A.shape)
+    batch, m, n, k = shape[:-2], shape[-2], shape[-1], min(shape[-2:])
     left, right = (m, n) if options.get("full_matrices") or options.get("mode") == "complete" else (k, k)
-    forms: dict[str, list[tuple[Any, ...]]] = {
-        "cholesky": [(same, n, n)],
-        "det": [(same,)],
-        "eig": [(complex_, n), (complex_, n, n)],
-        "eigh": [(real, n), (same, n, n)],
-        "eigvals": [(complex_, n)],
-        "eigvalsh": [(real, n)],
-        "inv": [(same, n, n)],
-        "qr": [(same, n, m), (same, k)] if options.get("mode") == "raw" else [(same, m, left), (same, left, n)],
-        "slogdet": [(same,), (real,)],
-        "solve": [(same, n, operands[-1].size(-1))],
-        "svd": [(same, m, left), (real, k), (same, right, n)] if options.get("compute_uv", True) else [(real, k)],
-    }
-    return [A.new_empty((*batch, *shape), dtype=dtype) for dtype, *shape in forms[routine]]
+    if routine in ("eig", "eigvals"):
+        A = A.new_empty((), dtype=promote_types(A.dtype, "complex64"))
+    match routine:
+        case "eigvals" | "eigvalsh" | "svd" if not options.get("compute_uv", routine == "svd"):
+            return [(A if routine == "eigvals" else A.real).new_empty((*batch, k))]
+        case "eig" | "eigh":
+            return [(A if routine == "eig" else A.real).new_empty((*batch, k)), A.new_empty(shape)]
+        case "svd":
+            return [A.new_empty((*batch, m, left)), A.real.new_empty((*batch, k)), A.new_empty((*batch, right, n))]
+        case "qr":
+            sizes = [(n, m), (k,)] if options["mode"] == "raw" else [(m, left), (left, n)]
+            return [A.new_empty((*batch, *each)) for each in sizes]
+        case "det" | "slogdet":
+            return [A.new_empty(batch), A.real.new_empty(batch)][: 1 + (routine == "slogdet")]
+    return [A.new_empty(operands[-1].shape)]
 
 
 def _run(
@@ -123,17 +128,37 @@ def _screened(op: str, routine: str, operands: list[Tensor], options: dict[str, 
     return [where(undefined[(..., *[None] * (each.ndim - undefined.ndim))], math.nan, each) for each in results]
 
 
-def _screened_if_needed(op: str, routine: str, options: dict[str, Any], xp: Any, *arrays: Any) -> Any:
-    """On the host it costs no wait to look first."""
-    if np.isfinite(arrays[0]).all():
-        return _routine(op, routine, options, xp, *arrays)
-    return [each.numpy() for each in _screened(op, routine, [from_numpy(each) for each in arrays], options)]
+def _loop_of(routine: str, options: dict[str, Any]) -> Any:
+    """The generalised ufunc under a function of `numpy.linalg`, or None.
+
+    The function would compute single precision in double, and its checks take longer than a small matrix does.
+    """
+    if routine == "svd" and options.get("compute_uv", True):
+        routine = "svd_f" if options["full_matrices"] else "svd_s"
+    return LOOPS.get(routine)
+
+
+@np.errstate(all="ignore", invalid="raise")
+def _fill_on_host(op: str, routine: str, options: dict[str, Any], loop: Any, xp: Any, A: Any, *results: Any) -> None:
+    """On the host it costs no wait to look first. What is not finite or fails takes the general way."""
+    try:
+        if math.isfinite(np.vdot(A, A).real):
+            loop(A, *results)
+            return
+    except FloatingPointError:
+        pass
+    for result, found in zip(results, _screened(op, routine, [from_numpy(A)], options), strict=True):
+        result[...] = found.numpy()
 
 
 def _on_any_device(op: str, routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
     A = operands[0]
-    if A.is_cpu:
-        return _run(_screened_if_needed, op, routine, operands, options)
+    if A.is_cpu and not A.numel():
+        return _run(_routine, op, routine, operands, options)
+    if A.is_cpu and (loop := _loop_of(routine, options)):
+        results = _empty_results(routine, operands, options)
+        foreign(op, partial(_fill_on_host, op, routine, options, loop), operands, results, in_place=True)
+        return results
     if A.numel():
         return _screened(op, routine, operands, options)
     # Without elements there is nothing to copy, and NumPy knows these cases.
@@ -143,4 +168,4 @@ def _on_any_device(op: str, routine: str, operands: list[Tensor], options: dict[
 
 def call(op: str, routine: str, *operands: Tensor, **options: Any) -> list[Tensor]:
     """Run a function that `numpy.linalg` and `cupy.linalg` share, unrecorded. Operands have equal batch shapes."""
-    return watched(f"{routine} routine", _on_any_device)(op, routine, [each.detach() for each in operands], options)
+    return watched(f"{routine} routine", _on_any_device)(op, routine, [*map(Tensor.detach, operands)], options)

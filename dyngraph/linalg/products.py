@@ -5,7 +5,18 @@ import math
 import operator
 from collections.abc import Sequence
 
-from .._core import Tensor, as_matrices, as_tensor_operand, in_double, of_all_examples, op, where, widened
+from .._core import (
+    Tensor,
+    as_matrices,
+    as_tensor_operand,
+    count_up,
+    in_double,
+    of_all_examples,
+    op,
+    stack,
+    where,
+    widened,
+)
 from .._core import cross as cross_product
 from .._core import matmul as matmul
 from .._core import vander as vandermonde
@@ -13,7 +24,7 @@ from .lapack import identity
 from .systems import inv
 
 # For a matrix of norm 1, the rest of the exponential's series is below a float64's rounding.
-TERMS = 18
+TERMS = 20
 
 
 @op(at="linalg", out=True, complex=True)
@@ -55,6 +66,18 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
     return result
 
 
+def _series(A: Tensor, unit: Tensor) -> Tensor:
+    """exp(A) - I, as a polynomial in A^4 whose coefficients are cubics in A: Paterson and Stockmeyer's scheme."""
+    square = A @ A
+    fourth, powers = square @ square, stack([unit.expand_as(A), A, square, square @ A])
+    weights = count_up("matrix_exp", TERMS, A.device).double().clamp(1).cumprod(0).reciprocal().to(A.dtype)
+    weights[0] = 0
+    *cubics, result = (weights.view(-1, 4) @ powers.flatten(1)).view(-1, *A.shape).unbind()
+    for cubic in reversed(cubics):
+        result = cubic + fourth @ result
+    return result
+
+
 @op(at="linalg", complex=True)
 def matrix_exp(A: Tensor) -> Tensor:
     """The exponential of a square matrix: the series of A / 2^k in float64, squared k times."""
@@ -66,11 +89,9 @@ def matrix_exp(A: Tensor) -> Tensor:
     norms = wide.detach().abs().sum(-1, True).amax(-2, True)
     halvings = norms.log2().ceil().nan_to_num(0, 0, 0).clamp(0)
     scaled = wide * (-halvings).exp2()
-    result = unit = identity(A.size(-1), wide)
-    for term in range(TERMS, 1, -1):
-        result = unit + scaled @ result / term
+    unit = identity(A.size(-1), wide)
     # The power is `ones + rest`. Beside a huge element, the others are scaled to less than the rounding of a 1.
-    ones, rest = unit, scaled @ result
+    ones, rest = unit, _series(scaled, unit)
     for done in range(0 if A.is_meta else int(of_all_examples(halvings).max())):
         grown = ones * (rest.detach().abs() > 0.5)
         ones, rest = ones - grown, rest + grown

@@ -268,6 +268,13 @@ def test_det_has_a_third_derivative_for_each_matrix_of_a_batch(device):
     assert_same(derivatives(linalg.det, batch, 3, device), expected)
 
 
+@pytest.mark.parametrize(("dtype", "scale"), [("float32", 1e12), ("float64", 1e-90), ("complex128", 1e90)])
+def test_cofactors_are_in_range_though_the_determinant_is_not(dtype, scale):
+    A = dg.tensor(normal(4, 4, dtype=dtype), requires_grad=True)
+    scaled, plain = (dg.autograd.grad(linalg.det(x), x, A.new_ones(()))[0] for x in (A * scale, A))
+    assert_same([scaled / scale**3], [plain])
+
+
 def test_cofactors_survive_an_overflow_on_the_way():
     for values in ([1e-40, 1e12], [1e20, 1e20, 1e-20, 1e-20]):
         A = dg.tensor(values).diag().requires_grad_()

@@ -57,7 +57,8 @@ cdef void begin_job(Job* job, const View* out, const View* a) noexcept:
     job.work.loops, job.work.leaves = LOOPS[a.dtype], &MATRIX_LOOPS[a.dtype]
     job.count = product(&out.layout.shape, 0, out.layout.shape.ndim - 2)
     job.rows, job.columns, job.failed = size_from_end(out, 2), size_from_end(out, 1), False
-    job.in_lanes, job.info = NULL, NULL
+    job.in_lanes = NULL
+    job.info = NULL
     job.upper = job.unit = job.transposed = job.pivot = job.has_b = job.has_pivots = False
     open_matrices(&job.out, out, 2, out, 2)
     job.out.row_step, job.out.column_step = job.columns, 1

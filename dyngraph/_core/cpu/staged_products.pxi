@@ -6,6 +6,7 @@
 cdef enum:
     STAGED_ROWS = 192
     STAGED_COLUMNS = 256
+    STORED_ROWS = 12  # so few wait for their lines of memory while the tile goes on
     # Products of numbers with these biased exponents together are multiples of the least normal float32, as are their
     # sums. So none is subnormal.
     SAFE_EXPONENTS = 2 * (127 + 7) - 126
@@ -20,14 +21,18 @@ cdef inline int64_t staged_bytes(const Product* job, int64_t lines, int64_t dept
     return max(lines * staged_step(depth), depth * staged_step(lines)) * job.loops.itemsize
 
 
-cdef inline int64_t stage_depth(const Product* job) noexcept nogil:
-    return min(job.k, <int64_t>(DOT_BLOCK if job.method == STAGED_DOTS else <int>CHAIN))
-
-
 cdef int64_t plan_stages(Product* job) noexcept:
     """Return how much scratch memory they take."""
-    cdef int64_t rows = min(job.m, <int64_t>STAGED_ROWS), depth = stage_depth(job)
-    job.block_columns = min(job.n, <int64_t>STAGED_COLUMNS * (2 if job.m <= SWEPT_ROWS else 1))
+    cdef int64_t rows = min(job.m, <int64_t>STAGED_ROWS), depth = CHAIN, columns = STAGED_COLUMNS
+    # A few rows wait for b to come from memory, which is quicker in long runs.
+    if job.method == STAGED_DOTS:
+        depth = DOT_BLOCK
+    elif job.m <= TURNED_ROWS and job.b_depth == 1 and job.k > CHAIN:
+        depth, columns = 4 * depth, columns // 4
+    elif job.m <= SWEPT_ROWS:
+        columns *= 2
+    depth = job.block_depth = min(job.k, depth)
+    job.block_columns = min(job.n, columns)
     cdef int64_t size = rows * staged_step(job.block_columns) * job.loops.itemsize + staged_bytes(job, rows, depth)
     if job.method == STAGED_TILES:
         size += staged_bytes(job, job.block_columns, depth) + panel_bytes(job.loops, depth, job.block_columns)
@@ -67,12 +72,34 @@ cdef Matrix stage(
     return out
 
 
-cdef bint sum_block(const Product* job, Piece block, Matrix sums, char* room, bint paired) noexcept nogil:
-    """Whether that worked, which it may not if `paired`."""
-    cdef int64_t rows = block.row_end - block.row, columns = block.column_end - block.column, start = 0, depth
+cdef void store_rows(const Product* job, Piece block, Matrix sums, int64_t begin, int64_t end) noexcept nogil:
+    cdef Matrix c = stored_at(job, Matrix(block.c, job.n, 1), block.row, block.column)
+    cdef int64_t row, columns = block.column_end - block.column
+    for row in range(begin, end):
+        job.loops.store[job.dtype](stored_at(job, c, row, 0).data, 1, shifted(job.loops, sums, row, 0).data, 1, columns)
+
+
+cdef void multiply_band(const Product* job, Tile tile, int64_t begin, int64_t end, bint paired) noexcept nogil:
+    cdef int64_t left = tile.depth, size = job.loops.itemsize
+    tile.a += begin * tile.a_row * size
+    tile.c += begin * tile.c_step * size
+    tile.rows, tile.initial = end - begin, tile.c if tile.initial != NULL else <char*>NULL
+    if not paired:
+        job.loops.tile(&tile)
+    while paired and left:
+        tile.depth = min(left, CHAIN // 2)
+        job.special.pair_tile(&tile)
+        tile.a += tile.depth * tile.a_depth * size
+        tile.b += tile.depth * tile.b_step * size
+        left, tile.initial = left - tile.depth, tile.c
+
+
+cdef bint multiply_in_stages(const Product* job, Piece block, Matrix sums, char* room, bint paired) noexcept nogil:
+    """If `paired`, this may give up before it has stored anything."""
+    cdef int64_t rows = block.row_end - block.row, columns = block.column_end - block.column, start = 0, depth, row
     cdef Matrix a = stored_at(job, Matrix(<char*>block.a, job.a_row, job.a_depth), block.row, 0), left, right
     cdef Matrix b = stored_at(job, Matrix(<char*>block.b, job.b_column, job.b_depth), block.column, 0)
-    cdef char* right_room = room + staged_bytes(job, rows, stage_depth(job))
+    cdef char* right_room = room + staged_bytes(job, rows, job.block_depth)
     cdef int[2] lowest
     cdef Tile tile
     if job.accumulate:
@@ -82,7 +109,7 @@ cdef bint sum_block(const Product* job, Piece block, Matrix sums, char* room, bi
     elif job.k == 0:
         memset(sums.data, 0, rows * sums.row_step * job.loops.itemsize)
     while start < job.k:
-        depth = min(stage_depth(job), job.k - start)
+        depth = min(job.block_depth, job.k - start)
         left = stage(job, room, stored_at(job, a, 0, start), rows, depth, &lowest[0] if paired else <int*>NULL)
         right = stored_at(job, b, 0, start)
         tile = tile_of(
@@ -102,30 +129,30 @@ cdef bint sum_block(const Product* job, Piece block, Matrix sums, char* room, bi
         else:
             tile.b, tile.b_panel = right_room + staged_bytes(job, columns, depth), job.loops.tile_columns * tile.depth
             packed(job.loops, <char*>tile.b, flipped(right), tile.depth, columns)
-        if paired:
-            job.special.pair_tile(&tile)
-        else:
-            job.loops.tile(&tile)
+        if start == job.k:
+            row = 0
+            while row < rows:
+                end = rows if rows - row < 2 * STORED_ROWS else row + STORED_ROWS
+                multiply_band(job, tile, row, end, paired)
+                store_rows(job, block, sums, row, end)
+                row = end
+            return True
+        multiply_band(job, tile, 0, rows, paired)
+    store_rows(job, block, sums, 0, rows)
     return True
 
 
 cdef void multiply_staged(const Product* job, Piece piece, char* scratch) noexcept nogil:
-    cdef Matrix sums = Matrix(scratch, staged_step(job.block_columns), 1), c = Matrix(piece.c, job.n, 1)
+    cdef Matrix sums = Matrix(scratch, staged_step(job.block_columns), 1)
     cdef char* room = shifted(job.loops, sums, min(job.m, <int64_t>STAGED_ROWS), 0).data
     cdef bint may_pair = job.special.pair_tile != NULL and job.method == STAGED_TILES
     may_pair &= (job.a_row == 1 or job.a_depth == 1) and (job.b_column == 1 or job.b_depth == 1)
     cdef Piece block = piece
-    cdef int64_t row
     while block.column < piece.column_end:
         block.row, block.column_end = piece.row, min(block.column + job.block_columns, piece.column_end)
         while block.row < piece.row_end:
             block.row_end = min(block.row + STAGED_ROWS, piece.row_end)
-            if not (may_pair and sum_block(job, block, sums, room, True)):
-                sum_block(job, block, sums, room, False)
-            for row in range(block.row, block.row_end):
-                job.loops.store[job.dtype](
-                    stored_at(job, c, row, block.column).data, 1, shifted(job.loops, sums, row - block.row, 0).data, 1,
-                    block.column_end - block.column,
-                )
+            if not (may_pair and multiply_in_stages(job, block, sums, room, True)):
+                multiply_in_stages(job, block, sums, room, False)
             block.row = block.row_end
         block.column = block.column_end
