@@ -199,8 +199,8 @@ _LINALG_METHODS = """
 _LINALG_FUNCTIONS = "chain_matmul lobpcg lu_unpack pca_lowrank svd_lowrank"
 _import_on_first_use(__name__, "linalg", names=_LINALG_METHODS + _LINALG_FUNCTIONS, methods=_LINALG_METHODS)
 _SPARSE_METHODS = """
-    _indices _nnz _values ccol_indices coalesce col_indices crow_indices dense_dim indices is_coalesced row_indices
-    sparse_dim sparse_mask to_dense to_sparse to_sparse_coo to_sparse_csc to_sparse_csr values
+    _coalesced_ _indices _nnz _values ccol_indices coalesce col_indices crow_indices dense_dim indices is_coalesced
+    row_indices sparse_dim sparse_mask to_dense to_sparse to_sparse_coo to_sparse_csc to_sparse_csr values
 """
 _SPARSE_FUNCTIONS = "sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor spmm"
 _import_on_first_use(__name__, "sparse", names=_SPARSE_FUNCTIONS, methods=_SPARSE_METHODS)

@@ -171,6 +171,11 @@ class _Storage:
         self.untyped()._bytes.share_memory_()
         return self
 
+    def _new_shared(self, size: int, *, device: DeviceLike = None) -> Any:
+        """Another storage of this kind, which a loader's worker can fill and send without a copy."""
+        made = UntypedStorage(size * self.element_size(), device=self.device if device is None else device)
+        return self._like(made.share_memory_() if made.device.type == "cpu" else made)
+
     def is_shared(self) -> bool:
         """Whether other processes can map the memory."""
         return self.filename is not None or self.untyped()._bytes.is_shared()

@@ -169,7 +169,7 @@ from .ops.shape.views import flatten, unflatten
 from .ops.sort.counting import one_hot
 from .ops.sort.order import searchsorted
 from .ops.tape.composed import composed_gradients
-from .ops.tape.examples import is_batched, is_example, of_all_examples, stack_examples
+from .ops.tape.examples import is_batched, of_all_examples
 from .ops.tape.function import record_function, with_gradient
 from .ops.tape.history import adopt_layout, hooked_view, opaque_view
 from .ops.tape.inspection import gradient_hooks, result_form

@@ -7,6 +7,8 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from math import prod
 
+from .._pytree import register_pytree_node
+
 MAX_TENSOR_RANK = MAX_DIMS
 # Far beyond any memory, yet low enough that no size in bytes or offset overflows.
 cdef double MAX_ELEMENTS = 2.0 ** 56
@@ -30,6 +32,9 @@ class Size(tuple):
 
     def __repr__(self):
         return f"{Size.__module__.partition('.')[0]}.Size({list(self)})"
+
+
+register_pytree_node(Size, lambda sizes: (sizes, None), lambda sizes, _: Size(sizes))
 
 
 cdef tuple as_tuple(const Shape* shape):

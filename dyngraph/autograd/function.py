@@ -59,6 +59,8 @@ class FunctionCtx:
             raise RuntimeError("saved_tensors: they can be read only while backward runs, or jvp")
         return saved
 
+    saved_for_forward = saved_tensors
+
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Name the inputs that `forward` changed in place. It has to return them."""
         self._changed = _tensors("mark_dirty", tensors)

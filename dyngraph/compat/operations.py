@@ -10,6 +10,7 @@ from .._core import Tensor, arange, require, stack
 from ..autograd import set_grad_enabled
 from ..nn.modules import transformer
 from ..random.gamma_draws import log_gamma_draws
+from ..sparse.factories import sparse_coo_tensor
 
 
 def _copying(view: str) -> Callable[..., Any]:
@@ -92,6 +93,21 @@ def _standard_gamma(input: Tensor, generator: Any = None) -> Tensor:
     return draws.clamp_min(_core.finfo(input.dtype).tiny)
 
 
+class _SparseType(type):
+    """A class of older programs, such as `sparse.FloatTensor`. Calling it makes a tensor in the layout COO."""
+
+    dense: Any
+
+    def __call__(cls, *arguments: Any) -> Any:
+        if not arguments or isinstance(arguments[0], int):
+            arguments = (arguments or (0,),)
+        device = "cuda" if cls.dense.is_cuda else "cpu"
+        return sparse_coo_tensor(*arguments, dtype=cls.dense.dtype, device=device)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, cls.dense) and instance.is_sparse
+
+
 _VIEWS = """
     as_strided detach diagonal expand narrow permute select split split_with_sizes squeeze t transpose unbind unfold
     unsqueeze view view_as_complex view_as_real
@@ -105,6 +121,10 @@ ROWS: dict[str, object] = {
     "_check_tensor_all": functools.partial(_check_tensor_all_with, RuntimeError),
     "_assert_async": lambda valid, message="an assertion failed": require(valid.bool(), RuntimeError, message),
     "_softmax_backward_data": _softmax_backward_data,
+    **{
+        f"{'cuda.' * dense.is_cuda}sparse.{dense.__name__}": _SparseType(dense.__name__, (), {"dense": dense})
+        for dense in _core.TENSOR_TYPES.values()
+    },
     "typename": _typename,
     "segment_reduce": _segment_reduce,
     "_segment_reduce": _segment_reduce,

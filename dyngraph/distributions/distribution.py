@@ -1,7 +1,6 @@
 """What all distributions share: shapes, validation, and what follows from the rest."""
 
 import warnings
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -117,18 +116,22 @@ class Distribution:
         """
         kind = type(self)
         result = kind.__new__(kind) if _instance is None else _instance
-        # A subclass may list other parameters than those that its bases keep.
-        listed = [each for base in kind.__mro__ if isinstance(each := vars(base).get("arg_constraints"), dict)]
-        known = ChainMap(dict(self.arg_constraints), *listed)
         for name, value in vars(self).items():
-            if name in known and isinstance(value, Tensor):
-                dims = value.ndim - len(self._batch_shape) if is_dependent(known[name]) else known[name].event_dim
+            if isinstance(value, Tensor) and (constraint := self._constraint_of(name)) is not None:
+                dims = value.ndim - len(self._batch_shape) if is_dependent(constraint) else constraint.event_dim
                 value = value.expand((*batch_shape, *value.shape[value.ndim - dims :]))
-            elif isinstance(value, Tensor | Distribution) and isinstance(getattr(kind, name, None), lazy_property):
+            elif isinstance(getattr(kind, name, None), lazy_property) and isinstance(value, Tensor | Distribution):
                 continue
             vars(result).setdefault(name, value)
         result._batch_shape = Size(batch_shape)
         return result
+
+    def _constraint_of(self, name: str) -> Constraint | None:
+        """A subclass may list other parameters than those that its bases keep."""
+        if name in self.arg_constraints:
+            return self.arg_constraints[name]
+        listed = (vars(base).get("arg_constraints") for base in type(self).__mro__)
+        return next((each[name] for each in listed if isinstance(each, dict) and name in each), None)
 
     def _get_checked_instance(self, cls: type, _instance: Self | None = None) -> Self:
         """An empty instance for the `expand` of `cls` to fill, unless a subclass needs more than that would give it."""
@@ -165,8 +168,9 @@ class Distribution:
     def _require(self, name: str, value: Tensor, constraint: Constraint) -> None:
         if is_dependent(constraint):
             return
+        what = f"{type(self).__name__}: {name}"
         value = value.detach() if isinstance(value, Tensor) else make_tensor(value)
-        require_real(f"{type(self).__name__}: {name}", value)
+        require_real(what, value)
         valid = constraint.check(value)
 
         def found() -> object:
@@ -176,7 +180,7 @@ class Distribution:
             return first if event else first.item()
 
         wanted = constraint.description or f"in the set {type(constraint).__name__.removeprefix('_')}"
-        require(valid, ValueError, f"{type(self).__name__}: {name} must be {wanted}", found)
+        require(valid, ValueError, f"{what} must be {wanted}", found)
 
     def _validate_sample(self, value: Tensor) -> None:
         if not self._validate_args:

@@ -46,6 +46,8 @@ class HalfNormal(_Half):
 
     @lazy_property
     def base_dist(self) -> Normal:  # type: ignore[override]
+        if "scale" not in vars(self):
+            raise AttributeError("base_dist")
         return Normal(0, vars(self)["scale"], validate_args=False)
 
     @property

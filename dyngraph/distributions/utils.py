@@ -60,6 +60,11 @@ def require_real(what: str, value: object) -> None:
 
 
 def _broadcast(values: Sequence[Tensor | float], floating: bool) -> tuple[Tensor, ...]:
+    # The usual case, in which nothing is to be cast or refused.
+    shapes = [value.shape for value in values if isinstance(value, Tensor) and value.is_floating_point()]
+    if len(shapes) == len(values):
+        shape = broadcast_shapes(*shapes)
+        return tuple([each if own == shape else each.expand(shape) for each, own in zip(values, shapes, strict=True)])  # type: ignore[union-attr, misc]
     for value in values:
         if not isinstance(value, (Tensor, *NUMBER_TYPES)):
             raise ValueError(f"a distribution's parameters must be tensors or numbers, got {type(value).__name__}")

@@ -51,6 +51,15 @@ def _coalesce(x: SparseTensor) -> SparseTensor:
     return x.like(values.clone() if values is x.stored else values, pattern)
 
 
+@implements(Tensor._coalesced_)
+def _coalesced_(x: SparseTensor, coalesced: bool) -> SparseTensor:
+    own = _of_layout("_coalesced_", x, COO).pattern
+    if coalesced and not own.merged()[0].indices.equal(own.indices):
+        return replace_entries("_coalesced_", x, *merged(x))
+    x.pattern = Pattern(own.indices, own.sizes, coalesced)
+    return x
+
+
 def _coalesced(op: str, x: SparseTensor) -> SparseTensor:
     if x.form is COO and not x.pattern.is_coalesced:
         raise RuntimeError(f"{op}: the tensor is uncoalesced; call coalesce() first")

@@ -41,6 +41,12 @@ def _nnz(self: Tensor) -> int:
     _refuse("_nnz")
 
 
+@op(at="Tensor", complex=True)
+def _coalesced_(self: Tensor, coalesced: bool) -> Tensor:
+    """Say whether a COO tensor is coalesced. If that is claimed and is not so, it is made so."""
+    _refuse("_coalesced_")
+
+
 def _refuse(name: str) -> NoReturn:
     raise RuntimeError(f"{name}: expected a sparse tensor, got a dense one")
 

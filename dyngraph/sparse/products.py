@@ -131,6 +131,17 @@ def _product(op: str, a: Tensor, b: Tensor, ranks: tuple[int, int] | None = None
     return columns.view(left[0], *right[:-2], right[-1]).movedim(0, -2).contiguous()
 
 
+def _extreme_terms(op: str, a: SparseTensor, b: Tensor, reduce: str) -> Tensor:
+    if a.ndim != 2 or as_tensor_operand(op, b).ndim != 2 or a.shape[1] != len(b):
+        raise RuntimeError(f"{op}: cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}")
+    pattern, values = merged(a)
+    check_same_dtype(op, values, b)
+    rows, columns = pattern.indices
+    terms = values.unsqueeze(1) * b[columns]
+    places = rows.unsqueeze(1).expand_as(terms)
+    return terms.new_zeros(a.shape[0], b.size(1)).scatter_reduce(0, places, terms, reduce, include_self=False)
+
+
 def _plus(op: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * input + alpha * product. With a beta of zero, the input's NaNs do not count."""
     if broadcast_shapes(as_tensor_operand(op, input).shape, product.shape) != product.shape:
@@ -175,9 +186,14 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 @op(at="sparse", complex=True)
 def mm(mat1: Tensor, mat2: Tensor, reduce: str = "sum") -> Tensor:
-    """The product of two matrices, either of them sparse. With "mean", a row is divided by its number of entries."""
+    """The product of two matrices, either of them sparse. The terms of a row's entries may be reduced otherwise.
+
+    `reduce` is "sum", "mean", "amax" or "amin". A row without entries gives zeros.
+    """
+    if reduce in ("amax", "amin", "max", "min"):
+        return _extreme_terms("sparse.mm", _matrix("sparse.mm", as_sparse("sparse.mm", mat1)), mat2, f"a{reduce[-3:]}")
     if reduce not in ("sum", "mean"):
-        raise NotImplementedError(f"sparse.mm: reduce must be 'sum' or 'mean', got {reduce!r}")
+        raise RuntimeError(f"sparse.mm: reduce must be 'sum', 'mean', 'amax' or 'amin', got {reduce!r}")
     product = _product("sparse.mm", mat1, mat2, (2, 2))
     if reduce == "sum":
         return product

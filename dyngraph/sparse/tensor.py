@@ -273,5 +273,6 @@ for _name in [
     "grad_fn",
     "retains_grad",
     "_version",
+    "_cdata",
 ]:
     _of_values(getter(_name))

@@ -52,11 +52,13 @@ def test_a_tensor_subclass_takes_keywords_in_new_alone():
 
 def test_a_function_can_give_up_an_inherited_rule():
     class Double(dg.autograd.Function):
-        forward = backward = jvp = staticmethod(lambda ctx, x: 2 * x)
+        forward = backward = staticmethod(lambda ctx, x: ctx.save_for_forward(x) or 2 * x)
+        jvp = staticmethod(lambda ctx, tangent: 2 * tangent.expand_as(*ctx.saved_for_forward))
 
     class OnlyBackward(Double):
         jvp = dg.autograd.Function.jvp
 
+    assert dg.func.jvp(Double.apply, (dg.ones(1),), (dg.ones(1),))[1] == 2
     with pytest.raises(NotImplementedError, match="jvp"):
         dg.func.jvp(OnlyBackward.apply, (dg.ones(1),), (dg.ones(1),))
 
@@ -93,3 +95,65 @@ def test_segments_and_compressed_indices():
     pairs = lookup("torch._convert_indices_from_csr_to_coo")(dg.tensor([0, 2, 2, 3]), dg.tensor([4, 5, 6]))
     assert pairs.tolist() == [[0, 0, 2], [4, 5, 6]]
     assert lookup("torch._standard_gamma")(dg.full((4000,), 3.0)).mean().item() == pytest.approx(3, abs=0.2)
+
+
+def test_a_modules_own_to_may_call_cpu():
+    class Moving(nn.Linear):
+        def to(self, device):
+            return self.cpu()
+
+    assert Moving(1, 1).to("cpu").double().weight.dtype is dg.float64
+
+
+class Marked(dg.Tensor):
+    def __reduce_ex__(self, protocol):
+        build, arguments = super().__reduce_ex__(protocol)
+        return build, arguments
+
+
+def test_a_tensor_subclass_can_wrap_its_pickle():
+    marked = dg.ones(2).as_subclass(Marked)
+    marked.mark = 3
+    assert (found := pickle.loads(pickle.dumps(marked))).mark == 3 and found.tolist() == [1, 1]
+
+
+def test_a_distribution_can_be_probed_while_it_is_made():
+    class Probing(dg.distributions.HalfNormal):
+        def __setattr__(self, name, value):
+            hasattr(self, name)
+            super().__setattr__(name, value)
+
+    assert Probing(2.0).scale == 2
+
+
+def test_a_shape_is_a_node_of_a_tree():
+    doubled = lookup("torch.utils._pytree.tree_map")(lambda size: 2 * size, dg.Size([1, 2]))
+    assert type(doubled) is dg.Size and doubled == (2, 4)
+
+
+def test_the_sparse_classes_of_older_programs():
+    kind = lookup("torch.sparse.DoubleTensor")
+    made = kind(dg.tensor([[0], [1]]), dg.ones(1).double(), dg.Size([2, 2]))
+    assert made.to_dense().tolist() == [[0, 1], [0, 0]] and kind(2, 3).shape == (2, 3)
+    assert isinstance(made, kind) and not isinstance(made.to_dense(), kind) and made._cdata != kind()._cdata
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_a_sparse_tensor_that_is_said_to_be_coalesced_is(order):
+    values = dg.tensor([1.0, 2.0], requires_grad=True)
+    x = dg.sparse_coo_tensor([order], values[order], (3,))
+    assert x._coalesced_(True) is x and x.indices().tolist() == [[0, 1]] and x.values().tolist() == [1, 2]
+    assert dg.autograd.grad(x.values()[0], values)[0].tolist() == [1, 0] and not x._coalesced_(False).is_coalesced()
+
+
+def test_a_sparse_product_can_take_each_rows_extreme_term():
+    a, b = dg.tensor([[1.0, 2], [0, 0], [0, -1]]).to_sparse_csr(), dg.tensor([[3.0], [1]], requires_grad=True)
+    assert dg.sparse.mm(a, b, "amin").tolist() == [[2], [0], [-1]]
+    assert dg.autograd.grad(dg.sparse.mm(a, b, "max").sum(), b)[0].tolist() == [[1], [-1]]
+
+
+def test_a_batch_is_collated_into_shared_memory():
+    x = dg.ones(2)
+    for storage in (x.untyped_storage()._new_shared(16), x.storage()._new_shared(4)):
+        batch = dg.stack([x, x], out=x.new(storage).resize_(2, 2))
+        assert batch.is_shared() and batch.tolist() == [[1, 1], [1, 1]]

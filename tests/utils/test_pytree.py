@@ -104,7 +104,7 @@ def test_the_library_maps_subclasses_of_containers_without_changing_them():
     value = [Batch(a=Row([1.5]), b=Point(2.5, "x")), dg.Size([1])]
     batch, size = map_instances(float, int, value)
     assert (batch, type(batch), type(batch["a"]), type(batch["b"])) == ({"a": [1], "b": (2, "x")}, Batch, Row, Point)
-    assert size is value[1] and value[0]["a"] == [1.5]
+    assert type(size) is dg.Size and value[0]["a"] == [1.5]
 
 
 def test_a_program_under_run_finds_the_module():

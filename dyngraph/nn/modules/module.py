@@ -379,29 +379,31 @@ class Module(Stateful):
                 share_memory_(tensor)
         return self
 
+    # A subclass's `to` may call these, so they do not call it.
+
     def cpu(self) -> Self:
         """Move the module to the CPU."""
-        return self.to(device="cpu")
+        return Module.to(self, device="cpu")
 
     def cuda(self, device: DeviceLike = None) -> Self:
         """Move the module to a CUDA device."""
-        return self.to(device="cuda" if device is None else device)
+        return Module.to(self, device="cuda" if device is None else device)
 
     def half(self) -> Self:
         """Cast the floating-point tensors to float16."""
-        return self.to(dtype="float16")
+        return Module.to(self, dtype="float16")
 
     def bfloat16(self) -> Self:
         """Cast the floating-point tensors to bfloat16."""
-        return self.to(dtype="bfloat16")
+        return Module.to(self, dtype="bfloat16")
 
     def float(self) -> Self:
         """Cast the floating-point tensors to float32."""
-        return self.to(dtype="float32")
+        return Module.to(self, dtype="float32")
 
     def double(self) -> Self:
         """Cast the floating-point tensors to float64."""
-        return self.to(dtype="float64")
+        return Module.to(self, dtype="float64")
 
     def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
         """Give the parameters and buffers fresh memory on a device, without copying their values."""

@@ -6,7 +6,7 @@ from typing import Any
 __all__ = ["consume_prefix_in_state_dict_if_present"]
 
 
-def _ntuple(n: int) -> Callable[[Any], tuple[Any, ...]]:
+def _ntuple(n: int, name: str = "") -> Callable[[Any], tuple[Any, ...]]:
     return lambda value: tuple(value) if isinstance(value, Iterable) else (value,) * n
 
 

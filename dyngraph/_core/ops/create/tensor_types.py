@@ -189,6 +189,12 @@ def itemsize(self: Tensor) -> int:
 
 
 @op(at="Tensor", attribute=True)
+def _cdata(self: Tensor) -> int:
+    """A number that tells this tensor from all others."""
+    return id(self)
+
+
+@op(at="Tensor", attribute=True)
 def nbytes(self: Tensor) -> int:
     """The size of the elements in bytes."""
     return self.numel() * self.element_size()

@@ -188,7 +188,17 @@ rebuild.__module__ = "dyngraph._core"
 @op(at="Tensor")
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
     values = tuple(self.shape) if self.is_meta else Elements(self)
-    return rebuild, (type(self), values, self.dtype, self.requires_grad, str(self.device)), self.__getstate__()
+    arguments = type(self), values, self.dtype, self.requires_grad, str(self.device)
+    if type(self).__reduce_ex__ is not Tensor.__reduce_ex__:  # An override expects a pair, as PyTorch gives.
+        return _rebuild_with_state, (self.__getstate__(), *arguments)
+    return rebuild, arguments, self.__getstate__()
+
+
+def _rebuild_with_state(state: Any, *arguments: Any) -> Tensor:
+    result = rebuild(*arguments)
+    if state is not None:
+        getattr(type(result), "__setstate__", set_attributes)(result, state)
+    return result
 
 
 @op(at="Tensor")

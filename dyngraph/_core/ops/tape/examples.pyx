@@ -139,11 +139,6 @@ def is_batched(value):
     return isinstance(value, Tensor) and differs(&(<Tensor>value).view)
 
 
-def stack_examples(Tensor example not None, Batch batch not None):
-    """The values that a tensor has in all examples of one batch, along a new first dimension and without history."""
-    return stack_of(example, batch)
-
-
 def is_example(value, Batch batch not None):
     """`is_batched`, of one batch."""
     return isinstance(value, Tensor) and twin_of(value, batch) is not None
