@@ -4,11 +4,15 @@ CuPy's functions serve where they can. They give no pivots and do not say which 
 column by column with tensor operations.
 """
 
+import math
+
 from .._core import Tensor, arange, broadcast_shapes, cat, where
-from .lapack import call, identity
+from .lapack import call, identity, mirrored, with_real_diagonal
 from .pivots import exchange_rows, first_failure, magnitudes, row_orders, take_rows
 
 BLOCK, PANEL = 64, 32
+# For LDL, this threshold gives the least bound on the growth of the elements.
+ALPHA = (1 + math.sqrt(17)) / 8
 
 
 def solve(op: str, A: Tensor, B: Tensor | None) -> Tensor:
@@ -93,6 +97,52 @@ def solve_lu(op: str, LU: Tensor, pivots: Tensor, B: Tensor | None, transposed: 
 
 def determinant(op: str, A: Tensor, logarithm: bool) -> list[Tensor]:
     return call(op, "slogdet", A) if logarithm else 2 * call(op, "det", A)
+
+
+def _transposed(A: Tensor, hermitian: bool) -> Tensor:
+    return A.mH if hermitian else A.mT
+
+
+def _choose_pivot(rest: Tensor, done: Tensor) -> tuple[Tensor, Tensor]:
+    """The row to bring forward, and whether it joins the first in a 2 x 2 block."""
+    corner = magnitudes(rest[..., :1, :1])
+    column_max, row = magnitudes(rest[..., 1:, :1]).max(-2, True)
+    row = row + 1
+    sizes = magnitudes(rest.gather(-2, row.expand(*row.shape[:-1], rest.size(-1))))
+    row_max = sizes.scatter(-1, row, 0).amax(-1, True)
+    moves = ~done & (corner < ALPHA * column_max * (column_max / row_max).clamp(max=1))
+    return where(moves, row, 0), moves & (sizes.gather(-1, row) < ALPHA * row_max)
+
+
+def factor_ldl(A: Tensor, hermitian: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The matrices of a batch go in step, so one that eliminated two columns at once sits the next step out."""
+    LD = mirrored(A) if hermitian else A.tril() + A.tril(-1).mT
+    pivots = arange(1, A.size(-1) + 1, device=A.device).expand(A.shape[:-1]).clone()
+    done = A.new_zeros(*A.shape[:-2], 1, 1, dtype="bool")
+    for k in range(A.size(-1) - 1):
+        rest = LD[..., k:, k:]
+        row, pair = _choose_pivot(rest, done)
+        exchange_rows(rest, pair.long(), row)
+        exchange_rows(rest.mT, pair.long(), row)
+        place, pivot = pivots[..., None, k : k + 2], row + (k + 1)
+        place[..., :1] = where(done, place[..., :1], pivot)
+        place.copy_(where(pair, -pivot, place))
+
+        # The two columns times the inverse of the block, which is scaled so that its determinant cannot overflow.
+        scale = rest[..., 1:2, :1].abs()
+        a, b, c = (rest[..., i : i + 1, j : j + 1] / scale for i, j in ((0, 0), (1, 0), (1, 1)))
+        x, y, above = rest[..., 1:, :1], rest[..., 1:, 1:2], _transposed(b, hermitian)
+        double = cat([x * c - y * b, y * a - x * above], -1) / ((a * c - b * above) * scale)
+        double[..., 0, :] = 0
+        single = x / where(rest[..., :1, :1].eq(0), 1, rest[..., :1, :1])
+        multipliers = where(pair, double, where(done, 0, cat([single, single.new_zeros(single.shape)], -1)))
+        rest[..., 1:, 1:].sub_(multipliers @ _transposed(rest[..., 1:, :2], hermitian))
+        x.copy_(where(pair | done, x, single))
+        rest[..., 2:, :2] = where(pair, double[..., 1:, :], rest[..., 2:, :2])
+        done = pair
+    LD = (with_real_diagonal(LD) if hermitian else LD).tril()
+    diagonal = LD.diagonal(0, -2, -1)
+    return LD, pivots.int(), first_failure((diagonal.eq(0) & pivots.gt(0)) | diagonal.isnan())
 
 
 def factor_qr(op: str, A: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from .._core import LinAlgError, Tensor, arange, as_tensor_operand, broadcast_shapes, eye, require, where
+from .._core import LinAlgError, Tensor, arange, as_tensor_operand, broadcast_shapes, eye, require, surely_all, where
 
 
 def magnitudes(A: Tensor) -> Tensor:
@@ -59,6 +59,8 @@ def check_info(op: str, info: Tensor, failure: str) -> None:
 
 def sparing(failed: Tensor, factor: Tensor, gradient: Callable[[Tensor], Tensor]) -> Tensor:
     """`gradient(factor)`. A factorization that failed sends back NaN if it was used, and nothing otherwise."""
+    if surely_all(~failed):
+        return gradient(factor)
     failed = failed[..., None, None]
     found = gradient(where(failed, eye(*factor.shape[-2:], dtype=factor.dtype, device=factor.device), factor))
     return where(failed & found.ne(0).any((-2, -1), True), math.nan, found)

@@ -50,6 +50,7 @@ def test_ldl_has_lapacks_pivots_and_solves_indefinite_systems(torch, hermitian, 
     assert pivots.lt(0).any() and pivots.gt(dg.arange(1, 10)).any()
     assert_same([LD, pivots], torch.linalg.ldl_factor(torch.tensor(values), hermitian=hermitian))
     assert_same([linalg.ldl_solve(LD, pivots, B, hermitian=hermitian)], [linalg.solve(A, B)])
+    assert_same([linalg.ldl_solve(LD, pivots, B.requires_grad_(), hermitian=hermitian)], [linalg.solve(A, B)])
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e30])

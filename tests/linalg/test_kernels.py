@@ -125,8 +125,13 @@ def fingerprint():
             results = [L, *linalg.qr(A), linalg.lu_factor(A).LU, linalg.solve(A, L), *linalg.slogdet(A), linalg.inv(A)]
             results += [A.cholesky_solve(L), linalg.cross(A[..., :3], L[..., :3]), linalg.det(A[..., :9, :9])]
             results += dg.autograd.grad(sum(each.real.sum() for each in results), A)
+            results.append(linalg.ldl_solve(*linalg.ldl_factor(A.detach(), hermitian=True), L.detach()))
             for each in results:
                 digest.update(host(each).tobytes())
+    for dtype in ("bfloat16", "float16"):
+        A = normal(301, 301).to(dtype)
+        for each in (A @ A, A.T @ A.T, A[:3] @ A.T, A[:40] @ A.T):
+            digest.update(host(each.float()).tobytes())
     return digest.hexdigest()
 
 

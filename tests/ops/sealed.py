@@ -63,6 +63,7 @@ def mathematics():
     spectrum = dg.fft.rfft(dg.sparse_coo_tensor(edges, weights, (3, 3)) @ x)
     A = dg.randn(3, 3)
     factors = [*dg.linalg.lu(A), *dg.linalg.qr(A), A.det(), (A @ A.T).cholesky(), A.cholesky_solve(A)]
+    factors.append(dg.linalg.ldl_solve(*dg.linalg.ldl_factor(A), A))
     return [*factors, spectrum, *dg.autograd.grad(dg.fft.ifft(spectrum, 11).abs().sum(), [x, weights])]
 
 

@@ -32,7 +32,7 @@ cdef struct Job:
     int64_t count, rows, columns, depth  # `out` is `count` times `rows` by `columns`
     char* tau
     int32_t* info
-    bint upper, unit, transposed, pivot, has_b, has_pivots, failed
+    bint upper, unit, transposed, hermitian, pivot, has_b, has_pivots, failed
 
 
 cdef inline Matrix matrix_of(const Matrices* matrices, int64_t index) noexcept nogil:
@@ -166,13 +166,18 @@ cdef int refuse(str op, const Job* job, const Matrices* factors, bint positive) 
     return 0
 
 
+cdef void store_lower_triangle(const Job* job, int64_t index, Matrix transposed) noexcept nogil:
+    cdef int64_t row
+    for row in range(1, job.rows):
+        memset(at(&job.work, transposed, row, 0).data, 0, row * job.work.loops.itemsize)
+    copy_block(&job.work, matrix_of(&job.out, index), flipped(transposed), job.rows, job.rows)
+
+
 cdef void cholesky_of_one(Job* job, const Work* work, int64_t index, char* room) noexcept nogil:
-    cdef int64_t row, n = job.rows
+    cdef int64_t n = job.rows
     cdef Matrix x = transposed_copy(job, index, n, room)
     cholesky_rows(work, x, n, n)
-    for row in range(1, n):
-        memset(at(work, x, row, 0).data, 0, row * work.loops.itemsize)
-    copy_block(work, matrix_of(&job.out, index), flipped(x), n, n)
+    store_lower_triangle(job, index, x)
     cdef int32_t step = first_failure(job, x, n, True)
     if job.info != NULL:
         job.info[index] = step
@@ -293,6 +298,41 @@ cdef int order_rows(const View* out, const View* pivots) except -1:
     return 0
 
 
+cdef void ldl_of_one(Job* job, const Work* work, int64_t index, char* room) noexcept nogil:
+    cdef Matrix x = transposed_copy(job, index, job.rows, room)
+    cdef int32_t* pivots = <int32_t*>address(&job.pivots.batch, index)
+    job.info[index] = work.leaves.ldl(x.data, x.row_step, job.rows, pivots, job.hermitian)
+    store_lower_triangle(job, index, x)
+
+
+cdef int factor_ldl(const View* out, const View* pivots, const View* info, const View* a, bint hermitian) except -1:
+    cdef Job job
+    begin_job(&job, out, a)
+    open_matrices(&job.pivots, pivots, 1, out, 2)
+    job.each, job.info, job.hermitian = ldl_of_one, <int32_t*>info.data, hermitian
+    return run(&job, <double>job.rows * job.rows * job.rows, copy_bytes(&job, job.rows))
+
+
+cdef void solve_one_ldl(Job* job, const Work* work, int64_t index, char* room) noexcept nogil:
+    cdef Matrix x = matrix_of(&job.out, index), a = matrix_of(&job.a, index)
+    cdef const int32_t* pivots = <int32_t*>address(&job.pivots.batch, index)
+    copy_block(work, x, matrix_of(&job.b, index), job.rows, job.columns)
+    job.info[index] = work.leaves.solve_ldl(
+        x.data, job.rows, job.columns, a.data, a.row_step, a.column_step, pivots, job.hermitian
+    )
+
+
+cdef int solve_ldl(
+    const View* out, const View* info, const View* factors, const View* pivots, const View* b, bint hermitian
+) except -1:
+    cdef Job job
+    begin_job(&job, out, factors)
+    open_matrices(&job.pivots, pivots, 1, out, 2)
+    open_matrices(&job.b, b, 2, out, 2)
+    job.each, job.info, job.hermitian = solve_one_ldl, <int32_t*>info.data, hermitian
+    return run(&job, 4.0 * job.rows * job.rows * (job.columns + 8), 0)
+
+
 cdef void qr_of_one(Job* job, const Work* work, int64_t index, char* room) noexcept nogil:
     cdef Matrix x = transposed_copy(job, index, job.columns, room)
     cdef char* tau = job.tau + index * job.depth * work.loops.itemsize
@@ -400,6 +440,8 @@ cpu.substitute = substitute
 cpu.solve_lu = solve_lu
 cpu.determinant = determinant
 cpu.order_rows = order_rows
+cpu.factor_ldl = factor_ldl
+cpu.solve_ldl = solve_ldl
 cpu.factor_qr = factor_qr
 cpu.form_q = form_q
 cpu.copy_triangle = copy_triangle

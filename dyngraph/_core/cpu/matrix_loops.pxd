@@ -37,6 +37,8 @@ cdef extern from "cpu/simd/matrix/table.h" nogil:
         void qr(char*, int64_t, int64_t, int64_t, char*)
         void form_q(char*, int64_t, int64_t, int64_t, const char*, int64_t, const char*, int64_t)
         void spell_out(char*, int64_t, int64_t, int64_t, char*, const char*, int64_t, bool)
+        int32_t ldl(char*, int64_t, int64_t, int32_t*, bool)
+        int32_t solve_ldl(char*, int64_t, int64_t, const char*, int64_t, int64_t, const int32_t*, bool)
         LaneLoop cholesky_in_lanes, lu_in_lanes, substitute_in_lanes, solve_in_lanes
         TileLoop dots, pair_tile
         PairLoop pair_along, pair_across

@@ -163,6 +163,12 @@ KERNELS = (
     Kernel("determinant", "out, logarithm, factors, pivots", "out, logarithm", "factors, pivots", ranks=(0, 0, 2, 1)),
     # The int64 order in which the exchanges leave the rows.
     Kernel("order_rows", "out, pivots", "out", "pivots", ranks=(1, 1)),
+    # Of the lower triangle of `a`. Negative pivots come in equal pairs.
+    Kernel("factor_ldl", "out, pivots, info, a, bint hermitian", "out, pivots, info", "a", ranks=(2, 1, 0, 2)),
+    Kernel(
+        "solve_ldl", "out, info, factors, pivots, b, bint hermitian", "out, info", "factors, pivots, b",
+        ranks=(2, 0, 2, 1, 2),
+    ),
     # R, with the vectors of Q's reflections below it.
     Kernel("factor_qr", "out, tau, a", "out, tau", "a", ranks=(2, 1, 2)),
     # The first columns of Q: at least as many as there are reflections.

@@ -282,6 +282,27 @@ def order_rows(Tensor pivots not None, int64_t rows):
     return order
 
 
+def factor_ldl(str op, A, bint hermitian):
+    """L and D in one matrix, LAPACK's pivots, and its `info`. They are unrecorded."""
+    cdef Tensor a = alias(as_matrices(op, A, True))
+    if a.view.backend.factor_ldl == NULL:
+        return fallbacks().factor_ldl(a, hermitian)
+    cdef Tensor LD = new_like(a), pivots = new_for_each(a, INT32, side(a, -1)), info = new_for_each(a, INT32)
+    a.view.backend.factor_ldl(&LD.view, &pivots.view, &info.view, &a.view, hermitian)
+    return LD, pivots, info
+
+
+def solve_ldl(str op, Tensor LD not None, Tensor pivots not None, Tensor B not None, bint hermitian):
+    """The solution of a checked system, and its `info`. None if that must be recorded, or there is no kernel."""
+    cdef Scope scope
+    protect(&scope, LD, B, None)
+    if records(LD, B, None) or LD.view.backend.solve_ldl == NULL:
+        return None
+    cdef Tensor X = new_solution(op, LD, B), info = new_for_each(X, INT32)
+    LD.view.backend.solve_ldl(&X.view, &info.view, &LD.view, &pivots.view, &B.view, hermitian)
+    return X, info
+
+
 cpdef tuple factor_qr(str op, object A):
     """R with the vectors of Q's reflections below it, and their factors. They are unrecorded."""
     cdef Tensor a = alias(as_matrices(op, A))

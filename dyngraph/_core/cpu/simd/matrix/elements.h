@@ -30,7 +30,7 @@ DG_INLINE T on_parts(T x, F function) { return function(x); }
 template <class R, class F>
 DG_INLINE Complex<R> on_parts(Complex<R> z, F function) { return {function(z.real), function(z.imag)}; }
 
-// The product is rounded before it is taken, so that a row which is a multiple of another more often leaves a true zero.
+// Not fused, so that a row which is a multiple of another more often leaves a true zero.
 template <class T>
 DG_INLINE void subtract_multiple(T* x, T factor, const T* y, int64_t n) {
     DG_INDEPENDENT

@@ -28,8 +28,9 @@ struct Square {
     __attribute__((noinline)) void store(const LaneMatrices& to, int64_t rows, int64_t columns) const {
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < columns; j++) {
+                const T* lanes = (const T*)&at[i][j];
                 DG_UNROLL
-                for (int lane = 0; lane < LANES; lane++) ((T*)to.data[lane])[i * columns + j] = ((const T*)&at[i][j])[lane];
+                for (int lane = 0; lane < LANES; lane++) ((T*)to.data[lane])[i * columns + j] = lanes[lane];
             }
     }
 

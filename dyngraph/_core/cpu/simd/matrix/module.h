@@ -2,6 +2,7 @@
 #pragma once
 #include "../extension.h"
 #include "elimination.h"
+#include "indefinite.h"
 #include "lanes.h"
 #include "pairs.h"
 #include "reflections.h"
@@ -19,6 +20,8 @@ void install_inexact(MatrixLoops* loops) {
     loops->substitute = substitute<T>;
     loops->cholesky = cholesky<T>;
     loops->lu = lu<T>;
+    loops->ldl = ldl<T>;
+    loops->solve_ldl = solve_ldl<T>;
     loops->qr = qr<T>;
     loops->form_q = form_q<T>;
     loops->spell_out = spell_out<T>;

@@ -1,7 +1,7 @@
 // bfloat16 products by `vdpbf16ps`, which makes the two multiply-adds of a pair of terms at the price of one.
 //
-// It takes the upper half of 32 bits first, so the earlier term is packed there. Then it rounds as the float32 tile does,
-// except that it takes subnormal numbers for zeros. So the packers give the lowest exponent of any number but zero.
+// It takes the upper half of 32 bits first, so the earlier term is packed there. Then it rounds as the float32 tile
+// does, except that it takes subnormal numbers for zeros. So the packers give the lowest exponent, zeros aside.
 #pragma once
 #include "../tile.h"
 

@@ -75,7 +75,8 @@ void form_q(char* data, int64_t step, int64_t rows, int64_t length, const char* 
             const char* tau, int64_t tau_step) {
     for (int64_t k = count - 1; k >= 0; k--) {
         const int64_t corner = k * (step + 1);
-        reflect((T*)data + corner, step, rows - k, length - k, (const T*)vectors + corner, ((const T*)tau)[k * tau_step]);
+        const T factor = ((const T*)tau)[k * tau_step];
+        reflect((T*)data + corner, step, rows - k, length - k, (const T*)vectors + corner, factor);
     }
 }
 

@@ -20,7 +20,8 @@ void tiny_products(const Tile* tile, int64_t a_batch, int64_t b_batch, int64_t c
                 __asm__("");  // too few terms for vectors
                 const T left = a[i * own.a_row + k * own.a_depth];
                 DG_UNROLL
-                for (int j = 0; j < COLUMNS; j++) sums[j] = multiply_add(left, b[k * own.b_step + j * own.b_panel], sums[j]);
+                for (int j = 0; j < COLUMNS; j++)
+                    sums[j] = multiply_add(left, b[k * own.b_step + j * own.b_panel], sums[j]);
             }
             DG_UNROLL
             for (int j = 0; j < COLUMNS; j++) c[j] = initial ? sums[j] + initial[j] : sums[j];

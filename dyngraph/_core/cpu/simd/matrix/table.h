@@ -45,6 +45,10 @@ struct MatrixLoops {
     void (*spell_out)(char* x, int64_t step, int64_t rows, int64_t length, char* weighted, const char* tau,
                       int64_t tau_step, bool adjoint);
 
+    int32_t (*ldl)(char* x, int64_t step, int64_t n, int32_t* pivots, bool hermitian);
+    int32_t (*solve_ldl)(char* x, int64_t n, int64_t length, const char* factors, int64_t row_step, int64_t column_step,
+                         const int32_t* pivots, bool hermitian);
+
     // Null for complex dtypes.
     LaneLoop cholesky_in_lanes, lu_in_lanes, substitute_in_lanes, solve_in_lanes;
 
