@@ -5,7 +5,8 @@ VENV ?= .venv
 PARALLEL ?= --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 RUN := $(abspath $(VENV))/bin/python
-INSTALL := $(RUN) -m pip install --quiet --disable-pip-version-check
+QUIET := --quiet --disable-pip-version-check
+INSTALL := $(RUN) -m pip install $(QUIET)
 # cython-lint looks for pycodestyle there.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
@@ -16,7 +17,7 @@ TABLES := $(wildcard dyngraph/_core/tables/*.py)
 # The stubs of the namespaces have no modules of their own. This is expanded in the recipe, after `stubs` has run.
 STUBBED = $(subst /,.,$(basename $(shell find dyngraph -name '*.pyi' ! -name _operations.pyi)))
 
-.PHONY: demo test conformance test-emulated test-gpu bench-gpu build-offline stubs lint docs bench build torch cupy mpi transformers clean
+.PHONY: demo test test-libraries conformance test-emulated test-gpu bench-gpu build-offline stubs lint docs bench build torch cupy mpi transformers clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/has-examples
@@ -30,6 +31,32 @@ conformance: build torch $(VENV)/has-test
 
 test-emulated: build $(VENV)/has-test
 	PYTHONPATH="$(CURDIR)/tests/emulator:$(CURDIR)" $(RUN) -m pytest $(PARALLEL) -k cuda --require-cuda=emulated $(ARGS)
+
+# The libraries go into a linked environment, where pip must not bring PyTorch. Another adds PyTorch in front of them.
+LINKED := $(abspath build/libraries/linked)
+WITH_TORCH := $(abspath build/libraries/torch)
+LIBRARIES := $(wildcard tests/libraries/requirements-*.txt)
+site = "$$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
+
+test-libraries: build $(VENV)/has-test $(WITH_TORCH)/ready
+	DYNGRAPH_LINKED_PYTHON=$(LINKED)/bin/python DYNGRAPH_TORCH_PYTHON=$(WITH_TORCH)/bin/python \
+		$(RUN) -m pytest tests/libraries/test_libraries.py --numprocesses=2 --dist=worksteal $(ARGS)
+
+$(LINKED)/ready: $(LIBRARIES) pyproject.toml | build
+	$(RUN) -m venv --clear $(LINKED)
+	pwd > $(call site,$(LINKED))/dyngraph.pth
+	$(RUN) tools/requirements.py build vision > $(LINKED)/requirements.txt
+	$(LINKED)/bin/python -m pip install $(QUIET) -r $(LINKED)/requirements.txt
+	$(LINKED)/bin/python -m dyngraph link
+	$(LINKED)/bin/python -m pip install $(QUIET) --no-compile $(addprefix -r ,$(LIBRARIES))
+	@touch $@
+
+$(WITH_TORCH)/ready: $(LINKED)/ready
+	$(RUN) -m venv --clear $(WITH_TORCH)
+	$(WITH_TORCH)/bin/python -m pip install $(QUIET) --no-compile torch==2.13.0
+	$(WITH_TORCH)/bin/python -m pip install $(QUIET) --no-compile --no-deps torchvision==0.28.0
+	printf '%s\n' "$(CURDIR)" $(call site,$(LINKED)) > $(call site,$(WITH_TORCH))/libraries.pth
+	@touch $@
 
 # These install nothing, so they need no network. $(VENV), or else $(PYTHON), must have what docs/development.md lists.
 INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))

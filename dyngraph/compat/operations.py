@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .. import _core, accelerator, amp, optim
+from .. import _core, accelerator, amp, optim, utils
 from .._core import Tensor, arange, require, stack
 from ..autograd import set_grad_enabled
 from ..nn.modules import transformer
@@ -126,6 +126,7 @@ ROWS: dict[str, object] = {
         for dense in _core.TENSOR_TYPES.values()
     },
     "typename": _typename,
+    "utils.tensorboard.summary.hparams": lambda *args, **named: utils.tensorboard._hparams(*args, **named),
     "segment_reduce": _segment_reduce,
     "_segment_reduce": _segment_reduce,
     "_convert_indices_from_coo_to_csr": _coo_to_csr,

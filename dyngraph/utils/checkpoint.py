@@ -32,9 +32,16 @@ from .._core import (
 from .._pytree import instances_in
 from ..amp import autocast, get_autocast_dtype, is_autocast_enabled
 from ..nn.modules.module import Module
-from ..random.generators import Generator
+from ..random.generators import Generator, default_generator_of
 
-__all__ = ["checkpoint", "checkpoint_sequential", "detach_variable", "noop_context_fn"]
+__all__ = [
+    "checkpoint",
+    "checkpoint_sequential",
+    "detach_variable",
+    "get_device_states",
+    "noop_context_fn",
+    "set_device_states",
+]
 
 Result = TypeVar("Result")
 Context = AbstractContextManager[Any]
@@ -276,6 +283,18 @@ def checkpoint(
             return run()
     result: Result = _Checkpoint(run, contexts, determinism_check == "default").first_run(_modules_of(run))
     return result
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The GPUs that the tensors among the arguments are on, and the states of those devices' default generators."""
+    devices = sorted({each.get_device() for each in instances_in(Tensor, args) if each.is_cuda})
+    return devices, [default_generator_of(index).get_state() for index in devices]
+
+
+def set_device_states(devices: Iterable[int], states: Iterable[Tensor], *, device_type: str | None = None) -> None:
+    """Put back what `get_device_states` gave. `device_type` is a hint."""
+    for index, state in zip(devices, states, strict=True):
+        default_generator_of(index).set_state(state)
 
 
 def _in_turn(value: Any, *functions: Callable[[Any], Any]) -> Any:

@@ -55,6 +55,24 @@ def _hyperparameter(name: str, value: Any) -> Any:
     return plain
 
 
+def _hparams(
+    hparam_dict: Mapping[str, Any],
+    metric_dict: Mapping[str, SupportsFloat],
+    hparam_domain_discrete: Mapping[str, Sequence[Any]] | None = None,
+) -> Any:
+    """The summaries of an experiment, of its start and of its end."""
+    library = _tensorboardx()
+    settings = {name: _hyperparameter(name, value) for name, value in hparam_dict.items()}
+    summaries = library.summary.hparams(settings, metric_dict)
+    experiment = summaries[0].value[0].metadata.plugin_data
+    content = library.proto.plugin_hparams_pb2.HParamsPluginData.FromString(experiment.content)
+    for setting in content.experiment.hparam_infos:
+        for value in (hparam_domain_discrete or {}).get(setting.name, ()):
+            setting.domain_discrete.append(_hyperparameter(setting.name, value))
+    experiment.content = content.SerializeToString()
+    return summaries
+
+
 def _default_edges() -> np.ndarray:
     """Buckets that grow by a tenth, from 1e-12 to 1e20 on both sides of zero."""
     positive = 1e-12 * 1.1 ** np.arange(774)
@@ -199,20 +217,24 @@ class SummaryWriter:
 
         `hparam_domain_discrete` lists the values that a setting can have.
         """
-        library = _tensorboardx()
-        settings = {name: _hyperparameter(name, value) for name, value in hparam_dict.items()}
-        summaries = library.summary.hparams(settings, metric_dict)
-        experiment = summaries[0].value[0].metadata.plugin_data
-        content = library.proto.plugin_hparams_pb2.HParamsPluginData.FromString(experiment.content)
-        for setting in content.experiment.hparam_infos:
-            for value in (hparam_domain_discrete or {}).get(setting.name, ()):
-                setting.domain_discrete.append(_hyperparameter(setting.name, value))
-        experiment.content = content.SerializeToString()
+        summaries = _hparams(hparam_dict, metric_dict, hparam_domain_discrete)
         with self._run(run_name or str(time.time())) as run:
             for summary in summaries:
                 run._write(global_step, None, summary=summary)
             for name, metric in metric_dict.items():
                 run.add_scalar(name, metric, global_step)
+
+    def add_summary(
+        self, summary: Any, global_step: SupportsIndex | None = None, walltime: float | None = None
+    ) -> None:
+        """Log a `Summary` protocol buffer, of TensorBoard's or of tensorboardX's."""
+        own = _tensorboardx().proto.summary_pb2.Summary.FromString(summary.SerializeToString())
+        self._write(global_step, walltime, summary=own)
+
+    def _get_file_writer(self) -> Self:
+        return self
+
+    file_writer = property(_get_file_writer)
 
     def _run(self, name: str) -> "SummaryWriter":
         return SummaryWriter(os.path.join(os.path.dirname(self._path), name), filename_suffix=self._suffix)

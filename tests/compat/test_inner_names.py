@@ -83,6 +83,24 @@ def test_trees_are_walked_by_the_table_of_nodes():
     assert _pytree._dict_unflatten(*_pytree._dict_flatten(tree)) == tree
 
 
+def test_the_old_constructor_gives_values_while_a_model_is_built_on_the_meta_device():
+    with dg.device("meta"):
+        assert dg.Tensor([1, 2]).tolist() == [1, 2]
+
+
+def test_squeeze_takes_dimensions_one_by_one():
+    assert dg.ones(1, 1, 2, 1).squeeze(0, 1).shape == (2, 1) and dg.ones(1, 2, 1).squeeze_(0, -1).shape == (2,)
+
+
+def test_the_generators_of_some_tensors_devices_are_put_back(device):
+    x = dg.ones(3, device=device)
+    states, host = dg.utils.checkpoint.get_device_states([x], 2), dg.get_rng_state()
+    first = dg.rand_like(x)
+    dg.utils.checkpoint.set_device_states(*states)
+    dg.set_rng_state(host)
+    assert len(states[0]) == x.is_cuda and dg.rand_like(x).equal(first)
+
+
 def test_inner_operations():
     x = dg.tensor([1.0, 2.0], requires_grad=True)
     y, grad = x.softmax(0), dg.tensor([1.0, 0.0])
