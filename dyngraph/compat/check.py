@@ -6,16 +6,18 @@ classes that counted code names, and those methods of these classes whose names 
 """
 
 import ast
+import gc
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from .._missing import Placeholder
 from .names import ABSENT, Namespace, lookup, member
-from .sources import UNREADABLE, Definition, Modules, Scope, Source, Target, dotted
+from .sources import UNREADABLE, Definition, Modules, Scope, Source, Target, dotted, statements
 
 # Methods that dyngraph calls, so that no source need name them.
 CALLED_BACK = ("forward", "backward", "setup_context", "reset_parameters", "extra_repr")
@@ -53,7 +55,7 @@ def meaning(name: str) -> object:
 
 def may_leave(statement: ast.stmt) -> bool:
     """Whether the statements after this one depend on a condition."""
-    inner = ast.walk(statement) if isinstance(statement, ast.If | ast.Try) else ()
+    inner = statements([statement]) if isinstance(statement, ast.If | ast.Try) else ()
     return any(isinstance(node, ast.Return | ast.Continue | ast.Break) for node in inner)
 
 
@@ -69,7 +71,6 @@ class Search:
     def __init__(self, modules: Modules, own: list[Source]) -> None:
         self.modules, self.own = modules, set(own)
         self.found: dict[str, dict[tuple[Source, int], bool]] = defaultdict(lambda: defaultdict(bool))
-        self._is_followed: dict[str, bool] = {}
         self._reached: dict[Target, bool] = {}
         self._attributes = dict.fromkeys(CALLED_BACK, True)
         self._methods: dict[str, list[tuple[Target, bool]]] = defaultdict(list)
@@ -125,12 +126,11 @@ class Search:
         match node:
             case ast.Name() | ast.Attribute() if (parts := dotted(node)) is not None:
                 parts = parts if isinstance(node.ctx, ast.Load) else parts[:-1]  # Assigning makes the name.
-                if parts and self._is_worth_following(parts, place):
+                if parts:
                     self._note(self.modules.resolve(place.source, place.scope, parts), node.lineno, place, is_used)
             case ast.Import() | ast.ImportFrom():
                 for alias, name in place.source.imports(node):
-                    if self._follows(name, place.source):
-                        self._note(self.modules.resolve_absolute(name.split(".")), alias.lineno, place, False)
+                    self._note(self.modules.resolve_absolute(name.split(".")), alias.lineno, place, False)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 self._definition(node, place)
             case ast.Call(function, arguments, keywords):
@@ -184,27 +184,29 @@ class Search:
             for method, is_certain in self._methods[node.attr]:
                 self._reach(method, is_certain and place.is_certain)
 
-    def _follows(self, name: str, importer: Source) -> bool:
-        """Reading every package that a library imports would take long, so those with no sign of PyTorch are left."""
-        package = name.partition(".")[0]
-        if importer in self.own or package not in self._is_followed:
-            self._is_followed[package] = importer in self.own or self.modules.imports_torch(package)
-        return self._is_followed[package]
-
-    def _is_worth_following(self, parts: list[str], place: Place) -> bool:
-        bindings = place.scope.get(parts[0], place.source.scope.get(parts[0], ()))
-        return not bindings or any(not isinstance(each, str) or self._follows(each, place.source) for each in bindings)
-
     def _note(self, targets: Iterator[Target | str], line: int, place: Place, is_used: bool) -> None:
         for target in targets:
             if isinstance(target, Target):
-                if is_used or target.node is None:
+                # What a library might ask of other libraries would lead through all that are installed.
+                is_near = place.is_certain or target.source.root == place.source.root
+                if is_near and (is_used or target.node is None):
                     self._reach(target, place.is_certain)
             # Under a condition, a library's name that PyTorch lacks too is for another version.
             elif (
                 place.is_certain if meaning(target) is ABSENT else is_used and isinstance(meaning(target), Placeholder)
             ):
                 self.found[target][place.source, line] |= place.is_certain
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The cycle collector would go through the syntax trees again and again."""
+    resume = gc.enable if gc.isenabled() else gc.disable
+    gc.disable()
+    try:
+        yield
+    finally:
+        resume()
 
 
 def _print(found: dict[str, list[tuple[Source, int]]]) -> None:
@@ -224,7 +226,9 @@ def check(roots: list[str]) -> int:
         except UNREADABLE as error:
             print(f"{file}: not checked: {error}")
     certain, possible = {}, {}
-    for name, places in Search(modules, own).found.items():
+    with _without_collection():
+        found = Search(modules, own).found
+    for name, places in found.items():
         ordered = sorted(places, key=lambda at: (at[0] not in own, at[0].path, at[1]))
         if any(places.values()):
             certain[name] = [place for place in ordered if places[place]]

@@ -7,7 +7,6 @@ asks whether one is at work.
 import math
 import operator
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import signature
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 
 from .. import __version__, _core, _utils, config
 from ..nn import functional
-from . import dtypes, operations, placements, transforms
+from . import dtypes, operations, placements, ranks, transforms
 from .release import VERSIONS, Release
 
 
@@ -64,10 +63,6 @@ def _with_indices(name: str) -> Callable[..., Any]:
         return function(**signature(function).bind(*args, **options).arguments | {"return_indices": True})
 
     return pool
-
-
-def _torchrun(args: list[str] | None = None) -> None:
-    os.execv(sys.executable, [sys.executable, "-m", "dyngraph", "torchrun", *(sys.argv[1:] if args is None else args)])
 
 
 def _each(names: str, value: object) -> dict[str, object]:
@@ -139,8 +134,6 @@ _ROWS: dict[str, object] = {
     "_C._get_privateuse1_backend_name": answer("privateuseone"),
     "__config__.show": lambda: f"dyngraph {__version__}: {config()}",
     "__config__.parallel_info": lambda: f"dyngraph's own pool, with {config()['threads']} threads",
-    "distributed.is_torchelastic_launched": lambda: "TORCHELASTIC_RUN_ID" in os.environ,
-    "distributed.run.main": _torchrun,
     "_VF": Same("torch"),
     # With no symbolic shapes, these are Python's.
     **{"sym_int": int, "sym_float": float, "sym_max": max, "sym_min": min, "sym_sum": sum, "sym_not": operator.not_},
@@ -160,6 +153,7 @@ _ROWS: dict[str, object] = {
     "_tensor._rebuild_from_type_v2": _utils._rebuild_from_type_v2,
     "storage._load_from_bytes": _utils._load_from_bytes,
     **operations.ROWS,
+    **ranks.ROWS,
     **transforms.ROWS,
     "nn.modules.linear.NonDynamicallyQuantizableLinear": Same("torch.nn.Linear"),
     "torch_version.TorchVersion": Release,

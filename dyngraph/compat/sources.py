@@ -1,11 +1,13 @@
 """Finds what a dotted name in a Python source refers to, by reading modules instead of importing them."""
 
 import ast
+import os
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from glob import escape, glob
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
@@ -20,6 +22,7 @@ Binding = Definition | str | list[str]
 Scope = dict[str, list[Binding]]
 UNREADABLE = OSError, SyntaxError, ValueError, RecursionError
 IMPORTS_TORCH = re.compile(rb"(?:import|from) torch")
+SMALL_PACKAGE = 20  # files
 
 
 def dotted(node: ast.AST) -> list[str] | None:
@@ -42,7 +45,7 @@ class Source:
     """A module's file. `package` is what its relative imports start from."""
 
     def __init__(self, path: Path, package: str) -> None:
-        self.path, self.package = path, package
+        self.path, self.package, self.root = path, package, package.partition(".")[0]
 
     @cached_property
     def text(self) -> bytes:
@@ -91,6 +94,7 @@ class Modules:
 
     def __init__(self, folders: list[str]) -> None:
         self.folders = folders
+        self.find, self.is_worth_reading = cache(self._find), cache(self._is_worth_reading)
         self._specs: dict[str, ModuleSpec | None] = {}
         self._sources: dict[Path, Source] = {}
         self._members: dict[tuple[str, str], list[Binding]] = {}
@@ -110,17 +114,19 @@ class Modules:
                 self._specs[name] = PathFinder.find_spec(name, self.folders) or find_spec(name)
         return self._specs[name]
 
-    def find(self, name: str) -> Source | None:
+    def _find(self, name: str) -> Source | None:
         spec = self._spec(name)
         if not (spec and spec.origin and spec.origin.endswith(".py")):
             return None
         return self.source(Path(spec.origin), name if spec.submodule_search_locations else name.rpartition(".")[0])
 
-    def imports_torch(self, package: str) -> bool:
-        """Whether any file of a top-level package does. A lone module is cheap to follow, so it counts."""
+    def _is_worth_reading(self, package: str) -> bool:
+        """A large package is only if it is built on PyTorch: if one file in twenty imports that."""
         folders = (spec := self._spec(package)) and spec.submodule_search_locations
-        files = (file for folder in folders or () for file in Path(folder).rglob("*.py") if file.is_file())
-        return not folders or any(IMPORTS_TORCH.search(file.read_bytes()) for file in files)
+        files = [file for folder in folders or () for file in glob(f"{escape(folder)}/**/*.py", recursive=True)]
+        sample = [Path(file) for file in files[:: len(files) // 300 + 1] if os.path.isfile(file)]
+        users = sum(bool(IMPORTS_TORCH.search(file.read_bytes())) for file in sample)
+        return len(files) <= SMALL_PACKAGE or 20 * users >= len(sample)
 
     def _member(self, module: str, name: str) -> list[Binding]:
         if (module, name) not in self._members:
@@ -135,7 +141,8 @@ class Modules:
 
     def _starred(self, scope: Scope, name: str) -> list[Binding]:
         for module in map(str, reversed(scope.get("*", []))):
-            if self._member(module, name) or (module.partition(".")[0] in ROOTS and name in entries(module)):
+            root = module.partition(".")[0]
+            if name in entries(module) if root in ROOTS else self.is_worth_reading(root) and self._member(module, name):
                 return [f"{module}.{name}"]
         return []
 
@@ -163,6 +170,8 @@ class Modules:
         module, *rest = parts
         if module in ROOTS:
             yield ".".join(parts)
+            return
+        if not self.is_worth_reading(module):
             return
         while self._spec(module):
             if source := self.find(module):

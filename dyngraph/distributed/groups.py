@@ -26,6 +26,8 @@ class Backend(enum.StrEnum):
     MPI = "mpi"
     NCCL = "nccl"
 
+    default_device_backend_map = enum.nonmember({"cpu": "gloo", "cuda": "nccl"})
+
 
 class ProcessGroup:
     """Some of the job's ranks. `init_process_group` and `new_group` make them."""
@@ -189,7 +191,8 @@ def init_process_group(
         wanted = {"rank": rank, "world_size": world_size}
         raise ValueError(
             f"{op}: expected {', '.join(f'{key}={value}' for key, value in wanted.items() if value != -1)}, but this "
-            f"is rank {place.rank} of {place.world_size}; start the job with `mpiexec -n N python ...` or srun"
+            f"is rank {place.rank} of {place.world_size}; start the job with `mpiexec -n N python ...`, srun, "
+            "or `python -m dyngraph run --nproc-per-node N ...`"
         )
     if device_id is not None and Device(device_id).type == "cuda":
         cuda.set_device(device_id)

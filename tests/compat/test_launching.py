@@ -42,6 +42,24 @@ TRAINERS = {
     report(accelerator.process_index, accelerator.num_processes, accelerator.gather(loss.detach()).mean())
     accelerator.end_training()
 """,
+    "transformers": """
+    import transformers
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = net
+
+        def forward(self, x, labels):
+            return {"loss": torch.nn.functional.mse_loss(output := self.net(x), labels), "logits": output}
+
+    rows = [{"x": x, "labels": y} for x, y in loader.dataset]
+    options = {"use_cpu": True, "learning_rate": 0.05, "num_train_epochs": 2, "report_to": []}
+    arguments = transformers.TrainingArguments("out", per_device_train_batch_size=32 // ranks, **options)
+    trainer = transformers.Trainer(Model(), arguments, train_dataset=rows, eval_dataset=rows)
+    trainer.train()
+    report(arguments.process_index, arguments.world_size, trainer.evaluate()["eval_loss"])
+""",
     "lightning": """
     import lightning
 
@@ -55,14 +73,28 @@ TRAINERS = {
             self.log("loss", loss, on_step=False, on_epoch=True, sync_dist=True)
             return loss
 
+        def test_step(self, batch):
+            self.log("loss", self.all_gather(self.net(batch[0])).square().mean(), sync_dist=True)
+
         def configure_optimizers(self):
             return torch.optim.Adam(self.parameters(), 0.05)
 
+    class Manual(Model):
+        automatic_optimization = False
+
+        def training_step(self, batch):
+            for sign in (1, -0.5):
+                self.manual_backward(torch.nn.functional.mse_loss(self.net(batch[0]), sign * batch[1]))
+                self.optimizers().step()
+                self.optimizers().zero_grad()
+
     sampler = torch.utils.data.DistributedSampler(loader.dataset, ranks, int(os.environ.get("RANK", 0)), shuffle=False)
-    trainer = lightning.Trainer(
-        accelerator="cpu", devices=ranks, max_epochs=2, accumulate_grad_batches=2, gradient_clip_val=0.5, logger=False
-    )
-    trainer.fit(Model(), DataLoader(loader.dataset, loader.batch_size, sampler=sampler))
+    loader = DataLoader(loader.dataset, loader.batch_size, sampler=sampler)
+    options = {"accelerator": "cpu", "devices": ranks, "max_epochs": 2, "logger": False}
+    lightning.Trainer(accumulate_grad_batches=2, gradient_clip_val=0.5, **options).fit(Model(), loader)
+    trainer = lightning.Trainer(**options)
+    trainer.fit(Manual(), loader)
+    trainer.test(Model(), loader, ckpt_path=trainer.checkpoint_callback.best_model_path)
     report(trainer.global_rank, trainer.world_size, trainer.callback_metrics["loss"])
 """,
 }
@@ -89,6 +121,10 @@ def test_ranks_get_torchrun_s_variables_and_their_arguments_whole(python, tmp_pa
         told = [os.environ[name] for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_PORT")]
         dist.init_process_group("gloo")
         dist.all_reduce(total := torch.tensor(dist.get_rank() + 1))
+        x = torch.tensor([dist.get_rank() + 1.0], requires_grad=True)
+        parts, first, summed = dist.nn.all_gather(x), dist.nn.broadcast(x, 0), dist.nn.all_reduce(x * x)
+        (parts[1] * parts[2] + 10 * first + 100 * summed).backward()
+        assert x.grad.item() == [630, 1209, 1806][dist.get_rank()]
         print(*told, total.item(), sys.argv[1:], file=open(told[0], "w"))"""
     arguments = [":", "-mca", "a", "b", "", "x y", "--nnodes=3"]
     done = python(

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from ..._core import Device, is_grad_enabled
@@ -24,6 +25,8 @@ class DistributedDataParallel(Module):
     `check_reduction`. With `device_ids`, inputs are moved to that GPU. `gradient_as_bucket_view` lets backward replace
     a `.grad` that exists, which saves a copy.
     """
+
+    find_unused_parameters = static_graph = False
 
     def __init__(
         self,
@@ -59,6 +62,7 @@ class DistributedDataParallel(Module):
         self.device_ids, self.output_device = list(device_ids) if device_ids else None, output_device
         self.bucket_bytes_cap = int((DEFAULT_BUCKET_MB if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self.gradient_as_bucket_view = gradient_as_bucket_view
+        self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self.require_backward_grad_sync = True
         if init_sync and channel.peers:
             shared = [*module.parameters(), *(module.buffers() if self.broadcast_buffers else ())]
@@ -105,6 +109,23 @@ class DistributedDataParallel(Module):
             yield
         finally:
             self.require_backward_grad_sync = previous
+
+    @property
+    def reducer(self) -> SimpleNamespace:
+        """For a library that runs several backward passes inside one forward, and announces each itself."""
+
+        def prepare_for_backward(outputs: object) -> None:
+            if reducer := self._connect():
+                reducer.expect(outputs, True)
+
+        return SimpleNamespace(prepare_for_backward=prepare_for_backward, _rebuild_buckets=lambda: False)
+
+    def _set_static_graph(self) -> None:
+        self.static_graph = True
+
+    def _get_ddp_logging_data(self) -> dict[str, object]:
+        """No statistics are kept."""
+        return {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_reducer": None}
