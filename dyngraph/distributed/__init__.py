@@ -1,5 +1,6 @@
 """Jobs of several processes, started by `mpiexec` or `srun`. mpi4py and NCCL are loaded when first needed."""
 
+from . import nn
 from .algorithms import ReduceOp
 from .checkpoints import load_checkpoint, save_checkpoint
 from .collectives import (
@@ -84,6 +85,7 @@ __all__ = [
     "load_checkpoint",
     "monitored_barrier",
     "new_group",
+    "nn",
     "recv",
     "recv_object_list",
     "reduce",
