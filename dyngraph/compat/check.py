@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -116,10 +117,12 @@ class Search:
                 place = self._conditional(place)
 
     def _conditional(self, place: Place) -> Place:
-        return place._replace(is_certain=place.source in self.own)
+        return Place(place.source, place.scope, False) if place.is_certain and place.source not in self.own else place
 
     def _visit(self, node: ast.AST, place: Place, is_used: bool = False) -> None:
         """`is_used` is whether something is done with the node's value, beyond mentioning it."""
+        if type(node) is ast.Constant:
+            return
         visit, maybe = self._visit, self._conditional(place)
         if isinstance(node, ast.Attribute):
             self._attribute(node, place)
@@ -214,6 +217,18 @@ def _print(found: dict[str, list[tuple[Source, int]]]) -> None:
         print(f"{source.path}:{line}: {name}" + (f" (and {len(others)} more)" if others else ""))
 
 
+def _summarized(found: dict[str, list[tuple[Source, int]]]) -> dict[str, list[tuple[Source, int]]]:
+    """Many names of one package, such as `torch.distributed`, as one line."""
+    summary = {}
+    for package, group in groupby(sorted(found), key=lambda name: ".".join(name.split(".")[:2])):
+        names = list(group)
+        if len(names) > 3:
+            summary[f"{names[0]}, and {len(names) - 1} other names in {package}"] = found[names[0]][:1]
+        else:
+            summary |= {name: found[name] for name in names}
+    return summary
+
+
 def check(roots: list[str]) -> int:
     """Print the missing names. The exit status is 1 if any is certain, and 2 if a file could not be read."""
     files = {file: package_folders(file) for root in roots for file in source_files(Path(root))}
@@ -236,7 +251,7 @@ def check(roots: list[str]) -> int:
             possible[name] = ordered
     if possible:
         print("Libraries use these only under conditions, which may never hold:")
-        _print(possible)
+        _print(_summarized(possible))
     if possible and certain:
         print("The program, or a library on its behalf, uses these:")
     _print(certain)

@@ -6,6 +6,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from glob import escape, glob
 from importlib.machinery import ModuleSpec, PathFinder
@@ -22,6 +23,7 @@ Binding = Definition | str | list[str]
 Scope = dict[str, list[Binding]]
 UNREADABLE = OSError, SyntaxError, ValueError, RecursionError
 IMPORTS_TORCH = re.compile(rb"(?:import|from) torch")
+PLAIN_ALL = re.compile(rb"__all__ = \[([^]*]*)\]\s*$", re.MULTILINE)
 SMALL_PACKAGE = 20  # files
 
 
@@ -50,6 +52,13 @@ class Source:
     @cached_property
     def text(self) -> bytes:
         return self.path.read_bytes()
+
+    @cached_property
+    def offered(self) -> set[str] | None:
+        """The names in `__all__`, if that is one plain list."""
+        start = self.text.find(b"__all__")
+        listed = PLAIN_ALL.match(self.text, start) if self.text.count(b"__all__") == 1 else None
+        return set(re.findall(r"\w+", listed[1].decode(errors="replace"))) if listed else None
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -131,18 +140,24 @@ class Modules:
     def _member(self, module: str, name: str) -> list[Binding]:
         if (module, name) not in self._members:
             self._members[module, name] = []  # Modules may import each other.
-            source = self.find(module)
-            try:
-                if source and (name.encode() in source.text or b"import *" in source.text):
-                    self._members[module, name] = source.scope.get(name) or self._starred(source.scope, name)
-            except UNREADABLE:
-                pass
+            with suppress(*UNREADABLE):
+                if (source := self.find(module)) and not (found := source.scope.get(name, [])):
+                    found = [] if self._spec(f"{module}.{name}") else self._starred(source.scope, name)
+                self._members[module, name] = found if source else []
         return self._members[module, name]
+
+    def _may_offer(self, module: str, name: str) -> bool:
+        """Whether `import *` could take the name from there, judged without parsing: there may be thousands to ask."""
+        if (root := module.partition(".")[0]) in ROOTS:
+            return name in entries(module)
+        with suppress(OSError):
+            if self.is_worth_reading(root) and (source := self.find(module)):
+                return (source.offered is None or name in source.offered) and bool(self._member(module, name))
+        return False
 
     def _starred(self, scope: Scope, name: str) -> list[Binding]:
         for module in map(str, reversed(scope.get("*", []))):
-            root = module.partition(".")[0]
-            if name in entries(module) if root in ROOTS else self.is_worth_reading(root) and self._member(module, name):
+            if self._may_offer(module, name):
                 return [f"{module}.{name}"]
         return []
 
