@@ -91,3 +91,8 @@ def test_from_dlpack_copies_on_request_and_a_cpu_tensor_has_no_stream():
     assert dg.from_dlpack(x, copy=True).data_ptr() != x.data_ptr()
     with pytest.raises(ValueError, match="no stream 5"):
         x.__dlpack__(stream=5)
+
+
+def test_only_a_stream_can_be_recorded():
+    with pytest.raises(TypeError, match=r"record_stream: expected a cuda\.Stream"):
+        dg.ones(1).record_stream(None)

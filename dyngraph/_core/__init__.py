@@ -14,11 +14,28 @@ from .cpu.threads import get_num_threads, set_num_threads
 from .cpu.winograd import is_winograd_enabled, set_winograd_enabled
 from .crossing import Crossing
 from .cuda.availability import require_driver
-from .cuda.launching import device_ids, device_index, opened_devices, synchronize
-from .cuda.memory import PinnedBlock, max_memory_allocated, memory_allocated, release_cache, reset_peak_memory_stats
-from .cuda.products import cuda_matmul_settings
+from .cuda.current import current as current_streams
+from .cuda.launching import device_ids, device_index, new_stream, opened_devices, synchronize, synchronize_stream
+from .cuda.memory import (
+    PinnedBlock,
+    max_memory_allocated,
+    memory_allocated,
+    note_user,
+    release_cache,
+    reset_peak_memory_stats,
+)
+from .cuda.offloading import is_cudnn_on, switch_cudnn
+from .cuda.settings import cuda_convolution_settings, cuda_matmul_settings
 from .dtypes import ALL_DTYPES, DType, as_dtype, check_storable, get_default_dtype, promote_types, set_default_dtype
-from .engine import count_awaited, is_accumulating, queue_callback, run_backward, walk_notes, watch_rules
+from .engine import (
+    count_awaited,
+    is_accumulating,
+    order_streams_with,
+    queue_callback,
+    run_backward,
+    walk_notes,
+    watch_rules,
+)
 from .forward import push_along_tape
 from .interop import from_dlpack
 from .interpose.batching import Batching, innermost_batching
@@ -103,6 +120,7 @@ from .ops.layers.fused import (
     mend_product,
     mends_products,
     recurrence_kernel,
+    takes_halves,
 )
 from .ops.layers.normalization import standardize
 from .ops.layers.optimizer_step import apply_update, order_matters

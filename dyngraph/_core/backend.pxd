@@ -84,12 +84,12 @@ cdef struct Step:
     const View* arrays[MAX_ARRAYS]
 
 
-# softmax(scale * query @ key.T + bias) @ value, in one compute dtype. Leading dimensions broadcast to the result's.
+# softmax(scale * query @ key.T + bias) @ value, in one dtype. Leading dimensions broadcast to the result's.
 cdef struct Attention:
     const View* query
     const View* key
     const View* value
-    const View* bias  # may be NULL; its rows are contiguous
+    const View* bias  # may be NULL; of the compute dtype, and its rows are contiguous
     bint causal
     double scale
     Draw dropout  # of the weights, as if they were one dense tensor

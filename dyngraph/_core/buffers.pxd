@@ -1,4 +1,5 @@
 from .backend cimport Backend, View
+from .dtypes cimport compute_dtype, is_float
 from .layout cimport Layout, Shape, product, set_dense
 from .tensor cimport Tensor
 
@@ -19,6 +20,12 @@ cdef void mark_changed(str op, Tensor target) noexcept
 
 cdef inline bint is_pinned(Tensor tensor) except -1:
     return tensor.storage.owner is not None and getattr(tensor.storage.owner, "pinned", False) is True
+
+
+cdef inline int kernel_dtype(Tensor operand) noexcept:
+    """The dtype in which the kernels of products and of layers take an operand."""
+    cdef int dtype = operand.view.dtype
+    return dtype if operand.view.backend.multiplies_halves and is_float(dtype) else compute_dtype(dtype)
 
 
 cdef inline Tensor dense(Tensor source, int dtype):

@@ -34,6 +34,7 @@ cdef object grad_lock = RLock()
 os.register_at_fork(after_in_child=grad_lock._at_fork_reinit)
 cdef object thread_state = local()  # `walk` is the innermost one that is running
 cdef object rule_watcher = None
+cdef object order_streams = None
 
 
 # What one walk knows of one node.
@@ -512,6 +513,8 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
     cdef dict casts = swap_targets({}) if upward.interceptions & AUTOCAST else None
     outer, thread_state.walk = thread_state.__dict__.get("walk"), walk
     try:
+        if order_streams is not None:
+            order_streams(False)
         for index in range(len(roots)):
             walk.accumulate(&walk.visits[places[index]], root_gradient(op, roots[index], gradients[index]))
         walk.run()
@@ -525,6 +528,8 @@ def run_backward(str op, outputs, gradients, inputs, bint retain_graph, bint cre
         set_grad_mode(grad_enabled)
         if casts is not None:
             swap_targets(casts)
+        if order_streams is not None:
+            order_streams(True)
     return [walk.captured.get(capture_key(node)) for node in targets] if capture else None
 
 
@@ -592,6 +597,12 @@ def watch_rules(watcher):
     """Have every gradient rule run through `watcher(node, run)`, which calls `run()` once. None ends that."""
     global rule_watcher
     rule_watcher = watcher
+
+
+def order_streams_with(function):
+    """Have `function(is_over)` called before and after each backward, once a program has GPU streams of its own."""
+    global order_streams
+    order_streams = function
 
 
 def is_accumulating():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .cuda.availability import require_driver
+from .cuda.current import current
 from .ops.define.declaration import op
 from .ops.exchange.arrays import is_read_only
 from .ops.exchange.dlpack import from_capsule, to_capsule
@@ -12,9 +13,13 @@ from .signatures import DeviceLike
 from .tensor import Tensor
 
 DL_CPU, DL_CUDA, DL_CUDA_MANAGED = 1, 2, 13
-# How both protocols name the stream that all our work is on.
+# How both protocols name the default stream.
 DEFAULT_STREAM = 1
 NO_ORDERING = -1
+
+
+def _current_stream(index: int) -> int:
+    return int(current.streams[index].ptr) if index in current.streams else DEFAULT_STREAM
 
 
 @op(at="Tensor", complex=True)
@@ -53,10 +58,11 @@ def __dlpack__(
         if copy is False:
             raise BufferError(f"__dlpack__: the strides {self.stride()} are negative; use contiguous()")
         self = self.clone()
-    if self.is_cuda and stream not in (None, DEFAULT_STREAM, NO_ORDERING):
+    stream = stream or DEFAULT_STREAM
+    if self.is_cuda and stream not in (_current_stream(self.get_device()), NO_ORDERING):
         driver = require_driver("__dlpack__")
         with driver.on_device(self.device.index):
-            driver.order_before(stream)
+            driver.wait_for(stream, driver.mark())
     return to_capsule(self, max_version is not None and max_version[0] >= 1, self is not given, backwards)
 
 
@@ -78,8 +84,8 @@ def _shared(ext_tensor: Any) -> Tensor:
         return ext_tensor.data
     if not hasattr(ext_tensor, "__dlpack__"):
         return from_capsule(ext_tensor)
-    on_cuda = ext_tensor.__dlpack_device__()[0] in (DL_CUDA, DL_CUDA_MANAGED)
-    options = {"stream": DEFAULT_STREAM} if on_cuda else {}
+    kind, index = ext_tensor.__dlpack_device__()
+    options = {"stream": _current_stream(index)} if kind in (DL_CUDA, DL_CUDA_MANAGED) else {}
     try:
         capsule = ext_tensor.__dlpack__(max_version=(1, 0), **options)
     except TypeError:
@@ -102,5 +108,5 @@ def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
         "typestr": np.dtype(self.dtype.name).str,
         "strides": None if self.is_contiguous() else tuple(step * self.element_size() for step in self.stride()),
         "data": (self.data_ptr() if self.numel() else 0, is_read_only(self)),
-        "stream": DEFAULT_STREAM,
+        "stream": _current_stream(self.get_device()),
     }

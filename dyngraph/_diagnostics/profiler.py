@@ -50,7 +50,7 @@ def _mark(device: str) -> Any:
     driver = require_driver("profile")
     with driver.on_device(int(device.partition(":")[2])):
         mark = driver.Event(disable_timing=False, block=False)
-        driver.record(mark)
+        mark.record()
     return mark
 
 

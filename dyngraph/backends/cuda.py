@@ -5,29 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 from .._core import cuda_matmul_settings
 from ..cuda import is_available
+from ._precision import Precision
 
 
-class _Matmul:
+class _Matmul(Precision):
+    _settings = cuda_matmul_settings
     allow_fp16_accumulation = False
     allow_fp16_reduced_precision_reduction = allow_bf16_reduced_precision_reduction = True
-
-    @property
-    def allow_tf32(self) -> bool:
-        return bool(cuda_matmul_settings.allow_tf32)
-
-    @allow_tf32.setter
-    def allow_tf32(self, allowed: bool) -> None:
-        cuda_matmul_settings.allow_tf32 = bool(allowed)
-
-    @property
-    def fp32_precision(self) -> str:
-        return "tf32" if self.allow_tf32 else "ieee"
-
-    @fp32_precision.setter
-    def fp32_precision(self, precision: str) -> None:
-        if precision not in ("none", "ieee", "tf32"):
-            raise RuntimeError(f"fp32_precision: expected 'none', 'ieee' or 'tf32', got {precision!r}")
-        self.allow_tf32 = precision == "tf32"
 
 
 matmul = _Matmul()

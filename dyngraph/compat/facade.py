@@ -11,6 +11,13 @@ from .names import ABSENT, Namespace, member, module_behind, source_file
 _dictionary = vars(ModuleType)["__dict__"].__get__
 
 
+def _is_live(module: str, name: str) -> bool:
+    """Whether it is a setting that other calls change too, so that no copy of it may be kept."""
+    return module.startswith("torch.backends") and isinstance(
+        getattr(type(module_behind(module)), name, None), property
+    )
+
+
 class Facade(ModuleType):
     """One of PyTorch's modules. It finds each member on first use, and all of them for `vars`."""
 
@@ -32,7 +39,7 @@ class Facade(ModuleType):
         if value is ABSENT:
             raise AttributeError(f"module {module!r} has no attribute {name!r}", name=name, obj=self)
         value = import_module(value.name) if type(value) is Namespace else value
-        return _dictionary(self).setdefault(name, value)
+        return value if _is_live(module, name) else _dictionary(self).setdefault(name, value)
 
     def __dir__(self) -> list[str]:
         listed = {*catalog.entries(self.__name__), *catalog.submodules(self.__name__)}
@@ -56,7 +63,8 @@ class Facade(ModuleType):
         behind = module_behind(self.__name__) if is_listed else None
         if behind and getattr(self, name, ABSENT) is getattr(behind, name, behind):
             setattr(behind, name, value)
-        super().__setattr__(name, value)
+        if not _is_live(self.__name__, name):
+            super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         getattr(self, name)

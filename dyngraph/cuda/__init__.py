@@ -23,11 +23,12 @@ from .devices import (
     get_device_properties,
     is_available,
     is_bf16_supported,
+    is_cudnn_enabled,
     is_initialized,
     set_allow_tf32,
+    set_cudnn,
     set_device,
 )
-from .event import Event
 from .memory import empty_cache, mem_get_info, memory_reserved, set_memory_limit
 from .random import (
     get_rng_state,
@@ -40,6 +41,7 @@ from .random import (
     set_rng_state,
     set_rng_state_all,
 )
+from .streams import Event, Stream, current_stream, default_stream, set_stream, stream
 
 if _TYPE_CHECKING:
     from . import amp  # noqa: F401
@@ -71,7 +73,10 @@ __all__ = [
     "LongTensor",
     "OutOfMemoryError",
     "ShortTensor",
+    "Stream",
     "current_device",
+    "current_stream",
+    "default_stream",
     "device",
     "device_count",
     "device_ids",
@@ -85,6 +90,7 @@ __all__ = [
     "initial_seed",
     "is_available",
     "is_bf16_supported",
+    "is_cudnn_enabled",
     "is_initialized",
     "manual_seed",
     "manual_seed_all",
@@ -96,9 +102,12 @@ __all__ = [
     "seed",
     "seed_all",
     "set_allow_tf32",
+    "set_cudnn",
     "set_device",
     "set_memory_limit",
     "set_rng_state",
     "set_rng_state_all",
+    "set_stream",
+    "stream",
     "synchronize",
 ]

@@ -5,7 +5,18 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import NamedTuple
 
-from .._core import DeviceLike, Setting, cuda_matmul_settings, device_ids, device_index, opened_devices, require_driver
+from .._core import (
+    DeviceLike,
+    Setting,
+    cuda_convolution_settings,
+    cuda_matmul_settings,
+    device_ids,
+    device_index,
+    is_cudnn_on,
+    opened_devices,
+    require_driver,
+    switch_cudnn,
+)
 
 
 class DeviceProperties(NamedTuple):
@@ -91,4 +102,16 @@ def set_allow_tf32(allowed: bool) -> None:
     """Let float32 products and convolutions round their factors to 10 bits of mantissa. It is off at the start."""
     if not isinstance(allowed, bool):
         raise TypeError(f"set_allow_tf32: expected True or False, got {allowed!r}")
-    cuda_matmul_settings.allow_tf32 = allowed
+    cuda_matmul_settings.allow_tf32 = cuda_convolution_settings.allow_tf32 = allowed
+
+
+def set_cudnn(enabled: bool) -> None:
+    """Send convolution, attention, `relu`, `relu6`, `sigmoid` and `tanh` to cuDNN. It is off at the start."""
+    if not isinstance(enabled, bool):
+        raise TypeError(f"set_cudnn: expected True or False, got {enabled!r}")
+    switch_cudnn(enabled)
+
+
+def is_cudnn_enabled() -> bool:
+    """What `set_cudnn` has set."""
+    return is_cudnn_on()

@@ -1,4 +1,4 @@
-"""The pool of device memory, which is CuPy's, and pinned host memory."""
+"""The pools of device memory, which are CuPy's, and pinned host memory."""
 
 import operator
 
@@ -7,9 +7,9 @@ from .devices import driver_on
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
-    """The bytes that the pool holds on a device, in use or not, CuPy's own arrays included."""
+    """The bytes that the pools hold on a device, in use or not, CuPy's own arrays included."""
     with driver_on("memory_reserved", device) as driver:
-        return int(driver.pool().total_bytes())
+        return int(driver.reserved_bytes())
 
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:

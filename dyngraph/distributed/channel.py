@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Device, Tensor
+from .._core import Device, Tensor, zeros
 from . import nccl
 from .mpi import FORMING, Job, Message, named
 from .work import DistError, Steps, Work
@@ -33,6 +33,7 @@ class Channel:
         # Each starts with its neighbour, so that not all send to one rank at once.
         self.peers = [(self.rank + step) % self.size for step in range(1, self.size)]
         self._is_in_step = True
+        self._own_communicator: nccl.Communicator | None = None
 
     def fork(self, op: str, description: str) -> "Channel":
         """A channel of the same ranks, whose collectives may overtake this one's."""
@@ -103,18 +104,28 @@ class Channel:
             communicator = yield from self._communicator(op, device)
             communicator.exchange(op, sends, receives, self.timeout)
 
+    def connect_apart(self, op: str, device: Device) -> Steps[None]:
+        """Get a communicator of this channel's own. A shared one needs its transfers in one order on all ranks."""
+        self._own_communicator = yield from self._connect(op, device)
+        # The first transfer between two GPUs holds up the hosts until both have come to it.
+        pairs = [[(peer, zeros(1, device=device)) for peer in self.peers] for _ in range(2)]
+        self._own_communicator.exchange(op, pairs[0], pairs[1], self.timeout)
+
+    def _connect(self, op: str, device: Device) -> Steps[nccl.Communicator]:
+        library = nccl.library(op)
+        identity = library.get_unique_id() if self.rank == 0 else b""
+        lengths = yield from self.agree(op, "starting NCCL", len(identity))
+        data = np.frombuffer(identity or bytearray(lengths[0]), np.uint8)
+        sends, receives = ([], [(0, data)]) if self.rank else ([(peer, data) for peer in self.peers], [])
+        yield from self.exchange_bytes(op, sends, receives)
+        made = nccl.Communicator(op, data.tobytes(), self.rank, self.size, device, self.job.abort)
+        self.job.closers.append(made.close)
+        return made
+
     def _communicator(self, op: str, device: Device) -> Steps[nccl.Communicator]:
-        if self.members not in _communicators:
-            library = nccl.library(op)
-            identity = library.get_unique_id() if self.rank == 0 else b""
-            lengths = yield from self.agree(op, "starting NCCL", len(identity))
-            data = np.frombuffer(identity or bytearray(lengths[0]), np.uint8)
-            sends, receives = ([], [(0, data)]) if self.rank else ([(peer, data) for peer in self.peers], [])
-            yield from self.exchange_bytes(op, sends, receives)
-            made = nccl.Communicator(op, data.tobytes(), self.rank, self.size, device, self.job.abort)
-            _communicators[self.members] = made
-            self.job.closers.append(made.close)
-        communicator = _communicators[self.members]
+        if self._own_communicator is None and self.members not in _communicators:
+            _communicators[self.members] = yield from self._connect(op, device)
+        communicator = self._own_communicator or _communicators[self.members]
         if communicator.device != device:
             raise ValueError(f"{op}: this rank's GPU in the group is {communicator.device}, got a tensor on {device}")
         return communicator

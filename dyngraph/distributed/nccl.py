@@ -1,4 +1,4 @@
-"""Moving bytes between GPUs, with CuPy's binding of NCCL. Transfers queue on the device's stream, like kernels."""
+"""Moving bytes between GPUs, with CuPy's binding of NCCL. Transfers queue on the current stream, like kernels."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core import Device, Tensor
-from ..cuda import Event, set_device
+from ..cuda import Event, current_stream, set_device
 from ..cuda.devices import driver_on
 from .work import DistError
 
@@ -26,7 +26,7 @@ def library(op: str) -> Any:
 
 
 class Communicator:
-    """One GPU of each rank of a group. NCCL has no timeout, so a thread calls `give_up` if a transfer is overdue."""
+    """One GPU of each rank of a group. NCCL has no timeout, so a thread calls `give_up` if a transfer is stuck."""
 
     def __init__(
         self, op: str, identity: bytes, rank: int, size: int, device: Device, give_up: Callable[[str], object]
@@ -53,18 +53,22 @@ class Communicator:
                 for start, messages in ((self._comm.send, sends), (self._comm.recv, receives)):
                     for peer, tensor in messages:
                         if tensor.nbytes:
-                            start(tensor.data_ptr(), tensor.nbytes, nccl.NCCL_UINT8, peer, driver.STREAM)
+                            start(tensor.data_ptr(), tensor.nbytes, nccl.NCCL_UINT8, peer, driver.stream_address())
             finally:
                 nccl.groupEnd()
-            end.record()
+            end.record(current_stream(self.device))
         self._queued.append((end, op, time.monotonic(), timeout))
 
     def _watch(self) -> None:
         # A new thread has the first GPU, and would start a context there.
         set_device(self.device)
         while not self._closed.wait(_WATCH_SECONDS):
-            while self._queued and self._queued[0][0].query():
-                self._queued.popleft()
+            try:
+                while self._queued and self._queued[0][0].query():
+                    self._queued.popleft()
+            except RuntimeError as error:
+                self._give_up(f"{self._queued[0][1]}: {self.device} has failed during a transfer ({error})")
+                return
             if self._queued:
                 _, op, start, timeout = self._queued[0]
                 if time.monotonic() - start > timeout + _WATCH_SECONDS:
@@ -73,7 +77,7 @@ class Communicator:
     def close(self) -> None:
         """Every rank calls this, since NCCL may wait for the others."""
         with driver_on("nccl", self.device) as driver:
-            driver.synchronize()
+            driver.synchronize_device()
             self._closed.set()
             self._watcher.join()
             self._comm.destroy()

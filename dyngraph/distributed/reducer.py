@@ -4,17 +4,19 @@ Buckets start in one order on every rank, each as soon as it and those before it
 that this rank did not use start when backward ends. So the ranks' graphs may differ in any way.
 """
 
+import contextlib
 import functools
 import itertools
 import math
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, Protocol
 
 from .._core import Tensor, is_accumulating, queue_callback, zeros_like
 from .._pytree import instances_in
+from ..cuda import Stream, current_stream
 from . import buckets
 from .channel import Channel
 from .groups import ProcessGroup, spans_hosts
@@ -35,6 +37,13 @@ _numbers = itertools.count()
 def _reach_if_armed(owner: Callable[[], "Reducer | None"], grad: Tensor) -> None:
     if (reducer := owner()) and reducer._is_armed:
         reducer._reached()
+
+
+def _hand_over(tensors: Iterable[Tensor], maker: Stream, user: Stream) -> None:
+    user.wait_stream(maker)
+    for tensor in tensors:
+        if tensor.device == user.device:
+            tensor.record_stream(user)
 
 
 class Model(Protocol):
@@ -93,9 +102,19 @@ class Reducer:
         self._parameters: Sequence[Tensor] = []
         self._layout: list[tuple[int, object, object]] | None = None
         self._is_armed = False
+        self._stream: Stream | None = None
         self._plan()
         self._compare()
+        self._connect()
         self._buffers_are_due = True
+
+    def _connect(self) -> None:
+        """Give NCCL's buckets a stream and a communicator of their own, so that they travel while backward goes on."""
+        devices = {self._channel.carrier(each.device) for each in self._parameters if each.is_cuda}
+        if self._channel.peers and len(devices) == 1 and (device := devices.pop()).type == "cuda":
+            self._channel.start(OP, self._channel.connect_apart(OP, device)).wait()
+            self._stream = Stream(device, priority=-1)
+            self._starts_early = True
 
     def _plan(self) -> None:
         """Follow the model, whose parameters may have been thawed, replaced or cast. One that is frozen again stays."""
@@ -111,8 +130,9 @@ class Reducer:
         self._parameters, self._layout = parameters, layout
         self.buckets = buckets.plan(parameters, self._cap)
         self._bucket_of = {index: number for number, bucket in enumerate(self.buckets) for index in bucket}
-        # NCCL shares the device's one stream, so an early start would hide nothing, and could block SyncBatchNorm.
-        self._starts_early = all(self._channel.carrier(each.device).type == "cpu" for each in parameters)
+        # In backward's own stream an early start would hide nothing, and could block SyncBatchNorm.
+        on_host = all(self._channel.carrier(each.device).type == "cpu" for each in parameters)
+        self._starts_early = on_host or self._stream is not None
         self.reset()
 
     def _compare(self) -> None:
@@ -196,12 +216,19 @@ class Reducer:
             advance()
             self._next_poll = time.monotonic() + _POLL_SECONDS
 
+    def _beside_backward(self, grads: Sequence[Tensor]) -> contextlib.AbstractContextManager[object]:
+        if self._stream is None:
+            return contextlib.nullcontext()
+        _hand_over(grads, current_stream(self._stream.device), self._stream)
+        return self._stream._on(OP)
+
     def _start_next(self) -> None:
         number = len(self._works)
         members = [self._parameters[index] for index in self.buckets[number]]
         grads = [zeros_like(each) if each.grad is None else each.grad for each in members]
         about = f"backward {self._steps + 1}, bucket {number + 1} of {len(self.buckets)}"
-        self._works.append(self._channel.start(OP, buckets.average(self._channel, OP, about, grads)))
+        with self._beside_backward(grads):
+            self._works.append(self._channel.start(OP, buckets.average(self._channel, OP, about, grads)))
         self._next_poll = time.monotonic() + _POLL_SECONDS
         # Within a host, this rank's own core does the copying, so a thread for it would only be in the way.
         if spans_hosts():
@@ -226,12 +253,15 @@ class Reducer:
         all_lack = all(note & _LACKS for note in notes)
         unused = set.intersection(*gather_objects(channel, OP, lacking)) if all_lack else set()
         self._steps += 1
-        return {
+        averages = {
             index: average
             for bucket, work in zip(self.buckets, self._works, strict=True)
             for index, average in zip(bucket, work.result(), strict=True)
             if index not in unused
         }
+        if self._stream is not None:
+            _hand_over(averages.values(), self._stream, current_stream(self._stream.device))
+        return averages
 
     def deliver(self, averages: dict[int, Tensor]) -> None:
         """A `.grad` that this backward made is replaced, at no cost. An older one may be held by others, and stays."""

@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any, Protocol, TypeVar
 
 from .. import cuda
+from .._core import current_streams
 
 Result = TypeVar("Result")
 
@@ -55,6 +56,8 @@ class Work:
 
     def __init__(self, op: str, steps: Steps[Any], timeout: float, queue: object = None) -> None:
         self._op, self._steps, self._timeout = op, steps, timeout
+        # Any thread may move the operation on, from under any stream.
+        self._streams = current_streams.streams
         self._round: Round | None = None
         self._since = time.monotonic()
         self._done = self._unattended = False
@@ -66,6 +69,7 @@ class Work:
 
     def _advance(self) -> bool:
         """Go as far as possible without waiting, and say whether that is the end."""
+        outer, current_streams.streams = current_streams.streams, self._streams
         try:
             while self._round is None or self._round.is_done():
                 self._round = next(self._steps)
@@ -78,6 +82,8 @@ class Work:
         except BaseException as error:
             self._error = error
             self._steps.close()
+        finally:
+            current_streams.streams = outer
         self._done, self._round = True, None
         if self._error is not None and not isinstance(self._error, Exception):
             raise self._error

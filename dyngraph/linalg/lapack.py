@@ -16,6 +16,7 @@ from .._core import (
     from_numpy,
     promote_types,
     require,
+    require_driver,
     where,
     with_gradient,
 )
@@ -89,12 +90,10 @@ def _routine(op: str, routine: str, options: dict[str, Any], xp: Any, *arrays: A
         raise LinAlgError(f"{op}: a matrix {failure}, in a tensor of shape {arrays[0].shape}") from None
 
 
-def _require_success(op: str, routine: str, operands: list[Tensor], result: Tensor) -> None:
-    """CuPy does not report failures, since that would mean a wait. They show in the result."""
-    valid = (result.diagonal(0, -2, -1).real > 0 if routine == "cholesky" else result.isfinite()).all()
-    for operand in operands:
-        valid = valid | ~operand.isfinite().all()
-    require(valid, LinAlgError, f"{op}: a matrix {FAILURES[routine]}")
+def _with_status(op: str, routine: str, options: dict[str, Any], xp: Any, *arrays: Any) -> Any:
+    """Unasked, CuPy reports no failure, and what cuSOLVER then leaves may look like any result."""
+    with require_driver(op).reading_status():
+        return _routine(op, routine, options, xp, *arrays)
 
 
 def has_no_result(routine: str, A: Tensor) -> Tensor:
@@ -118,9 +117,8 @@ def _screened(op: str, routine: str, operands: list[Tensor], options: dict[str, 
         refused = A.isnan() if routine == "svd" else undefined
         require(~refused, LinAlgError, f"{op}: a matrix is not finite, in a tensor of shape {tuple(A.shape)}")
     safe = where(undefined[..., None, None], eye(*A.shape[-2:], dtype=A.dtype, device=A.device), A)
-    results = _run(_routine, op, routine, [safe, *operands[1:]], options)
-    if A.is_cuda and routine in FAILURES:
-        _require_success(op, routine, [safe, *operands[1:]], results[0])
+    function = _with_status if A.is_cuda and routine in FAILURES else _routine
+    results = _run(function, op, routine, [safe, *operands[1:]], options)
     if routine in ("det", "slogdet"):
         # An infinite element can make a pivot 0, so only an infinite determinant is to be trusted.
         size = results[0].abs() if routine == "det" else results[1]

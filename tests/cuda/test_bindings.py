@@ -1,6 +1,7 @@
 """What the seam asks of CuPy is there in the real one, and the emulator takes the same arguments. No GPU is needed."""
 
 import ast
+import ctypes
 import functools
 import importlib
 import importlib.util
@@ -35,6 +36,7 @@ INDIRECT = {
     "cupy.cuda.get_elapsed_time": (2, ()),
     "cupy.cuda.Event": (0, ("block", "disable_timing")),
     "cupy.cuda.Event.record": (2, ()),
+    "cupy.cuda.Stream.use": (1, ()),
     "cupy.cuda.Event.synchronize": (1, ()),
     "cupy.cuda.memory.MemoryPool.malloc": (2, ()),
     "cupy.cuda.memory.MemoryPool.free_all_blocks": (1, ()),
@@ -93,10 +95,12 @@ def outline(function):
     return [(name, each.default is each.empty) for name, each in signature(function).parameters.items()]
 
 
-def test_only_the_seam_imports_cupy():
+def test_only_the_seams_import_cupy_and_cudnn():
     files = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx")]
-    importers = [path.name for path in files if re.search(r"^\s*(import|from) cupy", path.read_text(), re.MULTILINE)]
-    assert sorted(importers) == ["driver.py", "nccl.py"]
+    importers = [
+        path.name for path in files if re.search(r"^\s*(import|from) (cupy|cudnn)", path.read_text(), re.MULTILINE)
+    ]
+    assert sorted(importers) == ["cudnn.py", "driver.py", "nccl.py"]
 
 
 def test_the_scan_finds_the_calls():
@@ -120,7 +124,7 @@ def test_the_objects_have_what_is_read_from_them(real_cupy):
     cuda = real_cupy.cuda
     assert isinstance(real_cupy.get_default_memory_pool(), cuda.memory.MemoryPool)
     assert hasattr(cuda.MemoryPointer, "ptr") and hasattr(cuda.PinnedMemoryPointer, "ptr")
-    assert isinstance(cuda.Event.done, property) and "ptr" in cuda.Event.__doc__
+    assert "ptr" in cuda.Event.__doc__
     assert cuda.Stream.null.ptr == 0 and hasattr(cuda.Stream.null, "use")
     assert issubclass(cuda.memory.OutOfMemoryError, MemoryError)
 
@@ -139,5 +143,80 @@ def test_the_constants_are_those_of_cuda(real_cupy):
     assert (int(False), int(True)) == (cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T)
     assert "cudaErrorInsufficientDriver" in str(runtime.CUDARuntimeError(driver.NO_DRIVER))
     assert "cudaErrorNoDevice" in str(runtime.CUDARuntimeError(driver.NO_DEVICE))
+    assert "cudaErrorNotReady" in str(runtime.CUDARuntimeError(driver.NOT_READY))
     for name, status in resolve("cupy.machine.STATUS", "emulated").items():
         assert str(runtime.CUDARuntimeError(status)).startswith(f"cudaError{name}:")
+
+
+def test_cupy_reads_cusolvers_status_when_asked(real_cupy):
+    import cupyx
+
+    from dyngraph._core.cuda import driver
+
+    with driver.reading_status():
+        assert cupyx.geterr()["linalg"] == "raise"
+    assert cupyx.geterr()["linalg"] == "ignore"
+
+
+def test_cublaslt_is_called_as_its_header_declares(real_cupy):
+    from cupy.cuda import cublas  # noqa: F401 (it loads the library)
+
+    from dyngraph._core.cuda import cublaslt, driver
+
+    (header,) = [
+        path.read_text()
+        for root in importlib.import_module("nvidia").__path__
+        for path in Path(root).rglob("cublasLt.h")
+    ]
+    header = re.sub(r"(?s)/\*.*?\*/|//[^\n]*", "", header)
+    constants = {
+        "MATMUL_DESC_TRANSA": cublaslt.TRANSPOSE_A,
+        "MATMUL_DESC_TRANSB": cublaslt.TRANSPOSE_B,
+        "MATMUL_DESC_EPILOGUE": cublaslt.EPILOGUE,
+        "MATMUL_DESC_BIAS_POINTER": cublaslt.BIAS_POINTER,
+        "EPILOGUE_BIAS": cublaslt.BIAS_EPILOGUE,
+        "MATMUL_PREF_MAX_WORKSPACE_BYTES": cublaslt.MAX_WORKSPACE,
+        "MATMUL_PREF_REDUCTION_SCHEME_MASK": cublaslt.REDUCTION_SCHEMES,
+        "REDUCTION_SCHEME_COMPUTE_TYPE": cublaslt.IN_COMPUTE_TYPE,
+        **{f"MATMUL_PREF_MIN_ALIGNMENT_{m}_BYTES": n for m, n in zip("ABCD", cublaslt.MIN_ALIGNMENTS, strict=True)},
+    }
+    assert [name for name, value in constants.items() if f"CUBLASLT_{name} = {value}," not in header] == []
+    for name, types in cublaslt.PARAMETERS.items():
+        declared = re.search(rf"CUBLASWINAPI\s+cublasLt{name}\(([^)]*)\)", header)[1].split(",")
+        is_narrow = r"\s*(int|cudaDataType|cublasComputeType_t|\w+Attributes_t)\w* "
+        assert [4 if re.match(is_narrow, each) else 8 for each in declared] == list(map(ctypes.sizeof, types)), name
+    # The real library makes and checks descriptors with no GPU.
+    for dtype in ("float16", "bfloat16", "float32", "float64"):
+        cublaslt.Product(driver.cuda_release(), dtype, True, (3, 4, 5), (True, 5), (False, 5))
+
+
+@pytest.mark.slow
+def test_cudnns_front_end_takes_our_graphs(real_cupy, python):
+    """With no GPU it describes a graph, though it cannot plan one."""
+    if importlib.util.find_spec("cudnn") is None:
+        pytest.skip("cuDNN's front end is not installed")
+    script = """
+        import inspect, re, sys
+        from unittest import mock
+
+        sys.modules["torch"] = None
+        import cudnn as frontend
+        from dyngraph._core.cuda import cudnn
+
+        def described(graph, tensors, unwanted=cudnn.UNWANTED):
+            assert set(unwanted) <= set(frontend.numerical_note.__members__)
+            print(len(tensors), end=" ")
+            assert all(type(each) is frontend.tensor and each.get_dim() for each in tensors)
+            return cudnn.Plan(0, None)
+
+        assert all(hasattr(frontend.pygraph, name) for name in re.findall(r"nodes[.](\\w+)", inspect.getsource(cudnn)))
+        with mock.patch.multiple(cudnn, frontend=lambda: frontend, handle=lambda: 1):
+            cudnn.Graph.plan = described
+            window = (1, 1, 1), (0, 1, 1), (1, 1, 1), False
+            y, x, w = (2, 8, 1, 5, 5), (2, 4, 1, 5, 5), (1, 8, 4, 1, 3, 3)
+            cudnn.convolution("float32", (y, x, w), *window)
+            cudnn.weight_gradient("float16", (w, x, y), *window)
+            cudnn.attention("bfloat16", [(2, 64, 32)] * 4, True, 0.5)
+            cudnn.attention_gradient("float16", [(2, 64, 32)] * 7, False, 0.5)
+    """
+    assert python(script) == "3 3 4 5 9"

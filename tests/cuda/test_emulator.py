@@ -2,10 +2,15 @@
 
 import ctypes
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
+
+import dyngraph as dg
 
 SOURCE = """
 struct alignas(16) Four { float lanes[4]; };
@@ -296,6 +301,7 @@ def test_gemm_refuses_illegal_arguments(gemm, change, complaint):
 
 
 def test_gemm_refuses_another_stream_or_thread(gemm, cupy):
+    gemm()
     cupy.cuda.Stream().use()
     try:
         with pytest.raises(RuntimeError, match="current stream"):
@@ -320,3 +326,43 @@ def test_gemm_refuses_another_device(gemm, cupy):
             gemm()
     with pytest.raises(RuntimeError, match="not in a block of device 0"):
         gemm(lambda given: {"A": other.data.ptr})
+
+
+def test_a_fault_ends_a_loop_over_an_event(cupy, machine, zeros):
+    event = dg.cuda.Event()
+    cupy.RawKernel(SOURCE, "move")((1,), (1,), (zeros(4), 0, 64, 0))
+    event.record()
+    with pytest.raises(RuntimeError, match="LaunchFailure"):
+        any(event.query() for _ in range(10))
+    with pytest.raises(RuntimeError, match="illegal address"):
+        dg.cuda.synchronize()
+
+
+def test_a_failed_factorization_looks_like_a_result_unless_its_status_is_read(cupy, machine):
+    import cupyx
+
+    singular = cupy.asarray(np.zeros((2, 3, 3)))
+    assert np.isfinite(cupy.linalg.inv(singular).get()).all()
+    with pytest.raises(np.linalg.LinAlgError), cupyx.errstate(linalg="raise"):
+        cupy.linalg.inv(singular)
+
+
+@pytest.mark.slow
+def test_traffic_is_counted_as_it_can_be_worked_out(machine, python):
+    script = """
+        import dyngraph as dg
+        from cupy import machine
+
+        x = dg.empty(1 << 28, dtype=dg.bfloat16, device="cuda")
+        for view in (x, x[::2]):
+            view.float()
+            print(*(int(each) for each in machine.current().traffic()["copy"]))
+    """
+    assert python(script, EMULATOR_COUNT=1).splitlines() == [f"1 {6 << 28} {6 << 28}", f"1 {6 << 27} 0"]
+
+
+@pytest.mark.slow
+def test_the_counts_of_a_step_meet_their_bars(machine):
+    script = Path(__file__).parents[2] / "benchmarks" / "cuda_traffic.py"
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 4), done.stdout + done.stderr

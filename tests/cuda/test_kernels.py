@@ -1,7 +1,9 @@
 """Each kernel against the CPU's, at sizes around the edges of its warps, blocks, tiles and chunks."""
 
-import numpy as np
+import textwrap
+
 import pytest
+from cuda_comparison import TOLERANCES, check, normal, whole
 
 import dyngraph as dg
 from dyngraph.nn import functional as F
@@ -9,39 +11,6 @@ from dyngraph.nn import functional as F
 pytestmark = pytest.mark.usefixtures("cuda")
 
 LENGTHS = [1, 2, 31, 33, 129, 257, 513, 2049]
-TOLERANCES = {dg.float64: 1e-12, dg.float32: 2e-5, dg.float16: 2e-3, dg.bfloat16: 2e-2}
-
-
-def normal(*shape, dtype=dg.float32):
-    return dg.tensor(np.random.default_rng(shape).standard_normal(shape)).to(dtype)
-
-
-def whole(high, *shape):
-    return dg.tensor(np.random.default_rng(shape).integers(0, high, shape))
-
-
-def run(device, function, inputs):
-    inputs = [x.detach().to(device).requires_grad_(x.is_floating_point()) for x in inputs]
-    dg.manual_seed(3)
-    results = function(*inputs)
-    results = list(results) if isinstance(results, tuple) else [results]
-    if results[0].requires_grad:
-        results[0].backward(normal(*results[0].shape, dtype=results[0].dtype).to(device))
-    results += [x.grad for x in inputs if x.grad is not None]
-    assert {result.device.type for result in results} == {device}
-    return [result.detach().cpu() for result in results]
-
-
-def check(function, *inputs, exact=False):
-    """Results and gradients. The tolerance is relative to the largest value, since sums are made in another order."""
-    for got, expected in zip(run("cuda", function, inputs), run("cpu", function, inputs), strict=True):
-        assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
-        if exact or not got.is_floating_point():
-            assert got.numpy().tobytes() == expected.numpy().tobytes()
-        else:
-            tolerance, got, expected = TOLERANCES[got.dtype], got.double().numpy(), expected.double().numpy()
-            scale = np.abs(expected[np.isfinite(expected)]).max(initial=0.1)
-            np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance * scale)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
@@ -61,6 +30,29 @@ def test_integers_wrap_around_alike():
 
 def test_subnormal_numbers_are_kept():
     check(lambda x: x * 0.5 + x, dg.tensor([1e-40, -3e-39, 1.2e-38, 1e-45]), exact=True)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
+def test_packs_follow_broadcasts_slices_and_casts(dtype):
+    x, row, column = normal(3, 5, 12, dtype=dtype), normal(12, dtype=dtype), normal(5, 1, dtype=dtype)
+
+    def mixed(x, row, column):
+        parts = x[..., 4:], x[..., 1:9], x[:, 1:, :6], x.transpose(0, 1)
+        results = x * row, x + column, x + row.float(), x * row[0].double(), x > row, dg.where(row > 0, x, column)
+        return tuple(each.detach() for each in (*results, *(part * 3 for part in parts), *map(dg.clone, parts)))
+
+    check(mixed, x, row, column, exact=True)
+
+
+def test_a_sum_does_not_depend_on_alignment():
+    x = normal(5001).cuda()
+    for function in (
+        dg.sum,
+        lambda x: x.view(50, 100).sum(0),
+        lambda x: x.softmax(0),
+        lambda x: F.layer_norm(x, (5000,)),
+    ):
+        assert function(x[1:]).equal(function(x[1:].clone()))
 
 
 def test_pointwise_kernels_take_any_strides():
@@ -88,6 +80,7 @@ def test_transposed_copies(shape, dtype):
         *[((length,), 0) for length in (1, 5, 1025, 16384, 16385, 50000)],
         *[((3, 16385), 1), ((513, 3), 0), ((1100, 33), 0), ((300, 5), 1), ((5, 300), 0)],
         *[((7, 5, 131), (0, 2)), ((7, 131, 5), 1), ((2, 3, 4, 5), (1, 3)), ((0, 3), 1), ((4, 1), 1)],
+        *[((9000, 8), 0), ((2, 40000), 1), ((70, 1030), 0), ((6, 3, 8), (0, 2)), ((9, 2, 3, 4), (0, 2))],
     ],
 )
 def test_reductions(shape, dims):
@@ -120,8 +113,8 @@ def test_running_sums(length):
     check(lambda x: x.cumsum(1), normal(rows, length))
 
 
-@pytest.mark.parametrize("length", LENGTHS)
-@pytest.mark.parametrize("dtype", [dg.float32, dg.float64], ids=str)
+@pytest.mark.parametrize("length", [*LENGTHS, 8192, 8203])
+@pytest.mark.parametrize("dtype", [dg.float32, dg.float64, dg.bfloat16], ids=str)
 def test_softmax_and_cross_entropy(length, dtype):
     x, targets = normal(5, length, dtype=dtype) * 5, whole(length, 5)
     x[0, 1::2] = -float("inf")
@@ -131,13 +124,13 @@ def test_softmax_and_cross_entropy(length, dtype):
     check(lambda x, targets: F.cross_entropy(x, targets, reduction="none"), x, targets)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 33), (63, 5), (65, 129), (130, 7), (2, 2049)])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 33), (63, 5), (65, 129), (130, 7), (2, 2049), (3, 8192), (2, 8195)])
 def test_layer_norm(shape):
     length = shape[1]
     check(lambda x, w, b: F.layer_norm(x, (length,), w, b), normal(*shape), normal(length), normal(length) + 1)
 
 
-@pytest.mark.parametrize("shape", [(3, 1), (33, 3), (5, 4, 7), (3, 2, 31, 33)])
+@pytest.mark.parametrize("shape", [(3, 1), (33, 3), (5, 4, 7), (3, 2, 31, 33), (200, 2, 7, 7), (3, 2, 64, 64)])
 def test_batch_norm(shape):
     def normalize(x, weight, bias):
         mean, variance = dg.zeros_like(weight), dg.ones_like(weight)
@@ -220,6 +213,34 @@ def test_tf32_is_off_until_asked_for():
         dg.cuda.set_allow_tf32(False)
 
 
+def test_a_script_asks_for_tf32_in_products_and_in_convolutions_apart(python):
+    if dg.cuda.get_device_properties().major < 8:
+        pytest.skip("the device has no TF32")
+    script = """
+        import torch
+
+        x, eye = torch.full((256, 256), 1 + 2**-12, device="cuda"), torch.eye(256, device="cuda")
+
+        def show():
+            results = torch.nn.functional.linear(x, eye, eye[1]), torch.conv1d(x, eye[..., None])
+            print("".join(str(int(result[0, 0].item() == 1)) for result in results))
+
+        show()
+        torch.set_float32_matmul_precision("high")
+        show()
+        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = False, True
+        show()
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            show()
+        print(torch.backends.cudnn.allow_tf32, torch.backends.cudnn.conv.fp32_precision)
+        torch.backends.cudnn.conv.fp32_precision = "ieee"
+        print(torch.backends.cudnn.allow_tf32)
+    """
+    launcher = "import runpy; runpy.run_module('dyngraph', run_name='__main__')"
+    printed = python(launcher, "run", "-c", textwrap.dedent(script))
+    assert printed.split() == ["00", "10", "01", "00", "True", "tf32", "False"]
+
+
 @pytest.mark.parametrize(
     ("shape", "filters", "options"),
     [
@@ -229,6 +250,9 @@ def test_tf32_is_off_until_asked_for():
         ((2, 3, 5, 5), (1, 3, 1, 1), {"stride": 2}),
         ((2, 2, 4, 5, 6), (3, 2, 2, 3, 2), {"stride": (1, 2, 3), "padding": 1}),
         ((0, 2, 4, 4), (3, 2, 3, 3), {}),
+        ((3, 2, 23, 21), (6, 1, 3, 3), {"groups": 2, "stride": (2, 1), "padding": 1}),
+        ((5, 2, 250), (2, 1, 4), {"groups": 2, "dilation": 2}),
+        ((2, 10, 5, 6), (8, 5, 2, 2), {"groups": 2}),
     ],
 )
 @pytest.mark.parametrize("dtype", [dg.float32, dg.float64, dg.float16], ids=str)
@@ -241,10 +265,10 @@ def test_convolutions(shape, filters, options, dtype):
 
 @pytest.mark.slow
 def test_a_convolution_goes_in_bounded_chunks():
-    x, weight = normal(3, 2, 150, 150, dtype=dg.float64), normal(2, 1, 13, 13, dtype=dg.float64)
+    x, weight = normal(3, 2, 150, 150, dtype=dg.float64), normal(2, 2, 13, 13, dtype=dg.float64)
     unfolded = 3 * 2 * 13 * 13 * 138 * 138 * 8
     dg.cuda.reset_peak_memory_stats()
-    check(lambda x, weight, bias: F.conv2d(x, weight, bias, groups=2), x, weight, normal(2, dtype=dg.float64))
+    check(lambda x, weight, bias: F.conv2d(x, weight, bias), x, weight, normal(2, dtype=dg.float64))
     assert dg.cuda.max_memory_allocated() - dg.cuda.memory_allocated() < 140e6 < unfolded
 
 
@@ -261,8 +285,9 @@ POOLINGS = {
 
 
 @pytest.mark.parametrize("pool", POOLINGS.values(), ids=POOLINGS)
-def test_pooling(pool):
-    check(pool, whole(9, 2, 3, 11, 13).float())
+@pytest.mark.parametrize("dtype", [dg.float32, dg.bfloat16], ids=str)
+def test_pooling(pool, dtype):
+    check(pool, whole(9, 2, 3, 11, 13).to(dtype))
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
@@ -295,6 +320,15 @@ def test_a_step_over_many_parameters_gives_the_same_bits(count, name, options):
     sizes = [0, 4095, 4096, 4097, 9000, *range(1, count)]
     dtypes = [dg.float64 if count > 100 and i % 3 == 0 else dg.float32 for i in range(count + 1)]
     check(step, *(normal(size, dtype=dtype) for size, dtype in zip(sizes, dtypes, strict=False)), exact=True)
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+@pytest.mark.parametrize("function", [dg.linalg.inv, dg.linalg.cholesky, lambda A: dg.linalg.solve(A, A)])
+def test_a_failed_factorization_raises_at_once(function, batch):
+    A = dg.eye(4, device="cuda").repeat(*batch, 1, 1)
+    A.view(-1)[-1] = 0
+    with pytest.raises(dg.linalg.LinAlgError, match=r"singular|not positive"):
+        function(A)
 
 
 def test_a_step_takes_few_launches(machine):

@@ -49,6 +49,35 @@ def test_freed_memory_is_kept_until_the_cache_is_emptied():
     assert dg.cuda.memory_reserved() == before
 
 
+def test_a_small_tensor_does_not_pin_a_large_block():
+    before = dg.cuda.memory_reserved()
+    take(64 * MIB)
+    kept = take(MIB - 512)
+    dg.cuda.empty_cache()
+    assert dg.cuda.memory_reserved() <= before + kept.numel()
+
+
+def test_a_pool_cannot_return_a_block_that_it_has_split(cupy):
+    pool = cupy.cuda.MemoryPool()
+    pool.malloc(8 * MIB)
+    first, second = pool.malloc(4), pool.malloc(MIB)
+    del second
+    pool.free_all_blocks()
+    assert (pool.used_bytes(), pool.total_bytes()) == (512, 8 * MIB)
+    del first
+    pool.free_all_blocks()
+    assert pool.total_bytes() == 0
+
+
+def test_the_limit_covers_small_and_large_blocks_together():
+    dg.cuda.set_memory_limit(limit := dg.cuda.memory_reserved() + 3 * MIB)
+    kept = [take(2 * MIB), take(MIB // 2), take(MIB // 2)]
+    for size in (MIB // 2, MIB):
+        with pytest.raises(dg.OutOfMemoryError):
+            kept.append(take(size))
+        assert dg.cuda.memory_reserved() <= limit
+
+
 def test_training_leaks_nothing():
     model = dg.nn.Sequential(dg.nn.Conv2d(1, 2, 3), dg.nn.Flatten(), dg.nn.LayerNorm(8)).cuda()
     optimizer = dg.optim.Adam(model.parameters())
@@ -142,16 +171,24 @@ def test_a_download_to_pinned_memory_is_there_after_a_wait():
     assert host.tolist() == [1, 2, 3, 4, 5]
 
 
+def test_a_blocking_upload_is_done_when_it_returns():
+    side = dg.cuda.Stream()
+    uploaded = dg.ones(1000).cuda()
+    with side:
+        assert uploaded.sum().item() == 1000
+
+
 def test_non_blocking_copies_do_not_wait(machine):
     host = dg.ones(1000).pin_memory()
     waits = machine.counts["waits"]
+    dg.ones(1000).to("cuda", non_blocking=True)
     host.copy_(host.to("cuda", non_blocking=True) * 2, non_blocking=True)
     assert machine.counts["waits"] == waits
     dg.cuda.synchronize()
     assert host.sum().item() == 2000
 
 
-def test_memory_and_products_keep_to_the_default_stream_whichever_is_cupys(cupy, monkeypatch):
+def test_memory_and_products_keep_to_our_stream_whichever_is_cupys(cupy, monkeypatch):
     from dyngraph._core.cuda import driver
 
     def spy(function):

@@ -15,6 +15,7 @@ ARCHITECTURES = ["sm_80", "sm_90"]
 SAMPLES = {("map.pow", "float32"), ("map.tanh", "float64"), ("map.add", "int64"), ("update.adam", "float32")}
 # A block has 65,536 registers, and `threads_for_row` gives it up to 512 threads.
 MAX_REGISTERS = 128
+NO_SPILLS = "--ptxas-options=--warn-on-spills,--warning-as-error"
 
 
 def is_optimised(module):
@@ -41,8 +42,10 @@ def kernels_in(cubin):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_every_family_compiles_and_fits_the_registers_of_a_block(compiler, architecture):
-    modules = list(filter(is_optimised, sources.every_module()))
+def test_every_family_compiles_without_spills_and_fits_a_block(compiler, monkeypatch, request, architecture):
+    """With `--every-kernel`, every row of the tables too."""
+    monkeypatch.setattr(compiler, "OPTIONS", (*compiler.OPTIONS, NO_SPILLS))
+    modules = [each for each in sources.every_module() if is_optimised(each) or request.config.option.every_kernel]
     assert set(modules) > SAMPLES
     for module, cubin in zip(modules, compile_all(compiler, modules, architecture), strict=True):
         assert set(re.findall(r"DG_KERNEL (\w+)", sources.source(*module))) & kernels_in(cubin), module
@@ -81,6 +84,27 @@ def test_arithmetic_is_rounded_as_on_the_cpu(real_cupy, monkeypatch, module):
     ptx = driver.compile_source(sources.source(module, "float32"), "a.cu", sources.headers(), options).decode()
     assert "mul.rn.f32" in ptx or "div.rn.f32" in ptx
     assert not re.findall(r"\b(?:add|sub|mul|mad)\.f\d+|\.approx|\.ftz|\.full", ptx)
+
+
+@pytest.mark.slow
+def test_a_spill_is_noticed(compiler, monkeypatch):
+    monkeypatch.setattr(compiler, "OPTIONS", (*compiler.OPTIONS, NO_SPILLS, "--maxrregcount=24"))
+    with pytest.raises(RuntimeError, match="spilled"):
+        compiler.cubin("pool", "float32", "sm_80")
+
+
+@pytest.mark.parametrize("module", ["copy", "map.add"])
+@pytest.mark.slow
+def test_a_pack_is_one_instruction(real_cupy, monkeypatch, module):
+    from cupy.cuda import nvrtc
+
+    from dyngraph._core.cuda import compiler, driver
+
+    monkeypatch.setattr(nvrtc, "getCUBIN", nvrtc.getPTX)
+    options = (*compiler.OPTIONS, "--gpu-architecture=compute_80")
+    ptx = driver.compile_source(sources.source(module, "float32"), "a.cu", sources.headers(), options).decode()
+    for access in ("ld", "st"):
+        assert re.search(rf"{access}(.global)?.v4.[bfu]32", ptx) and re.search(rf"{access}(.global)?.v4.[bu]16", ptx)
 
 
 def test_a_compile_error_comes_with_the_log(real_cupy):

@@ -57,3 +57,15 @@ def test_an_overdue_cuda_transfer_gives_up(cuda):
         communicator.exchange("all_reduce", [(1, x)], [], 0.05)
         assert "all_reduce: timed out after 0.05 s in NCCL" in reports.get(timeout=60)
         communicator.close()
+
+
+def test_a_cuda_fault_during_a_transfer_gives_up_at_once(cuda):
+    reports, x = queue.Queue(), dg.ones(1, device="cuda")
+    with (
+        mock.patch.multiple(nccl, library=mock.DEFAULT, _WATCH_SECONDS=0.01),
+        mock.patch("cupy.cuda.runtime.eventQuery", return_value=719),
+    ):
+        communicator = nccl.Communicator("all_reduce", b"", 0, 2, x.device, reports.put)
+        communicator.exchange("all_reduce", [(1, x)], [], 1000)
+        assert re.search("all_reduce: cuda:0 has failed .*LaunchFailure", reports.get(timeout=60))
+        communicator.close()

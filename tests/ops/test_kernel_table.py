@@ -27,7 +27,7 @@ READING = {
     "lcm",
 }
 # The CPU has no such entries.
-GPU_ONLY = {"transfer", "mend_product", "checksum"}
+GPU_ONLY = {"transfer", "mend_product", "max_unpool", "checksum"}
 
 
 class Log(Interposer):

@@ -3,14 +3,17 @@
 # Most of them have no Python names, and so no stub.
 from . import (  # type: ignore[attr-defined]
     access,
+    attention,
     checksum,
     convolution,
     elementwise,
     indexing,
     launching,
     memory,
+    normalization,
     products,
     random,
+    recurrence,
     reduction,
     rowwise,
     sparse,
@@ -18,6 +21,6 @@ from . import (  # type: ignore[attr-defined]
 )
 
 __all__ = [
-    "access", "checksum", "convolution", "elementwise", "indexing", "launching", "memory", "products", "random",
-    "reduction", "rowwise", "sparse", "update",
+    "access", "attention", "checksum", "convolution", "elementwise", "indexing", "launching", "memory", "normalization",
+    "products", "random", "recurrence", "reduction", "rowwise", "sparse", "update",
 ]  # fmt: skip

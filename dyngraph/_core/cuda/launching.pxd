@@ -1,15 +1,20 @@
 from libc.stdint cimport int64_t
 
 from ..backend cimport Backend, View
+from ..dtypes cimport BFLOAT16, BOOL, FLOAT16, FLOAT32, compute_dtype, itemsize
 from ..streams cimport Stream
 
 cdef extern from "cuda/kernels/jobs.h":
+    enum:
+        DG_KEPT
+
     cdef struct Fault:
         unsigned long long op
         long long index, length
 
 cdef enum:
     THREADS = 256
+    MAX_THREADS = 512
 
 
 # What the host keeps for one device.
@@ -20,10 +25,13 @@ cdef class Card:
     cdef dict modules, kernels
     cdef object fault_block
     cdef bint may_have_fault
+    cdef bint has_streams  # besides the default one
     cdef list lent  # (event, host memory that a queued copy reads or writes)
     # For memory.pyx.
     cdef dict blocks  # CuPy's, by address
-    cdef list idle
+    cdef list idle  # the default stream's
+    cdef dict users  # by address, the other streams that use a block; also of each block that one of them allocated
+    cdef list dropped, held  # blocks with their users, and then with events of those
     cdef int64_t allocated, peak
 
 
@@ -52,9 +60,36 @@ cdef inline int launch_each(const View* on, str module, str name, int64_t count,
 
 cdef inline int threads_for_row(int64_t length) noexcept:
     cdef int threads = 32
-    while threads < 512 and 4 * threads < length:
+    while threads < MAX_THREADS and 4 * threads < length:
         threads *= 2
     return threads
+
+
+cdef inline int pack_of(int dtype) noexcept:
+    """`PACK` of kernels/packs.h."""
+    return 16 // itemsize(compute_dtype(dtype))
+
+
+cdef inline int threads_to_keep(int64_t packs) noexcept:
+    """For a `Row` of kernels/row.h."""
+    return threads_for_row(packs * 4 // DG_KEPT)
+
+
+cdef inline bint is_common(int dtype, int compute) noexcept:
+    return dtype == compute or dtype == BOOL or (compute == FLOAT32 and (dtype == FLOAT16 or dtype == BFLOAT16))
+
+
+cdef inline bint in_packs(const Stream* stream, int pack) noexcept:
+    """Whether each pack of a tensor's stream is one element repeated, or neighbours at an aligned address."""
+    if stream.ndim > 1 and stream.sizes[0] % pack:
+        return False
+    if stream.strides[0] != 1:
+        return stream.strides[0] == 0
+    cdef int d
+    for d in range(1, stream.ndim):
+        if stream.strides[d] % pack:
+            return False
+    return <size_t>stream.data & (min(pack * itemsize(stream.dtype), 16) - 1) == 0
 
 
 cdef inline object at(const View* view):

@@ -5,13 +5,14 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
 from ..backend cimport backends, parse_device
-from ..dtypes cimport DTYPES, INT64, compute_dtype
+from ..dtypes cimport DTYPES, INT64
 from ..upcalls cimport upward
 
 import os
 
 from ..backend import Device
 from .availability import require_driver, survey
+from .current import current
 
 cdef extern from *:
     """
@@ -87,8 +88,8 @@ cdef Card new_card(int index):
     card.backend.state = <PyObject*>card
     card.index = index
     card.architecture = "sm_{major}{minor}".format(**seam.properties(index))
-    card.modules, card.kernels, card.blocks = {}, {}, {}
-    card.lent, card.idle = [], []
+    card.modules, card.kernels, card.blocks, card.users = {}, {}, {}, {}
+    card.lent, card.idle, card.dropped, card.held = [], [], [], []
     return card
 
 
@@ -105,11 +106,13 @@ cdef size_t find_kernel(Card card, str module, int dtype, str name) except 0:
     kernel = card.kernels.get(key)
     if kernel is None:
         from .compiler import cubin
+        from .sources import module_dtype
 
+        which = module, module_dtype(module, DTYPES[dtype].element)
         with seam.on_device(card.index):
-            if (module, dtype) not in card.modules:
-                card.modules[module, dtype] = seam.load_module(cubin(module, DTYPES[dtype].name, card.architecture))
-            kernel = card.kernels[key] = seam.find_kernel(card.modules[module, dtype], name)
+            if which not in card.modules:
+                card.modules[which] = seam.load_module(cubin(*which, card.architecture))
+            kernel = card.kernels[key] = seam.find_kernel(card.modules[which], name)
     return kernel
 
 
@@ -117,17 +120,19 @@ cdef int submit(Card card, size_t kernel, int64_t blocks, int threads, void** ar
     global dg_bound_device
     check_process("cuda")
     blocks = min(blocks, <int64_t>MAX_BLOCKS)
+    stream = current.streams.get(card.index) if card.has_streams else None
+    stream = 0 if stream is None else stream.ptr
     if dg_bound_device == card.index and <int>get_device() == card.index:
-        launch_kernel(kernel, blocks, 1, 1, threads, 1, 1, 0, 0, <size_t>arguments, 0)
+        launch_kernel(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, <size_t>arguments, 0)
         return 0
     with seam.on_device(card.index):
-        launch_kernel(kernel, blocks, 1, 1, threads, 1, 1, 0, 0, <size_t>arguments, 0)
+        launch_kernel(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, <size_t>arguments, 0)
     dg_bound_device = card.index
     return 0
 
 
 cdef int launch(const View* on, str module, str name, int64_t blocks, int threads, tuple arguments) except -1:
-    """Run a kernel for a view's device and compute dtype. Arguments are ints, floats, or structs as bytes."""
+    """Run a kernel for a view's device and dtype. Arguments are ints, floats, or structs as bytes."""
     cdef uint64_t values[MAX_ARGUMENTS]
     cdef void* addresses[MAX_ARGUMENTS]
     cdef int index
@@ -144,7 +149,7 @@ cdef int launch(const View* on, str module, str name, int64_t blocks, int thread
     cdef Card card = card_of(on.backend)
     # Compiling and launching let other threads run, and a wait in one of them would clear the mark too early.
     cdef bint marked = card.may_have_fault
-    submit(card, find_kernel(card, module, compute_dtype(on.dtype), name), blocks, threads, addresses)
+    submit(card, find_kernel(card, module, on.dtype, name), blocks, threads, addresses)
     card.may_have_fault |= marked
     return 0
 
@@ -154,14 +159,19 @@ cdef tuple fault_arguments(const View* on, str message):
     return expect_fault(card_of(on.backend), (IndexError, message))
 
 
-cdef tuple expect_fault(Card card, tuple error):
-    if error not in errors:
-        errors.append(error)
+cdef int make_fault_block(Card card) except -1:
     if card.fault_block is None:
         with seam.on_device(card.index):
             address = seam.allocate_for_good(sizeof(Fault))
         # Another thread may have been quicker.
         card.fault_block = card.fault_block or address
+    return 0
+
+
+cdef tuple expect_fault(Card card, tuple error):
+    if error not in errors:
+        errors.append(error)
+    make_fault_block(card)
     card.may_have_fault = True
     return card.fault_block, errors.index(error)
 
@@ -173,25 +183,50 @@ cdef int require(const View* valid, object error, str message) except -1:
 
 
 cdef int wait(Card card) except -1:
-    """Wait for all that is queued, and raise the first fault that it met."""
+    """Wait for the current stream, and raise the first fault that the device has met."""
     cdef Fault fault
     fault.op = 0
     with seam.on_device(card.index):
         if card.may_have_fault:
-            card.may_have_fault = False
+            # Another stream may still be on its way to one.
+            card.may_have_fault = card.has_streams
             seam.copy(<size_t>&fault, card.fault_block, sizeof(Fault))
         seam.synchronize()
         if fault.op:
+            # Another stream may have been in the middle of its report.
+            seam.synchronize_device()
+            seam.copy(<size_t>&fault, card.fault_block, sizeof(Fault))
             seam.clear(card.fault_block, sizeof(Fault))
-            error_class, message = errors[fault.op]
-            message = message.format(fault.index, fault.length)
-            raise error_class(f"{message} (met earlier on cuda:{card.index}, and reported at this wait)")
+            seam.synchronize()
+    if fault.op:
+        error_class, message = errors[fault.op]
+        message = message.format(fault.index, fault.length)
+        raise error_class(f"{message} (met earlier on cuda:{card.index}, and reported at this wait)")
     return 0
 
 
 def synchronize(device=None):
-    """Wait until a device has done all that is queued for it."""
+    """Wait until a device has done all that is queued for it, on every stream."""
+    cdef Card card = card_for("synchronize", device)
+    with seam.on_device(card.index):
+        seam.synchronize_device()
+    wait(card)
+
+
+def synchronize_stream(device):
     wait(card_for("synchronize", device))
+
+
+def new_stream(device, int priority):
+    """One of CuPy's. The caller keeps it for good, since blocks of memory refer to it."""
+    cdef Card card = card_for("Stream", device)
+    with seam.on_device(card.index):
+        if not card.has_streams:
+            # Any stream may report a fault, so the block has to be clear before there is a second.
+            make_fault_block(card)
+            seam.synchronize()
+            card.has_streams = True
+        return seam.new_stream(priority)
 
 
 def device_index(str op, device=None):

@@ -1,29 +1,22 @@
 """Matrix products, through cuBLAS where it takes them."""
 
-from libc.stdint cimport int64_t
-
-from ..backend cimport LEFT, Chained, View
+from ..backend cimport Chained
 from ..buffers cimport add_into, reshaped
-from ..dtypes cimport DTYPES, FLOAT64, is_inexact, real_dtype
-from ..layout cimport Shape, broadcast_stride, matrix_shape, product, settle, swap_dims
+from ..dtypes cimport DTYPES, FLOAT64, UINT8, is_float, is_inexact, itemsize, real_dtype
+from ..layout cimport broadcast_stride, ceil_div, matrix_shape, product, settle, swap_dims, vector_shape
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
 from . cimport launching
-from .launching cimport by_value, card_of, launch_each, table
+from .launching cimport by_value, card_of, in_packs, launch_each, pack_of, table
 from .memory cimport Temporary, temporary
 
+from .settings import cuda_matmul_settings
+
 cdef int64_t LARGEST = 0x7fffffff  # cuBLAS counts in 32 bits
+# alpha and beta, each with an imaginary part.
+cdef float[4] NARROW = [1, 0, 0, 0]
+cdef double[4] WIDE = [1, 0, 0, 0]
 
-
-class Settings:
-    """Whether float32 products and convolutions may round their factors to TF32's 10 bits of mantissa."""
-
-    __slots__ = ("allow_tf32",)
-
-    def __init__(self):
-        self.allow_tf32 = False
-
-
-cuda_matmul_settings = Settings()
+cdef object cublaslt = None
 
 
 cdef struct Matrices:
@@ -81,10 +74,37 @@ cdef inline bint is_shared(const Matrices* m) noexcept:
     return m.batch.ndim == 1 and m.batch.sizes[0] > 1 and m.batch.strides[0] == 0
 
 
-cdef View transposed(const View* view) noexcept:
+cdef Shape batch_shape(int64_t batch, int64_t rows, int64_t columns) noexcept:
+    cdef Shape shape
+    shape.ndim = 3
+    shape.sizes[0], shape.sizes[1], shape.sizes[2] = batch, rows, columns
+    return shape
+
+
+cdef View as_batch(const View* view, const Shape* out, list copies) except *:
+    """The matrices for the batch of `out`, along one dimension and where cuBLAS can read them."""
+    cdef Matrices m = describe(view, out)
     cdef View result = view[0]
-    swap_dims(&result.layout, view.layout.shape.ndim - 2, view.layout.shape.ndim - 1)
+    if is_shared(&m) or for_cublas(&m) is None:
+        result = spread_out(view, out, copies)
+        return reshaped(&result, batch_shape(product(out, 0, out.ndim - 2), m.rows, m.columns))
+    result.layout.shape = batch_shape(m.batch.sizes[0], m.rows, m.columns)
+    result.layout.strides[0] = m.batch.strides[0]
+    result.layout.strides[1], result.layout.strides[2] = m.row_step, m.column_step
+    settle(&result.layout)
     return result
+
+
+cdef View narrowed(View view, int dim, int64_t start, int64_t length) noexcept:
+    view.data += start * view.layout.strides[dim] * itemsize(view.dtype)
+    view.layout.shape.sizes[dim] = length
+    settle(&view.layout)
+    return view
+
+
+cdef View transposed(View view) noexcept:
+    swap_dims(&view.layout, view.layout.shape.ndim - 2, view.layout.shape.ndim - 1)
+    return view
 
 
 cdef View stacked(const View* dense) noexcept:
@@ -93,7 +113,7 @@ cdef View stacked(const View* dense) noexcept:
     return reshaped(dense, matrix_shape(product(shape, 0, shape.ndim - 1), shape.sizes[shape.ndim - 1]))
 
 
-cdef int multiply_by_shared(const View* out, const View* a, const View* b, bint accumulate) except -1:
+cdef int multiply_by_shared(const View* out, const View* a, const View* b, bint accumulate, bint tf32) except -1:
     cdef Matrices matrix = describe(b, &out.layout.shape)
     cdef list copies = []
     cdef View rows = spread_out(a, &out.layout.shape, copies), result = stacked(out), right = b[0]
@@ -101,64 +121,109 @@ cdef int multiply_by_shared(const View* out, const View* a, const View* b, bint 
     right.layout.shape = matrix_shape(matrix.rows, matrix.columns)
     right.layout.strides[0], right.layout.strides[1] = matrix.row_step, matrix.column_step
     settle(&right.layout)
-    return multiply(&result, &rows, &right, NULL, accumulate)
+    return multiply_as(&result, &rows, &right, accumulate, tf32)
 
 
-cdef int multiply_turned(const View* out, const View* a, const View* b, bint accumulate) except -1:
+cdef int multiply_turned(const View* out, const View* a, const View* b, bint accumulate, bint tf32) except -1:
     """out.T = b.T @ a.T, which puts a shared `a` on the right."""
-    cdef View result = transposed(out), left = transposed(b), right = transposed(a)
+    cdef View result = transposed(out[0]), left = transposed(b[0]), right = transposed(a[0])
     cdef Temporary turned = temporary(out.backend, out.dtype, result.layout.shape)
-    multiply_by_shared(&turned.view, &left, &right, False)
-    result = transposed(&turned.view)
+    multiply_by_shared(&turned.view, &left, &right, False, tf32)
+    result = transposed(turned.view)
     return add_into(out, out, &result) if accumulate else table.copy(out, &result)
 
 
-cdef int launch_own(str kernel, const View* out, const View* a, const View* b, bint flag) except -1:
+cdef tuple own_arguments(const Stream* target, const View* out, const View* a, const View* b):
+    """What the kernels of product.cu begin with."""
     cdef Matrices left = describe(a, &out.layout.shape), right = describe(b, &out.layout.shape)
-    cdef Stream target
-    open_stream(&target, out, &out.layout.shape)
-    return launch_each(
-        out, "product", kernel, out.layout.count,
-        (
-            by_value(&target), by_value(&left.batch), by_value(&right.batch), out.layout.count, left.rows,
-            right.columns, left.columns, left.row_step, left.column_step, right.row_step, right.column_step, flag,
-        ),
+    return (
+        by_value(target), by_value(&left.batch), by_value(&right.batch), out.layout.count, left.rows, right.columns,
+        left.columns, left.row_step, left.column_step, right.row_step, right.column_step,
     )
 
 
+cdef int mend(const View* out, const View* a, const View* b, int rule) except -1:
+    cdef Stream target
+    open_stream(&target, out, &out.layout.shape)
+    cdef int pack = pack_of(out.dtype)
+    cdef int64_t count = out.layout.count, packs = count // pack if in_packs(&target, pack) else 0
+    return launch_each(out, "product", "mend", ceil_div(count, pack), (*own_arguments(&target, out, a, b), rule, packs))
+
+
 cdef int mend_product(const View* out, const View* a, const View* b, Chained chained) except -1:
-    return launch_own("mend", out, a, b, chained == LEFT) if chained and out.layout.count else 0
+    return mend(out, a, b, chained) if chained and out.layout.count else 0
 
 
-cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
+cdef inline size_t constant(int dtype, bint one) noexcept:
+    """The address of 1 or 0, as cuBLAS scales products of that dtype."""
+    return <size_t>&WIDE[2 - 2 * one] if real_dtype(dtype) == FLOAT64 else <size_t>&NARROW[2 - 2 * one]
+
+
+cdef int multiply_as(const View* out, const View* a, const View* b, bint accumulate, bint tf32) except -1:
+    """`out` may be float32 for 16-bit factors. Unless a factor is shared, its rows and matrices may lie apart."""
     if out.layout.count == 0:
         return 0
-    if bias != NULL:
-        table.copy(out, bias)
-        accumulate = True
     cdef const Shape* shape = &out.layout.shape
-    cdef Matrices left = describe(a, shape), right = describe(b, shape)
+    cdef Matrices left = describe(a, shape), right = describe(b, shape), result = describe(out, shape)
     cdef int64_t m = left.rows, n = right.columns, k = left.columns, batch = out.layout.count // (m * n)
-    if not is_inexact(out.dtype) or k == 0 or max(m, n, k, batch) > LARGEST:
-        return launch_own("multiply", out, a, b, accumulate)
+    cdef Stream target
+    if not is_inexact(out.dtype) or k == 0 or max(m, n, k, batch, result.row_step) > LARGEST:
+        open_stream(&target, out, shape)
+        arguments = (*own_arguments(&target, out, a, b), accumulate)
+        return launch_each(out, "product", "multiply", out.layout.count, arguments)
     if is_shared(&right):
-        return multiply_by_shared(out, a, b, accumulate)
+        return multiply_by_shared(out, a, b, accumulate, tf32)
     if is_shared(&left):
-        return multiply_turned(out, a, b, accumulate)
+        return multiply_turned(out, a, b, accumulate, tf32)
 
     # cuBLAS is column-major, where the same memory reads as out.T = b.T @ a.T.
-    cdef float[4] narrow = [1, 0, accumulate, 0]  # alpha and beta, each with an imaginary part
-    cdef double[4] wide = [1, 0, accumulate, 0]
-    cdef size_t alpha = <size_t>&wide[0] if real_dtype(out.dtype) == FLOAT64 else <size_t>&narrow[0]
-    cdef size_t beta = <size_t>&wide[2] if real_dtype(out.dtype) == FLOAT64 else <size_t>&narrow[2]
     cdef list copies = []
     first, second = readable(b, shape, copies), readable(a, shape, copies)
     with launching.seam.on_device(card_of(out.backend).index):
         launching.seam.gemm(
-            DTYPES[out.dtype].name, cuda_matmul_settings.allow_tf32, (n, m, k, batch), alpha, first, second, beta,
-            (<size_t>out.data, False, n, m * n),
+            (DTYPES[a.dtype].name, DTYPES[out.dtype].name), tf32, (n, m, k, batch), constant(a.dtype, True), first,
+            second, constant(a.dtype, accumulate), for_cublas(&result),
         )
     return 0
+
+
+cdef bint multiply_with_bias(const View* out, const View* a, const View* b, const View* bias, bint tf32) except -1:
+    """In one launch, if cuBLASLt can."""
+    global cublaslt
+    cdef const Shape* shape = &out.layout.shape
+    if shape.ndim != 2 or bias.layout.shape.ndim != 1 or not is_float(out.dtype):
+        return False
+    cdef int64_t m = shape.sizes[0], n = shape.sizes[1], k = a.layout.shape.sizes[1]
+    if bias.layout.count != n or min(m, n, k) == 0 or max(m, n, k) > LARGEST:
+        return False
+    if cublaslt is None:
+        from . import cublaslt as module
+
+        cublaslt = module
+    cdef list copies = []
+    cdef Temporary workspace
+    first, second = readable(b, shape, copies), readable(a, shape, copies)
+    if (first[0] | second[0] | <size_t>out.data | <size_t>bias.data) % cublaslt.ALIGNMENT:
+        return False
+    with launching.seam.on_device(card_of(out.backend).index):
+        plan = cublaslt.plan(DTYPES[out.dtype].name, tf32, (n, m, k), first, second)
+        if plan is None:
+            return False
+        workspace = temporary(out.backend, UINT8, vector_shape(plan.choice.workspace))
+        plan.run(
+            constant(out.dtype, True), first[0], second[0], constant(out.dtype, False), <size_t>out.data,
+            <size_t>bias.data, <size_t>workspace.view.data,
+        )
+    return True
+
+
+cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
+    cdef bint tf32 = cuda_matmul_settings.allow_tf32
+    if bias != NULL:
+        if multiply_with_bias(out, a, b, bias, tf32):
+            return 0
+        table.copy(out, bias)
+    return multiply_as(out, a, b, accumulate or bias != NULL, tf32)
 
 
 table.multiply = multiply

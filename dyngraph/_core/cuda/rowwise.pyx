@@ -1,15 +1,12 @@
-"""Kernels that treat each row, or each channel, on its own: softmax, cross-entropy, the norms, sorting and scans."""
+"""Kernels that treat each row on its own: softmax, cross-entropy, sorting and scans."""
 
 from libc.stdint cimport int64_t
 
-from ..backend cimport SUM, View
+from ..backend cimport View
 from ..dtypes cimport FLOAT64, INT64, is_float
 from ..layout cimport ceil_div, matrix_shape, product, settle
-from .launching cimport at, fault_arguments, launch, launch_each, table, threads_for_row
+from .launching cimport at, fault_arguments, launch, launch_each, pack_of, table, threads_for_row, threads_to_keep
 from .memory cimport Temporary, temporary
-
-cdef enum:
-    CHUNK_ROWS = 64  # rows that share one partial gradient of a layer norm's weight and bias
 
 
 cdef (int64_t, int64_t) rows_of(const View* x) noexcept:
@@ -23,58 +20,31 @@ cdef int launch_rows(const View* x, str module, str name, tuple before, tuple af
     return launch(x, module, name, rows, threads_for_row(length), (*before, rows, length, *after))
 
 
+cdef int launch_softmax(const View* x, str name, tuple before, tuple after) except -1:
+    rows, length = rows_of(x)
+    threads = threads_to_keep(ceil_div(length, pack_of(x.dtype)))
+    return launch(x, "softmax", name, rows, threads, (*before, rows, length, *after))
+
+
 cdef int softmax(const View* out, const View* x, bint logarithm) except -1:
-    return launch_rows(x, "softmax", "softmax", (at(out), at(x)), (logarithm,))
+    return launch_softmax(x, "softmax", (at(out), at(x)), (logarithm,))
 
 
 cdef int softmax_gradient(const View* out, const View* grad, const View* y, bint logarithm) except -1:
-    return launch_rows(y, "softmax", "softmax_gradient", (at(out), at(grad), at(y)), (logarithm,))
+    return launch_softmax(y, "softmax_gradient", (at(out), at(grad), at(y)), (logarithm,))
 
 
 cdef int cross_entropy(
     const View* out, const View* stats, const View* x, const View* target, int64_t ignored
 ) except -1:
     fault = fault_arguments(x, "cross_entropy: target {} is out of range for {} classes")
-    return launch_rows(x, "softmax", "cross_entropy", (at(out), at(stats), at(x), at(target)), (ignored, *fault))
+    return launch_softmax(x, "cross_entropy", (at(out), at(stats), at(x), at(target)), (ignored, *fault))
 
 
 cdef int cross_entropy_gradient(
     const View* out, const View* grad, const View* stats, const View* x, const View* target, int64_t ignored
 ) except -1:
-    return launch_rows(
-        x, "softmax", "cross_entropy_gradient", (at(out), at(grad), at(stats), at(x), at(target)), (ignored,)
-    )
-
-
-cdef int launch_groups(const View* x, str name, tuple arrays, double eps) except -1:
-    cdef int ndim = x.layout.shape.ndim
-    cdef int64_t batch = product(&x.layout.shape, 0, ndim - 2)
-    cdef int64_t groups = x.layout.shape.sizes[ndim - 2], length = x.layout.shape.sizes[ndim - 1]
-    return launch(
-        x, "norm", name, groups, threads_for_row(batch * length), (*arrays, batch, groups, length, ndim == 2, eps)
-    )
-
-
-cdef int normalize(
-    const View* out, const View* stats, const View* x, const View* weight, const View* bias, double eps
-) except -1:
-    return launch_groups(x, "normalize", (at(out), at(stats), at(x), at(weight), at(bias)), eps)
-
-
-cdef int normalize_gradient(
-    const View* out, const View* affine, const View* grad, const View* stats, const View* x, const View* weight,
-    double eps,
-) except -1:
-    cdef Temporary partials
-    cdef tuple arguments
-    rows, length = rows_of(x)
-    # This comes first, since `out` may be the gradient's own memory.
-    if x.layout.shape.ndim == 2:
-        partials = temporary(x.backend, x.dtype, matrix_shape(ceil_div(rows, CHUNK_ROWS), 2 * length))
-        arguments = (at(&partials.view), at(grad), at(stats), at(x), rows, length, <int>CHUNK_ROWS, eps)
-        launch_each(x, "norm", "affine_partials", partials.view.layout.count // 2, arguments)
-        table.reduce(SUM, affine, &partials.view, 1, 1, False)
-    return launch_groups(x, "normalize_gradient", (at(out), at(affine), at(grad), at(stats), at(x), at(weight)), eps)
+    return launch_softmax(x, "cross_entropy_gradient", (at(out), at(grad), at(stats), at(x), at(target)), (ignored,))
 
 
 cdef int argsort(const View* out, const View* x, bint descending) except -1:
@@ -135,8 +105,6 @@ table.softmax = softmax
 table.softmax_gradient = softmax_gradient
 table.cross_entropy = cross_entropy
 table.cross_entropy_gradient = cross_entropy_gradient
-table.normalize = normalize
-table.normalize_gradient = normalize_gradient
 table.argsort = argsort
 table.cumsum = cumsum
 table.running_extreme = running_extreme

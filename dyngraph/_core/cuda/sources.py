@@ -1,10 +1,10 @@
-"""The source of each module of kernels: a family from `kernels/`, or a row of a table, for one compute dtype."""
+"""The source of each module of kernels: a family from `kernels/`, or a row of a table, for one dtype."""
 
 import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..tables.dtypes import ELEMENTS, Category
+from ..tables.dtypes import ELEMENTS, Category, Element
 from ..tables.formulas import ROWS
 from ..tables.generate import dtype_header, has_kernels, scalar_functions, to_cpp
 from ..tables.rows import Row
@@ -18,6 +18,9 @@ FAMILIES = {
     Category.INTEGER: ("copy", "index", "order", "product", "random", "reduce", "sparse"),
     Category.COMPLEX: ("copy", "product"),
 }
+HALVES = {each.name: each for each in ELEMENTS if each.category == Category.FLOAT and each.name not in TYPES}
+# The families that take dense 16-bit elements as they are, and so have modules for those.
+TAKE_HALVES = ("attention", "cell", "convolution", "norm", "pool", "random", "softmax")
 
 
 @functools.cache
@@ -64,7 +67,7 @@ def _update_source(update: Update) -> str:
     return (
         '#include "update.h"\nDG_KERNEL update(const DG_CONSTANT UpdateJob job) {\n'
         f"    {_declarations(update.coefficients, 'job.coefficients')}\n"
-        f"    update_elements(job, [&](T* const* arrays, i64 i) {{ {loads} {stores} }});\n}}"
+        f"    update_elements<{len(update.arrays)}>(job, [&](Pack* arrays, int i) {{ {loads} {stores} }});\n}}"
     )
 
 
@@ -75,13 +78,23 @@ def source(module: str, dtype: str) -> str:
         body = _map_source(ROWS[name], dtype) if table == "map" else _update_source(UPDATES[name])
     else:
         body = (KERNELS / f"{name}.cu").read_text()
-    element = TYPES[dtype]
-    is_integer = int(element.category == Category.INTEGER)
-    return f'#define DG_TYPE {element.cpp}\n#define DG_INTEGER {is_integer}\n#include "prelude.h"\n{body}\n'
+    element = HALVES.get(dtype) or TYPES[dtype]
+    macros = {
+        "TYPE": TYPES[element.computes_in].cpp,
+        "ELEMENT": element.cpp,
+        "INTEGER": int(element.category == Category.INTEGER),
+    }
+    return "".join(f"#define DG_{name} {value}\n" for name, value in macros.items()) + f'#include "prelude.h"\n{body}\n'
+
+
+def module_dtype(module: str, element: Element) -> str:
+    """Which module of a family serves a view of these elements."""
+    return element.name if element.name in HALVES and module in TAKE_HALVES else element.computes_in
 
 
 def every_module() -> Iterator[tuple[str, str]]:
     """Each (module, dtype) that the back end can ask for."""
+    yield from ((module, dtype) for dtype in HALVES for module in TAKE_HALVES)
     for dtype, element in TYPES.items():
         floating = element.category == Category.FLOAT
         for path in sorted(KERNELS.glob("*.cu")):

@@ -5,7 +5,8 @@ by pointer, and an array is `type name[length]`. `writes` and `reads` name every
 that is in both is updated, `if` makes an access depend on a plain argument, and a slice stands for several views.
 
 Kernels are called with the GIL, and trust their caller to have checked shapes and dtypes. "Dense" means contiguous and
-of one compute dtype. A view that a kernel can do without, such as a bias, may be NULL.
+of one compute dtype; where a back end `multiplies_halves`, a layer's operands may be 16-bit instead, though not a
+norm's weight and bias, cross-entropy's losses or attention's bias. A view that a kernel can do without may be NULL.
 """
 
 from typing import NamedTuple
@@ -83,6 +84,11 @@ KERNELS = (
     Kernel("convolve_weight_gradient", "out, x, grad, Sliding window", "out", "x, grad"),
     # Dense (planes, three axes). Positions count within a plane.
     Kernel("max_pool", "out, positions, x, Pooling pooling", "out, positions", "x", folds="out, positions, x"),
+    # Its gradient, for windows that are not dilated. A back end without it scatters.
+    Kernel(
+        "max_unpool", "out, pooled, positions, Pooling pooling", "out", "pooled, positions",
+        folds="out, pooled, positions",
+    ),
     Kernel(
         "average_pool", "pooled, unpooled, Pooling pooling, bint backward",
         "pooled if not backward, unpooled if backward", "pooled if backward, unpooled if not backward",

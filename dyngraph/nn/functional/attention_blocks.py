@@ -16,6 +16,7 @@ from ..._core import (
     is_grad_enabled,
     is_recording,
     is_tracked,
+    takes_halves,
     variable,
     where,
     zeros_like,
@@ -202,6 +203,9 @@ class FusedAttention(Function):
         _, causal, scale, p, draw = ctx.options
 
         def composed(q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
+            if q.element_size() == 2:
+                with full_precision(q):
+                    return [composed(q.float(), k.float(), v.float())[0].to(q.dtype)]
             # Blocks would drop other weights than the kernel did.
             if p:
                 return [_composed(q, k, v, bias, causal, p, scale, draw)[0]]
@@ -220,8 +224,11 @@ class FusedAttention(Function):
 def attend(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, p: float, scale: float, keep: bool
 ) -> tuple[Tensor, Tensor | None]:
-    """The output and, with `keep`, the weights. Half-precision operands are computed in float32."""
-    if query.element_size() == 2:
+    """The output and, with `keep`, the weights. 16-bit operands are widened, unless the kernel takes them."""
+    recording, is_half = is_recording(), query.element_size() == 2
+    learned_mask = is_tracked(mask) and recording
+    fused = has_fused_kernels(query) and not (keep or learned_mask) and query.numel() and key.numel() and value.numel()
+    if is_half and not (fused and takes_halves(query)):
         with full_precision(query):
             output, kept = attend(query.float(), key.float(), value.float(), mask, causal, p, scale, keep)
         return output.to(query.dtype), None if kept is None else kept.to(query.dtype)
@@ -229,10 +236,8 @@ def attend(
     if not batch == key.shape[:-2] == value.shape[:-2]:
         batch = broadcast_shapes(batch, key.shape[:-2], value.shape[:-2])
         query = query.expand(*batch, -1, -1)
-    recording = is_recording()
-    learned_mask = is_tracked(mask) and recording
-    if has_fused_kernels(query) and not (keep or learned_mask) and query.numel() and value.numel():
-        bias = None if mask is None else as_bias(mask, query).to(query.dtype)
+    if fused:
+        bias = None if mask is None else as_bias(mask, query).to("float32" if is_half else query.dtype)
         options = (tuple(batch), causal, scale, p, _take_draws(query, 1 if p else 0))
         if recording:
             return FusedAttention.apply(query, key, value, bias, options), None

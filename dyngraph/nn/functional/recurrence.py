@@ -1,5 +1,6 @@
 """The arithmetic of recurrent cells, and the loop that runs one over a sequence."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,11 +15,14 @@ from ..._core import (
     has_fused_kernels,
     has_torch_function,
     linear,
+    mends_products,
     open_batches,
     recurrence_kernel,
+    takes_halves,
 )
 from ...autograd.function import Function
 from .fusion import fused_or_composed
+from .masked_product import masked_product
 from .operands import full_precision
 
 # From here on, packing the recurrent weight pays.
@@ -156,10 +160,12 @@ class FusedScan(Function):
             recurrence_kernel(cell.kind, sizes, reverse, weight_hh, None, *arrays)
             d_hidden = d_gates if cell.adds_products else cat([d_gates[:, : -memory.size(1)], d_memory], 1)
             d_bias = d_gates.sum(0) if needed[3] or needed[4] else None
+            # Where a spoilt result cannot be seen without a wait, the composition will not be asked to redo it.
+            product = masked_product if mends_products(gates) else operator.matmul
             return [
-                d_gates @ weight_ih if needed[0] else None,
-                d_gates.T @ rows if needed[1] else None,
-                d_hidden.T @ previous if needed[2] else None,
+                product(d_gates, weight_ih) if needed[0] else None,
+                product(d_gates.T, rows) if needed[1] else None,
+                product(d_hidden.T, previous) if needed[2] else None,
                 d_bias,
                 d_hidden.sum(0) if needed[4] and d_hidden is not d_gates else d_bias,
                 *d_state,
@@ -191,7 +197,7 @@ def scan(
         or not _fit(cell, sizes, *inputs)
     ):
         return _stepwise(cell, rows, sizes, tuple(inputs[5:]), reverse, **weights)
-    if rows.element_size() == 2:
+    if rows.element_size() == 2 and not takes_halves(rows):
         inputs = [each if each is None else each.float() for each in inputs]
     with full_precision(rows):
         results = FusedScan.apply((cell, sizes, reverse), *inputs)

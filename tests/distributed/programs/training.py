@@ -13,7 +13,7 @@ from harness import assert_same_everywhere, everyones, raises, raw
 import dyngraph as dg
 from dyngraph import distributed as dist
 from dyngraph import nn
-from dyngraph.distributed import buckets, reducer
+from dyngraph.distributed import buckets, nccl, reducer
 from dyngraph.nn.parallel import DistributedDataParallel as DDP
 from dyngraph.utils.checkpoint import checkpoint
 from dyngraph.utils.data import DataLoader, DistributedSampler
@@ -78,7 +78,22 @@ def check_buckets_start_while_backward_is_running(rank, size):
     with mock.patch.object(buckets, "average", wraps=buckets.average) as average:
         early.register_hook(lambda grad: started.append(average.call_count))
         model(early).sum().backward()
-    assert started == [0 if x.is_cuda and "nccl" in dist.get_backend() else 6]
+    assert started == [6]
+
+
+def check_buckets_travel_by_nccl_on_a_stream_of_their_own(rank, size):
+    model, streams = DDP(mlp(), bucket_cap_mb=0), set()
+
+    def exchange(*arguments, real=nccl.Communicator.exchange):
+        streams.add(dg.cuda.current_stream())
+        real(*arguments)
+
+    with mock.patch.object(nccl.Communicator, "exchange", exchange):
+        model(x := normal(rank, 3, 4)).sum().backward()
+    if x.is_cuda and "nccl" in dist.get_backend():
+        assert len(streams) == 1 and dg.cuda.current_stream() not in streams
+    else:
+        assert not streams
 
 
 class Experts(nn.Module):
@@ -132,7 +147,7 @@ def check_a_bucket_is_averaged_before_a_long_backward_ends(rank, size):
         layer.register_forward_hook(watch)
     model = DDP(layers, bucket_cap_mb=0)
     model(normal(rank, 3, 4)).sum().backward()
-    assert seen[-1] != (layers[0].weight.is_cuda and "nccl" in dist.get_backend())
+    assert seen[-1]
 
 
 def check_each_backward_through_an_object_that_holds_the_output_is_averaged(rank, size):
@@ -155,9 +170,8 @@ def check_a_gradient_that_comes_after_its_bucket_has_left_is_an_error(rank, size
     model, x = DDP(mlp(), bucket_cap_mb=0), normal(rank, 3, 4).requires_grad_()
     early, inner = x * 1, model.module[4].bias.sum()
     early.register_hook(lambda grad: inner.backward())
-    if not (x.is_cuda and "nccl" in dist.get_backend()):
-        with raises(RuntimeError, "4.bias got a second gradient"):
-            model(early).sum().backward()
+    with raises(RuntimeError, "4.bias got a second gradient"):
+        model(early).sum().backward()
 
 
 def check_no_sync_adds_up_locally_until_the_next_backward(rank, size):

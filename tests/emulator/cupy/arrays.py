@@ -6,7 +6,7 @@ import math
 import numpy
 
 from . import dlpack, machine
-from .cuda import driver, memory, nvrtc, runtime
+from .cuda import Event, driver, memory, nvrtc, runtime
 
 
 def dense_strides(shape, itemsize):
@@ -44,9 +44,9 @@ class ndarray:
             raise RuntimeError("only a contiguous array can be set")
         if (arr.shape, arr.dtype) != (self.shape, self.dtype):
             raise ValueError(f"cannot set {self.dtype}{self.shape} to {arr.dtype}{arr.shape}")
-        dense = numpy.ascontiguousarray(arr)
         if self.size:
-            runtime.upload(self._device, self.data.ptr, dense.ctypes.data, dense.nbytes)
+            machine.counts["uploads"] += 1
+            self._device.enqueue(self._device.write, self.data.ptr, arr.tobytes())
 
     def tolist(self):
         return self.get().tolist()
@@ -66,6 +66,10 @@ class ndarray:
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         if stream == 0 or copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("stream 0 is ambiguous, and copies are not emulated")
+        if stream not in (None, -1):
+            event = Event(disable_timing=True)
+            event.record()
+            runtime.streamWaitEvent(stream, event.ptr)
         return dlpack.export(self)
 
 
@@ -100,7 +104,7 @@ def asnumpy(a):
 def from_dlpack(array):
     if array.__dlpack_device__()[0] != dlpack.CUDA:
         raise TypeError("the array is not on a CUDA device")
-    loan = dlpack.Loan(array.__dlpack__(stream=1, max_version=(1, 0)))
+    loan = dlpack.Loan(array.__dlpack__(stream=machine.thread.stream_of(machine.current()) or 1, max_version=(1, 0)))
     return ndarray(loan.shape, loan.dtype, Borrowed(loan.address, loan), loan.strides)
 
 
@@ -141,4 +145,5 @@ class RawKernel:
         machine.require(given == expected, "InvalidValue", f"{self.name} takes {expected} bytes, got {given}")
         places = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         sizes = (*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3])
-        driver.launchKernel(function, *sizes, shared_mem, 0, ctypes.addressof(places), 0)
+        stream = machine.thread.stream_of(machine.current())
+        driver.launchKernel(function, *sizes, shared_mem, stream, ctypes.addressof(places), 0)

@@ -1,16 +1,24 @@
-"""NumPy computes these when their turn in the queue comes. As in CuPy, a failure raises nothing and leaves NaNs."""
+"""NumPy computes these when their turn in the queue comes.
+
+As in CuPy, a failure raises nothing unless `cupyx.errstate` says so, and then every call waits to read the status. What
+a failed matrix gets is no sign of failure: cuSOLVER leaves whatever was there.
+"""
+
+import threading
 
 import numpy
 
 from . import machine
 from .arrays import dense_strides, ndarray
 
+errors = threading.local()
+
 
 def listed(found):
     return [*found] if isinstance(found, tuple) else [found]
 
 
-def run(function, operands, options, results):
+def run(function, operands, options, results, failures=None):
     values = []
     for operand in operands:
         data = bytearray(operand.size * operand.dtype.itemsize)
@@ -19,8 +27,9 @@ def run(function, operands, options, results):
     try:
         with numpy.errstate(all="ignore"):
             found = listed(function(*values, **options))
-    except numpy.linalg.LinAlgError:
-        found = [numpy.full(result.shape, numpy.nan) for result in results]
+    except numpy.linalg.LinAlgError as error:
+        failures.append(error)
+        found = [numpy.ones(result.shape) for result in results]
     for result, value in zip(results, found, strict=True):
         result._device.write(result.data.ptr, bytearray(numpy.asarray(value, result.dtype).T.tobytes()))
 
@@ -38,7 +47,11 @@ def forwarded(function):
         samples = [numpy.broadcast_to(numpy.eye(*each.shape[-2:], dtype=dtype), each.shape) for each in operands]
         # In Fortran's order, as many of cuSOLVER's results are.
         results = [ndarray(each.shape[::-1], each.dtype).T for each in listed(function(*samples, **options))]
-        machine.current().enqueue(run, function, operands, options, results)
+        machine.current().enqueue(run, function, operands, options, results, failures := [])
+        if getattr(errors, "mode", "ignore") == "raise":
+            machine.current().wait_for(None)
+            if failures:
+                raise failures[0]
         return tuple(results) if len(results) > 1 else results[0]
 
     return queue

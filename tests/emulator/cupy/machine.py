@@ -1,6 +1,7 @@
 """The emulated hardware: devices, their memory, and their queues of work.
 
-Work runs as late as CUDA allows, when the host waits or the queue is long, so that a missing wait shows.
+Work runs as late as CUDA allows, when the host waits or a queue is long. Of the streams that could go on, the one whose
+next work was queued last goes first. So a missing wait shows, whether of the host or of one stream for another.
 """
 
 import atexit
@@ -8,16 +9,18 @@ import bisect
 import collections
 import ctypes
 import enum
+import itertools
 import mmap
 import os
 import struct
 import subprocess
 import threading
+import time
 
 from . import toolchain
 
 DEVICES = 2
-TOTAL_MEMORY = 8 << 30
+TOTAL_MEMORY = (80 if toolchain.COUNTING else 8) << 30
 # Device i has the addresses from (i + 1) * SPAN on, far from whatever the system maps. None is used twice.
 SPAN = 1 << 44
 ALIGNMENT = 16
@@ -27,6 +30,7 @@ MAX_GUARD_PAGES = 20_000
 
 STATUS = {
     "InvalidValue": 1,
+    "MemoryAllocation": 2,
     "InitializationError": 3,
     "InsufficientDriver": 35,
     "NoDevice": 100,
@@ -40,10 +44,10 @@ STATUS = {
     "SystemDriverMismatch": 803,
 }
 
-Command = enum.IntEnum("Command", "ALLOCATE FREE WRITE READ MOVE FILL LOAD FIND LAUNCH REPORT", start=0)
+Command = enum.IntEnum("Command", "ALLOCATE FREE WRITE READ MOVE FILL LOAD FIND LAUNCH REPORT TRAFFIC", start=0)
 HEADER = struct.Struct("4Q")
 
-# For tests: "waits", "uploads", "downloads", "launches", "products" and "compilations".
+# For tests: "waits", "uploads", "downloads", "launches", "products", "products in <dtype>" and "compilations".
 counts = collections.Counter()
 # For tests: the indices of the devices on which this process has started a context.
 contexts = set()
@@ -69,12 +73,19 @@ def host_bytes(address, size):
     return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
 
 
+# `is_ready` is None, or tells whether what the work waits for has happened.
+Work = collections.namedtuple("Work", "serial is_ready action arguments")
+_serials = itertools.count()
+# One for all devices, since a stream may wait for another device's.
+lock = threading.RLock()
+
+
 class Device:
     def __init__(self, index):
         self.index = index
-        self.lock = threading.RLock()
         self.process = None
-        self.queue = collections.deque()
+        self.queues = {0: collections.deque()}  # by stream
+        self.fault = ""
         self.frontier = (index + 1) * SPAN
         self.addresses = []
         self.sizes = {}
@@ -94,50 +105,93 @@ class Device:
 
     def ask(self, *command, into=None):
         """Send a command at once, and return its answer."""
-        with self.lock:
+        with lock:
             self.send(*command)
             self.process.stdin.flush()
             (size,) = struct.unpack("Q", self.process.stdout.read(8))
             return self.process.stdout.read(size) if into is None else self.process.stdout.readinto(into)
 
-    def enqueue(self, action, *arguments):
-        self.queue.append((action, arguments))
-        if len(self.queue) > QUEUE_LENGTH:
-            self.drain()
+    def queue_of(self, stream):
+        """Streams that are not `non_blocking` keep in order with the default one, and here they share its queue."""
+        stream = thread.stream_of(self) if stream is None else stream
+        require(streams.get(stream, self) is self, "InvalidResourceHandle", "the stream is another device's")
+        return self.queues.get(stream, self.queues[0])
 
-    def drain(self):
-        with self.lock:
-            while self.queue:
-                action, arguments = self.queue.popleft()
-                action(*arguments)
+    def enqueue(self, action, *arguments, stream=None, is_ready=None):
+        """By default on CuPy's current stream."""
+        with lock:
+            queue = self.queue_of(stream)
+            queue.append(Work(next(_serials), is_ready, action, arguments))
+            if len(queue) > QUEUE_LENGTH:
+                self.advance(lambda: not queue)
 
-    def wait(self):
-        """Unlike real hardware, the device stays usable after it has reported a fault."""
+    def step(self):
+        """Do one piece of work, if any is ready."""
+        ready = [queue for queue in self.queues.values() if queue and (not queue[0].is_ready or queue[0].is_ready())]
+        if ready:
+            work = max(ready, key=lambda queue: queue[0].serial).popleft()
+            work.action(*work.arguments)
+        return bool(ready)
+
+    def advance(self, is_done):
+        """Work until that holds, or until all waits for another process. Return whether it holds."""
+        with lock:
+            while not is_done():
+                if not self.step() and not any(device.step() for device in devices):
+                    return False
+        return True
+
+    def status(self):
+        """Whether a kernel has met a fault that no wait has reported yet."""
+        with lock:
+            self.fault = self.fault or self.ask(Command.REPORT).decode()
+            return STATUS["LaunchFailure"] if self.fault else 0
+
+    def wait(self, is_done=None):
+        """By default for all streams. Unlike real hardware, the device stays usable after it has reported a fault."""
         counts["waits"] += 1
-        with self.lock:
-            self.drain()
-            fault = self.ask(Command.REPORT).decode()
+        while not self.advance(is_done or (lambda: not any(self.queues.values()))):
+            time.sleep(0.0005)
+        with lock:
+            self.status()
+            fault, self.fault = self.fault, ""
         require(not fault, "LaunchFailure", fault)
 
-    def allocate(self, size):
-        """The block ends as near as its alignment allows to a page that is not mapped."""
-        with self.lock:
+    def wait_for(self, stream):
+        queue = self.queue_of(stream)
+        self.wait(lambda: not queue)
+
+    def traffic(self):
+        """When counting: each kernel's launches, bytes, and bytes in wide accesses, since the last call."""
+        self.wait()
+        rows = map(str.split, self.ask(Command.TRAFFIC).decode().splitlines())
+        return {name: tuple(map(float, numbers)) for name, *numbers in rows}
+
+    def allocate(self, size, stream):
+        """The block ends as near as its alignment allows to a page that is not mapped.
+
+        It is there from its turn in the stream on, or with None at once.
+        """
+        with lock:
             end = self.frontier + round_up(size + 512, mmap.PAGESIZE)
             self.frontier = end + mmap.PAGESIZE * (len(self.sizes) < MAX_GUARD_PAGES)
             address = end - round_up(size, ALIGNMENT)
             self.addresses.append(address)
             self.sizes[address] = size
-            self.enqueue(self.send, Command.ALLOCATE, address, size)
+            if stream is None:
+                self.send(Command.ALLOCATE, address, size)
+            else:
+                self.enqueue(self.send, Command.ALLOCATE, address, size, stream=stream)
         return address
 
-    def free(self, address):
-        with self.lock:
+    def free(self, address, stream):
+        with lock:
             del self.addresses[bisect.bisect_left(self.addresses, address)]
             del self.sizes[address]
-            self.enqueue(self.send, Command.FREE, address)
+            self.enqueue(self.send, Command.FREE, address, stream=stream)
 
     def holds(self, address, size):
-        with self.lock:
+        with lock:
             place = bisect.bisect_right(self.addresses, address) - 1
             return place >= 0 and address + size <= self.addresses[place] + self.sizes[self.addresses[place]]
 
@@ -156,8 +210,15 @@ class ThreadState(threading.local):
     device = 0
     has_context = False
 
+    def __init__(self):
+        self.streams = {}  # CuPy's current one, by device
+
+    def stream_of(self, device):
+        return self.streams[device.index].ptr if device.index in self.streams else 0
+
 
 devices = [Device(index) for index in range(DEVICES)]
+streams = {}  # the device of each that was created
 thread = ThreadState()
 _initialised_by = None
 

@@ -6,7 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstdarg>
 #include <cstdint>
 #include <cstdio>
@@ -17,13 +19,14 @@
 #include <utility>
 
 #include "block.h"
+#include "traffic.h"
 
 namespace {
 
 using Word = uint64_t;
 
 // The same as `Command` in machine.py.
-enum Command : Word { ALLOCATE, FREE, WRITE, READ, MOVE, FILL, LOAD, FIND, LAUNCH, REPORT };
+enum Command : Word { ALLOCATE, FREE, WRITE, READ, MOVE, FILL, LOAD, FIND, LAUNCH, REPORT, TRAFFIC };
 
 constexpr unsigned char POISON = 0xff;  // a NaN in every float type
 constexpr Word GUARD_BEFORE = 128, MAX_PARAMETER_BYTES = 4096;
@@ -31,6 +34,10 @@ const Word PAGE = sysconf(_SC_PAGESIZE);
 
 std::map<Word, Word> blocks;  // sizes by address
 std::map<const Kernel*, std::string> names;
+struct Traffic {
+    double launches, bytes, wide_bytes;
+};
+std::map<std::string, Traffic> counted;  // by kernel
 std::string first_fault;
 char fault[512];
 sigjmp_buf abandon;
@@ -74,9 +81,10 @@ bool mend_guard(Word begin, Word end) {
 void allocate(Word address, Word size) {
     blocks[address] = size;
     const Word begin = pages_begin(address), end = pages_end(address);
-    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
     if (mmap((void*)begin, end - begin, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED)
         die("mmap", strerror(errno));
+    if (COUNTING) return;
     memset((void*)begin, POISON, end - begin);
     mend_guard(address - GUARD_BEFORE, address);
     mend_guard(address + size, end);
@@ -85,6 +93,15 @@ void allocate(Word address, Word size) {
 void release(Word address) {
     munmap((void*)pages_begin(address), pages_end(address) - pages_begin(address));
     blocks.erase(address);
+}
+
+// A copy, or a library's work, may come too early or too late for its memory, if that is another stream's.
+bool is_live(Word address, Word size) {
+    auto next = blocks.upper_bound(address);
+    if (size == 0) return true;
+    if (next != blocks.begin() && address + size <= std::prev(next)->first + std::prev(next)->second) return true;
+    if (first_fault.empty()) first_fault = "a copy or a library: illegal address, in no live block of this device";
+    return false;
 }
 
 // Any word of the arguments may be a pointer.
@@ -134,6 +151,33 @@ void run_grid() {
             for (blockIdx.x = gridDim.x; blockIdx.x--;) block::run();
 }
 
+// Runs a few blocks, spread by the golden ratio so as not to fall into step with a period, and scales up their traffic.
+void sample_grid(Traffic& total) {
+    constexpr unsigned SAMPLES = 8;
+    constexpr double ENOUGH_BYTES = 1 << 18;
+    traffic::bytes = traffic::wide_bytes = 0;
+    blockIdx = {};
+    unsigned done = 0;
+    for (; done < std::min(gridDim.x, SAMPLES) && traffic::bytes < ENOUGH_BYTES; done++) {
+        blockIdx.x = gridDim.x <= SAMPLES ? done : unsigned(std::fmod(0.5 + done * 0.6180339887, 1) * gridDim.x);
+        block::run();
+    }
+    const double scale = double(gridDim.x) * gridDim.y * gridDim.z / done;
+    total.launches++;
+    total.bytes += scale * traffic::bytes;
+    total.wide_bytes += scale * traffic::wide_bytes;
+}
+
+void report_traffic() {
+    std::string text;
+    for (const auto& [name, total] : std::exchange(counted, {})) {
+        text += name;
+        for (double number : {total.launches, total.bytes, total.wide_bytes}) text += " " + std::to_string(number);
+        text += "\n";
+    }
+    reply(text.data(), text.size());
+}
+
 void launch(const Kernel* kernel) {
     alignas(16) static Word values[2 * MAX_PARAMETER_BYTES / sizeof(Word)];
     static char* arguments[32];
@@ -149,8 +193,12 @@ void launch(const Kernel* kernel) {
     if (sigsetjmp(abandon, 0) == 0) {
         block::prepare(kernel, arguments);
         in_kernel = true;
-        run_grid();
-        check_guards(values, used);
+        if (COUNTING) {
+            sample_grid(counted[names[kernel]]);
+        } else {
+            run_grid();
+            check_guards(values, used);
+        }
     } else if (first_fault.empty()) {
         first_fault = "kernel " + names[kernel] + ": " + fault;
     }
@@ -192,13 +240,21 @@ int main() {
         switch (command) {
             case ALLOCATE: allocate(address, size); break;
             case FREE: release(address); break;
-            case WRITE: receive((void*)address, size); break;
-            case READ: reply((void*)address, size); break;
-            case MOVE: memmove((void*)address, (void*)extra, size); break;
-            case FILL: memset((void*)address, int(extra), size); break;
+            case WRITE:
+                if (is_live(address, size)) receive((void*)address, size);
+                else receive_text(size);
+                break;
+            case READ: reply(is_live(address, size) ? (char*)address : std::string(size, POISON).data(), size); break;
+            case MOVE:
+                if (is_live(address, size) && is_live(extra, size)) memmove((void*)address, (void*)extra, size);
+                break;
+            case FILL:
+                if (is_live(address, size)) memset((void*)address, int(extra), size);
+                break;
             case LOAD: load(receive_text(size)); break;
             case FIND: find((void*)address, receive_text(size)); break;
             case LAUNCH: launch((const Kernel*)address); break;
+            case TRAFFIC: report_traffic(); break;
             case REPORT:
                 reply(first_fault.data(), first_fault.size());
                 first_fault.clear();

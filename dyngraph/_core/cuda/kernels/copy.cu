@@ -1,7 +1,9 @@
 // Strided copies with a cast, fills, and counting.
+#include "packs.h"
 
-DG_KERNEL copy(const DG_CONSTANT DeviceStream out, const DG_CONSTANT DeviceStream source, i64 count) {
-    DG_EACH(i, count) store(out, i, load(source, i));
+DG_KERNEL copy(const DG_CONSTANT DeviceStream out, const DG_CONSTANT DeviceStream source, i64 count, i64 packs) {
+    DG_EACH(pack, packs) store_pack<false>(out, pack * PACK, load_pack<false>(source, pack * PACK));
+    DG_EACH(rest, count - packs * PACK) store(out, packs * PACK + rest, load(source, packs * PACK + rest));
 }
 
 DG_KERNEL count_up(T* out, i64 count) {
@@ -17,14 +19,14 @@ DG_KERNEL transpose(const DG_CONSTANT DeviceStream out, const DG_CONSTANT Device
     const int lane = threadIdx.x % 32;
     DG_EACH_BLOCK(piece, matrices * down * across) {
         const i64 matrix = piece / (down * across), row = piece / across % down * 32, column = piece % across * 32;
-        const T* from = (const T*)source.data + offset_of(source, matrix);
-        T* to = (T*)out.data + offset_of(out, matrix);
+        const i64 from = offset_of(source, matrix), to = offset_of(out, matrix);
         for (int j = threadIdx.x / 32; j < 32; j += 8)
             if (row + lane < rows && column + j < columns)
-                tile[j][lane] = from[(column + j) * source_column + row + lane];
+                tile[j][lane] = load_at(source, from + (column + j) * source_column + row + lane);
         __syncthreads();
         for (int i = threadIdx.x / 32; i < 32; i += 8)
-            if (row + i < rows && column + lane < columns) to[(row + i) * out_row + column + lane] = tile[lane][i];
+            if (row + i < rows && column + lane < columns)
+                store_at(out, to + (row + i) * out_row + column + lane, tile[lane][i]);
         __syncthreads();
     }
 }

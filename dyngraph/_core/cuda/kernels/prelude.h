@@ -1,4 +1,4 @@
-// What every kernel starts from. `T` is the type that the module computes in.
+// What every kernel starts from. `T` is the type that the module computes in, and `E` that of its dense elements.
 #pragma once
 
 #ifdef __CUDACC_RTC__
@@ -18,6 +18,7 @@
 namespace {
 
 using T = DG_TYPE;
+using E = DG_ELEMENT;
 
 // This thread's share of 0 to count - 1, however many blocks there are.
 #define DG_EACH(i, count) \
@@ -26,17 +27,41 @@ using T = DG_TYPE;
 #define DG_EACH_BLOCK(i, count) for (i64 i = blockIdx.x; i < (count); i += gridDim.x)
 #define DG_EACH_THREAD(i, count) for (i64 i = threadIdx.x; i < (count); i += blockDim.x)
 
+// Divides the index by the size, and returns the remainder.
+DG_INLINE i64 split(i64& index, i64 size) {
+    // A 64-bit division takes many times as long.
+    const i64 whole = index;
+    index = (whole | size) >> 32 ? whole / size : i64(u32(whole) / u32(size));
+    return whole - index * size;
+}
+
 DG_INLINE i64 offset_of(const DeviceStream& stream, i64 position) {
     i64 offset = 0;
-    for (int d = 0; d < stream.ndim - 1; d++) {
-        i64 size = stream.sizes[d];
-        // A 64-bit division takes many times as long.
-        i64 rest = (position | size) >> 32 ? position / size : i64(u32(position) / u32(size));
-        offset += (position - rest * size) * stream.strides[d];
-        position = rest;
-    }
+#pragma unroll 1
+    for (int d = 0; d < stream.ndim - 1; d++) offset += split(position, stream.sizes[d]) * stream.strides[d];
     return offset + position * stream.strides[stream.ndim - 1];
 }
+
+template <class Element>
+DG_INLINE T widen(Element element) {
+    return cast<T>(element);
+}
+
+template <class Element, class Value>
+DG_INLINE void assign(Element& element, Value value) {
+    element = cast<Element>(value);
+}
+
+#ifdef __CUDACC_RTC__
+// One instruction each, with the rounding of casts.h.
+DG_INLINE T widen(Half element) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(element.bits));
+    return cast<T>(value);
+}
+
+DG_INLINE void assign(Half& element, float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(element.bits) : "f"(value)); }
+#endif
 
 // Calls `visit` with `data` as a pointer to its dtype.
 template <class Visit>
@@ -51,7 +76,7 @@ DG_INLINE void with_dtype(char* data, int dtype, Visit visit) {
 
 DG_INLINE T load_at(const DeviceStream& stream, i64 offset) {
     T value = 0;
-    with_dtype(stream.data, stream.dtype, [&](auto* data) { value = cast<T>(data[offset]); });
+    with_dtype(stream.data, stream.dtype, [&](auto* data) { value = widen(data[offset]); });
     return value;
 }
 
@@ -65,15 +90,14 @@ DG_INLINE T load(const DeviceStream& stream, i64 position) {
     return stream.data ? load_at(stream, offset_of(stream, position)) : scalar_of(stream);
 }
 
-template <class Element, class Value>
-DG_INLINE void assign(Element& element, Value value) {
-    element = cast<Element>(value);
+template <class Value>
+DG_INLINE void store_at(const DeviceStream& stream, i64 offset, Value value) {
+    with_dtype(stream.data, stream.dtype, [&](auto* data) { assign(data[offset], value); });
 }
 
 template <class Value>
 DG_INLINE void store(const DeviceStream& stream, i64 position, Value value) {
-    i64 offset = offset_of(stream, position);
-    with_dtype(stream.data, stream.dtype, [&](auto* data) { assign(data[offset], value); });
+    store_at(stream, offset_of(stream, position), value);
 }
 
 // Whether 0 <= index < length. If not, the host learns of it at its next wait.

@@ -1,4 +1,5 @@
 // Random draws. A thread takes one Philox block, and so makes the same elements from the same words as the CPU.
+#include "packs.h"
 #include "philox.h"
 
 namespace {
@@ -44,10 +45,17 @@ DG_KERNEL draw_floats(T* out, i64 count, u64 seed, u64 number, i64 kind, double 
     });
 }
 
-DG_KERNEL dropout(T* out, const T* x, i64 count, u64 seed, u64 number, double p) {
-    for_each_element<1>(count, seed, number, [&](i64 i, const u32* words, const u32*) {
-        out[i] = x[i] * philox::dropout_factor<T>(*words, p);
-    });
+DG_KERNEL dropout(E* out, const E* x, i64 count, u64 seed, u64 number, double p) {
+    DG_EACH(index, (count + 3) / 4) {
+        const philox::Block block = philox::block(seed, number, index);
+#pragma unroll
+        for (int word = 0; word < 4; word += PACK) {
+            const i64 i = index * 4 + word;
+            Pack values = read_pack(x + i, count - i);
+            DG_LANES(lane) values[lane] *= philox::dropout_factor<T>(block.words[word + lane], p);
+            write_pack(out + i, count - i, values);
+        }
+    }
 }
 
 #endif

@@ -4,7 +4,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport uint64_t
 
 from ...backend cimport INTEGER, UNIFORM, Distribution, Draw
-from ...buffers cimport converted, dense, mark_changed
+from ...buffers cimport converted, dense, kernel_dtype, mark_changed
 from ...dtypes cimport compute_dtype, is_float
 from ...tensor cimport Gradients, Node, Scope, Tensor, alias, as_operand, new_like, node_of, protect, records, state_of
 from .copy cimport assign
@@ -124,7 +124,7 @@ cdef struct DropoutState:
 cdef Tensor apply_dropout(Tensor input, double p, Philox source):
     cdef Draw draw = source.advance(0)
     draw.reals[0] = p
-    cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
+    cdef Tensor x = dense(input, kernel_dtype(input))
     cdef Tensor result = new_like(x)
     cdef Node node
     x.view.backend.dropout(&result.view, &x.view, &draw)

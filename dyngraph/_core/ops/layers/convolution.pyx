@@ -8,8 +8,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ...backend cimport LEFT, NEITHER, RIGHT, Sliding, View
-from ...buffers cimport converted, dense, filled, reshaped
-from ...dtypes cimport compute_dtype, itemsize
+from ...buffers cimport converted, dense, filled, kernel_dtype, reshaped
+from ...dtypes cimport itemsize
 from ...layout cimport Shape, append_dim, as_tuple, ceil_div, check_shape, matrix_shape, parse_int, settle, swap_dims
 from ...tensor cimport (
     Gradients, Node, Scope, Tensor, as_operand, check_devices, new_tensor, node_of, optional_operand, protect, records,
@@ -114,7 +114,7 @@ cdef class Convolution:
         """One tensor from the other two, given in the order of `Role`. `grad` says if one of them is a gradient."""
         cdef Sliding window = self.window
         window.chained = NEITHER if grad is None else RIGHT if grad is (b if role == IMAGE else a) else LEFT
-        cdef int dtype = compute_dtype(a.view.dtype)
+        cdef int dtype = kernel_dtype(a)
         cdef Tensor first = dense(a, dtype), second = dense(b, dtype), shift = dense(bias, dtype), result
         cdef bint strided = self.window.stride[0] * self.window.stride[1] * self.window.stride[2] != 1
         cdef bint empty = first.view.layout.count == 0 or second.view.layout.count == 0

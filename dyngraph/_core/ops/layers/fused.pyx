@@ -8,8 +8,8 @@ from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
 from ...backend cimport LEFT, Attention, CellKind, Recurrence, View
-from ...buffers cimport dense, surely_finite
-from ...dtypes cimport FLOAT32, FLOAT64
+from ...buffers cimport dense, kernel_dtype, surely_finite
+from ...dtypes cimport DTYPES, compute_dtype, is_float
 from ...layout cimport Shape, broadcasts_to, parse_shape
 from ...tensor cimport Scope, Tensor, alias, check_devices, new_tensor, protect, view_or_null
 
@@ -20,6 +20,10 @@ cdef tuple GATES = (1, 1, 3, 4)
 
 def has_fused_kernels(Tensor tensor not None):
     return tensor.view.backend.attend != NULL and tensor.view.backend.recur != NULL
+
+
+def takes_halves(Tensor tensor not None):
+    return tensor.view.backend.multiplies_halves
 
 
 def all_finite(Tensor tensor not None):
@@ -55,14 +59,15 @@ cdef bint fits_matrices(Tensor tensor, tuple batch, rows, columns) except -1:
     return tensor is None or (tensor.view.layout.count > 0 and broadcasts_to(&tensor.view.layout.shape, &shape))
 
 
-cdef int check_operands(str op, Tensor first, tuple others) except -1:
+cdef int check_operands(str op, Tensor first, tuple others, bint widened=False) except -1:
     cdef Tensor other
-    if first.view.dtype != FLOAT32 and first.view.dtype != FLOAT64:
+    cdef int dtype = compute_dtype(first.view.dtype) if widened else first.view.dtype
+    if not is_float(dtype) or first.view.dtype != kernel_dtype(first):
         raise RuntimeError(f"{op}: the kernel needs float32 or float64, got {first.dtype.name}")
     for other in others:
         check_devices(op, first, other)
-        if other is not None and other.view.dtype != first.view.dtype:
-            raise RuntimeError(f"{op}: the dtypes must be the same, got {first.dtype.name} and {other.dtype.name}")
+        if other is not None and other.view.dtype != dtype:
+            raise RuntimeError(f"{op}: the dtypes must be the same, got {DTYPES[dtype].name} and {other.dtype.name}")
     return 0
 
 
@@ -77,7 +82,8 @@ def attention_kernel(
 ):
     """The result or, given its gradient, those of the query, key and value, each with the whole batch."""
     query, key, value, bias, grad = aliases((query, key, value, bias, grad))
-    check_operands("attention", query, (key, value, bias, grad))
+    check_operands("attention", query, (key, value, grad))
+    check_operands("attention", query, (bias,), True)
     length, source, width, value_width = query.size(-2), key.size(-2), key.size(-1), value.size(-1)
     cdef bint fits = (
         query.size(-1) == width and value.size(-2) == source

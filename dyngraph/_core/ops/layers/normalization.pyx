@@ -1,6 +1,6 @@
 """The fused standardisation under layer norm and batch norm."""
 
-from ...buffers cimport dense, filled
+from ...buffers cimport dense, filled, kernel_dtype
 from ...dtypes cimport FLOAT64, compute_dtype, is_float
 from ...layout cimport Shape, matrix_shape, vector_shape
 from ...tensor cimport (
@@ -17,7 +17,7 @@ cdef Tensor per_feature(str op, object given, Tensor x, double default):
     cdef Shape shape = vector_shape(x.view.layout.shape.sizes[1])
     cdef Tensor values = optional_operand(op, given)
     if values is None:
-        return filled(&shape, x.view.dtype, x.view.backend, default)
+        return filled(&shape, compute_dtype(x.view.dtype), x.view.backend, default)
     if (
         values.view.layout.shape.ndim != 1
         or values.view.layout.count != shape.sizes[0]
@@ -28,7 +28,7 @@ cdef Tensor per_feature(str op, object given, Tensor x, double default):
             f"got {values.dtype.name} of shape {tuple(values.shape)}"
         )
     check_devices(op, x, values)
-    return contiguous_as(values, x.view.dtype)
+    return contiguous_as(values, compute_dtype(x.view.dtype))
 
 
 cdef struct StandardizeState:
@@ -46,7 +46,7 @@ def standardize(str op, input, weight, bias, double eps):
     cdef int dtype = x.view.dtype, ndim = x.view.layout.shape.ndim
     if not is_float(dtype) or not 2 <= ndim <= 3:
         raise RuntimeError(f"{op}: expected a floating-point input, got {x.dtype.name} of shape {tuple(x.shape)}")
-    x = contiguous_as(x, compute_dtype(dtype))
+    x = contiguous_as(x, kernel_dtype(x))
     cdef Tensor w = per_feature(op, weight, x, 1), b = per_feature(op, bias, x, 0), result = new_like(x)
     cdef Shape pairs = matrix_shape(x.view.layout.shape.sizes[ndim - 2], 2)
     cdef Tensor stats = new_tensor(&pairs, FLOAT64, x.view.backend)
@@ -71,9 +71,9 @@ cdef int standardize_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor x = node.saved(0), w = node.saved(1), stats = node.saved_context()
     cdef double eps = state_of[StandardizeState](node).eps
     if inputs.recording or x.view.layout.count == 0:
-        return send_composed(inputs, grad, x, w, eps)
+        return send_composed(inputs, cast(grad, w.view.dtype), cast(x, w.view.dtype), w, eps)
     cdef Shape pair = matrix_shape(2, w.view.layout.count)
-    cdef Tensor affine = new_tensor(&pair, node.dtype, node.backend)
+    cdef Tensor affine = new_tensor(&pair, w.view.dtype, node.backend)
     cdef Tensor result = grad if inputs.may_overwrite else new_like(x)
     grad = dense(grad, node.dtype)
     node.backend.normalize_gradient(&result.view, &affine.view, &grad.view, &stats.view, &x.view, &w.view, eps)

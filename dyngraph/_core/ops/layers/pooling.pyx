@@ -4,17 +4,13 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ...backend cimport Pooling, Sliding, View
-from ...buffers cimport converted, copied, dense, reshaped
-from ...dtypes cimport INT64, compute_dtype
+from ...buffers cimport converted, copied, dense, kernel_dtype, reshaped
+from ...dtypes cimport INT64
 from ...layout cimport Shape, check_shape, parse_int, product
 from ...tensor cimport Gradients, Node, Tensor, as_operand, new_tensor, node_of, records, snapshot, state_of
 from ..index.gather cimport scatter_into_zeros
 from .sliding cimport check_images, on_three_axes, parse_axes, reach
 from ..shape.views cimport reshape_to
-
-
-cdef struct MaximumState:
-    int first_spatial_dim
 
 
 cdef struct AverageState:
@@ -52,7 +48,7 @@ cdef class Windows:
     def maximum(self, bint return_indices):
         """Each window's largest element and, if asked for, its position in its plane."""
         cdef Tensor input = self.take_input()
-        cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
+        cdef Tensor x = dense(input, kernel_dtype(input))
         cdef Tensor result = new_tensor(&self.pooled, x.view.dtype, x.view.backend)
         cdef Tensor positions = new_tensor(&self.pooled, INT64, x.view.backend)
         cdef View out = self.planes(result), source = self.planes(x)
@@ -62,9 +58,16 @@ cdef class Windows:
         if records(input, None, None):
             node = node_of(self.name, maximum_rule, input)
             node.save(1, copied(positions, INT64) if return_indices else positions)
-            state_of[MaximumState](node).first_spatial_dim = self.unpooled.ndim - self.rank
+            node.constants = self
             node.attach(result)
         return (result, positions) if return_indices else result
+
+    cdef Tensor unpool(self, Tensor grad, Tensor positions):
+        grad = dense(grad, grad.view.dtype)
+        cdef Tensor result = new_tensor(&self.unpooled, grad.view.dtype, grad.view.backend)
+        cdef View out = self.planes(result), pooled = self.planes(grad)
+        grad.view.backend.max_unpool(&out, &pooled, &positions.view, &self.pooling)
+        return result
 
     def average(self, bint count_include_pad=True, divisor_override=None):
         """Each window's mean."""
@@ -77,7 +80,7 @@ cdef class Windows:
 
     cdef Tensor apply_average(self, Tensor input, bint backward):
         """The average is linear, and `backward` gives its adjoint."""
-        cdef Tensor x = dense(input, compute_dtype(input.view.dtype))
+        cdef Tensor x = dense(input, kernel_dtype(input))
         cdef Tensor result = new_tensor(&self.unpooled if backward else &self.pooled, x.view.dtype, x.view.backend)
         cdef View pooled = self.planes(x if backward else result), unpooled = self.planes(result if backward else x)
         cdef Node node
@@ -92,8 +95,11 @@ cdef class Windows:
 
 
 cdef int maximum_rule(Node node, Tensor grad, Gradients inputs) except -1:
-    cdef int axis = state_of[MaximumState](node).first_spatial_dim
+    cdef Windows windows = node.constants
+    cdef int axis = windows.unpooled.ndim - windows.rank
     cdef Tensor positions = node.saved(1)
+    if node.backend.max_unpool != NULL and not inputs.recording and max(windows.pooling.window.dilation) <= 1:
+        return inputs.add(0, windows.unpool(grad, positions))
     cdef int64_t plane = product(&node.first.shape, axis, node.first.shape.ndim)
     cdef Tensor spread = scatter_into_zeros(node.name, grad.flatten(axis), axis, positions.flatten(axis), plane)
     return inputs.add(0, reshape_to(spread, &node.first.shape))

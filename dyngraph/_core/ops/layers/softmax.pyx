@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ...backend cimport View
-from ...buffers cimport around, converted, dense
+from ...buffers cimport around, converted, dense, kernel_dtype
 from ...dtypes cimport FLOAT64, INT64, UINT8, compute_dtype, is_float, parse_dtype
 from ...layout cimport Shape, matrix_shape, parse_dim, parse_int, product, same_shape
 from ...tensor cimport (
@@ -44,7 +44,7 @@ cdef Tensor compute_softmax(str op, object input, object dim, object dtype, bint
     )
     if not across:
         x = swap_with_last(x, axis)
-    cdef Tensor rows = dense(x, compute_dtype(x.view.dtype))
+    cdef Tensor rows = dense(x, kernel_dtype(x))
     cdef Tensor result = new_like(rows)
     cdef Node node
     if across:
@@ -68,7 +68,7 @@ cdef int softmax_rule(Node node, Tensor grad, Gradients inputs) except -1:
         return inputs.add(0, grad - chain(grad.sum(axis, True), y.exp()))
     if inputs.recording:
         return inputs.add(0, chain(grad - chain(grad, y).sum(axis, True), y))
-    y = dense(y, compute_dtype(node.dtype))
+    y = dense(y, kernel_dtype(y))
     grad = dense(grad, y.view.dtype)
     cdef Tensor result = grad if inputs.may_overwrite else new_like(y)
     if axis >= 0:
@@ -112,11 +112,11 @@ def cross_entropy_rows(input, target, ignore_index):
         )
     check_devices("cross_entropy", x, labels)
     ignored = parse_int("cross_entropy", "ignore_index", ignore_index)
-    x = contiguous_as(x, compute_dtype(x.view.dtype))
+    x = contiguous_as(x, kernel_dtype(x))
     labels = dense(labels, INT64)
     cdef Shape pairs = matrix_shape(labels.view.layout.count, 2)
     cdef Tensor stats = new_tensor(&pairs, FLOAT64, x.view.backend)
-    cdef Tensor result = new_tensor(&shape, x.view.dtype, x.view.backend)
+    cdef Tensor result = new_tensor(&shape, compute_dtype(x.view.dtype), x.view.backend)
     cdef Node node
     x.view.backend.cross_entropy(&result.view, &stats.view, &x.view, &labels.view, ignored)
     if records(x, None, None):
@@ -134,6 +134,7 @@ cdef int cross_entropy_rule(Node node, Tensor grad, Gradients inputs) except -1:
     cdef Tensor x = node.saved(0), labels = node.saved(1), stats = node.saved_context()
     cdef int64_t ignore_index = state_of[CrossEntropyState](node).ignore_index
     if inputs.recording:
+        x = cast(x, node.dtype)
         ignored = (labels == ignore_index).unsqueeze(-1)
         chosen = labels.unsqueeze(-1) == count_up("cross_entropy", x.size(-1), x.device)
         errors = softmax(x.masked_fill(ignored, 0), -1) - chosen.to(x.dtype)

@@ -1,11 +1,12 @@
 from . import driver, memory, runtime
-from .memory import alloc_pinned_memory
+from .memory import MemoryPool, alloc_pinned_memory
 from .runtime import Device
 from .stream import Event, Stream, get_current_stream, get_elapsed_time
 
 __all__ = [
     "Device",
     "Event",
+    "MemoryPool",
     "Stream",
     "alloc_pinned_memory",
     "driver",

@@ -1,7 +1,7 @@
 """Matrix products in column-major order. NumPy computes them when their turn in the device's queue comes.
 
 The rules are those of cuBLAS 13.2's manual.
-What is legal but breaks dyngraph's promises, such as rounded partial sums or another stream, is refused too.
+What is legal but breaks dyngraph's promises, such as rounded partial sums or a handle on two streams, is refused too.
 """
 
 import ctypes
@@ -12,7 +12,7 @@ import types
 import ml_dtypes
 import numpy
 
-from .. import machine
+from .. import machine, toolchain
 from . import runtime, stream
 
 CUBLAS_OP_N, CUBLAS_OP_T = 0, 1
@@ -44,9 +44,22 @@ def require(condition, detail):
 
 
 def create():
-    handle = next(_numbers)
-    _handles[handle] = types.SimpleNamespace(device=machine.current(), thread=threading.get_ident(), mode=0)
+    from . import cublaslt  # noqa: F401 (cuBLAS links to it)
+
+    handle, owner = next(_numbers), threading.get_ident()
+    _handles[handle] = types.SimpleNamespace(device=machine.current(), thread=owner, mode=0, stream=None)
     return handle
+
+
+def device_for(handle, on):
+    state = _handles[handle]
+    require(state.device is machine.current(), "the handle was made on another device")
+    require(state.thread == threading.get_ident(), "the handle is another thread's")
+    require(on != stream.PER_THREAD, "CuPy's current stream is not a shared one")
+    on = 0 if on in runtime.DEFAULT_STREAMS else on
+    require(state.stream in (None, on), "the handle has served another than the current stream")
+    state.stream = on
+    return state.device
 
 
 def setMathMode(handle, mode):
@@ -90,7 +103,7 @@ def to_tf32(values):
     return numpy.where(numpy.isfinite(values), rounded.view(numpy.float32), values)
 
 
-def multiply(alpha, a, b, beta, c, compute):
+def multiply(alpha, a, b, beta, c, compute, bias=None):
     factors = [matrices.fetch()[1] for matrices in (a, b)]
     if compute == CUBLAS_COMPUTE_32F_FAST_TF32:
         factors = map(to_tf32, factors)
@@ -103,8 +116,23 @@ def multiply(alpha, a, b, beta, c, compute):
             total *= alpha
         if beta:
             total += beta * out.astype(wide)
+        if bias:
+            total += bias.fetch()[1].astype(wide)
         out[...] = total if compute == CUBLAS_COMPUTE_64F else total.astype(narrow)
     c.device.write(c.address, data)
+
+
+def queue_product(alpha, a, b, beta, c, compute, bias=None, on=None):
+    require(not c.overlaps(a) and not c.overlaps(b), "C overlaps a factor")
+    require(all(at and machine.owner(at) is None for at in (alpha, beta)), "alpha and beta must be on the host")
+    machine.counts.update(["products", f"products in {a.dtype.name}"])
+    if c.size and not toolchain.COUNTING:
+        scalar = ctypes.c_double if compute == CUBLAS_COMPUTE_64F else ctypes.c_float
+        alpha, beta = (
+            complex(*(scalar * 2).from_address(at)) if a.dtype.kind == "c" else scalar.from_address(at).value
+            for at in (alpha, beta)
+        )
+        c.device.enqueue(multiply, alpha, a, b, beta, c, compute, bias, stream=on)
 
 
 def gemmEx(
@@ -120,28 +148,17 @@ def gemmStridedBatchedEx(
     handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB,
     beta, C, Ctype, ldc, strideC, batchCount, computeType, algo,
 ):  # fmt: skip
-    device = _handles[handle].device
-    require(device is machine.current(), "the handle was made on another device")
-    require(_handles[handle].thread == threading.get_ident(), "the handle is another thread's")
-    require(stream.for_libraries() in runtime.DEFAULT_STREAMS, "CuPy's current stream is not the shared one")
+    device = device_for(handle, stream.for_libraries())
     require(0 not in (strideA, strideB, strideC), "a batch has a stride of 0")
     require(all(0 <= size < 2**31 for size in (m, n, k, batchCount)), f"the sizes are {m, n, k, batchCount}")
-    require(Atype == Btype == Ctype and Atype in TYPES, f"the types are {Atype, Btype, Ctype}")
+    widens = Atype in (2, 14) and Ctype == 0
+    require(Atype == Btype and Atype in TYPES and (Ctype == Atype or widens), f"the types are {Atype, Btype, Ctype}")
     dtype, compute_types = TYPES[Atype]
     require(computeType in compute_types, f"the compute type {computeType} does not go with {dtype}")
     require(dtype.itemsize > 2 or _handles[handle].mode & NO_REDUCED_PRECISION_SUMS, "partial sums may be rounded")
     require(algo == CUBLAS_GEMM_DEFAULT, f"the algorithm is {algo}")
-    require(all(at and machine.owner(at) is None for at in (alpha, beta)), "alpha and beta must be on the host")
-    scalar = ctypes.c_double if computeType == CUBLAS_COMPUTE_64F else ctypes.c_float
     a = Matrices("A", device, A, dtype, (batchCount, m, k), transa, lda, strideA)
     b = Matrices("B", device, B, dtype, (batchCount, k, n), transb, ldb, strideB)
-    c = Matrices("C", device, C, dtype, (batchCount, m, n), CUBLAS_OP_N, ldc, strideC)
+    c = Matrices("C", device, C, TYPES[Ctype][0], (batchCount, m, n), CUBLAS_OP_N, ldc, strideC)
     require(batchCount < 2 or strideC >= (n - 1) * ldc + m, "the matrices of C overlap one another")
-    require(not c.overlaps(a) and not c.overlaps(b), "C overlaps a factor")
-    machine.counts["products"] += 1
-    if c.size:
-        alpha, beta = (
-            complex(*(scalar * 2).from_address(at)) if dtype.kind == "c" else scalar.from_address(at).value
-            for at in (alpha, beta)
-        )
-        device.enqueue(multiply, alpha, a, b, beta, c, computeType)
+    queue_product(alpha, a, b, beta, c, computeType)

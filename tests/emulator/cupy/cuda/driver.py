@@ -78,4 +78,4 @@ def launchKernel(
     places = (ctypes.c_void_p * len(sizes)).from_address(kernel_params)
     payload = b"".join([struct.pack("6I", *grid, *block), *map(ctypes.string_at, places, sizes)])
     counts["launches"] += 1
-    device.enqueue(device.send, Command.LAUNCH, address, 0, 0, payload)
+    device.enqueue(device.send, Command.LAUNCH, address, 0, 0, payload, stream=stream)

@@ -1,6 +1,7 @@
-"""The pool, and pinned memory.
+"""Pools, and pinned memory.
 
-The pool keeps CuPy's accounts, but gives out only fresh blocks of the exact size: poisoned, and between guards.
+A pool keeps CuPy's accounts: for each stream, a best fit that splits cached blocks, which then cannot go back until
+they are whole again. But it gives out only fresh blocks of the exact size: poisoned, and between guards.
 """
 
 import collections
@@ -17,52 +18,98 @@ class OutOfMemoryError(MemoryError):
         super().__init__(f"cannot allocate {size:,} bytes with {total:,} allocated and a limit of {limit:,}")
 
 
+class Chunk:
+    """A part of a block. `block` lists all its parts in order."""
+
+    def __init__(self, size, stream, block):
+        self.size, self.stream, self.block = size, stream, block
+
+
 class MemoryPointer:
+    ptr = 0
+
     def __init__(self, account, size):
-        self.ptr = account.device.allocate(size) if size else 0
         self.device_id = account.device.index
         self._release = account.dropped.append
-        self._size = size
+        if size:
+            self._chunk = account.take(machine.round_up(size, GRAIN), machine.thread.stream_of(account.device))
+            self.ptr = account.device.allocate(size, self._chunk.stream)
 
     def __del__(self):
         # The garbage collector may call this in the middle of anything, so the work is left for later.
         if self.ptr:
-            self._release((self.ptr, self._size))
+            self._release((self.ptr, self._chunk))
+
+
+_accounts = []
+
+
+def reserved(device):
+    return sum(account.total for account in _accounts if account.device is device)
 
 
 class Account:
-    """The pool's share of one device."""
+    """A pool's share of one device."""
 
     def __init__(self, device):
         self.device = device
         self.dropped = collections.deque()
-        self.cached = collections.Counter()
+        self.cached = collections.defaultdict(dict)  # by stream and size, the chunks as keys
         self.used = self.total = self.limit = 0
+        _accounts.append(self)
+
+    def keep(self, chunk):
+        self.cached[chunk.stream].setdefault(chunk.size, {})[chunk] = None
+
+    def remove(self, chunk):
+        """Whether the chunk was cached."""
+        sizes = self.cached[chunk.stream]
+        if chunk not in sizes.get(chunk.size, ()):
+            return False
+        del sizes[chunk.size][chunk]
+        if not sizes[chunk.size]:
+            del sizes[chunk.size]
+        return True
 
     def settle(self):
-        with self.device.lock:
-            while self.dropped:
-                address, size = self.dropped.popleft()
-                self.device.free(address)
-                self.used -= machine.round_up(size, GRAIN)
-                self.cached[machine.round_up(size, GRAIN)] += 1
-        return self
+        while self.dropped:
+            address, chunk = self.dropped.popleft()
+            self.device.free(address, chunk.stream)
+            self.used -= chunk.size
+            place = chunk.block.index(chunk)
+            for neighbour in chunk.block[max(place - 1, 0) : place + 2]:
+                if self.remove(neighbour):
+                    chunk.size += neighbour.size
+                    chunk.block.remove(neighbour)
+            self.keep(chunk)
 
-    def charge(self, size):
-        if self.cached[size]:
-            self.cached[size] -= 1
+    def has_room(self, size):
+        return reserved(self.device) + size <= machine.TOTAL_MEMORY and not 0 < self.limit < self.total + size
+
+    def take(self, size, stream):
+        sizes = self.cached[stream]
+        if best := size if size in sizes else min((each for each in sizes if each > size), default=0):
+            self.remove(chunk := next(iter(sizes[best])))
+            if best > size:
+                rest, chunk.size = Chunk(best - size, stream, chunk.block), size
+                chunk.block.insert(chunk.block.index(chunk) + 1, rest)
+                self.keep(rest)
         else:
-            ceiling = min(self.limit or machine.TOTAL_MEMORY, machine.TOTAL_MEMORY)
-            if self.total + size > ceiling:
+            if not self.has_room(size):
                 self.empty_cache()
-            if self.total + size > ceiling:
+            if not self.has_room(size):
                 raise OutOfMemoryError(size, self.total, self.limit)
+            chunk = Chunk(size, stream, [])
+            chunk.block.append(chunk)
             self.total += size
         self.used += size
+        return chunk
 
     def empty_cache(self):
-        self.cached.clear()
-        self.total = self.used
+        for chunk in [chunk for sizes in self.cached.values() for chunks in sizes.values() for chunk in chunks]:
+            if len(chunk.block) == 1:
+                self.remove(chunk)
+                self.total -= chunk.size
 
 
 class MemoryPool:
@@ -70,18 +117,20 @@ class MemoryPool:
         self._accounts = [Account(device) for device in machine.devices]
 
     def _account(self):
-        return self._accounts[machine.current().index].settle()
+        with machine.lock:
+            for account in _accounts:
+                account.settle()
+        return self._accounts[machine.current().index]
 
     def malloc(self, size):
         if size >= 1 << 64:
             raise OverflowError("the size does not fit a size_t")
-        with machine.current().lock:
-            account = self._account()
-            account.charge(machine.round_up(size, GRAIN))
-            return MemoryPointer(account, size)
+        with machine.lock:
+            return MemoryPointer(self._account(), size)
 
     def free_all_blocks(self, stream=None):
-        self._account().empty_cache()
+        with machine.lock:
+            self._account().empty_cache()
 
     def used_bytes(self):
         return self._account().used

@@ -1,16 +1,17 @@
 """Devices, copies and waits."""
 
-import types
-
 from .. import machine
 from ..machine import Command, CUDARuntimeError, counts, host_bytes, require  # noqa: F401
 from . import memory
 from .stream import events
 
 memcpyDefault = 4
-memoryTypeUnregistered, memoryTypeHost, memoryTypeDevice = range(3)
 streamLegacy = 1
 DEFAULT_STREAMS = (0, streamLegacy)
+
+
+def runtimeGetVersion():
+    return 13000
 
 
 def getDeviceCount():
@@ -38,86 +39,99 @@ def getDeviceProperties(device):
 
 
 def memGetInfo():
-    return machine.TOTAL_MEMORY - memory.default_pool.total_bytes(), machine.TOTAL_MEMORY
+    return machine.TOTAL_MEMORY - memory.reserved(machine.current()), machine.TOTAL_MEMORY
 
 
 def malloc(size):
-    return machine.current().allocate(size)
-
-
-def pointerGetAttributes(ptr):
-    on_host = memoryTypeUnregistered if memory.pinned_bytes(ptr, 1) is None else memoryTypeHost
-    return types.SimpleNamespace(type=on_host if machine.owner(ptr) is None else memoryTypeDevice)
+    return machine.current().allocate(size, None)
 
 
 def device_of(stream):
-    require(stream in DEFAULT_STREAMS, "InvalidResourceHandle", "only the default stream takes work")
-    return machine.current()
+    device = machine.current()
+    require(stream in DEFAULT_STREAMS or machine.streams.get(stream) is device, "InvalidResourceHandle", "bad stream")
+    return device
 
 
-def upload(device, to, source, size):
+def upload(device, to, source, size, stream=None):
+    """Even pageable memory is read only when the copy's turn comes, as CUDA allows."""
     counts["uploads"] += 1
     device.check_range(to, size)
     pinned = memory.pinned_bytes(source, size)
-    device.enqueue(device.write, to, bytes(host_bytes(source, size)) if pinned is None else pinned)
+    device.enqueue(device.write, to, host_bytes(source, size) if pinned is None else pinned, stream=stream)
 
 
-def download(device, to, source, size):
+def download(device, to, source, size, stream=None):
     counts["downloads"] += 1
     device.check_range(source, size)
     pinned = memory.pinned_bytes(to, size)
-    device.enqueue(device.read, source, host_bytes(to, size) if pinned is None else pinned)
+    device.enqueue(device.read, source, host_bytes(to, size) if pinned is None else pinned, stream=stream)
     if pinned is None:
-        device.wait()
+        device.wait_for(stream)
 
 
 def memcpyAsync(dst, src, size, kind, stream):
-    """Pageable memory is done with on return. Pinned memory is read or written only when the copy's turn comes."""
     device = device_of(stream)
     require(kind == memcpyDefault, "InvalidValue", "only cudaMemcpyDefault is emulated")
     if size == 0:
         return
     if machine.owner(src) is None:
-        upload(device, dst, src, size)
+        upload(device, dst, src, size, stream)
     elif machine.owner(dst) is None:
-        download(device, dst, src, size)
+        download(device, dst, src, size, stream)
     else:
         device.check_range(dst, size)
         device.check_range(src, size)
         require(abs(dst - src) >= size, "InvalidValue", "the two sides of a copy overlap")
-        device.enqueue(device.send, Command.MOVE, dst, size, src)
+        device.enqueue(device.send, Command.MOVE, dst, size, src, stream=stream)
 
 
-def memcpyPeer(dst, dstDevice, src, srcDevice, size):
+def memcpyPeerAsync(dst, dstDevice, src, srcDevice, size, stream):
     if size == 0:
         return
     target, source = machine.numbered(dstDevice), machine.numbered(srcDevice)
     target.check_range(dst, size)
     source.check_range(src, size)
-    data = bytearray(size)
-    source.enqueue(source.read, src, data)
-    source.drain()
-    target.enqueue(target.write, dst, data)
+
+    def move():
+        source.read(src, data := bytearray(size))
+        target.write(dst, data)
+
+    device_of(stream).enqueue(move, stream=stream)
 
 
 def memsetAsync(ptr, value, size, stream):
     device = device_of(stream)
     device.check_range(ptr, size)
-    device.enqueue(device.send, Command.FILL, ptr, size, value)
+    device.enqueue(device.send, Command.FILL, ptr, size, value, stream=stream)
 
 
 def streamSynchronize(stream):
-    device_of(stream).wait()
+    device_of(stream).wait_for(stream)
 
 
 def deviceSynchronize():
     machine.current().wait()
 
 
+def streamQuery(stream):
+    """The first look finds the stream busy, and a later one finds it done."""
+    device = device_of(stream)
+    queue = device.queue_of(stream)
+    was_busy = bool(queue)
+    device.advance(lambda: not queue)
+    return machine.STATUS["NotReady"] if was_busy else device.status()
+
+
+def eventQuery(event):
+    return events[event]._status()
+
+
 def streamWaitEvent(stream, event, flags=0):
-    """All of a device's streams share one queue, so there is nothing to order."""
+    """The event may be another device's."""
     require(event in events, "InvalidResourceHandle", "there is no such event")
     counts["stream orderings"] += 1
+    if mark := events[event]._mark:
+        machine.streams.get(stream, machine.current()).enqueue(int, stream=stream, is_ready=mark.has_happened)
 
 
 class Device:
