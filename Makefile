@@ -17,7 +17,7 @@ TABLES := $(wildcard dyngraph/_core/tables/*.py)
 # The stubs of the namespaces have no modules of their own. This is expanded in the recipe, after `stubs` has run.
 STUBBED = $(subst /,.,$(basename $(shell find dyngraph -name '*.pyi' ! -name _operations.pyi)))
 
-.PHONY: demo test test-libraries conformance test-emulated test-gpu bench-gpu build-offline stubs lint docs bench build torch cupy mpi transformers clean
+.PHONY: demo test test-libraries conformance test-emulated gpu-check test-gpu bench-gpu build-offline stubs lint docs bench build torch cupy mpi transformers clean
 .NOTPARALLEL:
 
 demo: build $(VENV)/has-examples
@@ -61,6 +61,9 @@ $(WITH_TORCH)/ready: $(LINKED)/ready
 # These install nothing, so they need no network. $(VENV), or else $(PYTHON), must have what docs/development.md lists.
 INSTALLED = $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
 
+gpu-check:
+	$(INSTALLED) tools/gpu_check.py $(ARGS)
+
 test-gpu: build-offline
 	PYTHONPATH="$(CURDIR)" $(INSTALLED) -m pytest -k cuda --require-cuda=real $(ARGS)
 
@@ -97,9 +100,10 @@ build: build/up-to-date
 torch: $(VENV)/ready
 	$(INSTALL) torch==2.13.0
 
-# Enough to compile the CUDA kernels and to check the calls into CuPy, with no GPU.
+# Enough to compile the CUDA kernels and to check the calls into CuPy and cuDNN's front end, with no GPU.
 cupy: $(VENV)/ready
-	$(INSTALL) 'cupy-cuda13x>=14.2,<15' 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cublas==13.*' 'nvidia-nccl-cu13>=2.27.7,<3'
+	$(INSTALL) 'cupy-cuda13x>=14.2,<15' 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cublas==13.*' 'nvidia-nccl-cu13>=2.27.7,<3' \
+		'nvidia-cudnn-frontend==1.23.*'
 
 # The system must have an MPI library, such as Open MPI.
 mpi: $(VENV)/has-mpi
