@@ -30,6 +30,9 @@ from .names import PACKAGE, member
 
 IMMUTABLE_TYPE = 1 << 8
 FIXED = ("__name__", "__qualname__", "__bases__", "__class__")  # A compiled class has no room for new ones.
+# Methods that PyTorch's class lacks, and that a library would take for a promise: it would put a state in its
+# checkpoints that PyTorch then refuses.
+UNADVERTISED = {"torch.utils.data.dataloader.DataLoader": ("state_dict", "load_state_dict")}
 _DELETED = object()
 _seen: set[str] = set()
 
@@ -60,12 +63,31 @@ def _reduce(instance: object) -> Any:
     return (call_with_classes, (call, classes), *rest) if classes else reduced
 
 
+def _unadvertise(cls: Any, names: tuple[str, ...]) -> None:
+    """A program can still call these methods, but they fulfil no `Protocol`."""
+    methods = {name: vars(cls)[name] for name in names}
+
+    def __getattr__(self: object, name: str) -> Any:
+        # From Python 3.12, a protocol does not ask here.
+        if name not in methods or sys._getframe(1).f_globals.get("__name__") in ("typing", "typing_extensions"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+        return methods[name].__get__(self)
+
+    cls.__getattr__ = __getattr__
+    for name in names:
+        delattr(cls, name)
+
+
 def _rename(cls: type, module: str, name: str) -> None:
     # `inspect` and `typing` expect a class's module to have been imported.
     home = import_module(module)
+    if cls in RENAMED:  # by that import
+        return
     if module != "torch" and not inspect.getfile(home).endswith(f"{module.rpartition('.')[2]}.py"):
         home.__file__ = inspect.getfile(cls)
     rename(cls, module, name)
+    if names := UNADVERTISED.get(f"{module}.{name}"):
+        _unadvertise(cls, names)
     copyreg.dispatch_table.setdefault(cls, _reduce)
 
 

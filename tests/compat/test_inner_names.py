@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -99,6 +101,27 @@ def test_the_generators_of_some_tensors_devices_are_put_back(device):
     dg.utils.checkpoint.set_device_states(*states)
     dg.set_rng_state(host)
     assert len(states[0]) == x.is_cuda and dg.rand_like(x).equal(first)
+
+
+LOADER = """
+import typing, torch.utils.data
+
+@typing.runtime_checkable
+class Stateful(typing.Protocol):
+    def state_dict(self): ...
+
+loader = torch.utils.data.DataLoader(range(4))
+assert not isinstance(loader, Stateful)
+batches = iter(loader)
+next(batches)
+loader.load_state_dict(loader.state_dict())
+print(*map(int, loader))
+"""
+
+
+def test_a_loader_resumes_when_asked_but_does_not_offer_to():
+    done = subprocess.run([sys.executable, "-m", "dyngraph", "run", "-c", LOADER], capture_output=True, text=True)
+    assert done.stdout == "1 2 3\n", done.stderr
 
 
 def test_inner_operations():
