@@ -14,18 +14,32 @@ MAX_TENSOR_RANK = MAX_DIMS
 cdef double MAX_ELEMENTS = 2.0 ** 56
 cdef object tuple_item = tuple.__getitem__
 
+cdef extern from *:
+    """
+    #define dg_new_tuple(kind, arguments) PyTuple_Type.tp_new((PyTypeObject*)(kind), arguments, NULL)
+    """
+    object new_tuple "dg_new_tuple"(object kind, tuple arguments)
+
+
+cdef inline object tuple_new(object kind, object items):
+    """`tuple.__new__`, without its checks."""
+    return new_tuple(kind, (items,))
+
 
 class Size(tuple):
     """A tensor's shape: a tuple that also knows its number of elements."""
 
     __slots__ = ()
 
+    def __new__(cls, sizes=()):
+        return tuple_new(cls, [size if type(size) is int else PyNumber_Index(size) for size in sizes])
+
     def numel(self):
         return prod(self)
 
     def __getitem__(self, index):
         item = tuple_item(self, index)
-        return Size(item) if type(index) is slice else item
+        return tuple_new(Size, item) if type(index) is slice else item
 
     def __add__(self, other):
         return Size(tuple.__add__(self, other)) if isinstance(other, tuple) else NotImplemented
@@ -50,7 +64,7 @@ cdef tuple as_tuple(const Shape* shape):
 
 
 cdef object as_size(const Shape* shape):
-    return Size(as_tuple(shape))
+    return tuple_new(Size, as_tuple(shape))
 
 
 cdef int64_t parse_int(str op, str name, object value) except? -1:

@@ -134,6 +134,7 @@ _ROWS: dict[str, object] = {
     "_C._get_privateuse1_backend_name": answer("privateuseone"),
     "__config__.show": lambda: f"dyngraph {__version__}: {config()}",
     "__config__.parallel_info": lambda: f"dyngraph's own pool, with {config()['threads']} threads",
+    "_dynamo.list_backends": Same("torch.compiler.list_backends"),
     "_VF": Same("torch"),
     # With no symbolic shapes, these are Python's.
     **{"sym_int": int, "sym_float": float, "sym_max": max, "sym_min": min, "sym_sum": sum, "sym_not": operator.not_},

@@ -19,6 +19,7 @@ from .._core import (
     where,
     with_gradient,
 )
+from .lapack import identity
 from .pivots import as_pivots, check_info, first_failure, sparing, take_rows
 from .systems import holds_vectors
 
@@ -138,8 +139,13 @@ def _getrs(op: str, LU: Tensor, pivots: Tensor, B: Tensor, left: bool, adjoint: 
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
-    """The X with A X = B, or X A = B unless `left`, from `lu_factor` of A. With `adjoint`, A^H stands for A."""
-    return _getrs("lu_solve", LU, pivots, B, left, adjoint)
+    """The X with A X = B, or X A = B unless `left`, from `lu_factor` of A. With `adjoint`, A^H stands for A.
+
+    The result for a singular matrix, which only `lu_factor_ex` lets through, is NaN.
+    """
+    singular = as_matrices("lu_solve", LU, square=True).diagonal(0, -2, -1).eq(0).any(-1)[..., None, None]
+    regular = where(singular, identity(LU.size(-1), LU), LU)
+    return where(singular, math.nan, _getrs("lu_solve", regular, pivots, B, left, adjoint))
 
 
 def _solve_or_report(op: str, A: Tensor, B: Tensor | None, left: bool, check_errors: bool) -> tuple[Tensor, Tensor]:

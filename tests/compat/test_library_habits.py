@@ -131,6 +131,12 @@ def test_a_shape_is_a_node_of_a_tree():
     assert type(doubled) is dg.Size and doubled == (2, 4)
 
 
+def test_a_shape_holds_plain_integers():
+    assert {dg.Size([dg.tensor(2), 3])} == {(2, 3)}
+    with pytest.raises(TypeError, match="integer"):
+        dg.Size([1.5])
+
+
 def test_the_sparse_classes_of_older_programs():
     kind = lookup("torch.sparse.DoubleTensor")
     made = kind(dg.tensor([[0], [1]]), dg.ones(1).double(), dg.Size([2, 2]))
@@ -157,3 +163,27 @@ def test_a_batch_is_collated_into_shared_memory():
     for storage in (x.untyped_storage()._new_shared(16), x.storage()._new_shared(4)):
         batch = dg.stack([x, x], out=x.new(storage).resize_(2, 2))
         assert batch.is_shared() and batch.tolist() == [[1, 1], [1, 1]]
+
+
+def test_an_operation_as_a_class_attribute_is_not_a_method():
+    class Block(nn.Module):
+        act, conv = dg.relu, dg.conv1d
+
+    x, block = dg.tensor([[-1.0, 2.0]]), Block()
+    kept = block.act
+    assert block.act(x).tolist() == kept(x).tolist() == [[0, 2]]
+    assert block.conv(x, weight=dg.ones(1, 1, 2)).item() == 1
+    with pytest.raises(TypeError, match="str"):
+        block.act("x")
+
+
+def test_one_singular_matrix_does_not_stop_a_batch_of_solves(device):
+    LU, pivots, info = dg.linalg.lu_factor_ex(dg.tensor([[[2.0]], [[0.0]]], device=device))
+    solved = dg.linalg.lu_solve(LU, pivots, dg.ones(2, 1, 1, device=device)).flatten()
+    assert solved[0] == 0.5 and solved[1].isnan() and info.tolist() == [0, 1]
+
+
+def test_inner_names_of_a_tensor():
+    x = dg.ones(2, requires_grad=True)
+    x._grad = dg.zeros(2)
+    assert x._grad is x.grad and x[:1]._is_view() and not x._is_view()

@@ -135,7 +135,6 @@ def pivots(*values):
         (lambda A: linalg.lu(A.flip(0), pivot=False), linalg.LinAlgError, "lu: .* without pivoting"),
         (lambda A: linalg.lu_solve(A, pivots(1, 2, 4), A), RuntimeError, "lu_solve: pivots must name the rows 1 to 3"),
         (lambda A: linalg.lu_solve(A, pivots(1, 2), A), RuntimeError, r"lu_solve: .* pivots of shape \(3,\)"),
-        (lambda A: linalg.lu_solve(A * 0, pivots(1, 2, 3), A), linalg.LinAlgError, "lu_solve: a matrix is singular"),
         (lambda A: linalg.ldl_factor(A * 0), linalg.LinAlgError, "ldl_factor: a matrix is singular"),
         (lambda A: linalg.ldl_solve(A, pivots(1, 2, -3), A), RuntimeError, "ldl_solve: negative pivots"),
         (lambda A: linalg.ldl_solve(A * 0, pivots(1, 2, 3), A), linalg.LinAlgError, "ldl_solve: a matrix is singular"),

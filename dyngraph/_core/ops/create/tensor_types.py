@@ -4,7 +4,7 @@ from typing import Any, overload
 
 from ...dtypes import ALL_DTYPES, DType, as_dtype, get_default_dtype, set_default_dtype
 from ...signatures import DeviceLike, DTypeLike, TensorLayout
-from ...tensor import Tensor
+from ...tensor import Tensor, install
 from ..define import op
 from ..define.checks import Operand, as_tensor_operand
 from ..pointwise.arithmetic import add
@@ -192,6 +192,15 @@ def itemsize(self: Tensor) -> int:
 def _cdata(self: Tensor) -> int:
     """A number that tells this tensor from all others."""
     return id(self)
+
+
+@op(at="Tensor")
+def _is_view(self: Tensor) -> bool:
+    """Whether the tensor has a `_base`."""
+    return self._base is not None
+
+
+install("_grad", property(lambda self: self.grad, lambda self, value: setattr(self, "grad", value)))
 
 
 @op(at="Tensor", attribute=True)

@@ -158,6 +158,8 @@ cdef PyObject* call(PyObject* operation, PyObject* const* args, size_t count, Py
         result = (<Op>operation).call_function(<PyObject*>(<Op>operation).function, args, count, names)
         if result == NULL and names != NULL and clears_keyword_error(operation, names):
             result = call_unpacked(operation, args, count, names, False)
+    if result == NULL and PyVectorcall_NARGS(count) and clears_binding_error(operation, args[0]):
+        return call(operation, args + 1, PyVectorcall_NARGS(count) - 1, names)
     if result == NULL and (<Op>operation).interceptions & ~active & OVERRIDES and PyErr_ExceptionMatches(Exception):
         return call_after_error(operation, args, count, names)
     return result
@@ -190,6 +192,24 @@ cdef bint clears_keyword_error(PyObject* operation, PyObject* names) noexcept:
     for index in range(3):
         Py_XDECREF(error[index])
     return True
+
+
+cdef bint clears_binding_error(PyObject* operation, PyObject* first) noexcept:
+    """As an attribute of a class that is no tensor, `relu` is called with the instance, which PyTorch's is not."""
+    cdef PyObject* error[3]
+    if not PyErr_ExceptionMatches(Exception):
+        return False
+    PyErr_Fetch(&error[0], &error[1], &error[2])
+    if not is_attribute(<Op>operation, type(<object>first)):
+        PyErr_Restore(error[0], error[1], error[2])
+        return False
+    for index in range(3):
+        Py_XDECREF(error[index])
+    return True
+
+
+cdef bint is_attribute(Op op, object kind) noexcept:
+    return not issubclass(kind, Tensor) and any([op is each for base in kind.__mro__ for each in vars(base).values()])
 
 
 cdef bint takes_numpy_operands(Op op, tuple names) noexcept:
