@@ -7,12 +7,14 @@ from .._core import (
     Tensor,
     call_kernel,
     chain,
+    cross,
     find_determinant,
     in_double,
     is_recording,
     op,
     others_products,
     solve_factored,
+    stack,
     surely_all,
     where,
     with_gradient,
@@ -25,6 +27,7 @@ from .systems import inv
 # The LU factors and their pivots, where a kernel has made them.
 Factors = tuple[Tensor, Tensor] | None
 
+WRITTEN_OUT = 3
 # Between these, a determinant with parts of so many bytes has all its digits.
 ORDINARY = {4: (1e-30, 1e30), 8: (1e-290, 1e290)}
 
@@ -92,12 +95,29 @@ def _at_diagonal(S: Tensor, directions: list[Tensor]) -> Tensor:
     return on_diagonal.diag_embed() - products * directions[0].mT
 
 
+def _written_out(A: Tensor, directions: list[Tensor]) -> Tensor:
+    """`Cofactors` of a matrix of up to three rows, which are products of at most two elements."""
+    size = A.size(-1)
+    if len(directions) >= size:
+        return A.new_zeros(A.shape)
+    if size == 1:
+        return A.new_ones(A.shape)
+    first, second = [*directions, A, A][:2]
+    if size == 2:
+        flat = first.flatten(-2)
+        return stack([flat[..., 3], -flat[..., 2], -flat[..., 1], flat[..., 0]], -1).view(A.shape)
+    cofactors = cross(first.roll(-1, -2), second.roll(1, -2), -1)
+    return cofactors + cross(second.roll(-1, -2), first.roll(1, -2), -1) if directions else cofactors
+
+
 class Cofactors(Function):
     """The determinant's derivative, differentiated once along each direction. It is symmetric in them and its own."""
 
     @staticmethod
     def forward(ctx: Any, A: Tensor, *directions: Tensor) -> Tensor:
         ctx.save_for_backward(A, *directions)
+        if A.size(-1) <= WRITTEN_OUT:
+            return _written_out(in_double(A), [*map(in_double, directions)]).to(A.dtype)
         # In float32, a product of the larger values alone could overflow.
         U, S, Vh, sign = _diagonalised(in_double(A))
         turned = [U.mH @ in_double(each) @ Vh.mH for each in directions]
@@ -128,7 +148,7 @@ def _times_determinant(X: Tensor, value: Tensor, LU: Tensor, pivots: Tensor) -> 
 
 def _determinant_gradient(g: Tensor, x: Tensor, y: Tensor, factors: Factors) -> Tensor:
     # The inverse is much quicker. But choosing it would make a GPU wait, and its derivative cancels near singularity.
-    if factors is not None and not is_recording():
+    if factors is not None and not is_recording() and x.size(-1) > WRITTEN_OUT:
         inverse = solve_factored("det", None, None, *factors, True, False)
         if surely_all(inverse.isfinite()) and (cofactors := _times_determinant(inverse, y, *factors)) is not None:
             return chain(g[..., None, None], cofactors.conj())

@@ -221,6 +221,7 @@ DEGENERATE = {
     "zero": np.zeros((4, 4)),
     "graded": np.diag([1, 1e-4, 1e-8, 1e-100, 1e-300]),
     "small": np.eye(2),
+    "three rows": np.arange(9.0).reshape(3, 3),
     "single": [[0.0]],
 }
 

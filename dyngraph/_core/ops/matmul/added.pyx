@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from ...dtypes cimport is_complex, is_inexact
+from ...dtypes cimport BOOL, is_complex, is_inexact
 from ...layout cimport broadcasts_to
 from ...tensor cimport Scope, Tensor, as_operand, needs_grad, protect
 
@@ -86,6 +86,8 @@ def addr(input, vec1, vec2, *, beta=1, alpha=1):
     check_terms("addr", input, vec1, vec2)
     if rank(vec1) != 1 or rank(vec2) != 1:
         raise RuntimeError(f"addr: expected two vectors, got shapes {tuple(vec1.shape)} and {tuple(vec2.shape)}")
+    if (<Tensor>input).view.dtype == BOOL:
+        return added("addr", 2, 2, input.int(), vec1.int()[:, None], vec2.int()[None], beta != 0, alpha != 0).bool()
     return added("addr", 2, 2, input, vec1.unsqueeze(1), vec2.unsqueeze(0), beta, alpha)
 
 
