@@ -3,10 +3,13 @@
 # A block of the result is summed in the wide dtype and rounded once. Blocks of the factors are staged for it: widened
 # or, for bfloat16 where the CPU has the instruction, paired (simd/matrix/pairs.h). Both give the same sums.
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const char* address)
+
 cdef enum:
     STAGED_ROWS = 192
     STAGED_COLUMNS = 256
-    STORED_ROWS = 12  # so few wait for their lines of memory while the tile goes on
+    STORED_ROWS = 12  # at a time, whose lines of memory arrive while the tile sums them
     # Products of numbers with these biased exponents together are multiples of the least normal float32, as are their
     # sums. So none is subnormal.
     SAFE_EXPONENTS = 2 * (127 + 7) - 126
@@ -72,6 +75,14 @@ cdef Matrix stage(
     return out
 
 
+cdef inline void fetch_rows(const Product* job, Piece block, int64_t begin, int64_t end) noexcept nogil:
+    cdef Matrix c = stored_at(job, Matrix(block.c, job.n, 1), block.row, block.column)
+    cdef int64_t row, line, lines = ceil_div((block.column_end - block.column) * itemsize(job.dtype), 64)
+    for row in range(begin, end):
+        for line in range(lines):
+            prefetch(stored_at(job, c, row, 0).data + 64 * line)
+
+
 cdef void store_rows(const Product* job, Piece block, Matrix sums, int64_t begin, int64_t end) noexcept nogil:
     cdef Matrix c = stored_at(job, Matrix(block.c, job.n, 1), block.row, block.column)
     cdef int64_t row, columns = block.column_end - block.column
@@ -133,6 +144,7 @@ cdef bint multiply_in_stages(const Product* job, Piece block, Matrix sums, char*
             row = 0
             while row < rows:
                 end = rows if rows - row < 2 * STORED_ROWS else row + STORED_ROWS
+                fetch_rows(job, block, row, end)
                 multiply_band(job, tile, row, end, paired)
                 store_rows(job, block, sums, row, end)
                 row = end

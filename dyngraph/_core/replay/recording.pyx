@@ -21,10 +21,10 @@ cdef enum:
 
 # The kernels that no value can make raise. Any other is taken to be able to.
 cdef frozenset INFALLIBLE = frozenset("""
-    add_product argsort attend attend_gradient average_pool clear_triangle convolve convolve_weight_gradient copy
+    add_product argsort attend attend_gradient average_pool convolve convolve_weight_gradient copy copy_triangle
     count_up cross cross_entropy_gradient cumsum draw dropout fill find_extreme fourier map max_pool mend mend_product
     multiply normalize normalize_gradient recur reduce running_extreme search softmax softmax_across softmax_gradient
-    transfer update
+    transfer update determinant factor_ldl factor_lu factor_qr form_q
 """.split())
 
 
