@@ -32,6 +32,7 @@ LEFT_OUT = re.compile(
 EVERYDAY = re.compile(
     r"""torch\.(nn(?!\.(attention\.|intrinsic|qat|quantiz))|optim|autograd|distributions|amp|cuda\.amp|serialization
     |utils\.(data(?!\.datapipes)|checkpoint|_pytree)|hub|utils\.(dlpack|model_zoo)|jit$|jit\.annotations|types|functional|_tensor|_utils|overrides)\b
+    | torch\.distributed\.fsdp\.fully_sharded_data_parallel
     | torchvision\.(transforms|utils|datasets\.(folder|utils|vision))""",
     re.VERBOSE,
 )

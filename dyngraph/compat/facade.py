@@ -41,6 +41,10 @@ class Facade(ModuleType):
         value = import_module(value.name) if type(value) is Namespace else value
         return value if _is_live(module, name) else _dictionary(self).setdefault(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle stores the modules that a function refers to, and knows how only for plain ones."""
+        return import_module, (self.__name__,)
+
     def __dir__(self) -> list[str]:
         listed = {*catalog.entries(self.__name__), *catalog.submodules(self.__name__)}
         return [*listed.difference(_dictionary(self).get("__deleted__", ())).union(_dictionary(self))]

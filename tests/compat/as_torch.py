@@ -179,3 +179,13 @@ def test_copies_keep_their_classes_and_their_cycles():
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model)), pickle.loads(pickle.dumps(model, 2))):
         assert twin[0].owner is twin and type(twin[0].weight) is nn.Parameter and twin[0].weight == model[0].weight
     assert copy.copy(model)[0] is model[0] and copy.deepcopy(torch.Size([1])) == (1,)
+
+
+def test_a_module_pickles_by_its_name():
+    assert pickle.loads(pickle.dumps(F)) is F and b"dyngraph" not in pickle.dumps(F)
+
+
+def test_workers_send_tensors_and_sizes():
+    loader = torch.utils.data.DataLoader([torch.ones(2)], num_workers=1, collate_fn=lambda xs: (xs[0], xs[0].shape))
+    ((x, shape),) = loader
+    assert x.tolist() == [1, 1] and type(shape) is torch.Size
