@@ -20,6 +20,8 @@ JOBS = os.cpu_count() or 1
 # Contraction would fuse a * b + c on some instruction sets only, and so change bits.
 FLAGS = ["-std=c++17", "-g0", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fvisibility=hidden"]
 LOOP_FLAGS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi", "-Wno-unused-variable"]
+# For the pointwise table's loops. They are many and plain, and the rest of -O3 would only double their build time.
+MAP_FLAGS = ["-O2", "-ftree-vectorize"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mtune=skylake"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
 X86 = platform.machine() in ("x86_64", "AMD64")
@@ -41,7 +43,7 @@ def generate() -> None:
     tables.__path__ = [str(CORE / "tables")]
     generator = importlib.import_module("dyngraph_tables.generate")
     write_if_changed(GENERATED / "dtype_table.h", generator.dtype_header())
-    write_if_changed(GENERATED / "table_loops.h", generator.cpu_loops())
+    write_if_changed(GENERATED / "table_loops.h", importlib.import_module("dyngraph_tables.loops").cpu_loops())
     importlib.import_module("dyngraph_tables.entries").write(CORE)
 
 
@@ -70,8 +72,8 @@ def extensions() -> list[Extension]:
     tuning = gcc_flags()
     headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/**/*.h"), *GENERATED.glob("*.h")]
     loops = [
-        extension(CORE / f"cpu/simd/{name}{part}.cpp", LOOP_FLAGS + tuning + flags, headers)
-        for part in ("_maps", "", "_matrix")
+        extension(CORE / f"cpu/simd/{name}{part}.cpp", LOOP_FLAGS + level + tuning + flags, headers)
+        for part, level in (("_maps", MAP_FLAGS), ("", []), ("_matrix", []))
         for name, flags in INSTRUCTION_SETS.items()
     ]
     dtypes = [GENERATED / "dtype_table.h"]

@@ -180,9 +180,9 @@ from .ops.pointwise.functions import (
 from .ops.pointwise.operation import OPERATIONS, Operation, chain
 from .ops.pointwise.special import i0, igamma, igammac, logit, mvlgamma, polygamma
 from .ops.pointwise.where import where
+from .ops.reduce.axes import Axes
 from .ops.reduce.logsumexp import logsumexp
 from .ops.reduce.prod import others_products
-from .ops.reduce.sum import reduce_unrecorded
 from .ops.shape.cat import cat, stack
 from .ops.shape.complex_views import view_as_complex, view_as_real
 from .ops.shape.views import flatten, unflatten
@@ -232,8 +232,8 @@ from .ops.matmul import added as _added
 from .ops.matmul import contractions as _contractions
 from .ops.matmul import einsum as _einsum
 from .ops.matmul import grouped as _grouped
-from .ops.pointwise import closeness as _closeness
 from .ops.reduce import diff as _diff
+from .ops.reduce import closeness as _closeness
 from .ops.reduce import distances as _distances
 from .ops.reduce import extremes as _extremes
 from .ops.reduce import gradient as _gradient

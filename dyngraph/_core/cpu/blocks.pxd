@@ -4,11 +4,16 @@ from libc.stdint cimport int64_t
 
 from ..dtypes cimport Scalar, itemsize
 from ..streams cimport Stream, add_outer_dim, begin_stream, offset_of, scalar_source
-from .loops cimport CastLoop
+from .loops cimport CastLoop, Loops
 
 cdef enum:
     BLOCK = 1024  # elements; a few blocks fit the first-level cache
     LONG_ROW = 128  # from this length on, a row is worth a call of its own
+
+
+cdef inline int64_t block_length(const Loops* loops) noexcept nogil:
+    """How many elements go into a buffer of BLOCK doubles. Those of up to four bytes fill half of it."""
+    return BLOCK // 2 if loops.itemsize > 8 else BLOCK if loops.itemsize >= 4 else BLOCK << (3 - loops.itemsize)
 
 
 cdef inline void open_scalar(Stream* stream, const Scalar* scalar, int64_t count) noexcept nogil:

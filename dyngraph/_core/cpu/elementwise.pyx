@@ -4,11 +4,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from ..backend cimport MAX_INPUTS, Map, View, cpu
-from ..dtypes cimport BOOL, FLOAT32, FLOAT64, Scalar, compute_dtype, itemsize
+from ..dtypes cimport BOOL, FLOAT_CATEGORY, INT64, Scalar, category, itemsize, promote
 from ..layout cimport broadcast_stride, ceil_div, set_dense
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream, scalar_source
-from .blocks cimport BLOCK, LONG_ROW, address, in_place, left_in_row, open_scalar, transfer
-from .loops cimport LOOPS, Loops, MapLoop
+from .blocks cimport BLOCK, LONG_ROW, address, block_length, in_place, left_in_row, open_scalar, transfer
+from .loops cimport OWN_LOOPS, Loops, MapLoop
 from .memory cimport Scratch, new_scratch
 from .threads cimport parallel
 
@@ -26,6 +26,7 @@ cdef struct Pass:
     int dtype
     int result_dtype
     int count
+    bint unbuffered  # nothing goes through a block
     int64_t elements, row_length
     Stream out
     Stream inputs[MAX_INPUTS]
@@ -38,7 +39,7 @@ cdef inline int64_t cut_at_row(const Stream* stream, int64_t position, int64_t n
 cdef void run_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     """A pass in which each operand's row lies ready, or is one value. That fills only a short block, for all parts."""
     cdef const Pass* job = <Pass*>data
-    cdef Loops* loops = LOOPS[job.dtype]
+    cdef Loops* loops = OWN_LOOPS[job.dtype]
     cdef double buffers[MAX_INPUTS][2 * PART]  # for complex128
     cdef const char* blocks[MAX_INPUTS]
     cdef int64_t row, done, length = job.row_length, size = loops.itemsize
@@ -80,21 +81,19 @@ cdef bint has_ready_rows(Pass* job) noexcept:
     return constant and long_rows and job.result_dtype == job.dtype and in_place(&job.out, job.dtype, 0, 1)
 
 
-cdef inline int64_t block_length(const Loops* loops) noexcept nogil:
-    """How many elements a buffer of BLOCK doubles takes."""
-    return BLOCK if loops.itemsize <= 8 else BLOCK // 2
-
-
 cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexcept nogil:
     cdef const Pass* job = <Pass*>data
     cdef const Stream* stream
-    cdef Loops* loops = LOOPS[job.dtype]
+    cdef Loops* loops = OWN_LOOPS[job.dtype]
+    cdef Loops* results = OWN_LOOPS[job.result_dtype]
     cdef double buffers[MAX_INPUTS + 1][BLOCK]
     cdef const char* blocks[MAX_INPUTS]
     cdef char* result
     cdef int64_t n, position = first * BLOCK, end = min(last * BLOCK, job.elements), block = block_length(loops)
     cdef int i
     cdef bint direct
+    if job.unbuffered:
+        block = end
     while position < end:
         n = cut_at_row(&job.out, position, min(block, end - position))
         for i in range(job.count):
@@ -118,16 +117,16 @@ cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexc
         elif blocks[0] != result:
             memcpy(result, blocks[0], n * loops.itemsize)
         if not direct:
-            if job.result_dtype == BOOL:
-                loops.load[<int>BOOL](<char*>buffers[0], 1, result, 1, n)
-                result = <char*>buffers[0]
-            transfer(&job.out, position, n, result, loops.itemsize, loops.store[job.out.dtype], True)
+            transfer(&job.out, position, n, result, results.itemsize, results.store[job.out.dtype], True)
         position += n
 
 
 cdef int launch(Pass* job, const View* out) except -1:
     job.elements = out.layout.count
     open_stream(&job.out, out, &out.layout.shape)
+    job.unbuffered = in_place(&job.out, job.result_dtype, 0, job.elements)
+    for i in range(job.count):
+        job.unbuffered &= job.loop == NULL or in_place(&job.inputs[i], job.dtype, 0, job.elements)
     if job.loop != NULL and job.elements and has_ready_rows(job) and job.elements >= 16 * job.row_length:
         return parallel(run_rows, job, job.elements // job.row_length, job.elements * COST, 0)
     return parallel(run_pass, job, ceil_div(job.elements, BLOCK), job.elements * COST, 0)
@@ -135,7 +134,7 @@ cdef int launch(Pass* job, const View* out) except -1:
 
 cdef inline bint map_one_block(const Map* job) noexcept:
     """The fast path: one block of scalars and of contiguous operands that have the result's size and dtype."""
-    cdef Loops* loops = LOOPS[job.dtype]
+    cdef Loops* loops = OWN_LOOPS[job.dtype]
     cdef double buffers[MAX_INPUTS][BLOCK]
     cdef const char* blocks[MAX_INPUTS]
     cdef const View* view = job.out
@@ -164,21 +163,50 @@ cdef inline bint is_transposed(const View* view) noexcept:
         return False
     for d in range(last):
         if view.layout.strides[d] == 1 and view.layout.shape.sizes[d] >= 8:
-            return view.dtype == compute_dtype(view.dtype)
+            return True
     return False
+
+
+cdef bint holds(int dtype, int64_t number) noexcept:
+    cdef int64_t stored, loaded
+    OWN_LOOPS[<int>INT64].store[dtype](<char*>&stored, 1, <char*>&number, 1, 1)
+    OWN_LOOPS[<int>INT64].load[dtype](<char*>&loaded, 1, <char*>&stored, 1, 1)
+    return loaded == number
+
+
+cdef int narrowest_dtype(const Map* job) noexcept:
+    """Bools and small integers are not converted, if they have the kernel's loop and all the operands fit."""
+    cdef int i, dtype = BOOL if job.predicate else job.out.dtype
+    for i in range(job.count):
+        if job.inputs[i] != NULL:
+            dtype = promote(dtype, job.inputs[i].dtype)
+    if category(dtype) >= FLOAT_CATEGORY or OWN_LOOPS[dtype].map[job.kernel] == NULL:
+        return job.dtype
+    for i in range(job.count):
+        if job.inputs[i] == NULL and not (
+            job.dtype == INT64 and category(job.scalars[i].dtype) < FLOAT_CATEGORY
+            and holds(dtype, job.scalars[i].whole)
+        ):
+            return job.dtype
+    return dtype if job.dtype == INT64 or dtype == BOOL else job.dtype
 
 
 cdef int map_elements(const Map* job) except -1:
     if map_one_block(job):
         return 0
+    cdef Map narrow = job[0]
+    narrow.dtype = narrowest_dtype(job)
+    if narrow.dtype != job.dtype and map_one_block(&narrow):
+        return 0
+    job = &narrow
     cdef Pass general
     cdef View straightened
     cdef list memory = None
     cdef int i
-    general.loop = LOOPS[job.dtype].map[job.kernel]
+    general.loop = OWN_LOOPS[job.dtype].map[job.kernel]
     general.by_value = NULL
-    if LOOPS[job.dtype].map_by_value != NULL:
-        general.by_value = LOOPS[job.dtype].map_by_value[job.kernel]
+    if OWN_LOOPS[job.dtype].map_by_value != NULL:
+        general.by_value = OWN_LOOPS[job.dtype].map_by_value[job.kernel]
     general.params = &job.params[0]
     general.dtype = job.dtype
     general.result_dtype = BOOL if job.predicate else job.dtype
@@ -198,9 +226,9 @@ cdef int map_elements(const Map* job) except -1:
     return launch(&general, job.out)
 
 
-cdef int launch_copy(Pass* job, const View* out, int dtype) except -1:
+cdef int launch_copy(Pass* job, const View* out) except -1:
     job.loop = NULL
-    job.dtype = job.result_dtype = dtype
+    job.dtype = job.result_dtype = out.dtype
     job.count = 1
     return launch(job, out)
 
@@ -243,7 +271,7 @@ cdef bint copy_as_matrices(const View* out, const View* source) except -1:
             row_dim -= 1
         if row_dim < 0 or job.source_column == 0:
             return False
-    job.loops = LOOPS[out.dtype]
+    job.loops = OWN_LOOPS[out.dtype]
     job.rows = out.layout.shape.sizes[row_dim]
     job.columns = out.layout.shape.sizes[ndim - 1]
     job.out_row = out.layout.strides[row_dim]
@@ -281,19 +309,16 @@ cdef int copy(const View* out, const View* source) except -1:
             if out.data != source.data:
                 parallel(copy_bytes, &plain, count * itemsize(out.dtype), count * COST / 2, 0)
             return 0
-        if out.dtype == compute_dtype(out.dtype) and copy_as_matrices(out, source):
+        if copy_as_matrices(out, source):
             return 0
     open_stream(&job.inputs[0], source, &out.layout.shape)
-    # float32 holds the small integer types exactly, and its loops are the vectorised ones.
-    if itemsize(source.dtype) <= 2 and compute_dtype(out.dtype) == FLOAT32:
-        return launch_copy(&job, out, FLOAT32)
-    return launch_copy(&job, out, compute_dtype(source.dtype))
+    return launch_copy(&job, out)
 
 
 cdef int fill(const View* out, const Scalar* value) except -1:
     cdef Pass job
     open_scalar(&job.inputs[0], value, out.layout.count)
-    return launch_copy(&job, out, FLOAT64 if out.dtype == BOOL else compute_dtype(out.dtype))
+    return launch_copy(&job, out)
 
 
 cdef int count_up(const View* out) except -1:

@@ -137,5 +137,7 @@ cdef extern from "cpu/simd/table.h" nogil:
 
 # For each dtype, the loops of the type that it computes in.
 cdef Loops* LOOPS[DTYPE_COUNT]
+# And those for its own elements.
+cdef Loops* OWN_LOOPS[DTYPE_COUNT]
 
 cdef Loops* fitted_loops(int dtype, int64_t columns, int64_t most_bytes) noexcept

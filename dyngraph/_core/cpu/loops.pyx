@@ -56,6 +56,7 @@ if install(f"{CHOSEN_ISA}_maps").fingerprint != fingerprint():
     raise ImportError("dyngraph's tables have changed since its kernels were compiled; build it again")
 for dtype in range(<int>DTYPE_COUNT):
     LOOPS[dtype] = &tables[compute_dtype(dtype)]
+    OWN_LOOPS[dtype] = &tables[dtype]
     for index in range(MAX_TILE_VECTORS):
         narrowed[dtype][index] = LOOPS[dtype][0]
         narrowed[dtype][index].tile_columns = (index + 1) * LOOPS[dtype].vector_lanes

@@ -3,12 +3,12 @@
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from ..backend cimport SUM, SUM_OF_MAGNITUDES, Reduction, View, cpu
-from ..dtypes cimport FLOAT64, INT64, compute_dtype
-from ..layout cimport ceil_div
+from ..backend cimport MAX_INPUTS, SUM, SUM_OF_MAGNITUDES, Map, Reduction, View, cpu
+from ..dtypes cimport BOOL, FLOAT64, INT64, compute_dtype
+from ..layout cimport DimMask, Shape, ceil_div, dim_bit, product, set_dense
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
-from .blocks cimport BLOCK, address, in_place, transfer
-from .loops cimport LOOPS, FoldLoop, Loops
+from .blocks cimport BLOCK, LONG_ROW, address, block_length, in_place, open_scalar, transfer
+from .loops cimport LOOPS, OWN_LOOPS, FoldLoop, Loops, MapLoop
 from .memory cimport Scratch, new_scratch
 from .threads cimport parallel
 
@@ -16,113 +16,216 @@ cdef enum:
     CHUNK = 16384  # elements
     MIN_CHUNK_ROWS = 256
     SHORT_LINE = 16
+    LINES = 64  # that a unit of work has at most
 
 
-# The source is read as (outer, rows, inner), and the rows are folded.
+# The terms are read as (outer, rows, inner), and the rows are folded.
 cdef struct Folding:
-    Stream source, out
-    Reduction kind
-    int64_t outer, rows, inner, chunk_rows
+    Stream inputs[MAX_INPUTS]
+    Stream out
+    int count
+    MapLoop formula  # makes the terms from the inputs; NULL takes the one input's elements
+    const double* params
+    int dtype  # in which the inputs are read
+    int total_dtype
+    FoldLoop fold
+    int64_t outer, rows, inner, chunk_rows, lines
     double divisor
     bint root
 
 
+cdef inline bint lies_ready(const Folding* job, int64_t position, int64_t n) noexcept nogil:
+    return job.formula == NULL and in_place(&job.inputs[0], job.dtype, position, n)
+
+
+cdef void fold_block(
+    const Folding* job, char* totals, int64_t position, int64_t rows, int64_t columns, int64_t step, bint first
+) noexcept nogil:
+    """Fold consecutive terms, at most a block of them."""
+    cdef const Loops* loops = OWN_LOOPS[job.dtype]
+    cdef double buffers[MAX_INPUTS + 1][BLOCK]
+    cdef const char* blocks[MAX_INPUTS]
+    cdef const Stream* stream
+    cdef int64_t n = rows * columns
+    cdef int i
+    for i in range(job.count):
+        stream = &job.inputs[i]
+        if in_place(stream, job.dtype, position, n):
+            blocks[i] = address(stream, position)
+        else:
+            blocks[i] = <char*>buffers[i]
+            transfer(stream, position, n, <char*>buffers[i], loops.itemsize, loops.load[stream.dtype], False)
+    if job.formula != NULL:
+        job.formula(<char*>buffers[<int>MAX_INPUTS], blocks, job.params, n)
+        blocks[0] = <char*>buffers[<int>MAX_INPUTS]
+    job.fold(totals, blocks[0], rows, columns, step, first)
+
+
 cdef void fold_rows(const Folding* job, char* totals, int64_t position, int64_t rows, int64_t columns) noexcept nogil:
-    cdef int dtype = compute_dtype(job.source.dtype)
-    cdef Loops* loops = LOOPS[dtype]
-    cdef FoldLoop fold = loops.fold[<int>job.kind]
-    cdef double buffer[BLOCK]
-    cdef const char* block
-    cdef int64_t taken, n, done = 0
-    if (columns > 1 or job.inner == 1) and in_place(&job.source, dtype, position, (rows - 1) * job.inner + columns):
-        fold(totals, address(&job.source, position), rows, columns, job.inner, True)
+    cdef int64_t taken, done = 0, step = job.inner if job.inner > 1 else 0
+    if lies_ready(job, position, (rows - 1) * job.inner + columns):
+        job.fold(totals, address(&job.inputs[0], position), rows, columns, step, True)
         return
     while done < rows:
-        taken = min(rows - done, BLOCK // columns if columns == job.inner else 1)
-        n = taken * columns
-        block = <char*>buffer
-        if in_place(&job.source, dtype, position, n):
-            block = address(&job.source, position)
-        else:
-            transfer(&job.source, position, n, <char*>buffer, loops.itemsize, loops.load[job.source.dtype], False)
-        fold(totals, block, taken, columns, columns, done == 0)
-        position += taken * job.inner
+        taken = min(rows - done, block_length(OWN_LOOPS[job.dtype]) // columns if columns == job.inner else 1)
+        fold_block(job, totals, position + done * job.inner, taken, columns, step, done == 0)
         done += taken
 
 
-cdef void fold_chunks(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+cdef void fold_lines(const Folding* job, double* totals, int64_t line, int64_t count) noexcept nogil:
+    """Fold whole lines, as many at a time as the layout allows."""
+    cdef int64_t done = 0, n = job.rows, together = block_length(OWN_LOOPS[job.dtype]) // n
+    if lies_ready(job, line * n, count * n):
+        job.fold(<char*>totals, address(&job.inputs[0], line * n), n, count, 0, True)
+    elif together < 2 or (n >= LONG_ROW and lies_ready(job, line * n, n)):
+        for done in range(count):
+            fold_rows(job, <char*>(totals + done), (line + done) * n, n, 1)
+    else:
+        while done < count:
+            fold_block(job, <char*>(totals + done), (line + done) * n, n, min(together, count - done), 0, True)
+            done += together
+
+
+cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Folding* job = <Folding*>data
-    cdef Loops* wide = LOOPS[<int>INT64 if compute_dtype(job.source.dtype) == INT64 else <int>FLOAT64]
     cdef double totals[BLOCK]
     cdef int64_t chunks = ceil_div(job.rows, job.chunk_rows), strips = ceil_div(job.inner, BLOCK)
-    cdef int64_t unit, line, row, column, columns, j
+    cdef int64_t unit, line, row, column, count, position, j
     for unit in range(begin, end):
-        line = unit // strips
-        row = line % chunks * job.chunk_rows
-        column = unit % strips * BLOCK
-        columns = min(<int64_t>BLOCK, job.inner - column)
-        fold_rows(
-            job, <char*>totals, (line // chunks * job.rows + row) * job.inner + column,
-            min(job.chunk_rows, job.rows - row), columns,
-        )
-        if job.divisor != 1 or job.root:
-            for j in range(columns):
-                totals[j] = sqrt(totals[j] / job.divisor) if job.root else totals[j] / job.divisor
-        transfer(&job.out, line * job.inner + column, columns, <char*>totals, 8, wide.store[job.out.dtype], True)
+        if job.lines:
+            position = unit * job.lines
+            count = min(job.lines, job.outer - position)
+            fold_lines(job, totals, position, count)
+        else:
+            line = unit // strips
+            row = line % chunks * job.chunk_rows
+            column = unit % strips * BLOCK
+            position = line * job.inner + column
+            count = min(<int64_t>BLOCK, job.inner - column)
+            fold_rows(
+                job, <char*>totals, (line // chunks * job.rows + row) * job.inner + column,
+                min(job.chunk_rows, job.rows - row), count,
+            )
+        if job.divisor != 1:
+            for j in range(count):
+                totals[j] /= job.divisor
+        if job.root:
+            for j in range(count):
+                totals[j] = sqrt(totals[j])
+        transfer(&job.out, position, count, <char*>totals, 8, LOOPS[job.total_dtype].store[job.out.dtype], True)
 
 
-cdef int fold_all(Folding job) except -1:
+cdef inline Reduction of_partials(Reduction kind) noexcept:
+    return SUM if kind <= SUM_OF_MAGNITUDES else kind
+
+
+cdef int fold_all(Folding* job, Reduction kind) except -1:
     cdef int64_t chunks = max(1, job.rows // max(CHUNK // job.inner, <int64_t>MIN_CHUNK_ROWS))
     job.chunk_rows = ceil_div(job.rows, chunks)
     chunks = ceil_div(job.rows, job.chunk_rows)
-    cdef int64_t units = job.outer * chunks * ceil_div(job.inner, BLOCK)
-    cdef double cost = 0.15 * job.outer * job.rows * job.inner + 15.0 * units
+    job.lines = min(ceil_div(CHUNK, job.rows), <int64_t>LINES) if job.inner == 1 and chunks == 1 else 0
+    cdef int64_t runs = job.outer * chunks * ceil_div(job.inner, BLOCK)
+    cdef double cost = (0.15 if job.formula == NULL else 0.4) * job.outer * job.rows * job.inner + 5.0 * runs
     if chunks == 1:
-        return parallel(fold_chunks, &job, units, cost, 0)
+        return parallel(fold_units, job, ceil_div(runs, job.lines) if job.lines else runs, cost, 0)
 
     # Each chunk leaves a partial total, and those are folded in turn.
     cdef Scratch partials = new_scratch(8 * job.outer * chunks * job.inner)
-    cdef Folding first = job
-    begin_stream(&first.out, partials.data, INT64 if compute_dtype(job.source.dtype) == INT64 else FLOAT64)
-    add_outer_dim(&first.out, job.outer * chunks * job.inner, 1)
-    first.divisor = 1
-    first.root = False
-    parallel(fold_chunks, &first, units, cost, 0)
-    job.source = first.out
-    job.rows = chunks
-    if job.kind <= SUM_OF_MAGNITUDES:
-        job.kind = SUM
-    return fold_all(job)
+    cdef Folding second
+    begin_folding(&second, of_partials(kind), job.total_dtype, job.divisor, job.root)
+    second.out = job.out
+    second.outer, second.rows, second.inner = job.outer, chunks, job.inner
+    begin_stream(&job.out, partials.data, job.total_dtype)
+    add_outer_dim(&job.out, job.outer * chunks * job.inner, 1)
+    second.inputs[0] = job.out
+    job.divisor, job.root = 1, False
+    parallel(fold_units, job, runs, cost, 0)
+    return fold_all(&second, of_partials(kind))
+
+
+cdef void begin_folding(Folding* job, Reduction kind, int dtype, double divisor, bint root) noexcept:
+    """For terms of this dtype."""
+    job.dtype = dtype if OWN_LOOPS[dtype].fold[<int>kind] != NULL else compute_dtype(dtype)
+    job.total_dtype = INT64 if compute_dtype(dtype) == INT64 else FLOAT64
+    job.fold = OWN_LOOPS[job.dtype].fold[<int>kind]
+    job.formula = NULL
+    job.count = 1
+    job.divisor, job.root = divisor, root
+
+
+cdef void open_terms(Folding* job, int index, const View* view, DimMask mask, int64_t results) noexcept:
+    """Order the dimensions as (outer, rows, inner)."""
+    cdef Stream* stream = &job.inputs[index]
+    cdef const int64_t* sizes = &view.layout.shape.sizes[0]
+    cdef int d, last = view.layout.shape.ndim - 1
+    job.outer = job.rows = job.inner = 1
+    begin_stream(stream, view.data, view.dtype)
+    # Short lines are gathered side by side, and folded as columns.
+    cdef bint gathers = mask >> max(last, 0) & 1 and view.layout.count < SHORT_LINE * results
+    while last >= 0 and (sizes[last] == 1 or not mask >> last & 1 or gathers):
+        if not mask >> last & 1:
+            add_outer_dim(stream, sizes[last], view.layout.strides[last])
+            job.inner *= sizes[last]
+        last -= 1
+    for d in range(view.layout.shape.ndim - 1, -1, -1):
+        if mask >> d & 1:
+            add_outer_dim(stream, sizes[d], view.layout.strides[d])
+            job.rows *= sizes[d]
+    for d in range(last, -1, -1):
+        if not mask >> d & 1:
+            add_outer_dim(stream, sizes[d], view.layout.strides[d])
+            job.outer *= sizes[d]
+
+
+cdef int fold_views(Folding* job, Reduction kind, const View* out, const View** inputs, DimMask mask) except -1:
+    """The first input is a view, and all others that are have its shape."""
+    cdef const Shape* shape = &inputs[0].layout.shape
+    cdef int i, first = shape.ndim
+    while first and mask >> (first - 1) & 1:
+        first -= 1
+    cdef int64_t line = product(shape, first, shape.ndim)
+    cdef DimMask earlier = mask & (dim_bit(first) - 1)
+    cdef Scratch memory
+    cdef View partials
+    cdef double divisor = job.divisor
+    cdef bint root = job.root
+    if line >= 4 * SHORT_LINE and inputs[0].layout.count > out.layout.count * line:
+        # The last dimensions are folded where they lie, and the other ones afterwards.
+        memory = new_scratch(8 * (inputs[0].layout.count // line))
+        partials = inputs[0][0]
+        partials.data, partials.dtype, partials.layout.shape.ndim = memory.data, job.total_dtype, first
+        set_dense(&partials.layout, &partials.layout.shape)
+        job.divisor, job.root = 1, False
+        fold_views(job, kind, &partials, inputs, mask ^ earlier)
+        return reduce(of_partials(kind), out, &partials, earlier, divisor, root)
+    open_stream(&job.out, out, &out.layout.shape)
+    for i in range(job.count):
+        if inputs[i] != NULL:
+            open_terms(job, i, inputs[i], mask, out.layout.count)
+    return fold_all(job, kind)
 
 
 cdef int reduce(Reduction kind, const View* out, const View* source, int mask, double divisor, bint root) except -1:
     if out.layout.count == 0:
         return 0
     cdef Folding job
-    cdef const int64_t* sizes = &source.layout.shape.sizes[0]
-    cdef int d, last = source.layout.shape.ndim - 1
-    job.kind = kind
-    job.divisor = divisor
-    job.root = root
-    job.outer = job.rows = job.inner = 1
-    open_stream(&job.out, out, &out.layout.shape)
-    begin_stream(&job.source, source.data, source.dtype)
-    # Short lines are gathered side by side, and folded as columns.
-    cdef bint gathers = mask >> max(last, 0) & 1 and source.layout.count < SHORT_LINE * out.layout.count
-    while last >= 0 and (sizes[last] == 1 or not mask >> last & 1 or gathers):
-        if not mask >> last & 1:
-            add_outer_dim(&job.source, sizes[last], source.layout.strides[last])
-            job.inner *= sizes[last]
-        last -= 1
-    for d in range(source.layout.shape.ndim - 1, -1, -1):
-        if mask >> d & 1:
-            add_outer_dim(&job.source, sizes[d], source.layout.strides[d])
-            job.rows *= sizes[d]
-    for d in range(last, -1, -1):
-        if not mask >> d & 1:
-            add_outer_dim(&job.source, sizes[d], source.layout.strides[d])
-            job.outer *= sizes[d]
-    return fold_all(job)
+    begin_folding(&job, kind, source.dtype, divisor, root)
+    return fold_views(&job, kind, out, &source, <unsigned>mask)
+
+
+cdef int reduce_map(Reduction kind, const Map* terms, int mask, double divisor, bint root) except -1:
+    if terms.out.layout.count == 0:
+        return 0
+    cdef Folding job
+    cdef int i
+    begin_folding(&job, kind, BOOL if terms.predicate else terms.dtype, divisor, root)
+    job.dtype, job.count = terms.dtype, terms.count
+    job.params = &terms.params[0]
+    job.formula = LOOPS[terms.dtype].map[terms.kernel]
+    for i in range(terms.count):
+        if terms.inputs[i] == NULL:
+            open_scalar(&job.inputs[i], &terms.scalars[i], terms.inputs[0].layout.count)
+    return fold_views(&job, kind, terms.out, <const View**>terms.inputs, <unsigned>mask)
 
 
 cdef bint all_finite(const View* view) except -1:
@@ -130,4 +233,5 @@ cdef bint all_finite(const View* view) except -1:
 
 
 cpu.reduce = reduce
+cpu.reduce_map = reduce_map
 cpu.all_finite = all_finite

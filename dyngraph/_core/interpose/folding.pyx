@@ -16,6 +16,7 @@ from ..tensor cimport Tensor, new_tensor
 from .calls cimport (
     ADD_PRODUCT_KERNEL, ALL_FINITE_KERNEL, ATTEND_GRADIENT_KERNEL, ATTEND_KERNEL, COPY_KERNEL, FILL_KERNEL,
     GATHER_KERNEL, MAP_KERNEL, MEND_KERNEL, MEND_PRODUCT_KERNEL, MULTIPLY_KERNEL, NORMALIZE_KERNEL, REDUCE_KERNEL,
+    REDUCE_MAP_KERNEL,
     REQUIRE_KERNEL, SCATTER_ADD_KERNEL, Operand,
 )
 
@@ -41,6 +42,9 @@ cdef bint fold(Call call, list twins, Batch batch) except -1:
         return stack_all(call, twins, batch, 1) and made(call)
     if kernel == REDUCE_KERNEL:
         call.arguments.reduce.mask <<= 1
+        return stack_all(call, twins, batch, batch.size) and made(call)
+    if kernel == REDUCE_MAP_KERNEL:
+        call.arguments.reduce_map.mask <<= 1
         return stack_all(call, twins, batch, batch.size) and made(call)
     if kernel == GATHER_KERNEL or kernel == SCATTER_ADD_KERNEL:
         return fold_indexed(call, twins, batch)

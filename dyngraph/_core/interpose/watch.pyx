@@ -6,6 +6,7 @@ from ..backend cimport SUM, Backend, Map, Step, cpu, parse_device
 from ..buffers cimport tensor_on
 from .calls cimport (
     AVERAGE_POOL_KERNEL, FIND_EXTREME_KERNEL, GATHER_KERNEL, MAP_KERNEL, NORMALIZE_GRADIENT_KERNEL, NORMALIZE_KERNEL,
+    REDUCE_MAP_KERNEL,
     REDUCE_KERNEL, SOFTMAX_ACROSS_KERNEL, SOFTMAX_GRADIENT_KERNEL, SOFTMAX_KERNEL, UPDATE_KERNEL, Arguments, Call,
     Interposer, observe,
 )
@@ -45,6 +46,8 @@ cdef str label(Call call):
         return formula_label(&given.map.job)
     if call.kernel == REDUCE_KERNEL:
         return "mean" if given.reduce.kind == SUM and given.reduce.divisor != 1 else REDUCTIONS[given.reduce.kind]
+    if call.kernel == REDUCE_MAP_KERNEL:
+        return f"{REDUCTIONS[given.reduce_map.kind]} of {formula_label(&given.reduce_map.job)}"
     if call.kernel == AVERAGE_POOL_KERNEL:
         return "avg_pool gradient" if given.average_pool.backward else "avg_pool"
     if call.kernel == SOFTMAX_KERNEL:

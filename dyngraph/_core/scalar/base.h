@@ -4,6 +4,8 @@
 #ifndef DG_INLINE
 #define DG_INLINE inline __attribute__((always_inline))
 #endif
+// For functions too long to gain from being copied into each loop.
+#define DG_OUTLINE inline __attribute__((noinline))
 
 // A device compiler has the C library's functions built in, under their plain names.
 #ifdef __CUDACC_RTC__
@@ -56,11 +58,29 @@ DG_INLINE double copysign(double a, double b) { return DG_C(copysign)(a, b); }
 DG_INLINE float fmod(float a, float b) { return DG_C(fmodf)(a, b); }
 DG_INLINE double fmod(double a, double b) { return DG_C(fmod)(a, b); }
 
-DG_INLINE i64 fabs(i64 x) { return x < 0 ? -x : x; }
+template <class T, class = decltype(T() % 1)>
+DG_INLINE T fabs(T x) {
+    return x < 0 ? -x : x;
+}
 DG_INLINE i64 floor(i64 x) { return x; }
 DG_INLINE i64 ceil(i64 x) { return x; }
 DG_INLINE i64 trunc(i64 x) { return x; }
 DG_INLINE i64 rint(i64 x) { return x; }
+
+#ifdef __CUDACC_RTC__
+DG_INLINE int trailing_zeros(u64 x) { return __ffsll(x) - 1; }
+#else
+DG_INLINE int trailing_zeros(u64 x) { return __builtin_ctzll(x); }
+#endif
+
+template <class T>
+DG_INLINE bool is_infinite(T x) {
+    if constexpr (T(0.5) == 0) return false;
+    else return fabs(x) == INF;
+}
+DG_INLINE bool signbit(i64 x) { return x < 0; }
+DG_INLINE bool signbit(float x) { return bits_as<i32>(x) < 0; }
+DG_INLINE bool signbit(double x) { return bits_as<i64>(x) < 0; }
 
 // Integer division traps on a zero divisor and on the lowest value over -1.
 DG_INLINE i64 fmod(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
@@ -70,19 +90,43 @@ DG_INLINE T trunc_divide(T a, T b) {
     return trunc(a / b);
 }
 
+// Whether what `fmod` leaves has the other sign than the divisor.
+template <class T>
+DG_INLINE bool is_opposed(T rest, T b) {
+    return ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0));
+}
+template <class T>
+DG_INLINE T with_sign_of_divisor(T rest, T b) {
+    return choose(is_opposed(rest, b), rest + b, rest);
+}
 template <class T>
 DG_INLINE T remainder(T a, T b) {
-    T rest = fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    return with_sign_of_divisor(fmod(a, b), b);
 }
 
-DG_INLINE i64 floor_divide(i64 a, i64 b) { return trunc_divide(a, b) - (remainder(a, b) != fmod(a, b)); }
+// a / b can round up to a whole number; taking the exact remainder off first cannot.
+template <class T>
+DG_INLINE T floored_quotient(T a, T b, T rest) {
+    T quotient = rint((a - rest) / b) - choose(is_opposed(rest, b), T(1), T(0));
+    return choose(b == 0, a / b, choose(quotient == 0, copysign(T(0), a / b), quotient));
+}
+DG_INLINE i64 floor_divide(i64 a, i64 b) { return trunc_divide(a, b) - is_opposed(fmod(a, b), b); }
 template <class T>
 DG_INLINE T floor_divide(T a, T b) {
-    // a / b can round up to a whole number; taking the exact remainder off first cannot.
-    T rest = fmod(a, b);
-    T quotient = rint((a - rest) / b) - T(rest != 0 && (rest < 0) != (b < 0));
-    return b == 0 ? a / b : quotient == 0 ? copysign(T(0), a / b) : quotient;
+    return floored_quotient(a, b, fmod(a, b));
+}
+
+// Stein's method, which needs no division.
+DG_INLINE i64 gcd(i64 first, i64 second) {
+    u64 a = fabs(first), b = fabs(second);
+    if (a == 0 || b == 0) return a | b;
+    const int common = trailing_zeros(a | b);
+    for (a >>= trailing_zeros(a); b;) {
+        b >>= trailing_zeros(b);
+        const u64 smaller = a < b ? a : b;
+        b = (a < b ? b : a) - smaller, a = smaller;
+    }
+    return a << common;
 }
 
 DG_INLINE i64 pow(i64 base, i64 exponent) {
@@ -94,8 +138,14 @@ DG_INLINE i64 pow(i64 base, i64 exponent) {
 }
 
 // A count that is negative or too large shifts every bit out.
-DG_INLINE i64 shift_left(i64 a, i64 count) { return u64(count) < 64 ? i64(u64(a) << count) : 0; }
-DG_INLINE i64 shift_right(i64 a, i64 count) { return a >> (u64(count) < 64 ? count : 63); }
+template <class T>
+DG_INLINE T shift_left(T a, T count) {
+    return (count >= 0) & (count < T(8 * sizeof(T))) ? T(a << count) : T(0);
+}
+template <class T>
+DG_INLINE T shift_right(T a, T count) {
+    return a >> ((count >= 0) & (count < T(8 * sizeof(T))) ? count : T(sizeof(T) < 4 ? 31 : 8 * sizeof(T) - 1));
+}
 
 // Floats of one sign are in the order of their bits.
 template <class Bits, class T>

@@ -10,8 +10,7 @@ constexpr double EULER = 0.57721566490153286;
 // From here on the asymptotic series of the orders near n reach full precision.
 DG_INLINE bool is_far(double x, int n) { return x > 20 + 2 * n * n; }
 
-DG_INLINE wide::Angle angle(float x) { return wide::angle(x); }
-DG_INLINE wide::Angle angle(double x) { return {math::sin(x), math::cos(x)}; }
+DG_INLINE wide::Angle angle(math::Turn turn) { return {turn.sin.high, turn.cos.high}; }
 
 struct Pair {
     double first, second;
@@ -76,14 +75,12 @@ DG_OUTLINE Pair descend(double x, int n) {
 }
 
 // J_n and Y_n, for x >= 0 and n >= 0.
-template <class T>
-DG_OUTLINE Pair cylinder(T narrow, int n) {
-    double x = narrow;
+DG_OUTLINE Pair cylinder(double x, int n) {
     if (x == INF) return {0, 0};
     if (!(x > 2)) return {power_series(x, n, -1), climb(logarithmic_series(x, -1), x, n, -1) * (-2 / wide::PI)};
     if (!is_far(x, n)) return descend(x, n);
     // The phase is x - (2 n + 1) pi / 4. Turning the sine and cosine of x keeps its digits.
-    wide::Angle whole = angle(narrow);
+    wide::Angle whole = angle(math::any_turn(x));
     double cos = whole.cos + whole.sin, sin = whole.sin - whole.cos, size = sqrt(1 / wide::PI) / sqrt(x);
     for (int k = 0; k < n % 4; k++) {
         double turned = -cos;
@@ -135,13 +132,11 @@ DG_INLINE double far_scaled(double x, int n, int m, double sign) {
     return result;
 }
 
-template <class T>
-DG_OUTLINE double bessel_j(T x, int n, int m) {
+DG_OUTLINE double bessel_j(double x, int n, int m) {
     return reflection(x, n + m) * neighbours(n, m, 2, -1, -1, [=](int k) { return cylinder(fabs(x), k).first; });
 }
 
-template <class T>
-DG_OUTLINE double bessel_y(T x, int n, int m) {
+DG_OUTLINE double bessel_y(double x, int n, int m) {
     return x < 0 ? NOT_A_NUMBER : neighbours(n, m, 2, -1, -1, [=](int k) { return cylinder(fabs(x), k).second; });
 }
 
@@ -174,9 +169,8 @@ DG_OUTLINE double scaled_bessel_k(double x, int n, int m) {
 }
 
 // The m-th derivative of sin(x) / x.
-template <class T>
-DG_OUTLINE double spherical_bessel_j0(T narrow, int m) {
-    double x = narrow, result = 0;
+DG_OUTLINE double spherical_bessel_j0(double x, int m) {
+    double result = 0;
     if (fabs(x) == INF) return 0;
     if (fabs(x) < 1 + m / 2.0) {
         double term = minus_one_to((m + 1) / 2) * (m % 2 ? x : 1);
@@ -186,7 +180,7 @@ DG_OUTLINE double spherical_bessel_j0(T narrow, int m) {
         }
         return result;
     }
-    wide::Angle whole = angle(narrow);
+    wide::Angle whole = angle(math::any_turn(x));
     for (int k = 0; k <= m; k++) result = (minus_one_to(k / 2) * (k % 2 ? whole.cos : whole.sin) - k * result) / x;
     return result;
 }
@@ -224,7 +218,7 @@ DG_OUTLINE Pair airy(double x) {
     Pair u = hankel_series(1.0 / 3, 1 / phase, turn), v = hankel_series(2.0 / 3, 1 / phase, turn);
     double size = sqrt(1 / wide::PI / root) * (x > 0 ? exp(-phase) / 2 : 1);
     if (x > 0) return {size * (u.first + u.second), -size * root * (v.first + v.second)};
-    wide::Angle wave = wide::half_turns(phase / wide::PI - 0.25);
+    wide::Angle wave = angle(math::half_turns(phase / wide::PI - 0.25));
     return {size * (u.first * wave.cos - u.second * wave.sin),
             size * root * (v.first * wave.sin + v.second * wave.cos)};
 }

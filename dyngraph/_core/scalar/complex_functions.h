@@ -38,17 +38,16 @@ DG_INLINE Complex<R> sgn(Complex<R> z) {
     return {choose(z == 0, R(0), x / size), choose(z == 0, R(0), y / size)};
 }
 
-// size * exp(i angle)
-DG_INLINE Complex<double> polar(double size, double angle) {
-    return {size * cos(angle), angle == 0 ? copysign(1.0, size) * angle : size * sin(angle)};
-}
-DG_INLINE Complex<float> polar(double size, float angle) {
-    wide::Angle turn = wide::angle(angle);
-    return {float(size * turn.cos), float(choose(angle == 0, copysign(1.0, size) * angle, size * turn.sin))};
-}
-
-// The other functions are computed in float64, with the C library's real ones.
+// The other functions are computed in float64.
 namespace precise {
+
+// One copy of each real function serves them all.
+#define DG_SHARED(name) \
+    DG_OUTLINE double name(double x) { return math::name(x); }
+DG_SHARED(exp) DG_SHARED(exp2) DG_SHARED(expm1) DG_SHARED(log) DG_SHARED(log1p)
+DG_SHARED(sin) DG_SHARED(cos) DG_SHARED(tan) DG_SHARED(sinh) DG_SHARED(cosh) DG_SHARED(asinh)
+#undef DG_SHARED
+DG_OUTLINE double atan2(double y, double x) { return math::atan2(y, x); }
 
 using Z = Complex<double>;
 constexpr double FAR = 0x1p500;  // from here on, 1 is nothing beside a number, and a square may overflow
@@ -56,42 +55,47 @@ constexpr double FAR = 0x1p500;  // from here on, 1 is nothing beside a number, 
 DG_INLINE Z times_i(Z z) { return {-z.imag, z.real}; }
 DG_INLINE Z over_i(Z z) { return {z.imag, -z.real}; }
 
-inline Z exp(Z z) {
+// size * exp(i angle)
+DG_OUTLINE Z polar(double size, double angle) {
+    return {size * cos(angle), angle == 0 ? copysign(1.0, size) * angle : size * sin(angle)};
+}
+
+DG_OUTLINE Z exp(Z z) {
     if (z.real == -INF && !(fabs(z.imag) < INF)) return 0;
-    if (!(z.real > 700)) return polar(math::exp(z.real), z.imag);
+    if (!(z.real > 700)) return polar(exp(z.real), z.imag);
     // The magnitude may overflow although neither part does.
-    double half = math::exp(z.real / 2);
+    double half = exp(z.real / 2);
     Z turned = polar(half, z.imag);
     return {turned.real * half, z.imag == 0 ? z.imag : turned.imag * half};
 }
 
-inline Z exp2(Z z) {
-    return fabs(z.real) < 1000 ? polar(math::exp2(z.real), z.imag * wide::LN2) : exp(scaled(z, wide::LN2));
+DG_OUTLINE Z exp2(Z z) {
+    return fabs(z.real) < 1000 ? polar(exp2(z.real), z.imag * wide::LN2) : exp(scaled(z, wide::LN2));
 }
 
-inline Z expm1(Z z) {
+DG_OUTLINE Z expm1(Z z) {
     if (!(fabs(z.real) < 1)) return exp(z) - 1;
-    double half = math::sin(z.imag / 2);
-    return {math::expm1(z.real) * math::cos(z.imag) - 2 * half * half, math::exp(z.real) * math::sin(z.imag)};
+    double half = sin(z.imag / 2);
+    return {expm1(z.real) * cos(z.imag) - 2 * half * half, exp(z.real) * sin(z.imag)};
 }
 
-inline double log_size(Z z) {
+DG_OUTLINE double log_size(Z z) {
     double large = larger_part(z), small = minimum(fabs(z.real), fabs(z.imag));
-    if (large > 0.5 && large < 2) return math::log1p(fma(small, small, (large - 1) * (large + 1))) / 2;
+    if (large > 0.5 && large < 2) return log1p(fma(small, small, (large - 1) * (large + 1))) / 2;
     double octaves = large > FAR ? 2 : large < 1 / FAR ? -64 : 0;
-    return math::log(fabs(scaled(z, math::exp2(-octaves)))) + octaves * wide::LN2;
+    return log(fabs(scaled(z, exp2(-octaves)))) + octaves * wide::LN2;
 }
 
-inline Z log(Z z) { return {log_size(z), atan2(z.imag, z.real)}; }
-inline Z log2(Z z) { return scaled(log(z), 1 / wide::LN2); }
-inline Z log10(Z z) { return scaled(log(z), 0x1.bcb7b1526e50ep-2); }
+DG_OUTLINE Z log(Z z) { return {log_size(z), atan2(z.imag, z.real)}; }
+DG_OUTLINE Z log2(Z z) { return scaled(log(z), 1 / wide::LN2); }
+DG_OUTLINE Z log10(Z z) { return scaled(log(z), 0x1.bcb7b1526e50ep-2); }
 
-inline Z log1p(Z z) {
-    if (!(larger_part(z) < 0.5)) return log({1 + z.real, z.imag});
-    return {math::log1p(fma(z.imag, z.imag, z.real * (2 + z.real))) / 2, atan2(z.imag, 1 + z.real)};
+DG_OUTLINE Z log1p(Z z) {
+    if (!(larger_part(z) < 0.5)) return log(Z(1 + z.real, z.imag));
+    return {log1p(fma(z.imag, z.imag, z.real * (2 + z.real))) / 2, atan2(z.imag, 1 + z.real)};
 }
 
-inline Z sqrt(Z z) {
+DG_OUTLINE Z sqrt(Z z) {
     if (z == 0 || fabs(z.imag) == INF) return {fabs(z.imag), z.imag};
     double scale = larger_part(z) > FAR ? 0.5 : larger_part(z) < 1 / FAR ? 0x1p54 : 1;
     Z near = scaled(z, scale * scale);
@@ -100,68 +104,68 @@ inline Z sqrt(Z z) {
 }
 
 // (cosh(x) a, sinh(x) b), which overflow only if their true values do.
-inline Z hyperbolic(double x, double a, double b) {
-    if (!(fabs(x) > 700)) return {a == 0 ? a : math::cosh(x) * a, math::sinh(x) * b};
-    double half = math::exp(fabs(x) / 2);
+DG_OUTLINE Z hyperbolic(double x, double a, double b) {
+    if (!(fabs(x) > 700)) return {a == 0 ? a : cosh(x) * a, sinh(x) * b};
+    double half = exp(fabs(x) / 2);
     b *= copysign(1.0, x);
     return {a == 0 ? a : half * a / 2 * half, b == 0 ? b : half * b / 2 * half};
 }
 
-inline Z cosh(Z z) { return hyperbolic(z.real, math::cos(z.imag), math::sin(z.imag)); }
-inline Z sinh(Z z) {
-    Z parts = hyperbolic(z.real, math::sin(z.imag), math::cos(z.imag));
+DG_OUTLINE Z cosh(Z z) { return hyperbolic(z.real, cos(z.imag), sin(z.imag)); }
+DG_OUTLINE Z sinh(Z z) {
+    Z parts = hyperbolic(z.real, sin(z.imag), cos(z.imag));
     return {parts.imag, parts.real};
 }
 
-inline Z tanh(Z z) {
+DG_OUTLINE Z tanh(Z z) {
     if (fabs(z.real) > 22) {
-        double wave = fabs(z.imag) < INF ? 4 * math::sin(z.imag) * math::cos(z.imag) : 0;
-        return {copysign(1.0, z.real), wave * math::exp(-2 * fabs(z.real))};
+        double wave = fabs(z.imag) < INF ? 4 * sin(z.imag) * cos(z.imag) : 0;
+        return {copysign(1.0, z.real), wave * exp(-2 * fabs(z.real))};
     }
-    double t = math::tan(z.imag), s = math::sinh(z.real), beta = 1 + t * t, divisor = 1 + beta * s * s;
+    double t = tan(z.imag), s = sinh(z.real), beta = 1 + t * t, divisor = 1 + beta * s * s;
     return {beta * math::sqrt(1 + s * s) * s / divisor, t / divisor};
 }
 
-inline Z cos(Z z) { return cosh(times_i(z)); }
-inline Z sin(Z z) { return over_i(sinh(times_i(z))); }
-inline Z tan(Z z) { return over_i(tanh(times_i(z))); }
+DG_OUTLINE Z cos(Z z) { return cosh(times_i(z)); }
+DG_OUTLINE Z sin(Z z) { return over_i(sinh(times_i(z))); }
+DG_OUTLINE Z tan(Z z) { return over_i(tanh(times_i(z))); }
 
-inline Z asin(Z z) {
+DG_OUTLINE Z asin(Z z) {
     if (larger_part(z) > FAR) return {atan2(z.real, fabs(z.imag)), copysign(log_size(z) + wide::LN2, z.imag)};
     Z a = sqrt({1 - z.real, -z.imag}), b = sqrt({1 + z.real, z.imag});
-    return {atan2(z.real, (a * b).real), math::asinh((conj(a) * b).imag)};
+    return {atan2(z.real, (a * b).real), asinh((conj(a) * b).imag)};
 }
 
-inline Z acos(Z z) {
+DG_OUTLINE Z acos(Z z) {
     if (larger_part(z) > FAR) return {atan2(fabs(z.imag), z.real), copysign(log_size(z) + wide::LN2, -z.imag)};
     Z a = sqrt({1 - z.real, -z.imag}), b = sqrt({1 + z.real, z.imag});
-    return {2 * atan2(a.real, b.real), math::asinh((conj(b) * a).imag)};
+    return {2 * atan2(a.real, b.real), asinh((conj(b) * a).imag)};
 }
 
-inline Z atanh(Z z) {
+DG_OUTLINE Z atanh(Z z) {
     double x = fabs(z.real), y = z.imag;
     if (larger_part(z) > FAR)
         return {larger_part(z) == INF ? copysign(0.0, z.real) : (1 / z).real, copysign(wide::PI / 2, y)};
     double gap = (1 - x) * (1 - x) + y * y;
-    double real = gap < 0.25 ? (log_size({1 + x, y}) - log_size({1 - x, y})) / 2 : math::log1p(4 * x / gap) / 4;
+    double real = gap < 0.25 ? (log_size({1 + x, y}) - log_size({1 - x, y})) / 2 : log1p(4 * x / gap) / 4;
     return {copysign(real, z.real), atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2};
 }
 
-inline Z asinh(Z z) { return over_i(asin(times_i(z))); }
-inline Z atan(Z z) { return over_i(atanh(times_i(z))); }
-inline Z acosh(Z z) {
+DG_OUTLINE Z asinh(Z z) { return over_i(asin(times_i(z))); }
+DG_OUTLINE Z atan(Z z) { return over_i(atanh(times_i(z))); }
+DG_OUTLINE Z acosh(Z z) {
     Z turned = acos(z);
     return {fabs(turned.imag), copysign(turned.real, z.imag)};
 }
 
-inline Z sigmoid(Z z) {
+DG_OUTLINE Z sigmoid(Z z) {
     Z small = exp(z.real > 0 ? -z : z);
     return (z.real > 0 ? Z(1) : small) / (1 + small);
 }
 
-inline Z sinc(Z z) { return larger_part(z) < 1e-9 ? Z(1) : sin(scaled(z, wide::PI)) / scaled(z, wide::PI); }
+DG_OUTLINE Z sinc(Z z) { return larger_part(z) < 1e-9 ? Z(1) : sin(scaled(z, wide::PI)) / scaled(z, wide::PI); }
 
-inline Z pow(Z base, Z exponent) {
+DG_OUTLINE Z pow(Z base, Z exponent) {
     if (base == 0 && exponent.real > 0) return 0;
     // Products keep 1j ** 2 exact.
     if (exponent.imag == 0 && fabs(exponent.real) <= 64 && rint(exponent.real) == exponent.real) {
@@ -173,7 +177,7 @@ inline Z pow(Z base, Z exponent) {
     return exp(exponent.imag == 0 ? scaled(log(base), exponent.real) : exponent * log(base));
 }
 
-inline Z logaddexp(Z a, Z b) {
+DG_OUTLINE Z logaddexp(Z a, Z b) {
     Z large = a.real < b.real ? b : a, small = a.real < b.real ? a : b;
     if (fabs(small.real) == INF && small.real == large.real) return small.real < 0 ? small : log(exp(a) + exp(b));
     return large + log1p(exp(small - large));
@@ -207,9 +211,9 @@ DG_INLINE Complex<R> logaddexp(Complex<R> a, Complex<R> b) {
     return with_parts<R>(precise::logaddexp(with_parts<double>(a), with_parts<double>(b)));
 }
 
-// Phases are common enough for a loop that vectorises.
-DG_INLINE Complex<float> exp(Complex<float> z) {
-    return polar(wide::exp(z.real), choose((z.real == -INF) & !(fabs(z.imag) < INF), 0.0f, z.imag));
+template <class R>
+DG_INLINE Complex<R> polar(R size, R angle) {
+    return with_parts<R>(precise::polar(size, angle));
 }
 
 }  // namespace math

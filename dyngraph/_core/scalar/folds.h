@@ -8,10 +8,13 @@ template <class T>
 struct TotalOf {
     using type = double;
 };
-template <>
-struct TotalOf<i64> {
-    using type = i64;
-};
+#define DG_WHOLE(T) \
+    template <> \
+    struct TotalOf<T> { \
+        using type = i64; \
+    };
+DG_WHOLE(i64) DG_WHOLE(i32) DG_WHOLE(short) DG_WHOLE(signed char) DG_WHOLE(unsigned char)
+#undef DG_WHOLE
 
 template <class R>
 struct TotalOf<Complex<R>> {

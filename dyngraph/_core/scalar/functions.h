@@ -1,5 +1,6 @@
-// Transcendental functions. The float32 ones are branch-free minimax polynomials; the float64 ones are libm's.
+// The float32 functions, which are branch-free minimax polynomials, or take their guard digits from float64.
 #pragma once
+#include "special_doubles.h"
 #include "wide.h"
 
 namespace {
@@ -10,13 +11,6 @@ DG_INLINE float polynomial(float, float last) { return last; }
 template <class... Rest>
 DG_INLINE float polynomial(float x, float first, Rest... rest) {
     return fma(polynomial(x, rest...), x, first);
-}
-
-// The same with guard digits, which make fma needless.
-DG_INLINE double wide_polynomial(double, double last) { return last; }
-template <class... Rest>
-DG_INLINE double wide_polynomial(double x, double first, Rest... rest) {
-    return wide_polynomial(x, rest...) * x + first;
 }
 
 constexpr float LN2_HIGH = 0x1.62e4p-1f;
@@ -91,28 +85,12 @@ DG_INLINE float log1p_fraction(float x) {
     return fma(s, fma(s * s, series, -x), x);
 }
 
-DG_INLINE double precise_log(double x) {
-    double edge = choose<double>(x == 0, -INF, choose<double>(x > 0, INF, NOT_A_NUMBER));
-    return choose((x > 0) & (x < INF), wide::log(x), edge);
-}
-
-DG_INLINE double precise_log1p(double x) {
-    double sum = 1 + x;
-    return precise_log(sum) + choose((sum > 0) & (sum < INF), (x - (sum - 1)) / sum, 0.0);
-}
-
-DG_INLINE float log2(float x) { return float(precise_log(x) * (1 / wide::LN2)); }
-DG_INLINE float log10(float x) { return float(precise_log(x) * 0x1.bcb7b1526e50ep-2); }
-DG_INLINE float exp2(float x) { return float(wide::exp(x * wide::LN2)); }
+DG_INLINE float log2(float x) { return float(log(double(x)) * LOG2_E.high); }
+DG_INLINE float log10(float x) { return float(log(double(x)) * LOG10_E.high); }
+DG_INLINE float exp2(float x) { return float(moderate_exp(x * LN2.high)); }
 
 DG_INLINE float pow(float base, float exponent) {
-    float size = float(wide::exp(exponent * precise_log(fabs(base))));
-    size = choose((fabs(base) == 1) & (exponent == exponent), 1.0f, size);
-    bool whole = rint(exponent) == exponent;
-    bool odd = whole & (rint(exponent * 0.5f) * 2 != exponent);
-    float result = copysign(size, choose(odd, base, 1.0f));
-    result = choose((base < 0) & (base > -INF) & !whole, NOT_A_NUMBER, result);
-    return choose((exponent == 0) | (base == 1), 1.0f, result);
+    return signed_power(float(moderate_exp(exponent * log(double(fabs(base))))), base, exponent);
 }
 
 DG_INLINE float tanh(float x) {
@@ -124,12 +102,12 @@ DG_INLINE float tanh(float x) {
 }
 
 DG_INLINE float cosh(float x) {
-    double grown = wide::exp(x);
+    double grown = moderate_exp(x);
     return float(0.5 * (grown + 1 / grown));
 }
 
 DG_INLINE float sinh(float x) {
-    double grown = wide::exp(x);
+    double grown = moderate_exp(x);
     return choose(fabs(x) < 0x1p-12f, x, float(0.5 * (grown - 1 / grown)));
 }
 
@@ -197,10 +175,10 @@ DG_INLINE float normal_cdf(float x) {
 DG_INLINE float erfc(float x) {
     double a = at_most(fabs(x), 10.5f);
     double t = 2 / (2 + a);
-    double ratio = wide_polynomial(t - 0.5, 0.510791354531, 0.687160691064, 0.558943483841, 0.145767791474,
-                                   -0.172043394437, -0.103634641033, 0.0979799992825, 0.0535008682356,
-                                   -0.0759131779295, -0.0130430981218, 0.036711497156);
-    double tail = wide::exp(-(a * a)) * (t * ratio);
+    double ratio = polynomial(t - 0.5, 0.510791354531, 0.687160691064, 0.558943483841, 0.145767791474,
+                              -0.172043394437, -0.103634641033, 0.0979799992825, 0.0535008682356,
+                              -0.0759131779295, -0.0130430981218, 0.036711497156);
+    double tail = moderate_exp(-(a * a)) * (t * ratio);
     return float(choose(double(x) < 0, 2 - tail, tail));
 }
 
@@ -213,17 +191,17 @@ DG_INLINE float erf(float x) {
 
 DG_INLINE float asinh(float x) {
     double a = fabs(x);
-    return copysign(float(choose(a == INF, a, precise_log1p(a + a * a / (1 + sqrt(1 + a * a))))), x);
+    return copysign(float(choose(a == INF, a, log1p(a + a * a / (1 + sqrt(1 + a * a))))), x);
 }
 
 DG_INLINE float acosh(float x) {
     double t = double(x) - 1;
-    return float(choose<double>(t < 0, NOT_A_NUMBER, precise_log1p(t + sqrt(t * (t + 2)))));
+    return float(choose<double>(t < 0, NOT_A_NUMBER, log1p(t + sqrt(t * (t + 2)))));
 }
 
 DG_INLINE float atanh(float x) {
     double a = fabs(x);
-    return copysign(float(0.5 * precise_log1p(2 * a / (1 - a))), x);
+    return copysign(float(0.5 * log1p(2 * a / (1 - a))), x);
 }
 
 DG_INLINE float hypot(float a, float b) {
@@ -234,76 +212,20 @@ DG_INLINE float hypot(float a, float b) {
 DG_INLINE float atan2(float y, float x) {
     double up = fabs(y);
     double along = fabs(x);
-    double ratio = choose(up == along, choose(up == 0, 0.0, 1.0), minimum(up, along) / maximum(up, along));
-    double t = choose(ratio > 0.414, (ratio - 1) / (ratio + 1), ratio);
-    double sum = 0;
-#pragma GCC unroll 16
-    for (int k = 21; k > 0; k -= 2) sum = 1.0 / k - sum * (t * t);
-    double angle = choose(ratio > 0.414, wide::PI / 4, 0.0) + t * sum;
-    angle = choose(up > along, wide::PI / 2 - angle, angle);
-    return copysign(float(choose(copysign(1.0, double(x)) < 0, wide::PI - angle, angle)), y);
+    double small = minimum(up, along), large = maximum(up, along);
+    bool upper = (2 * small > large) | (small == INF);
+    double t = choose(up == along, 0.0, choose(upper, small - large, small) / choose(upper, small + large, large));
+    double angle = choose(upper, PI / 4, 0.0) + fma(t * t * t, fit::atan(t * t), t);
+    angle = choose(up > along, PI / 2 - angle, angle);
+    return copysign(float(choose(copysign(1.0, double(x)) < 0, PI - angle, angle)), y);
 }
 
-// Stirling's series at z + 8, less the logarithm of the factors in between; a reflection for negative x.
-DG_INLINE float lgamma(float narrow) {
-    double x = narrow;
-    double z = choose(x < 0, 1 - x, x);
-    double factors = 1;
-#pragma GCC unroll 8
-    for (int k = 0; k < 8; k++) factors *= (z + k) / (z + 8);
-    double t = 1 / (z + 8);
-    double series = t * wide_polynomial(t * t, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188,
-                                        -691.0 / 360360, 1.0 / 156, -3617.0 / 122400);
-    double mirror = choose(x < 0, wide::PI / fabs(wide::half_turns(x).sin), 1.0);
-    double value =
-        (z - 0.5) * wide::log(z + 8) - (z + (8 - 0.91893853320467274)) - precise_log(factors * mirror) + series;
-    return float(choose<double>(fabs(x) == INF, INF, choose((x == 1) | (x == 2), 0.0, choose(x < 0, -value, value))));
-}
+DG_INLINE float erfinv(float x) { return copysign(float(rough_erfinv(fabs(x), 1.0 - fabs(x))), x); }
+DG_INLINE float logit(float x) { return float(log(x / (1 - double(x)))); }
 
-// erfinv(a) for 0 <= a <= 1, to 8 digits. Over a, it is a smooth function of w = -log(1 - a^2).
-DG_INLINE double rough_erfinv(double a) {
-    double w = -precise_log((1 - a) * (1 + a));
-    double centre = wide_polynomial(w - 2.5, 1.50140935173, 0.246640289389, -0.00417732492194, -0.00125274841646,
-                                    0.00021826392315, -4.95974349467e-06, -3.42617595486e-06, 4.6542873037e-07,
-                                    1.64871775414e-08, -8.73983096417e-09, 4.35114676841e-10);
-    double tail = wide_polynomial(1 / sqrt(w) - 0.3, 0.95030772882, -0.185912509482, 0.167699078733, 0.6875242325,
-                                  2.15324533534, 13.2191954955, -19.9247576184, -363.822454779, -63.4241431488,
-                                  7056.10028596, 2280.9934994, -70411.9281169);
-    return a * choose(w < 5, centre, sqrt(w) * tail);
-}
-
-DG_INLINE float erfinv(float x) { return copysign(float(rough_erfinv(fabs(x))), x); }
-DG_INLINE float logit(float x) { return float(precise_log(x / (1 - double(x)))); }
-
-#define DG_LIBM(name) \
-    DG_INLINE double name(double x) { return DG_C(name)(x); }
-DG_LIBM(exp) DG_LIBM(exp2) DG_LIBM(expm1) DG_LIBM(log) DG_LIBM(log2) DG_LIBM(log10) DG_LIBM(log1p)
-DG_LIBM(sin) DG_LIBM(cos) DG_LIBM(tan) DG_LIBM(asin) DG_LIBM(acos) DG_LIBM(atan)
-DG_LIBM(sinh) DG_LIBM(cosh) DG_LIBM(tanh) DG_LIBM(erf) DG_LIBM(erfc)
-DG_LIBM(asinh) DG_LIBM(acosh) DG_LIBM(atanh) DG_LIBM(lgamma)
-#undef DG_LIBM
-DG_INLINE double exp_nonpositive(double x) { return exp(x); }
-DG_INLINE double atan2(double y, double x) { return DG_C(atan2)(y, x); }
-DG_INLINE double hypot(double a, double b) { return DG_C(hypot)(a, b); }
-DG_INLINE double logit(double x) { return x > 0.25 ? log1p((2 * x - 1) / (1 - x)) : log(x / (1 - x)); }
-DG_INLINE double pow(double base, double exponent) { return DG_C(pow)(base, exponent); }
-DG_INLINE double log1p_fraction(double x) { return log1p(x); }
-DG_INLINE double bell(double x, double scale) { return exp(-scale * x * x); }
-DG_INLINE double gaussian(double x) { return bell(x, 0.5); }
-DG_INLINE double normal_cdf(double x) { return 0.5 * erfc(-0x1.6a09e667f3bcdp-1 * x); }
-
-// One step of Halley's method triples the digits.
-DG_INLINE double erfinv(double x) {
-    double a = fabs(x);
-    double y = rough_erfinv(a);
-    double step = (a < 0.5 ? erf(y) - a : (1 - a) - erfc(y)) * exp(y * y) * 0.88622692545275801;
-    return copysign(a == 1 ? y : y - step / (1 + y * step), x);
-}
-
-template <class T>
-DG_INLINE T sigmoid(T x) {
-    T small = exp_nonpositive(-fabs(x));
-    return choose(x > 0, T(1), small) / (1 + small);
+DG_INLINE float sigmoid(float x) {
+    float small = exp_nonpositive(-fabs(x));
+    return choose(x > 0, 1.0f, small) / (1 + small);
 }
 
 // log(1 + exp(x)), which neither overflows nor loses its tail.
@@ -333,32 +255,19 @@ DG_INLINE T logaddexp(T a, T b) {
     return maximum(a, b) + log1p_fraction(exp(choose(a == b, T(0), -fabs(a - b))));
 }
 
-// The rest compute in float64 with our own arithmetic, whatever their type.
+// The rest compute in float64, whatever their type.
 
-template <class T>
-DG_INLINE T sinc(T x) {
-    return T(choose(fabs(double(x)) < 1e-9, 1.0, wide::half_turns(x).sin / (wide::PI * x)));
+DG_INLINE double logaddexp2(double a, double b) {
+    return fma(log1p_fraction(exp2(choose(a == b, 0.0, -fabs(a - b)))), LOG2_E.high, maximum(a, b));
 }
 
-// As `lgamma` does it.
-template <class T>
-DG_INLINE T digamma(T narrow) {
-    double x = narrow;
-    double z = choose(x < 0, 1 - x, x);
-    double steps = 0;
-#pragma GCC unroll 16
-    for (int k = 9; k > 0; k--) steps += 1 / (z + k);
-    double t = 1 / (z + 10);
-    double series = t * t * wide_polynomial(t * t, 1.0 / 12, -1.0 / 120, 1.0 / 252, -1.0 / 240, 1.0 / 132,
-                                            -691.0 / 32760, 1.0 / 12);
-    double value = precise_log(z + 10) - steps - t / 2 - series - 1 / z;
-    wide::Angle angle = wide::half_turns(x);
-    double mirrored = choose<double>(angle.sin == 0, NOT_A_NUMBER, value - wide::PI * angle.cos / angle.sin);
-    return T(choose(x < 0, mirrored, value));
+DG_INLINE double sinc(double x) {
+    Twofold ratio = quotient(half_turns(x).sin, product(RIGHT_ANGLE, 2 * at_most(at_least(x, -1e300), 1e300)));
+    return choose(fabs(x) < 1e-9, 1.0, ratio.rounded());
 }
 
 // The sum of n! / (x + k)^(n + 1) over k = 0, 1, ..., for x >= 0: ten terms, and the rest by Euler and Maclaurin.
-inline double inverse_powers(int n, double x) {
+DG_OUTLINE double inverse_powers(int n, double x) {
     constexpr double BERNOULLI[] = {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6,
                                     -3617.0 / 510, 43867.0 / 798, -174611.0 / 330};
     double sum = 0;

@@ -2,9 +2,6 @@
 #pragma once
 #include "functions.h"
 
-// For functions too long to gain from being copied into each loop.
-#define DG_OUTLINE inline __attribute__((noinline))
-
 namespace {
 namespace special {
 
@@ -16,16 +13,8 @@ constexpr double INF = math::INF;
 constexpr double NOT_A_NUMBER = math::NOT_A_NUMBER;
 constexpr double NEGLIGIBLE = 1e-17;
 
-// Over the whole range, and with the same bits everywhere.
-DG_OUTLINE double exp(double x) {
-    if (fabs(x) <= 700) return wide::exp(x);
-    double root = wide::exp(x / 2);
-    return root * root;
-}
-DG_OUTLINE double log(double x) {
-    if (!(x > 0 && x < INF)) return x == 0 ? -INF : x > 0 ? x : NOT_A_NUMBER;
-    return x < 0x1p-1022 ? wide::log(x * 0x1p64) - 64 * wide::LN2 : wide::log(x);
-}
+DG_OUTLINE double exp(double x) { return math::exp(x); }
+DG_OUTLINE double log(double x) { return math::log(x); }
 
 DG_INLINE double minus_one_to(int n) { return n & 1 ? -1 : 1; }
 

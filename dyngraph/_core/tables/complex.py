@@ -5,7 +5,7 @@ The gradient of a real loss by `x + iy` is its gradient by `x` plus `i` times th
 
 import math
 
-from .rows import ROWS, Domain, Gradient, Kind, Row, Scope, add_row, gradient_of
+from .rows import ROWS, Domain, Gradient, Kind, Row, Scope, add_row, gradient_of, routines
 from .symbols import Expression, Formula, Symbol, argument_names, trace, where
 
 # The name of a row's complex twin begins with this.
@@ -41,6 +41,7 @@ def _add_twin(row: Row, value: str | Formula | None, gradients: list[Gradient], 
         gradients=tuple(each._replace(expression=_in_twins(each.expression)) for each in gradients),
         scope=Scope.PRIVATE,
         domain=domain,
+        routine=None,
     )
     add_row(twin)
 
@@ -74,6 +75,7 @@ def _sinc_slope(x: Symbol) -> Symbol:
 
 def add_complex_rows() -> None:
     holomorphic("add sub mul div chain chain_div add_scaled neg square cube reciprocal addcmul addcdiv")
+    holomorphic("zeroth_power first_power trapezoid")
     holomorphic("where", None, 0, lambda a: where(a.ne(0), 1, 0), lambda a: where(a.ne(0), 0, 1))
     holomorphic("eq ne logical_and logical_or logical_xor logical_not isnan")
     holomorphic("sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan atan sinh cosh tanh atanh sigmoid")
@@ -113,3 +115,8 @@ def add_complex_rows() -> None:
         lambda g, b: g.chain((b * -1j).exp()),
         lambda g, y: g.chain(_conj(y * 1j)),
     )
+    quick = "sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh sigmoid"
+    for name in (*quick.split(), "asin", "acos", "atan", "asinh", "acosh", "atanh"):
+        routines(PREFIX + name, "quick::{}(x)", wide=True)
+    routines(PREFIX + "pow", "quick::pow(a, b)", wide=True)
+    routines(PREFIX + "polar", "quick::polar(a.real, b.real)", wide=True)

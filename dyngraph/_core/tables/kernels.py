@@ -213,6 +213,11 @@ KERNELS = (
         "job.hidden, job.cell",
         backend="job.weight.backend",
     ),
+    # `reduce`, of what a `map` would give. All its inputs that are views, the first among them, have one shape.
+    Kernel(
+        "reduce_map", "Reduction kind, Map job, int mask, double divisor, bint root", "job.out",
+        "job.inputs[:job.count]", backend="job.out.backend",
+    ),
     # Along the middle of dense (outer, length, inner). With `grad`, the gradient, and `x` is the result.
     Kernel("softmax_across", "out, grad, x, bint logarithm", "out", "grad, x", folds="out, grad, x"),
     # Along the middle of dense (outer, length, inner). A signal's length has no prime factor above 7. If the signal is

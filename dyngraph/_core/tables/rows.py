@@ -48,6 +48,13 @@ class Gradient(NamedTuple):
     reads: tuple[str, ...]  # the operands, and the result `y`, that must be saved for it
 
 
+class Routine(NamedTuple):
+    """A long formula. The CPU has one loop for it, which the formulas that use it call."""
+
+    quick: str | None  # C++ without branches that answers for the usual operands: see scalar/quick.h
+    wide: bool  # float32 and complex64 are computed by the loops of float64 and complex128
+
+
 class Row(NamedTuple):
     name: str
     doc: str
@@ -61,6 +68,9 @@ class Row(NamedTuple):
     kernel: int  # the number of the value's kernel; each gradient's follows it
     kernel_params: dict[str, str | float]  # what each param of the kernels is given: one of `params`, or a constant
     domain: Domain = Domain.REAL
+    routine: Routine | None = None
+    small: bool = False  # integers of 8 to 32 bits have loops of their own, and need not be converted
+    composed: bool = False  # it has no slopes: where it is differentiated, its value runs as separate operations
 
 
 ROWS: dict[str, Row] = {}
@@ -146,3 +156,24 @@ def binary(
 def ternary(name: str, doc: str, formula: str | Formula, *slopes: Formula | float, kind: Kind, **params: Any) -> None:
     """A private row of the operands `a`, `b` and `c`."""
     declare(name, doc, ("a", "b", "c"), formula, slopes, kind, Scope.PRIVATE, params)
+
+
+def composite(name: str, formula: Formula, kind: Kind = Kind.FLOAT) -> None:
+    """A private row that saves a composition its temporaries. Keyword-only arguments are params.
+
+    With four operands, it can only be the term of a reduction.
+    """
+    names, count = argument_names(formula), formula.__code__.co_argcount
+    declare(name, "", names[:count], formula, (), kind, Scope.PRIVATE, dict.fromkeys(names[count:]))
+    ROWS[name] = ROWS[name]._replace(composed=kind != Kind.PREDICATE)
+
+
+def routines(names: str, quick: str | None = None, wide: bool = False) -> None:
+    """Make rows routines. In `quick`, {} stands for the name."""
+    for name in names.split():
+        ROWS[name] = ROWS[name]._replace(routine=Routine(quick and quick.format(name.removeprefix("complex_")), wide))
+
+
+def with_small_loops(names: str) -> None:
+    for name in names.split():
+        ROWS[name] = ROWS[name]._replace(small=True)

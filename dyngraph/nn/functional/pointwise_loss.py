@@ -7,6 +7,7 @@ from .operands import broadcasts_to, weighted
 from .reduction import chosen_reduction, finished, warn_of_broadcast
 
 _softplus = OPERATIONS["log1p_exp"].function(False)
+_logistic, _huber = OPERATIONS["logistic_loss"].run, OPERATIONS["huber"].run
 
 
 def _operands(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,11 +33,6 @@ def _scaled(op: str, losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses if weight is None else weighted(_fitting(op, "weight", weight, losses), losses)
 
 
-def _log_slope(numerator: Tensor, p: Tensor) -> Tensor:
-    """1 / p or -1 / (1 - p) over their common denominator, which is floored so that a saturated unit still learns."""
-    return numerator / (p * (1 - p)).clamp_min(1e-12)
-
-
 @op(at="nn.functional", autocast="float32")
 def binary_cross_entropy(
     input: Tensor,
@@ -49,18 +45,10 @@ def binary_cross_entropy(
     """-target log(input) - (1 - target) log(1 - input), for probabilities. Each logarithm is at least -100."""
     op = "binary_cross_entropy"
     p, y = _of_one_shape(op, input, target)
-    values = p.detach()
-    inside = (values.minimum(y) >= 0) & (values.maximum(y) <= 1)
+    inside = OPERATIONS["are_probabilities"].run(p, y)
     require(inside, RuntimeError, f"{op}: all elements of input and target must be between 0 and 1")
-    yes = with_gradient(op, values.log().clamp_min_(-100), p, lambda g, x: g * _log_slope(1 - x, x))
-    no = with_gradient(op, (-values).log1p().clamp_min_(-100), p, lambda g, x: g * _log_slope(-x, x))
-    losses = _scaled(op, (y - 1) * no - y * yes, weight)
+    losses = _scaled(op, OPERATIONS[op].run(p, y), weight)
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, target)
-
-
-def _logistic(x: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-    """Two terms that are never negative, so nothing cancels however large a logit is."""
-    return weighted(positive, _softplus(-x)) + weighted(negative, _softplus(x))
 
 
 @op(at="nn.functional", autocast="float32")
@@ -134,14 +122,6 @@ def kl_div(
     return finished(op, losses, reduction, input, target)
 
 
-def _huber(op: str, errors: Tensor, delta: float, divisor: float) -> Tensor:
-    """Only the part within `delta` is squared, so a large error does not overflow."""
-    sizes = errors.detach().abs()
-    near = sizes.clamp_max(delta)
-    losses = near / divisor * sizes.sub_(near, alpha=0.5)
-    return with_gradient(op, losses, errors, lambda g, x: g * (x.clamp(-delta, delta) / divisor))
-
-
 @op(at="nn.functional", autocast="float32")
 def smooth_l1_loss(
     input: Tensor,
@@ -157,7 +137,7 @@ def smooth_l1_loss(
     if not beta >= 0:
         raise RuntimeError(f"{op}: beta must not be negative, got {beta}")
     warn_of_broadcast(op, x, y, 3)
-    losses = _huber(op, x - y, beta, beta) if beta else (x - y).abs()
+    losses = _huber(x, y, None, (beta, beta)) if beta else (x - y).abs()
     return finished(op, losses, chosen_reduction(size_average, reduce, reduction), input, target)
 
 
@@ -171,7 +151,7 @@ def huber_loss(
     if not delta > 0:
         raise RuntimeError(f"{op}: delta must be positive, got {delta}")
     warn_of_broadcast(op, x, y, 3)
-    return finished(op, _scaled(op, _huber(op, x - y, delta, 1), weight), reduction, input, target)
+    return finished(op, _scaled(op, _huber(x, y, None, (delta, 1)), weight), reduction, input, target)
 
 
 @op(at="nn.functional", autocast="float32")

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 
-from ..._core import Tensor, as_tensor_operand, named, real_view, reduce_unrecorded, stack
+from ..._core import Axes, Tensor, as_tensor_operand, named, real_view, stack
 from ..._core import make_tensor as tensor
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
@@ -21,7 +21,9 @@ def _norm(values: Tensor, order: float) -> Tensor:
     dtype = "float32" if values.element_size() == 2 else None
     if order == 2:
         # Straight to the kernel, as this runs for every parameter on every step.
-        return reduce_unrecorded("clip_grad_norm_", "sum_of_squares", real_view(values), None, False, dtype, 1, True)
+        parts = real_view(values)
+        axes = Axes("clip_grad_norm_", parts, None, False)
+        return axes.finished(axes.fold("sum_of_squares", parts, dtype, 1, True))
     return values.norm(order, dtype=dtype)
 
 

@@ -12,6 +12,14 @@ namespace {
 template <class To, class From>
 DG_INLINE int64_t cast_vectors(To* to, const From* from, int64_t n) {
     int64_t i = 0;
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half>)
+        for (; i + 16 <= n; i += 16)
+            _mm512_storeu_ps(to + i, _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i*)(from + i))));
+    if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>)
+        for (; i + 16 <= n; i += 16)
+            _mm256_storeu_si256((__m256i*)(to + i), _mm512_cvtps_ph(_mm512_loadu_ps(from + i), 0));
+#endif
 #if defined(__F16C__)
     if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half>)
         for (; i + 8 <= n; i += 8)
@@ -22,26 +30,45 @@ DG_INLINE int64_t cast_vectors(To* to, const From* from, int64_t n) {
     return i;
 }
 
+template <class T>
+DG_OUTLINE void fill_loop(T* to, T value, int64_t n) {
+    for (int64_t i = 0; i < n; i++) to[i] = value;
+}
+
+// Within a dtype the bits are kept.
+template <class To, class From>
+DG_INLINE To converted(From value) {
+    if constexpr (std::is_same_v<To, From>) return value;
+    else return cast<To>(value);
+}
+
 template <class To, class From>
 void cast_loop(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n) {
+    constexpr bool SAME = std::is_same_v<To, From>;
+    // Vectors are not worth their code between a complex type and a small one.
+    constexpr bool RARE = (IS_COMPLEX<To> && sizeof(From) < 4) || (IS_COMPLEX<From> && sizeof(To) < 4);
     To* __restrict to = (To*)out;
     const From* __restrict from = (const From*)source;
-    if (out_step == 1 && source_step == 1) {
-        for (int64_t i = cast_vectors(to, from, n); i < n; i++) to[i] = cast<To>(from[i]);
-    } else if (std::is_same_v<To, From> && out_step == 1 && source_step == -1) {
-        for (int64_t i = 0; i < n; i++) to[i] = cast<To>(from[-i]);
-    } else if (std::is_same_v<To, From> && out_step == 1 && source_step == 2) {
-        for (int64_t i = 0; i < n; i++) to[i] = cast<To>(from[2 * i]);
+    if (out_step == 1 && source_step == 1 && !RARE) {
+        DG_INDEPENDENT
+        for (int64_t i = cast_vectors(to, from, n); i < n; i++) to[i] = converted<To>(from[i]);
+    } else if (SAME && out_step == 1 && source_step == -1) {
+        for (int64_t i = 0; i < n; i++) to[i] = converted<To>(from[-i]);
+    } else if (SAME && out_step == 1 && source_step == 2) {
+        for (int64_t i = 0; i < n; i++) to[i] = converted<To>(from[2 * i]);
     } else if (out_step == 1 && source_step == 0) {
-        To value = cast<To>(*from);
-        for (int64_t i = 0; i < n; i++) to[i] = value;
+        fill_loop(to, converted<To>(*from), n);
     } else {
-        for (int64_t i = 0; i < n; i++) to[i * out_step] = cast<To>(from[i * source_step]);
+        for (int64_t i = 0; i < n; i++) {
+            to[i * out_step] = converted<To>(from[i * source_step]);
+            if (!SAME) __asm__("");  // one plain loop is enough
+        }
     }
 }
 
 template <class T>
 void install_casts(Loops* loops) {
+    loops->itemsize = sizeof(T);
 #define DG_INSTALL(dtype, Element) \
     loops->load[dtype] = cast_loop<T, Element>; \
     loops->store[dtype] = cast_loop<Element, T>;
@@ -102,6 +129,27 @@ DG_INLINE void transpose_square(T* out, int64_t out_step, const T* source, int64
         return;
     }
 #endif
+#if defined(__x86_64__)
+    if constexpr (sizeof(T) < 4) {
+        // Each round interleaves the upper rows with the lower ones.
+        __m128i r[2][SIDE];
+        DG_UNROLL
+        for (int i = 0; i < SIDE; i++) r[0][i] = (__m128i)load<16>(source + i * source_step);
+        int last = 0;
+        DG_UNROLL
+        for (int round = 1; round < SIDE; round *= 2, last ^= 1) {
+            DG_UNROLL
+            for (int i = 0; i < SIDE / 2; i++) {
+                const __m128i a = r[last][i], b = r[last][SIDE / 2 + i];
+                r[!last][2 * i] = sizeof(T) == 1 ? _mm_unpacklo_epi8(a, b) : _mm_unpacklo_epi16(a, b);
+                r[!last][2 * i + 1] = sizeof(T) == 1 ? _mm_unpackhi_epi8(a, b) : _mm_unpackhi_epi16(a, b);
+            }
+        }
+        DG_UNROLL
+        for (int i = 0; i < SIDE; i++) _mm_storeu_si128((__m128i*)(out + i * out_step), r[last][i]);
+        return;
+    }
+#endif
     for (int i = 0; i < SIDE; i++)
         for (int j = 0; j < SIDE; j++) out[i * out_step + j] = source[j * source_step + i];
 }
@@ -148,7 +196,7 @@ DG_INLINE void copy_elements(char* out, int64_t out_row, int64_t out_column, con
 template <class T>
 void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* source, int64_t row, int64_t column,
                  int64_t rows, int64_t columns) {
-    constexpr int SIDE = 32 / sizeof(T), WIDE = VECTOR_BYTES == 64 && sizeof(T) == 4 ? 16 : SIDE;
+    constexpr int SIDE = (sizeof(T) < 4 ? 16 : 32) / sizeof(T), WIDE = VECTOR_BYTES == 64 && sizeof(T) == 4 ? 16 : SIDE;
     T* to = (T*)out;
     const T* from = (const T*)source;
     if (out_column == 1 && column == 1) {

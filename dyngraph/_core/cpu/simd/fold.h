@@ -10,6 +10,19 @@ namespace {
 
 constexpr int LANES = 16;
 
+// Joins each lane with that half a vector on, until one is left.
+template <class Rule, class A, class V>
+DG_INLINE A join_lanes(V vector) {
+    constexpr int HALF = sizeof(V) / sizeof(A) / 2;
+    if constexpr (HALF == 1) {
+        return Rule::join(A(vector[0]), A(vector[1]));
+    } else {
+        Vector<A, sizeof(V) / 2> halves[2];
+        __builtin_memcpy(halves, &vector, sizeof(V));
+        return join_lanes<Rule, A>(Rule::join(halves[0], halves[1]));
+    }
+}
+
 // Joins term(0) to term(n - 1), for n > 0: whole groups lane by lane, the lanes in a tree, then the rest in order.
 template <class Rule, int LANES = LANES, class Term>
 DG_INLINE auto fold_terms(int64_t n, Term term) {
@@ -61,16 +74,26 @@ DG_INLINE void add_rows(double* totals, const float* x, int64_t rows, int64_t ro
 }
 
 // The commonest fold, with explicit vectors. A long line is folded as rows of 32.
-inline void add_floats(double* totals, const float* x, int64_t rows, int64_t columns, int64_t row_step) {
-    constexpr int WIDE = 2 * LANES;
-    if (columns == 1) {
-        double lanes[WIDE];
-        for (double& lane : lanes) lane = -0.0;
-        add_rows<WIDE>(lanes, x, rows / WIDE, WIDE);
-        *totals += fold_terms<Sum>(WIDE, [&](int64_t lane) { return lanes[lane]; });
-        for (int64_t i = rows / WIDE * WIDE; i < rows; i++) *totals += x[i];
-        return;
+constexpr int WIDE = 2 * LANES;
+
+DG_INLINE double add_float_line(double total, const float* x, int64_t n) {
+    Vector<double> sums[WIDE / DOUBLES];
+    for (auto& sum : sums) sum = broadcast(-0.0);
+    int64_t i = 0;
+    for (; i + WIDE <= n; i += WIDE) {
+        DG_UNROLL
+        for (int v = 0; v < WIDE / DOUBLES; v++) sums[v] = add_widened(sums[v], x + i + v * DOUBLES);
     }
+    DG_UNROLL
+    for (int width = WIDE / DOUBLES / 2; width; width /= 2) {
+        DG_UNROLL
+        for (int v = 0; v < width; v++) sums[v] += sums[v + width];
+    }
+    for (total += join_lanes<Sum, double>(sums[0]); i < n; i++) total += x[i];
+    return total;
+}
+
+inline void add_float_rows(double* totals, const float* x, int64_t rows, int64_t columns, int64_t row_step) {
     for (int64_t row = 0; row < rows; row += 8, x += 8 * row_step) {
         const int64_t count = math::at_most<int64_t>(rows - row, 8);
         int64_t j = 0;
@@ -87,24 +110,49 @@ inline void add_floats(double* totals, const float* x, int64_t rows, int64_t col
     }
 }
 
-// Folds the rows of a matrix into one total for each column. With `first`, the totals hold nothing yet.
+template <class Rule>
+constexpr bool IS_EXTREME = std::is_same_v<Rule, Maximum> || std::is_same_v<Rule, Minimum>;
+
+// Counts the bytes that are not zero.
+struct Count : Sum {
+    template <class A> static DG_INLINE A term(A x) { return x != 0; }
+};
+
+// A line of at most a chunk. An extreme needs no wider type.
+template <class Rule, class T>
+DG_INLINE typename TotalOf<T>::type fold_line(const T* x, int64_t n) {
+    using Term = std::conditional_t<IS_EXTREME<Rule>, T, typename TotalOf<T>::type>;
+    if constexpr (std::is_integral_v<T>) {
+        // The order is free.
+        using Whole = std::conditional_t<std::is_same_v<Rule, Count>, unsigned short, Term>;
+        Whole total = IS_EXTREME<Rule> ? x[0] : std::is_same_v<Rule, Product>;
+        for (int64_t i = 0; i < n; i++) total = Rule::join(total, Rule::term(Whole(x[i])));
+        return total;
+    } else {
+        // Twice the lanes keep the adders busy on a long line.
+        auto term = [&](int64_t i) { return Rule::term(Term(x[i])); };
+        return n < 16 * LANES ? fold_terms<Rule>(n, term) : fold_terms<Rule, 2 * LANES>(n, term);
+    }
+}
+
 template <class T, class Rule>
-void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, int64_t row_step, bool first) {
+void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, int64_t step, bool first) {
     using A = typename TotalOf<T>::type;
     A* __restrict total = (A*)totals;
     const T* __restrict x = (const T*)data;
     if constexpr (std::is_same_v<T, float> && std::is_same_v<Rule, Sum>) {
-        if (rows >= (columns == 1 ? 4 * LANES : 4)) {
+        if (rows >= (step ? 4 : 4 * LANES)) {
             for (int64_t j = 0; first && j < columns; j++) total[j] = -0.0;
-            return add_floats(total, x, rows, columns, row_step);
+            if (step) return add_float_rows(total, x, rows, columns, step);
+            for (int64_t j = 0; j < columns; j++) total[j] = add_float_line(total[j], x + j * rows, rows);
+            return;
         }
     }
-    if (columns == 1) {
-        // An extreme needs no wider type. Twice the lanes keep the adders busy on a long line.
-        using Term = std::conditional_t<std::is_same_v<Rule, Maximum> || std::is_same_v<Rule, Minimum>, T, A>;
-        auto term = [&](int64_t i) { return Rule::term(Term(x[i])); };
-        A part = rows < 16 * LANES ? fold_terms<Rule>(rows, term) : fold_terms<Rule, 2 * LANES>(rows, term);
-        *total = first ? part : Rule::join(*total, part);
+    if (step == 0) {
+        for (int64_t j = 0; j < columns; j++) {
+            const A part = fold_line<Rule>(x + j * rows, rows);
+            total[j] = first ? part : Rule::join(total[j], part);
+        }
         return;
     }
     int64_t row = 0;
@@ -115,14 +163,14 @@ void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, in
     // Four rows a pass, in order: the totals make a quarter of the trips through memory and get the same bits.
     for (; row + 4 <= rows; row += 4) {
         for (int64_t j = 0; j < columns; j++) {
-            A value = total[j];
-            DG_UNROLL
-            for (int i = 0; i < 4; i++) value = Rule::join(value, Rule::term(A(x[(row + i) * row_step + j])));
-            total[j] = value;
+            const T *at = x + row * step + j, a = at[0], b = at[step], c = at[2 * step], d = at[3 * step];
+            auto with = [](A value, T next) DG_LAMBDA { return Rule::join(value, Rule::term(A(next))); };
+            if constexpr (IS_EXTREME<Rule>) total[j] = with(total[j], Rule::join(Rule::join(a, b), Rule::join(c, d)));
+            else total[j] = with(with(with(with(total[j], a), b), c), d);
         }
     }
     for (; row < rows; row++)
-        for (int64_t j = 0; j < columns; j++) total[j] = Rule::join(total[j], Rule::term(A(x[row * row_step + j])));
+        for (int64_t j = 0; j < columns; j++) total[j] = Rule::join(total[j], Rule::term(A(x[row * step + j])));
 }
 
 template <class T>
@@ -133,10 +181,15 @@ bool all_finite(const char* data, int64_t n) {
     return !bad;
 }
 
+// In the order of `Reduction` in backend.pxd. `void` leaves one out.
 template <class T, class... Rules>
 void install_folds(Loops* loops) {
-    int reduction = 0;
-    ((loops->fold[reduction++] = fold_loop<T, Rules>), ...);
+    FoldLoop* fold = loops->fold;
+    auto install = [&](auto* rule) {
+        if constexpr (!std::is_same_v<decltype(rule), void*>) *fold = fold_loop<T, std::decay_t<decltype(*rule)>>;
+        fold++;
+    };
+    (install((Rules*)nullptr), ...);
 }
 
 }  // namespace

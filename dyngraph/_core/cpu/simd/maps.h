@@ -2,9 +2,9 @@
 #pragma once
 #include "extension.h"
 
-#include "../../scalar/complex_functions.h"
+#include "../../scalar/casts.h"
 #include "../../scalar/special.h"
-#include "vector.h"
+#include "routines.h"
 // Generated from tables/formulas/ and tables/updates.py.
 #include "table_loops.h"
 
@@ -29,6 +29,11 @@ void install(Loops* tables) {
     install_complex<float>(tables + DG_COMPLEX64);
     install_complex<double>(tables + DG_COMPLEX128);
     tables[DG_INT64].map = INTEGER_MAPS<i64>;
+    tables[DG_INT32].map = SMALL_INTEGER_MAPS<i32>;
+    tables[DG_INT16].map = SMALL_INTEGER_MAPS<short>;
+    tables[DG_INT8].map = SMALL_INTEGER_MAPS<signed char>;
+    tables[DG_UINT8].map = SMALL_INTEGER_MAPS<unsigned char>;
+    tables[DG_BOOL].map = BOOL_MAPS<unsigned char>;
 }
 
 PyObject* create_maps(const char* name) {

@@ -32,12 +32,9 @@ void install_products(Loops* loops) {
     loops->copy_matrix = copy_matrix<T>;
 }
 
-// The list of folds follows the enumeration in backend.pxd.
 template <class T>
 void install_numbers(Loops* loops) {
-    loops->itemsize = sizeof(T);
     install_products<T>(loops);
-    install_casts<T>(loops);
     install_folds<T, Sum, SumOfSquares, SumOfMagnitudes, Product, Maximum, Minimum>(loops);
     loops->extreme = find_extreme<T>;
     loops->argsort = argsort<T>;
@@ -83,12 +80,27 @@ void install_complex(Loops* loops) {
     loops->sweep = multiply_by_parts<R, multiply_sweep<R>>;
     loops->dots = multiply_complex_dots<R>;
     loops->all_finite = [](const char* x, int64_t n) { return all_finite<R>(x, 2 * n); };
-    loops->itemsize = sizeof(T);
-    install_casts<T>(loops);
     loops->copy_matrix = copy_elements<T>;
 }
 
+// `Bits` is any type of that size with loops for copies.
+template <class T, class Bits, class Counting = void>
+void install_small(Loops* loops) {
+    loops->copy_matrix = copy_matrix<Bits>;
+    if constexpr (std::is_integral_v<T>) install_folds<T, Counting, void, void, void, Maximum, Minimum>(loops);
+}
+
 void install(Loops* tables) {
+#define DG_INSTALL(dtype, Element) install_casts<Element>(tables + dtype);
+    DG_EACH_DTYPE(DG_INSTALL)
+#undef DG_INSTALL
+    install_small<unsigned char, unsigned char, Count>(tables + DG_BOOL);
+    install_small<unsigned char, unsigned char>(tables + DG_UINT8);
+    install_small<signed char, unsigned char>(tables + DG_INT8);
+    install_small<short, short>(tables + DG_INT16);
+    install_small<i32, float>(tables + DG_INT32);
+    install_small<Half, short>(tables + DG_FLOAT16);
+    install_small<BFloat, short>(tables + DG_BFLOAT16);
     install_complex<float>(tables + DG_COMPLEX64);
     install_complex<double>(tables + DG_COMPLEX128);
     Loops *float32 = tables + DG_FLOAT32, *float64 = tables + DG_FLOAT64, *int64 = tables + DG_INT64;

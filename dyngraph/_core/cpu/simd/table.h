@@ -1,4 +1,5 @@
-// The innermost loops, as the Cython drivers see them: one table for each type that we compute in.
+// The innermost loops, as the Cython drivers see them: one table for each dtype. Those that we do not compute in
+// have casts, copies, and some maps and folds.
 #pragma once
 #include <stdint.h>
 
@@ -83,7 +84,9 @@ struct Drawing {
 typedef void (*MapLoop)(char* out, const char* const* inputs, const double* params, int64_t n);
 typedef void (*UpdateLoop)(char* const* arrays, const double* coefficients, int64_t n);
 typedef void (*CastLoop)(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n);
-typedef void (*FoldLoop)(char* totals, const char* data, int64_t rows, int64_t columns, int64_t row_step, bool first);
+// Folds the rows of a matrix into one total for each column. With `first`, the totals hold nothing yet. Either the
+// elements of a row lie side by side and rows lie `step` apart, or with a step of 0 the columns lie end to end.
+typedef void (*FoldLoop)(char* totals, const char* data, int64_t rows, int64_t columns, int64_t step, bool first);
 typedef void (*SparseLoop)(const SparseProduct*, int64_t begin, int64_t end);
 typedef void (*FourierLoop)(const Fourier*, int64_t first, int64_t count, char* scratch);
 typedef void (*DrawLoop)(char* out, const Drawing* drawing, int64_t begin, int64_t n);

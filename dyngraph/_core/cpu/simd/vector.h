@@ -47,6 +47,23 @@ DG_INLINE void store(T* address, V vector) {
     *(typename VectorOf<T, sizeof(V)>::unaligned*)address = vector;
 }
 
+// Fills COUNT elements with the n at `from`, and then with copies of the first.
+template <int COUNT, class T>
+DG_INLINE void pad(T* to, const T* from, int64_t n) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4) {
+        const __m512 first = _mm512_set1_ps(*from);
+        return _mm512_storeu_ps(to, _mm512_mask_loadu_ps(first, (1 << n) - 1, from));
+    } else if constexpr (sizeof(T) == 8) {
+        const __m512i first = _mm512_set1_epi64(bits_as<i64>(*from));
+        for (int i = 0; i < COUNT; i += 8)
+            _mm512_storeu_si512(to + i, _mm512_mask_loadu_epi64(first, ((1 << n) - 1) >> i, from + i));
+        return;
+    }
+#endif
+    for (int i = 0; i < COUNT; i++) to[i] = from[i < n ? i : 0];
+}
+
 // The processor follows a stream by itself, but not a jump to the next row or plane. Any address is harmless.
 template <class T>
 DG_INLINE void prefetch(const T* address, int64_t count) {

@@ -16,6 +16,7 @@ Operand: TypeAlias = Tensor | complex
 
 BOOL = as_dtype("bool")
 NUMBER_TYPES = (int, float, complex, np.number, np.bool_)
+_FLOATS = (float, np.floating)
 _COMPLEX_NUMBERS = (complex, np.complexfloating)
 
 
@@ -67,7 +68,7 @@ def is_floating(value: object) -> bool:
     """Whether a tensor, array or number is of a floating-point type."""
     if isinstance(value, Tensor):
         return value.is_floating_point()
-    return isinstance(value, float | np.floating) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+    return isinstance(value, _FLOATS) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
 
 
 def is_complex(value: object) -> bool:
@@ -79,7 +80,9 @@ def is_complex(value: object) -> bool:
 
 def is_inexact(value: object) -> bool:
     """Whether it is floating-point or complex, which are the types that have gradients."""
-    return is_floating(value) or is_complex(value)
+    if isinstance(value, Tensor):
+        return value.is_floating_point() or value.is_complex()
+    return type(value) is not int and (is_floating(value) or is_complex(value))
 
 
 def in_double(tensor: Tensor) -> Tensor:
@@ -95,7 +98,7 @@ def widened(tensor: Tensor) -> Tensor:
 def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[], object] | None = None) -> None:
     """Raise unless all are valid. A GPU is not waited for: it raises at its next wait, without what was found."""
     try:
-        call_kernel("require", valid.all(), error, rule)
+        call_kernel("require", valid.all().bool(), error, rule)
     except error:
         if found is None or is_batched(valid):
             raise

@@ -1,6 +1,6 @@
 """Counting the elements that are not zero, and coordinates that need no wait for a device."""
 
-from ...signatures import Dims, Shape
+from ...signatures import Shape
 from ...tensor import Tensor
 from ..create.constructors import count_up
 from ..define import op
@@ -18,12 +18,6 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     seen = as_tensor_operand("nonzero_static", input).detach().bool().reshape(-1).cumsum(0)
     positions = searchsorted(seen, count_up("nonzero_static", size, input.device), right=True)
     return coordinates(positions, input.shape).masked_fill((positions >= len(seen)).unsqueeze(1), fill_value)
-
-
-@op
-def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
-    """How many elements are not zero, over some dimensions or all."""
-    return as_tensor_operand("count_nonzero", input).bool().sum(dim)
 
 
 @op(at="dyngraph")

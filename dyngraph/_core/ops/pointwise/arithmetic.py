@@ -19,22 +19,23 @@ from ..define.checks import (
     is_floating,
     is_inexact,
     require,
-    widened,
 )
 from .functions import ne
 from .operation import OPERATIONS, Operation, accepts
-from .where import where
 
 _ADD_SCALED = Operation(ROWS["add_scaled"], "add")
 _SUB_SCALED = Operation(ROWS["add_scaled"], "sub")
+_ROUND_TO = Operation(ROWS["round_to"], "round")
 _BOUNDS = {name: Operation(ROWS[name], "clamp") for name in ("clamp", "clamp_min", "clamp_max")}
 _ROUNDED = {None: "div", "floor": "floor_divide", "trunc": "trunc_divide"}
-_SHORTCUTS = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
+_SHORTCUTS = {0: "zeroth_power", 1: "first_power", 2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
 _POWERS: dict[object, Operation] = {exponent: Operation(ROWS[name], "pow") for exponent, name in _SHORTCUTS.items()}
 
 
 def _check_factor(op: str, factor: float, *operands: Operand) -> None:
     """A factor of integers has to fit their dtype. Its negative may: that is how uint8 subtracts."""
+    if type(factor) is int and -128 <= factor < 128:
+        return
     dtypes = [each.dtype for each in operands if isinstance(each, Tensor)]
     if dtypes and isinstance(factor, Integral):
         dtype = functools.reduce(promote_types, dtypes)
@@ -99,11 +100,12 @@ def sub_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: 
 
 
 def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
-    integral = name != "div" and accepts(input) and accepts(other) and not (is_inexact(input) or is_inexact(other))
-    # Bools are refused, and a GPU must not be left with an error for its next wait.
-    if integral and not all(getattr(each, "dtype", None) is BOOL for each in (input, other)):
-        nonzero = ne(other, 0)  # type: ignore[arg-type]
-        require(nonzero, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor is zero")
+    surely_safe = name == "div" or type(other) is float or (type(other) is int and other != 0)
+    if not surely_safe and not (is_inexact(input) or is_inexact(other)) and accepts(input) and accepts(other):
+        # Bools are refused, and a GPU must not be left with an error for its next wait.
+        if getattr(input, "dtype", None) is not BOOL or getattr(other, "dtype", None) is not BOOL:
+            nonzero = other if isinstance(other, Tensor) else ne(other, 0)  # type: ignore[arg-type]
+            require(nonzero, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor is zero")
     return OPERATIONS[name].run(input, other, None, (), in_place)
 
 
@@ -152,7 +154,11 @@ def _power(input: Operand, exponent: Operand, in_place: bool) -> Tensor:
         elif isinstance(exponent, Integral):
             if exponent < 0:
                 raise RuntimeError(f"pow: integers cannot be raised to the negative integer power {exponent}")
+            if exponent in _POWERS and input.dtype is not BOOL:
+                return _POWERS[exponent].run(input, None, None, (), in_place)
             check_storable("pow", exponent, input.dtype)
+        elif type(exponent) is float and exponent in (0.5, -0.5, -1):
+            return _POWERS[exponent].run(input, None, None, (), in_place)
     return OPERATIONS["pow"].run(input, exponent, None, (), in_place)
 
 
@@ -197,16 +203,13 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     if not as_tensor_operand("round", input).is_floating_point():
         raise RuntimeError(f"round: decimals={decimals} needs a floating-point tensor, got {input.dtype.name}")
     scale = 10.0 ** min(abs(index(decimals)), 308 if input.element_size() == 8 else 38)
-    wide = widened(input)
-    rounded = round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale
-    # A number that overflows when it is scaled has no digits at that place.
-    return where(rounded.isinf() & (decimals > 0), wide.detach(), rounded).to(input.dtype)
+    return _ROUND_TO.run(input, None, None, (scale, 1) if decimals > 0 else (1, scale))
 
 
 def _fused(name: str, input: Tensor, first: Operand, second: Operand, value: float, in_place: bool) -> Tensor:
     if is_complex(value):
         first, value = _scaled(name, first, value, input, second), 1
-    if not any(map(is_inexact, (as_tensor_operand(name, input), first, second))):
+    if not (is_inexact(as_tensor_operand(name, input)) or is_inexact(first) or is_inexact(second)):
         if is_floating(value):
             raise RuntimeError(f"{name}: integer operands need an integer value, got {value!r}")
         _check_factor(name, value, input, first, second)

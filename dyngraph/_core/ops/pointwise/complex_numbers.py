@@ -5,7 +5,7 @@ from ...tensor import Tensor
 from ..define import op
 from ..define.checks import as_tensor_operand, check_same_dtype
 from ..shape.complex_views import view_as_real
-from .operation import Operation
+from .operation import OPERATIONS, Operation
 
 _FROM_PARTS, _POLAR = Operation(ROWS["complex_from_parts"], "complex"), Operation(ROWS["complex_polar"], "polar")
 
@@ -33,6 +33,18 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """abs * exp(i angle)."""
     _check_parts("polar", abs, angle)
     return _POLAR.run(abs, angle)
+
+
+@op(out=True, complex=True)
+def conj_physical(input: Tensor) -> Tensor:
+    """The complex conjugate. A real tensor is its own."""
+    return OPERATIONS["conj_physical"].run(input) if as_tensor_operand("conj_physical", input).is_complex() else input
+
+
+@op(out=True, complex=True)
+def conj_physical_(input: Tensor) -> Tensor:
+    """`conj_physical`, in place."""
+    return OPERATIONS["conj_physical"].run(input, None, None, (), True)
 
 
 @op(complex=True)

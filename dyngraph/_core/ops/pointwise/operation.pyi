@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import final
 
+from ...dtypes import DType
 from ...tables.rows import Row
 from ...tensor import Tensor
 
@@ -16,6 +17,7 @@ class Operation:
         c: Tensor | complex | None = None,
         params: tuple[float, ...] = (),
         in_place: bool = False,
+        dtype: DType | None = None,
     ) -> Tensor: ...
     def function(self, in_place: bool) -> Callable[..., Tensor]: ...
 
@@ -24,3 +26,4 @@ OPERATIONS: dict[str, Operation]
 def accepts(value: object) -> bool: ...
 def chain(input: Tensor, other: Tensor | complex) -> Tensor: ...
 def conj(input: Tensor) -> Tensor: ...
+def evaluate_row(name: str, operands: tuple[Tensor, ...], *params: float) -> Tensor: ...

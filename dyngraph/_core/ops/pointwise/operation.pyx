@@ -47,6 +47,7 @@ cdef class Operation:
     cdef bint real_result  # of complex operands
     cdef int kernel, arity, kind
     cdef bint differentiable
+    cdef bint composed  # it is differentiated through the operations of its value
     cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
     cdef bint passes[3]  # its slope is 1
     cdef tuple flat  # the slots that it reads only to choose between constants
@@ -71,6 +72,7 @@ cdef class Operation:
         self.arity = len(row.operands)
         self.kind = row.kind
         self.differentiable = len(row.gradients) > 0
+        self.composed = row.composed
         for index, gradient in enumerate(row.gradients):
             self.reads[index] = sum([1 << slot_of(row, variable) for variable in gradient.reads])
             self.passes[index] = isinstance(gradient.expression, Symbol) and gradient.expression.name == "g"
@@ -81,15 +83,15 @@ cdef class Operation:
         # Nodes point to their operation without a reference, so it must never be freed.
         all_operations.append(self)
 
-    def run(self, a, b=None, c=None, tuple params=(), bint in_place=False):
-        """The result for these operands; `in_place` writes it to the first."""
+    def run(self, a, b=None, c=None, tuple params=(), bint in_place=False, dtype=None):
+        """The result for these operands; `in_place` writes it to the first. A `dtype` replaces promotion."""
         cdef double values[MAX_PARAMS]
         values = self.constants
         if len(params) != len(self.params):
             raise TypeError(f"{self.name}: expected values for {self.params}, got {params}")
         for index in range(len(params)):
             values[self.param_slots[index]] = parse_param(self.name, self.params[index], params[index])
-        return apply(self, a, b, c, values, in_place, NO_DTYPE)
+        return apply(self, a, b, c, values, in_place, NO_DTYPE if dtype is None else dtype.code)
 
     def function(self, bint in_place):
         """A plain function for a row without params. As a method it is as fast as one that Cython compiled."""
@@ -228,6 +230,8 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         if in_place:
             check_real(op.name_in_place, dtype)
         dtype = real_dtype(dtype)
+    if op.composed and wanted and recording():
+        return composition(op, (a, b, c), params, dtype)
     wanted &= op.differentiable
     if in_place:
         return apply_in_place(op, &job, operands, &shape, dtype, wanted)
@@ -241,6 +245,21 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
         save_result(node, result)
         node.attach(result)
     return result
+
+
+cdef Tensor composition(Operation op, tuple operands, const double* params, int dtype):
+    """A new tensor, even where the fused kernel would have worked in place."""
+    cdef dict variables = dict(zip(op.row.operands, operands))
+    for slot, name in enumerate(op.row.kernel_params):
+        variables[name] = params[slot]
+    return evaluate(op.row.value, variables, dtype)
+
+
+def evaluate_row(str name, tuple operands, *params):
+    """A composite row of tensors, of which there may be four, as separate operations."""
+    row = ROWS[name]
+    variables = dict(zip((*row.operands, *row.params), (*operands, *params)))
+    return evaluate(row.value, variables, as_operand(name, operands[0]).view.dtype)
 
 
 cdef list on_one_device(str op, tuple operands, bint in_place):
@@ -451,9 +470,12 @@ cdef object evaluate(object expression, dict variables, int dtype):
     return apply(operations[expression.name], a, b, c, NULL, False, dtype)
 
 
-cdef dict operations = {name: Operation(row) for name, row in (ROWS | SPECIAL_CASES).items()}
-for connective in ("and", "or", "xor"):
-    (<Operation>operations[f"bitwise_{connective}"]).for_bools = operations[f"logical_{connective}"]
+cdef dict operations = {
+    name: Operation(row) for name, row in (ROWS | SPECIAL_CASES).items() if len(row.operands) <= 3
+}
+for connective, names in {"and": "mul minimum", "or": "add maximum", "xor": "ne"}.items():
+    for name in (f"bitwise_{connective}", *names.split()):
+        (<Operation>operations[name]).for_bools = operations[f"logical_{connective}"]
 OPERATIONS = operations
 # g * slope, but zero where g is zero.
 chain = operations["chain"].function(False)

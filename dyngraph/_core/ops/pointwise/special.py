@@ -3,7 +3,6 @@
 import math
 import operator
 
-from ...dtypes import get_default_dtype
 from ...signatures import MantissaAndExponent
 from ...tables.formulas import ROWS
 from ...tensor import Tensor
@@ -11,7 +10,16 @@ from ..create.constructors import count_up
 from ..create.limits import FLOAT_FORMATS
 from ..create.tensor_types import result_type
 from ..define import op
-from ..define.checks import Operand, as_float_operand, as_tensor_operand, check_same_dtype, floated, in_double, widened
+from ..define.checks import (
+    BOOL,
+    Operand,
+    as_float_operand,
+    as_tensor_operand,
+    check_same_dtype,
+    floated,
+    in_double,
+    widened,
+)
 from ..shape.complex_views import view_as_complex, view_as_real
 from .arithmetic import pow
 from .operation import OPERATIONS, Operation
@@ -83,13 +91,13 @@ def polygamma(n: int, input: Tensor) -> Tensor:
 @op(out=True)
 def isposinf(input: Tensor) -> Tensor:
     """Whether the input is +inf."""
-    return as_tensor_operand("isposinf", input).eq(math.inf)
+    return OPERATIONS["isposinf"].run(as_tensor_operand("isposinf", input))
 
 
 @op(out=True)
 def isneginf(input: Tensor) -> Tensor:
     """Whether the input is -inf."""
-    return as_tensor_operand("isneginf", input).eq(-math.inf)
+    return OPERATIONS["isneginf"].run(as_tensor_operand("isneginf", input))
 
 
 @op(in_place=True, out=True)
@@ -108,7 +116,7 @@ def rad2deg(input: Tensor) -> Tensor:
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """0 below zero, 1 above it, and `values` at it."""
     check_same_dtype("heaviside", input, values)
-    return where(input.eq(0), values, (input > 0).to(input.dtype))
+    return OPERATIONS["heaviside"].run(input, values)
 
 
 @op(in_place=True, out=True, complex=True)
@@ -125,30 +133,20 @@ def _complex_ldexp(input: Tensor, other: Tensor) -> Tensor:
 @op(in_place=True, out=True, complex=_complex_ldexp)
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other. The power by itself may be out of range."""
-    exponent = as_tensor_operand("ldexp", other).double().clamp(-3000, 3000)
-    third = (exponent.detach() / 3).floor()
-    dtype = result_type(as_tensor_operand("ldexp", input), other)
-    result = input.double() * third.exp2() * third.exp2() * (exponent - 2 * third).exp2()
-    return result.to(dtype if dtype.is_floating_point else get_default_dtype())
+    return OPERATIONS["ldexp"].run(as_tensor_operand("ldexp", input), as_tensor_operand("ldexp", other))
 
 
 @op(out=True)
 def frexp(input: Tensor) -> MantissaAndExponent[Tensor]:
     """input = mantissa * 2 ** exponent, with 0.5 <= |mantissa| < 1. Zero, infinities and NaN have the exponent 0."""
-    size = as_float_operand("frexp", input).detach().double().abs()
-    size = where(size.isfinite() & (size > 0), size, 0.5)
-    # The logarithm is within one of the answer, whichever way it was rounded.
-    guess = size.log2().round()
-    exponent = (guess + (ldexp(size, -guess) >= 1)).int()
-    return MantissaAndExponent(ldexp(input, -exponent), exponent)
+    exponent = OPERATIONS["binary_exponent"].run(as_float_operand("frexp", input).detach()).int()
+    return MantissaAndExponent(OPERATIONS["mantissa"].run(input), exponent)
 
 
 @op(out=True)
 def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
     """log2(2 ** input + 2 ** other), without overflow."""
-    a, b = (floated("logaddexp2", each) for each in (input, other))
-    natural = (a.double() * math.log(2)).logaddexp(b.double() * math.log(2))
-    return (natural / math.log(2)).to(result_type(a, b))
+    return OPERATIONS["logaddexp2"].run(as_tensor_operand("logaddexp2", input), as_tensor_operand("logaddexp2", other))
 
 
 @op(in_place=True, out=True)
@@ -161,26 +159,24 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     return (terms.sum(-1) + p * (p - 1) / 4 * math.log(math.pi)).to(values.dtype)
 
 
-def _common_divisor(op: str, input: Tensor, other: Tensor) -> Tensor:
+def _of_integers(op: str, input: Tensor, other: Tensor) -> Tensor:
     if as_tensor_operand(op, input).is_floating_point() or as_tensor_operand(op, other).is_floating_point():
         raise RuntimeError(f"{op}: expected integers, got {input.dtype.name} and {other.dtype.name}")
-    a, b = input.abs().maximum(other.abs()), input.abs().minimum(other.abs())
-    while not b.is_meta and b.any():
-        a, b = where(b.eq(0), a, b), a % where(b.eq(0), 1, b)
-    return a
+    if input.dtype is BOOL or other.dtype is BOOL:
+        raise RuntimeError(f"{op}: not defined for bool tensors")
+    return OPERATIONS[op].run(input, other)
 
 
 @op(in_place=True, out=True)
 def gcd(input: Tensor, other: Tensor) -> Tensor:
     """The greatest common divisor of integers."""
-    return _common_divisor("gcd", input, other)
+    return _of_integers("gcd", input, other)
 
 
 @op(in_place=True, out=True)
 def lcm(input: Tensor, other: Tensor) -> Tensor:
     """The least common multiple of integers."""
-    divisor = _common_divisor("lcm", input, other)
-    return (input // divisor.clamp_min(1) * other).abs().to(divisor.dtype)
+    return _of_integers("lcm", input, other)
 
 
 @op(name="polygamma", at="Tensor", in_place=True)

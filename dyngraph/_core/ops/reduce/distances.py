@@ -3,11 +3,15 @@
 import math
 
 from ...layout import broadcast_shapes, normalize_dim
-from ...tensor import Tensor
+from ...tensor import Tensor, is_recording, is_tracked
 from ..define import op
 from ..define.checks import as_float_operand, as_inexact_operand, as_tensor_operand, check_same_dtype, widened
+from ..pointwise.operation import evaluate_row
 from ..pointwise.where import where
 from ..shape.cat import cat
+from ..tape.function import record_function
+from .axes import Axes
+from .norm import is_sound, norm_from_powers
 
 IF_NECESSARY, ALWAYS, NEVER = MODES = (
     "use_mm_for_euclid_dist_if_necessary",
@@ -33,6 +37,54 @@ def _by_products(a: Tensor, b: Tensor) -> Tensor:
     return where(coincide, 0, where(coincide, 1, squares).sqrt())
 
 
+def _lengths(axes: Axes, a: Tensor, b: Tensor, p: float) -> Tensor:
+    if p == 0:
+        return axes.fold_row("sum", "ne", (a, b), a.dtype)
+    if p == 1:
+        return axes.fold_row("sum_of_magnitudes", "sub", (a, b))
+    if p == 2:
+        lengths = axes.fold_row("sum_of_squares", "sub", (a, b), None, 1, True)
+        # Rows that are equal are common, and their zero is no underflow.
+        if is_sound(lengths, True) or is_sound(lengths + axes.fold_row("minimum", "eq", (a, b)), True):
+            return lengths
+    peak = axes.fold_row("maximum", "distance_size", (a, b))
+    if p == math.inf:
+        return peak
+    return norm_from_powers(peak, p, lambda scale: axes.fold_row("sum", "distance_power", (a, b, scale), param=p))
+
+
+def _pulls(a: Tensor, b: Tensor, distances: Tensor, g: Tensor, p: float) -> Tensor:
+    """The gradient for the rows of `a`."""
+    a, b, distances, g = a.unsqueeze(-2), b.unsqueeze(-3), distances.unsqueeze(-1), g.unsqueeze(-1)
+    pairs = a.expand(*distances.shape[:-1], -1)
+    if p == math.inf:
+        g = g / Axes("cdist", pairs, -1, True).fold_row("sum", "is_farthest", (a, b, distances))
+    name = {1: "l1", 2: "l2", math.inf: "farthest"}.get(p, "lp") + "_distance_gradient"
+    if is_recording():
+        return evaluate_row(name, (a, b, distances, g), p).sum(-2)
+    axes = Axes("cdist", pairs, -2, False)
+    return axes.finished(axes.fold_row("sum", name, (a, b, distances, g), param=p))
+
+
+def _by_differences(a: Tensor, b: Tensor, p: float) -> Tensor:
+    """The differences are never stored, except for a second derivative."""
+    rows, others = a.detach().unsqueeze(-2), b.detach().unsqueeze(-3)
+    axes = Axes("cdist", rows.expand(broadcast_shapes(rows.shape, others.shape)), -1, False)
+    result = axes.finished(_lengths(axes, rows, others, p if axes.count or not p else 1))
+
+    def backward(gradients: list[Tensor], saved: list[Tensor]) -> list[Tensor | None]:
+        (g,), (a, b, distances) = gradients, saved
+        return [
+            _pulls(a, b, distances, g, p) if wanted[0] else None,
+            _pulls(b, a, distances.mT, g.mT, p) if wanted[1] else None,
+        ]
+
+    wanted = is_tracked(a), is_tracked(b)
+    if p and any(wanted) and is_recording():
+        record_function("cdist", (a, b), [result], [], [a, b, result], backward)
+    return result
+
+
 @op(at="dyngraph", autocast="float32")
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSARY) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`. A zero distance has a zero gradient."""
@@ -50,9 +102,11 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSA
     necessary = has_digits_to_spare or per_row * a.size(-2) > MOST_DIFFERENCES
     if p == 2 and (compute_mode == ALWAYS or (compute_mode == IF_NECESSARY and necessary)):
         return _by_products(a, b).to(a.dtype)
-    others = widened(b).unsqueeze(-3)
+    if not a.is_cuda:
+        return _by_differences(widened(a), widened(b), p).to(a.dtype)
+    # There a fold stores its terms.
     blocks = widened(a).split(max(MOST_DIFFERENCES // max(per_row, 1), 1), -2)
-    return cat([(rows.unsqueeze(-2) - others).norm(p, -1) for rows in blocks], -2).to(a.dtype)
+    return cat([_by_differences(rows, widened(b), p) for rows in blocks], -2).to(a.dtype)
 
 
 @op(at="dyngraph", autocast="float32 on cuda")

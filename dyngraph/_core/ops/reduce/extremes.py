@@ -1,67 +1,80 @@
-"""Maxima, minima and their positions; `any` and `all`."""
+"""Maxima, minima and their positions; `any`, `all` and `count_nonzero`."""
 
-from collections.abc import Sequence
 from typing import Any, overload
 
+from ...dtypes import as_dtype
 from ...signatures import Dims, MinAndMax, ValuesAndIndices
 from ...tensor import Tensor
+from ..create.constructors import count_up
 from ..define import op
-from ..define.checks import as_tensor_operand
+from ..define.checks import BOOL, as_tensor_operand
 from ..pointwise.operation import OPERATIONS
-from ..pointwise.where import where
 from ..sort.order import extreme_positions
-from ..tape.function import with_gradient
-from .dims import checked_dims, drop_reduced
-from .sum import reduce_unrecorded
+from .axes import Axes
+
+_AT_EXTREME = OPERATIONS["at_extreme"].run
+_UINT8 = as_dtype("uint8")
+_EXACT_PLACES = 2**24  # in float32
+_WORTH_TWO_FOLDS = 1024  # elements
 
 
-def reduce_extreme(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    dims = checked_dims(op, input, dim)
-
+def reduce_extreme(axes: Axes, kind: str, input: Tensor) -> Tensor:
     def gradient(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        ties = x.eq(y) | x.isnan()
-        return where(ties, g / ties.sum(dims, True), 0)
+        extreme = axes.kept(y)
+        return _AT_EXTREME(x, extreme, axes.kept(g) / axes.fold_row("sum", "is_extreme", (x, extreme)))
 
-    return drop_reduced(
-        op, with_gradient(op, reduce_unrecorded(op, kind, input, dims, True), input, gradient), dims, keepdim
-    )
+    return axes.finished(axes.fold(kind, input), input, gradient)
 
 
 @op(out=True)
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The maximum over some dimensions, or all. Ties share the gradient."""
-    return reduce_extreme("amax", "maximum", input, dim, keepdim)
+    return reduce_extreme(Axes("amax", input, dim, keepdim), "maximum", input)
 
 
 @op(out=True)
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The minimum over some dimensions, or all. Ties share the gradient."""
-    return reduce_extreme("amin", "minimum", input, dim, keepdim)
+    return reduce_extreme(Axes("amin", input, dim, keepdim), "minimum", input)
 
 
 @op(out=True)
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax[Tensor]:
     """`amin` and `amax`."""
-    return MinAndMax(*(reduce_extreme("aminmax", kind, input, dim, keepdim) for kind in ("minimum", "maximum")))
+    axes = Axes("aminmax", input, dim, keepdim)
+    return MinAndMax(reduce_extreme(axes, "minimum", input), reduce_extreme(axes, "maximum", input))
 
 
-def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+def _places(axes: Axes, kind: str, input: Tensor, dim: int) -> Tensor:
+    """Where the first extreme lies along a dimension, which is kept."""
+    if input.numel() < _WORTH_TWO_FOLDS or dim in (-1, input.ndim - 1) or axes.count > _EXACT_PLACES:
+        return extreme_positions(axes.op, input, dim, kind == "maximum")
+    input.size(dim)  # several dimensions are refused
+    # The kernel goes along rows, and would need a transposed copy.
+    places = count_up(axes.op, axes.count, input.device).view(-1, *[1] * (input.ndim - 1 - dim % input.ndim))
+    extreme = axes.fold(kind, input)
+    operands = input, extreme, places.to(input.dtype if input.element_size() > 2 else "float32")
+    return axes.fold_row("minimum", "place_of_extreme", operands, "int64", param=axes.count)
+
+
+def _position(op: str, kind: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    axes = Axes(op, input, dim, keepdim)
     if dim is None:
-        flat = extreme_positions(op, as_tensor_operand(op, input).detach().reshape(-1), 0, op == "argmax")
-        return flat.reshape((1,) * input.ndim if keepdim else ())
-    return drop_reduced(op, extreme_positions(op, input, dim, op == "argmax"), dim, keepdim)
+        flat = extreme_positions(op, input.detach().reshape(-1), 0, kind == "maximum")
+        return flat.view((1,) * input.ndim) if keepdim or not input.ndim else axes.finished(flat)
+    return axes.finished(_places(axes, kind, input, dim))
 
 
 @op(out=True)
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Where the first maximum lies along a dimension, or in the flattened tensor."""
-    return _position("argmax", input, dim, keepdim)
+    return _position("argmax", "maximum", input, dim, keepdim)
 
 
 @op(out=True)
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Where the first minimum lies along a dimension, or in the flattened tensor."""
-    return _position("argmin", input, dim, keepdim)
+    return _position("argmin", "minimum", input, dim, keepdim)
 
 
 def _max_or_min(
@@ -73,12 +86,11 @@ def _max_or_min(
         dim = as_tensor_operand(op, other)
     if isinstance(dim, Tensor):
         return OPERATIONS[kind].run(input, dim)
+    axes = Axes(op, input, dim, keepdim)
     if dim is None:
-        return reduce_extreme(op, kind, input, None, keepdim)
-    positions = extreme_positions(op, input, dim, op == "max")
-    return ValuesAndIndices(
-        drop_reduced(op, input.gather(dim, positions), dim, keepdim), drop_reduced(op, positions, dim, keepdim)
-    )
+        return reduce_extreme(axes, kind, input)
+    positions = _places(axes, kind, input, dim)
+    return ValuesAndIndices(axes.finished(input.gather(dim, positions)), axes.finished(positions))
 
 
 @overload
@@ -121,23 +133,35 @@ def min(
     return _max_or_min("min", "minimum", input, dim, keepdim, other)
 
 
-def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    truths = as_tensor_operand(op, input).bool()
-    if isinstance(dim, Sequence) and not dim:
-        result = truths.clone()
+def _fold_truths(axes: Axes, kind: str, input: Tensor, dtype: str) -> Tensor:
+    if input.dtype is BOOL or input.is_complex() or not axes.count:
+        return axes.finished(axes.fold(kind, input.bool(), dtype))
+    return axes.finished(axes.fold_row(kind, "is_nonzero", (input,), dtype))
+
+
+def _truth(op: str, kind: str, of_nothing: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    axes = Axes(op, input, dim, keepdim)
+    if dim is not None and dim in ((), []):
+        result = input.ne(0)
     else:
-        result = drop_reduced(op, reduce_unrecorded(op, kind, truths, dim, True), dim, keepdim)
+        result = _fold_truths(axes, kind if axes.count else of_nothing, input, "bool")
     # As in PyTorch, where uint8 once was the type of masks.
-    return result.byte() if input.dtype.name == "uint8" else result
+    return result.byte() if input.dtype is _UINT8 else result
 
 
 @op(out=True, complex=True)
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any element is not zero, over some dimensions or all."""
-    return _truth("any", "sum", input, dim, keepdim)
+    return _truth("any", "maximum", "sum", input, dim, keepdim)
 
 
 @op(out=True, complex=True)
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero, over some dimensions or all."""
-    return _truth("all", "product", input, dim, keepdim)
+    return _truth("all", "minimum", "product", input, dim, keepdim)
+
+
+@op(complex=True)
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are not zero, over some dimensions or all."""
+    return _fold_truths(Axes("count_nonzero", input, dim, False), "sum", input, "int64")

@@ -3,6 +3,7 @@
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import floated, widened
+from ..pointwise.operation import OPERATIONS
 
 
 def _trapezoids(op: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> Tensor:
@@ -18,7 +19,7 @@ def _trapezoids(op: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int
         if points.shape[-1:] != heights.shape[-1:]:
             raise RuntimeError(f"{op}: x of shape {tuple(x.shape)} does not fit y of {tuple(y.shape)} at dim={dim}")
         widths = points.diff()
-    return (heights[..., 1:] / 2 + heights[..., :-1] / 2) * widths
+    return OPERATIONS["trapezoid"].run(heights[..., 1:], heights[..., :-1], widths)
 
 
 def _like_samples(areas: Tensor, y: Tensor, x: Tensor | None) -> Tensor:

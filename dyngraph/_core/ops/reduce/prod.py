@@ -2,13 +2,14 @@
 
 from ...layout import MAX_TENSOR_RANK, normalize_dim
 from ...signatures import DTypeLike
-from ...tensor import Tensor
+from ...tensor import Tensor, is_recording
 from ..define import op
 from ..define.checks import as_tensor_operand, is_inexact
-from ..pointwise.operation import chain
-from ..tape.function import with_gradient
-from .dims import drop_reduced
-from .sum import reduce_unrecorded
+from ..pointwise.operation import OPERATIONS, chain
+from ..pointwise.where import where
+from .axes import Axes, all_finite
+
+_ONLY_FROM, _GRADIENT = OPERATIONS["only_from"].run, OPERATIONS["product_gradient"].run
 
 
 def accumulating(op: str, input: Tensor, dtype: DTypeLike) -> Tensor:
@@ -43,6 +44,22 @@ def _complex_product(input: Tensor, along: int | None) -> Tensor:
     return rest.to(input.dtype, copy=True) if count else input.detach().sum(along, True).fill_(1)
 
 
+def _by_division(axes: Axes, x: Tensor, g: Tensor) -> Tensor | None:
+    """The gradient, if dividing the product by each element is sure to give that of the others."""
+    product = axes.fold("product", x, "float64")
+    normal = _ONLY_FROM(product, None, None, (2.0**-1022,))
+    if not all_finite(normal):
+        # A product may be so far below the range that it is zero without any one element, too.
+        least = axes.fold_row("minimum", "abs", (x,), "float64").log()
+        vanishes = least.isfinite()
+        if x.element_size() == 8:
+            vanishes &= axes.fold_row("sum", "log_size", (x,)) - least < -760
+        if not all_finite(where(vanishes, product, normal)):
+            return None
+    result = x.new_empty(x.shape).copy_(x)
+    return _GRADIENT(result, product, g, (), True, product.dtype)
+
+
 @op(out=True, autocast="float32", complex=True)
 def prod(
     input: Tensor,
@@ -54,14 +71,15 @@ def prod(
     """The product along a dimension, or of all elements."""
     input = accumulating("prod", input, dtype)
     along = None if dim is None else normalize_dim("prod", dim, input.ndim)
+    axes = Axes("prod", input, along, keepdim)
 
     def gradient(g: Tensor, x: Tensor) -> Tensor:
+        g = axes.kept(g)
+        if not (is_recording() or x.is_complex()) and (quotients := _by_division(axes, x, g)) is not None:
+            return quotients
         if along is None or x.ndim == 0:
             return chain(g, others_products(x.conj().reshape(-1)).reshape(x.shape))
         return chain(g, others_products(x.conj().transpose(along, -1)).transpose(along, -1))
 
-    if input.is_complex():
-        product = _complex_product(input, along)
-    else:
-        product = reduce_unrecorded("prod", "product", input, along, True)
-    return drop_reduced("prod", with_gradient("prod", product, input, gradient), along, keepdim)
+    product = _complex_product(input, along) if input.is_complex() else axes.fold("product", input)
+    return axes.finished(product, input, gradient)

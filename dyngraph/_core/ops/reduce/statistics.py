@@ -1,44 +1,61 @@
 """Variances and covariances, and sums and means that skip NaN."""
 
-import math
 from collections.abc import Callable
-from typing import Any
 
 from ...dtypes import promote_types
-from ...layout import normalize_dims
 from ...signatures import Dims, DTypeLike
-from ...tensor import Tensor
+from ...tensor import Tensor, is_recording
 from ..define import op
-from ..define.checks import as_inexact_operand, as_tensor_operand, floated, in_double, require, widened
-from ..pointwise.operation import chain
+from ..define.checks import as_inexact_operand, as_tensor_operand, floated, in_double, is_inexact, require, widened
+from ..pointwise.operation import OPERATIONS
 from ..pointwise.where import where
 from ..shape.complex_views import view_as_complex, view_as_real
-from ..tape.function import with_gradient
-from .dims import checked_dims, drop_reduced, over_parts
-from .norm import root_of_squares, sum_of_squares
+from .axes import Axes
+from .norm import is_sound, rescued
+
+_HALF_DEVIATION, _SCALED_BY, _L2_GRADIENT = (
+    OPERATIONS[name].run for name in ("half_deviation", "scaled_by", "l2_gradient")
+)
 
 
-def _centred(op: str, input: Tensor, dim: Dims, unbiased: bool | None, correction: float | None) -> tuple[Any, ...]:
+def _real_spread(axes: Axes, input: Tensor, divisor: float, root: bool) -> Tensor:
+    """Deviations are halved, which a quarter of the divisor makes up for."""
+    mean = axes.fold("sum", input, "float64" if input.element_size() == 8 else "float32", axes.count)
+    # The mean was rounded, which matters when the spread is of that size: a constant must give exactly zero.
+    rest = axes.fold_row("sum", "half_deviation", (input, mean, 0), None, axes.count)
+    spread = axes.fold_row("sum_of_squares", "half_deviation", (input, mean, rest), None, divisor / 4, root)
+    if divisor and not is_sound(spread, root):
+        spread = rescued(axes, _HALF_DEVIATION(input.detach(), mean, rest), spread, divisor / 4, root)
+
+    def deviations(x: Tensor) -> Tensor:
+        return _HALF_DEVIATION(x, widened(x).mean(axes.dims, True) if is_recording() else mean, rest)
+
+    def of_variance(g: Tensor, x: Tensor) -> Tensor:
+        return _SCALED_BY(deviations(x), axes.kept(g) / (divisor / 4), None, (), True)
+
+    def of_root(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return _L2_GRADIENT(deviations(x), axes.kept(y), axes.kept(g) / (divisor / 2), (), True)
+
+    return axes.finished(spread, input, of_root if root else of_variance)
+
+
+def _spread(
+    op: str, input: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None
+) -> Tensor:
     if isinstance(dim, bool):
         dim, unbiased = None, dim
     if unbiased is not None and correction is not None:
         raise TypeError(f"{op}: give either unbiased={unbiased} or correction={correction}")
     if correction is None:
         correction = 1 if unbiased is None or unbiased else 0
-    dims = checked_dims(op, as_inexact_operand(op, input), dim)
-    count = math.prod(input.size(axis) for axis in normalize_dims(op, dims, input.ndim))
-    wide = widened(input)
-    # Halved, since a distance from the mean can be twice the largest float. A quarter of the divisor makes up for it.
-    centred = (wide.mean(dims, True) * -0.5).add(wide, alpha=0.5)
-    # The mean was rounded, which matters when the spread is of that size: a constant must give exactly zero.
-    return centred - centred.detach().mean(dims, True), dims, max(count - correction, 0) / 4
-
-
-def _mean_square(centred: Tensor, dims: Dims, divisor: float) -> Tensor:
-    if centred.is_complex():
-        return _mean_square(*over_parts(centred, dims), divisor).squeeze(-1)
-    spread = sum_of_squares("var", centred, dims, divisor, False)
-    return with_gradient("var", spread, centred, lambda g, x: chain(g * 2 / divisor, x))
+    axes = Axes(op, input, dim, keepdim)
+    divisor = max(axes.count - correction, 0)
+    if input.is_floating_point():
+        return _real_spread(axes, input, divisor, op == "std").to(input.dtype)
+    parts = view_as_real(as_inexact_operand(op, input)).unsqueeze(-2)
+    each = Axes(op, parts, (*(axes.dims or range(input.ndim)), -2), True)
+    spreads = _real_spread(each, parts, divisor, op == "std").squeeze(-2)
+    return axes.finished(spreads.norm(2, -1) if op == "std" else spreads.sum(-1))
 
 
 @op(out=True, complex=True)
@@ -51,8 +68,7 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     """The variance over some dimensions, or all. The divisor is their size less `correction`, which is 1 by default."""
-    centred, dims, divisor = _centred("var", input, dim, unbiased, correction)
-    return drop_reduced("var", _mean_square(centred, dims, divisor), dims, keepdim).to(input.dtype.to_real())
+    return _spread("var", input, dim, unbiased, keepdim, correction)
 
 
 @op(out=True, complex=True)
@@ -65,8 +81,12 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`."""
-    centred, dims, divisor = _centred("std", input, dim, unbiased, correction)
-    return drop_reduced("std", root_of_squares("std", centred, dims, divisor), dims, keepdim).to(input.dtype.to_real())
+    return _spread("std", input, dim, unbiased, keepdim, correction)
+
+
+def _sum_of_numbers(axes: Axes, input: Tensor, dtype: DTypeLike) -> Tensor:
+    total = axes.fold_row("sum", "zero_for_nan", (input,), dtype)
+    return axes.finished(total, input, lambda g, x: where(x.isnan(), 0, axes.kept(g).to(x.dtype)))
 
 
 @op(out=True, complex=True)
@@ -78,8 +98,11 @@ def nansum(
     dtype: DTypeLike = None,
 ) -> Tensor:
     """`sum`, in which a NaN counts as zero."""
-    numbers = where(as_tensor_operand("nansum", input).isnan(), False, input)
-    return numbers.sum(dim, keepdim, dtype=dtype)
+    if not is_inexact(as_tensor_operand("nansum", input)):
+        return input.sum(dim, keepdim, dtype=dtype)
+    if input.is_complex() or dtype is not None:
+        return where(input.isnan(), False, input).sum(dim, keepdim, dtype=dtype)
+    return _sum_of_numbers(Axes("nansum", input, dim, keepdim), input, input.dtype)
 
 
 @op(out=True, complex=True)
@@ -93,8 +116,11 @@ def nanmean(
     """The mean of the elements that are not NaN."""
     input = as_inexact_operand("nanmean", as_tensor_operand("nanmean", input).to(dtype=dtype))
     # In float64, so that a total that only the division brings back into range survives.
-    total = nansum(input, dim, keepdim, dtype=promote_types(input.dtype, "float64"))
-    return (total / input.eq(input).sum(dim, keepdim)).to(input.dtype)
+    if input.is_complex():
+        return (nansum(input, dim, keepdim, dtype="complex128") / input.eq(input).sum(dim, keepdim)).to(input.dtype)
+    axes = Axes("nanmean", input, dim, keepdim)
+    count = axes.finished(axes.fold_row("sum", "is_number", (input,)))
+    return (_sum_of_numbers(axes, input, "float64") / count).to(input.dtype)
 
 
 def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:

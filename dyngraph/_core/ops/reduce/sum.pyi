@@ -15,13 +15,3 @@ def mean(
     *,
     dtype: DTypeLike = None,
 ) -> Tensor: ...
-def reduce_unrecorded(
-    op: str,
-    kind: str,
-    input: Tensor,
-    dim: Dims,
-    keepdim: bool,
-    dtype: DTypeLike = None,
-    divisor: float = 1.0,
-    root: bool = False,
-) -> Tensor: ...

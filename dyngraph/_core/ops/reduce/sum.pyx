@@ -1,68 +1,20 @@
-"""Sums and means, and the unrecorded reduction that the other statistics are made from."""
+"""Sums and means."""
 
-from libc.math cimport NAN
-from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport llabs
+from libc.stdint cimport int64_t
 
-from ...backend cimport MAXIMUM, PRODUCT, SUM, Reduction, View
+from ...backend cimport SUM, View
 from ...buffers cimport filled
-from ...dtypes cimport DTYPES, FLOAT64, INT64, category, check_real, is_complex, is_inexact, parse_dtype
-from ...layout cimport DimMask, dim_bit, parse_dims, set_dense, settle, swap_dims
+from ...dtypes cimport DTYPES, FLOAT64, INT64, category, is_complex, is_inexact, parse_dtype
+from ...layout cimport DimMask, dim_bit, parse_dims, set_dense
 from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records, state_of
 from ..create.casts cimport warn_of_lost_part
 from ..create.copy cimport cast
 from ..shape.complex_views cimport IMAGINARY, REAL, part_of
 from ..shape.views cimport expand_to, reshape_to
 from ..tape.tangents cimport declare_tangent
+from .axes cimport reduced_shape, run_reduction
 
 from .. import define
-
-# In the order of `Reduction`.
-cdef tuple KINDS = ("sum", "sum_of_squares", "sum_of_magnitudes", "product", "maximum", "minimum")
-
-
-cdef int64_t reduced_shape(const Shape* shape, DimMask mask, bint keepdim, Shape* result) noexcept:
-    """Find the result's shape, and return how many elements go into each of its own."""
-    cdef int64_t count = 1
-    result.ndim = 0
-    for d in range(shape.ndim):
-        if mask >> d & 1:
-            count *= shape.sizes[d]
-        if keepdim or not mask >> d & 1:
-            result.sizes[result.ndim] = 1 if mask >> d & 1 else shape.sizes[d]
-            result.ndim += 1
-    return count
-
-
-cdef inline uint64_t spacing(const View* view, int dim) noexcept:
-    """An expanded dimension counts as the widest."""
-    return <uint64_t>llabs(view.layout.strides[dim]) - 1
-
-
-cdef int run_reduction(
-    Reduction kind, const View* result, const View* input, DimMask mask, double divisor, bint root
-) except -1:
-    """Run the kernel with the dimensions in the order in which they lie in memory."""
-    if input.layout.contiguous:
-        return input.backend.reduce(kind, result, input, mask, divisor, root)
-    cdef View source = input[0], out = result[0]
-    cdef Shape kept
-    reduced_shape(&source.layout.shape, mask, True, &kept)
-    set_dense(&out.layout, &kept)
-    if not result.layout.contiguous:
-        # It is one part of a complex result.
-        for d in range(kept.ndim):
-            out.layout.strides[d] *= 2
-        settle(&out.layout)
-    for sorted_dims in range(1, kept.ndim):
-        d = sorted_dims
-        while d > 0 and spacing(&source, d - 1) < spacing(&source, d):
-            swap_dims(&source.layout, d - 1, d)
-            swap_dims(&out.layout, d - 1, d)
-            if (mask >> (d - 1) ^ mask >> d) & 1:
-                mask ^= dim_bit(d - 1) | dim_bit(d)
-            d -= 1
-    return source.backend.reduce(kind, &out, &source, mask, divisor, root)
 
 
 cdef int sum_parts(const View* result, const View* input, DimMask mask, double divisor) except -1:
@@ -170,23 +122,3 @@ def sum(input, dim=None, keepdim=False, *, dtype=None):
 def mean(input, dim=None, keepdim=False, *, dtype=None):
     """The mean over some dimensions, or all."""
     return sum_or_mean("mean", input, dim, keepdim, dtype, True)
-
-
-def reduce_unrecorded(str op, str kind, input, dim, bint keepdim, dtype=None, double divisor=1, bint root=False):
-    """An unrecorded reduction of one of KINDS. A float total is divided, and then rooted if `root`."""
-    cdef Scope scope
-    protect(&scope, input, None, None)
-    cdef Tensor x = as_operand(op, input)
-    check_real(op, x.view.dtype)
-    cdef Reduction reduction = <Reduction><int>KINDS.index(kind)
-    cdef DimMask mask = parse_dims(op, dim, x.view.layout.shape.ndim)
-    cdef int code = parse_dtype(op, dtype, x.view.dtype)
-    cdef Shape shape
-    if reduced_shape(&x.view.layout.shape, mask, keepdim, &shape) == 0:
-        if reduction >= MAXIMUM:
-            error = RuntimeError if dim is None else IndexError
-            raise error(f"{op}: shape {tuple(x.shape)} has no elements along dim={dim} to choose from")
-        return filled(&shape, code, x.view.backend, NAN if divisor == 0 else reduction == PRODUCT)
-    cdef Tensor result = new_tensor(&shape, code, x.view.backend)
-    run_reduction(reduction, &result.view, &x.view, mask, divisor, root)
-    return result

@@ -6,7 +6,7 @@ zero, even if `b` is infinite.
 
 from ..complex import add_complex_rows
 from ..rows import ROWS, SPECIAL_CASES
-from . import activations, arithmetic, elementary, logic, special  # noqa: F401
+from . import activations, arithmetic, elementary, logic, losses, reductions, special  # noqa: F401
 
 __all__ = ["ROWS", "SPECIAL_CASES"]
 

@@ -1,6 +1,18 @@
 """Arithmetic and rounding."""
 
-from ..rows import ARITHMETIC, FLOAT, NUMBER, PRIVATE, SIGNED, binary, ternary, unary
+from ..rows import (
+    ARITHMETIC,
+    FLOAT,
+    INTEGER,
+    NUMBER,
+    PRIVATE,
+    SIGNED,
+    binary,
+    routines,
+    ternary,
+    unary,
+    with_small_loops,
+)
 from ..symbols import Symbol, in_turn, where
 
 binary("add", "a + b", "a + b", 1, 1, scope=PRIVATE)
@@ -46,7 +58,7 @@ unary("sign", "-1, 0 or 1 by the sign; 0 for NaN.", "choose(x > 0, T(1), choose(
 unary("sgn", "input / |input|, and 0 at 0. For a real number that is `sign`.", lambda x: x.sign(), 0, NUMBER)
 unary("angle", "The angle from the positive real axis, from -pi to pi.",
       "choose(x < 0, T(wide::PI), choose(x != x, x, T(0)))", 0)  # fmt: skip
-unary("conj_physical", "The complex conjugate.", "x", 1, NUMBER, in_place_at="dyngraph Tensor")
+unary("conj_physical", "the conjugate", "x", 1, NUMBER, PRIVATE)
 unary(
     "square",
     "input * input.",
@@ -56,6 +68,8 @@ unary(
     in_place_at="dyngraph Tensor",
     autocast="float32 on cuda",
 )
+unary("zeroth_power", "x ** 0", "T(1)", 0, NUMBER, PRIVATE)
+unary("first_power", "x ** 1", "x", 1, NUMBER, PRIVATE)
 unary("cube", "x ** 3", "x * x * x", lambda x: 3 * x.square(), NUMBER, PRIVATE)
 unary(
     "reciprocal",
@@ -78,6 +92,10 @@ unary("floor", "Round down.", "math::floor(x)", 0, SIGNED)
 unary("ceil", "Round up.", "math::ceil(x)", 0, SIGNED)
 unary("trunc", "Round toward zero.", "math::trunc(x)", 0, SIGNED, aliases="fix")
 unary("round", "to the nearest, halves to even", "math::rint(x)", 0, SIGNED, PRIVATE)
+# A number that overflows when it is scaled up has no digits at that place.
+unary("round_to", "to a multiple of down / up",
+      lambda x, up, down: where((x * up).isinf(), x, (x * up / down).round() * down / up),
+      0, scope=PRIVATE, up=None, down=None)  # fmt: skip
 unary("frac", "The fractional part, with the sign of the input.", "x - math::trunc(x)", 1)
 ternary("addcmul", "a + value b c", "a + value * b * c", 1, lambda c, value: value * c, lambda b, value: value * b,
         kind=SIGNED, value=None)  # fmt: skip
@@ -85,3 +103,10 @@ ternary("addcdiv", "a + value b / c", "a + value * b / c", 1, lambda c, value: i
         lambda b, c, value: in_turn(-value * (b / c), 1 / c), kind=FLOAT, value=None)  # fmt: skip
 ternary("lerp", "from a to b", "choose(c < T(0.5), a + c * (b - a), b - (b - a) * (1 - c))", lambda c: 1 - c,
         lambda c: c, lambda a, b: b - a, kind=FLOAT)  # fmt: skip
+binary("gcd", "the greatest common divisor", "math::gcd(a, b)", kind=INTEGER, scope=PRIVATE)
+binary("lcm", "the least common multiple", "math::fabs(math::trunc_divide(a, math::gcd(a, b)) * b)", kind=INTEGER,
+       scope=PRIVATE)  # fmt: skip
+
+routines("floor_divide trunc_divide remainder fmod", "quick::{}(a, b)")
+routines("pow")
+with_small_loops("add sub mul add_scaled neg abs sign square")

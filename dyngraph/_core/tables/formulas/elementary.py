@@ -2,7 +2,7 @@
 
 import math
 
-from ..rows import FLOAT, PRIVATE, binary, unary
+from ..rows import FLOAT, PRIVATE, binary, routines, unary
 from ..symbols import Symbol, where
 
 unary("exp", "e ** input.", "math::exp(x)", lambda y: y, in_place_at="dyngraph Tensor", autocast="float32 on cuda")
@@ -72,9 +72,9 @@ def _turning(side: Symbol, a: Symbol, b: Symbol) -> Symbol:
     return where(a.hypot(b).eq(0), 0, _over_length(_over_length(side, a.hypot(b)), a.hypot(b)))
 
 
-def _share(a: Symbol, b: Symbol) -> Symbol:
-    """exp(a) / (exp(a) + exp(b)). Two -inf get nothing, as in logsumexp; two +inf get a half each."""
-    return where(a.isinf(), where(a.eq(b), a.clamp_max(0), a - b), a - b).sigmoid()
+def _lead(a: Symbol, b: Symbol) -> Symbol:
+    """a - b, whose sigmoid is a's share. Two -inf get nothing, as in logsumexp; two +inf get a half each."""
+    return where(a.isinf(), where(a.eq(b), a.clamp_max(0), a - b), a - b)
 
 
 def _sinc_slope(x: Symbol) -> Symbol:
@@ -98,8 +98,10 @@ binary(
     kind=FLOAT,
     aliases="arctan2",
 )
-binary("logaddexp", "log(exp(input) + exp(other)), without overflow.", "math::logaddexp(a, b)", _share,
-       lambda a, b: _share(b, a), kind=FLOAT)  # fmt: skip
+binary("logaddexp", "log(exp(input) + exp(other)), without overflow.", "math::logaddexp(a, b)",
+       lambda a, b: _lead(a, b).sigmoid(), lambda a, b: _lead(b, a).sigmoid(), kind=FLOAT)  # fmt: skip
+binary("logaddexp2", "log2(2^a + 2^b)", "math::logaddexp2(a, b)", lambda a, b: (_lead(a, b) * math.log(2)).sigmoid(),
+       lambda a, b: (_lead(b, a) * math.log(2)).sigmoid(), kind=FLOAT, scope=PRIVATE)  # fmt: skip
 binary("xlogy", "input * log(other), or 0 if the input is.", "choose((a == 0) & (b == b), T(0), a * math::log(b))",
        lambda a, b: where(a.eq(0), where(b <= 0, 1, b), b).log(),
        lambda a, b: a / where(a.eq(0), where(b.eq(0), 1, b), b), kind=FLOAT)  # fmt: skip
@@ -119,4 +121,8 @@ unary(
 )
 unary("logit", "log(x / (1 - x))", "math::logit(x)", lambda x: 1 / (x * (1 - x)), scope=PRIVATE)
 unary("sinc", "sin(pi input) / (pi input), and 1 at 0.", "math::sinc(x)", _sinc_slope)
-unary("cos_pi", "cos(pi x)", "T(wide::half_turns(x).cos)", lambda x: x * x.sinc() * -(math.pi**2), scope=PRIVATE)
+unary("cos_pi", "cos(pi x)", "math::half_turns(x).cos.high", lambda x: x * x.sinc() * -(math.pi**2), scope=PRIVATE)
+
+routines("sin cos tan", "quick::{}(x)")
+routines("exp2 log2 log10 asin acos atan atan2 sinh cosh asinh acosh atanh logit logaddexp")
+routines("sinc cos_pi logaddexp2", wide=True)

@@ -1,7 +1,21 @@
 """Comparison, logic, selection, and the bits of numbers."""
 
-from ..rows import CHOICE, FLOAT, INTEGER, PREDICATE, PRIVATE, SELECT, binary, ternary, unary
-from ..symbols import Symbol, where
+import math
+
+from ..rows import (
+    CHOICE,
+    FLOAT,
+    INTEGER,
+    PREDICATE,
+    PRIVATE,
+    SELECT,
+    binary,
+    routines,
+    ternary,
+    unary,
+    with_small_loops,
+)
+from ..symbols import Symbol, in_turn, where
 
 # Comparison and logic
 
@@ -16,8 +30,21 @@ for _name, _sign in {"and": "&", "or": "|", "xor": "^"}.items():
 unary("bitwise_not", "~x", "~x", kind=INTEGER, scope=PRIVATE)
 unary("logical_not", "Whether the input is zero.", "x == 0", kind=PREDICATE)
 unary("isnan", "Whether the input is NaN.", "x != x", kind=PREDICATE)
-unary("isinf", "Whether the input is infinite.", "math::fabs(x) == math::INF", kind=PREDICATE)
-unary("isfinite", "Whether the input is neither infinite nor NaN.", "math::fabs(x) < math::INF", kind=PREDICATE)
+unary("isinf", "Whether the input is infinite.", "math::is_infinite(x)", kind=PREDICATE)
+unary("isfinite", "Whether the input is neither infinite nor NaN.", "(x == x) & !math::is_infinite(x)", kind=PREDICATE)
+unary("isposinf", "Whether the input is +inf.", "math::is_infinite(x) & (x > 0)", kind=PREDICATE, scope=PRIVATE)
+unary("isneginf", "Whether the input is -inf.", "math::is_infinite(x) & (x < 0)", kind=PREDICATE, scope=PRIVATE)
+binary(
+    "isclose",
+    "|a - b| <= atol + rtol |b|",
+    "(a == b) | (math::fabs(a - b) <= atol + rtol * math::fabs(b)) & !math::is_infinite(a - b)"
+    " | (equal_nan != 0) & (a != a) & (b != b)",
+    kind=PREDICATE,
+    scope=PRIVATE,
+    rtol=None,
+    atol=None,
+    equal_nan=None,
+)
 
 # Selection. At a tie or a bound the slopes still add up to one.
 
@@ -68,10 +95,12 @@ binary("fmax", "The larger, ignoring a NaN.", "choose((a >= b) | (b != b), a, b)
 binary("fmin", "The smaller, ignoring a NaN.", "choose((a <= b) | (b != b), a, b)",
        lambda a, b: where(b.isnan(), 1, where(a <= b, 1, 0)), lambda a, b: where(b.isnan(), 0, where(a <= b, 0, 1)),
        kind=CHOICE)  # fmt: skip
+binary("heaviside", "0, b or 1 by the sign of a", "choose(a == 0, b, choose(a > 0, T(1), T(0)))", 0,
+       lambda a: where(a.eq(0), 1, 0), scope=PRIVATE)  # fmt: skip
 
 # Bits
 
-unary("signbit", "Whether the sign bit is set, as it is in -0.0.", "math::copysign(1.0, double(x)) < 0", kind=PREDICATE)
+unary("signbit", "Whether the sign bit is set, as it is in -0.0.", "math::signbit(x)", kind=PREDICATE)
 binary("copysign", "The magnitude of the input with the sign of `other`.", "math::copysign(a, b)",
        lambda a, b: where(b.signbit(), -a.sign(), a.sign()), 0, kind=FLOAT)  # fmt: skip
 binary("nextafter", "the next float", "math::nextafter(a, b)", lambda a, b: where(a.eq(b), 0, 1), 0, kind=FLOAT,
@@ -100,3 +129,12 @@ binary(
     kind=INTEGER,
     operators="__rshift__ __rrshift__ __irshift__",
 )
+binary("ldexp", "a 2^b", "math::ldexp(a, b)",
+       lambda b: in_turn((b * 0.5).floor().exp2(), (b - (b * 0.5).floor()).exp2()), lambda y: y * math.log(2),
+       kind=FLOAT, scope=PRIVATE)  # fmt: skip
+unary("binary_exponent", "frexp's exponent", "math::binary_exponent(x)", 0, scope=PRIVATE)
+unary("mantissa", "frexp's mantissa", "math::mantissa(x)", lambda x: (-x.binary_exponent()).exp2(), scope=PRIVATE)
+
+routines("ldexp binary_exponent mantissa", wide=True)
+with_small_loops("eq ne lt le gt ge where maximum minimum clamp_min clamp_max clamp")
+with_small_loops("bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift")

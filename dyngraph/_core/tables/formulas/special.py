@@ -2,7 +2,7 @@
 
 import math
 
-from ..rows import FLOAT, PRIVATE, binary, ternary, unary
+from ..rows import FLOAT, PRIVATE, binary, routines, ternary, unary
 from ..symbols import Symbol, where
 
 unary("erf", "The error function.", "math::erf(x)", lambda x: x.bell() * (2 / math.sqrt(math.pi)))
@@ -17,6 +17,12 @@ unary(
     lambda y: math.sqrt(math.pi) / 2 / y.bell(),
     autocast="float32 on cuda",
 )
+unary("erfcx", "exp(x^2) erfc(x)", "math::erfcx(x)", lambda x: x.erfcx_slope(), scope=PRIVATE)
+unary("erfcx_slope", "its derivative", "math::erfcx_slope(x)", lambda x, y: 2 * (x.erfcx() + y.chain(x)), scope=PRIVATE)
+unary("log_normal_cdf", "log P(Z < x)", "math::log_normal_cdf(x)", lambda x: x.normal_hazard(), scope=PRIVATE)
+unary("normal_hazard", "its derivative", "math::normal_hazard(x)", lambda x, y: -y.chain(x + y), scope=PRIVATE)
+unary("normal_quantile", "the inverse of P(Z < x)", "math::normal_quantile(x)",
+      lambda y: math.sqrt(math.tau) / y.gaussian(), scope=PRIVATE)  # fmt: skip
 unary("lgamma", "The logarithm of the gamma function's magnitude.", "math::lgamma(x)", lambda x: x.digamma())
 unary("digamma", "The derivative of lgamma.", "math::digamma(x)", lambda x: x.polygamma(1))
 binary("polygamma", "digamma's derivative of the order b", "T(math::polygamma(a, int(b)))",
@@ -61,3 +67,13 @@ ternary("gamma_density", "b^(a - 1) exp(-b) / Gamma(a)", "T(special::gamma_densi
         lambda a, b, c: a.gamma_density(b, c + 1), _density_slope, 0, kind=FLOAT)  # fmt: skip
 ternary("zeta", "the sum of (b + k)^-a", "T(special::zeta(a, b, int(c)))", lambda a, b, c: a.zeta(b, c + 1),
         lambda a, b, c: -(a * (a + 1).zeta(b, c) + c * (a + 1).zeta(b, c - 1)), 0, kind=FLOAT)  # fmt: skip
+
+routines("erf erfc erfinv")
+routines("erfcx erfcx_slope log_normal_cdf normal_hazard normal_quantile lgamma digamma", wide=True)
+routines("polygamma spherical_bessel_j0", "quick::{}(a, b)", wide=True)
+routines("bessel_j bessel_y gamma_density", "quick::{}(a, b, c)", wide=True)
+routines("bessel_i bessel_k", "quick::{}(a, b, c, false)", wide=True)
+routines("scaled_bessel_i", "quick::bessel_i(a, b, c, true)", wide=True)
+routines("scaled_bessel_k", "quick::bessel_k(a, b, c, true)", wide=True)
+routines("igamma", "quick::incomplete_gamma(a, b, c, false)", wide=True)
+routines("igammac", "quick::incomplete_gamma(a, b, c, true)", wide=True)

@@ -1,8 +1,13 @@
 """Whether tensors are equal, or nearly so."""
 
+from ...dtypes import as_dtype
 from ...tensor import Tensor
 from ..define import op
 from ..define.checks import as_tensor_operand, in_double
+from ..pointwise.operation import OPERATIONS
+from .axes import same_elements
+
+_FLOAT64 = as_dtype("float64")
 
 
 @op(complex=True)
@@ -10,7 +15,9 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
     """Whether |input - other| <= atol + rtol * |other|."""
     if not (rtol >= 0 and atol >= 0):
         raise RuntimeError(f"isclose: rtol and atol must not be negative, got {rtol} and {atol}")
-    a, b = (in_double(as_tensor_operand("isclose", each).detach()) for each in (input, other))
+    if not (as_tensor_operand("isclose", input).is_complex() | as_tensor_operand("isclose", other).is_complex()):
+        return OPERATIONS["isclose"].run(input, other, None, (rtol, atol, bool(equal_nan)), False, _FLOAT64)
+    a, b = in_double(input.detach()), in_double(other.detach())
     close = input.eq(other) | ((a - b).isfinite() & ((a - b).abs() <= atol + rtol * b.abs()))
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 
@@ -24,5 +31,8 @@ def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-
 @op(complex=True)
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two tensors have the same shape and elements."""
-    same_shape = as_tensor_operand("equal", input).shape == as_tensor_operand("equal", other).shape
-    return same_shape and bool(input.eq(other).all())
+    if as_tensor_operand("equal", input).shape != as_tensor_operand("equal", other).shape:
+        return False
+    if input.dtype is not other.dtype or input.is_complex() or not input.ndim:
+        return bool(input.eq(other).all())
+    return same_elements(input, other)

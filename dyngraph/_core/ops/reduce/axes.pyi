@@ -1,0 +1,30 @@
+from collections.abc import Callable
+
+from ...signatures import Dims, DTypeLike
+from ...tensor import Tensor
+
+class Axes:
+    op: str
+    dims: tuple[int, ...] | None
+    count: int
+    def __init__(self, op: str, input: Tensor, dim: Dims, keepdim: bool) -> None: ...
+    def fold(
+        self, kind: str, input: Tensor, dtype: DTypeLike = None, divisor: float = 1, root: bool = False
+    ) -> Tensor: ...
+    def fold_row(
+        self,
+        kind: str,
+        row: str,
+        operands: tuple[Tensor | float, ...],
+        dtype: DTypeLike = None,
+        divisor: float = 1,
+        root: bool = False,
+        param: float = 0,
+    ) -> Tensor: ...
+    def kept(self, result: Tensor) -> Tensor: ...
+    def finished(
+        self, kept: Tensor, input: Tensor | None = None, rule: Callable[..., Tensor] | None = None
+    ) -> Tensor: ...
+
+def all_finite(tensor: Tensor) -> bool: ...
+def same_elements(first: Tensor, second: Tensor) -> bool: ...
