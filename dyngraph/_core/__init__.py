@@ -232,8 +232,8 @@ from .ops.matmul import added as _added
 from .ops.matmul import contractions as _contractions
 from .ops.matmul import einsum as _einsum
 from .ops.matmul import grouped as _grouped
-from .ops.reduce import diff as _diff
 from .ops.reduce import closeness as _closeness
+from .ops.reduce import diff as _diff
 from .ops.reduce import distances as _distances
 from .ops.reduce import extremes as _extremes
 from .ops.reduce import gradient as _gradient

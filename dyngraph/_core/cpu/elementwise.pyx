@@ -261,10 +261,9 @@ cdef bint copy_as_matrices(const View* out, const View* source) except -1:
     """Copy runs of rows, or a transposition, if the layouts are of that kind."""
     cdef Matrices job
     cdef int d, ndim = out.layout.shape.ndim, row_dim = ndim - 2
-    if ndim < 2 or out.layout.strides[ndim - 1] != 1 or out.layout.shape.sizes[ndim - 1] < 4:
+    if ndim < 2 or out.layout.strides[ndim - 1] != 1 or out.layout.shape.sizes[ndim - 1] < 2:
         return False
     job.source_column = broadcast_stride(&source.layout, ndim - 1, ndim)
-    job.piece_rows = SQUARE
     job.piece_columns = 4 * BLOCK if job.source_column == 1 else SQUARE
     if job.source_column != 1:
         while row_dim >= 0 and broadcast_stride(&source.layout, row_dim, ndim) != 1:
@@ -274,6 +273,7 @@ cdef bint copy_as_matrices(const View* out, const View* source) except -1:
     job.loops = OWN_LOOPS[out.dtype]
     job.rows = out.layout.shape.sizes[row_dim]
     job.columns = out.layout.shape.sizes[ndim - 1]
+    job.piece_rows = max(<int64_t>SQUARE, BLOCK // job.columns)
     job.out_row = out.layout.strides[row_dim]
     job.source_row = broadcast_stride(&source.layout, row_dim, ndim)
     begin_stream(&job.out, out.data, out.dtype)

@@ -128,8 +128,6 @@ cdef extern from "cpu/simd/table.h" nogil:
         void dropout(char*, const char*, const Drawing*, int64_t, int64_t)
         int64_t extreme(const char*, int64_t, bool)
         void argsort(int64_t*, int64_t, const char*, int64_t, bool, char*)
-        void cumsum(char*, const char*, int64_t)
-        void search(int64_t*, const char*, int64_t, const char*, int64_t, bool)
         void scatter_add(const Scatter*)
 
     ctypedef void (*InstallLoops)(Loops*) noexcept

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 
 from ..backend cimport MAX_INPUTS, SUM, SUM_OF_MAGNITUDES, Map, Reduction, View, cpu
 from ..dtypes cimport BOOL, FLOAT64, INT64, compute_dtype
-from ..layout cimport DimMask, Shape, ceil_div, dim_bit, product, set_dense
+from ..layout cimport DimMask, Shape, ceil_div, product
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
 from .blocks cimport BLOCK, LONG_ROW, address, block_length, in_place, open_scalar, transfer
 from .loops cimport LOOPS, OWN_LOOPS, FoldLoop, Loops, MapLoop
@@ -16,10 +16,11 @@ cdef enum:
     CHUNK = 16384  # elements
     MIN_CHUNK_ROWS = 256
     SHORT_LINE = 16
+    FEW = 8  # results, or units of work
     LINES = 64  # that a unit of work has at most
 
 
-# The terms are read as (outer, rows, inner), and the rows are folded.
+# The terms are read as (repeats, outer, rows, inner), of which the repeats and the rows are folded.
 cdef struct Folding:
     Stream inputs[MAX_INPUTS]
     Stream out
@@ -29,7 +30,7 @@ cdef struct Folding:
     int dtype  # in which the inputs are read
     int total_dtype
     FoldLoop fold
-    int64_t outer, rows, inner, chunk_rows, lines
+    int64_t repeats, outer, rows, inner, chunk_rows, lines
     double divisor
     bint root
 
@@ -61,28 +62,30 @@ cdef void fold_block(
     job.fold(totals, blocks[0], rows, columns, step, first)
 
 
-cdef void fold_rows(const Folding* job, char* totals, int64_t position, int64_t rows, int64_t columns) noexcept nogil:
+cdef void fold_rows(
+    const Folding* job, char* totals, int64_t position, int64_t rows, int64_t columns, bint first
+) noexcept nogil:
     cdef int64_t taken, done = 0, step = job.inner if job.inner > 1 else 0
     if lies_ready(job, position, (rows - 1) * job.inner + columns):
-        job.fold(totals, address(&job.inputs[0], position), rows, columns, step, True)
+        job.fold(totals, address(&job.inputs[0], position), rows, columns, step, first)
         return
     while done < rows:
         taken = min(rows - done, block_length(OWN_LOOPS[job.dtype]) // columns if columns == job.inner else 1)
-        fold_block(job, totals, position + done * job.inner, taken, columns, step, done == 0)
+        fold_block(job, totals, position + done * job.inner, taken, columns, step, first and done == 0)
         done += taken
 
 
-cdef void fold_lines(const Folding* job, double* totals, int64_t line, int64_t count) noexcept nogil:
+cdef void fold_lines(const Folding* job, double* totals, int64_t line, int64_t count, bint first) noexcept nogil:
     """Fold whole lines, as many at a time as the layout allows."""
     cdef int64_t done = 0, n = job.rows, together = block_length(OWN_LOOPS[job.dtype]) // n
     if lies_ready(job, line * n, count * n):
-        job.fold(<char*>totals, address(&job.inputs[0], line * n), n, count, 0, True)
+        job.fold(<char*>totals, address(&job.inputs[0], line * n), n, count, 0, first)
     elif together < 2 or (n >= LONG_ROW and lies_ready(job, line * n, n)):
         for done in range(count):
-            fold_rows(job, <char*>(totals + done), (line + done) * n, n, 1)
+            fold_rows(job, <char*>(totals + done), (line + done) * n, n, 1, first)
     else:
         while done < count:
-            fold_block(job, <char*>(totals + done), (line + done) * n, n, min(together, count - done), 0, True)
+            fold_block(job, <char*>(totals + done), (line + done) * n, n, min(together, count - done), 0, first)
             done += together
 
 
@@ -95,7 +98,8 @@ cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noex
         if job.lines:
             position = unit * job.lines
             count = min(job.lines, job.outer - position)
-            fold_lines(job, totals, position, count)
+            for j in range(job.repeats):
+                fold_lines(job, totals, j * job.outer + position, count, j == 0)
         else:
             line = unit // strips
             row = line % chunks * job.chunk_rows
@@ -104,7 +108,7 @@ cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noex
             count = min(<int64_t>BLOCK, job.inner - column)
             fold_rows(
                 job, <char*>totals, (line // chunks * job.rows + row) * job.inner + column,
-                min(job.chunk_rows, job.rows - row), count,
+                min(job.chunk_rows, job.rows - row), count, True,
             )
         if job.divisor != 1:
             for j in range(count):
@@ -124,8 +128,11 @@ cdef int fold_all(Folding* job, Reduction kind) except -1:
     job.chunk_rows = ceil_div(job.rows, chunks)
     chunks = ceil_div(job.rows, job.chunk_rows)
     job.lines = min(ceil_div(CHUNK, job.rows), <int64_t>LINES) if job.inner == 1 and chunks == 1 else 0
+    if job.repeats > 1:
+        job.lines = min(job.lines, ceil_div(job.outer, FEW))
     cdef int64_t runs = job.outer * chunks * ceil_div(job.inner, BLOCK)
     cdef double cost = (0.15 if job.formula == NULL else 0.4) * job.outer * job.rows * job.inner + 5.0 * runs
+    cost *= job.repeats
     if chunks == 1:
         return parallel(fold_units, job, ceil_div(runs, job.lines) if job.lines else runs, cost, 0)
 
@@ -149,55 +156,45 @@ cdef void begin_folding(Folding* job, Reduction kind, int dtype, double divisor,
     job.total_dtype = INT64 if compute_dtype(dtype) == INT64 else FLOAT64
     job.fold = OWN_LOOPS[job.dtype].fold[<int>kind]
     job.formula = NULL
-    job.count = 1
+    job.count = job.repeats = 1
     job.divisor, job.root = divisor, root
 
 
 cdef void open_terms(Folding* job, int index, const View* view, DimMask mask, int64_t results) noexcept:
-    """Order the dimensions as (outer, rows, inner)."""
+    """Order the dimensions as (repeats, outer, rows, inner)."""
     cdef Stream* stream = &job.inputs[index]
-    cdef const int64_t* sizes = &view.layout.shape.sizes[0]
-    cdef int d, last = view.layout.shape.ndim - 1
-    job.outer = job.rows = job.inner = 1
+    cdef const Shape* shape = &view.layout.shape
+    cdef int d, last = shape.ndim - 1, start = shape.ndim
+    job.repeats = job.outer = job.rows = job.inner = 1
     begin_stream(stream, view.data, view.dtype)
     # Short lines are gathered side by side, and folded as columns.
     cdef bint gathers = mask >> max(last, 0) & 1 and view.layout.count < SHORT_LINE * results
-    while last >= 0 and (sizes[last] == 1 or not mask >> last & 1 or gathers):
+    while last >= 0 and (shape.sizes[last] == 1 or not mask >> last & 1 or gathers):
         if not mask >> last & 1:
-            add_outer_dim(stream, sizes[last], view.layout.strides[last])
-            job.inner *= sizes[last]
+            add_outer_dim(stream, shape.sizes[last], view.layout.strides[last])
+            job.inner *= shape.sizes[last]
         last -= 1
-    for d in range(view.layout.shape.ndim - 1, -1, -1):
+    # Lines of a moderate length are folded where they lie, and the folded dimensions before them are repeats.
+    while start and mask >> (start - 1) & 1:
+        start -= 1
+    if results < FEW or not 2 * SHORT_LINE <= product(shape, start, shape.ndim) <= CHUNK:
+        start = 0
+    for d in range(shape.ndim - 1, start - 1, -1):
         if mask >> d & 1:
-            add_outer_dim(stream, sizes[d], view.layout.strides[d])
-            job.rows *= sizes[d]
+            add_outer_dim(stream, shape.sizes[d], view.layout.strides[d])
+            job.rows *= shape.sizes[d]
     for d in range(last, -1, -1):
         if not mask >> d & 1:
-            add_outer_dim(stream, sizes[d], view.layout.strides[d])
-            job.outer *= sizes[d]
+            add_outer_dim(stream, shape.sizes[d], view.layout.strides[d])
+            job.outer *= shape.sizes[d]
+    for d in range(start - 1, -1, -1):
+        if mask >> d & 1:
+            add_outer_dim(stream, shape.sizes[d], view.layout.strides[d])
+            job.repeats *= shape.sizes[d]
 
 
 cdef int fold_views(Folding* job, Reduction kind, const View* out, const View** inputs, DimMask mask) except -1:
-    """The first input is a view, and all others that are have its shape."""
-    cdef const Shape* shape = &inputs[0].layout.shape
-    cdef int i, first = shape.ndim
-    while first and mask >> (first - 1) & 1:
-        first -= 1
-    cdef int64_t line = product(shape, first, shape.ndim)
-    cdef DimMask earlier = mask & (dim_bit(first) - 1)
-    cdef Scratch memory
-    cdef View partials
-    cdef double divisor = job.divisor
-    cdef bint root = job.root
-    if line >= 4 * SHORT_LINE and inputs[0].layout.count > out.layout.count * line:
-        # The last dimensions are folded where they lie, and the other ones afterwards.
-        memory = new_scratch(8 * (inputs[0].layout.count // line))
-        partials = inputs[0][0]
-        partials.data, partials.dtype, partials.layout.shape.ndim = memory.data, job.total_dtype, first
-        set_dense(&partials.layout, &partials.layout.shape)
-        job.divisor, job.root = 1, False
-        fold_views(job, kind, &partials, inputs, mask ^ earlier)
-        return reduce(of_partials(kind), out, &partials, earlier, divisor, root)
+    cdef int i
     open_stream(&job.out, out, &out.layout.shape)
     for i in range(job.count):
         if inputs[i] != NULL:

@@ -9,6 +9,18 @@ constexpr double LN2 = 0x1.62e42fefa39efp-1;
 constexpr double TAU = 0x1.921fb54442d18p+2;
 constexpr double PI = TAU / 2;
 
+// Valid for |x| < 700, which covers every float32 result; beyond that it saturates.
+DG_INLINE double exp(double x) {
+    x = math::at_most(math::at_least(x, -700.0), 700.0);
+    double shifted = x * (1 / LN2) + 0x1.8p52;
+    double n = shifted - 0x1.8p52;
+    double r = (x - n * 0x1.62e42fee00000p-1) - n * 0x1.a39ef35793c76p-33;
+    double sum = 1;
+#pragma GCC unroll 16
+    for (int k = 13; k > 0; k--) sum = 1 + sum * (r * (1.0 / k));
+    return sum * bits_as<double>((bits_as<u64>(shifted) + 1023) << 52);
+}
+
 // Valid for positive normal numbers.
 DG_INLINE double log(double x) {
     constexpr u64 SQRT_HALF = 0x3fe6a09e667f3bcd;
@@ -59,6 +71,13 @@ DG_INLINE Angle angle(float radians) {
     }
     turns += x * (0x1.5993c4p-150 + 0x1.c820ff2p-177);
     return angle<5>(i32(bits_as<u64>(quarters)), turns);
+}
+
+// The angle pi x, whose reduction is exact.
+DG_INLINE Angle half_turns(double x) {
+    double rest = x - 2 * math::rint(x / 2);
+    double shifted = 2 * rest + 0x1.8p52;
+    return angle<8>(i32(bits_as<u64>(shifted)), (2 * rest - (shifted - 0x1.8p52)) / 4);
 }
 
 }  // namespace wide

@@ -41,9 +41,10 @@ def _label_weights(op: str, labels: Tensor, counted: Tensor, weight: Tensor | No
 
 
 def _against_distribution(scores: Tensor, shares: Tensor | float, weight: Tensor | None) -> Tensor:
-    surprise = -widened(scores).log_softmax(-1)
-    losses = weighted(shares if weight is None else widened(weight) * shares, surprise)
-    return losses.sum(-1)
+    logarithms = widened(scores).log_softmax(-1)
+    if weight is None and not isinstance(shares, Tensor):
+        return logarithms.sum(-1) * -shares
+    return -weighted(shares if weight is None else widened(weight) * shares, logarithms).sum(-1)
 
 
 def _general_cross_entropy(
@@ -58,16 +59,17 @@ def _general_cross_entropy(
     if as_tensor_operand(op, target).shape == input.shape and target.is_floating_point():
         if ignore_index >= 0:
             raise RuntimeError(f"{op}: ignore_index={ignore_index} cannot apply to a target of probabilities")
-        shares = widened(_classes_last(op, target, None)) * (1 - smoothing) + even_share
-        return _against_distribution(scores, shares, weight), None
+        shares = widened(_classes_last(op, target, None))
+        return _against_distribution(
+            scores, shares * (1 - smoothing) + even_share if smoothing else shares, weight
+        ), None
     labels = _labels(op, input, scores, target)
     losses, counted = cross_entropy_rows(scores, labels, ignore_index), labels.ne(ignore_index)
     weights = _label_weights(op, labels, counted, weight)
     if weight is not None:
         losses = losses * weights
     if smoothing:
-        spread = _against_distribution(scores.masked_fill(~counted.unsqueeze(-1), 0), even_share, weight)
-        losses = losses * (1 - smoothing) + spread * counted
+        losses = losses * (1 - smoothing) + where(counted, _against_distribution(scores, even_share, weight), 0)
     return losses, weights
 
 

@@ -1,5 +1,7 @@
 // Casts and strided copies.
 #pragma once
+#include <string.h>
+
 #include <type_traits>
 
 #include "../../scalar/casts.h"
@@ -26,52 +28,72 @@ DG_INLINE int64_t cast_vectors(To* to, const From* from, int64_t n) {
             _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(from + i))));
     if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>)
         for (; i + 8 <= n; i += 8) _mm_storeu_si128((__m128i*)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps(from + i), 0));
+    if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, double>)
+        for (; i + 4 <= n; i += 4)
+            _mm_storel_epi64((__m128i*)(to + i), _mm_cvtps_ph(_mm256_cvtpd_ps(_mm256_loadu_pd(from + i)), 0));
 #endif
     return i;
 }
 
+// A type of the same size whose loops vectorise.
+template <class T, class Large = std::conditional_t<sizeof(T) == 4, u32, std::conditional_t<sizeof(T) == 8, u64, T>>>
+using Bits = std::conditional_t<sizeof(T) == 1, unsigned char, std::conditional_t<sizeof(T) == 2, short, Large>>;
+
 template <class T>
 DG_OUTLINE void fill_loop(T* to, T value, int64_t n) {
+    const T zero{};
+    if (n * sizeof(T) >= 4096 && !memcmp(&value, &zero, sizeof(T))) return (void)memset(to, 0, n * sizeof(T));
     for (int64_t i = 0; i < n; i++) to[i] = value;
 }
 
-// Within a dtype the bits are kept.
-template <class To, class From>
-DG_INLINE To converted(From value) {
-    if constexpr (std::is_same_v<To, From>) return value;
-    else return cast<To>(value);
+template <class T>
+void copy_loop(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n) {
+    T* __restrict to = (T*)out;
+    const T* __restrict from = (const T*)source;
+    if (out_step == 1 && source_step == 1) {
+        if (to != from) memcpy(to, from, n * sizeof(T));
+    } else if (out_step == 1 && source_step == -1) {
+        for (int64_t i = 0; i < n; i++) to[i] = from[-i];
+    } else if (out_step == 1 && source_step == 2) {
+        for (int64_t i = 0; i < n; i++) to[i] = from[2 * i];
+    } else if (out_step == 1 && source_step == 0) {
+        fill_loop(to, *from, n);
+    } else {
+        for (int64_t i = 0; i < n; i++) to[i * out_step] = from[i * source_step];
+    }
 }
 
 template <class To, class From>
 void cast_loop(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n) {
-    constexpr bool SAME = std::is_same_v<To, From>;
     // Vectors are not worth their code between a complex type and a small one.
     constexpr bool RARE = (IS_COMPLEX<To> && sizeof(From) < 4) || (IS_COMPLEX<From> && sizeof(To) < 4);
     To* __restrict to = (To*)out;
     const From* __restrict from = (const From*)source;
     if (out_step == 1 && source_step == 1 && !RARE) {
         DG_INDEPENDENT
-        for (int64_t i = cast_vectors(to, from, n); i < n; i++) to[i] = converted<To>(from[i]);
-    } else if (SAME && out_step == 1 && source_step == -1) {
-        for (int64_t i = 0; i < n; i++) to[i] = converted<To>(from[-i]);
-    } else if (SAME && out_step == 1 && source_step == 2) {
-        for (int64_t i = 0; i < n; i++) to[i] = converted<To>(from[2 * i]);
+        for (int64_t i = cast_vectors(to, from, n); i < n; i++) to[i] = cast<To>(from[i]);
     } else if (out_step == 1 && source_step == 0) {
-        fill_loop(to, converted<To>(*from), n);
+        fill_loop((Bits<To>*)to, bits_as<Bits<To>>(cast<To>(*from)), n);
     } else {
         for (int64_t i = 0; i < n; i++) {
-            to[i * out_step] = converted<To>(from[i * source_step]);
-            if (!SAME) __asm__("");  // one plain loop is enough
+            to[i * out_step] = cast<To>(from[i * source_step]);
+            __asm__("");  // one plain loop is enough
         }
     }
+}
+
+template <class To, class From>
+constexpr CastLoop loop_between() {
+    if constexpr (std::is_same_v<To, From>) return copy_loop<Bits<To>>;
+    else return cast_loop<To, From>;
 }
 
 template <class T>
 void install_casts(Loops* loops) {
     loops->itemsize = sizeof(T);
 #define DG_INSTALL(dtype, Element) \
-    loops->load[dtype] = cast_loop<T, Element>; \
-    loops->store[dtype] = cast_loop<Element, T>;
+    loops->load[dtype] = loop_between<T, Element>(); \
+    loops->store[dtype] = loop_between<Element, T>();
     DG_EACH_DTYPE(DG_INSTALL)
 #undef DG_INSTALL
 }

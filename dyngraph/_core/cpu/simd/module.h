@@ -38,8 +38,6 @@ void install_numbers(Loops* loops) {
     install_folds<T, Sum, SumOfSquares, SumOfMagnitudes, Product, Maximum, Minimum>(loops);
     loops->extreme = find_extreme<T>;
     loops->argsort = argsort<T>;
-    loops->cumsum = cumsum<T>;
-    loops->search = search<T>;
     loops->scatter_add = scatter_add<T>;
 }
 

@@ -1,4 +1,4 @@
-// Loops that go through one line of elements in order: searching, running sums and scattered sums.
+// Loops that go through one line of elements in order: extremes and scattered sums.
 #pragma once
 #include "fold.h"
 
@@ -18,28 +18,6 @@ int64_t find_extreme(const char* source, int64_t n, bool largest) {
     }
     while (i < n - 1 && x[i] != best && x[i] == x[i]) i++;
     return i;
-}
-
-// Four elements are added among themselves first, so only one addition in four waits for the running total.
-template <class T>
-void cumsum(char* out, const char* source, int64_t n) {
-    using A = typename TotalOf<T>::type;
-    T* y = (T*)out;
-    const T* x = (const T*)source;
-    A total = 0;
-    int64_t i = 0;
-    for (; sizeof(T) == 4 && i + 4 <= n; i += 4) {
-        const A one = x[i], two = one + x[i + 1], three = two + x[i + 2], four = three + x[i + 3];
-        const Vector<A, 32> sums = Vector<A, 32>{one, two, three, four} + total;
-        store(y + i, __builtin_convertvector(sums, Vector<T, 4 * sizeof(T)>));
-        total += four;
-    }
-    for (; i < n; i++) y[i] = T(total += x[i]);
-}
-
-template <class T>
-void search(int64_t* out, const char* sorted, int64_t length, const char* values, int64_t n, bool right) {
-    for (int64_t i = 0; i < n; i++) out[i] = insertion_point((const T*)sorted, length, ((const T*)values)[i], right);
 }
 
 template <class A, class T>

@@ -140,8 +140,6 @@ struct Loops {
 
     int64_t (*extreme)(const char* x, int64_t n, bool largest);
     void (*argsort)(int64_t* order, int64_t wanted, const char* x, int64_t n, bool descending, char* scratch);
-    void (*cumsum)(char* y, const char* x, int64_t n);
-    void (*search)(int64_t* out, const char* sorted, int64_t length, const char* values, int64_t n, bool right);
     void (*scatter_add)(const Scatter*);
 };
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from ...dtypes import check_storable
 from ...tables.rows import Row, Scope
 from ...tensor import Tensor
 from ..define import op
@@ -30,11 +31,18 @@ DEMANDS = {
         "threshold >= 0 and scale != 0", lambda threshold, scale, offset: threshold >= 0 and abs(scale) > 0, ValueError
     ),
 }
+
+
+def _integer_threshold(x: Tensor, limit: int, value: int) -> Tensor:
+    check_storable("threshold", value, x.dtype)
+    return OPERATIONS["integer_threshold"].run(x, limit, value, (), False, x.dtype)
+
+
 # These keep an integer dtype. Their params lose their fractions, as in PyTorch.
 ON_INTEGERS: dict[str, Callable[..., Tensor]] = {
     "hardtanh": lambda x, low, high: x.clamp(low, high),
     "relu6": lambda x, high: x.clamp(0, high),
-    "threshold": lambda x, limit, value: x.masked_fill(x <= limit, value),
+    "threshold": _integer_threshold,
 }
 
 

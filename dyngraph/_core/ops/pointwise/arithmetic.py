@@ -101,11 +101,11 @@ def sub_(input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: 
 
 def _divide(name: str, input: Operand, other: Operand, in_place: bool) -> Tensor:
     surely_safe = name == "div" or type(other) is float or (type(other) is int and other != 0)
-    if not surely_safe and not (is_inexact(input) or is_inexact(other)) and accepts(input) and accepts(other):
-        # Bools are refused, and a GPU must not be left with an error for its next wait.
-        if getattr(input, "dtype", None) is not BOOL or getattr(other, "dtype", None) is not BOOL:
-            nonzero = other if isinstance(other, Tensor) else ne(other, 0)  # type: ignore[arg-type]
-            require(nonzero, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor is zero")
+    integral = not (surely_safe or is_inexact(input) or is_inexact(other)) and accepts(input) and accepts(other)
+    # Bools are refused, and a GPU must not be left with an error for its next wait.
+    if integral and not getattr(input, "dtype", None) is getattr(other, "dtype", None) is BOOL:
+        divisors = other if isinstance(other, Tensor) else ne(other, 0)  # type: ignore[arg-type]
+        require(divisors, RuntimeError, f"{name}: ZeroDivisionError: an integer divisor is zero")
     return OPERATIONS[name].run(input, other, None, (), in_place)
 
 

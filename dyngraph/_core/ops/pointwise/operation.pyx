@@ -3,14 +3,14 @@
 cimport cython
 from cpython.ref cimport PyObject
 
-from ...backend cimport MAX_PARAMS, Backend, Map, View, cpu
+from ...backend cimport MAX_PARAMS, SUM, Backend, Map, View, cpu
 from ...buffers cimport apart_from, copied, filled, mark_changed
 from ... cimport dtypes
 from ...dtypes cimport (
     BOOL, DTYPES, FLOAT32, INT64, NO_DTYPE, Scalar, category, check_fits, check_real, complex_dtype, compute_dtype,
     is_complex, is_float, is_inexact, natural_dtype, promote, read_scalar, real_dtype, real_scalar,
 )
-from ...layout cimport Shape, as_tuple, broadcast_into, same_shape
+from ...layout cimport DimMask, Shape, as_tuple, broadcast_into, dim_bit, same_shape, set_dense
 from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, as_operand, check_devices, needs_grad, new_node, new_tensor, node_of,
     protect, recording, refuse_argument, state_of,
@@ -18,6 +18,7 @@ from ...tensor cimport (
 from ...upcalls cimport Operator, upward
 from ..define.forms cimport is_operand
 from ..create.constructors cimport from_data
+from ..reduce.axes cimport reduced_shape, run_terms
 from ..tape.history cimport begin_write, record_write
 from ..tape.tangents cimport conform, declare_tangent, first_tangent, plus
 
@@ -107,6 +108,7 @@ cdef class Operation:
 
 
 cdef list all_operations = []
+cdef int WORTH_FOLDING = 1 << 15  # elements; a smaller gradient is summed from the cache
 
 
 cdef struct PointwiseState:
@@ -371,8 +373,22 @@ cdef int pointwise_rule(Node node, Tensor grad, Gradients inputs) except -1:
         elif inputs.recording:
             inputs.add(index, composed_gradient(op, node, index, grad))
         else:
-            inputs.add(index, fused_gradient(op, node, index, grad, inputs.may_overwrite and index == last))
+            overwrite = inputs.may_overwrite and index == last
+            inputs.add(index, fused_gradient(op, node, index, grad, overwrite, summed_dims(node, index, grad)))
     return 0
+
+
+cdef inline DimMask summed_dims(Node node, int index, Tensor grad) except -1:
+    """The dimensions that an operand was broadcast along, if its gradient is worth summing as it is made."""
+    if grad.view.layout.count < WORTH_FOLDING or is_complex(grad.view.dtype):
+        return 0
+    cdef const Shape* own = &node.input(index).shape
+    cdef DimMask mask = 0
+    cdef int d, extra = grad.view.layout.shape.ndim - own.ndim
+    for d in range(grad.view.layout.shape.ndim):
+        if grad.view.layout.shape.sizes[d] != (1 if d < extra else own.sizes[d - extra]):
+            mask |= dim_bit(d)
+    return mask
 
 
 cdef object pointwise_tangent(Node node, list tangents):
@@ -387,17 +403,21 @@ cdef object pointwise_tangent(Node node, list tangents):
             if recording():
                 term = composed_gradient(op, node, index, term)
             else:
-                term = fused_gradient(op, node, index, alias(term), False)
+                term = fused_gradient(op, node, index, alias(term), False, 0)
         total = plus(total, term)
     return total
 
 
-cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint overwrite):
+cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint overwrite, DimMask summed):
     cdef const PointwiseState* state = state_of[PointwiseState](node)
     cdef Tensor first = None, second = None, third = None
     cdef int dtype = complex_dtype(grad.view.dtype) if op.real_result else grad.view.dtype
     cdef Tensor result = grad
-    if op.real_result or not overwrite:
+    cdef Shape kept
+    if summed:
+        reduced_shape(&grad.view.layout.shape, summed, True, &kept)
+        result = new_tensor(&kept, dtype, grad.view.backend)
+    elif op.real_result or not overwrite:
         result = new_tensor(&grad.view.layout.shape, dtype, grad.view.backend)
     cdef Map job
     cdef int slot
@@ -419,7 +439,11 @@ cdef Tensor fused_gradient(Operation op, Node node, int index, Tensor grad, bint
                 third, second, first = second, first, node.saved(slot)  # no-cython-lint
                 job.inputs[job.count] = &first.view
             job.count += 1
-    grad.view.backend.map(&job)
+    if summed:
+        run_terms(SUM, &job, &grad.view.layout.shape, summed, 1, False)
+        set_dense(&result.view.layout, &node.input(index).shape)
+    else:
+        grad.view.backend.map(&job)
     return result
 
 

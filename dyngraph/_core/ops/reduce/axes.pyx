@@ -5,7 +5,7 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
-from ...backend cimport MAX_INPUTS, MAXIMUM, MINIMUM, PRODUCT, SUM, Backend, Map, cpu, read
+from ...backend cimport MAX_INPUTS, MAXIMUM, MINIMUM, PRODUCT, SUM, Backend, cpu, read
 from ...buffers cimport filled, surely_finite
 from ...dtypes cimport BOOL, INT64, check_real, compute_dtype, parse_dtype, promote, real_scalar
 from ...layout cimport (
@@ -89,6 +89,7 @@ cdef int run_terms(Reduction kind, Map* job, const Shape* shape, DimMask mask, d
         return out.backend.reduce(kind, out, &terms.view, mask, divisor, root)
     cdef View views[MAX_INPUTS + 1]
     cdef int count = 0
+    cdef bint in_order = False
     for i in range(job.count):
         if job.inputs[i] != NULL:
             views[count] = job.inputs[i][0]
@@ -97,10 +98,11 @@ cdef int run_terms(Reduction kind, Map* job, const Shape* shape, DimMask mask, d
                 views[count].layout.strides[d] = broadcast_stride(&job.inputs[i].layout, d, shape.ndim)
             settle(&views[count].layout)
             job.inputs[i] = &views[count]
+            in_order |= views[count].layout.contiguous
             count += 1
     views[count] = out[0]
     job.out = &views[count]
-    if not views[0].layout.contiguous:
+    if not in_order:
         mask = in_memory_order(views, count + 1, mask)
     return out.backend.reduce_map(kind, job, mask, divisor, root)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ..rows import BOTH, FLOAT, PRIVATE, SIGNED, activation, binary, special_case, ternary, unary
+from ..rows import BOTH, FLOAT, NUMBER, PRIVATE, SIGNED, activation, binary, composite, special_case, ternary, unary
 from ..symbols import Symbol, where
 
 SELU_ALPHA = 1.6732632423543772848170429916717
@@ -241,3 +241,5 @@ ternary("gated_sum", "sigmoid(a) b + c", lambda a, b, c: a.sigmoid() * b + c, la
 ternary("gated_mix", "b + sigmoid(a) (c - b)", lambda a, b, c: b + a.sigmoid() * (c - b),
         lambda a, b, c: _sigmoid_slope(a) * (c - b), lambda a: 1 - a.sigmoid(), lambda a: a.sigmoid(),
         kind=FLOAT)  # fmt: skip
+
+composite("integer_threshold", lambda a, b, c: where(a <= b, c, a), NUMBER)
