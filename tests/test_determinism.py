@@ -77,6 +77,53 @@ for dim in (0, 1):
     stage(lambda x: dg.fft.irfft(dg.fft.fft(dg.fft.rfft(x, dim=dim), 420, dim), 64, dim), (90, 70), dtypes=[dg.float32])
 print(dg.config()["isa"], dg.config()["threads"], digest.hexdigest())
 """
+# Every row of the pointwise table and every reduction, with gradients, on usual and unusual numbers.
+FORMULAS = """
+import hashlib
+import numpy as np
+import dyngraph as dg
+from dyngraph._core import OPERATIONS
+
+def check(name, function, *inputs):
+    inputs = [each.clone().requires_grad_() for each in inputs]
+    result = function(*inputs)
+    gradients = ()
+    if result.requires_grad:
+        gradients = dg.autograd.grad(result, inputs, dg.randn_like(result), allow_unused=True)
+    arrays = [each.detach().cdouble().numpy().view("float64") for each in (result, *gradients) if each is not None]
+    # A NaN's sign and payload are not promised.
+    data = b"".join(np.where(a == a, a, np.nan).tobytes() for a in arrays)
+    print(name, inputs[0].dtype, hashlib.sha256(data).hexdigest())
+
+dg.manual_seed(0)
+edges = dg.tensor([0.0, -0.0, 1e-40, -1e-310, 1e30, -1e300, 710, -745, 3e11, dg.inf, -dg.inf, dg.nan], dtype="float64")
+x = dg.cat([*(size * dg.randn(201, dtype=dg.float64) for size in (0.5, 3, 30)), edges])
+y, orders = x[dg.randperm(len(x))], dg.randint(2, (2, len(x))).double()
+for name, operation in OPERATIONS.items():
+    row = operation.row
+    if row.kind.name == "INTEGER":
+        continue
+    counts = "derivative" in row.doc
+    operands = (x, *orders) if counts else (x, y, orders[0]) if "int(c)" in str(row.value) else (x, y, x.flip(0))
+    if name.startswith("complex_"):
+        operands, dtypes = [dg.complex(each, each.roll(7)) for each in operands], (dg.complex64, dg.complex128)
+    else:
+        dtypes = dg.float32, dg.float64
+    params = (0.75, 1.5, 2.5)[: len(row.params)]
+    for dtype in dtypes:
+        inputs = [each.to(dtype) for each in operands[: len(row.operands)]]
+        check(name, lambda *inputs: operation.run(*inputs, params=params), *inputs)
+for dtype in (dg.float32, dg.float64):
+    m = dg.randn(13, 67, 41, dtype=dtype)
+    for dim in (0, 2, (0, 2), (0, 1, 2)):
+        for name in "sum nansum var std amax logsumexp".split():
+            check(f"{name}{dim}", lambda m: getattr(m, name)(dim, keepdim=True), m)
+        check(f"norms{dim}", lambda m: m.norm(1, dim, True) + m.norm(2, dim, True) + m.norm(3, dim, True), m)
+    check("prod", lambda m: m.prod(2), m)
+    check("cdist", lambda m: dg.cdist(m, m[0], 1.5), m)
+    check("cross_entropy", lambda m: dg.nn.functional.cross_entropy(m, dg.randint(67, (13, 41)), reduction="none"), m)
+    check("layer_norm", lambda m, w: dg.nn.functional.layer_norm(m, (41,)) * w, m, m[0, 0])
+"""
 BEST = dg.config()["isa"]
 
 
@@ -104,3 +151,16 @@ def test_training_gives_the_same_bytes(isa, threads, reference):
 @pytest.mark.slow
 def test_another_seed_gives_other_bytes(reference):
     assert train(BEST, 1, seed=1) != reference
+
+
+def formulas(isa):
+    command = [sys.executable, "-c", FORMULAS]
+    done = subprocess.run(command, env=os.environ | {"DYNGRAPH_ISA": isa}, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+@pytest.mark.parametrize("isa", [isa for isa in dg.config()["available_isas"] if isa != BEST])
+@pytest.mark.slow
+def test_every_formula_and_reduction_gives_the_same_bytes(isa):
+    assert formulas(isa) == formulas(BEST)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from test_determinism import TRAIN
+from test_determinism import FORMULAS, TRAIN
 
 OTHER = shlex.split(os.environ.get("DYNGRAPH_OTHER_PYTHON", ""))
 pytestmark = pytest.mark.skipif(not OTHER, reason="DYNGRAPH_OTHER_PYTHON is not set")
@@ -65,6 +65,7 @@ def test_training_gives_the_same_bytes(tmp_path, threads):
     assert here == there
 
 
-def test_operations_and_their_gradients_give_the_same_bytes(tmp_path):
-    here, there = (output(python, tmp_path, OPERATIONS).splitlines() for python in ([sys.executable], OTHER))
+@pytest.mark.parametrize("program", [OPERATIONS, FORMULAS], ids=["operations", "formulas"])
+def test_operations_and_their_gradients_give_the_same_bytes(tmp_path, program):
+    here, there = (output(python, tmp_path, program).splitlines() for python in ([sys.executable], OTHER))
     assert here == there

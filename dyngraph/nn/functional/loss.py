@@ -60,9 +60,8 @@ def _general_cross_entropy(
         if ignore_index >= 0:
             raise RuntimeError(f"{op}: ignore_index={ignore_index} cannot apply to a target of probabilities")
         shares = widened(_classes_last(op, target, None))
-        return _against_distribution(
-            scores, shares * (1 - smoothing) + even_share if smoothing else shares, weight
-        ), None
+        shares = shares * (1 - smoothing) + even_share if smoothing else shares
+        return _against_distribution(scores, shares, weight), None
     labels = _labels(op, input, scores, target)
     losses, counted = cross_entropy_rows(scores, labels, ignore_index), labels.ne(ignore_index)
     weights = _label_weights(op, labels, counted, weight)

@@ -11,25 +11,25 @@ from ..define.checks import Operand, as_tensor_operand, floated, widened
 from ..shape.cat import cat
 
 
-def _slopes(y: Tensor, spacing: Operand, edge_order: int) -> Tensor:
-    """Along the last dimension: the slope of the parabola through each point and its neighbours."""
-    count = y.size(-1)
+def _slopes(y: Tensor, axis: int, spacing: Operand, edge_order: int) -> Tensor:
+    """The slope of the parabola through each point and its neighbours."""
+    count = y.size(axis)
     if count <= edge_order:
         raise RuntimeError(f"gradient: edge_order={edge_order} needs at least {edge_order + 1} points, got {count}")
     if isinstance(spacing, Tensor) and spacing.ndim:
         if spacing.shape != (count,):
             raise RuntimeError(f"gradient: coordinates of shape {tuple(spacing.shape)} do not fit {count} points")
-        widths = widened(spacing).diff()
-        chords, before, after = y.diff() / widths, widths[:-1], widths[1:]
-        share = before / (before + after)
-        inner = chords[..., :-1] * (1 - share) + chords[..., 1:] * share
+        widths = widened(spacing).diff().view(-1, *[1] * (y.ndim - 1 - axis))
+        chords, share = y.diff(dim=axis) / widths, widths[:-1] / (widths[:-1] + widths[1:])
+        inner = chords.narrow(axis, 0, count - 2) * (1 - share) + chords.narrow(axis, 1, count - 2) * share
+        first, last = chords.narrow(axis, 0, 1), chords.narrow(axis, -1, 1)
     else:
-        chords, inner = y.diff() / spacing, (y[..., 2:] - y[..., :-2]) / (2 * spacing)
-    first, last = chords[..., :1], chords[..., -1:]
+        inner = (y.narrow(axis, 2, count - 2) - y.narrow(axis, 0, count - 2)) / (2 * spacing)
+        first, last = ((y.narrow(axis, at + 1, 1) - y.narrow(axis, at, 1)) / spacing for at in (0, -2))
     if edge_order == 2:
         # A parabola's chord has the mean of the slopes at its ends.
-        first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
-    return cat([first, inner, last], -1)
+        first, last = 2 * first - inner.narrow(axis, 0, 1), 2 * last - inner.narrow(axis, -1, 1)
+    return cat([first, inner, last], axis)
 
 
 @op(at="dyngraph", complex=True)
@@ -51,6 +51,5 @@ def gradient(
     results = []
     for axis, step in zip(dims, spacings, strict=True):
         dtype = floated("gradient", input.new_empty(0, dtype=result_type(input, step))).dtype
-        slopes = _slopes(widened(input.to(dtype)).movedim(axis, -1), step, edge_order)
-        results.append(slopes.movedim(-1, axis).contiguous().to(dtype))
+        results.append(_slopes(widened(input.to(dtype)), axis, step, edge_order).to(dtype))
     return tuple(results)

@@ -6,20 +6,24 @@ from ..define.checks import floated, widened
 from ..pointwise.operation import OPERATIONS
 
 
-def _trapezoids(op: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> Tensor:
-    """The area between each pair of neighbours, along the last dimension."""
-    heights = widened(floated(op, y)).movedim(dim, -1)
+def _trapezoids(op: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> tuple[Tensor, int]:
+    """The area between each pair of neighbours, and their dimension, counted from the last."""
+    heights = widened(floated(op, y))
+    count, axis = heights.size(dim), dim % y.ndim - y.ndim
     if x is not None and dx is not None:
         raise TypeError(f"{op}: give either x or dx={dx}")
     widths: Tensor | float = 1 if dx is None else dx
     if x is not None:
         points = widened(floated(op, x))
-        if points.ndim != 1:
-            points = points[(None,) * (y.ndim - x.ndim)].movedim(dim, -1)
-        if points.shape[-1:] != heights.shape[-1:]:
+        if points.ndim == 1:
+            points = points.view(len(points), *[1] * (-1 - axis))
+        elif points.ndim != y.ndim:
+            points = points[(None,) * (y.ndim - x.ndim)].movedim(dim, axis)
+        if points.size(axis) != count:
             raise RuntimeError(f"{op}: x of shape {tuple(x.shape)} does not fit y of {tuple(y.shape)} at dim={dim}")
-        widths = points.diff()
-    return OPERATIONS["trapezoid"].run(heights[..., 1:], heights[..., :-1], widths)
+        widths = points.diff(dim=axis)
+    later, earlier = (heights.narrow(axis, start, max(count - 1, 0)) for start in (min(count, 1), 0))
+    return OPERATIONS["trapezoid"].run(later, earlier, widths), axis
 
 
 def _like_samples(areas: Tensor, y: Tensor, x: Tensor | None) -> Tensor:
@@ -31,11 +35,12 @@ def _like_samples(areas: Tensor, y: Tensor, x: Tensor | None) -> Tensor:
 @op(at="dyngraph", aliases="trapz", complex=True)
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The integral along a dimension by the trapezoidal rule, at the points `x` or at points `dx` apart."""
-    return _like_samples(_trapezoids("trapezoid", y, x, dx, dim).sum(-1), y, x)
+    areas, axis = _trapezoids("trapezoid", y, x, dx, dim)
+    return _like_samples(areas.sum(axis), y, x)
 
 
 @op(at="dyngraph", complex=True)
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """`trapezoid` up to each point but the first."""
-    areas = _trapezoids("cumulative_trapezoid", y, x, dx, dim).cumsum(-1)
-    return _like_samples(areas.movedim(-1, dim).contiguous(), y, x)
+    areas, axis = _trapezoids("cumulative_trapezoid", y, x, dx, dim)
+    return _like_samples(areas.cumsum(axis), y, x)
