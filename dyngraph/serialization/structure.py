@@ -351,7 +351,8 @@ class Decoder:
         if attributes:
             attributes = self._decode_all(attributes, depth)
             self._allowance.visit(attributes[::2])
-            _set_pairs(named := {}, attributes)
+            named: dict[str, Any] = {}
+            _set_pairs(named, attributes)
             set_attributes(value, named)
         return value
 
