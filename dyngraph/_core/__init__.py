@@ -58,7 +58,6 @@ from .ops.create.combinations import vander
 from .ops.create.constructors import count_up, get_default_device, make_filled, set_default_device
 from .ops.create.constructors import tensor as make_tensor
 from .ops.create.factories import (
-    arange,
     as_tensor,
     empty,
     empty_like,
@@ -72,7 +71,18 @@ from .ops.create.factories import (
     zeros_like,
 )
 from .ops.create.limits import FLOAT_FORMATS, integer_range
-from .ops.create.random import Philox, draw_floats, draw_integers, drop_elements, log_stream_uses
+from .ops.create.random import (
+    Philox,
+    derived_stream,
+    draw_bits,
+    draw_choices,
+    draw_each,
+    draw_floats,
+    draw_integers,
+    drop_elements,
+    log_stream_uses,
+)
+from .ops.create.ranges import arange
 from .ops.create.tensor_types import (
     TENSOR_TYPES,
     can_cast,
@@ -124,6 +134,7 @@ from .ops.layers.fused import (
 )
 from .ops.layers.normalization import standardize
 from .ops.layers.optimizer_step import apply_update, order_matters
+from .ops.layers.patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, unfold
 from .ops.layers.pooling import Windows, adaptive_windows, sliding_windows
 from .ops.layers.softmax import cross_entropy_rows, log_softmax, softmax
 from .ops.linalg.solvers import (
@@ -185,6 +196,7 @@ from .ops.reduce.logsumexp import logsumexp
 from .ops.reduce.prod import others_products
 from .ops.shape.cat import cat, stack
 from .ops.shape.complex_views import view_as_complex, view_as_real
+from .ops.shape.pad import pad
 from .ops.shape.views import flatten, unflatten
 from .ops.sort.counting import one_hot
 from .ops.sort.order import searchsorted
@@ -250,6 +262,5 @@ from .ops.shape import slicing as _slicing
 from .ops.shape import split as _split
 from .ops.shape import stack as _stack
 from .ops.shape import strided as _strided
-from .ops.shape import unfold as _unfold
 from .ops.sort import quantiles as _quantiles
 from .ops.sort import ranks as _ranks

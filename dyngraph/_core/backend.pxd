@@ -19,6 +19,9 @@ cdef enum Reduction:
 cdef enum Distribution:
     UNIFORM, NORMAL, EXPONENTIAL, TRUNCATED_NORMAL, INTEGER
 
+cdef enum Sampler:
+    BERNOULLI, LOG_GAMMA, POISSON, BINOMIAL
+
 # What a scatter does with the terms that meet in one place.
 cdef enum Merging:
     LAST_TERM, SUM_OF_TERMS, MEAN_OF_TERMS, PRODUCT_OF_TERMS, LARGEST_TERM, SMALLEST_TERM

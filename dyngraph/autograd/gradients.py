@@ -25,7 +25,9 @@ OptionalTensors: TypeAlias = Tensor | Iterable[Tensor | None] | None
 
 
 def _listed(op: str, name: str, tensors: Any) -> list[Any]:
-    listed = list(tensors) if isinstance(tensors, Iterable) and not isinstance(tensors, Tensor) else [tensors]
+    if isinstance(tensors, Tensor):
+        return [tensors]
+    listed = list(tensors) if isinstance(tensors, (list, tuple, Iterable)) else [tensors]
     if not listed:
         raise RuntimeError(f"{op}: {name} is empty")
     return listed

@@ -112,6 +112,12 @@ def transform(op: str, kind: str, input: Tensor, s: Shape | None, dim: Shape | N
 def _declare(kind: str, doc: str) -> None:
     def one(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
         """Along `dim`, for a signal of `n` points: the input is cut or padded with zeros to fit."""
+        if n is None and norm is None and kind in ("fft", "ifft", "rfft"):
+            # The commonest calls have nothing to cut, pad or scale.
+            x = as_signal(kind, input)
+            if x.ndim and x.numel() and x.is_complex() != (kind == "rfft"):
+                dim = normalize_dim(kind, operator.index(dim), x.ndim)
+                return _along(kind, kind, x, dim, x.size(dim), kind == "ifft")
         s = None if n is None else _checked_length(kind, operator.index(n))
         return transform(kind, kind, input, s, operator.index(dim), norm)
 

@@ -1,5 +1,6 @@
 """Generators, their state, and random tensors. The names in `__all__` are also those of the top level."""
 
+from .count_draws import binomial as binomial
 from .count_draws import poisson as poisson
 from .draws import (
     bernoulli,

@@ -14,7 +14,9 @@ from .._core import (
     as_float_operand,
     as_inexact_operand,
     as_tensor_operand,
+    draw_choices,
     draw_floats,
+    is_tracked,
     make_filled,
     make_like,
     op,
@@ -23,7 +25,7 @@ from .._core import (
     sizes_from,
     where,
 )
-from .fills import fill_bernoulli, fill_integers, fill_normal, fill_uniform, unit_draws
+from .fills import bernoulli_draws, fill_bernoulli, fill_integers, fill_normal, fill_uniform, unit_draws
 from .generators import Generator, stream_for
 from .parameters import (
     FLOAT64,
@@ -36,6 +38,8 @@ from .parameters import (
     working_dtype,
 )
 from .permutations import permutations, race_keys
+
+_WEIGHTS_RULE = "multinomial: weights must be finite, at least 0 and not all 0"
 
 
 def _empty_like(op: str, input: Tensor, dtype: DTypeLike, device: DeviceLike) -> Tensor:
@@ -238,15 +242,18 @@ def randperm(
     requires_grad: bool = False,
 ) -> Tensor:
     """The integers from 0 to n - 1 in random order, int64 by default."""
-    n, dtype = integer("randperm", "n", n), INT64 if dtype is None else as_dtype(dtype, "randperm")
-    check_integers_fit("randperm", 0, n, dtype)
+    n = integer("randperm", "n", n)
+    if dtype is not None:
+        check_integers_fit("randperm", 0, n, as_dtype(dtype, "randperm"))
     order = permutations("randperm", make_filled("randperm", (n,), None, INT64, device, False), generator)
-    return order.to(dtype=dtype).requires_grad_(requires_grad)
+    return order if dtype is None and requires_grad is False else order.to(dtype=dtype).requires_grad_(requires_grad)
 
 
 @op(out=True)
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """Ones with the probabilities that the input holds, else zeros. With `p`, the input gives only the form."""
+    if p is None and as_tensor_operand("bernoulli", input).is_floating_point() and not is_tracked(input):
+        return bernoulli_draws("bernoulli", input, generator)
     target = as_tensor_operand("bernoulli", input).clone()
     return fill_bernoulli("bernoulli", target, input if p is None else p, generator)
 
@@ -260,15 +267,20 @@ def multinomial(
     An index whose weight is zero is never drawn. Without replacement, the indices come in the order of drawing.
     """
     op = "multinomial"
-    weights = _relative_weights(op, input)
+    if as_float_operand(op, input).ndim not in (1, 2) or input.size(-1) == 0:
+        raise RuntimeError(f"{op}: expected a vector of weights or rows of them, got shape {tuple(input.shape)}")
     count = integer(op, "num_samples", num_samples)
     if count < 1:
         raise ParameterError(f"{op}: num_samples must be at least 1, got {count}")
     if replacement or count == 1:
+        chosen = draw_choices(op, input, count, stream_for(op, input, generator), ParameterError, _WEIGHTS_RULE)
+        if chosen is not None:
+            return chosen
+        weights = _relative_weights(input)
         totals = weights.cumsum(-1)
         points = unit_draws(op, "uniform", (*weights.shape[:-1], count), weights, generator).mul_(totals[..., -1:])
         return searchsorted(totals, points, right=True)
-    possible = input > 0
+    weights, possible = _relative_weights(input), input > 0
     if count > weights.size(-1):
         raise ParameterError(f"{op}: cannot draw {count} samples without replacement from {weights.size(-1)} weights")
     choices = possible.sum(-1)
@@ -279,20 +291,16 @@ def multinomial(
     return where(possible, race_keys(op, weights, generator), -1.0).topk(count).indices
 
 
-def _relative_weights(op: str, input: Tensor) -> Tensor:
+def _relative_weights(input: Tensor) -> Tensor:
     """In float64, with 1 as the largest of each row, so that a sum neither overflows nor loses the small ones."""
-    weights = as_float_operand(op, input).detach().to(dtype=FLOAT64)
-    if weights.ndim not in (1, 2) or weights.size(-1) == 0:
-        raise RuntimeError(f"{op}: expected a vector of weights or rows of them, got shape {tuple(weights.shape)}")
+    weights = input.detach().to(dtype=FLOAT64, copy=True)
     largest = weights.amax(-1, keepdim=True)
-    weights = weights / largest
+    weights /= largest
 
     def found() -> object:
         invalid = input.detach()[~((input >= 0) & (input < math.inf))]
         return invalid[0].item() if len(invalid) else "a row of zeros"
 
     # A row of zeros, an infinity and a NaN have each left a NaN by now, so one question covers all.
-    require(
-        (weights >= 0) & (largest > 0), ParameterError, f"{op}: weights must be finite, at least 0 and not all 0", found
-    )
+    require((weights >= 0) & (largest > 0), ParameterError, _WEIGHTS_RULE, found)
     return weights

@@ -2,7 +2,17 @@
 
 import math
 
-from .._core import Tensor, as_dtype, draw_floats, draw_integers, integer_range, make_filled, op, require, view_as_real
+from .._core import (
+    Tensor,
+    as_dtype,
+    draw_each,
+    draw_floats,
+    draw_integers,
+    integer_range,
+    make_filled,
+    op,
+    view_as_real,
+)
 from .generators import Generator, stream_for
 from .parameters import (
     FLOAT64,
@@ -65,13 +75,16 @@ def fill_bernoulli(op: str, target: Tensor, p: Tensor | float, generator: Genera
         largest_float(op, p.dtype)
         if not _broadcasts(p, target):
             raise RuntimeError(f"{op}: p of shape {tuple(p.shape)} does not broadcast to {tuple(target.shape)}")
-        p = given = p.detach()
-        valid = (given >= 0) & (given <= 1)
-        require(valid, ParameterError, f"{op}: probabilities must be between 0 and 1", lambda: given[~valid][0].item())
-    elif not 0 <= (p := real(op, "p", p)) <= 1:
+        return target.copy_(bernoulli_draws(op, p.to(target.device).expand(target.shape), generator))
+    if not 0 <= (p := real(op, "p", p)) <= 1:
         raise ParameterError(f"{op}: the probability must be between 0 and 1, got {p}")
     # In float32, every probability would be rounded up to a multiple of 2**-24.
     return target.copy_(unit_draws(op, "uniform", target.shape, target, generator) < p)
+
+
+def bernoulli_draws(op: str, p: Tensor, generator: Generator | None) -> Tensor:
+    rule = f"{op}: probabilities must be between 0 and 1"
+    return draw_each(op, "bernoulli", p, None, stream_for(op, p, generator), ParameterError, rule)
 
 
 def _broadcasts(source: Tensor, target: Tensor) -> bool:
@@ -114,7 +127,7 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
 def log_normal_(self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor with the exponentials of normal draws of that mean and standard deviation."""
     mean, std = mean_and_std("log_normal_", mean, std, self.dtype)
-    return self.copy_((unit_draws("log_normal_", "normal", self.shape, self, generator) * std + mean).exp())
+    return self.copy_(unit_draws("log_normal_", "normal", self.shape, self, generator).mul_(std).add_(mean).exp_())
 
 
 @op(at="Tensor")
@@ -123,8 +136,8 @@ def cauchy_(self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator:
     largest = largest_float("cauchy_", self.dtype)
     if not (math.isfinite(real("cauchy_", "median", median)) and 0 < real("cauchy_", "sigma", sigma) < math.inf):
         raise ParameterError(f"cauchy_: expected a finite median and sigma > 0, got {median} and {sigma}")
-    angles = (unit_draws("cauchy_", "uniform", self.shape, self, generator) - 0.5) * math.pi
-    return self.copy_((angles.tan() * sigma + median).clamp(-largest, largest))
+    angles = unit_draws("cauchy_", "uniform", self.shape, self, generator).sub_(0.5).mul_(math.pi)
+    return self.copy_(angles.tan_().mul_(sigma).add_(median).clamp_(-largest, largest))
 
 
 @op(at="Tensor")

@@ -1,4 +1,4 @@
-"""Logarithms of standard gamma draws, and their gradient. The work is fixed in advance, so a GPU is never waited for.
+"""Logarithms of standard gamma draws, and their gradient.
 
 Logarithms, because a draw of concentration 0.001 is usually below the smallest float64.
 """
@@ -8,13 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._core import Device, Tensor, arange, where, with_gradient
+from .._core import Device, Tensor, arange, draw_each, where, with_gradient
 from .._core import make_tensor as tensor
-from .fills import unit_draws
-from .generators import Generator
+from .generators import Generator, stream_for
 
-# A proposal is rejected with a probability below 0.05, so all of these are with one below 2**-51.
-_PROPOSALS = 12
 # The gradient is a series for draws up to `_SMALL`, and an integral cut off at exp(-_TAIL) for larger ones.
 _SMALL, _TERMS = 2.0, 20
 _TAIL, _NODES = 30.0, 32
@@ -23,23 +20,8 @@ _TAIL, _NODES = 30.0, 32
 def log_gamma_draws(concentration: Tensor, shape: Sequence[int], generator: Generator | None = None) -> Tensor:
     """In float64, and differentiable in the concentration."""
     alpha = concentration.double().expand(shape)
-    return with_gradient("gamma", _drawn(alpha.detach(), generator), alpha, lambda g, x, y: g * slope(x, y))
-
-
-def _drawn(alpha: Tensor, generator: Generator | None) -> Tensor:
-    """Marsaglia and Tsang's method for alpha + 1, times a uniform draw to the power 1 / alpha."""
-
-    def draw(distribution: str) -> Tensor:
-        return unit_draws("gamma", distribution, alpha.shape, alpha, generator)
-
-    d = alpha + 2 / 3
-    spread, kept = (9 * d).rsqrt(), alpha.new_zeros(())
-    for _ in range(_PROPOSALS):
-        z = draw("normal")
-        # NaN for a proposal below zero, which then fails the comparison.
-        log_v = 3 * (spread * z).log1p()
-        kept = where(d * (log_v.expm1() - log_v) - z * z / 2 < draw("exponential"), log_v, kept)
-    return kept + d.log() - draw("exponential") / alpha
+    draws = draw_each("gamma", "log_gamma", alpha, None, stream_for("gamma", alpha, generator))
+    return with_gradient("gamma", draws, alpha, lambda g, x, y: g * slope(x, y))
 
 
 def slope(alpha: Tensor, log_x: Tensor) -> Tensor:

@@ -7,9 +7,9 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from .._core import Philox, Tensor, draw_floats, draw_integers, integer_range, make_filled, open_batches
+from .._core import Philox, Tensor, derived_stream, draw_bits, draw_floats, make_filled, open_batches
 from .generators import Generator, stream_for
-from .parameters import FLOAT64, INT64
+from .parameters import FLOAT64
 
 _UNIFORM, _WEIGHTED = 0, 1
 
@@ -33,27 +33,23 @@ def _key_stream(op: str, keys: Tensor, kind: int, length: int, generator: Genera
     """
     source = stream_for(op, keys, generator)
     # A seed that differs between the examples of a `vmap` cannot be read.
-    if legacy_shuffles.get() or any(batch.randomness == "different" for batch in open_batches()):
+    batches = open_batches()
+    if legacy_shuffles.get() or (batches and any(batch.randomness == "different" for batch in batches)):
         return source
-    stream = Philox()
-    stream.key = (
-        int(draw_integers(op, make_filled(op, (), None, INT64, "cpu", False), source, *integer_range(INT64))) % 2**64
-    )
-    stream.counter = 1 << 63 | kind << 62 | length
-    return stream
+    return derived_stream(op, source, 1 << 63 | kind << 62 | length)
 
 
 def permutations(op: str, keys: Tensor, generator: Generator | None) -> Tensor:
-    """Independent permutations along the first dimension. `keys` is int64 scratch of the wanted shape."""
+    """Independent permutations along the first dimension. `keys` is new int64 scratch of the wanted shape."""
     stream = _key_stream(op, keys, _UNIFORM, len(keys), generator)
-    return draw_integers(op, keys, stream, *integer_range(INT64)).argsort(0)
+    return draw_bits(keys, stream).argsort(0)
 
 
 def race_keys(op: str, weights: Tensor, generator: Generator | None) -> Tensor:
     """Keys whose descending order along the last dimension is that of successive weighted draws.
 
-    They are the speeds in a race of exponential clocks that run at the weights' rates.
+    They are the speeds in a race of exponential clocks that run at the weights' rates. They overwrite the weights.
     """
     times = make_filled(op, weights.shape, None, FLOAT64, weights.device, False)
     stream = _key_stream(op, times, _WEIGHTED, weights.size(-1), generator)
-    return weights / draw_floats(op, times, "exponential", stream, 1.0)
+    return weights.div_(draw_floats(op, times, "exponential", stream, 1.0))

@@ -67,6 +67,12 @@ def mathematics():
     return [*factors, spectrum, *dg.autograd.grad(dg.fft.ifft(spectrum, 11).abs().sum(), [x, weights])]
 
 
+def sampling():
+    dg.manual_seed(0)
+    rates = dg.rand(2, 3) * 20
+    return [dg.poisson(rates), rates.multinomial(4, True)]
+
+
 def exits():
     x = dg.arange(6.0).reshape(2, 3).T
     moved = x.clone().share_memory_()
@@ -81,7 +87,7 @@ def run_row(row, dtype):
 def main():
     warnings.simplefilter("ignore")
     cases = [(row.name, lambda row=row: run_row(row, row.dtype)) for row in ROWS]
-    cases += [("training", training), ("mathematics", mathematics), ("exits", exits)]
+    cases += [("training", training), ("mathematics", mathematics), ("sampling", sampling), ("exits", exits)]
     expected = [bits(run()) for _, run in cases]
     report = {"differing": [], "reading": []}
     # It is never left, since sealed tensors may outlive the block.

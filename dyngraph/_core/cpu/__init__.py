@@ -7,6 +7,7 @@ from . import (  # type: ignore[attr-defined]  # noqa: F401
     convolution,
     elementwise,
     fourier,
+    images,
     indexing,
     linalg,
     memory,

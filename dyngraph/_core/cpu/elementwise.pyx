@@ -321,14 +321,6 @@ cdef int fill(const View* out, const Scalar* value) except -1:
     return launch_copy(&job, out)
 
 
-cdef int count_up(const View* out) except -1:
-    cdef int64_t i
-    for i in range(out.layout.count):
-        (<int64_t*>out.data)[i] = i
-    return 0
-
-
 cpu.map = map_elements
 cpu.copy = copy
 cpu.fill = fill
-cpu.count_up = count_up

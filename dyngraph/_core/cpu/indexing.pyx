@@ -4,7 +4,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from ..backend cimport LAST_TERM, Span, View, cpu
+from ..backend cimport LARGEST_TERM, LAST_TERM, PRODUCT_OF_TERMS, Span, View, cpu
 from ..crowding cimport CROWDED, maybe_crowded, surely_crowded
 from ..dtypes cimport FLOAT32, Scalar, itemsize, real_scalar
 from ..layout cimport MAX_DIMS, ceil_div, extent, product
@@ -22,12 +22,12 @@ cdef extern from "cpu/plain/scatter.h" nogil:
         int64_t steps[3]
         int64_t length, count, inner, strip
         int dtype, how
-        bint include_self
+        bint include_self, in_table
 
     void merge_strips(void*, int64_t, int64_t, char*) noexcept
 
 cdef enum:
-    CELLS = 1 << 14  # places of a strip whose totals stay in the cache
+    CELLS = 1 << 16  # places of a strip whose totals stay in the cache
     STRIP = 256  # columns of whole rows that one thread scatters
     MANY_LINES = 16
 
@@ -199,6 +199,7 @@ cdef void scatter_strips(void* data, int64_t begin, int64_t end, char* scratch) 
         part.high = (unit % job.ranges + 1) * job.length // job.ranges
         if job.clears:
             memset(part.table, 0, job.length * job.width)
+            check_range(data, outer * job.steps[0], outer * job.steps[0] + job.count, NULL)
         job.loops.scatter_add(&part)
 
 
@@ -220,13 +221,14 @@ cdef bint is_crowded(const Picking* job) except -1:
 cdef int scatter_add(str op, const View* table, const View* picked, const View* index, bint clear) except -1:
     cdef Picking job = describe(table, picked, index, table.layout.shape.sizes[1])
     cdef Scalar zero = real_scalar(0)
-    # Many lines are each cleared just before use, so that the table goes through memory once.
+    # Many lines are each cleared and checked just before use, so that they go through memory once.
     job.clears = clear and job.inner == 1 and job.outer >= MANY_LINES and picked.layout.count > 0
     if clear and not job.clears:
         cpu.fill(table, &zero)
     if picked.layout.count == 0:
         return 0
-    check_indices(op, &job, index)
+    if not job.clears:
+        check_indices(op, &job, index)
     job.strip = STRIP if job.whole_rows else 1
     cdef double cost = job.outer * job.count + picked.layout.count * (0.25 if job.whole_rows else 2.0)
     cost += 0.1 * table.layout.count if job.clears else 0
@@ -235,7 +237,8 @@ cdef int scatter_add(str op, const View* table, const View* picked, const View* 
     job.ranges = ceil_div(threads_for(cost), strips) if job.inner >= 16 else 1
     if table.dtype == FLOAT32 and is_crowded(&job):
         totals = ceil_div(job.length, job.ranges) * min(job.strip, job.inner)
-    return parallel(scatter_strips, &job, strips * job.ranges, cost, 8 * totals)
+    parallel(scatter_strips, &job, strips * job.ranges, cost, 8 * totals)
+    return report(op, &job)
 
 
 cdef inline char* data_of(const View* view) noexcept:
@@ -250,8 +253,10 @@ cdef int merge(Merge* job, const View* whole, const View* index, int how, bint i
         job.steps[d] = index.layout.strides[d]
     if whole.layout.count == 0:
         return 0
-    job.strip = min(<int64_t>STRIP if how == LAST_TERM else max(CELLS // job.length, 16), job.inner)
-    cdef int64_t outer = whole.layout.shape.sizes[0], cells = 0 if how == LAST_TERM else job.length * job.strip
+    cdef bint is_exact = how >= LARGEST_TERM or (how == PRODUCT_OF_TERMS and job.dtype != FLOAT32)
+    job.in_table = how == LAST_TERM or (include_self and is_exact and job.by_table == NULL)
+    job.strip = min(<int64_t>STRIP if job.in_table else max(CELLS // job.length, 32), job.inner)
+    cdef int64_t outer = whole.layout.shape.sizes[0], cells = 0 if job.in_table else job.length * job.strip
     cdef double cost = 2.0 * outer * job.count * job.inner + (whole.layout.count if cells else 0)
     cdef int64_t scratch = (24 if job.by_table else 16) * cells
     return parallel(merge_strips, job, outer * ceil_div(job.inner, job.strip), cost, scratch)

@@ -1,12 +1,22 @@
 """Random draws and dropout. An element depends on the seed, the draw's number and its own position only."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from ..backend cimport INTEGER, TRUNCATED_NORMAL, Distribution, Draw, View, cpu
-from ..dtypes cimport INT64, compute_dtype, itemsize
+from ..dtypes cimport FLOAT32, INT64, compute_dtype, itemsize
 from ..layout cimport ceil_div
 from .loops cimport LOOPS, Drawing, Loops
 from .threads cimport parallel
+
+cdef extern from "cpu/plain/samples.h" nogil:
+    cdef struct Sampling:
+        char* out
+        const char* first
+        const char* second
+        uint64_t seed, number
+        int dtype, kind
+
+    void sample_elements(void*, int64_t, int64_t, char*) noexcept
 
 cdef enum:
     DRAW_BLOCK = 512  # as in simd/draw.h
@@ -61,6 +71,22 @@ cdef int draw(Distribution kind, const View* out, const Draw* request) except -1
     return launch(&job, out, request, 40 if kind == TRUNCATED_NORMAL else 1.5)
 
 
+cdef inline double element(const View* view, int64_t i) noexcept:
+    return (<float*>view.data)[i] if view.dtype == FLOAT32 else (<double*>view.data)[i]
+
+
+cdef int sample(
+    const View* out, const View* first, const View* second, int sampler, const Draw* request, object error, str message
+) except -1:
+    cdef const char* others = <char*>NULL if second == NULL else second.data
+    cdef Sampling job = Sampling(out.data, first.data, others, request.seed, request.number, out.dtype, sampler)
+    parallel(sample_elements, &job, out.layout.count, 30.0 * out.layout.count, 0)
+    for i in range(0 if message is None else out.layout.count):
+        if element(out, i) != element(out, i):
+            raise error(f"{message}, got {element(first, i)}" + (f" and {element(second, i)}" if others else ""))
+    return 0
+
+
 cdef int dropout(const View* out, const View* x, const Draw* request) except -1:
     cdef Blocks job
     job.x = x.data
@@ -69,4 +95,5 @@ cdef int dropout(const View* out, const View* x, const Draw* request) except -1:
 
 
 cpu.draw = draw
+cpu.sample = sample
 cpu.dropout = dropout

@@ -1,9 +1,12 @@
-"""Running sums, products, log-sums and extremes."""
+"""Running sums, products, log-sums and extremes; and evenly spaced values."""
 
 from libc.stdint cimport int64_t
 
 from ..backend cimport View, cpu
+from ..dtypes cimport FLOAT64, INT64, Scalar, itemsize
 from ..layout cimport ceil_div
+from .blocks cimport BLOCK
+from .loops cimport LOOPS
 from .threads cimport Task, parallel
 
 cdef extern from "cpu/plain/scan.h" nogil:
@@ -61,6 +64,37 @@ cdef int scan(const View* out, const View* grad, const View* x, bint logarithm) 
     return launch(running_log_sums, &job, out, x, 20) if logarithm else launch(running_products, &job, out, x, 1)
 
 
+cdef struct Ramp:
+    const View* out
+    int64_t first
+    Scalar start, step
+
+
+cdef void ramp_blocks(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Ramp job = (<Ramp*>data)[0]
+    cdef double buffer[BLOCK]
+    cdef int64_t block, first
+    cdef int i, n, dtype = FLOAT64 if job.start.dtype == FLOAT64 else INT64
+    for block in range(begin, end):
+        first, n = job.first + block * BLOCK, min(<int64_t>BLOCK, job.out.layout.count - block * BLOCK)
+        out = job.out.data + block * BLOCK * itemsize(job.out.dtype)
+        values = out if job.out.dtype == dtype else <char*>buffer
+        if dtype == FLOAT64:
+            for i in range(n):
+                (<double*>values)[i] = job.start.real + (<double>first + <double>i) * job.step.real
+        else:
+            for i in range(n):
+                (<int64_t*>values)[i] = job.start.whole + (first + i) * job.step.whole
+        if values != out:
+            LOOPS[dtype].store[job.out.dtype](out, 1, values, 1, n)
+
+
+cdef int count_up(const View* out, int64_t first, const Scalar* start, const Scalar* step) except -1:
+    cdef Ramp job = Ramp(out, first, start[0], step[0])
+    return parallel(ramp_blocks, &job, ceil_div(out.layout.count, BLOCK), 0.25 * out.layout.count, 0)
+
+
+cpu.count_up = count_up
 cpu.cumsum = cumsum
 cpu.running_extreme = running_extreme
 cpu.scan = scan

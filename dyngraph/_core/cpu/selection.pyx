@@ -18,9 +18,7 @@ cdef extern from "cpu/plain/selection.h" nogil:
     void sort_rows(int dtype, int64_t* order, const char* rows, int64_t count, int64_t width)
     int64_t number_runs(int dtype, int64_t*, int64_t*, const int64_t*, const char*, int64_t, int64_t)
     void search_row(int dtype, int64_t*, const char*, int64_t, const char*, int64_t, bint)
-
-cdef enum:
-    SORT_SCRATCH = 32  # bytes an element
+    double add_up_weights(int dtype, double* sums, const char* row, int64_t n)
 
 
 cdef struct Lines:
@@ -55,7 +53,7 @@ cdef int argsort(const View* out, const View* x, bint descending) except -1:
     cdef Lines job = lines_of(out, x, descending)
     job.other = out.layout.count // job.count
     cdef double cost = 20.0 * job.count + x.layout.count + 10.0 * out.layout.count
-    return parallel(sort_lines, &job, job.count, cost, SORT_SCRATCH * job.length)
+    return parallel(sort_lines, &job, job.count, cost, (8 if job.other == job.length else 16) * job.length)
 
 
 cdef void select_lines(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -73,7 +71,7 @@ cdef int find_rank(const View* out, const View* x, int statistic, int64_t rank) 
     cdef Lines job = lines_of(out, x, statistic)
     job.other = rank
     if statistic == MOST_FREQUENT:
-        return parallel(select_lines, &job, job.count, 12.0 * x.layout.count, (SORT_SCRATCH + 8) * job.length)
+        return parallel(select_lines, &job, job.count, 12.0 * x.layout.count, 16 * job.length)
     return parallel(select_lines, &job, job.count, 4.0 * x.layout.count, 2 * job.row_bytes)
 
 
@@ -92,6 +90,37 @@ cdef int search(const View* out, const View* sorted, const View* values, bint ri
     cdef Lines job = lines_of(out, values, right)
     job.sorted, job.other = sorted.data, sorted.layout.shape.sizes[sorted.layout.shape.ndim - 1]
     return parallel(search_blocks, &job, job.count * ceil_div(job.length, BLOCK), 6.0 * out.layout.count, 0)
+
+
+cdef struct Choices:
+    Lines weights
+    const double* points
+    double culprit  # a weight, or the largest of a row of zeros
+
+
+cdef void choose_lines(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Choices* job = <Choices*>data
+    cdef const Lines* lines = &job.weights
+    cdef double* sums = <double*>scratch
+    cdef double* points = sums + lines.length
+    for row in range(begin, end):
+        found = add_up_weights(lines.dtype, sums, lines.x + row * lines.row_bytes, lines.length)
+        if not (found > 0 and isfinite(found)):
+            job.culprit = found
+            return
+        for i in range(lines.other):
+            points[i] = job.points[row * lines.other + i] * sums[lines.length - 1]
+        search_row(FLOAT64, lines.out + row * lines.other, scratch, lines.length, <char*>points, lines.other, True)
+
+
+cdef int choose(const View* out, const View* weights, const View* points, object error, str message) except -1:
+    cdef Choices job = Choices(lines_of(out, weights, 0), <double*>points.data, 1)
+    job.weights.other = points.layout.shape.sizes[points.layout.shape.ndim - 1]
+    cdef double cost = 2.0 * weights.layout.count + 6.0 * out.layout.count
+    parallel(choose_lines, &job, job.weights.count, cost, 8 * (job.weights.length + job.weights.other))
+    if job.culprit != 1:
+        raise error(f"{message}, got {job.culprit if job.culprit != 0 else 'a row of zeros'}")
+    return 0
 
 
 cdef int find_distinct(
@@ -179,6 +208,7 @@ cdef int count_equal_bins(const View* out, const View* x, double low, double hig
 
 cpu.argsort = argsort
 cpu.find_rank = find_rank
+cpu.choose = choose
 cpu.search = search
 cpu.find_distinct = find_distinct
 cpu.count_bins = count_bins

@@ -4,11 +4,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from ..backend cimport Map, View
-from ..dtypes cimport BOOL, FLOAT64, Scalar, is_float, itemsize, real_scalar
+from ..dtypes cimport BOOL, FLOAT64, INT64, Scalar, is_float, itemsize, real_scalar
 from ..layout cimport broadcast_stride, ceil_div, same_shape
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream, scalar_source
 from .launching cimport (
-    THREADS, Card, at, by_value, card_of, find_kernel, in_packs, is_common, launch, launch_each, pack_of, submit, table,
+    THREADS, Card, by_value, card_of, find_kernel, in_packs, is_common, launch, launch_each, pack_of, submit, table,
 )
 from .memory cimport Temporary, temporary
 from .offloading cimport offload, uses_cudnn
@@ -165,8 +165,14 @@ cdef int fill(const View* out, const Scalar* value) except -1:
     return copy_stream(out, &stream, FLOAT64 if out.dtype == BOOL else out.dtype)
 
 
-cdef int count_up(const View* out) except -1:
-    return launch_each(out, "copy", "count_up", out.layout.count, (at(out), out.layout.count))
+cdef int count_up(const View* out, int64_t first, const Scalar* start, const Scalar* step) except -1:
+    cdef Stream stream
+    cdef View computed = out[0]
+    open_stream(&stream, out, &out.layout.shape)
+    computed.dtype = FLOAT64 if start.dtype == FLOAT64 else INT64
+    cdef list line = [start.real, step.real] if start.dtype == FLOAT64 else [start.whole, step.whole]
+    cdef int64_t count = out.layout.count
+    return launch_each(&computed, "copy", "count_up", count, (by_value(&stream), count, first, *line))
 
 
 table.map = map_elements

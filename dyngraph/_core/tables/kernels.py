@@ -58,8 +58,8 @@ KERNELS = (
     # Broadcasts and casts.
     Kernel("copy", "out, source", "out", "source"),
     Kernel("fill", "out, Scalar value", "out"),
-    # Dense int64: 0, 1, 2 and so on.
-    Kernel("count_up", "out", "out"),
+    # Contiguous, of any dtype: out[i] = start + (first + i) * step, in float64 if `start` is a float, else in int64.
+    Kernel("count_up", "out, int64_t first, Scalar start, Scalar step", "out"),
     # Reduces the dimensions in `mask`, none of them empty. Totals are divided, and a sum of squares gives its root if
     # `root`. `out` has one element for each kept position, in order, and any dtype.
     Kernel("reduce", "Reduction kind, out, source, int mask, double divisor, bint root", "out", "source"),
@@ -188,6 +188,9 @@ KERNELS = (
 
     # `out` is contiguous, and of any dtype.
     Kernel("draw", "Distribution kind, out, Draw draw", "out"),
+    # A draw of a `Sampler` for each element of its dense parameters. An impossible one gives NaN or, with a message,
+    # raises as `require` does.
+    Kernel("sample", "out, first, second, int sampler, Draw draw, object error, str message", "out", "first, second"),
     Kernel("dropout", "out, x, Draw draw", "out", "x"),
     # One rule of updates.py, for at least one parameter.
     Kernel(
@@ -245,6 +248,31 @@ KERNELS = (
     Kernel("count_bins", "out, x, weights, int64_t low", "out", "x, weights"),
     # `histc` of such a vector, in int64.
     Kernel("count_equal_bins", "out, x, double low, double high", "out", "x"),
+    # For each of a row's float64 `points` in [0, 1), which of the row's weights has that place in their running sum.
+    # All views are dense. It raises `error` as `require` does unless the weights are those of a distribution.
+    Kernel(
+        "choose", "out, weights, points, object error, str message", "out", "weights, points",
+        stacks="out, weights, points",
+    ),
+    # Resizes the dimension of a dense view, perhaps of bytes, that has so many `after` it: element j is the filter's
+    # sum around (j + offset) * step - offset. A `stretch` above 0 widens the filter.
+    Kernel(
+        "resample", "out, x, int after, int filter, double step, double offset, double stretch, bint adjoint", "out",
+        "x", stacks="out, x",
+    ),
+    # `grid_sample` of dense views, with its modes by number.
+    Kernel(
+        "sample_grid", "out, x, grid, int mode, int padding, bint align_corners", "out", "x, grid", folds="out, x, grid"
+    ),
+    Kernel(
+        "sample_grid_gradient", "by_x, by_grid, grad, x, grid, int mode, int padding, bint align_corners",
+        "by_x, by_grid", "grad, x, grid", backend="x.backend", folds="by_x, by_grid, grad, x, grid",
+    ),
+    # `unfold` or `fold`, between dense (planes, two axes) and (planes, a window's area, windows along both axes).
+    Kernel(
+        "move_patches", "columns, image, Sliding window, bint fold", "columns if not fold, image if fold",
+        "columns if fold, image if not fold", folds="columns, image",
+    ),
     # Counts the true elements of contiguous bools. A vector `out` gets their positions, a matrix their coordinates.
     Kernel("list_true", "out, mask", "out", "mask", returns="int64_t", backend="mask.backend"),
     # Whether contiguous float32 or float64 elements are all finite. It only opens a shortcut, so no is always safe.

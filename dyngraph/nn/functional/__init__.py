@@ -34,8 +34,6 @@ from . import (  # noqa: F401
     loss,
     margin_loss,
     normalization,
-    padding,
-    patches,
     pointwise_loss,
     pooling,
     resampling,

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ..._core import Tensor, arange, as_float_operand, as_tensor_operand, cat, op, require, stack, where, widened
+from ..._core import Tensor, arange, as_float_operand, as_tensor_operand, cat, op, pad, require, stack, where, widened
 from ..._core import make_tensor as tensor
-from .padding import pad
 from .reduction import finished
 
 OP = "ctc_loss"

@@ -6,14 +6,24 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ..._core import Tensor, arange, as_float_operand, op, stack, where, widened
+from ..._core import (
+    Tensor,
+    arange,
+    as_float_operand,
+    call_kernel,
+    composed_gradients,
+    is_recording,
+    op,
+    stack,
+    where,
+    widened,
+)
+from ...autograd.function import Function
 from .operands import weighted
 from .recomputed import Recomputed, block_length
-from .resampling import cubic
+from .resampling import CUBIC
 
 Taps: TypeAlias = list[tuple[Tensor, Tensor]]  # whole places along one axis, each with its weight
-
-_CUBIC = cubic(-0.75).weights
 
 MODES = ("bilinear", "nearest", "bicubic")
 PADDING_MODES = ("zeros", "border", "reflection")
@@ -43,7 +53,7 @@ def _taps(coordinates: Tensor, size: int, mode: str, padding_mode: str, align_co
         taps = [(below, 1 - share), (below + 1, share)]
     else:
         distances = {-1: 1 + share, 0: share, 1: 1 - share, 2: 2 - share}
-        taps = [(fold(below + step), _CUBIC(distance)) for step, distance in distances.items()]
+        taps = [(fold(below + step), CUBIC.weights(distance)) for step, distance in distances.items()]
     inside = [(place >= 0) & (place < size) for place, _ in taps]
     return [
         (where(ok, place, 0).long(), where(ok | coordinates.isnan(), weight, 0))
@@ -54,6 +64,49 @@ def _taps(coordinates: Tensor, size: int, mode: str, padding_mode: str, align_co
 def _weighted_tap(values: Tensor, index: Tensor, weight: Tensor) -> Tensor:
     # A tap outside reads the first element, which may be infinite.
     return weighted(weight, values.gather(2, index.expand(*values.shape[:2], -1)))
+
+
+def _composed(input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
+    shape, sizes, points = input.shape, input.shape[2:], grid.shape
+    values, count = input.flatten(2), math.prod(points[1:-1])
+    coordinates = grid.reshape(shape[0], 1, count, len(sizes)).unbind(-1)[::-1]
+    axes = [_taps(*axis, mode, padding_mode, align_corners) for axis in zip(coordinates, sizes, strict=True)]
+    # The grid's gradient reads what each tap picked, which is as large as the result.
+    large = grid.requires_grad and count > block_length(input, shape[0] * shape[1])
+    tap = functools.partial(Recomputed.apply, _weighted_tap) if large else _weighted_tap
+    total: Any = None
+    for (index, weight), *others in itertools.product(*axes):
+        for size, (place, share) in zip(sizes[1:], others, strict=True):
+            index, weight = index * size + place, weight * share
+        term = tap(values, index, weight)
+        total = term if total is None else total + term
+    result: Tensor = total.view(*shape[:2], *points[1:-1])
+    return result
+
+
+class _Sampled(Function):
+    """The kernel, for which `_composed` gives the higher derivatives."""
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
+        ctx.save_for_backward(input, grid)
+        ctx.options = mode, padding_mode, align_corners
+        ctx.numbers = MODES.index(mode), PADDING_MODES.index(padding_mode), align_corners
+        x, places = input.detach().contiguous(), grid.detach().contiguous()
+        result = x.new_empty(*x.shape[:2], *places.shape[1:-1])
+        call_kernel("sample_grid", result, x, places, *ctx.numbers)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, needed = ctx.saved_tensors, ctx.needs_input_grad[:2]
+        if is_recording():
+            found = composed_gradients(lambda *given: [_composed(*given, *ctx.options)], inputs, needed, [g])
+        else:
+            operands = [each.detach().contiguous() for each in (g, *inputs)]
+            found = [each.new_empty(each.shape) if need else None for each, need in zip(inputs, needed, strict=True)]
+            call_kernel("sample_grid_gradient", *found, *operands, *ctx.numbers)
+        return *found, None, None, None
 
 
 @op(at="nn.functional", autocast="float32")
@@ -78,19 +131,9 @@ def grid_sample(
         or (len(points), points[:1], points[-1:]) != (len(shape), shape[:1], (len(sizes),))
     ):
         raise RuntimeError(f"{op}: mode {mode!r} cannot sample shape {tuple(shape)} by a grid of shape {tuple(points)}")
-    values, count = widened(input).flatten(2), math.prod(points[1:-1])
-    coordinates = widened(grid).reshape(shape[0], 1, count, len(sizes)).unbind(-1)[::-1]
-    axes = [_taps(*axis, mode, padding_mode, bool(align_corners)) for axis in zip(coordinates, sizes, strict=True)]
-    # The grid's gradient reads what each tap picked, which is as large as the result.
-    large = grid.requires_grad and count > block_length(input, shape[0] * shape[1])
-    tap = functools.partial(Recomputed.apply, _weighted_tap) if large else _weighted_tap
-    total: Any = None
-    for (index, weight), *others in itertools.product(*axes):
-        for size, (place, share) in zip(sizes[1:], others, strict=True):
-            index, weight = index * size + place, weight * share
-        term = tap(values, index, weight)
-        total = term if total is None else total + term
-    result: Tensor = total.view(*shape[:2], *points[1:-1])
+    x, places = widened(input), widened(grid)
+    sample = _Sampled.apply if x.is_cpu and x.dtype is places.dtype else _composed
+    result: Tensor = sample(x, places, mode, padding_mode, bool(align_corners))
     return result.to(input.dtype)
 
 

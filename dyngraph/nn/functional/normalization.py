@@ -3,9 +3,18 @@
 import math
 from collections.abc import Sequence
 
-from ..._core import Tensor, as_float_operand, as_inexact_operand, as_tensor_operand, op, standardize, where, widened
+from ..._core import (
+    Tensor,
+    as_float_operand,
+    as_inexact_operand,
+    as_tensor_operand,
+    op,
+    pad,
+    standardize,
+    where,
+    widened,
+)
 from ..unrounded import move_average, unrounded
-from .padding import pad
 from .pooling import avg_pool2d
 
 

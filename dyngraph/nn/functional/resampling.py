@@ -1,43 +1,69 @@
-"""Resizing images, one axis at a time. Places and weights are computed on the image's own device."""
+"""Resizing images, one axis at a time. Without the kernel, places and weights are computed on the image's device."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..._core import Tensor, adaptive_windows, arange, as_float_operand, as_tensor_operand, op, where, widened
+from ..._core import (
+    Tensor,
+    adaptive_windows,
+    arange,
+    as_float_operand,
+    as_tensor_operand,
+    call_kernel,
+    make_filled,
+    op,
+    where,
+    widened,
+    with_gradient,
+)
 from .operands import per_axis
 
 
 class _Filter(NamedTuple):
+    number: int  # in the kernel `resample`, where 0 takes the nearest element
     radius: int
     weights: Callable[[Tensor], Tensor]  # of the distance
 
 
-def cubic(a: float) -> _Filter:
+def _cubic(number: int, a: float) -> _Filter:
     """Keys' cubic convolution kernel, whose slope at distance 1 is `a`."""
 
     def weights(d: Tensor) -> Tensor:
         d = d.clamp_max(2)
         return where(d < 1, ((a + 2) * d - (a + 3)) * d.square() + 1, a * (d - 1) * (d - 2).square())
 
-    return _Filter(2, weights)
+    return _Filter(number, 2, weights)
 
 
-_TENT = _Filter(1, lambda d: (1 - d).clamp_min(0))
-_LANCZOS = _Filter(3, lambda d: where(d < 3, d.sinc() * (d / 3).sinc(), 0))
+_TENT = _Filter(1, 1, lambda d: (1 - d).clamp_min(0))
+CUBIC = _cubic(2, -0.75)
+_LANCZOS = _Filter(4, 3, lambda d: where(d < 3, d.sinc() * (d / 3).sinc(), 0))
 _OFFSETS = {"nearest": 0.0, "nearest-exact": 0.5}
 # For each mode: its number of axes, its filter, and the one that it has with `antialias`.
 _FILTERS = {
     "linear": (1, _TENT, None),
     "bilinear": (2, _TENT, _TENT),
     "trilinear": (3, _TENT, None),
-    "bicubic": (2, cubic(-0.75), cubic(-0.5)),
+    "bicubic": (2, CUBIC, _cubic(3, -0.5)),
     "lanczos": (2, _LANCZOS, _LANCZOS),
 }
 _MODES = (*_OFFSETS, *_FILTERS, "area")
 
 
+def _resampled(x: Tensor, dim: int, size: int, taps: tuple[int, float, float, float], adjoint: bool = False) -> Tensor:
+    """By the kernel, which takes the filter's number, the step, the offset and the stretch."""
+    source = x.detach().contiguous()
+    shape = [*source.shape]
+    old, shape[dim] = shape[dim], size
+    result = make_filled("interpolate", shape, None, source.dtype, source.device, False)
+    call_kernel("resample", result, source, len(shape) - 1 - dim, *taps, adjoint)
+    return with_gradient("interpolate", result, x, lambda g: _resampled(g, dim, old, taps, not adjoint))
+
+
 def _nearest(x: Tensor, dim: int, size: int, step: float, offset: float) -> Tensor:
+    if x.is_cpu and x.dtype.name in ("float32", "float64", "uint8"):
+        return _resampled(x, dim, size, (0, step, offset, 0))
     # In float32, so that a place on a border between two elements falls as it does in PyTorch's 'nearest'.
     places = (arange(size, dtype="float32", device=x.device) + offset) * step
     return x.index_select(dim, places.long().clamp_max_(x.size(dim) - 1))
@@ -74,9 +100,10 @@ def _smoothed(
 ) -> Tensor:
     if align_corners:
         step = (x.size(dim) - 1) / (size - 1) if size > 1 else 0.0
-    counts = arange(size, dtype="float64", device=x.device)
-    centres = counts * step if align_corners and not antialias else (counts + 0.5) * step - 0.5
-    return _filtered(x, dim, centres, kernel, max(step, 1) if antialias else None)
+    offset, stretch = 0 if align_corners and not antialias else 0.5, max(step, 1) if antialias else None
+    if x.is_cpu:
+        return _resampled(x, dim, size, (kernel.number, step, offset, stretch or 0))
+    return _filtered(x, dim, (arange(size, dtype="float64", device=x.device) + offset) * step - offset, kernel, stretch)
 
 
 def _sizes_and_steps(

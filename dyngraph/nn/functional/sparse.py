@@ -6,6 +6,7 @@ from ..._core import (
     Tensor,
     arange,
     as_tensor_operand,
+    call_kernel,
     cat,
     op,
     require,
@@ -95,6 +96,18 @@ def _blocks(table: Tensor, length: int, count: int, copies: int = 1) -> list[sli
     return [slice(start, start + step) for start in range(0, max(length, 1), step)]
 
 
+def _sparse_product(table: Tensor, factors: Tensor | None, sources: Tensor, targets: Tensor, count: int) -> Tensor:
+    """`_BagSums` as one product, which builds no row for each index."""
+    targets, order = targets.sort()
+    # The kernel trusts its indices. Looking them up checks them, though a GPU goes on until its next wait.
+    take_slices("embedding_bag", table.detach()[:, 0], 0, sources)
+    columns = sources.gather(0, order).long().clamp_(0, len(table) - 1)
+    values = table.new_ones(len(order)) if factors is None else factors.gather(0, order).to(table.dtype)
+    starts, total = searchsorted(targets, arange(count + 1, device=table.device)), table.new_empty(count, table.size(1))
+    call_kernel("sparse_multiply", total, starts, columns, values, table.detach())
+    return total
+
+
 class _BagSums(Function):
     """`count` rows, where row targets[i] is the sum of table[sources[i]] * factors[i]. Its gradient is one too."""
 
@@ -102,6 +115,8 @@ class _BagSums(Function):
     def forward(ctx: Any, table: Tensor, factors: Tensor | None, sources: Tensor, targets: Tensor, count: int) -> Any:
         ctx.save_for_backward(table if ctx.needs_input_grad[1] else None, factors, sources, targets)
         ctx.rows, total = len(table), None
+        if table.is_contiguous() and table.element_size() >= 4 and table.is_floating_point() and table.numel():
+            return _sparse_product(table, factors, sources, targets, count)
         for block in _blocks(table, len(sources), count):
             rows = widened(take_slices("embedding_bag", table, 0, sources[block]))
             rows = rows if factors is None else rows * factors[block, None]
@@ -182,10 +197,15 @@ def embedding_bag(
     if scale_grad_by_freq and table.requires_grad:
         uses = _uses(op, input, len(table)).clamp_min(1)
         table = with_gradient(op, table.detach(), table, lambda g: g / uses, tangent=lambda t: t)
-    if offsets is None and padding_idx is None and 0 < input.numel() <= block_length(table, table.size(1)):
+    is_small = 0 < input.numel() <= block_length(table, table.size(1) * (1 if mode == "max" else 16))
+    if offsets is None and is_small and (padding_idx is None or mode != "max"):
         rows = widened(take_slices(op, table, 0, input))
         rows = rows if per_sample_weights is None else rows * per_sample_weights.unsqueeze(-1)
-        return (rows.max(1).values if mode == "max" else rows.mean(1) if mode == "mean" else rows.sum(1)).to(weight)
+        if padding_idx is None:
+            return (rows.max(1).values if mode == "max" else rows.mean(1) if mode == "mean" else rows.sum(1)).to(weight)
+        kept = input.ne(padding_idx).unsqueeze(-1)
+        totals = where(kept, rows, 0).sum(1)
+        return (totals / kept.sum(1).clamp_min(1) if mode == "mean" else totals).to(weight)
     # One more bag collects the rows that are left out.
     index, (bags, count) = input.reshape(-1), _bags(op, input, offsets, include_last_offset)
     if padding_idx is not None:

@@ -15,7 +15,7 @@ struct Merge {
     const int64_t* index;
     int64_t steps[3], length, count, inner, strip;
     int dtype, how;
-    bool include_self;
+    bool include_self, in_table;  // the latter needs neither counts nor wider totals, and so no scratch
 };
 
 // Its scratch has a cell for each place of the strip: a total, how many terms it gets, and how many of them tie.
@@ -107,6 +107,12 @@ void merge_strip(const Merge& job, const Strip<T>& strip) {
     using A = typename TotalOf<T>::type;
     T* table = (T*)job.table;
     const T* picked = (const T*)job.picked;
+    if (job.in_table) {
+        auto fold = [&](auto rule) {
+            strip.each_term([=](i64, i64 at, i64 term) { table[at] = rule.join(table[at], picked[term]); });
+        };
+        return job.how == PRODUCT ? fold(Product()) : job.how == LARGEST ? fold(Maximum()) : fold(Minimum());
+    }
     strip.count_terms();
     if (job.how >= LARGEST) {
         const T* best = strip.extremes(table, picked, job.how == LARGEST);

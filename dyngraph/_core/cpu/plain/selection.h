@@ -131,4 +131,21 @@ void search_row(int dtype, int64_t* out, const char* table, int64_t length, cons
     });
 }
 
+// The running sums of weights over the largest, so that they neither overflow nor lose the small ones. Returns the
+// first weight that is impossible, or else the largest.
+double add_up_weights(int dtype, double* sums, const char* row, int64_t n) {
+    double found = 0;
+    with_float(dtype, [&](auto zero) {
+        const auto* x = (const decltype(zero)*)row;
+        double largest = 0, total = 0;
+        for (i64 i = 0; i < n; i++) {
+            if (!(x[i] >= 0 && x[i] < math::INF)) return (void)(found = x[i]);
+            largest = math::at_least<double>(largest, x[i]);
+        }
+        for (i64 i = 0; i < n; i++) sums[i] = total += x[i] / largest;
+        found = largest;
+    });
+    return found;
+}
+
 }  // namespace

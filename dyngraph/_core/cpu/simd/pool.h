@@ -21,6 +21,22 @@ DG_INLINE void for_each_tap(const Plane& plane, Span depth, Span height, Span wi
                 visit((d * plane.input[1] + h) * plane.input[2] + w);
 }
 
+// For planes that would fill few lanes.
+template <class T>
+DG_INLINE void max_pool_alone(T* out, int64_t* positions, const T* x, const Plane& plane) {
+    for_each_window(plane, [&](int64_t index, Span depth, Span height, Span width) {
+        T best = -math::INF;
+        int64_t where = (depth.begin * plane.input[1] + height.begin) * plane.input[2] + width.begin, nan = -1;
+        for_each_tap(plane, depth, height, width, [&](int64_t tap) {
+            where += (tap - where) & -int64_t(x[tap] > best);
+            best = math::at_least(best, x[tap]);
+            if (__builtin_expect(x[tap] != x[tap], 0)) nan = tap;
+        });
+        out[index] = nan < 0 ? best : x[nan];
+        positions[index] = nan < 0 ? where : nan;
+    });
+}
+
 // Rows are too short to vectorise along, so a lane takes a plane. The first maximum wins, and any NaN beats it.
 template <class T>
 void max_pool(char* out, int64_t* positions, const char* source, const Plane* geometry, int64_t planes) {
@@ -31,6 +47,12 @@ void max_pool(char* out, int64_t* positions, const char* source, const Plane* ge
     const int64_t share = outputs ? WIDTH * inputs / outputs : 0;
     for (int64_t first = 0; first < planes; first += WIDTH) {
         const int count = math::at_most<int64_t>(planes - first, WIDTH);
+        if (count <= WIDTH / 4) {
+            for (; first < planes; first++)
+                max_pool_alone((T*)out + first * outputs, positions + first * outputs,
+                               (const T*)source + first * inputs, plane);
+            return;
+        }
         const T* x[WIDTH];
         for (int lane = 0; lane < WIDTH; lane++)
             x[lane] = (const T*)source + (first + (lane < count ? lane : 0)) * inputs;

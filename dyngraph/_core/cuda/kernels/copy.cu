@@ -6,8 +6,8 @@ DG_KERNEL copy(const DG_CONSTANT DeviceStream out, const DG_CONSTANT DeviceStrea
     DG_EACH(rest, count - packs * PACK) store(out, packs * PACK + rest, load(source, packs * PACK + rest));
 }
 
-DG_KERNEL count_up(T* out, i64 count) {
-    DG_EACH(i, count) out[i] = T(i);
+DG_KERNEL count_up(const DG_CONSTANT DeviceStream out, i64 count, i64 first, T start, T step) {
+    DG_EACH(i, count) store(out, i, start + T(first + i) * step);
 }
 
 // A batch of transpositions through shared memory, so that both the reads and the writes of a warp are adjacent.

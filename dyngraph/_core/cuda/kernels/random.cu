@@ -1,6 +1,6 @@
 // Random draws. A thread takes one Philox block, and so makes the same elements from the same words as the CPU.
 #include "packs.h"
-#include "philox.h"
+#include "samplers.h"
 
 namespace {
 
@@ -43,6 +43,13 @@ DG_KERNEL draw_floats(T* out, i64 count, u64 seed, u64 number, i64 kind, double 
             out[i] = T(philox::truncated(a, b, c, d, seed, number, i));
         }
     });
+}
+
+DG_KERNEL sample(T* out, bool* valid, const T* first, const T* second, i64 count, u64 seed, u64 number, i64 sampler) {
+    DG_EACH(i, count) {
+        out[i] = T(philox::sample(sampler, first[i], second ? second[i] : 0, {seed, number, u64(i)}));
+        if (valid && out[i] != out[i]) *valid = false;
+    }
 }
 
 DG_KERNEL dropout(E* out, const E* x, i64 count, u64 seed, u64 number, double p) {

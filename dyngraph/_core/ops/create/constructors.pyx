@@ -7,7 +7,7 @@ from ...dtypes cimport (
     BOOL, COMPLEX128, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, check_finite, check_fits, is_complex, is_inexact,
     is_integer, natural_dtype, parse_dtype, promote, read_scalar,
 )
-from ...layout cimport Shape, check_rank, parse_shape, product
+from ...layout cimport Shape, check_rank, check_shape, parse_int, parse_shape, product, vector_shape
 from ...tensor cimport Scope, alias, new_tensor, protect
 from ...upcalls cimport upward
 from ..exchange.arrays cimport as_array, share_array
@@ -49,10 +49,17 @@ def make_filled(str op, size, value, dtype, device, requires_grad):
     return set_requires_grad(result, requires_grad)
 
 
+cdef Tensor new_vector(str op, int64_t count, int dtype, object device):
+    cdef Shape shape = vector_shape(count)
+    check_shape(op, &shape)
+    return new_tensor(&shape, dtype, parse_device(op, device, default_backend))
+
+
 def count_up(str op, count, device):
     """The int64 tensor 0, 1, ..., count - 1."""
-    cdef Tensor result = make_filled(op, (count,), None, DTYPES[INT64], device, False)
-    result.view.backend.count_up(&result.view)
+    cdef Tensor result = new_vector(op, parse_int(op, "a size", count), INT64, device)
+    cdef Scalar zero = Scalar(0, 0, 0, INT64, False), one = Scalar(1, 0, 1, INT64, False)
+    result.view.backend.count_up(&result.view, 0, &zero, &one)
     return result
 
 

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ...dtypes import DType, as_dtype, get_default_dtype, promote_types
+from ...dtypes import as_dtype, get_default_dtype
 from ...layout import Size
 from ...signatures import DeviceLike, DTypeLike, MemoryFormat, Shape, TensorLayout
 from ...tensor import Tensor, install, unwrapped_functions
 from ...upcalls import UPWARD
 from ..define import op
-from ..define.checks import as_ints, as_tensor_operand, is_complex, is_floating
+from ..define.checks import as_ints, as_tensor_operand
 from ..define.disabling import AS_PLAIN_TENSORS
 from ..define.kernels import address_of
 from ..exchange.arrays import from_numpy
 from ..exchange.dlpack import from_capsule
-from ..pointwise.where import where
-from .constructors import count_up, get_default_device, make_filled, tensor
+from .constructors import get_default_device, make_filled, tensor
 
 
 def sizes_from(op: str, sizes: tuple[Shape, ...], size: Shape | None) -> Any:
@@ -286,113 +285,6 @@ def scalar_tensor(
     return full(
         (), s, dtype=get_default_dtype() if dtype is None else dtype, device=device, requires_grad=requires_grad
     )
-
-
-def _check_ends(op: str, first: float, last: float, dtype: DTypeLike) -> None:
-    """The final cast to an integer dtype would wrap silently."""
-    name = as_dtype(dtype).name
-    if "int" in name and not all(np.iinfo(name).min <= int(end) <= np.iinfo(name).max for end in (first, last)):
-        raise RuntimeError(f"{op}: the values from {first} to {last} cannot be converted to {name} without overflow")
-
-
-def _is_integer(dtype: DTypeLike) -> bool:
-    return dtype is not None and "int" in as_dtype(dtype).name
-
-
-def _truncated(*numbers: float) -> list[Any]:
-    """For an integer dtype PyTorch cuts the fractions off the arguments, not off the results."""
-    return [int(number) if math.isfinite(number) else number for number in numbers]
-
-
-@op(at="dyngraph", out="like")
-def arange(
-    start: float | None = None,
-    end: float | None = None,
-    step: float = 1,
-    *,
-    dtype: DTypeLike = None,
-    device: DeviceLike = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """start, start + step, ... up to but without `end`. A single number is the end."""
-    if end is None:
-        start, end = None, start
-    start = 0 if start is None else start
-    first, last, stride = bounds = [_number("arange", bound) for bound in (start, end, step)]
-    if any(map(is_complex, bounds)) or (dtype is not None and as_dtype(dtype).is_complex):
-        raise RuntimeError(f"arange: complex numbers have no order, got {first}, {last}, {stride} and dtype={dtype}")
-    whole = _truncated(*bounds) if _is_integer(dtype) else bounds
-    if dtype is not None and as_dtype(dtype).name == "int64":
-        # Only there do the truncated numbers also settle the length.
-        first, last, stride = bounds = whole
-    if whole[2] == 0 or not math.isfinite((last - first) / stride) or (last - first) / stride < 0:
-        raise RuntimeError(f"arange: a step of {whole[2]} does not lead from {first} to {last}")
-    fractional = any(map(is_floating, bounds))
-    count = math.ceil((last - first) / stride) if fractional else -((first - last) // stride)
-    values = count_up("arange", count, device)
-    first, _, stride = whole
-    if any(map(is_floating, whole)):
-        values, dtype = values.to("float64"), get_default_dtype() if dtype is None else dtype
-    if len(values):
-        _check_ends("arange", first, first + (len(values) - 1) * stride, dtype or "int64")
-    if (first, stride) != (0, 1):
-        values.mul_(stride).add_(first)
-    return values.to(dtype=dtype).requires_grad_(requires_grad)
-
-
-def _dtype_between(op: str, start: complex, end: complex, dtype: DTypeLike) -> DType:
-    if not is_complex(start + end):
-        return get_default_dtype() if dtype is None else as_dtype(dtype, op)
-    chosen = get_default_dtype().to_complex() if dtype is None else as_dtype(dtype, op)
-    if not chosen.is_complex:
-        raise RuntimeError(f"{op}: the complex ends {start} and {end} need a complex dtype, got {chosen.name}")
-    return chosen
-
-
-@op(at="dyngraph", out="like")
-def linspace(
-    start: float,
-    end: float,
-    steps: int,
-    *,
-    dtype: DTypeLike = None,
-    device: DeviceLike = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`steps` evenly spaced values from `start` to `end`, both included."""
-    start, end = _number("linspace", start), _number("linspace", end)
-    dtype = _dtype_between("linspace", start, end, dtype)
-    if _is_integer(dtype):
-        start, end = _truncated(start, end)
-    index = count_up("linspace", steps, device).to("float64")
-    if len(index):
-        _check_ends("linspace", start, end if len(index) > 1 else start, dtype)
-    step = (end - start) / max(steps - 1, 1)
-    # Each half counts from its own end, so both ends are exact.
-    values = where(index < max(steps // 2, 1), start + index * step, end - (steps - 1 - index) * step)
-    return values.to(dtype=dtype).requires_grad_(requires_grad)
-
-
-@op(at="dyngraph", out="like")
-def logspace(
-    start: float,
-    end: float,
-    steps: int,
-    base: float = 10.0,
-    *,
-    dtype: DTypeLike = None,
-    device: DeviceLike = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`base` to the power of each value of `linspace`."""
-    start, end = _number("logspace", start), _number("logspace", end)
-    dtype = _dtype_between("logspace", start, end, dtype)
-    if _is_integer(dtype):
-        start, end = _truncated(start, end)
-    values = base ** linspace(start, end, steps, dtype=promote_types(dtype, "float64"), device=device)
-    if len(values) and _is_integer(dtype):
-        _check_ends("logspace", values[0].item(), values[-1].item(), dtype)
-    return values.to(dtype=dtype).requires_grad_(requires_grad)
 
 
 @op(at="dyngraph", out="like")

@@ -1,20 +1,26 @@
 """Random fills and dropout, from a Philox stream."""
 
 from cpython.pythread cimport PyThread_get_thread_ident
-from libc.stdint cimport uint64_t
+from libc.stdint cimport INT64_MIN, int64_t, uint64_t
 
-from ...backend cimport INTEGER, UNIFORM, Distribution, Draw
+from ...backend cimport INTEGER, UNIFORM, Distribution, Draw, cpu, read
 from ...buffers cimport converted, dense, kernel_dtype, mark_changed
-from ...dtypes cimport compute_dtype, is_float
-from ...tensor cimport Gradients, Node, Scope, Tensor, alias, as_operand, new_like, node_of, protect, records, state_of
+from ...dtypes cimport FLOAT64, INT64, compute_dtype, is_float
+from ...layout cimport Shape, check_shape, vector_shape
+from ...tensor cimport (
+    Gradients, Node, Scope, Tensor, alias, as_operand, new_like, new_tensor, node_of, optional_operand, protect,
+    records, same_metadata, state_of, view_or_null,
+)
 from .copy cimport assign
 from ..tape.history cimport begin_write
 
 # In the order of `Distribution`.
 cdef tuple DISTRIBUTIONS = ("uniform", "normal", "exponential", "truncated_normal")
+# In the order of `Sampler`.
+cdef tuple SAMPLERS = ("bernoulli", "log_gamma", "poisson", "binomial")
 
 
-# While `compile` records, it is told of each use of a generator's stream: (thread, stream, key, number, count of draws).
+# While `compile` records, it is told of each use of a generator's stream: (thread, stream, key, number, count).
 # A count of 0 stands for a look at the state, or a change of it.
 cdef list uses = None
 
@@ -115,6 +121,59 @@ def draw_integers(str op, target, Philox stream not None, low, high):
     draw.low = low
     draw.range = (high - low) % 2**64
     return write_draw(op, as_operand(op, target), INTEGER, &draw)
+
+
+def draw_each(str op, str sampler, first, second, Philox stream not None, error=None, str message=None):
+    """A draw for each element of the parameters, which have one shape. The result is not recorded.
+
+    They are bernoulli (p), log_gamma (concentration), poisson (rate), binomial (count, p). An impossible one gives NaN
+    or, with a message, raises `error`.
+    """
+    cdef Scope scope
+    protect(&scope, first, second, None)
+    cdef Tensor a = as_operand(op, first), b = optional_operand(op, second)
+    cdef int dtype = a.view.dtype
+    if not is_float(dtype) or (b is not None and not same_metadata(a, b)):
+        raise RuntimeError(f"{op}: expected floating-point parameters of one form, got {a.dtype.name}")
+    a, b = dense(a, compute_dtype(dtype)), dense(b, compute_dtype(dtype))
+    cdef Tensor result = new_like(a)
+    cdef Draw draw = stream.next()
+    a.view.backend.sample(&result.view, &a.view, view_or_null(b), SAMPLERS.index(sampler), &draw, error, message)
+    return converted(result, dtype)
+
+
+def draw_choices(str op, weights, int64_t count, Philox stream not None, error, str message):
+    """`count` indices into each row of weights, in proportion to them. None on a back end without the kernel."""
+    cdef Tensor x = alias(as_operand(op, weights))
+    if x.view.backend.choose == NULL:
+        return None
+    cdef Shape shape = x.view.layout.shape
+    shape.sizes[shape.ndim - 1] = count
+    check_shape(op, &shape)
+    cdef Tensor points = new_tensor(&shape, FLOAT64, x.view.backend), result = new_tensor(&shape, INT64, x.view.backend)
+    cdef Draw draw = stream.next()
+    draw.reals[0], draw.reals[1] = 0, 1
+    x = dense(x, compute_dtype(x.view.dtype))
+    x.view.backend.draw(UNIFORM, &points.view, &draw)
+    x.view.backend.choose(&result.view, &x.view, &points.view, error, message)
+    return result
+
+
+cpdef Tensor draw_bits(Tensor target, Philox stream):
+    """Fill a new int64 tensor with any of its values."""
+    cdef Draw draw = stream.next()
+    draw.low, draw.range = INT64_MIN, 0
+    target.view.backend.draw(INTEGER, &target.view, &draw)
+    return target
+
+
+def derived_stream(str op, Philox source not None, uint64_t counter):
+    """A stream whose key is one draw of the source."""
+    cdef Shape shape = vector_shape(1)
+    cdef Tensor key = draw_bits(new_tensor(&shape, INT64, &cpu), source)
+    cdef Philox stream = Philox.__new__(Philox)
+    stream.key, stream.counter = (<uint64_t*>read(op, &key.view, False))[0], counter
+    return stream
 
 
 cdef struct DropoutState:

@@ -123,9 +123,10 @@ cdef int gather_rule(Node node, Tensor grad, Gradients inputs) except -1:
         dim = 0 if index.view.layout.shape.ndim == 1 else span.first
         index = stack_across(index, batches).movedim(0, dim).flatten(dim, dim + 1)
         grad = stack_across(grad, batches).movedim(0, span.first).flatten(span.first, span.first + 1)
-    if batches or node.dtype != compute_dtype(node.dtype):
+    cdef bint is_large = grad.view.layout.count >= product(&node.first.shape, 0, node.first.shape.ndim) // 4
+    if batches or node.dtype != compute_dtype(node.dtype) or (is_large and inputs.buffer(0, False) is None):
         total = scatter_into_zeros(node.name, grad, span.first, index, product(&node.first.shape, span.first, span.end))
-        total = reshape_to(total, &node.first.shape)
+        total = total if span.end == span.first + 1 else reshape_to(total, &node.first.shape)
         return inputs.add_sum(0, total) if batches else inputs.add(0, total)
     # Many look-ups in one table share one gradient, and each costs only its own rows.
     total = inputs.buffer(0, True)

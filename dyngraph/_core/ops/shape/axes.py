@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...layout import broadcast_shapes, normalize_dim, normalize_shape
+from ...layout import broadcast_shapes, normalize_shape
 from ...signatures import Shape
 from ...tensor import Tensor
 from ..define import op
@@ -43,22 +43,6 @@ def sum_to_size(self: Tensor, *size: Shape) -> Tensor:
         raise RuntimeError(f"sum_to_size: size {shape} does not broadcast to {tuple(self.shape)}")
     dims = [dim for dim in range(self.ndim) if padded[dim] != self.size(dim) or dim < self.ndim - len(shape)]
     return self.sum(dims).view(shape) if dims or not shape else self
-
-
-@op(aliases="moveaxis")
-def movedim(input: Tensor, source: Shape, destination: Shape) -> Tensor:
-    """Move dimensions to new places; the others keep their order."""
-    ndim = as_tensor_operand("movedim", input).ndim
-    old, new = (
-        [normalize_dim("movedim", dim, ndim) for dim in (dims if isinstance(dims, Sequence) else [dims])]
-        for dims in (source, destination)
-    )
-    if not len(set(old)) == len(old) == len(new) == len(set(new)):
-        raise RuntimeError(f"movedim: {source} and {destination} must name equally many dimensions, each once")
-    order = [dim for dim in range(ndim) if dim not in old]
-    for place, dim in sorted(zip(new, old, strict=True)):
-        order.insert(place, dim)
-    return input.permute(order[:ndim])
 
 
 @op(in_place="layout")

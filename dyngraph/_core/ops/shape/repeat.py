@@ -36,9 +36,10 @@ def tile(input: Tensor, *repeats: Shape, dims: Shape | None = None) -> Tensor:
 
 def _owners(op: str, repeats: Tensor, output_size: int | None) -> Tensor:
     """Each index, as often as its count says."""
-    ends, total = repeats.cumsum(0), repeats.sum()
+    ends = repeats.cumsum(0)
+    total = ends[-1] if len(ends) else ends.sum()
     size = max(int(total), 0) if output_size is None else output_size
-    valid = (repeats >= 0).all() & total.eq(size)
+    valid = repeats.ge(0) if output_size is None else repeats.ge(0).all() & total.eq(size)
     rule = f"{op}: the repeats must not be negative, and output_size must be their sum"
     # Without `output_size` a GPU has been waited for anyway, so the error need not come late.
     require(valid.cpu() if output_size is None else valid, RuntimeError, rule, lambda: f"{repeats} to add up to {size}")

@@ -5,7 +5,7 @@ from cpython.number cimport PyIndex_Check
 from ...batches cimport differs
 from ...dtypes cimport is_integer, itemsize
 from ...layout cimport (
-    MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, parse_dim, parse_int, set_dense, settle,
+    MAX_DIMS, Layout, Shape, append_dim, ceil_div, check_rank, check_shape, parse_dim, parse_int, set_dense, settle,
 )
 from ...tensor cimport Scope, as_operand, protect, records
 from ...upcalls cimport upward
@@ -22,6 +22,7 @@ cdef extern from "Python.h":
     Py_ssize_t PySlice_AdjustIndices(Py_ssize_t length, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t step)
 
 cdef int SHORT_LIST = 32
+cdef int64_t MOST_EMPTY_SECTIONS = 1 << 20
 cdef tuple INDEX_TYPES = (Tensor, ndarray, list, tuple, range, slice)
 
 
@@ -248,6 +249,68 @@ def split(tensor, split_size_or_sections, dim=0):
         views.append(narrow_dim(tensor, axis, start, length, True))
         start += length
     return tuple(views)
+
+
+@define.op
+def tensor_split(input, indices_or_sections=None, dim=0, *, sections=None, indices=None):
+    """Views along a dimension: so many, whose sizes differ by at most one, or cut at the listed indices."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef str op = "tensor_split"
+    cdef int axis = parse_axis(op, input, dim)
+    cdef list given = [each for each in (indices_or_sections, sections, indices) if each is not None], views = []
+    if len(given) != 1:
+        raise TypeError(f"{op}: expected either sections or indices, got {given or None}")
+    cuts = given[0]
+    if isinstance(cuts, Tensor):
+        if not is_integer((<Tensor>cuts).view.dtype) and cuts.numel():
+            raise RuntimeError(f"{op}: the index must be of integers, got {cuts.dtype.name}")
+        cuts = cuts.tolist()
+    cdef int64_t count, end, start = 0, size = size_along(input, axis)
+    if not isinstance(cuts, (tuple, list, range)):
+        count = parse_int(op, "the number of sections", cuts)
+        if count <= 0:
+            raise RuntimeError(f"{op}: the number of sections must be positive, got {cuts}")
+        if count > max(size, MOST_EMPTY_SECTIONS):
+            raise RuntimeError(f"{op}: {cuts} sections are too many for a dimension of size {size}")
+        cuts = [end * (size // count) + min(end, size % count) for end in range(1, count)]
+    for cut in (*cuts, size):
+        end = parse_int(op, "an index", cut)
+        end = max(end + size, 0) if end < 0 else min(end, size)
+        views.append(narrow_dim(input, axis, start, max(end - start, 0), True))
+        start = end
+    return tuple(views)
+
+
+cdef void lay_out_windows(Layout* layout, int axis, int64_t size, int64_t step) noexcept:
+    append_dim(layout, size, layout.strides[axis])
+    layout.shape.sizes[axis] = (layout.shape.sizes[axis] - size) // step + 1
+    layout.strides[axis] *= step
+    settle(layout)
+
+
+@define.op(at="Tensor")
+def unfold(Tensor self not None, dimension, size, step):
+    """A view of all windows of `size` along a dimension, `step` apart. A new last dimension runs through each."""
+    cdef Scope scope
+    protect(&scope, self, None, None)
+    cdef int ndim = self.view.layout.shape.ndim, axis = parse_dim("unfold", dimension, ndim)
+    cdef int64_t length = size_along(self, axis) if ndim else 1
+    cdef int64_t width = parse_int("unfold", "size", size), hop = min(parse_int("unfold", "step", step), length + 1)
+    if not 0 <= width <= length or hop <= 0:
+        raise RuntimeError(f"unfold: windows of size {size} and step {step} do not fit a dimension of size {length}")
+    if ndim == 0:
+        return self.unsqueeze(0)[:width]
+    check_rank("unfold", ndim + 1)
+    cdef Tensor result = view_of(self)
+    cdef Layout window
+    lay_out_windows(&result.view.layout, axis, width, hop)
+    check_shape("unfold", &result.view.layout.shape)
+    if records(self, None, None):
+        set_dense(&window, &self.view.layout.shape)
+        lay_out_windows(&window, axis, width, hop)
+        window_node("unfold", self.node, &window, 0).attach(result)
+    return result
 
 
 upward.get_item = get_item

@@ -1,18 +1,12 @@
 """NumPy's ways to split a tensor, and the method `split`."""
 
-import itertools
-import operator
 from collections.abc import Callable, Sequence
 
-from ...layout import normalize_dim
 from ...signatures import Shape
 from ...tensor import Tensor
 from ..define import op
-from ..define.checks import as_ints, as_tensor_operand, with_min_rank
-from ..index.gather import checked_index
-from .slicing import split
-
-MOST_EMPTY_SECTIONS = 2**20
+from ..define.checks import as_tensor_operand, with_min_rank
+from .slicing import split, tensor_split
 
 
 @op(name="split", at="Tensor")
@@ -39,33 +33,6 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) ->
     if not isinstance(split_sizes, Sequence):
         raise TypeError(f"split_with_sizes: expected a list of sizes, got {split_sizes!r}")
     return split(as_tensor_operand("split_with_sizes", input), list(split_sizes), dim)
-
-
-@op
-def tensor_split(
-    input: Tensor,
-    indices_or_sections: Tensor | Shape | None = None,
-    dim: int = 0,
-    *,
-    sections: int | None = None,
-    indices: Sequence[int] | None = None,
-) -> tuple[Tensor, ...]:
-    """Views along a dimension: so many, whose sizes differ by at most one, or cut at the listed indices."""
-    op = "tensor_split"
-    axis = normalize_dim(op, dim, with_min_rank(op, input, 1).ndim)
-    given = [each for each in (indices_or_sections, sections, indices) if each is not None]
-    if len(given) != 1:
-        raise TypeError(f"{op}: expected either sections or indices, got {given or None}")
-    cuts = checked_index(op, given[0]).tolist() if isinstance(given[0], Tensor) else given[0]
-    if not isinstance(cuts, Sequence):
-        if operator.index(cuts) <= 0:
-            raise RuntimeError(f"{op}: the number of sections must be positive, got {cuts}")
-        size, longer = divmod(input.size(axis), cuts)
-        if cuts > max(input.size(axis), MOST_EMPTY_SECTIONS):
-            raise RuntimeError(f"{op}: {cuts} sections are too many for a dimension of size {input.size(axis)}")
-        cuts = [section * size + min(section, longer) for section in range(1, cuts)]
-    before = (slice(None),) * axis
-    return tuple(input[(*before, slice(*ends))] for ends in itertools.pairwise([0, *as_ints(cuts), None]))
 
 
 def _splitting(name: str, dim: int, least: int, doc: str) -> Callable[..., tuple[Tensor, ...]]:

@@ -248,6 +248,32 @@ def permute(input, *order, dims=None):
     return permute_dims("permute", input, sources)
 
 
+@define.op(aliases="moveaxis")
+def movedim(input, source, destination):
+    """Move dimensions to new places; the others keep their order."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef int ndim = as_operand("movedim", input).view.layout.shape.ndim, rest = 0
+    cdef DimMask moved = 0, taken = 0
+    cdef Shape old, new
+    cdef uint8_t order[MAX_DIMS]
+    parse_ints("movedim", tuple(source) if type(source) is range else source, &old)
+    parse_ints("movedim", tuple(destination) if type(destination) is range else destination, &new)
+    cdef bint fits = old.ndim == new.ndim
+    for index in range(min(old.ndim, new.ndim)):
+        dim, place = parse_dim("movedim", old.sizes[index], ndim), parse_dim("movedim", new.sizes[index], ndim)
+        fits &= not (moved & dim_bit(dim) or taken & dim_bit(place))
+        order[place], moved, taken = dim, moved | dim_bit(dim), taken | dim_bit(place)
+    if not fits:
+        raise RuntimeError(f"movedim: {source} and {destination} must name equally many dimensions, each once")
+    for place in range(ndim):
+        if not taken & dim_bit(place):
+            while moved & dim_bit(rest):
+                rest += 1
+            order[place], rest = rest, rest + 1
+    return permute_dims("permute", input, order)
+
+
 @define.op(in_place="layout")
 def transpose(input, dim0, dim1):
     """Exchange two dimensions."""

@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+from ...tensor import Tensor
+
+def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: complex | None = None) -> Tensor: ...
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: complex = 0) -> Tensor: ...

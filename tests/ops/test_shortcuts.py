@@ -1,0 +1,113 @@
+"""Kernels that stand for compositions, on shapes that reach their blocks, strips and rarer branches."""
+
+import numpy as np
+import pytest
+from ops.samples import assert_same, gradients
+
+import dyngraph as dg
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+
+
+def normal(*shape, seed=0):
+    return np.random.RandomState(seed).standard_normal(shape)
+
+
+def assert_agree(torch, call, *arrays, device="cpu"):
+    def outcome(library, device):
+        tensors = [library.tensor(each, device=device, requires_grad=each.dtype.kind == "f") for each in arrays]
+        results = call(library.nn.functional, *tensors)
+        results = list(results) if isinstance(results, tuple) else [results]
+        return results + gradients(library, results, tensors)
+
+    assert_same(outcome(dg, device), outcome(torch, "cpu"))
+
+
+@pytest.mark.parametrize("name", ["cumsum", "cumprod", "logcumsumexp", "cummax"])
+@pytest.mark.parametrize("shape", [(7, 40, 1), (2, 9, 300)])
+def test_scans_along_rows_and_columns(torch, name, shape):
+    assert_agree(torch, lambda F, x: getattr(x, name)(1), normal(*shape))
+
+
+@pytest.mark.parametrize("include_self", [True, False])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "prod", "amax", "amin"])
+def test_scatters_over_several_strips_and_into_a_large_table(torch, reduce, include_self):
+    index, source = np.random.RandomState(0).randint(5, size=(9, 300)), normal(9, 300, seed=1)
+
+    def call(F, x, index, source):
+        slices = x.index_reduce(0, index[:, 0], source, reduce.replace("sum", "mean"), include_self=include_self)
+        return x.scatter_reduce(0, index, source, reduce, include_self=include_self), slices
+
+    for rows in (6, 200):
+        assert_agree(torch, call, normal(rows, 300), index, source)
+
+
+LINES = {
+    "floats": normal(3000).astype("float32"),
+    "clusters": 1 + normal(3000).round() * 1e-3 + normal(3000, seed=1).round(1) * 1e-13 + (normal(3000) > 3) * 1e200,
+    "few values": np.where(normal(3000) > 2, np.nan, normal(3000, seed=1).round()),
+    "all bits": np.random.RandomState(0).randint(-(2**63), 2**63, 3000, "int64"),
+    "equal": np.zeros(3000, "int32"),
+    "descending": -np.arange(3000.0),
+}
+
+
+@pytest.mark.parametrize("length", [65, 100, 3000])
+@pytest.mark.parametrize("name", LINES)
+def test_sorting_and_selection_keep_the_stable_order(name, length):
+    line = LINES[name][:length]
+    x, order = dg.tensor(line), line.argsort(stable=True).tolist()
+    assert x.argsort().tolist() == order
+    for k in (1, 4, 16, 17, 64):
+        assert x.topk(k, largest=False).indices.tolist() == order[:k]
+    for k in (1, length // 3, length):
+        assert x.kthvalue(k).indices.item() == order[k - 1]
+    for side in ("left", "right"):
+        assert dg.searchsorted(x[order], x, side=side).tolist() == line[order].searchsorted(line, side).tolist()
+
+
+@pytest.mark.parametrize("spread", [1, 10**9])
+def test_unique_by_counting_and_by_sorting(spread):
+    values = np.random.RandomState(0).randint(-50, 50, (40, 40)) * 3 * spread
+    found = dg.tensor(values).unique(return_inverse=True, return_counts=True)
+    for ours, right in zip(found, np.unique(values, return_inverse=True, return_counts=True), strict=True):
+        np.testing.assert_array_equal(ours.numpy(), right)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode, sizes", [("bilinear", (5, 4)), ("bicubic", (5, 4)), ("nearest", (5, 4, 3))])
+def test_a_grid_of_several_blocks(torch, mode, sizes, padding):
+    grid = normal(2, *[1] * (len(sizes) - 1), 150, len(sizes), seed=1)
+    assert_agree(torch, lambda F, x, grid: F.grid_sample(x, grid, mode, padding, False), normal(2, 3, *sizes), grid)
+
+
+@pytest.mark.parametrize("size", [(4, 23), (31, 2)])
+@pytest.mark.parametrize("mode, antialias", [("nearest", False), ("bilinear", True), ("bicubic", False)])
+def test_resizing_rows_of_any_width(torch, mode, antialias, size, device):
+    image = normal(1, 3, 9, 37)
+    assert_agree(torch, lambda F, x: F.interpolate(x, size, mode=mode, antialias=antialias), image, device=device)
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+def test_padding_and_cutting_at_once(torch, mode, device):
+    assert_agree(torch, lambda F, x: F.pad(x, (3, -1, 2, 2, -1, 1), mode), normal(1, 2, 4, 3, 5), device=device)
+
+
+def test_patches_that_lie_in_the_padding(torch, device):
+    window = {"kernel_size": (2, 3), "dilation": (1, 2), "padding": (3, 7), "stride": (2, 3)}
+
+    def call(F, x):
+        columns = F.unfold(x, **window)
+        return columns, F.fold(columns, (4, 2), **window)
+
+    assert_agree(torch, call, normal(2, 2, 4, 2), device=device)
+
+
+def test_many_bags_are_one_product(torch):
+    index = np.random.RandomState(0).randint(50, size=(300, 20))
+    assert_agree(torch, lambda F, table, index: F.embedding_bag(index, table, padding_idx=3), normal(50, 16), index)
+    with pytest.raises(IndexError, match="embedding_bag: index 50"):
+        dg.nn.functional.embedding_bag(dg.tensor(index + 1), dg.ones(50, 16))
