@@ -8,6 +8,7 @@ from .._core import (
     cholesky_gradient,
     cholesky_tangent,
     factor_cholesky,
+    is_tracked,
     op,
     try_cholesky,
     with_gradient,
@@ -33,6 +34,8 @@ def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -
     L, info = try_cholesky("cholesky_ex", A)
     if check_errors:
         check_info("cholesky_ex", info, "is not positive definite")
+    if not is_tracked(A):
+        return CholeskyExResult(L.mT if upper else L, info)
     failed = info.ne(0)
     L = with_gradient(
         "cholesky_ex", L, A,

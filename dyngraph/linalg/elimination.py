@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from .._core import (
     Tensor,
-    arange,
     as_matrices,
     cat,
     check_system,
+    count_up,
     eye,
     factor_lu,
     is_tracked,
@@ -98,23 +98,27 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> LUFactorResult:
 @op(at="dyngraph", out=True, complex=True)
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> LUResult:
     """P, L and U from the results of `linalg.lu_factor`. What is not asked for is empty."""
-    op, LU = "lu_unpack", LU_data
-    rows, count = as_matrices(op, LU).size(-2), min(LU.shape[-2:])
-    P, L, U = (LU.new_empty(0) for _ in range(3))
-    if unpack_pivots:
-        order = order_rows(as_pivots(op, LU_pivots, LU), rows)
-        P = arange(rows, device=LU.device).unsqueeze(-1).eq(order.unsqueeze(-2)).to(LU.dtype)
-    if unpack_data:
-        L = LU[..., :count].tril(-1) + eye(rows, count, dtype=LU.dtype, device=LU.device)
-        U = LU[..., :count, :].triu()
-    return LUResult(P, L, U)
+    as_matrices("lu_unpack", LU_data)
+    return _unpacked(LU_data, as_pivots("lu_unpack", LU_pivots, LU_data) if unpack_pivots else None, unpack_data)
+
+
+def _unpacked(LU: Tensor, pivots: Tensor | None, data: bool) -> LUResult:
+    rows, count = LU.size(-2), min(LU.shape[-2:])
+    if pivots is None:
+        P = LU.new_empty(0)
+    else:
+        P = count_up("lu", rows, LU.device).unsqueeze(-1).eq(order_rows(pivots, rows).unsqueeze(-2)).to(LU.dtype)
+    if not data:
+        return LUResult(P, LU.new_empty(0), LU.new_empty(0))
+    L = LU[..., :count].tril(-1) + eye(rows, count, dtype=LU.dtype, device=LU.device)
+    return LUResult(P, L, LU[..., :count, :].triu())
 
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def lu(A: Tensor, *, pivot: bool = True) -> LUResult:
     """A = P L U: a permutation, a lower triangle with a unit diagonal, and an upper one. P is empty unless `pivot`."""
     LU, pivots, _ = _factor("lu", A, pivot)
-    result = lu_unpack(LU, pivots, True, pivot)
+    result = _unpacked(LU, pivots if pivot else None, True)
     if not pivot:
         # Elimination cannot clear what lies below a zero.
         blocked = LU.diagonal(0, -2, -1).eq(0) & result.L.tril(-1).ne(0).any(-2)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from .._core import (
     Tensor,
-    arange,
     as_matrices,
     check_system,
+    count_up,
     factor_ldl,
     op,
     require,
@@ -75,7 +75,7 @@ def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False)
     op = "ldl_solve"
     check_system(op, as_matrices(op, LD, square=True), B)
     rows, size = as_pivots(op, pivots, LD, signed=True), LD.size(-1)
-    steps, paired = arange(size, device=LD.device), pivots.lt(0)
+    steps, paired = count_up(op, size, LD.device), pivots.lt(0)
     first = paired & paired.cumsum(-1).remainder(2).eq(1)
     closed = pivots.roll(-1, -1).eq(pivots) & steps.lt(size - 1)
     require(closed | ~first, RuntimeError, f"{op}: negative pivots must come in equal pairs")

@@ -12,13 +12,17 @@ from .._core import (
     in_double,
     op,
     require,
+    substitute,
+    surely_all,
     where,
     with_gradient,
 )
+from .decompositions import qr
 from .lapack import call, mirrored
 from .systems import holds_vectors
 
 DRIVERS = (None, "gels", "gelsy", "gelsd", "gelss")
+SMALL = 8  # columns, up to which the SVD takes less time than a way around it
 
 
 class LstsqResult(NamedTuple):
@@ -30,11 +34,17 @@ class LstsqResult(NamedTuple):
 
 def _kept(A: Tensor, S: Tensor, atol: Operand | None, rtol: Operand | None) -> Tensor:
     """Which singular values exceed both tolerances. By default, those that stand out from the rounding of A."""
-    atol, rtol = (each.detach().unsqueeze(-1) if isinstance(each, Tensor) else each for each in (atol, rtol))
-    atol = S.new_zeros(()) + (0 if atol is None else atol)
+    if atol is None:
+        share = FLOAT_FORMATS[A.real.dtype].eps * max(A.shape[-2:]) if rtol is None else _for_each_value(rtol)
+        return (S[..., :1] * share).clamp(0).lt(S)
+    least = S.new_zeros(()) + _for_each_value(atol)
     if rtol is None:
-        rtol = atol.le(0).to(S.dtype) * (FLOAT_FORMATS[A.real.dtype].eps * max(A.shape[-2:]))
-    return atol.maximum(S[..., :1] * rtol).clamp(0).lt(S)
+        return where(least.le(0), _kept(A, S, None, None), least.lt(S))
+    return least.lt(S) & _kept(A, S, None, rtol)
+
+
+def _for_each_value(tolerance: Operand) -> Operand:
+    return tolerance.detach().unsqueeze(-1) if isinstance(tolerance, Tensor) else tolerance
 
 
 def _rank(op: str, S: Tensor, kept: Tensor) -> Tensor:
@@ -99,7 +109,7 @@ def pinv(
 
 @op(at="linalg", out=True, autocast="float32 on cpu", complex=True)
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LstsqResult:
-    """The X of least norm among those that minimise |A X - B|, by the SVD.
+    """The X of least norm among those that minimise |A X - B|.
 
     The `driver` 'gels', a GPU's default, takes A to have full rank: it cuts off only what float64 cannot resolve.
     """
@@ -110,11 +120,21 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     check_system("lstsq", A, B)
     # A pseudo-inverse that was rounded to float32 would spoil the fit of an ill-conditioned system.
     wide, targets = in_double(A), in_double(B)
-    factors = call("lstsq", "svd", wide, full_matrices=False)
-    full_rank = driver == "gels" or (driver is None and A.is_cuda)
-    kept = _kept(wide if full_rank else A, factors[1], None, None if rcond is None or rcond < 0 else rcond)
-    rank = _rank("lstsq", factors[1], kept)
-    X = _pseudo_inverse("lstsq", wide, factors, kept) @ targets
-    residuals = (wide @ X - targets).abs().square().sum(-2) if A.size(-2) > A.size(-1) else factors[1].new_empty(0)
+    precision = wide if driver == "gels" or (driver is None and A.is_cuda) else A
+    rtol, is_tall = None if rcond is None or rcond < 0 else rcond, A.size(-2) > A.size(-1)
+    X = None
+    if A.size(-2) >= A.size(-1) > SMALL and not A.is_cuda:
+        # At full rank the singular vectors, which take the most time, are not needed.
+        Q, R = qr(wide)
+        (S,) = call("lstsq", "svd", R, compute_uv=False)
+        kept = _kept(precision, S, None, rtol)
+        if surely_all(kept & R.diagonal(0, -2, -1).ne(0)):
+            X = substitute("lstsq", R, Q.mH @ targets, True)
+    if X is None:
+        factors = call("lstsq", "svd", wide, full_matrices=False)
+        S = factors[1]
+        kept = _kept(precision, S, None, rtol)
+        X = _pseudo_inverse("lstsq", wide, factors, kept) @ targets
+    residuals = (wide @ X - targets).abs().square().sum(-2) if is_tall else S.new_empty(0)
     solution = X.squeeze(-1) if vectors else X
-    return LstsqResult(solution.to(A.dtype), residuals.to(A.real.dtype), rank, factors[1].to(A.real.dtype))
+    return LstsqResult(solution.to(A.dtype), residuals.to(A.real.dtype), _rank("lstsq", S, kept), S.to(A.real.dtype))

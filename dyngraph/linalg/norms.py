@@ -58,7 +58,7 @@ def matrix_norm(
         raise RuntimeError(f"matrix_norm: ord must be one of {MATRIX_ORDERS}, got {ord!r}")
     if A.ndim < 2 or not isinstance(dim, Sequence) or len(dim) != 2:
         raise RuntimeError(f"matrix_norm: expected two dimensions, got dim={dim} for shape {tuple(A.shape)}")
-    matrices = widened(A).movedim(dim, (-2, -1))
+    matrices = widened(A) if tuple(dim) in ((-2, -1), (A.ndim - 2, A.ndim - 1)) else widened(A).movedim(dim, (-2, -1))
     if ord == "fro":
         result = matrices.norm(2, (-2, -1))
     elif isinstance(ord, str):
@@ -67,7 +67,10 @@ def matrix_norm(
         result = svdvals(matrices).amax(-1) if ord > 0 else svdvals(matrices).amin(-1)
     else:
         sizes = svdvals(matrices) if abs(ord) == 2 else matrices.norm(1, -2 if abs(ord) == 1 else -1)
-        result = vector_norm(sizes, math.copysign(math.inf, ord), -1)
+        if sizes.size(-1):
+            result = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
+        else:
+            result = vector_norm(sizes, math.copysign(math.inf, ord), -1)
     return (result[..., None, None].movedim((-2, -1), dim) if keepdim else result).to(A.real.dtype)
 
 

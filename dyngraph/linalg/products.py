@@ -1,5 +1,6 @@
 """Products of many matrices: chains, powers and the exponential. And operations with other defaults in `linalg`."""
 
+import functools
 import itertools
 import math
 import operator
@@ -27,16 +28,14 @@ from .systems import inv
 TERMS = 20
 
 
-@op(at="linalg", out=True, complex=True)
-def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
-    """The product of a chain of matrices, in the cheapest order. The first and the last may be vectors."""
-    factors = [as_tensor_operand("multi_dot", each) for each in tensors]
-    shapes, count = [tuple(each.shape) for each in factors], len(factors)
+@functools.lru_cache(256)
+def _cheapest_cuts(shapes: tuple[tuple[int, ...], ...]) -> dict[tuple[int, int], tuple[int, int]]:
+    """For each range of the factors: the fewest multiplications, and where the last product cuts them."""
+    count = len(shapes)
     ranks = all(len(shape) == 2 or (len(shape) == 1 and at in (0, count - 1)) for at, shape in enumerate(shapes))
     if count < 2 or not ranks or any(a[-1] != b[0] for a, b in itertools.pairwise(shapes)):
-        raise RuntimeError(f"multi_dot: expected two or more matrices that fit, got shapes {shapes}")
+        raise RuntimeError(f"multi_dot: expected two or more matrices that fit, got shapes {[*map(tuple, shapes)]}")
     sizes = [math.prod(shapes[0][:-1]), *(shape[0] for shape in shapes[1:]), math.prod(shapes[-1][1:])]
-    # For the factors from `start` to before `end`: the fewest multiplications, and where the last product cuts them.
     best = {(start, start + 1): (0, 0) for start in range(count)}
     for length in range(2, count + 1):
         for start, end in enumerate(range(length, count + 1)):
@@ -44,12 +43,20 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
                 (best[start, cut][0] + best[cut, end][0] + sizes[start] * sizes[cut] * sizes[end], cut)
                 for cut in range(start + 1, end)
             )
+    return best
+
+
+@op(at="linalg", out=True, complex=True)
+def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
+    """The product of a chain of matrices, in the cheapest order. The first and the last may be vectors."""
+    factors = [as_tensor_operand("multi_dot", each) for each in tensors]
+    best = _cheapest_cuts(tuple([each.shape for each in factors]))
 
     def product(start: int, end: int) -> Tensor:
         cut = best[start, end][1]
         return product(start, cut) @ product(cut, end) if cut else factors[start]
 
-    return product(0, count)
+    return product(0, len(factors))
 
 
 @op(at="linalg", out=True, complex=True)

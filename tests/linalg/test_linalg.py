@@ -418,6 +418,17 @@ def test_a_second_derivative_at_equal_eigenvalues_is_nan_and_not_a_wrong_number(
     assert two_derivatives(lambda A: linalg.eigh(A).eigenvalues.square(), np.zeros((2, 2)))[-1].isnan().any()
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("rank", [7, 12])
+def test_lstsq_of_many_columns_is_the_pseudo_inverses_at_any_rank(rank, dtype):
+    def outcome(solver):
+        leaves = [leaf(normal(*shape, dtype=dtype)) for shape in ((2, 30, rank), (rank, 12), (2, 30, 3))]
+        X = solver(leaves[0] @ leaves[1], leaves[2])
+        return [X, *gradients(dg, [X], leaves)]
+
+    assert_same(outcome(lambda A, B: linalg.lstsq(A, B).solution), outcome(lambda A, B: linalg.pinv(A) @ B), 1e-7)
+
+
 def test_lstsq_fits_an_ill_conditioned_float32_system():
     A = dg.tensor(np.vander(np.linspace(0, 1, 30), 7), dtype="float32")
     b = A @ dg.arange(7.0)

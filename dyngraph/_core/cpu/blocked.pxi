@@ -8,6 +8,7 @@ cdef enum:
     FEW_COLUMNS = 8  # up to here, substitution reads a triangle of any size where it lies
     BAND = 48  # rows that meet a packed strip together
     STRIP_ROW = 2048  # bytes in a row of that strip
+    TURNED = 32  # rows that a transposition reads together, as streams that the processor can follow
     REFLECTIONS = 24  # that are applied together
 
 
@@ -20,12 +21,17 @@ cdef struct Work:
     bint alone  # the other threads have matrices of their own
 
 
-cdef inline void copy_block(const Work* work, Matrix out, Matrix source, int64_t rows, int64_t columns) noexcept nogil:
+cdef void copy_block(const Work* work, Matrix out, Matrix source, int64_t rows, int64_t columns) noexcept nogil:
     if out.column_step != 1:
         out, source, rows, columns = flipped(out), flipped(source), columns, rows
-    work.loops.copy_matrix(
-        out.data, out.row_step, out.column_step, source.data, source.row_step, source.column_step, rows, columns
-    )
+    cdef int64_t count, done = 0
+    while done < columns:
+        count = columns - done if source.column_step == 1 or columns - done < 2 * TURNED else <int64_t>TURNED
+        work.loops.copy_matrix(
+            shifted(work.loops, out, 0, done).data, out.row_step, out.column_step,
+            shifted(work.loops, source, 0, done).data, source.row_step, source.column_step, rows, count,
+        )
+        done += count
 
 
 cdef inline Matrix at(const Work* work, Matrix matrix, int64_t row, int64_t column) noexcept nogil:

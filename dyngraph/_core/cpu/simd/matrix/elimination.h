@@ -30,6 +30,7 @@ void exchange_rows(char* data, int64_t row_step, int64_t column_step, int64_t co
             const int64_t i = undo ? begin + end - 1 - done : done;
             T *own = x + i * row_step, *other = x + (pivots[i] - 1) * row_step;
             if (run == 1) {
+                __builtin_prefetch(other + 2 * column_step, 1);
                 exchange(*own, *other);
             } else {
                 DG_INDEPENDENT
@@ -69,17 +70,23 @@ void substitute(char* data, int64_t step, int64_t rows, int64_t length, const ch
                 int64_t a_column, bool unit, bool negated) {
     T* x = (T*)data;
     const T* a = (const T*)triangle;
-    int64_t j = 0;
-    if constexpr (!IS_COMPLEX<T>) {
+    if constexpr (IS_COMPLEX<T>) {
+        for (int64_t i = 0; i < rows; i++, a += a_row) {
+            for (int64_t j = 0; j < length && negated; j++) x[i * step + j] = T(0) - x[i * step + j];
+            for (int64_t k = 0; k < i; k++) subtract_multiple(x + i * step, a[k * a_column], x + k * step, length);
+            if (!unit) divide(x + i * step, a[i * a_column], length);
+        }
+    } else {
         constexpr int WIDTH = VECTOR_BYTES / sizeof(T);
+        int64_t j = 0;
         for (; j + TILE_VECTORS * WIDTH <= length; j += TILE_VECTORS * WIDTH)
             substitute_columns<Vector<T>, TILE_VECTORS>(x + j, step, rows, a, a_row, a_column, unit, negated);
         for (; j + WIDTH <= length; j += WIDTH)
             substitute_columns<Vector<T>, 1>(x + j, step, rows, a, a_row, a_column, unit, negated);
         for (; j + 2 <= length; j += 2)
             substitute_columns<Vector<T, 2 * sizeof(T)>, 1>(x + j, step, rows, a, a_row, a_column, unit, negated);
+        if (j < length) substitute_columns<T, 1>(x + j, step, rows, a, a_row, a_column, unit, negated);
     }
-    for (; j < length; j++) substitute_columns<T, 1>(x + j, step, rows, a, a_row, a_column, unit, negated);
 }
 
 // The first rows of the upper triangle U with U^H U = x. After a pivot that is not positive, they are not finite.
