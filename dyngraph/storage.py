@@ -1,5 +1,6 @@
 """The memory behind tensors as an object, and the operations that put a tensor on other memory."""
 
+import functools
 import math
 import mmap
 import operator
@@ -356,6 +357,12 @@ class TypedStorage(_Storage, metaclass=_Typed):
     def untyped(self) -> UntypedStorage:
         return self._untyped_storage
 
+    def type(self, dtype: Any = None) -> Any:
+        """The elements as a dtype or as a class such as `FloatStorage`. With no argument, the name of that class."""
+        if dtype is None:
+            return self._elements().type().removesuffix("Tensor") + "Storage"
+        return storage(self._elements().to(dtype=getattr(dtype, "dtype", dtype)))
+
     def _like(self, untyped: UntypedStorage) -> "TypedStorage":
         return TypedStorage(wrap_storage=untyped, dtype=self.dtype)
 
@@ -369,6 +376,8 @@ _BY_DTYPE: dict[DType, Any] = {
     for dtype in ALL_DTYPES
 }
 globals().update({kind.__name__: kind for kind in _BY_DTYPE.values()})
+for _each in ALL_DTYPES:  # `double()` and its kin
+    setattr(TypedStorage, _each.element.title.lower(), functools.partialmethod(TypedStorage.type, _each))
 Storage = _BY_DTYPE[as_dtype("float32")]
 
 

@@ -57,6 +57,7 @@ def test_slices_share_and_copies_do_not():
 def test_storage_classes_stand_for_dtypes():
     assert isinstance(dg.ones(1).storage(), dg.FloatStorage) and not isinstance(dg.ones(1).storage(), dg.LongStorage)
     assert dg.ones(1).half().storage_type() is dg.HalfStorage and dg.LongStorage([1, 2]).nbytes() == 16
+    assert dg.LongStorage([1]).double().type() == "dyngraph.DoubleStorage"
     assert dg.is_storage(dg.UntypedStorage(3)) and not dg.is_storage(dg.ones(1))
     assert dg.ByteTensor(dg.ByteStorage.from_buffer(b"ab")).tolist() == [97, 98]
     assert dg.ShortStorage.from_buffer(b"\0\0\1\0\2", "big", offset=1).tolist() == [1, 2]
@@ -150,6 +151,12 @@ def test_what_cannot_be_resized_or_set():
         dg.ones(2, requires_grad=True).set_(dg.ones(2))
     with pytest.raises(RuntimeError, match="detach"):
         dg.ones(2).set_(dg.ones(2, requires_grad=True))
+
+
+def test_older_names_of_a_tensors_parts():
+    x = dg.ones(2, requires_grad=True)
+    x._grad = dg.arange(2.0)
+    assert x.grad.apply_(lambda value: value + 1).tolist() == [1, 2] and x[0]._is_view() and not x._is_view()
 
 
 def test_a_graph_keeps_what_it_saved():

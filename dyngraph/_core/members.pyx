@@ -19,7 +19,12 @@ cdef extern from *:
         ((PyTypeObject*)type)->tp_getattro = PyObject_GenericGetAttr;
         PyType_Modified((PyTypeObject*)type);
     }
+    static inline bool dg_is_property(PyObject* instance, PyObject* name) {
+        PyObject* found = PyUnicode_Check(name) ? _PyType_Lookup(Py_TYPE(instance), name) : nullptr;
+        return found && PyObject_TypeCheck(found, &PyProperty_Type);
+    }
     """
+    bint is_property "dg_is_property"(object instance, object name)
     bint skips_getattr "dg_skips_getattr"(object instance)
     void dg_skip_getattr(object kind)
 
@@ -43,6 +48,9 @@ cdef inline dict attributes_of(object module):
 
 
 cdef int mirror(object module, object name, object value) except -1:
+    if skips_getattr(module) and is_property(module, name):
+        # A property that raises AttributeError gives way to the member. Assigning has Python use `__getattr__` again.
+        type(module).__getattr__ = type(module).__getattr__
     if skips_getattr(module):
         attributes_of(module)[name] = value
     else:

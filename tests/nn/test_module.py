@@ -407,6 +407,16 @@ def test_a_class_with_its_own_getattr_is_asked_for_its_members():
     assert not hasattr(model, "weight") and list(model.state_dict()) == ["count"]
 
 
+def test_a_property_that_fails_gives_way_to_the_member_of_its_name():
+    class Overridable(nn.Linear):
+        weight = property(lambda self: self.override)
+
+    layer = Overridable(1, 1)
+    assert layer.weight is layer._parameters["weight"]
+    layer.override = 3
+    assert layer.weight == 3
+
+
 def test_members_follow_a_change_of_class():
     class Doubling(nn.Linear):
         def __getattr__(self, name):

@@ -232,4 +232,12 @@ def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     return result
 
 
+@op(at="Tensor")
+def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    """Replace each element by what a Python function makes of it. That is slow, and has no gradient."""
+    if self.requires_grad:
+        raise RuntimeError("apply_: the tensor requires a gradient; use detach().apply_()")
+    return self.copy_(tensor([callable(each) for each in self.flatten().tolist()], self.dtype, "cpu").view_as(self))
+
+
 install("_make_subclass", staticmethod(_make_subclass))
