@@ -73,7 +73,7 @@ def extensions() -> list[Extension]:
     headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/**/*.h"), *GENERATED.glob("*.h")]
     loops = [
         extension(CORE / f"cpu/simd/{name}{part}.cpp", LOOP_FLAGS + level + tuning + flags, headers)
-        for part, level in (("_maps", MAP_FLAGS), ("", []), ("_matrix", []))
+        for part, level in (("_maps", MAP_FLAGS), ("", []), ("_matrix", []), ("_arithmetic", []))
         for name, flags in INSTRUCTION_SETS.items()
     ]
     dtypes = [GENERATED / "dtype_table.h"]

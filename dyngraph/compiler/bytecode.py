@@ -5,6 +5,7 @@ import enum
 import functools
 import os
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import CodeType
@@ -34,6 +35,13 @@ def author_of(code: CodeType, namespace: dict[str, Any]) -> Author:
         return Author.ENGINE if code.co_filename.startswith(_ENGINE) else Author.LIBRARY
     is_sealed = package_of(namespace) in _SEALED_MODULES or code is _WRAPS or code is _UPDATE_WRAPPER
     return Author.ENGINE if is_sealed else Author.USER
+
+
+def is_the_programs(code: CodeType, namespace: dict[str, Any]) -> bool:
+    """Whether it is the user's, and not NumPy's or the standard library's either."""
+    package = package_of(namespace)
+    is_common = package in sys.stdlib_module_names or package == "numpy" or package.startswith("namedtuple_")
+    return not is_common and author_of(code, namespace) is Author.USER
 
 
 def package_of(namespace: dict[str, Any]) -> str:

@@ -183,5 +183,6 @@ class Compiled(Wrapper):
             if not recording.is_provisional:
                 self._credit -= COST_OF_REFUSAL
                 self._refusals += 1
-        self._known, self._was_first = seen, known is None
+        has_imported = any(code.co_name == "<module>" for code, _, _ in seen.lines.values())
+        self._known, self._was_first = None if has_imported else seen, known is None
         return result

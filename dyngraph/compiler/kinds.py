@@ -9,12 +9,15 @@ import sys
 import threading
 import types
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .._core import Caller, Device, DType, Members, Op, Operation, Philox, Size, Switch, Tensor
+from .._core import Caller, Device, DType, Members, Op, Operation, Philox, Size, Switch, Tensor, home_of
 from .bytecode import PACKAGE
+
+_Result = TypeVar("_Result")
 
 CACHE = type(functools.lru_cache(print))
 _HEAP_TYPE = 1 << 9
@@ -45,6 +48,20 @@ _IMPURE_NUMPY = re.compile(r"random|file|load|save|^set|^_set|err|extobj|memmap"
 _IMPURE_ENGINE = re.compile(r"\._core\.(cpu|cuda)\.(?!.*\.(device_ids|is_winograd_enabled)$)|\.watch_|\.queue_callback")
 
 
+def _by_identity(function: Callable[[type], _Result]) -> Callable[[type], _Result]:
+    """A cache for a lasting fact about a class, whose metaclass may have any idea of equality."""
+    known: dict[int, tuple[_Result, Any]] = {}
+
+    @functools.wraps(function)
+    def cached(kind: type) -> _Result:
+        key = id(kind)
+        if key not in known:
+            known[key] = function(kind), weakref.ref(kind, functools.partial(known.pop, key))
+        return known[key][0]
+
+    return cached
+
+
 def is_value(value: Any) -> bool:
     """Whether it is immutable throughout."""
     kind = type(value)
@@ -56,9 +73,10 @@ def is_value(value: Any) -> bool:
         return is_value((value.start, value.stop, value.step))
     if issubclass(kind, (np.number, np.bool_, np.dtype)):
         return is_native(kind)
-    return issubclass(kind, types.GenericAlias) or (kind.__module__ == "typing" and not isinstance(value, type))
+    return issubclass(kind, types.GenericAlias) or (kind.__module__ == "typing" and not issubclass(kind, type))
 
 
+@_by_identity
 def is_native(kind: type) -> bool:
     """Whether the class is written in C."""
     if not kind.__flags__ & _HEAP_TYPE:
@@ -72,9 +90,15 @@ def is_native(kind: type) -> bool:
 
 
 def native_base(kind: type) -> type:
-    return next(base for base in kind.__mro__ if is_native(base))
+    return kind.__mro__[_depth_of_native_base(kind)]
 
 
+@_by_identity
+def _depth_of_native_base(kind: type) -> int:
+    return next(depth for depth, base in enumerate(kind.__mro__) if is_native(base))
+
+
+@_by_identity
 def is_ours(kind: type) -> bool:
     """Whether dyngraph defines the class, under whatever name it goes."""
     if is_native(kind):
@@ -84,7 +108,8 @@ def is_ours(kind: type) -> bool:
 
 
 def _home(thing: Any) -> str:
-    return str(getattr(thing, "__module__", None) or type(thing).__module__)
+    module = home_of(thing)
+    return home_of(type(thing)) if module in ("", "None") else module
 
 
 def is_pure(thing: Any) -> bool:
@@ -94,7 +119,7 @@ def is_pure(thing: Any) -> bool:
     module, name = _home(thing), getattr(thing, "__name__", "")
     if module.startswith("dyngraph."):
         return not _IMPURE_ENGINE.search(f"{module}.{name}") and (callable(thing) or hasattr(type(thing), "__get__"))
-    if not isinstance(thing, (type, types.BuiltinFunctionType, type(np.sum))):
+    if not issubclass(type(thing), (type, types.BuiltinFunctionType, type(np.sum))):
         return False
     if module.partition(".")[0] == "numpy":
         return not (_IMPURE_NUMPY.search(name) or "random" in module)

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from .._core import MEMBER_KINDS, Caller, Members, Op, Tensor, has_torch_function
 from .._core import replay as core
-from .bytecode import Author, Lines, Mentions, author_of, mentions_by_line, mentions_of, package_of
+from .bytecode import Author, Lines, Mentions, author_of, is_the_programs, mentions_by_line, mentions_of, package_of
 from .kinds import CACHE, TRANSPARENT, is_native, is_ours, is_pure, is_value, native_base
 from .watches import CellWatch, DictWatch, ListWatch, Refusal, TensorWatch, Watch
 
@@ -34,6 +34,13 @@ _HIDDEN = {
     "__closure__", "__globals__", "__subclasses__", "__traceback__", "_base", "_sequence_nr", "_use_count", "_version",
     "cache_clear", "cache_info", "gi_frame", "is_pinned", "is_shared", "next_functions", "retains_grad",
 }  # fmt: skip
+_OPERATORS = "add and divmod floordiv lshift matmul mod mul or pow rshift sub truediv xor"
+_PROTOCOLS = """abs array bool buffer call class_getitem complex contains del delattr delete delitem enter eq exit float
+    format ge get getattr getattribute getitem gt hash index init init_subclass instancecheck int invert iter le len
+    length_hint lt missing ne neg new next pos repr reversed round set set_name setattr setitem str subclasscheck
+    subclasshook torch_function ceil floor trunc"""
+_SPECIAL_METHODS = {f"__{name}__" for name in _PROTOCOLS.split()}
+_SPECIAL_METHODS |= {f"__{form}{name}__" for name in _OPERATORS.split() for form in ("", "r", "i")}
 _GRADIENTS = {"grad", "_grad", "backward", "run_backward"}
 _OFFSETS = {"as_strided", "as_strided_", "as_strided_scatter", "storage_offset"}
 _PARTS: dict[type, Callable[[Any], Any]] = {
@@ -183,7 +190,10 @@ class Reach:
 
     def _follow(self, slot: int, parent: int | None, label: str, trusted: bool = False) -> None:
         self.places.steps[slot] = parent, label
-        self._pending.append((slot, trusted))
+        if is_value(self.values[slot]):
+            self.guard.equal(slot)
+        else:
+            self._pending.append((slot, trusted))
 
     def constant(self, value: Any, parent: int | None = None, label: str = "") -> int:
         slot = self.guard.slot(value, True)
@@ -207,7 +217,7 @@ class Reach:
         if kind is types.FunctionType:
             return value.__closure__ is None or author_of(value.__code__, value.__globals__) is Author.ENGINE
         if kind is types.BuiltinFunctionType:
-            return value.__self__ is None or isinstance(value.__self__, (types.ModuleType, type))
+            return value.__self__ is None or issubclass(type(value.__self__), (types.ModuleType, type))
         if issubclass(kind, (type, types.ModuleType)):
             return True
         return kind not in TRANSPARENT and kind not in (Tensor, tuple, slice) and is_native(kind)
@@ -261,7 +271,7 @@ class Reach:
             if not (arguments and is_value(arguments)):
                 self._obstruct(parent, "holds arguments that cannot be guarded", label)
             self.names |= {name for each in arguments if type(each) is str for name in each.split(".")}
-        elif not (is_pure(value) or (trusted and not callable(value))):
+        elif not (is_pure(value) or (trusted and (value is threading.get_ident or not callable(value)))):
             what = "a function that" if callable(value) else f"a {kind.__name__}, which"
             self._obstruct(parent, f"is {what} may have effects or state that cannot be seen", label)
 
@@ -280,10 +290,13 @@ class Reach:
         for base in kind.__mro__:
             if (base is Tensor or not is_native(base)) and ("class", id(base)) not in self._expanded:
                 self._expanded.add(("class", id(base)))
-                for name, value in tuple(vars(base).items()):
-                    is_special = type(name) is str and name.startswith("__") and hasattr(type(value), "__get__")
-                    if name in self.names or (is_special and base is not Tensor) or self._has_run(value):
-                        self._member(value, slot, f".{name}")
+                members = vars(base)
+                for name in members.keys() & self.names:
+                    self._member(members[name], slot, f".{name}")
+                # Python calls these by itself. Of a tensor's, only one that the program has put there matters.
+                for name in members.keys() & _SPECIAL_METHODS:
+                    if base is not Tensor or type(members[name]) is types.FunctionType:
+                        self._member(members[name], slot, f".{name}")
         for member in kind if isinstance(kind, enum.EnumMeta) else ():
             self._follow_constant(member.value, slot, f".{member.name}")
 
@@ -301,7 +314,7 @@ class Reach:
             self._follow_constant(value, parent, label)
 
     def _module(self, slot: int, module: Any, trusted: bool) -> None:
-        namespace = vars(module)
+        namespace = vars(types.ModuleType)["__dict__"].__get__(module)  # which leaves a lazy module asleep
         names = self.names if trusted else self.user_names
         package = package_of(namespace)
         keys = namespace.keys() & names
@@ -337,7 +350,7 @@ class Reach:
         self.watches.append(Watch(slot, lambda: tuple(entries.items())))
         results = held[:place] if cache.cache_info().maxsize else itertools.chain(*entries.items())
         for value in (cache.__wrapped__, *results):
-            if not isinstance(value, type):
+            if not issubclass(type(value), type):
                 self._follow_constant(value, slot, "")
 
     # What is guarded by content
@@ -363,14 +376,22 @@ class Reach:
         if kind is types.BuiltinFunctionType:
             self._part(slot, operator.attrgetter("__name__", "__self__"))
             return
-        if isinstance(value, Wrapper):
+        if issubclass(kind, Wrapper):
             self._part(slot, kind._wrapped)
-            if not isinstance(value, Caller):
+            if not issubclass(kind, Caller):
                 return
+        if value is sys.modules:
+            self._obstruct(slot, "leads to every module")
+            return
+        if kind is dict and "__builtins__" in value and str(value.get("__name__")).startswith("dyngraph."):
+            # Layers look their functions up in the namespace of `nn.functional`.
+            self.guard.equal(slot)
+            self._items(slot, value, [name for name in value if not name.startswith("_")], True)
+            return
         base = native_base(kind)
         if kind is not base:
             self._follow_constant(kind, slot, ".__class__", True)
-        if base not in TRANSPARENT or isinstance(value, enum.Enum):
+        if base not in TRANSPARENT or issubclass(kind, enum.Enum):
             self.guard.equal(slot)
             if base not in (object, int, float, str, bytes, complex) and not trusted:
                 self._obstruct(slot, f"is a {kind.__name__}, which may have effects or state that cannot be seen")
@@ -518,8 +539,5 @@ class Reach:
         """The user's code that ran, but to which the walk found no way. So there is a way that is not guarded."""
         nested = {id(each) for code, _, _ in lines.values() for each in code.co_consts if type(each) is types.CodeType}
         for code, namespace, _ in lines.values():
-            package = package_of(namespace)
-            is_common = package in sys.stdlib_module_names or package.startswith(("namedtuple_", "numpy"))
-            is_reached = id(code) in self.reached or id(code) in nested
-            if author_of(code, namespace) is Author.USER and not (is_common or is_reached):
+            if is_the_programs(code, namespace) and id(code) not in self.reached and id(code) not in nested:
                 yield code

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from .._core import Tensor, log_stream_uses
 from .._core import replay as core
 from .._live import recordings
-from .bytecode import Author, Lines, Path, author_of, is_handled, mentions_of, merged, path_to_return
+from .bytecode import Author, Lines, Path, author_of, is_handled, is_the_programs, mentions_of, merged, path_to_return
 from .kinds import is_ours, is_value
 from .live import holds_only_tensors, keep_state, state_of
 from .reach import Known, Places, Reach
@@ -26,13 +26,15 @@ def _enter(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     return function(*args, **kwargs)
 
 
-def _frames() -> Iterator[types.FrameType]:
+def _frames() -> list[types.FrameType]:
     """Those of the user's code in the recorded call, from the innermost."""
-    frame: types.FrameType | None = sys._getframe()
+    frame: types.FrameType | None = sys._getframe(1)
+    found = []
     while frame is not None and frame.f_code is not _enter.__code__:
         if author_of(frame.f_code, frame.f_globals) is Author.USER:
-            yield frame
+            found.append(frame)
         frame = frame.f_back
+    return [] if frame is None else found
 
 
 def _call_with_keywords(method: Callable[..., Any], names: tuple[str, ...], *values: Any) -> None:
@@ -143,7 +145,9 @@ class Recording:
 
     def _commit(self, slots_of_values: Callable[[], list[int]]) -> list[int]:
         """Add the steps that leave all as it is now, and that make some more values."""
-        if core.modes() != self._modes or core.obstacle(self.recorder if recordings else None):
+        if obstacle := core.obstacle(self.recorder if recordings else None):
+            raise Refusal(f"{self._locate()}: it leaves behind something of {obstacle}")
+        if core.modes() != self._modes:
             raise Refusal(f"{self._locate()}: the grad mode, autocast or another mode is not the one that it began in")
         if any(any(watch.changes()) for watch in self.rebuilder.watches):
             raise Refusal(f"{self._locate()}: it changes what it had made before an optimizer's step")
@@ -291,7 +295,7 @@ class Recording:
         objects = [each for each in state if getattr(type(each), "_stays_live", False)]
         classes = frozenset(map(type, objects))
         is_plain = functools.partial(core.holds_only_data, classes)
-        ran_user_code = any(author_of(*entry[:2]) is Author.USER for entry in self._in_live.values())
+        ran_user_code = any(is_the_programs(*entry[:2]) for entry in self._in_live.values())
         if ran_user_code or not all(map(is_ours, classes)) or not all(map(is_plain, objects)):
             raise Refusal(f"{self.home}: it goes on after a step that runs code of the program's, such as a lambda")
         names = set().union(*(mentions.attributes for _, mentions in late), (name for _, name in self.trace.named))

@@ -71,8 +71,8 @@ def test_hints_change_nothing(tmp_path):
         assert torch.backends.cudnn.benchmark and torch.backends.cuda.matmul.allow_tf32
         torch.set_float32_matmul_precision("high")
         model = torch.nn.Sequential()
-        assert torch.compile(model, mode="max-autotune") is torch.compile(dynamic=True)(model) is model
-        assert torch.jit.script(model) is torch.compile(model=model) is model
+        assert torch.compile(model, mode="max-autotune")._orig_mod is torch.compile(dynamic=True)(model)._orig_mod
+        assert torch.jit.script(model) is torch.compile(model=model)._orig_mod is model
         assert torch.accelerator.is_available() == torch.cuda.is_available()
         from torch._dynamo import allow_in_graph
         assert allow_in_graph(len) is len

@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from ..backend cimport View
 from ..layout cimport round_up
 from .loops cimport Loops, Tile
 
@@ -16,6 +17,22 @@ cdef struct Panels:
     int64_t depth
 
 
+cdef enum TileLoop:
+    BY_TILES, BY_DOTS, BY_SWEEP
+
+
+# A product that one call of a loop computes. Its tile lacks only the addresses.
+cdef struct LoneTile:
+    Tile tile
+    TileLoop method
+    bint is_swapped  # the tile's a is the product's b
+    bint packs  # its b has to be packed first, from these steps
+    int64_t b_depth, b_column
+
+
+cdef bint as_lone_tile(
+    LoneTile* lone, const View* out, const View* a, const View* b, const View* bias, bint accumulate
+) noexcept
 cdef void pack_panels(
     Loops* loops, char* panels, const char* b, int64_t depth_step, int64_t column_step, int64_t depth, int64_t columns
 ) noexcept nogil

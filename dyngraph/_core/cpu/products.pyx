@@ -23,11 +23,12 @@ cdef enum:
     SWEPT_ROWS = 8  # up to here, a large row-major b is swept and not packed
     TURNED_ROWS = 96  # up to here, the transposed product is computed if that spares packing a large b
     TINY = 24  # elements of a, up to which a few columns are not worth a tile
+    LONE_COST = 8000  # up to here, a product takes no second thread
     PACKED_ROWS = 16  # lines of memory that packing reads together
     PACKED_ROW = 272  # elements from one row of a packed a to the next: a chain, and some to spread them over the cache
 
 cdef enum Method:
-    TILES, DOTS, SWEEP, STAGED_TILES, STAGED_DOTS
+    TILES, DOTS, SWEEP, STAGED_TILES, STAGED_DOTS, TINY_TILES, TURNED
 
 
 cdef struct Product:
@@ -236,10 +237,10 @@ cdef inline int share_out(Product* job, int64_t matrices, double cost, int64_t s
     return parallel(multiply_pieces, job, matrices * job.down * job.across, cost, scratch_size)
 
 
-cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
-    if out.layout.count == 0:
-        return 0
-    cdef Product job
+cdef inline double describe(
+    Product* job, const View* out, const View* a, const View* b, const View* bias, bint accumulate
+) noexcept:
+    """Set the sizes, the steps and the method, and return the cost."""
     cdef int d, ndim = out.layout.shape.ndim
     cdef int64_t size = LOOPS[out.dtype].itemsize
     job.loops, job.special, job.dtype = LOOPS[out.dtype], &MATRIX_LOOPS[out.dtype], out.dtype
@@ -271,16 +272,54 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     # With fewer terms than lanes, a dot product is summed as the tile would.
     cdef bint has_dots = job.m <= FEW_ROWS and job.a_depth == 1 and job.b_depth == 1 and job.k * size >= 32
     if job.special.tiny_products != NULL and job.n <= 4 and job.m * job.k <= TINY and not has_dots:
-        return parallel(multiply_tiny, &job, matrices, matrices * (4.0 + job.m * job.k), 0)
-    if job.dtype != compute_dtype(job.dtype):
+        job.method = TINY_TILES
+    elif job.dtype != compute_dtype(job.dtype):
         job.method = STAGED_DOTS if has_dots and job.special.dots != NULL else STAGED_TILES
-        return share_out(&job, matrices, cost, plan_stages(&job))
-    job.method = TILES
-    if has_dots:
+    elif has_dots:
         job.method = DOTS
     elif job.m <= SWEPT_ROWS and job.b_column == 1 and large_b and job.n >= 64:
         job.method = SWEEP
     elif ndim == 2 and job.b_depth == 1 and large_b and 1 < job.m <= min(<int64_t>TURNED_ROWS, job.n // 4, job.k // 2):
+        job.method = TURNED
+    else:
+        job.method = TILES
+    return cost
+
+
+cdef bint as_lone_tile(
+    LoneTile* lone, const View* out, const View* a, const View* b, const View* bias, bint accumulate
+) noexcept:
+    cdef Product job
+    if out.layout.shape.ndim != 2 or describe(&job, out, a, b, bias, accumulate) > LONE_COST:
+        return False
+    if job.method not in (TILES, DOTS, SWEEP) or not 0 < job.k <= DOT_BLOCK:
+        return False
+    cdef Tile* tile = &lone.tile
+    cdef int64_t width = job.loops.tile_columns, excess = -job.n & (job.loops.vector_lanes - 1)
+    lone.method = BY_DOTS if job.method == DOTS else BY_SWEEP if job.method == SWEEP else BY_TILES
+    lone.is_swapped = out.layout.shape.sizes[1] == 1 and bias == NULL
+    lone.b_depth, lone.b_column = job.b_depth, job.b_column
+    lone.packs = job.method == TILES and (job.b_column != 1 or excess != 0)
+    tile.row_offsets = tile.depth_offsets = NULL
+    tile.a_row, tile.a_depth = job.a_row, job.a_depth
+    tile.b_step = width if lone.packs else job.b_column if job.method == DOTS else job.b_depth
+    tile.b_panel = width * job.k if lone.packs else width
+    tile.c_step, tile.initial_step = job.n, job.n if accumulate else 0
+    tile.rows, tile.depth, tile.columns = job.m, job.k, job.n
+    return True
+
+
+cdef int multiply(const View* out, const View* a, const View* b, const View* bias, bint accumulate) except -1:
+    if out.layout.count == 0:
+        return 0
+    cdef Product job
+    cdef double cost = describe(&job, out, a, b, bias, accumulate)
+    cdef int64_t size = job.loops.itemsize, matrices = product(&out.layout.shape, 0, out.layout.shape.ndim - 2)
+    if job.method == TINY_TILES:
+        return parallel(multiply_tiny, &job, matrices, matrices * (4.0 + job.m * job.k), 0)
+    if job.method == STAGED_DOTS or job.method == STAGED_TILES:
+        return share_out(&job, matrices, cost, plan_stages(&job))
+    if job.method == TURNED:
         return multiply_turned(out, a, b, bias, accumulate)
 
     cdef int64_t depth = min(<int64_t>CHAIN, job.k)

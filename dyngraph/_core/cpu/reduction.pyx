@@ -19,6 +19,8 @@ cdef enum:
     FEW = 8  # results, or units of work
     LINES = 64  # that a unit of work has at most
 
+cdef int64_t ENDLESS = 1LL << 60
+
 
 # The terms are read as (repeats, outer, rows, inner), of which the repeats and the rows are folded.
 cdef struct Folding:
@@ -223,6 +225,42 @@ cdef int reduce_map(Reduction kind, const Map* terms, int mask, double divisor, 
         if terms.inputs[i] == NULL:
             open_scalar(&job.inputs[i], &terms.scalars[i], terms.inputs[0].layout.count)
     return fold_views(&job, kind, terms.out, <const View**>terms.inputs, <unsigned>mask)
+
+
+cdef bytearray plan_lines(Reduction kind, const Map* terms, int64_t length, double divisor, bint root):
+    """For `fold_some_lines`, if lines of this length are folded each in one piece; else None.
+
+    All is contiguous and of one dtype. A kernel of -1 takes the one input's elements. `terms` must outlive the plan.
+    """
+    if not SHORT_LINE <= length <= CHUNK:
+        return None
+    cdef Folding job
+    cdef int i
+    begin_folding(&job, kind, terms.dtype, divisor, root)
+    job.count, job.params = terms.count, &terms.params[0]
+    if terms.kernel >= 0:
+        job.formula = LOOPS[terms.dtype].map[terms.kernel]
+    job.rows, job.chunk_rows, job.inner, job.lines = length, length, 1, LINES
+    for i in range(terms.count):
+        if terms.inputs[i] == NULL:
+            open_scalar(&job.inputs[i], &terms.scalars[i], ENDLESS)
+        else:
+            begin_stream(&job.inputs[i], NULL, terms.dtype)
+            add_outer_dim(&job.inputs[i], ENDLESS, 1)
+    begin_stream(&job.out, NULL, terms.dtype)
+    add_outer_dim(&job.out, ENDLESS, 1)
+    return bytearray((<char*>&job)[:sizeof(job)])
+
+
+cdef void fold_some_lines(const void* plan, char** operands, int64_t count) noexcept nogil:
+    """The operands are the result and then the inputs."""
+    cdef Folding job = (<Folding*>plan)[0]
+    cdef int i
+    job.out.data, job.outer = operands[0], count
+    for i in range(job.count):
+        if job.inputs[i].data == NULL:
+            job.inputs[i].data = operands[i + 1]
+    fold_units(&job, 0, ceil_div(count, job.lines), NULL)
 
 
 cdef bint all_finite(const View* view) except -1:

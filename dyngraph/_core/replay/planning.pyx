@@ -71,8 +71,8 @@ cdef class Settle(Step):
         return DONE
 
 
-def with_undo(list steps, list regions, list once_settled):
-    """Keeps what is written before the last step that may fail. The steps `once_settled` go right after that one."""
+def with_undo(list steps, list regions):
+    """Keeps what is written before the last step that may fail."""
     cdef Py_ssize_t last = len(steps) - 1
     while last >= 0 and not (<Step>steps[last]).may_fail:
         last -= 1
@@ -91,7 +91,7 @@ def with_undo(list steps, list regions, list once_settled):
                     others.append(keep)
                     result.append(keep)
         result.append(step)
-    return [*result, Settle(), *once_settled, *steps[last + 1:]]
+    return [*result, Settle(), *steps[last + 1:]]
 
 
 @cython.final

@@ -26,7 +26,9 @@ from ..dtypes import get_default_dtype
 from ..ops.create.constructors import get_default_device
 from ..ops.define.autocast import autocast_dtype
 from ..tensor import open_journals
-from .planning import with_memory, with_undo, without_dead_steps
+from .fusion import concatenated, fused
+from .lowering import lowered
+from .planning import Settle, with_memory, with_undo, without_dead_steps
 
 cdef list journals = open_journals
 cdef object miss = object()
@@ -82,6 +84,9 @@ cdef class Program:
         cdef Step step
         self.guard, self.result, self.tensors, self.constants = guard, result, recorder.inputs, []
         self.may_fail = any([step.may_fail for step in steps])
+        # What is to be undone is found first, while the steps still have their views.
+        steps = with_undo(steps, regions)
+        steps = fused(lowered(steps, regions), regions)
         cdef set used = set()
         for step in steps:
             for access in step.accesses:
@@ -89,7 +94,9 @@ cdef class Program:
         for index, dropping in spare:
             if self.tensors[index].region not in used:
                 once_settled += dropping
-        self.steps = with_memory(with_undo(steps, regions, once_settled), regions)
+        settled = [type(step) for step in steps].index(Settle) + 1
+        steps[settled:settled] = once_settled
+        self.steps = concatenated(with_memory(steps, regions))
         self.replay = Replay.__new__(Replay)
         self.replay.bases.resize(len(regions), NULL)
         self.replay.storages = [None] * len(regions)

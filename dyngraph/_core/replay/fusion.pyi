@@ -1,0 +1,6 @@
+from typing import Any
+
+from .steps import Step
+
+def fused(steps: list[Step], regions: list[Any]) -> list[Step]: ...
+def concatenated(steps: list[Step]) -> list[Step]: ...
