@@ -81,14 +81,19 @@ def relative_error(found: Tensor, truth: Tensor) -> Tensor:
 def train(model: Operator, before: Tensor, after: Tensor, steps: int) -> None:
     optimizer = dg.optim.Adam(model.parameters(), lr=0.01)
     schedule = dg.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    for _ in (bar := trange(steps, desc="training", unit="step")):
+
+    @dg.compile
+    def step() -> float:
         batch = dg.randint(len(before), (BATCH,), device=before.device)
         loss = relative_error(model(before[batch]), after[batch])
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         schedule.step()
-        bar.set_postfix_str(f"loss {loss.item():.4f}", refresh=False)
+        return loss.item()
+
+    for _ in (bar := trange(steps, desc="training", unit="step")):
+        bar.set_postfix_str(f"loss {step():.4f}", refresh=False)
 
 
 def plot(before: Tensor, after: Tensor, found: Tensor, path: Path) -> None:

@@ -53,6 +53,7 @@ def train(model: Solution, steps: int, device: str) -> None:
     x, t = (dg.rand(POINTS, device=device, requires_grad=True) for _ in range(2))
     optimizer = dg.optim.LBFGS(model.parameters(), history_size=50, line_search_fn="strong_wolfe")
 
+    @dg.compile
     def closure() -> Tensor:
         optimizer.zero_grad()
         loss = residual(model, x, t).square().mean()

@@ -237,7 +237,8 @@ cdef bytearray plan_lines(Reduction kind, const Map* terms, int64_t length, doub
     cdef Folding job
     cdef int i
     begin_folding(&job, kind, terms.dtype, divisor, root)
-    job.count, job.params = terms.count, &terms.params[0]
+    job.count = terms.count
+    job.params = &terms.params[0]
     if terms.kernel >= 0:
         job.formula = LOOPS[terms.dtype].map[terms.kernel]
     job.rows, job.chunk_rows, job.inner, job.lines = length, length, 1, LINES

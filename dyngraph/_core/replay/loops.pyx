@@ -32,7 +32,7 @@ cdef double COST = 0.1  # of an element in one call
 
 
 cdef inline void map_rows(const LoopCall* call, char** at, const double* parameters, int64_t rows) noexcept nogil:
-    cdef int64_t length = call.length, row
+    cdef int64_t length = call.length
     cdef int i
     if call.is_dense:
         length, rows = length * rows, 1
@@ -40,7 +40,7 @@ cdef inline void map_rows(const LoopCall* call, char** at, const double* paramet
         map_in_parts(call, at, parameters, rows, length)
         return
     call.loop(at[0], <const char**>at + 1, parameters, length)
-    for row in range(1, rows):
+    for _ in range(1, rows):
         for i in range(call.count):
             at[i] += call.lanes[i].step
         call.loop(at[0], <const char**>at + 1, parameters, length)
