@@ -17,7 +17,7 @@ Lines: TypeAlias = dict[tuple[int, int], tuple[CodeType, dict[str, Any], set[int
 Path: TypeAlias = tuple[tuple[int, int], ...]
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_ENGINE = tuple(PACKAGE + part for part in (f"_core{os.sep}", f"compiler{os.sep}", "_live.py"))
+_ENGINE = tuple(PACKAGE + part for part in (f"_core{os.sep}", f"compiler{os.sep}", "_lazy.py", "_live.py"))
 _SEALED_MODULES = {"abc", "cupy", "enum", "importlib", "typing"}
 _WRAPS, _UPDATE_WRAPPER = functools.wraps.__code__, functools.update_wrapper.__code__
 _METHOD_LOADS = "LOAD_ATTR", "LOAD_METHOD"
