@@ -5,12 +5,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import dyngraph
+
 from .. import _core, accelerator, amp, optim, utils
 from .._core import Tensor, arange, require, stack
 from ..autograd import set_grad_enabled
 from ..nn.modules import transformer
 from ..random.gamma_draws import log_gamma_draws
-from ..sparse.factories import sparse_coo_tensor
 
 
 def _copying(view: str) -> Callable[..., Any]:
@@ -102,7 +103,7 @@ class _SparseType(type):
         if not arguments or isinstance(arguments[0], int):
             arguments = (arguments or (0,),)
         device = "cuda" if cls.dense.is_cuda else "cpu"
-        return sparse_coo_tensor(*arguments, dtype=cls.dense.dtype, device=device)
+        return dyngraph.sparse_coo_tensor(*arguments, dtype=cls.dense.dtype, device=device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, cls.dense) and instance.is_sparse
