@@ -65,12 +65,14 @@ class Facade(ModuleType):
         if is_listed and isinstance(value, Facade) and value.__name__ == f"{self.__name__}.{name}":
             return
         behind = module_behind(self.__name__) if is_listed else None
-        if behind and getattr(self, name, ABSENT) is getattr(behind, name, behind):
+        is_live = _is_live(self.__name__, name)
+        if behind and (is_live or getattr(self, name, ABSENT) is getattr(behind, name, behind)):
             setattr(behind, name, value)
-        if not _is_live(self.__name__, name):
+        _dictionary(self).get("__deleted__", set()).discard(name)
+        if not is_live:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         getattr(self, name)
-        super().__delattr__(name)
+        _dictionary(self).pop(name, None)
         _dictionary(self).setdefault("__deleted__", set()).add(name)

@@ -27,13 +27,13 @@ from dyngraph.compat import catalog
 def test_every_listed_name_resolves_and_none_is_missing_under_only_some_of_its_paths():
     half_missing = []
     for name in catalog.MODULES:
-        members = vars(importlib.import_module(name))
+        members = vars(module := importlib.import_module(name))
         for member, entry in catalog.entries(name).items():
             if entry.kind == catalog.ALIAS and entry.original and entry.detail in catalog.MODULES:
                 usual = getattr(importlib.import_module(entry.detail), entry.original)
-                if isinstance(usual, Placeholder) and members[member] is not usual:
+                if isinstance(usual, Placeholder) and getattr(module, member) is not usual:
                     half_missing.append(f"{entry.detail}.{entry.original}")
-            assert member in members
+            assert member in members or (name.startswith("torch.backends") and hasattr(module, member))
     assert " ".join(half_missing) == ""
 
 
@@ -106,6 +106,12 @@ def test_a_patched_function_reaches_its_layer(function, make):
 def test_a_patched_initializer_reaches_its_layer(function, make):
     with mock.patch.object(nn.init, function, lambda tensor, *args, **options: tensor.detach().fill_(7)):
         assert (make() == 7).all()
+
+
+def test_a_patched_setting_is_put_back():
+    with mock.patch("torch.backends.cudnn.allow_tf32", True):
+        assert dg.backends.cudnn.conv.allow_tf32 and torch.backends.cudnn.fp32_precision == "tf32"
+    assert torch.backends.cudnn.allow_tf32 is dg.backends.cudnn.conv.allow_tf32 is False
 
 
 def test_a_patch_of_save_leaves_dyngraph_s_own():
