@@ -23,7 +23,8 @@ def silent_cupy() -> MagicMock:
     runtime.getDeviceProperties.return_value = {
         "name": b"none", "major": 9, "minor": 0, "totalGlobalMem": 0, "multiProcessorCount": 0,
     }  # fmt: skip
-    cupy.get_default_memory_pool().malloc = lambda size: MagicMock(ptr=next(addresses))
+    cupy.cuda.MemoryPool().malloc = lambda size: MagicMock(ptr=next(addresses))
+    cupy.get_default_memory_pool().get_limit.return_value = 0
     nvrtc.getCUBIN.return_value = b""
     # The two calls that every operation makes are built-ins, which cost about what a call into CuPy does.
     runtime.getDevice = int

@@ -183,7 +183,7 @@ def test_cublaslt_is_called_as_its_header_declares(real_cupy):
     assert [name for name, value in constants.items() if f"CUBLASLT_{name} = {value}," not in header] == []
     for name, types in cublaslt.PARAMETERS.items():
         declared = re.search(rf"CUBLASWINAPI\s+cublasLt{name}\(([^)]*)\)", header)[1].split(",")
-        is_narrow = r"\s*(int|cudaDataType|cublasComputeType_t|\w+Attributes_t)\w* "
+        is_narrow = r"\s*(int|cudaDataType\w*|cublasComputeType_t|\w+Attributes_t) "
         assert [4 if re.match(is_narrow, each) else 8 for each in declared] == list(map(ctypes.sizeof, types)), name
     # The real library makes and checks descriptors with no GPU.
     for dtype in ("float16", "bfloat16", "float32", "float64"):
@@ -192,24 +192,31 @@ def test_cublaslt_is_called_as_its_header_declares(real_cupy):
 
 @pytest.mark.slow
 def test_cudnns_front_end_takes_our_graphs(real_cupy, python):
-    """With no GPU it describes a graph, though it cannot plan one."""
+    """With no GPU it validates a graph, though it cannot plan one. Of the library it needs only the version."""
     if importlib.util.find_spec("cudnn") is None:
         pytest.skip("cuDNN's front end is not installed")
     script = """
-        import inspect, re, sys
+        import functools, inspect, re, runpy, sys
         from unittest import mock
 
+        def cudnnGetVersion():
+            return 91200
+
+        toolchain = runpy.run_path(sys.argv[1])
+        toolchain["preload"]("libcudnn.so.9", [cudnnGetVersion])
         sys.modules["torch"] = None
         import cudnn as frontend
         from dyngraph._core.cuda import cudnn
 
         def described(graph, tensors, unwanted=cudnn.UNWANTED):
             assert set(unwanted) <= set(frontend.numerical_note.__members__)
+            graph.nodes.validate()
             print(len(tensors), end=" ")
             assert all(type(each) is frontend.tensor and each.get_dim() for each in tensors)
             return cudnn.Plan(0, None)
 
         assert all(hasattr(frontend.pygraph, name) for name in re.findall(r"nodes[.](\\w+)", inspect.getsource(cudnn)))
+        frontend.pygraph = functools.partial(frontend.pygraph, sm_version=90)
         with mock.patch.multiple(cudnn, frontend=lambda: frontend, handle=lambda: 1):
             cudnn.Graph.plan = described
             window = (1, 1, 1), (0, 1, 1), (1, 1, 1), False
@@ -219,4 +226,4 @@ def test_cudnns_front_end_takes_our_graphs(real_cupy, python):
             cudnn.attention("bfloat16", [(2, 64, 32)] * 4, True, 0.5)
             cudnn.attention_gradient("float16", [(2, 64, 32)] * 7, False, 0.5)
     """
-    assert python(script) == "3 3 4 5 9"
+    assert python(script, Path(__file__).parents[1] / "emulator/cupy/toolchain.py") == "3 3 4 5 9"

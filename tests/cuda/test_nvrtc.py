@@ -13,9 +13,9 @@ CACHE = Path(__file__).resolve().parents[2] / "build" / "nvrtc"
 ARCHITECTURES = ["sm_80", "sm_90"]
 # The tables' modules are one loop round hundreds of formulas. These stand for that loop, with one to four inputs.
 SAMPLES = {("map.pow", "float32"), ("map.tanh", "float64"), ("map.add", "int64"), ("update.adam", "float32")}
-# A block has 65,536 registers, and `threads_for_row` gives it up to 512 threads.
-MAX_REGISTERS = 128
-NO_SPILLS = "--ptxas-options=--warn-on-spills,--warning-as-error"
+# A block has 65,536 registers, and `threads_for_row` gives it up to 512 threads. Attention and the tables keep to 256.
+BLOCK_REGISTERS = 65536
+NO_SPILLS = ("--ptxas-options=-warn-spills", "--ptxas-options=-Werror")
 
 
 def is_optimised(module):
@@ -44,14 +44,15 @@ def kernels_in(cubin):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_family_compiles_without_spills_and_fits_a_block(compiler, monkeypatch, request, architecture):
     """With `--every-kernel`, every row of the tables too."""
-    monkeypatch.setattr(compiler, "OPTIONS", (*compiler.OPTIONS, NO_SPILLS))
+    monkeypatch.setattr(compiler, "OPTIONS", (*compiler.OPTIONS, *NO_SPILLS))
     modules = [each for each in sources.every_module() if is_optimised(each) or request.config.option.every_kernel]
     assert set(modules) > SAMPLES
     for module, cubin in zip(modules, compile_all(compiler, modules, architecture), strict=True):
         assert set(re.findall(r"DG_KERNEL (\w+)", sources.source(*module))) & kernels_in(cubin), module
         # The attribute with a kernel's count of registers: its code and size, the kernel's symbol, and the count.
         counts = re.findall(rb"(?s)\x04\x2f\x08\x00.{4}(.{4})", cubin)
-        assert 0 < max(int.from_bytes(count, "little") for count in counts) <= MAX_REGISTERS, module
+        threads = 256 if module[0] == "attention" or "." in module[0] else 512
+        assert 0 < max(int.from_bytes(count, "little") for count in counts) * threads <= BLOCK_REGISTERS, module
 
 
 @pytest.mark.slow
@@ -88,7 +89,7 @@ def test_arithmetic_is_rounded_as_on_the_cpu(real_cupy, monkeypatch, module):
 
 @pytest.mark.slow
 def test_a_spill_is_noticed(compiler, monkeypatch):
-    monkeypatch.setattr(compiler, "OPTIONS", (*compiler.OPTIONS, NO_SPILLS, "--maxrregcount=24"))
+    monkeypatch.setattr(compiler, "OPTIONS", (*compiler.OPTIONS, *NO_SPILLS, "--maxrregcount=24"))
     with pytest.raises(RuntimeError, match="spilled"):
         compiler.cubin("pool", "float32", "sm_80")
 

@@ -10,7 +10,7 @@ from ..buffers cimport add_into, reshaped
 from ..dtypes cimport Scalar, compute_dtype, real_scalar
 from ..layout cimport Shape, broadcast_stride, ceil_div, product, round_up
 from ..streams cimport Stream, add_outer_dim, begin_stream
-from .launching cimport at, by_value, launch, pack_of, table, threads_to_keep
+from .launching cimport THREADS, at, by_value, launch, pack_of, table, threads_to_keep
 from .memory cimport Temporary, temporary
 from .offloading cimport offload, uses_cudnn
 from .products cimport HIDDEN, as_batch, batch_shape, mend, narrowed, transposed
@@ -68,7 +68,8 @@ cdef class Blocks:
         return scores
 
     cdef int run(self, str name, tuple arrays) except -1:
-        threads = threads_to_keep(ceil_div(self.job.keys, pack_of(self.query.dtype)))
+        # The gradient's kernel has too many registers for a larger block.
+        threads = min(threads_to_keep(ceil_div(self.job.keys, pack_of(self.query.dtype))), <int>THREADS)
         arguments = (*arrays, self.bias, (<char*>&self.job)[:sizeof(Scores)])
         return launch(&self.query, "attention", name, self.job.matrices * self.job.queries, threads, arguments)
 

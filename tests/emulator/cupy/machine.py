@@ -54,15 +54,16 @@ contexts = set()
 
 
 class CUDARuntimeError(RuntimeError):
-    def __init__(self, status, detail=""):
-        name = next(name for name, number in STATUS.items() if number == status)
-        super().__init__(f"cudaError{name}: {detail}")
+    def __init__(self, status):
+        super().__init__("cudaError" + next(name for name, number in STATUS.items() if number == status))
         self.status = status
 
 
 def require(condition, status, detail):
     if not condition:
-        raise CUDARuntimeError(STATUS[status], detail)
+        error = CUDARuntimeError(STATUS[status])
+        error.args = (f"{error}: {detail}",)
+        raise error
 
 
 def round_up(size, unit):

@@ -63,7 +63,7 @@ cdef class Windows:
         return (result, positions) if return_indices else result
 
     cdef Tensor unpool(self, Tensor grad, Tensor positions):
-        grad = dense(grad, grad.view.dtype)
+        grad, positions = dense(grad, grad.view.dtype), dense(positions, INT64)
         cdef Tensor result = new_tensor(&self.unpooled, grad.view.dtype, grad.view.backend)
         cdef View out = self.planes(result), pooled = self.planes(grad)
         grad.view.backend.max_unpool(&out, &pooled, &positions.view, &self.pooling)
