@@ -6,7 +6,7 @@ column by column with tensor operations.
 
 import math
 
-from .._core import Tensor, arange, broadcast_shapes, cat, where
+from .._core import LinAlgError, Tensor, arange, broadcast_shapes, cat, require, where
 from .lapack import call, identity, mirrored, with_real_diagonal
 from .pivots import exchange_rows, first_failure, magnitudes, row_orders, take_rows
 
@@ -15,12 +15,12 @@ BLOCK, PANEL = 64, 32
 ALPHA = (1 + math.sqrt(17)) / 8
 
 
-def solve(op: str, A: Tensor, B: Tensor | None) -> Tensor:
+def solve(op: str, A: Tensor, B: Tensor | None, **options: bool) -> Tensor:
     if B is None:
         return call(op, "inv", A)[0]
     batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
     A, B = A.expand(*batch, -1, -1), B.expand(*batch, -1, -1)
-    return call(op, "solve", A, B)[0] if B.numel() else B.clone()
+    return call(op, "solve", A, B, **options)[0] if B.numel() else B.clone()
 
 
 def substitute(op: str, A: Tensor, B: Tensor, upper: bool, unit: bool = False) -> Tensor:
@@ -35,7 +35,9 @@ def substitute(op: str, A: Tensor, B: Tensor, upper: bool, unit: bool = False) -
     if not upper:
         # LU leaves an upper triangle as it is, but would pivot a lower one. So that is solved in reverse order.
         return substitute(op, A.flip(-2, -1), B.flip(-2), True, unit).flip(-2)
-    return solve(op, A.triu(1) + identity(A.size(-1), A) if unit else A.triu(), B)
+    if not unit and B.numel():
+        require(A.diagonal(0, -2, -1).ne(0), LinAlgError, f"{op}: a matrix is singular")
+    return solve(op, A.triu(1) + identity(A.size(-1), A) if unit else A.triu(), B, checked=True)
 
 
 def cholesky(op: str, A: Tensor) -> Tensor:

@@ -117,7 +117,9 @@ def _screened(op: str, routine: str, operands: list[Tensor], options: dict[str, 
         refused = A.isnan() if routine == "svd" else undefined
         require(~refused, LinAlgError, f"{op}: a matrix is not finite, in a tensor of shape {tuple(A.shape)}")
     safe = where(undefined[..., None, None], eye(*A.shape[-2:], dtype=A.dtype, device=A.device), A)
-    function = _with_status if A.is_cuda and routine in FAILURES else _routine
+    # A caller that has `checked` the matrix itself spares a GPU the wait for the status.
+    function = _with_status if A.is_cuda and routine in FAILURES and "checked" not in options else _routine
+    options = {name: value for name, value in options.items() if name != "checked"}
     results = _run(function, op, routine, [safe, *operands[1:]], options)
     if routine in ("det", "slogdet"):
         # An infinite element can make a pivot 0, so only an infinite determinant is to be trusted.

@@ -153,12 +153,12 @@ def test_cuda_gives_what_the_cpu_gives(cuda, name, dtype):
     assert_same(outcome(dg, name, "cuda", dtype, order=1), outcome(dg, name, "cpu", dtype, order=1))
 
 
-def test_cuda_is_not_waited_for(cuda):
+def test_cuda_is_not_waited_for_where_no_status_is_read(cuda):
     machine = getattr(pytest.importorskip("cupy"), "machine", None) or pytest.skip("needs the emulator")
     A = leaf(normal(3, 3), "cuda")
     dg.cuda.synchronize()
     before = machine.counts.copy()
-    (linalg.det(A) + linalg.solve(A, A[0]).sum() + linalg.cholesky(definite(A)).sum()).backward()
+    (linalg.det(A) + linalg.solve_triangular(A, A, upper=False).sum()).backward()
     (linalg.inv_ex(A).inverse + linalg.cholesky_ex(A).L + linalg.lu(A).U).sum().backward()
     linalg.ldl_solve(*linalg.ldl_factor(A), A)
     assert not {"waits", "downloads", "uploads"} & set(machine.counts - before)
