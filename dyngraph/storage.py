@@ -99,6 +99,9 @@ class _Storage:
         """The number of elements."""
         return self.nbytes() // self.element_size()
 
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes()
+
     def __len__(self) -> int:
         return self.size()
 

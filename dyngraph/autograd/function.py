@@ -84,6 +84,13 @@ def _tensors(op: str, values: tuple[Any, ...], optional: bool = False) -> list[A
 _signature = functools.lru_cache(256)(inspect.signature)
 
 
+@functools.lru_cache(256)
+def _fixed_arity(function: Callable[..., Any]) -> int | None:
+    """So many positional arguments leave no default to fill in, which is slow."""
+    kinds = [each.kind for each in _signature(function).parameters.values()]
+    return len(kinds) if all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds) else None
+
+
 class Function:
     """Subclass it with static methods `forward(ctx, *inputs)` and `backward(ctx, *gradients)`, and call `apply`.
 
@@ -105,7 +112,7 @@ class Function:
         if not hasattr(cls, "forward"):
             raise NotImplementedError(f"{cls.__name__}: a Function needs a static method forward")
         setup_context = cls.setup_context
-        if setup_context is not None:
+        if setup_context is not None and (kwargs or len(args) != _fixed_arity(cls.forward)):
             bound = _signature(cls.forward).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs

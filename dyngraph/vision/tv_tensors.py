@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from PIL import Image as Pillow
 
@@ -43,7 +43,7 @@ class TVTensor(Tensor):
     """The base class. Only copies keep the class and its attributes: other operations give plain tensors."""
 
     def __new__(cls, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool | None = None) -> Self:
-        return cls._to_tensor(data, dtype, device, requires_grad).as_subclass(cls)
+        return cast(Self, cls._to_tensor(data, dtype, device, requires_grad).as_subclass(cls))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -56,7 +56,7 @@ class TVTensor(Tensor):
     @classmethod
     def wrap(cls, tensor: Tensor, like: "TVTensor", **changes: Any) -> Self:
         """`tensor` in this class, with the attributes of `like` but for the changes."""
-        result = tensor.as_subclass(cls)
+        result: Self = tensor.as_subclass(cls)
         vars(result).update(vars(like) | changes)
         return result
 
@@ -92,7 +92,7 @@ def _with_dimensions(cls: type[T], tensor: Tensor, least: int, form: str) -> T:
     """One that is missing is put in front."""
     if tensor.ndim < least - 1:
         raise ValueError(f"{cls.__name__}: expected the shape {form}, got {tuple(tensor.shape)}")
-    return (tensor.unsqueeze(0) if tensor.ndim < least else tensor).as_subclass(cls)
+    return cast(T, (tensor.unsqueeze(0) if tensor.ndim < least else tensor).as_subclass(cls))
 
 
 class Image(TVTensor):
@@ -108,7 +108,7 @@ class Video(TVTensor):
     def __new__(cls, data: Any, **options: Any) -> Self:
         if (tensor := cls._to_tensor(data, **options)).ndim < 4:
             raise ValueError(f"Video: expected the shape (..., T, C, H, W), got {tuple(tensor.shape)}")
-        return tensor.as_subclass(cls)
+        return cast(Self, tensor.as_subclass(cls))
 
 
 class Mask(TVTensor):

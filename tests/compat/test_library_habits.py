@@ -5,6 +5,7 @@ import copy
 import inspect
 import math
 import pickle
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -187,3 +188,4 @@ def test_inner_names_of_a_tensor():
     x = dg.ones(2, requires_grad=True)
     x._grad = dg.zeros(2)
     assert x._grad is x.grad and x[:1]._is_view() and not x._is_view()
+    assert 4000 < sys.getsizeof(dg.ones(1000).untyped_storage()) < 4200

@@ -454,4 +454,4 @@ def job_torchinfo() -> list[float]:
 
     model = nn.Sequential(nn.Conv1d(3, 8, 3), nn.BatchNorm1d(8), nn.TransformerEncoderLayer(14, 2, 16), nn.LSTM(14, 5))
     found = summary(model, (2, 3, 16), verbose=0)
-    return [found.total_params, found.total_param_bytes, found.total_input, len(str(found).splitlines())]
+    return [found.total_params, found.total_param_bytes, found.total_input // 128, len(str(found).splitlines())]

@@ -253,7 +253,11 @@ class Module(Stateful):
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """The modules directly below this one, each once, with their names."""
-        return self._members_below(MODULES, "", False, True)
+        seen = set()
+        for name, child in self._members_of(MODULES):
+            if id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
 
     def children(self) -> Iterator["Module"]:
         """The modules directly below this one, each once."""

@@ -152,7 +152,7 @@ class ResNet(nn.Module):
         return self._forward_impl(x)
 
 
-def _variant(name: str, hashes: str, block: type, layers: Sequence[int], **settings: int) -> tuple[Any, Any]:
+def _variant(name: str, hashes: str, block: type, layers: Sequence[int], **settings: Any) -> tuple[Any, Any]:
     """A function that builds the model, and its sets of weights: the first recipe's, and perhaps a better one's."""
     files = [f"{name.lower()}-{each}" for each in hashes.split()]
     sets = dict(zip(["IMAGENET1K_V1", "IMAGENET1K_V2"], map(Weights, files, [256, 232]), strict=False))

@@ -88,7 +88,7 @@ class RandomCrop(Stepwise, randomized.RandomCrop):
             lacking = [max(self.size[1] - width, 0), max(self.size[0] - height, 0)] * 2
             sides = [side + more for side, more in zip(sides, lacking, strict=True)]
         window = self.get_params(F.pad(blank(parts), sides), self.size)
-        return [(F.pad, sides, self.fill, self.padding_mode)] * any(sides) + [(F.crop, *window)]  # type: ignore[return-value]
+        return [(F.pad, sides, self.fill, self.padding_mode)] * any(sides) + [(F.crop, *window)]
 
 
 class RandomResizedCrop(Stepwise, randomized.RandomResizedCrop):
