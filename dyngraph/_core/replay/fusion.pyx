@@ -13,10 +13,12 @@ from .steps cimport FRESH, Access, Region, Step
 
 from .arithmetic import Code, Operand, PointwiseCall, instructions_for, term_of
 
-BB=8192
 cdef enum:
     LARGE = 1 << 14  # elements, from which a call would take threads
-    BLOCK_BYTES = 1 << 13  # of each operand
+    # Of each operand. The first keeps all in the first-level cache; the second spreads the cost of a call over many
+    # rows, where some calls have only a value for each.
+    BLOCK_BYTES = 3072
+    LONG_BLOCK_BYTES = 1 << 16
     LONGEST_ROW = 1 << 15
     FEWEST_ROWS = 4
     MAX_CALLS = 64
@@ -86,6 +88,7 @@ cdef list use_scratch(LoopStep group, list regions, const vector[int]& uses):
     cdef list endings = []
     cdef dict own = {}, last = {}, places = {}, idle = {}
     cdef int64_t widest = 1
+    cdef bint has_short_calls = False
     cdef size_t index
     cdef int i
     cdef Lane* lane
@@ -94,13 +97,14 @@ cdef list use_scratch(LoopStep group, list regions, const vector[int]& uses):
         own[access.region] = own.get(access.region, 0) + 1
     for index in range(group.calls.size()):
         widest = max(widest, group.calls[index].length * itemsize(group.calls[index].dtype))
+        has_short_calls |= group.calls[index].action == FOLD or group.calls[index].length != group.calls[0].length
         region = regions[group.calls[index].lanes[0].region]
         if region.origin == FRESH and not region.escapes and own[region.number] == uses[region.number]:
             last[region.number] = index
         for i in range(1, group.calls[index].count):
             if group.calls[index].lanes[i].region in last:
                 last[group.calls[index].lanes[i].region] = index
-    group.block_rows = max(BB // widest, 1)
+    group.block_rows = max(<int64_t>(LONG_BLOCK_BYTES if has_short_calls else BLOCK_BYTES) // widest, 1)
     for index in range(group.calls.size()):
         ended = {}
         for i in range(group.calls[index].count):
