@@ -27,7 +27,7 @@ def swap_item(mapping: dict[Any, Any], key: Any, value: Any) -> Any:
     if value is core.ABSENT:
         base.__delitem__(mapping, key)  # type: ignore[attr-defined]
     else:
-        base.__setitem__(mapping, key, value)  # type: ignore[attr-defined]
+        base.__setitem__(mapping, key, value)  # type: ignore[index]
     return former
 
 
