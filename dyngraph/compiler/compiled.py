@@ -20,6 +20,7 @@ from .recording import Recording
 MAX_PROGRAMS = 16
 # Recording costs many calls' time. So many are free; after that it takes only a small share of the time.
 FREE_RECORDINGS, COST_OF_REFUSAL, SHARE_OF_TIME = 24, 6, 0.01
+SLOW_RECORDING = 0.1  # seconds; one that takes longer counts twice or three times
 # A program has paid for its recording after so many replays, and is dropped after so many calls that no program served.
 PAYING_REPLAYS, MAX_MISSES = 64, 64
 
@@ -88,7 +89,8 @@ class Compiled(Wrapper):
         self._entries: tuple[_Entry, ...] = ()  # replaced whole, since other threads go through it
         self._known: Known | None = None
         self._was_first = False  # it is what the first call ran, with all that happens only once
-        self._credit, self._refusals, self._next_recording = FREE_RECORDINGS, 0, 0.0
+        self._credit: float = FREE_RECORDINGS
+        self._refusals, self._next_recording = 0, 0.0
 
     def report(self) -> Report:
         return Report(self._replays, self._eager_calls, self._reason, len(self._entries))
@@ -133,7 +135,7 @@ class Compiled(Wrapper):
 
     def _promote(self, entry: _Entry) -> None:
         self._entries = entry, *(each for each in self._entries if each is not entry)
-        self._credit = min(self._credit + (entry.replays == PAYING_REPLAYS), FREE_RECORDINGS)
+        self._credit = min(max(self._credit, 0) + (entry.replays == PAYING_REPLAYS), FREE_RECORDINGS)
         entry.misses = self._refusals = 0
 
     def _stumble(self, entry: _Entry) -> None:
@@ -164,11 +166,12 @@ class Compiled(Wrapper):
     def _record(self, has_missed: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         start, known = time.perf_counter(), self._known
         recording = Recording(self._function, self._home, known)
-        self._credit = max(self._credit - 1, 0)
+        busy = time.thread_time()
         try:
             result = recording.run(args, kwargs)
         finally:
             recording.close()
+            self._credit -= 1 + min((time.thread_time() - busy) // SLOW_RECORDING, 2)
             self._next_recording = start + (time.perf_counter() - start) / SHARE_OF_TIME
         seen = recording.seen
         if recording.program is not None and recording.places is not None:

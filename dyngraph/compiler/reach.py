@@ -420,7 +420,7 @@ class Reach:
         self.places.steps[own] = slot, ""
         self._identify(own)
         attributes, names = self.values[own], self.names
-        if getattr(kind, "_stays_live", False) and not self.is_wide:
+        if getattr(kind, "_stays_live", False):
             if "param_groups" in attributes and "param_groups" not in self.user_names:
                 self._parameters(self.guard.item(own, "param_groups"), own)
                 names = names - {"param_groups"}

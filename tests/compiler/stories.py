@@ -11,6 +11,7 @@ import contextvars
 import dataclasses
 import enum
 import functools
+import gc
 import math
 import random
 import sys
@@ -425,6 +426,8 @@ def tell(seed, wrap):
         for call in range(calls):
             if call in turns:
                 attempt(choices.choice(own if choices.random() < 0.7 else GENERAL), w, choices.choice)
+            if call == calls - 1 and hasattr(step, "_credit"):
+                step._credit, step._next_recording = 0, math.inf  # Nothing would use another recording.
             x = w.given(w)
             with w.mode_of_caller():
                 result = attempt(step, x)
@@ -451,5 +454,6 @@ def check(seed):
 
 
 if __name__ == "__main__":
+    gc.freeze()
     seeds = range(*map(int, sys.argv[1:]))
     print(f"no difference in {len(seeds):,} programs, with {sum(map(check, seeds)):,} replays")
