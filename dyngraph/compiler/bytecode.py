@@ -143,10 +143,13 @@ def path_to_return(code: CodeType, offset: int) -> Path | None:
             continue
         if name == "RETURN_VALUE":
             return None if above else path
-        if each.opcode in dis.hasjrel or name in ("SWAP", "COPY") or name.startswith(("STORE", "RETURN", "YIELD")):
+        if name == "SWAP":  # as at the end of a `with` block
+            above = {0: count - 1, count - 1: 0}.get(above, above)
+            continue
+        if each.opcode in dis.hasjrel or name == "COPY" or name.startswith(("STORE", "RETURN", "YIELD")):
             return None
         effect = dis.stack_effect(each.opcode, each.arg)
-        if above + effect > 0 if above else name.startswith(_PURE_LOADS):
+        if (above + effect > 0 or name == "POP_TOP") if above else name.startswith(_PURE_LOADS):
             above += effect
             continue
         position = -effect - above  # among the values that the instruction takes

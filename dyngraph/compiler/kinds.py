@@ -3,6 +3,7 @@
 import collections
 import contextvars
 import functools
+import inspect
 import operator
 import re
 import sys
@@ -45,7 +46,13 @@ _IMPURE_BUILTINS = {
 }  # fmt: skip
 _IMPURE_NUMPY = re.compile(r"random|file|load|save|^set|^_set|err|extobj|memmap")
 # The engine's settings, and what looks at the state of a backward that is running.
-_IMPURE_ENGINE = re.compile(r"\._core\.(cpu|cuda)\.(?!.*\.(device_ids|is_winograd_enabled)$)|\.watch_|\.queue_callback")
+_IMPURE_ENGINE = re.compile(r"\._core\.(cpu|cuda)\.|\.(watch_|queue_callback|set_printoptions)")
+# A function without arguments can only tell of state. The modes, or the obstacles to a replay, cover what these tell.
+_GUARDED_QUERIES = {
+    "active_level", "cuda_device_ids", "current_cuda_device", "current_modes", "current_packer", "device_ids",
+    "get_default_device", "get_default_dtype", "is_accumulating", "is_grad_enabled", "is_recording",
+    "is_winograd_enabled", "newest_node_number", "open_batches", "walk_notes",
+}  # fmt: skip
 
 
 def _by_identity(function: Callable[[type], _Result]) -> Callable[[type], _Result]:
@@ -112,12 +119,19 @@ def _home(thing: Any) -> str:
     return home_of(type(thing)) if module in ("", "None") else module
 
 
+def _takes_nothing(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    return isinstance(code, types.CodeType) and not (code.co_argcount or code.co_flags & inspect.CO_VARARGS)
+
+
 def is_pure(thing: Any) -> bool:
-    """Whether a native function or class depends on its arguments alone, and changes nothing else."""
+    """Whether a function or class that is not traced depends on its arguments alone, and changes nothing else."""
     if type(thing) is Op or type(thing) is Operation or type(thing) is np.ufunc:
         return True
     module, name = _home(thing), getattr(thing, "__name__", "")
     if module.startswith("dyngraph."):
+        if _takes_nothing(thing):
+            return name in _GUARDED_QUERIES
         return not _IMPURE_ENGINE.search(f"{module}.{name}") and (callable(thing) or hasattr(type(thing), "__get__"))
     if not issubclass(type(thing), (type, types.BuiltinFunctionType, type(np.sum))):
         return False

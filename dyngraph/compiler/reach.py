@@ -164,8 +164,7 @@ class Reach:
         self.values = self.guard.values
         self.slots: dict[int, int] = {}
         self.watches: list[Watch] = []
-        self.storages: dict[int, Tensor] = {}  # a tensor on the storage in each slot
-        self.grads: dict[int, tuple[int, int]] = {}  # for a tensor's slot: its gradient's slot, and the next free one
+        self.storages: set[int] = set()  # their slots
         self.tensor_slots: dict[int, tuple[int, int]] = {}  # for a tensor's slot: its number, and its storage's slot
         self.reached: set[int] = set()  # code
         self._expanded: set[Any] = set()
@@ -257,6 +256,10 @@ class Reach:
             author = author_of(value.__code__, value.__globals__)
             if author is Author.USER or (author is Author.LIBRARY and id(value.__code__) in self.ran):
                 self._function(self.constant(value, parent, label), value)
+            elif (
+                id(value.__code__) in self.ran and value.__module__.startswith("dyngraph._core") and not is_pure(value)
+            ):
+                self._obstruct(parent, "is a function that has effects or state that cannot be seen", label)
         elif issubclass(kind, type):
             self._class(value, parent, label, trusted)
         elif issubclass(kind, types.ModuleType):
@@ -514,18 +517,22 @@ class Reach:
                 self.watches.append(CellWatch(cell, self.values[cell], name in self.assigned))
 
     def _tensor(self, slot: int, tensor: Tensor) -> None:
+        if has_torch_function((tensor,)) or core.has_tangents(tensor):
+            self._obstruct(slot, "is sparse, has a tangent or overrides operations")
+            return
         self.tensor_slots[slot] = len(self.guard.tensors), len(self.values)
         first = self.guard.tensor(slot, self.guards_gradients, self.guards_offsets)
         storage, node, base, attributes, grad = range(first, first + 5)
-        if has_torch_function((tensor,)) or core.has_tangents(tensor):
-            self._obstruct(slot, "is sparse, has a tangent or overrides operations")
+        if "grad_fn" in self.user_names and self.values[node] is not None:
+            self.places.steps[node] = slot, ".grad_fn"
+            self.guard.equal(self._load(node, repr))
         self._follow_constant(type(tensor), slot, ".__class__")
         self._slots(slot, type(tensor))
         for part in (storage, node, base):
             if self.values[part] is not None:
                 self.places.steps[part] = slot, ""
                 self._identify(part)
-        self.storages.setdefault(self.slots[id(self.values[storage])], tensor)
+        self.storages.add(self.slots[id(self.values[storage])])
         self.watches.append(TensorWatch(slot, tensor, self.guards_gradients))
         if self.values[attributes] is not None:
             self.places.steps[attributes] = slot, ""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from .._core import Tensor, log_stream_uses
 from .._core import replay as core
 from .._live import recordings
+from ..autograd import grad_mode
 from .bytecode import Author, Lines, Path, author_of, is_handled, is_the_programs, mentions_of, merged, path_to_return
 from .kinds import is_ours, is_value
 from .live import holds_only_tensors, keep_state, state_of
@@ -35,6 +36,11 @@ def _frames() -> list[types.FrameType]:
             found.append(frame)
         frame = frame.f_back
     return [] if frame is None else found
+
+
+def _is_mode_decorator(frame: types.FrameType) -> bool:
+    """Whether it is that of `no_grad` or its kin, which returns its function's result as it is."""
+    return frame.f_globals is vars(grad_mode) and frame.f_code.co_name == "plain"
 
 
 def _call_with_keywords(method: Callable[..., Any], names: tuple[str, ...], *values: Any) -> None:
@@ -318,8 +324,10 @@ class Recording:
 
     def _take_number(self) -> int | None:
         frame = sys._getframe(1)
-        function = getattr(self.function, "__func__", self.function)
-        if frame.f_back is None or frame.f_back.f_code is not _enter.__code__:
+        function, caller = getattr(self.function, "__func__", self.function), frame.f_back
+        while caller is not None and _is_mode_decorator(caller):
+            function, caller = getattr(function, "__wrapped__", None), caller.f_back
+        if caller is None or caller.f_code is not _enter.__code__:
             return None
         if frame.f_code is not getattr(function, "__code__", None):
             return None

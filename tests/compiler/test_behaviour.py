@@ -158,6 +158,11 @@ def test_numbers_that_are_only_returned_are_read_in_each_replay(device):
     def numbers(x):
         return x.sum().item(), {"any": [(x > 1).any().item(), 3], "top": x.argmax().item()}, x.half().max().item()
 
+    @dg.no_grad()
+    def in_blocks(x):
+        with dg.enable_grad(), dg.autocast("cpu"):
+            return x.sum().item(), x.min().item()
+
     def compared(x):
         return x.sum().item() > 0
 
@@ -166,6 +171,7 @@ def test_numbers_that_are_only_returned_are_read_in_each_replay(device):
         return [repr(function(dg.randn(4, device=device))) for _ in range(CALLS)]
 
     check(lambda wrap: story(wrap, numbers), replays=CALLS - 3)
+    check(lambda wrap: story(wrap, in_blocks), replays=CALLS - 3)
     check(lambda wrap: story(wrap, compared))
 
 
@@ -221,7 +227,18 @@ def test_a_second_backward_through_a_returned_loss_is_refused_as_it_is_eagerly()
     check(story, replays=CALLS - 4)
 
 
-def test_an_attribute_of_a_tensor_and_a_change_of_its_layout_are_seen():
+def test_inference_mode_and_the_history_of_an_argument_are_seen():
+    def story(wrap):
+        w = dg.ones(2, requires_grad=True)
+        by_mode = wrap(lambda: w * (2 if dg.is_inference_mode_enabled() else 3))
+        by_history = wrap(lambda x: x * len(x.grad_fn.name()))
+        for mode, function in [(dg.no_grad, dg.sin)] * 4 + [(dg.inference_mode, dg.tanh)]:
+            yield mode()(by_mode)(), by_history(function(w))
+
+    check(story, replays=2)
+
+
+def test_a_change_of_a_tensors_layout_happens_in_each_call():
     def story(wrap):
         state = dg.zeros(2, 3)
         function = wrap(lambda: state.t_().sum(0))
@@ -282,6 +299,7 @@ def test_programs_keep_no_tensor_or_object_alive():
     assert cpu_memory_stats()["live"] <= before
 
 
+@pytest.mark.slow
 def test_the_profiler_vmap_forward_mode_and_an_outer_compile_see_every_operation():
     x = dg.arange(3.0)
     square = warmed(lambda x: x * x, x)

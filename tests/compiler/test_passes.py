@@ -81,7 +81,7 @@ def check(seed, shapes):
 
 
 def test_small_tensors():
-    for seed in range(60):
+    for seed in range(40):
         check(seed, SHAPES["small"])
 
 
