@@ -10,6 +10,14 @@ cdef enum:
     BLOCK = 1024  # elements; a few blocks fit the first-level cache
     LONG_ROW = 128  # from this length on, a row is worth a call of its own
 
+# A vector that straddles two lines of the cache costs twice as much.
+cdef extern from *:
+    """
+    struct alignas(64) DgBuffer { double values[1024]; };
+    """
+    ctypedef struct Buffer "DgBuffer":
+        double values[BLOCK]
+
 
 cdef inline int64_t block_length(const Loops* loops) noexcept nogil:
     """How many elements go into a buffer of BLOCK doubles. Those of up to four bytes fill half of it."""

@@ -7,7 +7,7 @@ from ..backend cimport MAX_INPUTS, Map, View, cpu
 from ..dtypes cimport BOOL, FLOAT_CATEGORY, INT64, Scalar, category, itemsize, promote
 from ..layout cimport broadcast_stride, ceil_div, set_dense
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream, scalar_source
-from .blocks cimport BLOCK, LONG_ROW, address, block_length, in_place, left_in_row, open_scalar, transfer
+from .blocks cimport BLOCK, LONG_ROW, Buffer, address, block_length, in_place, left_in_row, open_scalar, transfer
 from .loops cimport OWN_LOOPS, Loops, MapLoop
 from .memory cimport Scratch, new_scratch
 from .threads cimport parallel
@@ -40,7 +40,7 @@ cdef void run_rows(void* data, int64_t begin, int64_t end, char* scratch) noexce
     """A pass in which each operand's row lies ready, or is one value. That fills only a short block, for all parts."""
     cdef const Pass* job = <Pass*>data
     cdef Loops* loops = OWN_LOOPS[job.dtype]
-    cdef double buffers[MAX_INPUTS][2 * PART]  # for complex128
+    cdef Buffer buffers[MAX_INPUTS]
     cdef const char* blocks[MAX_INPUTS]
     cdef int64_t row, done, length = job.row_length, size = loops.itemsize
     cdef int i
@@ -51,8 +51,8 @@ cdef void run_rows(void* data, int64_t begin, int64_t end, char* scratch) noexce
             blocks[i] = address(&job.inputs[i], row * length)
             if job.inputs[i].strides[0] == 0:
                 copies = 1 if by_value else min(<int64_t>PART, length)
-                loops.load[job.inputs[i].dtype](<char*>buffers[i], 1, blocks[i], 0, copies)
-                blocks[i] = <char*>buffers[i]
+                loops.load[job.inputs[i].dtype](<char*>&buffers[i], 1, blocks[i], 0, copies)
+                blocks[i] = <char*>&buffers[i]
         if by_value:
             job.by_value(result, blocks, job.params, length)
             continue
@@ -86,7 +86,7 @@ cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexc
     cdef const Stream* stream
     cdef Loops* loops = OWN_LOOPS[job.dtype]
     cdef Loops* results = OWN_LOOPS[job.result_dtype]
-    cdef double buffers[MAX_INPUTS + 1][BLOCK]
+    cdef Buffer buffers[MAX_INPUTS + 1]
     cdef const char* blocks[MAX_INPUTS]
     cdef char* result
     cdef int64_t n, position = first * BLOCK, end = min(last * BLOCK, job.elements), block = block_length(loops)
@@ -99,10 +99,10 @@ cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexc
         for i in range(job.count):
             n = cut_at_row(&job.inputs[i], position, n)
         direct = in_place(&job.out, job.result_dtype, position, n)
-        result = address(&job.out, position) if direct else <char*>buffers[<int>MAX_INPUTS]
+        result = address(&job.out, position) if direct else <char*>&buffers[<int>MAX_INPUTS]
         for i in range(job.count):
             stream = &job.inputs[i]
-            blocks[i] = result if direct and job.loop == NULL else <char*>buffers[i]
+            blocks[i] = result if direct and job.loop == NULL else <char*>&buffers[i]
             if in_place(stream, job.dtype, position, n):
                 blocks[i] = address(stream, position)
             elif stream.ndim > 1 or stream.strides[0] != 0 or blocks[i] == result:
@@ -135,7 +135,7 @@ cdef int launch(Pass* job, const View* out) except -1:
 cdef inline bint map_one_block(const Map* job) noexcept:
     """The fast path: one block of scalars and of contiguous operands that have the result's size and dtype."""
     cdef Loops* loops = OWN_LOOPS[job.dtype]
-    cdef double buffers[MAX_INPUTS][BLOCK]
+    cdef Buffer buffers[MAX_INPUTS]
     cdef const char* blocks[MAX_INPUTS]
     cdef const View* view = job.out
     cdef int64_t n = view.layout.count
@@ -146,8 +146,8 @@ cdef inline bint map_one_block(const Map* job) noexcept:
         view = job.inputs[i]
         if view == NULL:
             source, dtype = scalar_source(&job.scalars[i])
-            loops.load[dtype](<char*>buffers[i], 1, source, 0, n)
-            blocks[i] = <char*>buffers[i]
+            loops.load[dtype](<char*>&buffers[i], 1, source, 0, n)
+            blocks[i] = <char*>&buffers[i]
         elif view.layout.count == n and view.layout.contiguous and view.dtype == job.dtype:
             blocks[i] = view.data
         else:

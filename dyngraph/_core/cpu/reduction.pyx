@@ -1,16 +1,19 @@
 """Reductions over any dimensions. Chunks depend on the shape alone, and threads take whole chunks."""
 
-from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
 from ..backend cimport MAX_INPUTS, SUM, SUM_OF_MAGNITUDES, Map, Reduction, View, cpu
 from ..dtypes cimport BOOL, FLOAT64, INT64, compute_dtype
 from ..layout cimport DimMask, Shape, ceil_div, product
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
-from .blocks cimport BLOCK, LONG_ROW, address, block_length, in_place, open_scalar, transfer
+from .blocks cimport BLOCK, LONG_ROW, Buffer, address, block_length, in_place, open_scalar, transfer
 from .loops cimport LOOPS, OWN_LOOPS, FoldLoop, Loops, MapLoop
 from .memory cimport Scratch, new_scratch
 from .threads cimport parallel
+
+from ..tables.formulas import ROWS
+
+cdef int SQRT_KERNEL = ROWS["sqrt"].kernel
 
 cdef enum:
     CHUNK = 16384  # elements
@@ -31,7 +34,7 @@ cdef struct Folding:
     const double* params
     int dtype  # in which the inputs are read
     int total_dtype
-    FoldLoop fold
+    FoldLoop fold, join  # of terms, and of totals
     int64_t repeats, outer, rows, inner, chunk_rows, lines
     double divisor
     bint root
@@ -46,7 +49,7 @@ cdef void fold_block(
 ) noexcept nogil:
     """Fold consecutive terms, at most a block of them."""
     cdef const Loops* loops = OWN_LOOPS[job.dtype]
-    cdef double buffers[MAX_INPUTS + 1][BLOCK]
+    cdef Buffer buffers[MAX_INPUTS + 1]
     cdef const char* blocks[MAX_INPUTS]
     cdef const Stream* stream
     cdef int64_t n = rows * columns
@@ -56,11 +59,11 @@ cdef void fold_block(
         if in_place(stream, job.dtype, position, n):
             blocks[i] = address(stream, position)
         else:
-            blocks[i] = <char*>buffers[i]
-            transfer(stream, position, n, <char*>buffers[i], loops.itemsize, loops.load[stream.dtype], False)
+            blocks[i] = <char*>&buffers[i]
+            transfer(stream, position, n, <char*>&buffers[i], loops.itemsize, loops.load[stream.dtype], False)
     if job.formula != NULL:
-        job.formula(<char*>buffers[<int>MAX_INPUTS], blocks, job.params, n)
-        blocks[0] = <char*>buffers[<int>MAX_INPUTS]
+        job.formula(<char*>&buffers[<int>MAX_INPUTS], blocks, job.params, n)
+        blocks[0] = <char*>&buffers[<int>MAX_INPUTS]
     job.fold(totals, blocks[0], rows, columns, step, first)
 
 
@@ -68,7 +71,14 @@ cdef void fold_rows(
     const Folding* job, char* totals, int64_t position, int64_t rows, int64_t columns, bint first
 ) noexcept nogil:
     cdef int64_t taken, done = 0, step = job.inner if job.inner > 1 else 0
-    if lies_ready(job, position, (rows - 1) * job.inner + columns):
+    cdef Buffer wide
+    if 1 < job.inner < SHORT_LINE and rows >= 4 * SHORT_LINE and lies_ready(job, position, rows * columns):
+        # Short rows fill no vector, so several are taken as one.
+        taken = rows // SHORT_LINE
+        job.fold(<char*>&wide, address(&job.inputs[0], position), taken, SHORT_LINE * step, SHORT_LINE * step, True)
+        job.join(totals, <char*>&wide, SHORT_LINE, columns, step, first)
+        done = taken * SHORT_LINE
+    elif lies_ready(job, position, (rows - 1) * job.inner + columns):
         job.fold(totals, address(&job.inputs[0], position), rows, columns, step, first)
         return
     while done < rows:
@@ -93,7 +103,8 @@ cdef void fold_lines(const Folding* job, double* totals, int64_t line, int64_t c
 
 cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Folding* job = <Folding*>data
-    cdef double totals[BLOCK]
+    cdef Buffer buffer
+    cdef double* totals = buffer.values
     cdef int64_t chunks = ceil_div(job.rows, job.chunk_rows), strips = ceil_div(job.inner, BLOCK)
     cdef int64_t unit, line, row, column, count, position, j
     for unit in range(begin, end):
@@ -116,8 +127,7 @@ cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noex
             for j in range(count):
                 totals[j] /= job.divisor
         if job.root:
-            for j in range(count):
-                totals[j] = sqrt(totals[j])
+            LOOPS[<int>FLOAT64].map[SQRT_KERNEL](<char*>totals, <const char**>&totals, NULL, count)
         transfer(&job.out, position, count, <char*>totals, 8, LOOPS[job.total_dtype].store[job.out.dtype], True)
 
 
@@ -157,6 +167,7 @@ cdef void begin_folding(Folding* job, Reduction kind, int dtype, double divisor,
     job.dtype = dtype if OWN_LOOPS[dtype].fold[<int>kind] != NULL else compute_dtype(dtype)
     job.total_dtype = INT64 if compute_dtype(dtype) == INT64 else FLOAT64
     job.fold = OWN_LOOPS[job.dtype].fold[<int>kind]
+    job.join = LOOPS[job.total_dtype].fold[<int>of_partials(kind)]
     job.formula = NULL
     job.count = job.repeats = 1
     job.divisor, job.root = divisor, root

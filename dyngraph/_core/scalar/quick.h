@@ -85,10 +85,12 @@ struct Series {
 template <int TERMS, int N, bool LOGARITHMIC = false>
 DG_INLINE double series(double q) {
     constexpr Series SERIES(N, LOGARITHMIC);
-    double sum = 0;
+    // Four chains, which do not wait for each other.
+    double sums[4] = {}, square = q * q;
 #pragma GCC unroll 32
-    for (int k = TERMS - 1; k >= 0; k--) sum = fma(sum, q, SERIES.terms[k]);
-    return sum;
+    for (int k = TERMS - 1; k >= 0; k--)
+        sums[k % 4] = k + 4 < TERMS ? fma(sums[k % 4], square * square, SERIES.terms[k]) : SERIES.terms[k];
+    return fma(fma(fma(sums[3], q, sums[2]), q, sums[1]), q, sums[0]);
 }
 
 // The two orders at one x.
@@ -152,7 +154,55 @@ DG_INLINE double bessel_k(double x, double n, double m, bool scaled) {
 
 DG_INLINE double spherical_bessel_j0(double x, double m) { return only_if(m == 0, sin(x) / x); }
 
-// Gamma functions
+// Orthogonal polynomials of a low degree, from p_1 and p_(k+1) = step(k, p_k, p_(k-1)).
+
+template <class Step>
+DG_INLINE double recurrence(double degree, double m, double first, Step step) {
+    constexpr int HIGHEST = 16;
+    double before = 1, here = first, result = choose(degree == 1, first, only_if(degree == 0, 1.0));
+#pragma GCC unroll 16
+    for (int k = 1; k < HIGHEST; k++) {
+        double next = step(double(k), here, before);
+        before = here, here = next;
+        result = choose(degree == k + 1, here, result);
+    }
+    return only_if((m == 0) & (fabs(result) < math::INF), result);
+}
+
+#define DG_STEP [=](double k, double p, double q) __attribute__((always_inline))
+DG_INLINE double chebyshev(double x, double degree, double m, int kind) {
+    double first = kind == 1 ? x : 2 * x + (kind == 3 ? -1 : kind == 4);
+    return recurrence(degree, m, first, DG_STEP { return fma(2 * x, p, -q); });
+}
+DG_INLINE double hermite(double x, double degree, double m, double factor) {
+    return recurrence(degree, m, factor * x, DG_STEP { return fma(factor * x, p, -(factor * k) * q); });
+}
+DG_INLINE double laguerre(double x, double degree, double m) {
+    return recurrence(degree, m, 1 - x, DG_STEP { return fma((2 * k + 1) - x, p, -k * q) * (1 / (k + 1)); });
+}
+DG_INLINE double legendre(double x, double degree, double m) {
+    return recurrence(degree, m, x, DG_STEP { return fma((2 * k + 1) * x, p, -k * q) * (1 / (k + 1)); });
+}
+#undef DG_STEP
+
+// Gamma and error functions. A float32 needs neither twofold sums nor a step of Halley's.
+
+DG_INLINE double lgamma(double x) { return math::lgamma(x); }
+DG_INLINE float lgamma(float narrow) {
+    double x = narrow, a = fabs(x), t = a - choose(a < 0.5, 0.0, choose(a < 1.5, 1.0, 2.0)), u = 1 / a;
+    double steps = choose(a < 0.5, fma(a, a, a), choose(a < 1.5, a, 1.0));
+    double mirror = choose(x < 0, fabs(rough_sin(PI * (a - math::rint(a)), 0)) * a * (1 / PI), 1.0);
+    double near = t * fma(t, fit::lgamma(t), 0.42278433509846714), logarithm = math::log(choose(a > 2.5, a, steps));
+    double far = fma(a - 0.5, logarithm - 1, fma(u, fit::stirling(u), 0.41893853320467274));
+    double right = choose(a > 2.5, far, near - logarithm);
+    return float(choose(x < 0, -(right + math::log(mirror)), right));
+}
+
+DG_INLINE double normal_quantile(double p) { return math::normal_quantile(p); }
+DG_INLINE float normal_quantile(float narrow) {
+    double p = narrow;
+    return float(copysign(math::rough_erfinv(fabs(2 * p - 1), 2 * math::minimum(p, 1 - p)) * sqrt(2.0), p - 0.5));
+}
 
 DG_INLINE double polygamma(double x, double n) { return only_if(n == 1, math::trigamma(x)); }
 

@@ -133,14 +133,17 @@ cdef class Op:
 
     cdef dict renamed(self, tuple args, dict given):
         cdef dict kwargs = {name: value for name, value in given.items() if name not in self.keywords}
-        for name, meaning in self.keywords.items():
-            value = given.get(name)
-            if value is None or (name == "keepdims" and value is False):
+        cdef tuple names = ()
+        for name, value in given.items():
+            meaning = self.keywords.get(name)
+            if meaning is None or value is None or (name == "keepdims" and value is False):
                 continue
-            code = self.__wrapped__.__code__
-            both = dict(zip(code.co_varnames[:code.co_argcount], args), **kwargs) if name != meaning else kwargs
-            if meaning in both:
-                raise TypeError(f"{self.__name__}: give either {meaning}={both[meaning]} or {name}={value}")
+            if name != meaning and args and not names:
+                code = self.__wrapped__.__code__
+                names = code.co_varnames[:min(len(args), code.co_argcount)]
+            if meaning in kwargs or (name != meaning and meaning in names):
+                earlier = kwargs[meaning] if meaning in kwargs else args[names.index(meaning)]
+                raise TypeError(f"{self.__name__}: give either {meaning}={earlier} or {name}={value}")
             kwargs[meaning] = value
         return kwargs
 

@@ -497,8 +497,10 @@ cdef object evaluate(object expression, dict variables, int dtype):
 cdef dict operations = {
     name: Operation(row) for name, row in (ROWS | SPECIAL_CASES).items() if len(row.operands) <= 3
 }
-for connective, names in {"and": "mul minimum", "or": "add maximum", "xor": "ne"}.items():
-    for name in (f"bitwise_{connective}", *names.split()):
+for connective, names in (
+    ("and", "bitwise_and mul minimum"), ("or", "bitwise_or add maximum"), ("xor", "bitwise_xor ne"), ("equal", "eq"),
+):
+    for name in names.split():
         (<Operation>operations[name]).for_bools = operations[f"logical_{connective}"]
 OPERATIONS = operations
 # g * slope, but zero where g is zero.

@@ -7,7 +7,7 @@ from libc.stdlib cimport llabs
 
 from ...backend cimport MAX_INPUTS, MAXIMUM, MINIMUM, PRODUCT, SUM, Backend, cpu, read
 from ...buffers cimport filled, surely_finite
-from ...dtypes cimport BOOL, INT64, check_real, compute_dtype, parse_dtype, promote, real_scalar
+from ...dtypes cimport BOOL, INT64, check_real, compute_dtype, is_complex, parse_dtype, promote, real_scalar
 from ...layout cimport (
     as_tuple, broadcast_stride, broadcasts_to, dim_bit, parse_dims, same_shape, set_dense, settle, swap_dims,
 )
@@ -89,6 +89,7 @@ cdef int run_terms(Reduction kind, Map* job, const Shape* shape, DimMask mask, d
         return out.backend.reduce(kind, out, &terms.view, mask, divisor, root)
     cdef View views[MAX_INPUTS + 1]
     cdef int count = 0
+    cdef int64_t first_count = job.inputs[0].layout.count
     cdef bint in_order = False
     for i in range(job.count):
         if job.inputs[i] != NULL:
@@ -102,7 +103,8 @@ cdef int run_terms(Reduction kind, Map* job, const Shape* shape, DimMask mask, d
             count += 1
     views[count] = out[0]
     job.out = &views[count]
-    if not in_order:
+    # The caller of a formula over all pairs has chosen its order.
+    if not in_order and views[0].layout.count == first_count:
         mask = in_memory_order(views, count + 1, mask)
     return out.backend.reduce_map(kind, job, mask, divisor, root)
 
@@ -206,7 +208,8 @@ cdef class Axes:
 
     def finished(self, Tensor kept not None, input=None, rule=None):
         """The operation's result. With a rule, it is recorded as `with_gradient` does it."""
-        result = kept if self.result_shape.ndim == self.shape.ndim else with_shape(kept, &self.result_shape)
+        cdef bint fits = same_shape(&kept.view.layout.shape, &self.result_shape)
+        result = kept if fits else with_shape(kept, &self.result_shape)
         return result if input is None or not needs_grad(input) else with_gradient(self.op, result, input, rule)
 
 
@@ -229,12 +232,13 @@ def all_finite(Tensor tensor not None):
     return x.view.backend.all_finite != NULL and surely_finite(&x.view)
 
 
-def same_elements(Tensor first not None, Tensor second not None):
-    """Whether two real tensors of one shape and dtype are equal. Most that are not differ within a few elements."""
-    cdef Tensor a = alias(first), b = alias(second)
-    check_devices("equal", a, b)
-    if a.view.dtype != b.view.dtype or not same_shape(&a.view.layout.shape, &b.view.layout.shape):
-        raise RuntimeError("equal: the shapes and dtypes must be the same")
+def same_elements(first, second):
+    """Whether two tensors have the same shape and elements. Most that have not differ within a few elements."""
+    cdef Tensor a = alias(as_operand("equal", first)), b = alias(as_operand("equal", second))
+    if not same_shape(&a.view.layout.shape, &b.view.layout.shape):
+        return False
+    if a.view.dtype != b.view.dtype or a.view.backend != b.view.backend or is_complex(a.view.dtype):
+        return bool(a.eq(b).all())
     cdef int last = a.view.layout.shape.ndim - 1
     cdef Shape shape = a.view.layout.shape
     if a.view.layout.count > 64 * GLANCE and a.view.backend == &cpu:

@@ -31,8 +31,4 @@ def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-
 @op(complex=True)
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two tensors have the same shape and elements."""
-    if as_tensor_operand("equal", input).shape != as_tensor_operand("equal", other).shape:
-        return False
-    if input.dtype is not other.dtype or input.is_complex() or not input.ndim:
-        return bool(input.eq(other).all())
     return same_elements(input, other)

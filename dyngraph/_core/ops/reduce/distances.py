@@ -18,7 +18,7 @@ IF_NECESSARY, ALWAYS, NEVER = MODES = (
     "use_mm_for_euclid_dist",
     "donot_use_mm_for_euclid_dist",
 )
-FEW_ROWS = 25
+FEW_ROWS, FEW_FEATURES = 25, 8
 MOST_DIFFERENCES = 2**24
 
 
@@ -53,23 +53,28 @@ def _lengths(axes: Axes, a: Tensor, b: Tensor, p: float) -> Tensor:
     return norm_from_powers(peak, p, lambda scale: axes.fold_row("sum", "distance_power", (a, b, scale), param=p))
 
 
+def _all_pairs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """As (row of a, feature, row of b), so that vectors run along the rows of `b`, however few the features."""
+    return a.unsqueeze(-1), b.mT.contiguous().unsqueeze(-3)
+
+
 def _pulls(a: Tensor, b: Tensor, distances: Tensor, g: Tensor, p: float) -> Tensor:
     """The gradient for the rows of `a`."""
-    a, b, distances, g = a.unsqueeze(-2), b.unsqueeze(-3), distances.unsqueeze(-1), g.unsqueeze(-1)
-    pairs = a.expand(*distances.shape[:-1], -1)
+    (a, b), distances, g = _all_pairs(a, b), distances.contiguous().unsqueeze(-2), g.contiguous().unsqueeze(-2)
+    pairs = distances.expand(*distances.shape[:-2], a.size(-2), -1)
     if p == math.inf:
-        g = g / Axes("cdist", pairs, -1, True).fold_row("sum", "is_farthest", (a, b, distances))
+        g = g / Axes("cdist", pairs, -2, True).fold_row("sum", "is_farthest", (a, b, distances))
     name = {1: "l1", 2: "l2", math.inf: "farthest"}.get(p, "lp") + "_distance_gradient"
     if is_recording():
-        return evaluate_row(name, (a, b, distances, g), p).sum(-2)
-    axes = Axes("cdist", pairs, -2, False)
+        return evaluate_row(name, (a, b, distances, g), p).sum(-1)
+    axes = Axes("cdist", pairs, -1, False)
     return axes.finished(axes.fold_row("sum", name, (a, b, distances, g), param=p))
 
 
 def _by_differences(a: Tensor, b: Tensor, p: float) -> Tensor:
     """The differences are never stored, except for a second derivative."""
-    rows, others = a.detach().unsqueeze(-2), b.detach().unsqueeze(-3)
-    axes = Axes("cdist", rows.expand(broadcast_shapes(rows.shape, others.shape)), -1, False)
+    rows, others = _all_pairs(a.detach(), b.detach())
+    axes = Axes("cdist", rows.expand(broadcast_shapes(rows.shape, others.shape)), -2, False)
     result = axes.finished(_lengths(axes, rows, others, p if axes.count or not p else 1))
 
     def backward(gradients: list[Tensor], saved: list[Tensor]) -> list[Tensor | None]:
@@ -97,9 +102,9 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSA
     if compute_mode not in MODES:
         raise ValueError(f"cdist: compute_mode must be one of {MODES}, got {compute_mode!r}")
     per_row = math.prod(broadcast_shapes(a.shape[:-2], b.shape[:-2])) * b.size(-2) * b.size(-1)
-    # Products keep all of a float32's digits but only half of a float64's, which has them only to save memory.
+    # Products keep all of a float32's digits but only half of a float64's, which has them only to save time.
     has_digits_to_spare = a.element_size() < 8 and max(a.size(-2), b.size(-2)) > FEW_ROWS
-    necessary = has_digits_to_spare or per_row * a.size(-2) > MOST_DIFFERENCES
+    necessary = a.size(-1) > FEW_FEATURES and (has_digits_to_spare or per_row * a.size(-2) > MOST_DIFFERENCES)
     if p == 2 and (compute_mode == ALWAYS or (compute_mode == IF_NECESSARY and necessary)):
         return _by_products(a, b).to(a.dtype)
     if not a.is_cuda:

@@ -13,7 +13,7 @@ from ..sort.order import extreme_positions
 from .axes import Axes
 
 _AT_EXTREME = OPERATIONS["at_extreme"].run
-_UINT8 = as_dtype("uint8")
+_UINT8, _INT64 = as_dtype("uint8"), as_dtype("int64")
 _EXACT_PLACES = 2**24  # in float32
 _WORTH_TWO_FOLDS = 1024  # elements
 
@@ -60,8 +60,7 @@ def _places(axes: Axes, kind: str, input: Tensor, dim: int) -> Tensor:
 def _position(op: str, kind: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     axes = Axes(op, input, dim, keepdim)
     if dim is None:
-        flat = extreme_positions(op, input.detach().reshape(-1), 0, kind == "maximum")
-        return flat.view((1,) * input.ndim) if keepdim or not input.ndim else axes.finished(flat)
+        return axes.finished(extreme_positions(op, input.detach().flatten(), 0, kind == "maximum"))
     return axes.finished(_places(axes, kind, input, dim))
 
 
@@ -133,18 +132,21 @@ def min(
     return _max_or_min("min", "minimum", input, dim, keepdim, other)
 
 
-def _fold_truths(axes: Axes, kind: str, input: Tensor, dtype: str) -> Tensor:
-    if input.dtype is BOOL or input.is_complex() or not axes.count:
-        return axes.finished(axes.fold(kind, input.bool(), dtype))
-    return axes.finished(axes.fold_row(kind, "is_nonzero", (input,), dtype))
+def _fold_truths(axes: Axes, kind: str, input: Tensor) -> Tensor:
+    """A count, or an extreme of bools."""
+    if input.dtype is not BOOL and not input.is_complex():
+        return axes.finished(axes.fold_row(kind, "is_nonzero", (input,)))
+    return axes.finished(axes.fold(kind, input.bool(), _INT64 if kind == "sum" else None))
 
 
-def _truth(op: str, kind: str, of_nothing: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = Axes(op, input, dim, keepdim)
     if dim is not None and dim in ((), []):
         result = input.ne(0)
+    elif axes.count:
+        result = _fold_truths(axes, kind, input)
     else:
-        result = _fold_truths(axes, kind if axes.count else of_nothing, input, "bool")
+        result = _fold_truths(axes, "sum", input).fill_(op == "all").bool()
     # As in PyTorch, where uint8 once was the type of masks.
     return result.byte() if input.dtype is _UINT8 else result
 
@@ -152,16 +154,16 @@ def _truth(op: str, kind: str, of_nothing: str, input: Tensor, dim: Dims, keepdi
 @op(out=True, complex=True)
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any element is not zero, over some dimensions or all."""
-    return _truth("any", "maximum", "sum", input, dim, keepdim)
+    return _truth("any", "maximum", input, dim, keepdim)
 
 
 @op(out=True, complex=True)
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero, over some dimensions or all."""
-    return _truth("all", "minimum", "product", input, dim, keepdim)
+    return _truth("all", "minimum", input, dim, keepdim)
 
 
 @op(complex=True)
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are not zero, over some dimensions or all."""
-    return _fold_truths(Axes("count_nonzero", input, dim, False), "sum", input, "int64")
+    return _fold_truths(Axes("count_nonzero", input, dim, False), "sum", input)

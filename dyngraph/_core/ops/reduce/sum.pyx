@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from ...backend cimport SUM, View
 from ...buffers cimport filled
 from ...dtypes cimport DTYPES, FLOAT64, INT64, category, is_complex, is_inexact, parse_dtype
-from ...layout cimport DimMask, dim_bit, parse_dims, set_dense
+from ...layout cimport MAX_DIMS, DimMask, append_dim, dim_bit, parse_dims, settle
 from ...tensor cimport Gradients, Node, Scope, as_operand, new_tensor, node_of, protect, records, state_of
 from ..create.casts cimport warn_of_lost_part
 from ..create.copy cimport cast
@@ -19,14 +19,13 @@ from .. import define
 
 cdef int sum_parts(const View* result, const View* input, DimMask mask, double divisor) except -1:
     cdef View out, source
-    cdef int last = input.layout.shape.ndim - 1
-    if last >= 0 and not mask & dim_bit(last) and input.layout.contiguous:
-        # The parts lie along a dimension that is kept, so they are just twice as many columns.
+    if input.layout.contiguous and input.layout.shape.ndim < MAX_DIMS and result.layout.shape.ndim < MAX_DIMS:
+        # The parts are one more dimension, which is kept.
         out, source = part_of(result, REAL), part_of(input, REAL)
-        out.layout.shape.sizes[out.layout.shape.ndim - 1] *= 2
-        source.layout.shape.sizes[last] *= 2
-        set_dense(&out.layout, &out.layout.shape)
-        set_dense(&source.layout, &source.layout.shape)
+        append_dim(&out.layout, 2, 1)
+        append_dim(&source.layout, 2, 1)
+        settle(&out.layout)
+        settle(&source.layout)
         return run_reduction(SUM, &out, &source, mask, divisor, False)
     for part in (REAL, IMAGINARY):
         out, source = part_of(result, part), part_of(input, part)

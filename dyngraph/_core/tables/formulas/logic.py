@@ -27,6 +27,7 @@ for _name, _sign in {"and": "&", "or": "|", "xor": "^"}.items():
     binary(f"bitwise_{_name}", f"input {_sign} other.", f"a {_sign} b", kind=INTEGER,
            operators=f"__{_name}__ __r{_name}__ __i{_name}__")  # fmt: skip
     binary(f"logical_{_name}", f"(input != 0) {_sign} (other != 0).", f"(a != 0) {_sign} (b != 0)", kind=PREDICATE)
+binary("logical_equal", "both or neither", "(a != 0) == (b != 0)", kind=PREDICATE, scope=PRIVATE)
 unary("bitwise_not", "~x", "~x", kind=INTEGER, scope=PRIVATE)
 unary("logical_not", "Whether the input is zero.", "x == 0", kind=PREDICATE)
 unary("isnan", "Whether the input is NaN.", "x != x", kind=PREDICATE)

@@ -69,7 +69,8 @@ ternary("zeta", "the sum of (b + k)^-a", "T(special::zeta(a, b, int(c)))", lambd
         lambda a, b, c: -(a * (a + 1).zeta(b, c) + c * (a + 1).zeta(b, c - 1)), 0, kind=FLOAT)  # fmt: skip
 
 routines("erf erfc erfinv")
-routines("erfcx erfcx_slope log_normal_cdf normal_hazard normal_quantile lgamma digamma", wide=True)
+routines("erfcx erfcx_slope log_normal_cdf normal_hazard digamma", wide=True)
+routines("lgamma normal_quantile", "quick::{}(x)")
 routines("polygamma spherical_bessel_j0", "quick::{}(a, b)", wide=True)
 routines("bessel_j bessel_y gamma_density", "quick::{}(a, b, c)", wide=True)
 routines("bessel_i bessel_k", "quick::{}(a, b, c, false)", wide=True)
@@ -77,3 +78,9 @@ routines("scaled_bessel_i", "quick::bessel_i(a, b, c, true)", wide=True)
 routines("scaled_bessel_k", "quick::bessel_k(a, b, c, true)", wide=True)
 routines("igamma", "quick::incomplete_gamma(a, b, c, false)", wide=True)
 routines("igammac", "quick::incomplete_gamma(a, b, c, true)", wide=True)
+for _kind, _name in enumerate("tuvw", 1):
+    routines(f"chebyshev_{_name}", f"quick::chebyshev(a, b, c, {_kind})", wide=True)
+routines("hermite_h", "quick::hermite(a, b, c, 2)", wide=True)
+routines("hermite_he", "quick::hermite(a, b, c, 1)", wide=True)
+routines("laguerre_l", "quick::laguerre(a, b, c)", wide=True)
+routines("legendre_p", "quick::legendre(a, b, c)", wide=True)
