@@ -138,6 +138,7 @@ cdef inline bint map_one_block(const Map* job) noexcept:
     cdef Buffer buffers[MAX_INPUTS]
     cdef const char* blocks[MAX_INPUTS]
     cdef const View* view = job.out
+    cdef MapLoop loop = loops.map[job.kernel]
     cdef int64_t n = view.layout.count
     cdef int i
     if n > block_length(loops) or not view.layout.contiguous or view.dtype != (BOOL if job.predicate else job.dtype):
@@ -146,13 +147,17 @@ cdef inline bint map_one_block(const Map* job) noexcept:
         view = job.inputs[i]
         if view == NULL:
             source, dtype = scalar_source(&job.scalars[i])
-            loops.load[dtype](<char*>&buffers[i], 1, source, 0, n)
+            if i == 1 and loops.map_by_value != NULL and loops.map_by_value[job.kernel] != NULL:
+                loop = loops.map_by_value[job.kernel]
+                loops.load[dtype](<char*>&buffers[i], 1, source, 1, 1)
+            else:
+                loops.load[dtype](<char*>&buffers[i], 1, source, 0, n)
             blocks[i] = <char*>&buffers[i]
         elif view.layout.count == n and view.layout.contiguous and view.dtype == job.dtype:
             blocks[i] = view.data
         else:
             return False
-    loops.map[job.kernel](job.out.data, blocks, job.params, n)
+    loop(job.out.data, blocks, job.params, n)
     return True
 
 
@@ -194,11 +199,14 @@ cdef int narrowest_dtype(const Map* job) noexcept:
 cdef int map_elements(const Map* job) except -1:
     if map_one_block(job):
         return 0
-    cdef Map narrow = job[0]
-    narrow.dtype = narrowest_dtype(job)
-    if narrow.dtype != job.dtype and map_one_block(&narrow):
-        return 0
-    job = &narrow
+    cdef Map narrow
+    cdef int dtype = narrowest_dtype(job)
+    if dtype != job.dtype:
+        narrow = job[0]
+        narrow.dtype = dtype
+        job = &narrow
+        if map_one_block(job):
+            return 0
     cdef Pass general
     cdef View straightened
     cdef list memory = None

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from ..backend cimport MAX_INPUTS, SUM, SUM_OF_MAGNITUDES, Map, Reduction, View, cpu
 from ..dtypes cimport BOOL, FLOAT64, INT64, compute_dtype
-from ..layout cimport DimMask, Shape, ceil_div, product
+from ..layout cimport DimMask, Shape, ceil_div, dim_bit, product
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream
 from .blocks cimport BLOCK, LONG_ROW, Buffer, address, block_length, in_place, open_scalar, transfer
 from .loops cimport LOOPS, OWN_LOOPS, FoldLoop, Loops, MapLoop
@@ -19,6 +19,7 @@ cdef enum:
     CHUNK = 16384  # elements
     MIN_CHUNK_ROWS = 256
     SHORT_LINE = 16
+    MANY_ROWS = 64
     FEW = 8  # results, or units of work
     LINES = 64  # that a unit of work has at most
 
@@ -72,7 +73,7 @@ cdef void fold_rows(
 ) noexcept nogil:
     cdef int64_t taken, done = 0, step = job.inner if job.inner > 1 else 0
     cdef Buffer wide
-    if 1 < job.inner < SHORT_LINE and rows >= 4 * SHORT_LINE and lies_ready(job, position, rows * columns):
+    if 1 < job.inner < SHORT_LINE and rows >= MANY_ROWS and lies_ready(job, position, rows * columns):
         # Short rows fill no vector, so several are taken as one.
         taken = rows // SHORT_LINE
         job.fold(<char*>&wide, address(&job.inputs[0], position), taken, SHORT_LINE * step, SHORT_LINE * step, True)
@@ -101,6 +102,15 @@ cdef void fold_lines(const Folding* job, double* totals, int64_t line, int64_t c
             done += together
 
 
+cdef inline void finish(double* totals, int64_t count, double divisor, bint root) noexcept nogil:
+    cdef int64_t j
+    if divisor != 1:
+        for j in range(count):
+            totals[j] /= divisor
+    if root:
+        LOOPS[<int>FLOAT64].map[SQRT_KERNEL](<char*>totals, <const char**>&totals, NULL, count)
+
+
 cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Folding* job = <Folding*>data
     cdef Buffer buffer
@@ -123,12 +133,12 @@ cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noex
                 job, <char*>totals, (line // chunks * job.rows + row) * job.inner + column,
                 min(job.chunk_rows, job.rows - row), count, True,
             )
-        if job.divisor != 1:
-            for j in range(count):
-                totals[j] /= job.divisor
-        if job.root:
-            LOOPS[<int>FLOAT64].map[SQRT_KERNEL](<char*>totals, <const char**>&totals, NULL, count)
+        finish(totals, count, job.divisor, job.root)
         transfer(&job.out, position, count, <char*>totals, 8, LOOPS[job.total_dtype].store[job.out.dtype], True)
+
+
+cdef inline int total_dtype(int dtype) noexcept:
+    return INT64 if compute_dtype(dtype) == INT64 else FLOAT64
 
 
 cdef inline Reduction of_partials(Reduction kind) noexcept:
@@ -165,7 +175,7 @@ cdef int fold_all(Folding* job, Reduction kind) except -1:
 cdef void begin_folding(Folding* job, Reduction kind, int dtype, double divisor, bint root) noexcept:
     """For terms of this dtype."""
     job.dtype = dtype if OWN_LOOPS[dtype].fold[<int>kind] != NULL else compute_dtype(dtype)
-    job.total_dtype = INT64 if compute_dtype(dtype) == INT64 else FLOAT64
+    job.total_dtype = total_dtype(dtype)
     job.fold = OWN_LOOPS[job.dtype].fold[<int>kind]
     job.join = LOOPS[job.total_dtype].fold[<int>of_partials(kind)]
     job.formula = NULL
@@ -215,8 +225,27 @@ cdef int fold_views(Folding* job, Reduction kind, const View* out, const View** 
     return fold_all(job, kind)
 
 
+cdef inline bint fold_one_block(
+    Reduction kind, const View* out, const View* source, DimMask mask, double divisor, bint root
+) noexcept:
+    """The fast path: a small contiguous source, of which the first or the last dimensions are folded."""
+    cdef FoldLoop fold = OWN_LOOPS[source.dtype].fold[<int>kind]
+    if source.layout.count > BLOCK or fold == NULL or not (source.layout.contiguous and out.layout.contiguous):
+        return False
+    cdef DimMask kept = mask ^ (dim_bit(source.layout.shape.ndim) - 1)
+    cdef int64_t results = out.layout.count, rows = source.layout.count // results
+    cdef bint lines = results == 1 or kept & (kept + 1) == 0
+    if not lines and (mask & (mask + 1) or rows >= MANY_ROWS):
+        return False
+    cdef Buffer totals
+    fold(<char*>&totals, source.data, rows, results, 0 if lines else results, True)
+    finish(totals.values, results, divisor, root)
+    LOOPS[total_dtype(source.dtype)].store[out.dtype](out.data, 1, <char*>&totals, 1, results)
+    return True
+
+
 cdef int reduce(Reduction kind, const View* out, const View* source, int mask, double divisor, bint root) except -1:
-    if out.layout.count == 0:
+    if out.layout.count == 0 or fold_one_block(kind, out, source, <unsigned>mask, divisor, root):
         return 0
     cdef Folding job
     begin_folding(&job, kind, source.dtype, divisor, root)

@@ -10,7 +10,7 @@ from ...dtypes import as_dtype, get_default_dtype
 from ...signatures import Shape
 from ...tensor import Tensor
 from ..tape.examples import is_batched
-from .kernels import call_kernel
+from .kernels import call_kernel, require_all
 
 Operand: TypeAlias = Tensor | complex
 
@@ -98,7 +98,7 @@ def widened(tensor: Tensor) -> Tensor:
 def require(valid: Tensor, error: type[Exception], rule: str, found: Callable[[], object] | None = None) -> None:
     """Raise unless all are valid. A GPU is not waited for: it raises at its next wait, without what was found."""
     try:
-        call_kernel("require", valid.all().bool(), error, rule)
+        require_all(valid, error, rule)
     except error:
         if found is None or is_batched(valid):
             raise

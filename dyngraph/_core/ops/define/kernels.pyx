@@ -2,10 +2,11 @@
 
 from libcpp.vector cimport vector
 
-from ...backend cimport Backend, View, cpu
-from ...buffers cimport check_writable, dense, mark_changed
-from ...dtypes cimport BFLOAT16
-from ...tensor cimport Tensor, alias, as_operand, check_devices, view_or_null
+from ...backend cimport MINIMUM, Backend, View, cpu
+from ...buffers cimport check_writable, converted, dense, mark_changed
+from ...dtypes cimport BFLOAT16, BOOL
+from ...layout cimport Shape, dim_bit
+from ...tensor cimport Tensor, alias, as_operand, check_devices, new_tensor, view_or_null
 
 include "table_callers.pxi"
 
@@ -23,6 +24,17 @@ def call_kernel(str name, *arguments):
     if result is None:
         raise NotImplementedError(f"{name}: there is no such kernel on {first.device}")
     return result
+
+
+def require_all(Tensor valid not None, error, str message):
+    """Raise `error(message)` if an element is zero: at once, or at the device's next wait."""
+    if valid.view.layout.count == 0:
+        return
+    cdef Shape scalar
+    scalar.ndim = 0
+    cdef Tensor each = converted(alias(valid), BOOL), every = new_tensor(&scalar, BOOL, each.view.backend)
+    each.view.backend.reduce(MINIMUM, &every.view, &each.view, dim_bit(each.view.layout.shape.ndim) - 1, 1, False)
+    each.view.backend.require(&every.view, error, message)
 
 
 def foreign(str op, function, inputs, outputs, *, bint in_place=False):

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
 from ...backend cimport MAX_INPUTS, MAXIMUM, MINIMUM, PRODUCT, SUM, Backend, cpu, read
-from ...buffers cimport filled, surely_finite
+from ...buffers cimport converted, filled, surely_finite
 from ...dtypes cimport BOOL, INT64, check_real, compute_dtype, is_complex, parse_dtype, promote, real_scalar
 from ...layout cimport (
     as_tuple, broadcast_stride, broadcasts_to, dim_bit, parse_dims, same_shape, set_dense, settle, swap_dims,
@@ -202,6 +202,15 @@ cdef class Axes:
         run_terms(reduction, &job, &self.shape, self.mask, divisor, root)
         return result
 
+    def truths(self, str kind, input):
+        """The finished count ("sum"), "maximum" or "minimum" of whether the elements are not zero."""
+        cdef Tensor x = alias(as_operand(self.op, input))
+        if not same_shape(&x.view.layout.shape, &self.shape):
+            raise RuntimeError(f"{self.op}: shape {tuple(x.shape)} is not {as_tuple(&self.shape)}")
+        cdef Tensor result = fold_truths(<Reduction><int>KINDS[kind], x, self.mask)
+        set_dense(&result.view.layout, &self.result_shape)
+        return result
+
     def kept(self, Tensor result not None):
         """A finished result, or its gradient, with the reduced dimensions back in place."""
         return result if self.result_shape.ndim == self.shape.ndim else with_shape(result, &self.kept_shape)
@@ -211,6 +220,27 @@ cdef class Axes:
         cdef bint fits = same_shape(&kept.view.layout.shape, &self.result_shape)
         result = kept if fits else with_shape(kept, &self.result_shape)
         return result if input is None or not needs_grad(input) else with_gradient(self.op, result, input, rule)
+
+
+cdef int NONZERO_KERNEL = ROWS["is_nonzero"].kernel
+
+
+cdef Tensor fold_truths(Reduction kind, Tensor x, DimMask mask):
+    cdef Shape kept
+    cdef Map job
+    cdef int dtype = INT64 if kind == SUM else BOOL
+    if reduced_shape(&x.view.layout.shape, mask, True, &kept) == 0:
+        return filled(&kept, dtype, x.view.backend, kind == MINIMUM)
+    cdef Tensor result = new_tensor(&kept, dtype, x.view.backend)
+    if x.view.dtype == BOOL or is_complex(x.view.dtype):
+        x = converted(x, BOOL)
+        run_reduction(kind, &result.view, &x.view, mask, 1, False)
+    else:
+        job.kernel, job.predicate, job.count, job.dtype = NONZERO_KERNEL, True, 1, compute_dtype(x.view.dtype)
+        job.inputs[0], job.out = &x.view, &result.view
+        job.params[0] = job.params[1] = job.params[2] = 0
+        run_terms(kind, &job, &x.view.layout.shape, mask, 1, False)
+    return result
 
 
 cdef Tensor with_shape(Tensor tensor, const Shape* shape):

@@ -7,13 +7,13 @@ from ...signatures import Dims, MinAndMax, ValuesAndIndices
 from ...tensor import Tensor
 from ..create.constructors import count_up
 from ..define import op
-from ..define.checks import BOOL, as_tensor_operand
+from ..define.checks import as_tensor_operand
 from ..pointwise.operation import OPERATIONS
 from ..sort.order import extreme_positions
 from .axes import Axes
 
 _AT_EXTREME = OPERATIONS["at_extreme"].run
-_UINT8, _INT64 = as_dtype("uint8"), as_dtype("int64")
+_UINT8 = as_dtype("uint8")
 _EXACT_PLACES = 2**24  # in float32
 _WORTH_TWO_FOLDS = 1024  # elements
 
@@ -132,21 +132,9 @@ def min(
     return _max_or_min("min", "minimum", input, dim, keepdim, other)
 
 
-def _fold_truths(axes: Axes, kind: str, input: Tensor) -> Tensor:
-    """A count, or an extreme of bools."""
-    if input.dtype is not BOOL and not input.is_complex():
-        return axes.finished(axes.fold_row(kind, "is_nonzero", (input,)))
-    return axes.finished(axes.fold(kind, input.bool(), _INT64 if kind == "sum" else None))
-
-
 def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = Axes(op, input, dim, keepdim)
-    if dim is not None and dim in ((), []):
-        result = input.ne(0)
-    elif axes.count:
-        result = _fold_truths(axes, kind, input)
-    else:
-        result = _fold_truths(axes, "sum", input).fill_(op == "all").bool()
+    result = input.ne(0) if dim is not None and dim in ((), []) else axes.truths(kind, input)
     # As in PyTorch, where uint8 once was the type of masks.
     return result.byte() if input.dtype is _UINT8 else result
 
@@ -166,4 +154,4 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 @op(complex=True)
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are not zero, over some dimensions or all."""
-    return _fold_truths(Axes("count_nonzero", input, dim, False), "sum", input)
+    return Axes("count_nonzero", input, dim, False).truths("sum", input)
