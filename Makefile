@@ -45,7 +45,7 @@ test-libraries: build $(VENV)/has-test $(WITH_TORCH)/ready
 $(LINKED)/ready: $(LIBRARIES) pyproject.toml | build
 	$(RUN) -m venv --clear $(LINKED)
 	pwd > $(call site,$(LINKED))/dyngraph.pth
-	$(RUN) tools/requirements.py build vision > $(LINKED)/requirements.txt
+	$(RUN) tools/requirements.py build tensorboard vision > $(LINKED)/requirements.txt
 	$(LINKED)/bin/python -m pip install $(QUIET) -r $(LINKED)/requirements.txt
 	$(LINKED)/bin/python -m dyngraph link
 	$(LINKED)/bin/python -m pip install $(QUIET) --no-compile $(addprefix -r ,$(LIBRARIES))
