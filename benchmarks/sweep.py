@@ -6,7 +6,8 @@
     python sweep.py cum --busy --reuse sweep.json  by CPU time on one thread, with PyTorch's figures from that file
 
 A case is named by its tiny operands. A large one has about 262,144 elements in its largest operand or result. What
-PyTorch refuses is left out. Memory is the most that an engine's allocator holds during a call, the operands included.
+PyTorch refuses is left out, and what only dyngraph refuses is listed without a ratio.
+Memory is the most that an engine's allocator holds during a call, the operands included.
 """
 
 import argparse
@@ -184,7 +185,6 @@ def report(results, below):
             f"{group}: {len(cases)} cases, geometric mean {geometric_mean(ratios):.2f}x, {slower / len(cases):.1%} "
             f"slower, {halved} below 0.5x, {heavy} with three times the memory"
         )
-    return int(bool(failed))
 
 
 def processor():

@@ -22,6 +22,8 @@ MOVED = {
     "dyngraph.configuration": "dyngraph._diagnostics.configuration",
     "dyngraph.exchange": "dyngraph._core",
     "dyngraph.matrices": "dyngraph.linalg.methods",
+    "dyngraph.nn.functional.padding": "dyngraph.nn.functional",
+    "dyngraph.nn.functional.patches": "dyngraph.nn.functional",
 }
 # Methods of `Tensor` whose functions had names of their own.
 METHODS = {"to_numpy": "numpy", "_polygamma": "polygamma", "_split": "split", "_type": "type"}

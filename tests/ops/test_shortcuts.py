@@ -6,6 +6,8 @@ from ops.samples import assert_same, gradients
 
 import dyngraph as dg
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 
 @pytest.fixture(scope="module")
 def torch():

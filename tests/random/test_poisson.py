@@ -34,13 +34,13 @@ def assert_follows(counts, log_probability):
     assert abs(seen[~likely].sum().item() - rest) < 4.5 * math.sqrt(max(rest, 1))
 
 
-@pytest.mark.parametrize("rate", [0.01, 3.0, 9.99, 10.0, 47.5, 3000.0])
+@pytest.mark.parametrize("rate", [0.01, 3.0, 29.99, 30.0, 47.5, 3000.0])
 def test_poisson_counts_follow_the_distribution(rate):
     counts = dg.poisson(dg.full((200_000,), rate, dtype=dg.float64), dg.Generator().manual_seed(0))
     assert_follows(counts, lambda k: k * math.log(rate) - rate - math.lgamma(k + 1))
 
 
-@pytest.mark.parametrize("n, p", [(1, 0.5), (19, 0.5), (20, 0.5), (60, 0.9), (200, 0.7), (10**6, 1e-5), (5000, 0.3)])
+@pytest.mark.parametrize("n, p", [(1, 0.5), (59, 0.5), (60, 0.5), (60, 0.9), (200, 0.7), (10**6, 3e-5), (5000, 0.3)])
 def test_binomial_counts_follow_the_distribution(n, p):
     trials = dg.full((200_000,), n, dtype=dg.float64)
     counts = dg.binomial(trials, trials.new_tensor(p), dg.Generator().manual_seed(0))

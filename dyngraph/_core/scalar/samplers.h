@@ -7,10 +7,18 @@ namespace philox {
 
 enum { BERNOULLI, LOG_GAMMA, POISSON, BINOMIAL };  // as in backend.pxd
 
+constexpr double SMALL_MEAN = 30;
+
 struct Element {
     u64 seed, draw, position;
-    DG_INLINE Block attempt(u64 number) const { return retry(seed, draw, position, number); }
+    Block first;
+    DG_INLINE Block attempt(u64 number) const { return number ? retry(seed, draw, position, number) : first; }
 };
+
+// A Bernoulli draw has the words of a uniform one in float64.
+DG_INLINE Block first_block(int kind, u64 seed, u64 draw, u64 position) {
+    return block(seed, draw, kind == BERNOULLI ? position / 2 : position);
+}
 
 // log(1 + w) - w, without cancellation.
 DG_INLINE double log1p_less(double w) {
@@ -20,18 +28,21 @@ DG_INLINE double log1p_less(double w) {
     return -w * w * sum;
 }
 
-// Marsaglia and Tsang's method. Below 1, that for alpha + 1 times a uniform draw to the power 1 / alpha.
-inline double log_gamma(double alpha, Element element) {
+// From the first three words.
+DG_INLINE double one_normal(const Block& x) {
+    const double turns = (double(i32(x.words[2] >> 2)) + 0.5) * 0x1p-32 - 0.125;
+    return math::sqrt(2 * exponential(0.0, x.words)) * wide::angle<6>(x.words[2] & 3, turns).cos;
+}
+
+// Marsaglia and Tsang's method, from the first attempt's normal. Below 1, it draws for alpha + 1.
+DG_INLINE double gamma(double alpha, double z, const Element& element) {
     const double d = alpha + (alpha < 1 ? 2.0 / 3 : -1.0 / 3), spread = 1 / (3 * math::sqrt(d));
-    const double boost = alpha < 1 ? exponential(0.0, element.attempt(0xffff).words) / alpha : 0;
-    for (u64 number = 0;; number++) {
-        const Block x = element.attempt(number);
-        const double turns = (double(i32(x.words[2] >> 2)) + 0.5) * 0x1p-32 - 0.125;
-        const double z = math::sqrt(2 * exponential(0.0, x.words)) * wide::angle<6>(x.words[2] & 3, turns).cos;
+    Block x = element.first;
+    for (u64 number = 1;; z = one_normal(x = element.attempt(number++))) {
         const double u = (double(x.words[3]) + 0.5) * 0x1p-32, w = spread * z, t = 1 + w;
         if (t <= 0) continue;
         if (u < 1 - 0.0331 * (z * z) * (z * z) || wide::log(u) < z * z / 2 + d * (3 * log1p_less(w) - w * w * (3 + w)))
-            return wide::log(d * (t * t * t)) - boost;
+            return d * (t * t * t);
     }
 }
 
@@ -46,12 +57,12 @@ inline double log_poisson(double k, double rate) {
     return k * log1p_less((rate - k) / k) - series - wide::log(k) / 2 - 0.91893853320467274178;
 }
 
-// For a mean below 10: take the probabilities of 0, 1, 2 and so on off a uniform draw. Rounding may leave a rest.
+// For a small mean: take the probabilities of 0, 1, 2 and so on off a uniform draw. Rounding may leave a rest.
 template <class Ratio>
-DG_INLINE double by_inversion(double first, Element element, Ratio next_over_this) {
+DG_INLINE double by_inversion(double first, const Element& element, Ratio next_over_this) {
     for (u64 number = 0;; number++) {
         double rest = unit(0.0, element.attempt(number).words), p = first;
-        for (double k = 0; k < 80; p *= next_over_this(k++))
+        for (double k = 0; k < 128; p *= next_over_this(k++))
             if ((rest -= p) < 0) return k;
     }
 }
@@ -59,7 +70,7 @@ DG_INLINE double by_inversion(double first, Element element, Ratio next_over_thi
 // Hörmann's transformed rejection. The hat has the shape (a, b), and `height` above the probabilities.
 template <class LogProbability>
 DG_INLINE double by_rejection(double a, double b, double centre, double squeeze, double height, double most,
-                              Element element, LogProbability log_probability) {
+                              const Element& element, LogProbability log_probability) {
     for (u64 number = 0;; number++) {
         const Block x = element.attempt(number);
         const double u = unit(0.0, x.words) - 0.5, v = 1 - unit(0.0, x.words + 2), edge = 0.5 - math::fabs(u);
@@ -70,17 +81,17 @@ DG_INLINE double by_rejection(double a, double b, double centre, double squeeze,
     }
 }
 
-inline double poisson(double rate, Element element) {
-    if (rate < 10) return by_inversion(wide::exp(-rate), element, [=](double k) { return rate / (k + 1); });
+DG_INLINE double poisson(double rate, double of_zero, const Element& element) {
+    if (rate < SMALL_MEAN) return by_inversion(of_zero, element, [=](double k) { return rate / (k + 1); });
     const double b = 0.931 + 2.53 * math::sqrt(rate);
     return by_rejection(0.02483 * b - 0.059, b, rate + 0.43, 0.9277 - 3.6224 / (b - 2), 1.1239 + 1.1328 / (b - 3.4),
                         math::INF, element, [=](double k) { return log_poisson(k, rate); });
 }
 
 // For p up to a half.
-inline double binomial(double n, double p, Element element) {
+inline double binomial(double n, double p, const Element& element) {
     const double q = 1 - p, odds = p / q;
-    if (n * p < 10)
+    if (n * p < SMALL_MEAN)
         return by_inversion(wide::exp(n * (log1p_less(-p) - p)), element,
                             [=](double k) { return odds * (n - k) / (k + 1); });
     const double deviation = math::sqrt(n * p * q), b = 1.15 + 2.53 * deviation, mode = math::floor((n + 1) * p);
@@ -89,18 +100,31 @@ inline double binomial(double n, double p, Element element) {
                         element, [=](double k) { return log_weight(k) - log_weight(mode); });
 }
 
+// A draw goes in stages. `prepare` and `finish` are long and do not branch, so a CPU runs them for many at once.
+
+DG_INLINE double prepare(int kind, double first, const Block& block) {
+    return kind == LOG_GAMMA ? one_normal(block) : kind == POISSON ? wide::exp(-first) : 0;
+}
+
 // NaN if a parameter is impossible. Only a binomial has a `second`.
-DG_INLINE double sample(int kind, double first, double second, Element element) {
+DG_INLINE double decide(int kind, double first, double second, double prepared, const Element& element) {
     if (!(first >= 0 && first < math::INF && second >= 0 && second <= 1)) return math::NOT_A_NUMBER;
-    if (kind == LOG_GAMMA) return log_gamma(first, element);
-    if (kind == POISSON) return poisson(first, element);
+    if (kind == LOG_GAMMA) return gamma(first, prepared, element);
+    if (kind == POISSON) return poisson(first, prepared, element);
     if (kind == BINOMIAL) {
         const double n = math::floor(first), rarer = binomial(n, math::at_most(second, 1 - second), element);
         return second > 0.5 ? n - rarer : rarer;
     }
-    // The words are those of a uniform draw in float64.
-    const Block x = block(element.seed, element.draw, element.position / 2);
-    return first > 1 ? math::NOT_A_NUMBER : unit(0.0, x.words + element.position % 2 * 2) < first;
+    return first > 1 ? math::NOT_A_NUMBER : unit(0.0, element.first.words + element.position % 2 * 2) < first;
+}
+
+DG_INLINE double finish(int kind, double decided) {
+    return kind == LOG_GAMMA ? wide::log(decided) + decided * 0 : decided;
+}
+
+// Below 1, a gamma draw is that for alpha + 1 times a uniform one to the power 1 / alpha.
+DG_INLINE double shift(int kind, double first, const Element& element) {
+    return kind == LOG_GAMMA && first < 1 ? -exponential(0.0, element.attempt(0xffff).words) / first : 0;
 }
 
 }  // namespace philox

@@ -17,6 +17,7 @@ from ..._core import (
     widened,
     with_gradient,
 )
+from ..._core import one_hot as one_hot  # Older pickles name it here.
 from ...autograd.function import Function
 from .operands import weighted
 from .recomputed import block_length

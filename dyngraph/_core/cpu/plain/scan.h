@@ -1,6 +1,8 @@
 // Scans along the middle of (outer, length, inner). Each step of a line waits for the last, so a unit is a bundle of
 // lines that go side by side: a strip of columns or, if `inner` is 1, a few rows.
 #pragma once
+#include <limits>
+
 #include "../../scalar/wide.h"
 #include "types.h"
 
@@ -72,12 +74,15 @@ template <bool LARGEST, class T>
 void track_records(const Scan& job, const Bundle& bundle) {
     auto track = [out = (T*)job.out, x = (const T*)job.x, to = job.positions](Record<T>& best, i64 at, i64 i, i64) {
         const T value = x[at];
-        if (__builtin_expect((LARGEST ? value >= best.value : value <= best.value) | (value != value) | !i, 0))
-            best = {value, i};
+        if (__builtin_expect(!(LARGEST ? value < best.value : value > best.value), 0))
+            if (best.value == best.value || value != value) best = {value, i};
         out[at] = best.value;
         to[at] = best.place;
     };
-    bundle.walk(false, Record<T>{}, track);
+    using Limits = std::numeric_limits<T>;
+    const T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::min();
+    const T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    bundle.walk(false, Record<T>{LARGEST ? lowest : highest, 0}, track);
 }
 
 void running_extremes(void* data, int64_t begin, int64_t end, char*) {

@@ -47,7 +47,10 @@ DG_KERNEL draw_floats(T* out, i64 count, u64 seed, u64 number, i64 kind, double 
 
 DG_KERNEL sample(T* out, bool* valid, const T* first, const T* second, i64 count, u64 seed, u64 number, i64 sampler) {
     DG_EACH(i, count) {
-        out[i] = T(philox::sample(sampler, first[i], second ? second[i] : 0, {seed, number, u64(i)}));
+        const philox::Element element = {seed, number, u64(i), philox::first_block(sampler, seed, number, i)};
+        const double prepared = philox::prepare(sampler, first[i], element.first);
+        const double decided = philox::decide(sampler, first[i], second ? second[i] : 0, prepared, element);
+        out[i] = T(philox::finish(sampler, decided) + philox::shift(sampler, first[i], element));
         if (valid && out[i] != out[i]) *valid = false;
     }
 }

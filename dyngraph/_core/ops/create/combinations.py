@@ -24,7 +24,7 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     count = rows if N is None else operator.index(N)
     if count < 0:
         raise RuntimeError(f"vander: N must not be negative, got {N}")
-    powers = cat([x.new_ones(rows, 1), x.unsqueeze(1).expand(rows, count)], 1)[:, :count].cumprod(1)
+    powers = cat([x.new_ones(rows, min(count, 1)), x.unsqueeze(1).expand(rows, max(count - 1, 0))], 1).cumprod(1)
     return powers if increasing else powers.flip(1)
 
 

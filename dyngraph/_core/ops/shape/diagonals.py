@@ -8,7 +8,6 @@ from ..create.constructors import count_up
 from ..create.factories import ones
 from ..define import op
 from ..define.checks import as_tensor_operand
-from .cat import stack
 from .strided import as_strided
 from .triangles import diag_embed, diagonal
 
@@ -55,7 +54,7 @@ def _triangle_indices(name: str) -> Callable[..., Tensor]:
         if matrix.is_meta:
             return indices(row, col, offset, dtype=dtype, device="cpu").to("meta")
         triangle: Tensor = getattr(matrix, name)(offset)
-        return stack(triangle.nonzero(as_tuple=True)).to(dtype=dtype)
+        return triangle.nonzero().t().contiguous().to(dtype=dtype)
 
     indices.__name__ = indices.__qualname__ = f"{name}_indices"
     indices.__doc__ = f"The row numbers, and below them the column numbers, of the elements that `{name}` keeps."
