@@ -113,3 +113,18 @@ def test_many_bags_are_one_product(torch):
     assert_agree(torch, lambda F, table, index: F.embedding_bag(index, table, padding_idx=3), normal(50, 16), index)
     with pytest.raises(IndexError, match="embedding_bag: index 50"):
         dg.nn.functional.embedding_bag(dg.tensor(index + 1), dg.ones(50, 16))
+
+
+@pytest.mark.parametrize("turns", [1, 3])
+def test_a_large_rotation(turns, device):
+    image = normal(2, 70, 90)
+    np.testing.assert_array_equal(
+        dg.tensor(image, device=device).rot90(turns, (1, 2)).cpu(), np.rot90(image, turns, (1, 2))
+    )
+
+
+def test_one_hot_of_many_samples_and_few_classes():
+    classes = dg.arange(3000).view(2, -1) % 5
+    assert dg.nn.functional.one_hot(classes).equal(classes.unsqueeze(-1).eq(dg.arange(5)).long())
+    with pytest.raises(RuntimeError, match="one_hot: index 4"):
+        dg.nn.functional.one_hot(classes, 4)

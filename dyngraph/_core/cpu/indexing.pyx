@@ -209,7 +209,7 @@ cdef bint is_crowded(const Picking* job) except -1:
         return False
     if surely_crowded(job.count, job.length) or job.steps[0] or not job.whole_rows:
         return True
-    cdef vector[int64_t] terms = vector[int64_t](job.length)
+    cdef vector[int16_t] terms = vector[int16_t](job.length)
     for place in range(job.count):
         index = min(<uint64_t>job.index[place], <uint64_t>job.length - 1)
         terms[index] += 1

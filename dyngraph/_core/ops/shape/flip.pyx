@@ -24,13 +24,16 @@ cdef Tensor flipped(Tensor input, DimMask mask):
     cdef Scope scope
     protect(&scope, input, None, None)
     cdef Tensor result = new_like(input)
-    cdef View source = input.view
-    for d in range(source.layout.shape.ndim if source.layout.count else 0):
+    cdef View source = input.view, out = result.view
+    cdef int last = source.layout.shape.ndim - 1
+    for d in range(last + 1 if source.layout.count else 0):
         if mask >> d & 1:
-            source.data += (source.layout.shape.sizes[d] - 1) * source.layout.strides[d] * itemsize(source.dtype)
-            source.layout.strides[d] *= -1
-    settle(&source.layout)
-    source.backend.copy(&result.view, &source)
+            # A transposition is quick only while it reads its rows forwards.
+            view = &out if d < last and source.layout.strides[d] == 1 else &source
+            view.data += (view.layout.shape.sizes[d] - 1) * view.layout.strides[d] * itemsize(view.dtype)
+            view.layout.strides[d] *= -1
+            settle(&view.layout)
+    source.backend.copy(&out, &source)
     cdef Node node
     if records(input, None, None):
         node = node_of("flip", flip_rule, input)

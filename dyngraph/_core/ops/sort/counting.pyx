@@ -8,12 +8,13 @@ from ...buffers cimport converted, dense, filled
 from ...dtypes cimport FLOAT32, FLOAT64, INT64, is_float
 from ...layout cimport Shape, check_rank, check_shape, matrix_shape, parse_dim, parse_int, vector_shape
 from ...tensor cimport Scope, Tensor, alias, as_operand, check_devices, new_tensor, protect, records, view_or_null
-from ..index.gather cimport as_vector, gather_span, scatter_into_zeros, single_dim, write
+from ..index.gather cimport as_vector, gather_span, scatter_into_zeros, single_dim, take_span, write
 from ..shape.slicing cimport narrow_dim
 from ..shape.views cimport reshape_to
 from .order cimport comparison_dtype
 
 from .. import define
+from ..create.factories import eye
 from ..define.checks import as_float_operand, require
 from ..index.advanced import flat_nonzero
 from ..reduce.slabs import slab_size
@@ -120,8 +121,11 @@ def one_hot(tensor, num_classes=-1):
     shape.ndim, shape.sizes[last] = last + 1, count
     check_shape("one_hot", &shape)
     shape.sizes[last] = 1
-    cdef Tensor ones = filled(&shape, INT64, classes.view.backend, 1)
     try:
+        if count <= 16 and classes.view.layout.count >= WORTH_COUNTING:
+            # Copying a short row costs less than clearing it and adding to it.
+            return take_span("one_hot", eye(count, dtype="int64", device=classes.device), single_dim(0), classes)
+        ones = filled(&shape, INT64, classes.view.backend, 1)
         return scatter_into_zeros("one_hot", ones, last, reshape_to(classes, &shape), count)
     except IndexError as error:
         raise RuntimeError(*error.args) from None
