@@ -212,6 +212,8 @@ cdef bint clears_binding_error(PyObject* operation, PyObject* first) noexcept:
 
 
 cdef bint is_attribute(Op op, object kind) noexcept:
+    if not op.interceptions & OVERRIDES:
+        return False  # A function that is only `named` may be a true method.
     return not issubclass(kind, Tensor) and any([op is each for base in kind.__mro__ for each in vars(base).values()])
 
 
