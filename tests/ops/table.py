@@ -423,6 +423,7 @@ ELSEWHERE = (
     "autograd/test_callbacks.py",
     "test_overrides.py",
     "test_storage.py",
+    "compat/test_inner_names.py",
     "ops/test_grouped.py",
     "sparse/test_sparse.py",
     "autograd/test_grad_mode.py",
