@@ -54,15 +54,16 @@ def without_gradient(op: str, result: Tensor, A: Tensor) -> Tensor:
 def _empty_results(routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
     A = operands[0]
     shape = tuple(A.shape)
-    batch, m, n, k = shape[:-2], shape[-2], shape[-1], min(shape[-2:])
-    left, right = (m, n) if options.get("full_matrices") or options.get("mode") == "complete" else (k, k)
+    if routine == "eigh":
+        return [A.real.new_empty(shape[:-1]), A.new_empty(shape)]
     if routine in ("eig", "eigvals"):
-        A = A.new_empty((), dtype=promote_types(A.dtype, "complex64"))
+        dtype = promote_types(A.dtype, "complex64")
+        return [A.new_empty(each, dtype=dtype) for each in (shape[:-1], shape)[: 1 + (routine == "eig")]]
+    batch, m, n, k = shape[:-2], shape[-2], shape[-1], min(shape[-2:])
+    if routine == "eigvalsh" or not options.get("compute_uv", True):
+        return [A.real.new_empty((*batch, k))]
+    left, right = (m, n) if options.get("full_matrices") or options.get("mode") == "complete" else (k, k)
     match routine:
-        case "eigvals" | "eigvalsh" | "svd" if not options.get("compute_uv", routine == "svd"):
-            return [(A if routine == "eigvals" else A.real).new_empty((*batch, k))]
-        case "eig" | "eigh":
-            return [(A if routine == "eig" else A.real).new_empty((*batch, k)), A.new_empty(shape)]
         case "svd":
             return [A.new_empty((*batch, m, left)), A.real.new_empty((*batch, k)), A.new_empty((*batch, right, n))]
         case "qr":

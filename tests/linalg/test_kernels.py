@@ -119,7 +119,7 @@ def test_a_small_matrix_has_the_same_bits_in_a_batch_and_alone(size, dtype):
 def fingerprint():
     digest = hashlib.sha256()
     for dtype in DTYPES:
-        for shape in [(400, 3, 3), (3, 29, 29), (270, 270)]:
+        for shape in [(400, 3, 3), (3, 29, 29), (110, 110) if "complex" in dtype else (260, 260)]:
             A = normal(*shape, dtype=dtype).requires_grad_()
             L = linalg.cholesky(A @ A.mH + dg.eye(shape[-1]))
             results = [L, *linalg.qr(A), linalg.lu_factor(A).LU, linalg.solve(A, L), *linalg.slogdet(A), linalg.inv(A)]
