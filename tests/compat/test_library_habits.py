@@ -189,3 +189,10 @@ def test_inner_names_of_a_tensor():
     x._grad = dg.zeros(2)
     assert x._grad is x.grad and x[:1]._is_view() and not x._is_view()
     assert 4000 < sys.getsizeof(dg.ones(1000).untyped_storage()) < 4200
+
+
+def test_an_error_in_a_method_of_a_distribution_or_an_optimizer_is_its_own():
+    with pytest.raises(ValueError, match="Exponential"):
+        dg.distributions.Exponential(1.0).log_prob(dg.tensor(-1.0))
+    with pytest.raises(ZeroDivisionError):
+        dg.optim.SGD([dg.ones(1, requires_grad=True)], lr=0.1).step(lambda: 1 / 0)
