@@ -172,7 +172,7 @@ _import_on_first_use(__name__, "accelerator cpu fx hub jit mps multiprocessing o
 _SPELLINGS = """
     acos_ acosh_ adaptive_avg_pool1d adaptive_max_pool1d addmv_ alpha_dropout alpha_dropout_ arccos_ arccosh_ arcsin_
     arcsinh_ arctan_ arctanh_ asin_ asinh_ atan_ atanh_ avg_pool1d batch_norm bilinear
-    binary_cross_entropy_with_logits binomial ceil_ channel_shuffle cond convolution cos_ cosh_ cosine_embedding_loss
+    binary_cross_entropy_with_logits ceil_ channel_shuffle cond convolution cos_ cosh_ cosine_embedding_loss
     deg2rad_ detach_ dropout dropout_ embedding erf_ erfc_ exp2_ expm1_ feature_alpha_dropout feature_alpha_dropout_
     fix_ floor_ frac_ gcd_ gru_cell hinge_embedding_loss i0_ index_put_ instance_norm kl_div lcm_
     ldexp_ log10_ log1p_ log2_ logit_ lstm_cell margin_ranking_loss max_pool1d max_pool1d_with_indices max_pool2d

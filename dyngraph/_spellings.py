@@ -5,13 +5,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._core import DeviceLike, DTypeLike, Tensor, arange, broadcast_shapes, get_default_dtype, normalize_dim
+from ._core import DeviceLike, DTypeLike, Tensor, arange, get_default_dtype, normalize_dim
 from .autograd import set_detect_anomaly
 from .nn import functional as F
 from .nn.functional.operands import PerAxis
 from .nn.functional.recurrence import CELLS, cell_step
-from .random.count_draws import binomial_draws
-from .random.generators import Generator
 from .utils.dlpack import to_dlpack as to_dlpack
 
 acos_, acosh_, asin_, asinh_ = Tensor.acos_, Tensor.acosh_, Tensor.asin_, Tensor.asinh_
@@ -154,14 +152,6 @@ kl_div = _loss("kl_div", "input target")
 margin_ranking_loss = _loss("margin_ranking_loss", "input1 input2 target margin")
 poisson_nll_loss = _loss("poisson_nll_loss", "input target log_input full eps")
 triplet_margin_loss = _loss("triplet_margin_loss", "anchor positive negative margin p eps swap")
-
-
-def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
-    """How many of `count` trials succeed, each with probability `prob`."""
-    if not (count.is_floating_point() and prob.dtype is count.dtype):
-        raise RuntimeError(f"binomial: expected one floating-point dtype, got {count.dtype} and {prob.dtype}")
-    shape = broadcast_shapes(count.shape, prob.shape)
-    return binomial_draws(count.clamp(min=0), prob, shape, generator).to(count.dtype)
 
 
 def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:

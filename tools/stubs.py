@@ -14,6 +14,7 @@ import typing
 from collections.abc import Callable, Iterator
 from inspect import Parameter, Signature, formatannotation, getmembers, isfunction, signature
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 SOURCES = Path(__file__).parents[1] / "dyngraph"
@@ -58,10 +59,13 @@ def stub_of(module: str) -> dict[str, Any]:
 def typed_forms(function: Callable[..., Any]) -> list[Signature]:
     """One signature for each overload."""
     for_checkers = {"Generator": importlib.import_module("dyngraph.random").Generator}
+    known_as: Any = function
     if not isfunction(function):
+        # In a stub, overloads have no implementation to be looked up by.
+        known_as = SimpleNamespace(__module__=f"{function.__module__}_stub", __qualname__=function.__name__)
         function = stub_of(function.__module__).get(function.__name__, function)
     return [
-        signature(each, locals=for_checkers, eval_str=True) for each in typing.get_overloads(function) or [function]
+        signature(each, locals=for_checkers, eval_str=True) for each in typing.get_overloads(known_as) or [function]
     ]
 
 
