@@ -26,6 +26,7 @@ def silent_cupy() -> MagicMock:
     cupy.cuda.MemoryPool().malloc = lambda size: MagicMock(ptr=next(addresses))
     cupy.get_default_memory_pool().get_limit.return_value = 0
     nvrtc.getCUBIN.return_value = b""
+    nvrtc.getSupportedArchs.return_value = [90]
     # The two calls that every operation makes are built-ins, which cost about what a call into CuPy does.
     runtime.getDevice = int
     driver.launchKernel = "".format

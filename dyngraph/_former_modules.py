@@ -20,6 +20,7 @@ FORMER = frozenset(
 MOVED = {
     "dyngraph.autograd.profiler_util": "dyngraph.autograd.profiler",
     "dyngraph.configuration": "dyngraph._diagnostics.configuration",
+    "dyngraph.cuda.event": "dyngraph.cuda.streams",
     "dyngraph.exchange": "dyngraph._core",
     "dyngraph.matrices": "dyngraph.linalg.methods",
     "dyngraph.nn.functional.padding": "dyngraph.nn.functional",

@@ -45,3 +45,7 @@ def test_a_former_module_has_only_what_is_still_in_use():
 )
 def test_a_class_or_function_that_moved_is_found(module, name, find):
     assert pickle.loads(f"cdyngraph.{module}\n{name}\n.".encode()) is find()
+
+
+def test_an_event_is_found():
+    assert pickle.loads(b"cdyngraph.cuda.event\nEvent\n.") is dg.cuda.Event
