@@ -54,6 +54,12 @@ def test_slices_share_and_copies_do_not():
         part.copy_(x.storage())
 
 
+@pytest.mark.parametrize("name", [name for name in dir(dg) if name.endswith("Storage")])
+def test_each_class_makes_a_storage_of_a_size(name):
+    storage = getattr(dg, name)(3)
+    assert len(storage) == 3 and storage.nbytes() == 3 * storage.element_size()
+
+
 def test_storage_classes_stand_for_dtypes():
     assert isinstance(dg.ones(1).storage(), dg.FloatStorage) and not isinstance(dg.ones(1).storage(), dg.LongStorage)
     assert dg.ones(1).half().storage_type() is dg.HalfStorage and dg.LongStorage([1, 2]).nbytes() == 16
@@ -157,6 +163,11 @@ def test_older_names_of_a_tensors_parts():
     x = dg.ones(2, requires_grad=True)
     x._grad = dg.arange(2.0)
     assert x.grad.apply_(lambda value: value + 1).tolist() == [1, 2] and x[0]._is_view() and not x._is_view()
+
+
+def test_layouts_are_taken_in_place():
+    x = dg.arange(6)
+    assert x.resize_as_(dg.ones(2, 2)).as_strided_((2,), (3,)).tolist() == [0, 3]
 
 
 def test_a_graph_keeps_what_it_saved():

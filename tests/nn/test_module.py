@@ -466,6 +466,14 @@ class OwnState(nn.Linear):
         vars(self).update(state)
 
 
+def test_a_subclass_may_say_how_it_is_pickled():
+    class Local(nn.Module):
+        def __reduce__(self):
+            return nn.Tanh, ()
+
+    assert type(pickle.loads(pickle.dumps(Local()))) is nn.Tanh
+
+
 def test_a_subclass_may_copy_its_instance_dictionary_itself():
     layer = OwnState(1, 1)
     for twin in (copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))):

@@ -425,7 +425,10 @@ class Module(Stateful):
 
     # Copying
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.__reduce__()  # which a subclass may override
+
+    def __reduce__(self) -> Any:
         # A plain object's pickle, which names nothing of the native base class.
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
