@@ -1,23 +1,15 @@
 """Orthogonal polynomials."""
 
-import math
 from collections.abc import Callable
 
 from .._core import ROWS, Operand, Operation, Tensor, get_default_dtype, op, result_type
-
-
-def _whole(degree: Operand) -> Operand:
-    """The CPU's quick loops take whole degrees only, and 2.5 must give just what 2 gives."""
-    if isinstance(degree, Tensor):
-        return degree.trunc() if degree.is_floating_point() else degree
-    return math.modf(degree)[1] if isinstance(degree, float) else degree
 
 
 def _declare(name: str, doc: str) -> Callable[..., Tensor]:
     operation = Operation(ROWS[name.removeprefix("shifted_").replace("_polynomial", "")], name)
 
     def plain(x: Operand, n: Operand) -> Tensor:
-        return operation.run(x, _whole(n), 0)
+        return operation.run(x, n, 0)
 
     def shifted(x: Operand, n: Operand) -> Tensor:
         # Near the ends, a high degree magnifies the rounding of 2 x - 1.

@@ -159,6 +159,7 @@ DG_INLINE double spherical_bessel_j0(double x, double m) { return only_if(m == 0
 template <class Step>
 DG_INLINE double recurrence(double degree, double m, double first, Step step) {
     constexpr int HIGHEST = 16;
+    degree = math::trunc(degree);
     double before = 1, here = first, result = choose(degree == 1, first, only_if(degree == 0, 1.0));
 #pragma GCC unroll 16
     for (int k = 1; k < HIGHEST; k++) {
@@ -196,6 +197,12 @@ DG_INLINE float lgamma(float narrow) {
     double far = fma(a - 0.5, logarithm - 1, fma(u, fit::stirling(u), 0.41893853320467274));
     double right = choose(a > 2.5, far, near - logarithm);
     return float(choose(x < 0, -(right + math::log(mirror)), right));
+}
+
+DG_INLINE double erfinv(double x) { return math::erfinv(x); }
+DG_INLINE float erfinv(float narrow) {
+    double x = narrow, w = -math::log((1 - x) * (1 + x));
+    return float(only_if(w < 5, x * fit::erfinv_centre(w)));
 }
 
 DG_INLINE double normal_quantile(double p) { return math::normal_quantile(p); }
