@@ -59,7 +59,7 @@ def var(
     deviations = where(picked, input - mean(input, dim, keepdim=True, dtype=dtype, mask=mask), 0)
     divisor = picked.sum(dim, keepdim).double() - (int(unbiased is not False) if correction is None else correction)
     squares = deviations.abs().double().square()
-    return (squares.sum(dim, keepdim) / divisor.clamp_min(0)).to(deviations.dtype.to_real())
+    return (squares.sum(dim, keepdim) / divisor.clamp_min(0)).to(deviations.dtype)
 
 
 def std(
