@@ -8,11 +8,15 @@ from math import nan as nan
 from math import pi as pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _former_modules  # noqa: F401
-from . import autograd as autograd
-from . import cuda as cuda
-from . import nn as nn
-from . import random as random
+from ._collector import paused as _collector_paused
+
+with _collector_paused():
+    from . import _former_modules  # noqa: F401
+    from . import autograd as autograd
+    from . import cuda as cuda
+    from . import nn as nn
+    from . import random as random
+
 from ._core import NAMESPACES as _NAMESPACES
 from ._core import TENSOR_TYPES as _TENSOR_TYPES
 from ._core import UPWARD as _UPWARD

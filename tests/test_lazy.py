@@ -24,6 +24,7 @@ from dyngraph.nn import *
 assert summary is dg.nn.summary and utils is dg.nn.utils
 """)
     rare = "fft linalg serialization distributed nn.utils nn.summaries nn.modules.rnn optim _diagnostics.profiler"
+    rare += " _core.vmap _core.replay _core.cuda.entries"
     assert "dyngraph.nn" in loaded and not {f"dyngraph.{name}" for name in rare.split()} & set(loaded)
 
 

@@ -24,7 +24,7 @@ LAYERS = (
     ("compiler", "linalg", "fft", "signal", "special", "quasirandom", "sparse", "amp", "cuda"),
     ("autograd", "serialization", "random", "_diagnostics", "storage", "_foreach"),
     ("_lazy",),
-    ("_core.__init__", "_core.replay.__init__"),
+    ("_core.__init__", "_core.replay.__init__", "_core.vmap.__init__"),
     ("_core.replay",),
     ("_core.engine", "_core.forward", "_core.crossing", "_core.caller", "_core.interpose", "_core.interop"),
     ("_core.ops", "_core.cpu", "_core.cuda"),
@@ -35,7 +35,7 @@ LAYERS = (
     ("_core.backend",),
     ("_core.layout", "_core.dtypes", "_core.upcalls"),
     ("_core.tables",),
-    ("_pytree", "_hooks", "_live", "_missing"),
+    ("_pytree", "_hooks", "_collector", "_live", "_missing"),
 )
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 # Operations do not know the device, and a back end knows neither them nor the other back end.

@@ -1,7 +1,7 @@
 """The engine: tensors, the tape, operations and back ends. The layers above import these names, and reach no deeper."""
 
 # The back ends must be complete before the first tensor is made.
-from . import cpu, cuda  # isort: skip
+from . import cpu  # isort: skip
 from .interpose import meta as _meta  # type: ignore[attr-defined]  # isort: skip
 
 from .backend import Device, LinAlgError, OutOfMemoryError, cuda_device_ids, current_cuda_device
@@ -12,7 +12,6 @@ from .cpu.loops import AVAILABLE_ISAS, CHOSEN_ISA
 from .cpu.memory import cpu_memory_stats
 from .cpu.threads import get_num_threads, set_num_threads
 from .cpu.winograd import is_winograd_enabled, set_winograd_enabled
-from .crossing import Crossing
 from .cuda.availability import require_driver
 from .cuda.current import current as current_streams
 from .cuda.launching import device_ids, device_index, new_stream, opened_devices, synchronize, synchronize_stream
@@ -38,7 +37,6 @@ from .engine import (
 )
 from .forward import push_along_tape
 from .interop import from_dlpack
-from .interpose.batching import Batching, innermost_batching
 from .interpose.calls import Call, Interposer
 from .interpose.watch import watch_kernels
 from .layout import MAX_TENSOR_RANK, Size, broadcast_shapes, normalize_dim, normalize_dims

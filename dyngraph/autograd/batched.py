@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core import Batch, Batching, Crossing, Tensor, cat, count_up
+from .._core import Batch, Tensor, cat, count_up
+from .._core.vmap import Batching, Crossing
 from .forward_ad import as_dense
 
 Flat = Callable[[list[Tensor]], Sequence[Any]]

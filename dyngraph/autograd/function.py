@@ -27,7 +27,6 @@ from .._core import (
 )
 from .._diagnostics import watchers
 from .._pytree import tree_leaves
-from .vmap_rules import apply_rule, apply_rule_unrecorded, is_differentiated_inside
 
 
 class FunctionCtx:
@@ -123,6 +122,8 @@ class Function:
         ctx = FunctionCtx(tuple(map(_is_differentiated if UPWARD.interceptions else is_tracked, inputs)))
         forward = _watched(cls, "apply", cls.forward) if watchers.active else cls.forward
         if open_batches() and hasattr(cls, "vmap") and any(map(is_batched, tree_leaves(inputs))):
+            from .vmap_rules import apply_rule, apply_rule_unrecorded, is_differentiated_inside
+
             if setup_context is None or cls.generate_vmap_rule:
                 raise RuntimeError(f"{cls.__name__}: a vmap rule needs setup_context, and excludes generate_vmap_rule")
             if not is_differentiated_inside():

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._core import Tensor, is_inexact, real_view
 from .._core import make_tensor as tensor
-from .batched import run_in_chunks
 from .forward_ad import dual_level, make_dual, unpack_dual
 from .grad_mode import enable_grad
 from .gradients import grad
@@ -73,6 +72,8 @@ def _gradients(outputs: list[Tensor], variables: list[Tensor]) -> list[np.ndarra
 
 def _batching_fault(func: Func, inputs: list[Any], backward: bool, forward: bool) -> str:
     """Whether derivatives under `vmap` are those of a loop, along two fixed directions."""
+    from .batched import run_in_chunks
+
     variables = list(_variables("gradcheck", inputs).values())
     with enable_grad():
         roots = [each for each in _floats(func(*inputs)) if each.requires_grad]

@@ -18,7 +18,6 @@ from .._core import (
 from .._diagnostics.watchers import runs_user_code
 from .._hooks import RemovableHandle as RemovableHandle  # Older pickles name it here.
 from .._hooks import add_hook
-from .batched import run_in_chunks
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
 OptionalTensors: TypeAlias = Tensor | Iterable[Tensor | None] | None
@@ -49,6 +48,8 @@ def _run_batch(
     op: str, roots: list[Tensor], gradients: OptionalTensors, inputs: list[Tensor], retain: bool | None, create: bool
 ) -> list[Tensor | None]:
     """One walk for all cases."""
+    from .batched import run_in_chunks
+
     batches = _listed(op, "the list of gradients", gradients)
     sizes = {as_tensor_operand(op, batch).shape[:1] for batch in batches}
     if len(sizes) != 1 or () in sizes:

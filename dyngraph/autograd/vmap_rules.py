@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from .._core import Crossing, Tensor, active_level, innermost_batching
+from .._core import Tensor, active_level
+from .._core.vmap import Crossing, innermost_batching
 from .._pytree import broadcast_prefix, tree_flatten, tree_map
 
 

@@ -8,7 +8,7 @@ from inspect import Signature
 from types import SimpleNamespace
 from typing import Any
 
-from .._core import Tensor, handle_torch_function, has_torch_function, innermost_batching, is_recording, is_tracked
+from .._core import Tensor, handle_torch_function, has_torch_function, is_recording, is_tracked, open_batches
 from .._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 from ..amp import autocast, is_autocast_enabled
 from ..autograd import Function
@@ -60,7 +60,7 @@ class Operator:
         wrappers = [f"autocast{device}"] if device != "meta" and is_autocast_enabled(device) else []
         if records := is_recording() and any(map(is_tracked, tensors)):
             wrappers += [f"autograd{device}", "autograd"]
-        if "vmap" in self._kernels and innermost_batching() is not None:
+        if "vmap" in self._kernels and open_batches():
             apply, rule = partial(self, **bound.kwargs), partial(self._kernels["vmap"], **bound.kwargs)
             ruled = SimpleNamespace(__name__=self._qualname, apply=apply, vmap=rule)
             if not is_differentiated_inside():

@@ -64,6 +64,7 @@ cdef void* open_backend(str op, object index) except NULL:
     global seam, launch_kernel, get_device
     check_process(op)
     if seam is None:
+        upward.find_module("dyngraph._core.cuda.entries")
         seam = require_driver(op, index)
         launch_kernel = seam.launch_kernel
         get_device = seam.get_device
