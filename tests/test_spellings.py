@@ -25,7 +25,7 @@ def assert_same(ours, theirs):
 
 def test_the_top_level_lists_every_spelling():
     own = {name for name, value in vars(_spellings).items() if callable(value) and name.islower() and name[0] != "_"}
-    imported = {"binomial_draws", "cell_step", "normalize_dim", "set_detect_anomaly"}
+    imported = {"cell_step", "normalize_dim", "set_detect_anomaly"}
     assert own - set(dir(dg)) == imported
 
 
