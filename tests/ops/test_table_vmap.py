@@ -107,6 +107,22 @@ def test_nested_vmaps_over_strided_batches_equal_a_loop(row, device):
 
 
 @pytest.mark.slow
+@each_row(lambda row: is_mappable(row) and len(row.inputs) > 1)
+def test_nested_vmaps_over_different_operands_equal_a_loop(row, device):
+    def function(*tensors):
+        return row.call(dg, tensors)
+
+    stacks = batches_of(row, device)
+    leaves = [x for x in stacks if x.requires_grad]
+    for alone in splits(len(stacks))[1:]:
+        others = tuple(0 if dim is None else None for dim in alone)
+        for outer, inner in dict.fromkeys([(alone, others), (others, alone)]):
+            found = vmap(vmap(function, inner), outer)(*stacks)
+            expected = looped(lambda *given, inner=inner: looped(function, given, inner), stacks, outer)
+            assert_close(derivatives(found, leaves, 1), derivatives(expected, leaves, 1))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["bfloat16", "complex128"])
 @each_row(lambda row: is_mappable(row) and not row.only)
 def test_vmap_equals_a_loop_in_other_dtypes(row, device, dtype):

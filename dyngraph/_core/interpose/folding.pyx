@@ -133,6 +133,7 @@ cdef bint fold_product(Call call, list twins, Batch batch) except -1:
         call.operands.pop_back()
         call.arguments.multiply.bias = NULL
         call.arguments.multiply.accumulate, has_bias = True, False
+        call.operands[0].reads = True
     # A matrix that all share meets the others' rows, or single columns, in one large product.
     cdef int ndim = out.layout.shape.ndim
     cdef int64_t rows = product(&out.layout.shape, 0, ndim - 1)

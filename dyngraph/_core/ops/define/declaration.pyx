@@ -200,8 +200,7 @@ cdef bint clears_keyword_error(PyObject* operation, PyObject* names) noexcept:
 cdef bint clears_binding_error(PyObject* operation, PyObject* first) noexcept:
     """As an attribute of a class that is no tensor, `relu` is called with the instance, which PyTorch's is not."""
     cdef PyObject* error[3]
-    # What is only `named`, as an optimizer's `step` is, really is a method.
-    if not ((<Op>operation).interceptions & OVERRIDES and PyErr_ExceptionMatches(Exception)):
+    if not PyErr_ExceptionMatches(Exception):
         return False
     PyErr_Fetch(&error[0], &error[1], &error[2])
     if not is_attribute(<Op>operation, type(<object>first)):
