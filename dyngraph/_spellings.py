@@ -5,7 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._core import DeviceLike, DTypeLike, Tensor, arange, get_default_dtype, normalize_dim
+from ._core import DeviceLike, DTypeLike, Tensor, arange, get_default_dtype, is_batched, normalize_dim, where
+from ._pytree import tree_map
 from .autograd import set_detect_anomaly
 from .nn import functional as F
 from .nn.functional.operands import PerAxis
@@ -181,7 +182,10 @@ def range(
 def cond(
     pred: Tensor | bool, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Sequence[Any] = ()
 ) -> Any:
-    """Call one of two functions on the operands."""
+    """Call one of two functions on the operands. If the examples of a `vmap` choose for themselves, both run."""
+    if isinstance(pred, Tensor) and is_batched(pred):
+        chosen = pred.reshape(()).bool()
+        return tree_map(lambda one, other: where(chosen, one, other), true_fn(*operands), false_fn(*operands))
     return (true_fn if pred else false_fn)(*operands)
 
 

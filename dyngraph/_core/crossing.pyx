@@ -11,10 +11,15 @@ from .interpose.batching cimport Batching
 from .ops.tape.examples cimport example_of, link_versions, stack_of, twin_of
 from .ops.tape.function cimport finish_call, new_call_node, new_output_node
 from .ops.tape.history cimport pass_through, stand_in_rule, still_a_view
-from .ops.tape.tangents cimport Tangent, add_tangent, restore_modes, switch_modes
+from .ops.tape.tangents cimport Tangent, add_tangent, declare_tangent, restore_modes, switch_modes
 from .tensor cimport Gradients, Node, Scope, Tensor, grad_mode, needs_grad, new_node, node_of, on_tape, protect
 
+from types import SimpleNamespace
+
+from numpy import asarray, shares_memory
+
 from .engine import run_within
+from .forward import push_along_tape
 
 
 cdef int entrance_rule(Node node, Tensor grad, Gradients inputs) except -1:
@@ -95,6 +100,7 @@ cdef class Crossing:
         cdef list changed = []
         for stack, example, node in self.entered:
             if example.view.layout.count and example.storage.version and example.tracked and example.node is not node:
+                self.check_apart(stack, example)
                 changed.append((stack, example))
         # A view of an argument, or of memory that another result is on too, stays a view.
         cdef dict roots = {id(each[1]): each[0] for each in self.entered}, parts = {}, sharers = {}
@@ -118,6 +124,18 @@ cdef class Crossing:
                 stack.unrecorded_view = not grad_mode() or (example.base is not None and example.unrecorded_view)
                 stack.seen_version = stack.storage.version
         return [stacks[id(example)] for example in examples]
+
+    cdef int check_apart(self, Tensor stack, Tensor example) except -1:
+        """Inside, each argument has a history of its own, which a change to another does not reach."""
+        cdef Tensor other
+        for other, its_example, _ in self.entered:
+            if its_example is example or other.storage is not stack.storage:
+                continue
+            if shares_memory(footprint(stack), footprint(other)):
+                raise RuntimeError(
+                    "vmap: an argument that overlaps another cannot be changed in place and differentiated; clone it"
+                )
+        return 0
 
     cdef dict stack_parts(self, dict parts):
         cdef Tensor example, stack
@@ -144,6 +162,16 @@ cdef class Crossing:
         for key, example in parts.items():
             give_tangents(stacks[key], open_tangents(example), lambda value: stacks[id(value)])
         return stacks
+
+
+cdef object footprint(Tensor tensor):
+    """An array on the tensor's addresses, which must not be read."""
+    width = tensor.element_size()
+    interface = {
+        "version": 3, "data": (<size_t>tensor.view.data, True), "typestr": f"|V{width}", "shape": tuple(tensor.shape),
+        "strides": tuple([step * width for step in tensor.stride()]),
+    }
+    return asarray(SimpleNamespace(__array_interface__=interface))
 
 
 cdef int gather_parts(Tensor example, dict parts) except -1:
@@ -213,3 +241,17 @@ cdef int vmap_rule(Node node, Tensor placeholder, Gradients inputs) except -1:
         else:
             inputs.add(index, total)
     return 0
+
+
+cdef object vmap_tangent(Node node, list tangents):
+    """For `linearize`, which follows the tape. A dual tensor's tangents cross with it instead."""
+    batch, roots, shared, entrances = node.saved_context()
+    cdef Crossing crossing = Crossing(Batching(batch))
+    entering = [None if each is None else crossing.enter(each) for each in tangents[len(shared):]]
+    with crossing.batching:
+        found = push_along_tape(shared + entrances, tangents[:len(shared)] + entering, roots, 0)
+    stacks = iter(crossing.leave([each for each in found if each is not None]))
+    return [None if each is None else next(stacks) for each in found]
+
+
+declare_tangent(vmap_rule, vmap_tangent)

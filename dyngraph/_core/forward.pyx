@@ -144,7 +144,8 @@ def push_along_tape(list sources, list tangents, list roots, uint64_t start):
     cdef list pending = list(roots), given
     cdef Node node
     for node in sources:
-        known[node] = conform(known[node], node)
+        if known[node] is not None:
+            known[node] = conform(known[node], node)
     while pending:
         node = pending.pop()
         if node is not None and node.number > start and node not in known and node.number not in between:

@@ -4,7 +4,7 @@ With a parameter n, their terms grow as n log n and their sum only as log n. So 
 gamma density near its peak, where Stirling's series lets the large terms cancel on paper (Loader's method).
 """
 
-from .._core import Tensor, where
+from .._core import Tensor, of_all_examples, where
 from .normal import HALF_LOG_TAU
 from .utils import weighted
 
@@ -14,7 +14,7 @@ LARGE = 1e4
 
 def _may_be_large(shape: Tensor) -> bool:
     """To look would make a GPU wait."""
-    return not shape.is_cpu or bool((shape > LARGE).any())
+    return not shape.is_cpu or bool(of_all_examples(shape > LARGE).any())
 
 
 def deviance(k: Tensor, mean: Tensor, log_mean: Tensor) -> Tensor:

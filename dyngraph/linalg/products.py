@@ -99,7 +99,8 @@ def matrix_exp(A: Tensor) -> Tensor:
     unit = identity(A.size(-1), wide)
     # The power is `ones + rest`. Beside a huge element, the others are scaled to less than the rounding of a 1.
     ones, rest = unit, _series(scaled, unit)
-    for done in range(0 if A.is_meta else int(of_all_examples(halvings).max())):
+    every = of_all_examples(halvings)
+    for done in range(0 if A.is_meta or not every.numel() else int(every.max())):
         grown = ones * (rest.detach().abs() > 0.5)
         ones, rest = ones - grown, rest + grown
         factors = ones.sum(-1, True) + ones.sum(-2, True)

@@ -11,7 +11,7 @@ import dyngraph as dg
 from dyngraph import nn
 from dyngraph._core import cpu_memory_stats
 from dyngraph.autograd.gradcheck import GradcheckError
-from dyngraph.func import functional_call, grad, jacfwd, jacrev, jvp, stack_module_state, vmap
+from dyngraph.func import functional_call, grad, jacfwd, jacrev, jvp, linearize, stack_module_state, vmap
 from dyngraph.utils.checkpoint import checkpoint
 
 F = nn.functional
@@ -113,6 +113,12 @@ def test_nested_batches_sum_a_shared_weight_s_gradient_without_a_copy_for_each_e
     assert_close(layer.weight.grad, 2 * layer(x).flatten(0, 1).T @ x.flatten(0, 1), 1e-3)
 
 
+def test_a_bias_of_an_inner_batch_joins_the_product_of_an_outer_one(device):
+    x, weight, bias = randn(4, 2, 3, device=device), randn(5, 3, device=device), randn(3, 5, device=device)
+    found = vmap(vmap(F.linear, (None, None, 0)), (0, None, None))(x, weight, bias)
+    assert_close(found, (x @ weight.T)[:, None] + bias[:, None])
+
+
 def test_linear_algebra_transforms_and_sparse_products_are_mapped(device):
     edges = dg.tensor([[0, 1, 2, 2], [1, 2, 0, 2]], device=device)
     x, weights = randn(4, 3, 3, device=device, grad=True), randn(4, device=device, grad=True)
@@ -131,6 +137,81 @@ def test_distributions_validate_each_example():
     assert_close(density(scales), dg.distributions.Normal(0.0, scales).log_prob(dg.tensor(0.5)), 1e-6)
     with pytest.raises(ValueError, match="scale"):
         density(dg.tensor([1.0, -2.0]))
+
+
+@pytest.mark.parametrize("scale", [1, 1e5])
+@pytest.mark.parametrize("name", ["Gamma", "Beta", "StudentT", "Poisson", "Dirichlet"])
+def test_densities_made_of_gamma_functions_are_mapped(name, scale):
+    def density(a, x):
+        kind = getattr(dg.distributions, name)
+        made = kind(a, a + 1) if name in ("Gamma", "Beta") else kind(a)
+        return made.log_prob(x.softmax(0).round() if name == "Poisson" else x.softmax(0))
+
+    a, x = randn(2, 3).exp() * dg.tensor([[1], [scale]]), randn(2, 3)
+    assert_close(vmap(density)(a, x), loop(density, a, x))
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_ctc_loss_takes_each_example_s_lengths(joined):
+    targets = dg.tensor([1, 2, 1, 3]) if joined else dg.tensor([[1, 2, 1], [3, 3, 1]])
+    gradient = grad(lambda x, frames, counts: F.ctc_loss(x.log_softmax(2), targets, frames, counts))
+    given = randn(2, 6, 2, 4), dg.tensor([[6, 5], [4, 6]]), dg.tensor([[1, 3], [2, 2]])
+    assert_close(vmap(gradient)(*given), loop(gradient, *given))
+    with pytest.raises(RuntimeError, match="input_lengths"):
+        vmap(gradient)(given[0], given[1] + 1, given[2])
+
+
+def test_adaptive_softmax_takes_each_example_s_targets():
+    layer = nn.AdaptiveLogSoftmaxWithLoss(8, 6, [2, 4], div_value=2.0).double()
+    x, targets = randn(2, 3, 8), dg.tensor([[0, 1, 5], [2, 3, 1]])
+    assert_close(vmap(layer)(x, targets).output, loop(lambda *given: layer(*given).output, x, targets))
+
+
+def test_a_sparse_embedding_notes_the_rows_of_all_examples():
+    layers = [nn.Embedding(5, 2, sparse=True).double()]
+    layers.append(copy.deepcopy(layers[0]))
+    for layer, run in zip(layers, (vmap(layers[0]), layers[1]), strict=True):
+        optimizer = dg.optim.SparseAdam(layer.parameters())
+        for index, weight in (([[0], [1], [2]], 1), ([[1], [2]], 0)):
+            optimizer.zero_grad()
+            (run(dg.tensor(index)) * weight).sum().backward()
+            optimizer.step()
+    assert_close(layers[0].weight, layers[1].weight)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: dg.linspace(a, 2 * a, 5, dtype=dg.float64),
+        lambda a: dg.logspace(0, a, 3, base=2, dtype=dg.float64),
+        lambda a: dg.linspace(a, 1j, 1),
+        lambda a: dg.cond(a > 0, lambda x: [x.sin()], lambda x: [x.cos()], (a,))[0],
+    ],
+)
+def test_ends_and_conditions_may_be_examples(function):
+    a = dg.tensor([-1.5, 0.25], dtype=dg.float64)
+    assert_close(vmap(function)(a), loop(function, a))
+
+
+def test_matrix_exp_takes_an_empty_batch():
+    assert vmap(dg.linalg.matrix_exp)(randn(0, 2, 2)).shape == (0, 2, 2)
+
+
+def test_linearize_follows_a_vmap():
+    def function(x, w):
+        rows, constant = vmap(lambda row: (vmap(lambda a: (a * w.exp()).sin())(row), dg.ones(1)))(x)
+        return rows, constant, jacrev(lambda z: z.tanh() * z.sum())(w)
+
+    primals, tangents = (randn(3, 2), randn(2)), (randn(3, 2), randn(2))
+    assert_close(linearize(function, *primals)[1](*tangents), jvp(function, primals, tangents)[1])
+
+
+def test_a_differentiated_change_to_one_of_two_overlapping_arguments_is_refused():
+    x, scaled = randn(3, 2, 4, grad=True), vmap(lambda a, b: a.mul_(3) + b)
+    y = x.clone()
+    assert_close(dg.autograd.grad(scaled(y[..., :2], y[..., 2:]).sum(), x)[0][0, 0].tolist(), [3.0, 3.0, 1.0, 1.0])
+    with pytest.raises(RuntimeError, match="overlaps another"):
+        scaled(y[..., :2], y[..., 1:3])
 
 
 def test_an_error_in_one_example_is_raised_and_leaves_nothing_behind():

@@ -3,8 +3,21 @@
 import math
 from collections.abc import Sequence
 
-from ..._core import Tensor, arange, as_float_operand, as_tensor_operand, cat, op, pad, require, stack, where, widened
-from ..._core import make_tensor as tensor
+from ..._core import (
+    Tensor,
+    arange,
+    as_float_operand,
+    as_tensor,
+    as_tensor_operand,
+    cat,
+    is_batched,
+    op,
+    pad,
+    require,
+    stack,
+    where,
+    widened,
+)
 from .reduction import finished
 
 OP = "ctc_loss"
@@ -12,21 +25,31 @@ OP = "ctc_loss"
 NEVER = -1e30
 
 
-def _lengths(name: str, given: Tensor | Sequence[int], batch: int, most: int) -> list[int]:
+def _lengths(name: str, given: Tensor | Sequence[int], batch: int, most: int) -> list[int] | None:
+    """None if they differ between the examples of a `vmap`."""
+    rule = f"{OP}: {name} must be {batch} integers from 0 to {most}"
+    if isinstance(given, Tensor) and is_batched(given):
+        if given.numel() != batch or given.is_floating_point():
+            raise RuntimeError(f"{rule}, got {given.numel()} of {given.dtype.name}")
+        require((given >= 0) & (given.long() <= most), RuntimeError, rule)
+        return None
     lengths = given.reshape(-1).tolist() if isinstance(given, Tensor) else list(given)
     if len(lengths) != batch or not all(hasattr(n, "__index__") and 0 <= n <= most for n in lengths):
-        raise RuntimeError(f"{OP}: {name} must be {batch} integers from 0 to {most}, got {lengths}")
+        raise RuntimeError(f"{rule}, got {lengths}")
     return [int(n) for n in lengths]
 
 
-def _label_rows(targets: Tensor, lengths: list[int], counts: Tensor, blank: int) -> Tensor:
+def _label_rows(targets: Tensor, lengths: list[int] | None, counts: Tensor, blank: int) -> Tensor:
     """One row of labels for each sample, filled up with blanks."""
-    columns = arange(max(lengths), device=counts.device)
+    columns = arange(targets.size(-1) if lengths is None else max(lengths), device=counts.device)
     used = columns < counts
-    if targets.ndim == 2 and len(targets) == len(lengths):
+    if targets.ndim == 2 and len(targets) == len(counts):
         return where(used, targets[:, : len(columns)], blank)
-    if targets.shape != (sum(lengths),):
-        raise RuntimeError(f"{OP}: targets of shape {tuple(targets.shape)} do not fit the target_lengths {lengths}")
+    misfit = f"{OP}: targets of shape {tuple(targets.shape)} do not fit the target_lengths"
+    if lengths is None:
+        require((counts.sum() == len(targets)) & (targets.ndim == 1), RuntimeError, misfit)
+    elif targets.shape != (sum(lengths),):
+        raise RuntimeError(f"{misfit} {lengths}")
     return where(used, targets[(counts.cumsum(0) - counts + columns) * used], blank)
 
 
@@ -74,7 +97,10 @@ def ctc_loss(
     steps, batch, classes = scores.shape
     frame_counts = _lengths("input_lengths", input_lengths, batch, steps)
     lengths = _lengths("target_lengths", target_lengths, batch, targets.size(-1))
-    frames, counts = (tensor(each, device=scores.device).unsqueeze(1) for each in (frame_counts, lengths))
+    frames, counts = (
+        as_tensor(given if known is None else known, device=scores.device).long().reshape(batch, 1)
+        for given, known in ((input_lengths, frame_counts), (target_lengths, lengths))
+    )
     labels = _label_rows(targets.to(scores.device).long(), lengths, counts, blank)
     require((labels >= 0) & (labels < classes), RuntimeError, f"{OP}: a target is not in [0, {classes})")
     losses = -_log_likelihoods(scores, labels, frames, counts, blank)

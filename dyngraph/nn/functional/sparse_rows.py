@@ -6,7 +6,7 @@ That mark changes no value, survives scaling and clipping, and is gone however t
 
 import weakref
 
-from ..._core import Tensor, where, with_gradient
+from ..._core import Tensor, is_batched, of_all_examples, where, with_gradient
 
 
 class _Lookups:
@@ -64,6 +64,8 @@ def noting_rows(op: str, rows: Tensor, table: Tensor, index: Tensor, padding_idx
     noted = index.to(dtype="int64", copy=True)
     if padding_idx is not None:
         noted.masked_fill_(noted == padding_idx % len(table), len(table))
+    if not is_batched(table):
+        noted = of_all_examples(noted)
 
     def note(g: Tensor) -> Tensor:
         lookups.arriving.append(noted)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, cat, require
+from ..._core import DeviceLike, DTypeLike, Tensor, as_tensor_operand, cat, is_batched, require
 from .container import ModuleList, Sequential
 from .linear import Linear
 from .module import Module
@@ -66,6 +66,10 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         require(
             (labels >= 0) & (labels < self.n_classes), RuntimeError, f"{op}: a target is not in [0, {self.n_classes})"
         )
+        if is_batched(labels):
+            # Each example would pick other rows for a cluster.
+            output = self.log_prob(x).gather(1, labels).view(target_.shape)
+            return ASMoutput(output, -output.mean())
         head = self.head(x).log_softmax(1)
         entries, within = labels, head.new_zeros(labels.shape)
         for number, (low, high) in enumerate(itertools.pairwise(self.cutoffs)):

@@ -7,8 +7,8 @@ from ... cimport dtypes
 from ...backend cimport View
 from ...buffers cimport converted, reshaped
 from ...dtypes cimport (
-    COMPLEX128, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, check_fits, complex_dtype, is_complex, is_integer, itemsize,
-    parse_dtype, read_scalar, real_scalar,
+    COMPLEX128, DTYPES, FLOAT64, INT64, NO_DTYPE, Scalar, check_fits, complex_dtype, is_complex, is_float, is_integer,
+    itemsize, parse_dtype, read_scalar, real_scalar,
 )
 from ...layout cimport parse_int, vector_shape
 from ...tensor cimport Tensor
@@ -19,6 +19,7 @@ from numpy import generic
 from .. import define
 from ..shape.cat import stack
 from ..shape.complex_views import view_as_complex
+from ..tape.examples import is_batched
 
 
 cdef object as_number(str op, object value, Scalar* scalar):
@@ -91,7 +92,21 @@ cdef Tensor spaced(str op, double start, double end, int64_t steps, int dtype, o
     return result
 
 
+cdef Tensor between_examples(str op, object start, object end, object steps, object dtype, object device, object base):
+    """For ends that differ between the examples of a `vmap`, and so cannot be read."""
+    cdef Tensor share = between(op, 0, 1, steps, DTYPES[FLOAT64], device, None)
+    ends = [each.detach().reshape(()).to(share.device) if isinstance(each, Tensor) else each for each in (start, end)]
+    cdef Tensor values = ends[0] * (1 - share) + ends[1] * share
+    cdef bint has_parts = is_complex(values.view.dtype)
+    cdef int code = parse_dtype(op, dtype, complex_dtype(dtypes.default_float) if has_parts else dtypes.default_float)
+    if not (is_complex(code) or (is_float(code) and not has_parts)):
+        raise RuntimeError(f"{op}: under vmap, ends that differ between the examples cannot give {DTYPES[code].name}")
+    return converted(values if base is None else base ** values, code)
+
+
 cdef Tensor between(str op, object start, object end, object steps, object dtype, object device, object base):
+    if is_batched(start) or is_batched(end):
+        return between_examples(op, start, end, steps, dtype, device, base)
     cdef Scalar first, last
     start, end = as_number(op, start, &first), as_number(op, end, &last)
     cdef bint has_parts = COMPLEX128 in (first.dtype, last.dtype)
