@@ -96,3 +96,9 @@ def test_equal_looks_at_every_element(device):
         b = a.clone()
         b[place] = -1
         assert not a.equal(b)
+
+
+def test_bfloat16_is_summed_exactly_and_rounded_once():
+    for shape, dims in LAYOUTS:
+        x = dg.randint(-200, 200, shape).bfloat16()
+        assert x.sum(dims).equal(x.long().sum(dims).bfloat16())
