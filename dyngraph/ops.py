@@ -1,20 +1,28 @@
 """Operators by namespace: `ops.mylib.scale` for one from `library`, and `ops.aten.add` for a built-in operation."""
 
 import functools
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ._core import UPWARD, Tensor
 from .library.operators import DEFINED
 
 
+@functools.cache
+def _overloads() -> dict[str, list[str]]:
+    """By the name of each of PyTorch's operators. tools/pytorch_names.py writes the list."""
+    lines = (Path(__file__).parent / "library/built_in.txt").read_text().splitlines()
+    return {name: overloads for name, *overloads in map(str.split, lines)}
+
+
 class _BuiltIn:
-    """One of PyTorch's operators, or an overload of it. Any can be named, and those that we have can be called."""
+    """One of PyTorch's operators, or an overload of it. Each can be named, and those that we have can be called."""
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
 
     def __getattr__(self, overload: str) -> "_BuiltIn":
-        if overload.startswith("_") or "." in self.__name__:
+        if overload.startswith("__") or overload not in _overloads().get(self.__name__, ()):
             raise AttributeError(f"{self!r} has no attribute {overload!r}")
         return _built_in(f"{self.__name__}.{overload}")
 
@@ -22,8 +30,8 @@ class _BuiltIn:
     def overloadpacket(self) -> "_BuiltIn":
         return _built_in(self.__name__.partition(".")[0])
 
-    def overloads(self) -> NoReturn:
-        raise NotImplementedError(f"{self!r}: dyngraph has one function for all overloads, and no list of them")
+    def overloads(self) -> list[str]:
+        return list(_overloads()[self.overloadpacket.__name__])
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         namespace, _, name = self.__name__.partition(".")[0].partition("::")
@@ -55,7 +63,7 @@ class _Namespace:
         if not name.startswith("__"):
             if (qualname := f"{self.name}::{name}") in DEFINED:
                 return DEFINED[qualname]
-            if self.name in ("aten", "prims"):
+            if qualname in _overloads():
                 return _built_in(qualname)
         raise AttributeError(f"the namespace {vars(self).get('name')!r} has no operator {name!r}")
 

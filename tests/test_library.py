@@ -97,6 +97,7 @@ def test_built_in_operators_are_named_and_called():
     aten = dg.ops.aten
     assert {aten.add.Tensor: 1}[aten.add.Tensor] and aten.add.Tensor.overloadpacket is aten.add
     assert aten.add.Tensor(dg.ones(1), dg.ones(1), alpha=2) == 3 == aten.linalg_vector_norm(dg.ones(9))
+    assert not hasattr(aten, "nonsense") and not hasattr(aten.add, "nonsense") and "Scalar" in aten.add.overloads()
     with pytest.raises(NotImplementedError, match=r"aten._to_copy"):
         aten._to_copy.default(dg.ones(1))
     with pytest.raises(RuntimeError, match="does not exist"):

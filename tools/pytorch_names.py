@@ -191,6 +191,17 @@ def lines(found: dict[str, dict[str, Any]]) -> Iterator[str]:
         yield "|".join([own, *(" ".join([other, *words]) for other, words in sorted(sections.items()))])
 
 
+def operators() -> list[str]:
+    """The built-in ones, with their overloads: `aten::add Tensor Scalar`."""
+    torch = importlib.import_module("torch")
+    overloads = defaultdict(set)
+    for schema in torch._C._jit_get_all_schemas():
+        if schema.name.startswith(("aten::", "prims::")):
+            overloads[schema.name].add(schema.overload_name or "default")
+    return [" ".join([name, *sorted(overloads[name])]) for name in sorted(overloads)]
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     CATALOG.write_text("".join(f"{line}\n" for line in lines(all_members())))
+    (CATALOG.parents[1] / "library/built_in.txt").write_text("".join(f"{line}\n" for line in operators()))
