@@ -1,7 +1,7 @@
 """The state of `vmap`: which memory, nodes and draws differ between the examples of a batch.
 
 The mapped function runs once, on tensors of one example's shape. A block of memory whose content differs between the
-examples is never touched. Its twin, which holds them all, is used in its place (interpose/batching.pyx).
+examples is never touched. Its twin, which holds them all, is used in its place (vmap/batching.pyx).
 """
 
 cimport cython

@@ -1,7 +1,7 @@
 from typing import final
 
-from .interpose.batching import Batching
-from .tensor import Tensor
+from .batching import Batching
+from ..tensor import Tensor
 
 @final
 class Crossing:

@@ -6,20 +6,20 @@ and the nodes that all examples share. Its rule is a backward in the same batch,
 
 cimport cython
 
-from .batches cimport Batch, Twin
-from .interpose.batching cimport Batching
-from .ops.tape.examples cimport example_of, link_versions, stack_of, twin_of
-from .ops.tape.function cimport finish_call, new_call_node, new_output_node
-from .ops.tape.history cimport pass_through, stand_in_rule, still_a_view
-from .ops.tape.tangents cimport Tangent, add_tangent, declare_tangent, restore_modes, switch_modes
-from .tensor cimport Gradients, Node, Scope, Tensor, grad_mode, needs_grad, new_node, node_of, on_tape, protect
+from ..batches cimport Batch, Twin
+from .batching cimport Batching
+from ..ops.tape.examples cimport example_of, link_versions, stack_of, twin_of
+from ..ops.tape.function cimport finish_call, new_call_node, new_output_node
+from ..ops.tape.history cimport pass_through, stand_in_rule, still_a_view
+from ..ops.tape.tangents cimport Tangent, add_tangent, declare_tangent, restore_modes, switch_modes
+from ..tensor cimport Gradients, Node, Scope, Tensor, grad_mode, needs_grad, new_node, node_of, on_tape, protect
 
 from types import SimpleNamespace
 
 from numpy import asarray, shares_memory
 
-from .engine import run_within
-from .forward import push_along_tape
+from ..engine import run_within
+from ..forward import push_along_tape
 
 
 cdef int entrance_rule(Node node, Tensor grad, Gradients inputs) except -1:

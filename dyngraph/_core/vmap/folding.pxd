@@ -1,5 +1,5 @@
 from ..batches cimport Batch
-from .calls cimport Call
+from ..interpose.calls cimport Call
 
 
 cdef bint fold(Call call, list twins, Batch batch) except -1

@@ -13,7 +13,7 @@ from ..buffers cimport tensor_on
 from ..layout cimport MAX_DIMS, Layout, Shape, matrix_shape, product, restride, set_dense, settle, swap_dims
 from ..ops.tape.examples cimport stack_view
 from ..tensor cimport Tensor, new_tensor
-from .calls cimport (
+from ..interpose.calls cimport (
     ADD_PRODUCT_KERNEL, ALL_FINITE_KERNEL, ATTEND_GRADIENT_KERNEL, ATTEND_KERNEL, COPY_KERNEL, FILL_KERNEL,
     GATHER_KERNEL, MAP_KERNEL, MEND_KERNEL, MEND_PRODUCT_KERNEL, MULTIPLY_KERNEL, NORMALIZE_KERNEL, REDUCE_KERNEL,
     REDUCE_MAP_KERNEL,

@@ -1,7 +1,7 @@
 from typing import final
 
 from ..batches import Batch
-from .calls import Interposer
+from ..interpose.calls import Interposer
 
 @final
 class Batching(Interposer):

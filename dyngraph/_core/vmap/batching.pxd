@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from ..backend cimport View
 from ..batches cimport Batch
-from .calls cimport Interposer
+from ..interpose.calls cimport Interposer
 
 
 @cython.final

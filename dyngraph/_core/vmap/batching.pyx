@@ -14,7 +14,7 @@ from ..layout cimport Shape, check_shape, matrix_shape, set_dense, vector_shape
 from ..ops.tape.examples cimport share_changes
 from ..ops.tape.tangents cimport active_level
 from ..tensor cimport Storage, Tensor, new_tensor
-from .calls cimport ALL_FINITE_KERNEL, READ_KERNEL, TRANSFER_KERNEL, Arguments, Call, Operand, innermost_interposer
+from ..interpose.calls cimport ALL_FINITE_KERNEL, READ_KERNEL, TRANSFER_KERNEL, Arguments, Call, Operand, innermost_interposer
 from .folding cimport fold, fold_draw
 
 from ..tables.kernels import KERNELS
