@@ -424,6 +424,7 @@ ELSEWHERE = (
     "test_overrides.py",
     "test_storage.py",
     "compat/test_inner_names.py",
+    "compiler/test_hints.py",
     "ops/test_grouped.py",
     "sparse/test_sparse.py",
     "autograd/test_grad_mode.py",
