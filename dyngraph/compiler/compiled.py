@@ -67,7 +67,8 @@ def _home_of(function: Any) -> str:
     """Where it is defined."""
     while isinstance(function, functools.partial):
         function = function.func
-    for each in (function, getattr(type(function), "forward", None), type(function).__call__):
+    candidates: list[Any] = [function, getattr(type(function), "forward", None), type(function).__call__]
+    for each in candidates:
         if isinstance(code := getattr(inspect.unwrap(each), "__code__", None), types.CodeType):
             return f"{code.co_filename}:{code.co_firstlineno}"
     return type(function).__name__
@@ -103,14 +104,10 @@ class Compiled(Wrapper):
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
-        if (
-            functools.reduce(
-                lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(self.__module__)
-            )
-            is self
-        ):
-            return name
-        return Compiled, (self._function, self._fullgraph)
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Compiled, (self._function, self._fullgraph))
 
     def __repr__(self) -> str:
         return f"<compiled {getattr(self, '__qualname__', type(self._function).__name__)}>"

@@ -41,7 +41,7 @@ class CompiledModule(Caller, Wrapper):
 
 def compile_module(module: Any, fullgraph: bool) -> Any:
     module = module._orig_mod if isinstance(module, CompiledModule) else module
-    kind = type(module)
+    kind: Any = type(module)
     namespace = {"__slots__": ("_orig_mod", "_compiled_call_impl"), "__module__": kind.__module__}
     face = Caller.__new__(type(kind)(kind.__name__, (CompiledModule, kind), namespace))
     object.__setattr__(face, "__dict__", vars(module))

@@ -300,7 +300,8 @@ class Reach:
                 for name in members.keys() & _SPECIAL_METHODS:
                     if base is not Tensor or type(members[name]) is types.FunctionType:
                         self._member(members[name], slot, f".{name}")
-        for member in kind if isinstance(kind, enum.EnumMeta) else ():
+        enumerated: list[Any] = list(kind) if isinstance(kind, enum.EnumMeta) else []
+        for member in enumerated:
             self._follow_constant(member.value, slot, f".{member.name}")
 
     def _has_run(self, value: Any) -> bool:

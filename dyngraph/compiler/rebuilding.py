@@ -171,7 +171,7 @@ class Rebuilder:
         else:
             slot = self.make(value, base.__new__, self.slot_of(kind))
         if base in _MAPPINGS:
-            fill = functools.partial(_fill_mapping, base.__setitem__)  # type: ignore[attr-defined]
+            fill = functools.partial(_fill_mapping, base.__setitem__)  # type: ignore[index]
             self._fill(fill, slot, lambda: sum(base.items(value), ()))  # type: ignore[attr-defined]
         elif base is list:
             self._fill(lambda owner, *items: list.extend(owner, items), slot, lambda: tuple(list.__iter__(value)))

@@ -115,7 +115,7 @@ class Recording:
         if recorder.refusal is None:
             with self._refusing():
                 self._finish(result)
-        self.reason = recorder.refusal
+        self.reason = recorder.refusal or ""
         if self.program is None and self.known is not None:
             # What stands in the way may be reached only by lines that did not run this time.
             self.is_provisional |= not self._is_covered(self.known, self.seen)
@@ -160,14 +160,14 @@ class Recording:
         steps = self.recorder.steps
         self._take_draws()
         self._count_changes()
-        stores = []
+        assignments = []
         for change in self._changes(self.reach.watches):
             if change.swap is swap_requires_grad:
                 steps.append(self._store(change))
                 self._name_accumulator(change)
             else:
-                stores.append(change)
-        stores = [self._store(change) for change in stores]
+                assignments.append(change)
+        stores = [self._store(change) for change in assignments]
         slots = slots_of_values()
         steps += [*self.rebuilder.flush(), *stores]
         self._versions |= {slot: core.version_of(storage) for slot, storage in self.rebuilder.storages.items()}
@@ -201,7 +201,7 @@ class Recording:
         """The numbers are taken at once before the steps that draw them."""
         thread, places = threading.get_ident(), self.rebuilder.draws
         taken: dict[int, list[int]] = {}  # for a stream's slot: the slot of what is taken from it, and how much
-        unmoved = set()
+        unmoved: set[tuple[int, int]] = set()
         for user, stream, key, number, count in self._uses:
             if user != thread:
                 continue
