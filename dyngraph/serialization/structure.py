@@ -306,7 +306,9 @@ class Encoder:
         return [item if _is_literal(item) else self.encode(item, (*path, label)) for label, item in items]
 
     def _encode_attributes(self, value: object, path: tuple[Any, ...]) -> list[Any]:
-        return self._encode_all(_pairs(attributes_of(value)), path)
+        # A sparse tensor's slots are its content.
+        attributes = vars(value) if isinstance(value, Tensor) and is_sparse(value) else attributes_of(value)
+        return self._encode_all(_pairs(attributes), path)
 
 
 def _name(path: tuple[Any, ...]) -> str:

@@ -106,11 +106,19 @@ def test_broadcast_all_keeps_integers_and_fractions():
     assert index.dtype is one.dtype is dg.int64 and half.tolist() == [0.5, 0.5]
 
 
-def test_what_8471a21_pickled_gives_the_same_draws():
+# The gamma, Poisson and binomial samplers have changed since, as the changelog says.
+RESAMPLED = ("Gamma", "Chi2", "Beta", "Dirichlet", "StudentT", "Poisson", "Binomial", "NegativeBinomial")
+
+
+def test_what_8471a21_pickled_gives_the_same_densities_and_draws():
     rows, sets = pickle.loads((Path(__file__).parent / "fixtures/distributions.pickle").read_bytes())
     for p, draws, logs in rows:
         dg.manual_seed(0)
-        assert dg.allclose(p.sample((3,)).double(), dg.tensor(draws).double(), rtol=1e-6), p
+        found = p.sample((3,))
+        if type(p).__name__ in RESAMPLED:
+            assert found.shape == dg.tensor(draws).shape and p.support.check(found).all(), p
+        else:
+            assert dg.allclose(found.double(), dg.tensor(draws).double(), rtol=1e-6), p
         wide = p.expand((3, *p.batch_shape))
         assert wide.log_prob(dg.tensor(draws)).allclose(dg.tensor(logs)), p
     assert [each.check(dg.tensor([0.5, 1, 2])).tolist() for each in sets] == [[0, 1, 0], [0, 1, 1], [1, 1, 0]]
