@@ -13,6 +13,7 @@ from operator import index
 from typing import Any, NamedTuple
 
 from .._core import RENAMED, UPWARD, Device, Size, Tensor, TensorLayout, as_dtype, home_of, path_of, wrap_as_class
+from . import tv_tensors
 from .restricted_unpickler import GuardedUnpickler, unpickling
 from .streams import Source
 from .structure import Encoder, is_sparse, rebuild_sparse, sparse_parts, tensor_classes
@@ -88,7 +89,7 @@ class _ListedUnpickler(GuardedUnpickler):
         self.allowed |= {".".join(path_of(each)): each for each in (*PLAIN, *tensor_classes().values())}
 
     def find_class(self, module: str, name: str) -> Any:
-        return find_helper(module, name) or super().find_class(module, name)
+        return find_helper(module, name) or tv_tensors.find(f"{module}.{name}") or super().find_class(module, name)
 
     def persistent_load(self, key: Any) -> Any:
         return _persistent(self, key)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._core import MEMBER_KINDS, NOT_PERSISTENT, UPWARD, home_of
+from . import tv_tensors
 from .pickling import find_helper
 
 PACKAGE = __name__.partition(".")[0]
@@ -127,6 +128,8 @@ def pytorch_path(value: Any) -> str | None:
         if file == "lazy" or name in ONLY_OURS:
             return None
         return f"{LAYERS}.{FILES.get(name) or FILES.get(file, file)}.{name}"
+    if home_of(value) == tv_tensors.HOME:
+        return tv_tensors.PATHS.get(name)
     if name in DATA_SETS and vars(_ours("utils.data"))[name] is value:
         return f"torch.utils.data.dataset.{name}"
     for theirs, ours in HOMES.items():

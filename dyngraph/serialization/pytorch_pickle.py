@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Device, DType, Size, Tensor, TensorLayout, empty, set_attributes, strided_view, wrap_as_class
+from . import tv_tensors
 from .elements import DTYPES, WIDENED
 from .limits import MAX_BYTES, parse_sizes
 from .pickling import Unpickling, find_helper
@@ -109,7 +110,9 @@ def _of_class(make: Any, kind: Any, arguments: tuple[Any, ...], state: Any) -> T
     if not hasattr(make, "path"):
         raise TypeError(f"a tensor is made by {make.__name__}")
     tensor = _with_attributes(make(*arguments), None)
-    if isinstance(kind, type) and issubclass(kind, Tensor):
+    if isinstance(kind, type) and not issubclass(kind, Tensor):
+        kind = tv_tensors.find(getattr(kind, "path", ""))
+    if isinstance(kind, type):
         tensor = wrap_as_class(kind, tensor, tensor.requires_grad)
     if hasattr(tensor, "__setstate__"):
         tensor.__setstate__(state)
@@ -155,6 +158,10 @@ def _default_dict(factory: Any = None) -> defaultdict[Any, Any]:
     return defaultdict(TYPES[factory.__name__])
 
 
+def _only_named() -> None:
+    raise NeedsTrust("a call of a class of tensors")
+
+
 class NeedsTrust(Exception):
     """The file is whole, but holds what no maker can make safely."""
 
@@ -174,6 +181,8 @@ MAKERS: dict[str, tuple[Callable[..., object], tuple[Any, ...]]] = {
     SPARSE: (_sparse, (TensorLayout, tuple)),
     "torch.serialization._get_layout": (_layout, (str,)),
     "torch.Tensor": (lambda: empty(0), ()),
+    **{tv_tensors.PATHS[name]: (_only_named, ()) for name in tv_tensors.TENSORS},
+    tv_tensors.PATHS[tv_tensors.BOX_FORMAT]: (tv_tensors.box_format, (str,)),
     "torch.Size": (Size, (tuple | list,)),
     "torch.device": (_device, (str, int)),
     "torch.torch_version.TorchVersion": (str, (str,)),
@@ -263,6 +272,8 @@ class Unpickler(GuardedUnpickler):
             return self.allowed[path]
         if self.trusted and not is_pytorchs:
             with not_damage():
+                if found := tv_tensors.find(path):
+                    return found
                 if "." in name:
                     return attrgetter(name.partition(".")[2])(self.finder.find_class(module, name.partition(".")[0]))
                 return self.finder.find_class(module, name)

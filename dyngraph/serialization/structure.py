@@ -9,6 +9,7 @@ import struct
 from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ from .._core import (
     set_attributes,
     wrap_as_class,
 )
+from . import tv_tensors
 from .container import METADATA, Payload, array_payload
 from .limits import CONTAINERS, MAX_DEPTH, Allowance
 
@@ -40,6 +42,7 @@ TYPES: dict[str, type] = {
 TYPE_NAMES = {kind: name for name, kind in TYPES.items()}
 # Our subclasses of Tensor. They belong to a layer above this one, so they are found among its subclasses by name.
 TENSOR_TAGS = {"dyngraph._core.tensor.Tensor": "Tensor", "dyngraph.nn.parameter.Parameter": "Parameter"}
+TENSOR_TAGS |= {f"{tv_tensors.HOME}.{name}": name for name in tv_tensors.TENSORS}
 
 
 def tensor_classes() -> dict[str, type[Tensor]]:
@@ -172,6 +175,7 @@ KINDS: dict[type, Kind] = {
         lambda dtype, text: _array(dtype, (), bytearray.fromhex(text))[()],
     ),
     TensorLayout: Kind("layout", lambda value: [value.name], TensorLayout.__getitem__),
+    Enum: Kind(tv_tensors.BOX_FORMAT, lambda value: [value.name], tv_tensors.box_format),
     # A dense one is an entry of the file.
     Tensor: Kind(
         "sparse",
@@ -219,6 +223,8 @@ def _is_literal(value: Any) -> bool:
 def _kind_of(value: Any) -> Kind | None:
     if isinstance(value, Tensor):
         return KINDS[Tensor]
+    if isinstance(value, Enum):
+        return KINDS[Enum] if path_of(type(value)) == (tv_tensors.HOME, tv_tensors.BOX_FORMAT) else None
     if isinstance(value, np.dtype):
         return KINDS[np.dtype] if _describe(value) else None
     if isinstance(value, np.generic):
@@ -335,6 +341,8 @@ class Decoder:
         tag, number, *parts = node
         if tag == "ref":
             return self._made[number]
+        if tag in tv_tensors.TENSORS:
+            self._classes[tag] = tv_tensors.find(tv_tensors.PATHS[tag])
         if tag in self._classes:
             name, requires_grad, attributes = parts
             if requires_grad and not is_inexact(self._tensors[name]):

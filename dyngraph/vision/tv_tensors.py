@@ -122,6 +122,10 @@ class BoundingBoxFormat(Enum):
     XYWH = "XYWH"
     CXCYWH = "CXCYWH"
 
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        """Some Pythons would call `getattr`, which `load` refuses."""
+        return type(self), (self.value,)
+
 
 def as_format(format: BoundingBoxFormat | str) -> BoundingBoxFormat:
     name = format.upper() if isinstance(format, str) else format.name
