@@ -38,3 +38,22 @@ def test_values_and_gradients_are_pytorchs(name, parts):
 
     torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
     assert_same(outcome(dg), outcome(torch), tolerance=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [dg.float64, dg.complex128])
+@pytest.mark.parametrize("upper", BOTH)
+@pytest.mark.parametrize("shapes", [((3, 3), (2, 3, 2)), ((2, 3, 3), (3, 1)), ((3, 3), (3, 0))])
+def test_a_cholesky_factor_has_the_derivatives_of_its_product(shapes, upper, dtype):
+    noise, B, direction = (dg.randn(shape, dtype=dtype) for shape in (*shapes, shapes[0]))
+    factor = (noise.triu() if upper else noise.tril()) + 5 * dg.eye(3)
+
+    def outcome(solve, factor):
+        inputs = [B.clone().requires_grad_(), factor.clone().requires_grad_()]
+        first = dg.autograd.grad(solve(*inputs).square().sum().real, inputs, create_graph=True)
+        second = dg.autograd.grad((first[1] * direction).sum().real, inputs)
+        mapped = dg.vmap(dg.func.grad(lambda L: solve(B, L).square().sum().real))(dg.stack([factor, 2 * factor]))
+        return [*first, *second, mapped, *dg.func.jvp(solve, (B, factor), (B, direction))]
+
+    expected = outcome(lambda B, L: (L.mH @ L if upper else L @ L.mH).inverse() @ B, factor)
+    for given in (factor, factor + (noise.tril(-1) if upper else noise.triu(1))):
+        dg.testing.assert_close(outcome(lambda B, L: B.cholesky_solve(L, upper), given), expected)

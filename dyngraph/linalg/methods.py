@@ -70,9 +70,8 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 @op(out=True, autocast="float32 on cpu", complex=True)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with A X = input, where `input2` is the Cholesky factor of A. Only that triangle is read."""
-    op, across = "cholesky_solve", as_matrices("cholesky_solve", input2, True).mH
-    lower, above = (across, input2) if upper else (input2, across)
-    return substitute(op, above, substitute(op, lower, input, False), True)
+    factor = as_matrices("cholesky_solve", input2, True)
+    return definite.solve_factored(input, factor.mH if upper else factor)
 
 
 @op(out=True, autocast="float32 on cpu", complex=True)
