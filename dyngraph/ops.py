@@ -60,11 +60,10 @@ class _Namespace:
         self.name = name
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("__"):
-            if (qualname := f"{self.name}::{name}") in DEFINED:
-                return DEFINED[qualname]
-            if qualname in _overloads():
-                return _built_in(qualname)
+        if (qualname := f"{vars(self).get('name')}::{name}") in DEFINED:
+            return DEFINED[qualname]
+        if qualname in _overloads():
+            return _built_in(qualname)
         raise AttributeError(f"the namespace {vars(self).get('name')!r} has no operator {name!r}")
 
     def __dir__(self) -> list[str]:

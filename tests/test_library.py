@@ -102,3 +102,33 @@ def test_built_in_operators_are_named_and_called():
         aten._to_copy.default(dg.ones(1))
     with pytest.raises(RuntimeError, match="does not exist"):
         library.Library("aten", "IMPL").impl("add.Tensor", dg.sub, "CPU")
+
+
+@pytest.mark.parametrize("declared", [{"xs"}, "unknown", "schema"])
+def test_a_graph_refuses_what_an_operator_wrote_through_numpy(declared):
+    def bump(xs: list[Tensor]) -> None:
+        xs[0].numpy()[:] += 1
+
+    weight, x = dg.ones(2, requires_grad=True), dg.ones(2)
+    loss = (weight * x).sum()
+    with library.Library("tests", "FRAGMENT") as own:
+        if declared == "schema":
+            own.impl(own.define("marked(Tensor(a!)[] xs) -> ()"), bump, "CPU")
+            dg.ops.tests.marked([x])
+        else:
+            library.custom_op("tests::bump", bump, mutates_args=declared)([x])
+    with pytest.raises(RuntimeError, match=r"tests::\w+ has changed"):
+        loss.backward()
+
+
+def test_mutates_args_must_name_arguments():
+    with pytest.raises(ValueError, match="mutates_args"):
+        library.custom_op("tests::misnamed", lambda x: None, mutates_args=["y"])
+    assert not hasattr(dg.ops.tests, "misnamed")
+
+
+def test_only_pytorch_s_operators_and_overloads_exist():
+    aten = dg.ops.aten
+    assert not hasattr(aten, "nonsense") and not hasattr(aten.add, "nonsense") and not hasattr(aten.add.Tensor, "out")
+    assert {"Tensor", "out"} < {*aten.add.overloads()} and "relu" in dir(aten) and dg.ops.prims.sin.default
+    assert aten.__and__.Tensor(dg.tensor(6), dg.tensor(3)) == 2

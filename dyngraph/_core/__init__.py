@@ -109,7 +109,7 @@ from .ops.define.checks import (
 )
 from .ops.define.declaration import NAMESPACES, Op, named, op, watch_operations
 from .ops.define.disabling import AS_PLAIN_TENSORS, DisableTorchFunction, DisableTorchFunctionSubclass
-from .ops.define.kernels import address_of, call_kernel, foreign
+from .ops.define.kernels import address_of, call_kernel, count_change, foreign
 from .ops.define.precision import WithoutAutocast
 from .ops.define.switches import NOT_RECORDING, RECORDING, GradMode, ImmediateGradMode, Setting, Switch, open_switches
 from .ops.exchange.arrays import from_address, from_numpy, is_read_only, strided_view

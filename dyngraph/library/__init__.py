@@ -63,10 +63,18 @@ def register_vmap(op: Any, func: Kernel | None = None, /, *, lib: Any = None) ->
 class CustomOpDef:
     """What `custom_op` makes. Calling it calls the operator, and its methods are this module's functions on it."""
 
-    def __init__(self, name: str, function: Kernel, device_types: _DeviceTypes, schema: str | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Kernel,
+        mutates_args: str | Iterable[str],
+        device_types: _DeviceTypes,
+        schema: str | None,
+    ) -> None:
         update_wrapper(self, function)
         signature = inspect.signature(function) if schema is None else parse_schema(schema)[1]
-        self._qualname, self._opoverload = name, add_operator(name, signature, replace=True)
+        mutated = signature.parameters if mutates_args == "unknown" else mutates_args
+        self._qualname, self._opoverload = name, add_operator(name, signature, mutated, replace=True)
         register_kernel(self, device_types, function)
         register_autograd(self, self._lacking_gradient)
         for register in (register_kernel, register_fake, register_autograd, register_autocast, register_vmap):
@@ -100,9 +108,9 @@ def custom_op(
 ) -> Any:
     """Make a function the operator "namespace::name", which autograd does not look into. Also a decorator.
 
-    `mutates_args` and `tags` are hints: every change to a tensor is counted where it is made.
+    `mutates_args` names the arguments that it writes to, or is "unknown" for all. `tags` is a hint.
     """
-    define = partial(CustomOpDef, name, device_types=device_types, schema=schema)
+    define = partial(CustomOpDef, name, mutates_args=mutates_args, device_types=device_types, schema=schema)
     return define if fn is None else define(fn)
 
 
@@ -120,8 +128,8 @@ class Library:
 
     def define(self, schema: str, alias_analysis: str = "", *, tags: object = ()) -> str:
         """Define an operator, as by "scale(Tensor x, float by=2.) -> Tensor", and return its name."""
-        name, signature = parse_schema(schema)
-        self._defined.append(add_operator(self._qualified(name), signature).name())
+        name, signature, mutated = parse_schema(schema)
+        self._defined.append(add_operator(self._qualified(name), signature, mutated).name())
         return name.rpartition("::")[2]
 
     def impl(self, op_name: Any, fn: Kernel, dispatch_key: str = "", *, allow_override: bool = False) -> None:

@@ -1,15 +1,23 @@
 """Operators that a program defines: their kernels, their gradient, and the choice among those in a call."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from inspect import Signature
 from types import SimpleNamespace
 from typing import Any
 
-from .._core import Tensor, handle_torch_function, has_torch_function, is_recording, is_tracked, open_batches
-from .._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from .._core import (
+    Tensor,
+    count_change,
+    handle_torch_function,
+    has_torch_function,
+    is_recording,
+    is_tracked,
+    open_batches,
+)
+from .._pytree import instances_in, tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 from ..amp import autocast, is_autocast_enabled
 from ..autograd import Function
 from ..autograd.vmap_rules import apply_rule, apply_rule_unrecorded, is_differentiated_inside
@@ -31,7 +39,10 @@ _entered = _Entered()
 class Operator:
     """One overload of an operator. Its kernels go by PyTorch's dispatch keys, in lower case."""
 
-    def __init__(self, qualname: str, signature: Signature) -> None:
+    def __init__(self, qualname: str, signature: Signature, mutated: Iterable[str]) -> None:
+        self._mutated = tuple(mutated)
+        if unknown := [name for name in self._mutated if name not in signature.parameters]:
+            raise ValueError(f"{qualname}: mutates_args names {unknown}, which are not among its arguments")
         self._qualname, self.__signature__ = qualname, signature
         self.namespace, _, self.__name__ = qualname.partition("::")
         self._kernels: dict[str, Kernel] = {}
@@ -73,6 +84,9 @@ class Operator:
                     return self._kernels[key](*bound.args, **bound.kwargs)
         for key in (device, *ANY_DEVICE):
             if key in self._kernels:
+                # A kernel may write through NumPy or a pointer, which nothing else would count.
+                for tensor in instances_in(Tensor, [bound.arguments[name] for name in self._mutated]):
+                    count_change(self._qualname, tensor)
                 return self._kernels[key](*bound.args, **bound.kwargs)
         raise NotImplementedError(f"{self._qualname}: no kernel is registered for the device {device!r}")
 
@@ -207,13 +221,14 @@ def _split(qualname: str) -> tuple[str, str]:
     return name, overload or "default"
 
 
-def add_operator(qualname: str, signature: Signature, replace: bool = False) -> Operator:
+def add_operator(qualname: str, signature: Signature, mutated: Iterable[str], replace: bool = False) -> Operator:
     name, overload = _split(qualname)
+    operator = Operator(qualname, signature, mutated)
     overloads = DEFINED.setdefault(name, Overloads(name))._overloads
     if overload in overloads and not replace:
         raise RuntimeError(f"define: the operator {qualname} is defined already")
-    overloads[overload] = Operator(qualname, signature)
-    return overloads[overload]
+    overloads[overload] = operator
+    return operator
 
 
 def remove_operator(qualname: str) -> None:

@@ -16,11 +16,11 @@ def _default(schema: str, text: str) -> object:
         raise NotImplementedError(f"define: the default {text.strip()} in {schema!r} is no Python literal") from None
 
 
-def parse_schema(schema: str) -> tuple[str, Signature]:
-    """The name, which may be empty, and the arguments."""
+def parse_schema(schema: str) -> tuple[str, Signature, list[str]]:
+    """The name, which may be empty, the arguments, and the names of those that it writes to."""
     if (match := _SCHEMA.fullmatch(schema)) is None:
         raise ValueError(f"define: expected a schema such as 'name(Tensor x) -> Tensor', got {schema!r}")
-    parameters, named_only = [], False
+    parameters, mutated, named_only = [], [], False
     for argument in _ARGUMENT.findall(match[2].strip()):
         declared, has_default, default = argument.partition("=")
         if declared.strip() == "*":
@@ -31,4 +31,5 @@ def parse_schema(schema: str) -> tuple[str, Signature]:
         *written, name = declared.split()
         annotation = re.sub(r"\(.*\)", "", "".join(written))
         parameters.append(Parameter(name, kind, default=value, annotation=annotation))
-    return match[1], Signature(parameters)
+        mutated += [name] * ("!" in declared)
+    return match[1], Signature(parameters), mutated

@@ -83,3 +83,9 @@ def foreign(str op, function, inputs, outputs, *, bint in_place=False):
 def address_of(Tensor tensor not None):
     """A number for where the first element lies, to tell what shares memory. Nothing can be read there."""
     return <size_t>tensor.view.data
+
+
+def count_change(str op, Tensor tensor not None):
+    """Note a write that no kernel of ours makes, so that a graph which saved the tensor refuses it."""
+    if tensor.storage is not None:
+        mark_changed(op, tensor)
