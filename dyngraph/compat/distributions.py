@@ -1,6 +1,6 @@
 """The `torch` and `torchvision` distributions that stand for dyngraph."""
 
-from importlib.metadata import Distribution
+from importlib.metadata import Distribution, DistributionFinder, MetadataPathFinder
 from pathlib import Path
 from typing import Any
 
@@ -23,3 +23,9 @@ class StandIn(Distribution):
 
     def locate_file(self, path: Any) -> Path:
         return Path(__file__).with_name("path") / str(path)
+
+
+def is_linked(name: str) -> bool:
+    """Whether the first distribution of this name on disk is that of `link`."""
+    found = next(iter(MetadataPathFinder.find_distributions(DistributionFinder.Context(name=name))), None)
+    return found is not None and found.version == VERSIONS[name]

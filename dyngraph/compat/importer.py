@@ -21,7 +21,10 @@ class Importer:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in catalog.MODULES:
             return None
-        return ModuleSpec(name, self, is_package=name in catalog.PACKAGES)  # type: ignore[arg-type]
+        spec = ModuleSpec(name, self)  # type: ignore[arg-type]
+        if name in catalog.PACKAGES:
+            spec.submodule_search_locations = [os.path.join(STUBS, name)]
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> Facade:
         return Facade(spec.name)
@@ -34,10 +37,29 @@ class Importer:
         return compile(f"from {name} import main; main()", name, "exec") if name == "torch.distributed.run" else None
 
     def find_distributions(self, context: Any = None) -> list[Any]:
-        from .distributions import StandIn
+        """They seem to lie in the folder of stubs. A link has them on disk, and they are not to be found twice."""
+        from .distributions import StandIn, is_linked
 
         wanted = getattr(context, "name", None)
-        return [StandIn(name) for name in catalog.ROOTS if wanted is None or wanted.lower() == name]
+        names = [name for name in catalog.ROOTS if wanted is None or wanted.lower() == name]
+        is_searched = (path := getattr(context, "path", sys.path)) is sys.path or STUBS in path
+        return [StandIn(name) for name in names if is_searched and not is_linked(name)]
+
+
+class Folder:
+    """The finder for a facade's `__path__`, which is not on disk. It tells `pkgutil` the submodules."""
+
+    def __init__(self, path: str) -> None:
+        parent, self.package = os.path.split(path)
+        if parent != STUBS or self.package not in catalog.PACKAGES:
+            raise ImportError(f"{path} is not a facade's folder")
+
+    def find_spec(self, name: str, target: object = None) -> ModuleSpec | None:
+        return IMPORTER.find_spec(name)
+
+    def iter_modules(self, prefix: str = "") -> list[tuple[str, bool]]:
+        names = sorted(catalog.submodules(self.package))
+        return [(prefix + name, f"{self.package}.{name}" in catalog.PACKAGES) for name in names]
 
 
 IMPORTER = Importer()
@@ -63,6 +85,7 @@ def install() -> None:
             raise RuntimeError(f"install: {name} has been imported already; call this before anything imports it")
     if IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, IMPORTER)
+        sys.path_hooks.insert(0, Folder)
         adopt_core()
         _export_ranks()
     if STUBS not in sys.path:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from .. import __version__, _core, _utils, config
 from ..nn import functional
-from . import dtypes, operations, placements, ranks, transforms
+from . import dtypes, operations, ranks, transforms
 from .release import VERSIONS, Release
 
 
@@ -22,6 +22,13 @@ class Same(NamedTuple):
     """Stands for whatever another of PyTorch's names does."""
 
     path: str
+
+
+class Later(NamedTuple):
+    """A member of a module of this package, which few programs need to import."""
+
+    module: str
+    name: str
 
 
 def unchanged(obj: Any = None, *args: Any, **options: Any) -> Any:
@@ -120,7 +127,10 @@ _ROWS: dict[str, object] = {
     **_each(_NO, answer(False)),
     **_each(_BLOCKS, block),
     **dtypes.MISSING,
-    **{f"distributed.tensor.{name}": getattr(placements, name) for name in placements.__all__},
+    **{
+        f"distributed.tensor.{name}": Later("placements", name)
+        for name in ("Partial", "Placement", "Replicate", "Shard")
+    },
     **_each("_C._has_cuda _C._has_mps _C._has_xpu _C._has_cudnn _C._has_mkldnn has_mkl has_openmp", False),
     **{
         f"nn.functional.{name}": Same(f"torch.overrides.{name}")

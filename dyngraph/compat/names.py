@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from .._missing import Missing, missing_class, missing_function
 from . import catalog
-from .internals import FALLBACKS, OVERRIDES, Same
+from .internals import FALLBACKS, OVERRIDES, Later, Same
 
 PACKAGE = __name__.partition(".")[0]
 HAS_PILLOW = find_spec("PIL") is not None
@@ -46,6 +46,8 @@ def _provided(module: str, name: str, kind: str) -> Any:
     value = OVERRIDES[path] if path in OVERRIDES else getattr(module_behind(module) or ABSENT, name, ABSENT)
     if value is ABSENT or (isinstance(value, ModuleType) and kind != catalog.VALUE):
         value = FALLBACKS.get(path, ABSENT)
+    if isinstance(value, Later):
+        return getattr(import_module(f"{__package__}.{value.module}"), value.name)
     return lookup(value.path) if isinstance(value, Same) else value
 
 

@@ -3,15 +3,14 @@
 import functools
 import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import dyngraph
 
-from .. import _core, accelerator, amp, optim, utils
+from .. import _core
 from .._core import Tensor, arange, require, stack
 from ..autograd import set_grad_enabled
-from ..nn.modules import transformer
-from ..random.gamma_draws import log_gamma_draws
 
 
 def _copying(view: str) -> Callable[..., Any]:
@@ -90,8 +89,21 @@ def _csr_to_coo(offsets: Tensor, columns: Tensor, *, out_int32: bool = False, tr
 
 
 def _standard_gamma(input: Tensor, generator: Any = None) -> Tensor:
+    from ..random.gamma_draws import log_gamma_draws
+
     draws = log_gamma_draws(input, input.shape, generator).exp().to(input.dtype)
     return draws.clamp_min(_core.finfo(input.dtype).tiny)
+
+
+def _get_activation_fn(activation: str) -> Any:
+    from ..nn.modules import transformer
+
+    return transformer._ACTIVATIONS[activation]
+
+
+def _deferred(path: str, *first: Any) -> Callable[..., Any]:
+    """A function of dyngraph's, whose module is not imported until it is called."""
+    return lambda *args, **options: attrgetter(path)(dyngraph)(*first, *args, **options)
 
 
 class _SparseType(type):
@@ -127,7 +139,7 @@ ROWS: dict[str, object] = {
         for dense in _core.TENSOR_TYPES.values()
     },
     "typename": _typename,
-    "utils.tensorboard.summary.hparams": lambda *args, **named: utils.tensorboard._hparams(*args, **named),
+    "utils.tensorboard.summary.hparams": _deferred("utils.tensorboard._hparams"),
     "segment_reduce": _segment_reduce,
     "_segment_reduce": _segment_reduce,
     "_convert_indices_from_coo_to_csr": _coo_to_csr,
@@ -135,12 +147,14 @@ ROWS: dict[str, object] = {
     "_standard_gamma": _standard_gamma,
     "dsmm": lambda input, mat2: input @ mat2,
     "_C._get_default_device": lambda: _core.get_default_device().type,
-    "utils._foreach_utils._group_tensors_by_device_and_dtype": optim.Optimizer._group_tensors_by_device_and_dtype,
-    "get_autocast_cpu_dtype": functools.partial(amp.get_autocast_dtype, "cpu"),
-    "get_autocast_gpu_dtype": functools.partial(amp.get_autocast_dtype, "cuda"),
-    "is_autocast_cpu_enabled": functools.partial(amp.is_autocast_enabled, "cpu"),
-    "_C._get_accelerator": lambda check=False: accelerator.current_accelerator() or _core.Device("cpu"),
-    "nn.modules.transformer._get_activation_fn": lambda activation: transformer._ACTIVATIONS[activation],
+    "utils._foreach_utils._group_tensors_by_device_and_dtype": _deferred(
+        "optim.Optimizer._group_tensors_by_device_and_dtype"
+    ),
+    "get_autocast_cpu_dtype": _deferred("amp.get_autocast_dtype", "cpu"),
+    "get_autocast_gpu_dtype": _deferred("amp.get_autocast_dtype", "cuda"),
+    "is_autocast_cpu_enabled": _deferred("amp.is_autocast_enabled", "cpu"),
+    "_C._get_accelerator": lambda check=False: dyngraph.accelerator.current_accelerator() or _core.Device("cpu"),
+    "nn.modules.transformer._get_activation_fn": _get_activation_fn,
     "optim.optimizer._use_grad_for_differentiable": _use_grad_for_differentiable,
     "optim.optimizer._default_to_fused_or_foreach": lambda params, differentiable, use_fused=False: (False, False),
     "optim.optimizer._get_capturable_supported_devices": lambda supports_xla=True: ["cuda"],

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-__all__ = ["Partial", "Placement", "Replicate", "Shard"]
-
 
 @dataclass(frozen=True)
 class Placement:

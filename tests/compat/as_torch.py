@@ -195,3 +195,18 @@ def test_workers_send_tensors_and_sizes():
     loader = torch.utils.data.DataLoader([torch.ones(2)], num_workers=1, collate_fn=lambda xs: (xs[0], xs[0].shape))
     ((x, shape),) = loader
     assert x.tolist() == [1, 1] and type(shape) is torch.Size
+
+
+def test_a_package_has_a_path_that_lists_its_modules():
+    listed = {each.name: each.ispkg for each in pkgutil.iter_modules(nn.__path__)}
+    assert listed["modules"] and not listed["functional"] and "initializer" not in listed
+    assert isinstance(torch.__path__[0], str)
+
+
+@pytest.mark.parametrize("name", ["boxes.pt", "boxes.safetensors"])
+def test_saved_tv_tensors_load_by_default(tmp_path, name):
+    from torchvision import tv_tensors
+
+    torch.save(tv_tensors.BoundingBoxes([[0, 0, 1, 1]], format="XYWH", canvas_size=(2, 2)), tmp_path / name)
+    boxes = torch.load(tmp_path / name)
+    assert type(boxes) is tv_tensors.BoundingBoxes and boxes.format is tv_tensors.BoundingBoxFormat.XYWH

@@ -88,3 +88,18 @@ def test_the_catalog_has_the_installed_pytorch_s_names_and_no_others():
         }
         assert own - listed == set(), f"PyTorch {torch.__version__}: run tools/pytorch_names.py"
         assert {each for each in catalog.entries(name) if each not in members} - {*catalog.submodules(name)} == set()
+
+
+def test_starting_imports_no_package_that_the_program_may_not_need(python):
+    loaded = output(python(*RUN, "-c", "import sys, torch; print(*sys.modules)")).split()
+    assert "torch" in loaded and not {"dyngraph.optim", "dyngraph.amp", "dyngraph.compat.placements"} & {*loaded}
+
+
+def test_the_distributions_are_found_once_and_only_where_they_are(python, tmp_path):
+    (folder := tmp_path / "torch-2.13.0+dyngraph.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: torch\nVersion: 2.13.0+dyngraph\n")
+    program = """
+from importlib.metadata import distributions
+print([each.version for each in distributions(name="torch")].count("2.13.0+dyngraph"), *distributions(path=["nowhere"]))
+"""
+    assert output(python(*RUN, "-c", program)) == "1\n"
