@@ -35,7 +35,8 @@ MPI_SETTINGS = {
 
 def parse(words: list[str]) -> tuple[dict[str, str], list[str]]:
     """The options, and the program with its own arguments."""
-    options, words = {}, list(words)
+    options: dict[str, str] = {}
+    words = list(words)
     while words and words[0].startswith("--"):
         given, has_value, value = words.pop(0).partition("=")
         name = given[2:].replace("_", "-")
