@@ -67,7 +67,7 @@ class _Namespace:
         raise AttributeError(f"the namespace {vars(self).get('name')!r} has no operator {name!r}")
 
     def __dir__(self) -> list[str]:
-        return [each.partition("::")[2] for each in DEFINED if each.startswith(f"{self.name}::")]
+        return [each.partition("::")[2] for each in (*DEFINED, *_overloads()) if each.startswith(f"{self.name}::")]
 
 
 def load_library(path: str) -> NoReturn:
