@@ -33,20 +33,22 @@ test-emulated: build $(VENV)/has-test
 	PYTHONPATH="$(CURDIR)/tests/emulator:$(CURDIR)" $(RUN) -m pytest $(PARALLEL) -k cuda --require-cuda=emulated $(ARGS)
 
 # The libraries go into a linked environment, where pip must not bring PyTorch. Another adds PyTorch in front of them.
-LINKED := $(abspath build/libraries/linked)
-WITH_TORCH := $(abspath build/libraries/torch)
-LIBRARIES := $(wildcard tests/libraries/requirements-*.txt)
+LINKED := $(abspath build/libraries$(if $(WIDER),-wider)/linked)
+WITH_TORCH := $(dir $(LINKED))torch
+LIBRARIES := $(patsubst %,tests/libraries/requirements-%.txt,applied scientific $(if $(WIDER),wider))
 site = "$$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
 
 test-libraries: build $(VENV)/has-test $(WITH_TORCH)/ready
 	DYNGRAPH_LINKED_PYTHON=$(LINKED)/bin/python DYNGRAPH_TORCH_PYTHON=$(WITH_TORCH)/bin/python \
-		$(RUN) -m pytest tests/libraries/test_libraries.py --numprocesses=2 --dist=worksteal $(ARGS)
+		$(RUN) -m pytest tests/libraries/test_libraries.py --numprocesses=2 --dist=worksteal \
+		$(if $(WIDER),,-k 'not jobs_wider') $(ARGS)
+	$(if $(ARGS),,PYTHONDONTWRITEBYTECODE= $(LINKED)/bin/python -m pytest tests/compat/test_launching.py -k trains_on_two)
 
 $(LINKED)/ready: $(LIBRARIES) pyproject.toml | build
 	$(RUN) -m venv --clear $(LINKED)
 	pwd > $(call site,$(LINKED))/dyngraph.pth
-	$(RUN) tools/requirements.py build tensorboard vision > $(LINKED)/requirements.txt
-	$(LINKED)/bin/python -m pip install $(QUIET) -r $(LINKED)/requirements.txt
+	$(RUN) tools/requirements.py build tensorboard vision mpi > $(LINKED)/requirements.txt
+	$(LINKED)/bin/python -m pip install $(QUIET) -r $(LINKED)/requirements.txt pytest
 	$(LINKED)/bin/python -m dyngraph link
 	$(LINKED)/bin/python -m pip install $(QUIET) --no-compile $(addprefix -r ,$(LIBRARIES))
 	@touch $@
