@@ -40,21 +40,23 @@ def _declarations(names: Iterable[str], array: str) -> str:
     return " ".join(f"const T {name} = T({array}[{i}]);" for i, name in enumerate(names))
 
 
-def _map_kernel(number: int, row: Row, inputs: tuple[str, ...], expression: str | Expression) -> str:
+def _map_kernel(loop: str, number: int, row: Row, inputs: tuple[str, ...], expression: str | Expression) -> str:
     formula = (
         f"{_declarations(row.params, 'job.params')} {_declarations(inputs, 'inputs')} return {to_cpp(expression)};"
     )
     return (
         f"DG_KERNEL map_{number}(const DG_CONSTANT MapJob job) {{\n"
-        f"    map_elements<{len(inputs)}>(job, [&](const T* inputs) -> T {{ {formula} }});\n}}"
+        f"    {loop}<{len(inputs)}>(job, [&](const T* inputs) -> T {{ {formula} }});\n}}"
     )
 
 
 def _map_source(row: Row, dtype: str) -> str:
-    kernels = [_map_kernel(row.kernel, row, row.operands, row.value)]
+    # A long formula in float64 may need every register, and leave none for the rest of a pack of four.
+    loop = "map_singly" if dtype == "float32" and row.routine and row.routine.wide else "map_elements"
+    kernels = [_map_kernel(loop, row.kernel, row, row.operands, row.value)]
     if TYPES[dtype].category != Category.INTEGER:
         kernels += [
-            _map_kernel(number, row, ("g", *gradient.reads), gradient.expression)
+            _map_kernel(loop, number, row, ("g", *gradient.reads), gradient.expression)
             for number, gradient in enumerate(row.gradients, row.kernel + 1)
         ]
     return "\n".join(['#include "map.h"', *kernels])

@@ -25,4 +25,14 @@ DG_INLINE void map_elements(const MapJob& job, Formula formula) {
     }
 }
 
+template <int INPUTS, class Formula>
+DG_INLINE void map_singly(const MapJob& job, Formula formula) {
+    DG_EACH(position, job.count) {
+        T values[INPUTS];
+#pragma unroll
+        for (int i = 0; i < INPUTS; i++) values[i] = load(job.inputs[i], position);
+        store(job.out, position, formula(values));
+    }
+}
+
 }  // namespace
