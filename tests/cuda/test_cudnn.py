@@ -160,6 +160,19 @@ def test_tf32_is_used_only_when_allowed(runs, machine):
             dg.cuda.set_allow_tf32(False)
 
 
+def test_a_graph_that_the_library_refuses_goes_to_our_kernels(runs, machine, monkeypatch):
+    def refuse(graph):
+        raise RuntimeError(f"finalize failed with message: , and code: CUDNN_STATUS_{status}")
+
+    monkeypatch.setattr("cudnn.pygraph.build_operation_graph", refuse)
+    status = "NOT_SUPPORTED_DATA_TYPE"
+    with runs():
+        check(F.conv1d, normal(2, 8, 9), normal(8, 8, 2))
+    status = "BAD_PARAM"
+    with runs(), pytest.warns(RuntimeWarning, match="cannot make a plan.*BAD_PARAM"):
+        check(F.conv1d, normal(2, 8, 10), normal(8, 8, 2))
+
+
 @pytest.mark.parametrize("name", ["convolve", "correlate", "attend", "attend_gradient"])
 def test_a_plan_that_differs_is_reported_and_not_used(runs, machine, monkeypatch, name):
     from cudnn import arithmetic

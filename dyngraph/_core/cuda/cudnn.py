@@ -10,6 +10,7 @@ import functools
 import math
 import sys
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_double, c_float, c_int, c_void_p
@@ -64,6 +65,8 @@ def frontend() -> Any:
     try:
         import cudnn
 
+        # It opens the runtime by name, and counts on PyTorch to have loaded that.
+        driver.load_runtime()
         version = cudnn.backend_version()
     except (ImportError, OSError, RuntimeError) as error:
         raise RuntimeError(f"set_cudnn: cuDNN is not installed, or does not load ({error}); {INSTALL}") from None
@@ -116,6 +119,11 @@ class Graph:
             nodes.check_support()
             nodes.build_plans()
         except cudnn.cudnnGraphNotSupportedError:
+            raise Unsupported from None
+        except RuntimeError as error:
+            # What the library refuses, as against the front end, comes as a plain error with the status in its text.
+            if "CUDNN_STATUS_NOT_SUPPORTED" not in str(error):
+                warnings.warn(f"cuDNN cannot make a plan, so it is not used: {error}", RuntimeWarning, stacklevel=1)
             raise Unsupported from None
 
         def run(addresses: Sequence[int], workspace: int) -> None:

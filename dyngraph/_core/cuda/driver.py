@@ -221,6 +221,11 @@ def cuda_release() -> int:
     return int(runtime.runtimeGetVersion()) // 1000
 
 
+def load_runtime() -> None:
+    """Bring libcudart into the process. CuPy's own is linked in, and pip puts the shared one off the loader's path."""
+    cupy.cuda.get_local_runtime_version()
+
+
 def compiler_version() -> tuple[int, ...]:
     """The first call loads NVRTC, and then its builtins. A thread that compiled between the two would fail."""
     from cupy.cuda import nvrtc

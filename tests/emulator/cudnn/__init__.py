@@ -102,6 +102,7 @@ class pygraph:
         return self._convolution("correlate", [image, loss], **window)
 
     def _check_attention(self, q, v):
+        require(machine.counts["loads of libcudart"], "the device is asked about through libcudart, which is not found")
         is_half = self._type in (data_type.HALF, data_type.BFLOAT16)
         self._is_supported = is_half and all(each.dim[3] % 8 == 0 and each.dim[3] <= 128 for each in (q, v))
 

@@ -14,6 +14,11 @@ def runtimeGetVersion():
     return 13000
 
 
+def get_local_runtime_version():
+    machine.counts["loads of libcudart"] += 1
+    return runtimeGetVersion()
+
+
 def getDeviceCount():
     return machine.initialise()
 
