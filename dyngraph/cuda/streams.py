@@ -2,7 +2,7 @@
 
 import collections
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, Self, TypeVar
@@ -53,7 +53,7 @@ class Stream:
 
     def _set(self, index: int, native: Any, priority: int) -> Self:
         """The default stream has no `native`."""
-        self._index, self._native, self._scopes = index, native, list[Setting]()
+        self._index, self._native = index, native
         self.device, self.priority = Device("cuda", index), priority
         self.cuda_stream: int = 0 if native is None else native.ptr
         return self
@@ -94,12 +94,12 @@ class Stream:
             synchronize_stream(self._index)
 
     def __enter__(self) -> Self:
-        self._scopes.append(scope := stream(self))
-        scope.__enter__()
+        # One serves every block, since it keeps what to restore with the thread.
+        vars(self).setdefault("_scope", stream(self)).__enter__()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._scopes.pop().__exit__(*error)
+        vars(self)["_scope"].__exit__(*error)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.cuda_stream
@@ -176,10 +176,21 @@ def default_stream(device: DeviceLike = None) -> Stream:
 
 def current_stream(device: DeviceLike = None) -> Stream:
     """The stream that this thread's work on a device goes to."""
-    index = device_index("current_stream", device)
-    native = current_streams.streams.get(index)
+    return _among(current_streams.streams, device_index("current_stream", device))
+
+
+def _among(streams: Mapping[int, Any], index: int) -> Stream:
+    native = streams.get(index)
     priority = 0 if native is None else next(key[1] for key, pool in list(_pools.items()) if native in pool)
     return Stream.__new__(Stream)._set(index, native, priority)
+
+
+def wait_for_streams(earlier: Mapping[int, Any]) -> None:
+    """Have this thread's current streams wait for those that were current at another time, or in another thread."""
+    own = current_streams.streams
+    for index in own.keys() | earlier.keys():
+        if own.get(index) is not earlier.get(index):
+            _among(own, index).wait_stream(_among(earlier, index))
 
 
 def set_stream(stream: Stream | None) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from .. import cuda
 from .._core import current_streams
+from ..cuda.streams import wait_for_streams
 
 Result = TypeVar("Result")
 
@@ -105,7 +106,12 @@ class Work:
     def is_completed(self) -> bool:
         """Whether the operation has ended, well or badly."""
         advance()
-        return self._done
+        if not self._done:
+            return False
+        # On a GPU it has only been queued, perhaps on another stream than the one that will read its results.
+        if self._error is None and self._streams is not current_streams.streams:
+            wait_for_streams(self._streams)
+        return True
 
     def wait(self, timeout: timedelta | float | None = None) -> bool:
         """Wait for the end, and raise the operation's error if it had one. After this `timeout`, it goes on."""

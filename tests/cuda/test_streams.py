@@ -6,6 +6,7 @@ import pytest
 
 import dyngraph as dg
 from dyngraph import cuda
+from dyngraph.distributed.work import Work
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
@@ -108,6 +109,48 @@ def test_the_current_stream_belongs_to_a_block_and_a_thread(cupy):
     assert cuda.current_stream() == first
     cuda.set_stream(cuda.default_stream())
     assert cupy.cuda.get_current_stream().ptr == cuda.current_stream().cuda_stream == 0
+
+
+def test_two_threads_may_be_inside_one_stream():
+    side, entered, left = cuda.Stream(), threading.Event(), threading.Event()
+
+    def stay():
+        with side:
+            entered.set()
+            left.wait()
+
+    thread = threading.Thread(target=stay)
+    with side:
+        thread.start()
+        entered.wait()
+    left.set()
+    thread.join()
+    assert cuda.current_stream() == cuda.default_stream()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_stream_that_waits_for_a_collective_sees_its_results(order):
+    def steps():
+        x.fill_(2)
+        yield from ()
+
+    x, (starter, waiter) = full(1), (cuda.Stream(), cuda.default_stream())[::order]
+    cuda.synchronize()
+    with starter:
+        work = Work("all_reduce", steps(), 60)
+    with waiter:
+        work.wait()
+        assert x[0].item() == 2
+
+
+def test_transforms_on_two_streams_do_not_overlap():
+    """They share the scratch memory of CuPy's plan."""
+    x, side = full(1, 8), cuda.Stream()
+    cuda.synchronize()
+    with side:
+        first = dg.fft.fft(x.cfloat())
+    dg.fft.fft(x.cfloat())
+    assert first[0].item() == 8
 
 
 def test_streams_are_given_out_in_turn():

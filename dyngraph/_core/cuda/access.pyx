@@ -4,7 +4,13 @@ from ..backend cimport View, described, own_address
 from ..dtypes cimport NO_DTYPE, itemsize, parse_dtype
 from ..layout cimport settle
 from . cimport launching
-from .launching cimport card_of, table
+from .launching cimport Card, card_of, table
+
+from threading import get_ident
+
+# CuPy keeps FFT plans, with their scratch memory, for a thread and a device whatever the stream. So a call waits for
+# this event, which follows the last one.
+cdef dict last_calls = {}
 
 
 cdef list arrays(const View** views, int count, object owner):
@@ -22,10 +28,16 @@ cdef int store(str op, const View* out, object array) except -1:
 
 
 cdef int foreign(str op, object function, const View** outputs, int written, const View** inputs, int count) except -1:
-    with launching.seam.on_device(card_of(outputs[0].backend).index):
+    cdef Card card = card_of(outputs[0].backend)
+    seam, key = launching.seam, (get_ident(), card.index)
+    with seam.on_device(card.index):
+        if key in last_calls:
+            seam.wait_for(seam.stream_address(), last_calls[key])
         results = function(launching.seam.cupy, arrays(inputs, count, function), arrays(outputs, written, function))
         for index, result in enumerate(results or ()):
             store(op, outputs[<int>index], result)
+        if card.has_streams:
+            last_calls[key] = seam.mark()
     return 0
 
 
