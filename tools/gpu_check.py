@@ -4,8 +4,8 @@
     python tools/gpu_check.py smoke suite       chosen ones
     python tools/gpu_check.py --rehearse        a little of each stage, on the emulator
 
-Each stage has a time limit, gets what the earlier ones left over, and writes its own log as it goes. One that fails or
-hangs does not stop the next, unless that would have nothing to run.
+Each stage gets its share of the time that is left, and writes its own log as it goes. One that fails or hangs does not
+stop the next, unless that would have nothing to run.
 """
 
 import argparse
@@ -36,7 +36,7 @@ class Stage(NamedTuple):
     seconds: float
     commands: Sequence[Command]
     at_once: bool = False  # its commands run side by side
-    is_needed: bool = False  # by those that follow
+    is_needed: bool = False  # by those that follow, so it may take their time too
     lacks: str = ""  # what is not installed, so that it is skipped
 
 
@@ -105,10 +105,13 @@ def end(process: subprocess.Popen[bytes]) -> None:
 def run(chosen: dict[str, Stage], logs: Path, environment: dict[str, str], stretch: float) -> bool:
     """Return whether nothing failed."""
     logs.mkdir(parents=True, exist_ok=True)
-    deadline, has_failed = time.monotonic(), False
+    planned, has_failed = sum(stage.seconds for stage in chosen.values()), False
+    finish = time.monotonic() + planned * stretch
     with (logs / "summary.log").open("w") as summary:
         for name, stage in chosen.items():
-            start, deadline = time.monotonic(), deadline + stage.seconds * stretch
+            start = time.monotonic()
+            deadline = finish if stage.is_needed else start + (finish - start) * stage.seconds / planned
+            planned -= stage.seconds
             skipped = stage.lacks and f"skipped, since {stage.lacks} is not installed"
             verdict = skipped or run_stage(stage, logs / f"{name}.log", deadline, environment)
             for file in (sys.stdout, summary):

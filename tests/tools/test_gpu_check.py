@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gpu_check
 import pytest
@@ -16,6 +17,20 @@ def python(code):
 
 def test_the_limits_add_up_to_less_than_nine_minutes():
     assert sum(stage.seconds for stage in gpu_check.stages(False).values()) < 9 * 60
+
+
+def test_a_slow_build_shortens_the_other_stages_and_does_not_end_the_run(tmp_path, monkeypatch):
+    now, limits = [0], []
+
+    def run_stage(stage, log, deadline, environment):
+        limits.append(deadline - now[0])
+        now[0] += 200 if stage.is_needed else limits[-1]
+        return "passed"
+
+    monkeypatch.setattr(gpu_check, "run_stage", run_stage)
+    monkeypatch.setattr(gpu_check, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    stages = {"build": Stage(100, [], is_needed=True), "smoke": Stage(100, []), "suite": Stage(300, [])}
+    assert gpu_check.run(stages, tmp_path, {}, 1) and limits == [500, 75, 225]
 
 
 @pytest.mark.slow
