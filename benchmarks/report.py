@@ -31,6 +31,7 @@ GROUPS = {
     "dense": "Products, convolution, attention",
     "model": "Training MLP, CNN, LSTM, GPT",
     "science": "Small float64 models and factorizations",
+    "mapped": "Per-sample gradients, an ensemble and a PINN under `vmap`",
     "complex_tiny": "Tiny complex tensors, and a quantum circuit",
     "complex": "Large complex arithmetic and products",
     "fft": "Batches of Fourier transforms",

@@ -59,7 +59,7 @@ def measure(engine, build, *arguments):
 
 def memory():
     rows = []
-    for name in (name for name, spec in WORKLOADS.items() if spec["group"] == "model"):
+    for name in (name for name, spec in WORKLOADS.items() if spec["group"] in ("model", "mapped")):
         ours, theirs = (measure(engine, named, name)[1] for engine in ENGINES)
         rows.append([f"`{name}`", tables.size(ours), tables.size(theirs), f"{ours / theirs:.2f}"])
     table = tables.table(["Workload", "dyngraph", "PyTorch", "Ours over PyTorch's"], rows)
