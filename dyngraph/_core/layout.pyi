@@ -1,9 +1,10 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import SupportsIndex, overload
 
 MAX_TENSOR_RANK: int
 
 class Size(tuple[int, ...]):
+    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size: ...
     def numel(self) -> int: ...
     @overload
     def __getitem__(self, index: SupportsIndex, /) -> int: ...

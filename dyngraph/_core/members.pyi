@@ -1,4 +1,4 @@
-from typing import Any, overload
+from typing import Any, final, overload
 
 PARAMETERS: str
 BUFFERS: str
@@ -8,9 +8,13 @@ NOT_PERSISTENT: str
 
 def skip_getattr(kind: type) -> None: ...
 
+@final
 class Members(dict[str, Any]):
+    def pop(self, name: str, default: Any = ..., /) -> Any: ...
+    def setdefault(self, name: str, default: Any = None, /) -> Any: ...
     def positions(self) -> tuple[list[str], int]: ...
 
+@final
 class MemberTable:
     def __init__(self, kind: str) -> None: ...
     @overload

@@ -15,8 +15,7 @@ def _pull_back(linear_map: Callable[[Tensor], Tensor], shape: Sequence[int], gra
     create_graph = is_grad_enabled()
     with enable_grad():
         argument = grad_output.new_zeros(shape, requires_grad=True)
-        (result,) = grad(linear_map(argument), argument, grad_output, create_graph=create_graph)
-    assert result is not None
+        result: Tensor = grad(linear_map(argument), argument, grad_output, create_graph=create_graph)[0]
     return result
 
 

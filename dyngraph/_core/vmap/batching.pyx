@@ -10,11 +10,13 @@ from ..batches cimport (
     Block, Twin, add_block, add_twin, block_of, count_open, open_batches, set_open_batches, twin_in,
 )
 from ..dtypes cimport UINT8, itemsize
+from ..interpose.calls cimport (
+    ALL_FINITE_KERNEL, READ_KERNEL, TRANSFER_KERNEL, Arguments, Call, Operand, innermost_interposer,
+)
 from ..layout cimport Shape, check_shape, matrix_shape, set_dense, vector_shape
 from ..ops.tape.examples cimport share_changes
 from ..ops.tape.tangents cimport active_level
 from ..tensor cimport Storage, Tensor, new_tensor
-from ..interpose.calls cimport ALL_FINITE_KERNEL, READ_KERNEL, TRANSFER_KERNEL, Arguments, Call, Operand, innermost_interposer
 from .folding cimport fold, fold_draw
 
 from ..tables.kernels import KERNELS

@@ -1,11 +1,11 @@
 from typing import final
 
-from .batching import Batching
 from ..tensor import Tensor
+from .batching import Batching
 
 @final
 class Crossing:
-    def __init__(self, batching: Batching) -> None: ...
+    def __new__(cls, batching: Batching) -> Crossing: ...
     @property
     def batching(self) -> Batching: ...
     def enter(self, stack: Tensor) -> Tensor: ...

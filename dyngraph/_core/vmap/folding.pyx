@@ -38,7 +38,7 @@ cdef bint fold(Call call, list twins, Batch batch) except -1:
     if kernel == MULTIPLY_KERNEL or kernel == ADD_PRODUCT_KERNEL or kernel == MEND_PRODUCT_KERNEL:
         return fold_product(call, twins, batch)
     if kernel == MEND_KERNEL:
-        call.arguments.mend.repair = call.keep(partial(repair_each, <object>call.arguments.mend.repair))
+        call.arguments.mend.repair = call.keep(partial(_repair_each, <object>call.arguments.mend.repair))
         return stack_all(call, twins, batch, 1) and made(call)
     if kernel == REDUCE_KERNEL:
         call.arguments.reduce.mask <<= 1
@@ -94,7 +94,7 @@ cdef bint stack_all(Call call, list twins, Batch batch, int64_t repeats) except 
     return True
 
 
-def repair_each(repair, out, grad, factor):
+def _repair_each(repair, out, grad, factor):
     return stack([repair(out[case], grad[case % len(grad)], factor[case % len(factor)]) for case in range(len(out))])
 
 

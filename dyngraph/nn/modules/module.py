@@ -413,7 +413,7 @@ class Module(Stateful):
         """Give the parameters and buffers fresh memory on a device, without copying their values."""
         return _convert(self, lambda tensor: empty_like(tensor, device=device), recurse)
 
-    def compile(self, *, fullgraph: bool = False, disable: bool = False, **hints: Any) -> None:
+    def compile(self, *args: Any, fullgraph: bool = False, disable: bool = False, **hints: Any) -> None:
         """Have this module's `forward` run as `dyngraph.compile` would run it. Copies and pickles are not compiled."""
         from ...compiler.modules import compile_in_place
 
@@ -436,8 +436,7 @@ class Module(Stateful):
         state = vars(self).copy()
         state |= {kind: state[kind].copy() for kind in MEMBER_KINDS if kind in state}
         if (compiled := state.pop("_compiled_call_impl", None)) is not None and state.get("forward") is compiled:
-            del state["forward"]
-            state |= compiled.replaced
+            state |= state.pop("forward").replaced
         if "_call_hooks" in state:
             state["_call_hooks"] = tuple(self._call_hooks)
         # A weight that a hook computes before each call is left over from a graph, which cannot be copied.

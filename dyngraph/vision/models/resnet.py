@@ -157,6 +157,7 @@ def _variant(name: str, hashes: str, block: type, layers: Sequence[int], **setti
     files = [f"{name.lower()}-{each}" for each in hashes.split()]
     sets = dict(zip(["IMAGENET1K_V1", "IMAGENET1K_V2"], map(Weights, files, [256, 232]), strict=False))
     published: Any = WeightsEnum(f"{name}_Weights", {**sets, "DEFAULT": [*sets.values()][-1]}, module=__name__)  # type: ignore[call-arg]
+    published.__doc__ = f"The published weights of `{name.lower()}`: {', '.join(sets)}. DEFAULT is the last."
 
     def build(pretrained: bool = False, progress: bool = True, *, weights: Any = None, **options: Any) -> ResNet:
         """The model with new weights, or with published ones, which are downloaded once. `options` go to `ResNet`."""

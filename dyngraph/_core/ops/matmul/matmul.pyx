@@ -354,11 +354,11 @@ cdef Tensor chained_cross(Tensor grad, Tensor factor, int dim):
     return result
 
 
-def repair_cross(int dim, plain, grad, factor):
+def _repair_cross(int dim, plain, grad, factor):
     return chain(grad.roll(-1, dim), factor.roll(1, dim)) - chain(grad.roll(1, dim), factor.roll(-1, dim))
 
 
-cdef list CROSS_REPAIRS = [partial(repair_cross, dim) for dim in range(MAX_DIMS)]
+cdef list CROSS_REPAIRS = [partial(_repair_cross, dim) for dim in range(MAX_DIMS)]
 
 
 cdef object operator_matmul(object a, object b):

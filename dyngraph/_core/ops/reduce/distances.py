@@ -1,6 +1,7 @@
 """Distances between tensors, and between the rows of two matrices."""
 
 import math
+from typing import Any
 
 from ...layout import broadcast_shapes, normalize_dim
 from ...tensor import Tensor, is_recording, is_tracked
@@ -77,12 +78,12 @@ def _by_differences(a: Tensor, b: Tensor, p: float) -> Tensor:
     axes = Axes("cdist", rows.expand(broadcast_shapes(rows.shape, others.shape)), -2, False)
     result = axes.finished(_lengths(axes, rows, others, p if axes.count or not p else 1))
 
-    def backward(gradients: list[Tensor], saved: list[Tensor]) -> list[Tensor | None]:
+    def backward(gradients: list[Any], saved: list[Any]) -> tuple[Tensor | None, ...]:
         (g,), (a, b, distances) = gradients, saved
-        return [
+        return (
             _pulls(a, b, distances, g, p) if wanted[0] else None,
             _pulls(b, a, distances.mT, g.mT, p) if wanted[1] else None,
-        ]
+        )
 
     wanted = is_tracked(a), is_tracked(b)
     if p and any(wanted) and is_recording():

@@ -79,9 +79,9 @@ class _Sanitize(Transform):
     def _valid(self, parts: Parts) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, *inputs: Any) -> Any:
-        op, (parts, structure) = type(self).__name__, tree_flatten(sample_of(inputs))
-        valid, found = self._valid(parts), labels_in(op, self.labels_getter, sample_of(inputs))
+    def forward(self, img: Any, *more: Any) -> Any:
+        op, (parts, structure) = type(self).__name__, tree_flatten(sample_of(img, *more))
+        valid, found = self._valid(parts), labels_in(op, self.labels_getter, sample_of(img, *more))
         labels = () if found is None else found if isinstance(found, tuple | list) else (found,)
         if not all(isinstance(each, Tensor) and each.shape[:1] == valid.shape for each in labels):
             raise ValueError(f"{op}: the labels must be tensors of {len(valid)} rows, got {found}")

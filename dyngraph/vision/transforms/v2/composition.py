@@ -14,8 +14,8 @@ __all__ = ["Compose", "Identity", "Lambda", "RandomApply", "RandomChoice", "Rand
 Step = Callable[..., Any]
 
 
-def _applied(steps: Iterable[Step], inputs: tuple[Any, ...]) -> Any:
-    sample = sample_of(inputs)
+def _applied(steps: Iterable[Step], *inputs: Any) -> Any:
+    sample = sample_of(*inputs)
     for step in steps:
         sample = step(*sample) if len(inputs) > 1 else step(sample)
     return sample
@@ -28,8 +28,8 @@ class Compose(Transform):
         super().__init__()
         self.transforms = transforms
 
-    def forward(self, *inputs: Any) -> Any:
-        return _applied(self.transforms, inputs)
+    def forward(self, img: Any, *more: Any) -> Any:
+        return _applied(self.transforms, img, *more)
 
 
 class RandomApply(Compose):
@@ -39,15 +39,15 @@ class RandomApply(Compose):
         super().__init__(transforms)
         self.p = as_probability("RandomApply", p)
 
-    def forward(self, *inputs: Any) -> Any:
-        return _applied(self.transforms if uniform() < self.p else (), inputs)
+    def forward(self, img: Any, *more: Any) -> Any:
+        return _applied(self.transforms if uniform() < self.p else (), img, *more)
 
 
 class RandomOrder(Compose):
     """Each of the transforms, in a random order."""
 
-    def forward(self, *inputs: Any) -> Any:
-        return _applied([self.transforms[i] for i in randperm(len(self.transforms), device="cpu").tolist()], inputs)
+    def forward(self, img: Any, *more: Any) -> Any:
+        return _applied([self.transforms[i] for i in randperm(len(self.transforms), device="cpu").tolist()], img, *more)
 
 
 class Identity(Transform):

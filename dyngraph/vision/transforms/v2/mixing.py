@@ -43,11 +43,11 @@ class MixUp(Transform):
             return labels if labels.is_floating_point() else labels.float()
         raise ValueError(f"{op}: expected labels (N, classes), or (N,) and num_classes={self.num_classes}: {labels}")
 
-    def forward(self, *inputs: Any) -> Any:
-        op, (parts, structure) = type(self).__name__, tree_flatten(sample_of(inputs))
+    def forward(self, img: Any, *more: Any) -> Any:
+        op, (parts, structure) = type(self).__name__, tree_flatten(sample_of(img, *more))
         if has_any(parts, Picture, BoundingBoxes, KeyPoints, Mask):
             raise ValueError(f"{op}: expected a batch of images or videos, got pictures, boxes, points or masks")
-        labels = labels_in(op, self.labels_getter, sample_of(inputs))
+        labels = labels_in(op, self.labels_getter, sample_of(img, *more))
         probabilities, others = self._probabilities(op, labels), [None if part is labels else part for part in parts]
         chosen = [index for index, wanted in enumerate(self._needs_transform_list(others)) if wanted]
         params = self.make_params([parts[index] for index in chosen])

@@ -85,7 +85,7 @@ def for_class(setting: Any, part: Any) -> Any:
     return setting[type(part) if type(part) in setting else "others"]
 
 
-def sample_of(inputs: tuple[Any, ...]) -> Any:
+def sample_of(*inputs: Any) -> Any:
     return inputs[0] if len(inputs) == 1 else inputs
 
 
@@ -133,8 +133,8 @@ class Transform(v1.Transform):
             wanted[index] = False
         return wanted
 
-    def forward(self, *inputs: Any) -> Any:
-        parts, structure = tree_flatten(sample_of(inputs))
+    def forward(self, img: Any, *more: Any) -> Any:
+        parts, structure = tree_flatten(sample_of(img, *more))
         self.check_inputs(parts)
         chosen = list(zip(parts, self._needs_transform_list(parts), strict=True))
         params = self.make_params([part for part, wanted in chosen if wanted])
@@ -162,5 +162,5 @@ class Sometimes(Stepwise):
     def __init__(self, p: float = 0.5, **settings: Any) -> None:
         super().__init__(p=v1.as_probability(type(self).__name__, p), **settings)
 
-    def forward(self, *inputs: Any) -> Any:
-        return super().forward(*inputs) if v1.uniform() < self.p else sample_of(inputs)
+    def forward(self, img: Any, *more: Any) -> Any:
+        return super().forward(img, *more) if v1.uniform() < self.p else sample_of(img, *more)
