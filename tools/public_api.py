@@ -5,10 +5,11 @@ import functools
 import importlib
 import inspect
 import pkgutil
+import sys
 from collections.abc import Iterator
 from inspect import Parameter, Signature
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 PACKAGE = "dyngraph"
@@ -27,6 +28,12 @@ class Source(str):
 
 def is_ours(value: object) -> bool:
     return str(getattr(value, "__module__", "")).partition(".")[0] == PACKAGE
+
+
+def is_pythons(value: object) -> bool:
+    """A function or class of the standard library, whose signature and docstring change with Python's version."""
+    is_defined = isinstance(value, type | FunctionType | MethodType)
+    return is_defined and str(value.__module__).partition(".")[0] in sys.stdlib_module_names
 
 
 @functools.cache
@@ -52,7 +59,7 @@ def exports(module: ModuleType) -> dict[str, Any]:
     return {
         name: value
         for name, value in values.items()
-        if not isinstance(value, ModuleType) and type(value).__module__ not in TYPING
+        if not isinstance(value, ModuleType) and type(value).__module__ not in TYPING and not is_pythons(value)
     }
 
 

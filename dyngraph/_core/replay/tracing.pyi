@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, final
+from typing import Any, Never, final
 
 SPIED: dict[str, Callable[..., Any]]
 
@@ -9,5 +9,5 @@ class Trace:
     named: set[tuple[tuple[int, int], str]]
     stored: set[str]
     is_whole: bool
-    def __init__(self) -> None: ...
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def run(self, function: Callable[..., Any], /, *arguments: Any) -> Any: ...
