@@ -32,9 +32,15 @@ RESHAPING = ("squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims")
 FLOATS_ONLY = ("F.conv", "F.max_pool", "F.avg_pool")
 
 
-@pytest.fixture(scope="module")
-def torch():
-    return pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+@pytest.fixture
+def torch(request):
+    torch = pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
+    # A machine with a GPU may have an older release.
+    if "row" in request.fixturenames and torch.__version__ < "2.13":
+        row = request.getfixturevalue("row")
+        if not row.oracle and not row.forms(torch):
+            pytest.skip(f"PyTorch {torch.__version__} has no {row.name}")
+    return torch
 
 
 def each_row(wanted=lambda row: True):
