@@ -13,8 +13,8 @@ CACHE = Path(__file__).resolve().parents[2] / "build" / "nvrtc"
 ARCHITECTURES = ["sm_80", "sm_90"]
 # The tables' modules are one loop round hundreds of formulas. These stand for that loop, with one to four inputs.
 SAMPLES = {("map.pow", "float32"), ("map.tanh", "float64"), ("map.add", "int64"), ("update.adam", "float32")}
-# These take all 255 registers, and would be the first to spill.
-SAMPLES |= {("map.igammac", "float32"), ("map.igammac", "float64")}
+# These take nearly all 255 registers, and would be the first to spill.
+SAMPLES |= {(module, dtype) for module in ("map.igammac", "map.zeta") for dtype in ("float32", "float64")}
 # A block has 65,536 registers, and `threads_for_row` gives it up to 512 threads. Attention and the tables keep to 256.
 BLOCK_REGISTERS = 65536
 NO_SPILLS = ("--ptxas-options=-warn-spills", "--ptxas-options=-Werror")

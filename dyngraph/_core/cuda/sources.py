@@ -52,7 +52,8 @@ def _map_kernel(loop: str, number: int, row: Row, inputs: tuple[str, ...], expre
 
 def _map_source(row: Row, dtype: str) -> str:
     # A long formula in float64 may need every register, and leave none for the rest of a pack of four.
-    loop = "map_singly" if dtype == "float32" and row.routine and row.routine.wide else "map_elements"
+    is_long = "special::" in to_cpp(row.value) or (row.routine and row.routine.wide)
+    loop = "map_singly" if is_long and dtype == "float32" else "map_elements"
     kernels = [_map_kernel(loop, row.kernel, row, row.operands, row.value)]
     if TYPES[dtype].category != Category.INTEGER:
         kernels += [
