@@ -131,7 +131,7 @@ from .ops.layers.fused import (
     takes_halves,
 )
 from .ops.layers.normalization import standardize
-from .ops.layers.optimizer_step import apply_update, order_matters
+from .ops.layers.optimizer_step import apply_update, order_matters, rows_by_step
 from .ops.layers.patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, unfold
 from .ops.layers.pooling import Windows, adaptive_windows, sliding_windows
 from .ops.layers.softmax import cross_entropy_rows, log_softmax, softmax

@@ -1,10 +1,9 @@
 """What the optimizers that update each parameter from its own gradient share."""
 
 from collections.abc import Mapping
-from operator import itemgetter
 from typing import Any, TypeAlias
 
-from .._core import Tensor, apply_update, as_tensor_operand, is_inexact, order_matters, widened
+from .._core import Tensor, apply_update, as_tensor_operand, is_inexact, order_matters, rows_by_step, widened
 from ..autograd.grad_mode import no_grad
 from .optimizer import (
     Closure,
@@ -41,7 +40,6 @@ class Rule:
     def __init__(self, name: str, *keys: str) -> None:
         self.name = name
         self.keys = keys
-        self.fetch = itemgetter("step", *keys)
 
 
 class FirstOrderOptimizer(Optimizer):
@@ -97,25 +95,19 @@ class FirstOrderOptimizer(Optimizer):
 
     def _update(self, rule: Rule, options: Options, pairs: Pairs, states: States) -> None:
         """One native call for all parameters that have taken the same number of steps: nearly always, one call."""
-        batches: dict[int, tuple[list[tuple[Tensor, ...]], list[State]]] = {}
-        fetch, previous = rule.fetch, None
-        for pair in pairs:
-            state = states[pair[0]]
-            try:
-                found = fetch(state)
-            except KeyError:
-                self._start(rule, options, pair[0], state)
-                found = fetch(state)
-            if found[0] is not previous:
-                previous = found[0]
-                rows, counted = batches.setdefault(StepCount(int(previous) + 1), ([], []))
-            rows.append(pair + found[1:])
-            counted.append(state)
+        try:
+            batches = rows_by_step(pairs, states, rule.keys)
+        except KeyError:
+            for param, _ in pairs:
+                if not states[param].keys() >= {"step", *rule.keys}:
+                    self._start(rule, options, param, states[param])
+            batches = rows_by_step(pairs, states, rule.keys)
         if len(batches) > 1 and order_matters(pairs):
             for pair in pairs:
                 FirstOrderOptimizer._update(self, rule, options, [pair], states)
             return
-        for step, (rows, counted) in batches.items():
+        for taken, (rows, counted) in batches.items():
+            step = StepCount(taken + 1)
             apply_update(type(self).__name__, rule.name, stored_rows(rows), self._coefficients(options, step))
             # Only now, since an update that is refused is no step.
             for state in counted:

@@ -80,8 +80,10 @@ def _hooked(name: str, method: Function, with_hooks: Function) -> Function:
 
     @functools.wraps(method)
     def wrapper(self: "Hookable", *args: Any, **kwargs: Any) -> Any:
+        if not (self._optimizer_hooks or _EVERY_OPTIMIZER):
+            return inner(self, *args, **kwargs)
         # A call through `super()` is part of one whose hooks have run.
-        if (self._optimizer_hooks or _EVERY_OPTIMIZER) and type(self)._outermost[name] is wrapper:
+        if type(self)._outermost[name] is wrapper:
             return with_hooks(inner, self, *args, **kwargs)
         return inner(self, *args, **kwargs)
 

@@ -68,6 +68,25 @@ def order_matters(list pairs):
     return bool(overlapping_rows([as_operand("step", array) for each in pairs for array in each], 2))
 
 
+def rows_by_step(list pairs, states, tuple keys):
+    """{steps taken: (rows for `apply_update`, their states)}. A KeyError if a state lacks "step" or one of the keys."""
+    cdef dict batches = {}
+    cdef list rows = None, counted = None, row
+    previous = None
+    for parameter, gradient in pairs:
+        state = states[parameter]
+        step = state["step"]
+        if rows is None or step is not previous:
+            rows, counted = batches.setdefault(int(step), ([], []))
+            previous = step
+        row = [parameter, gradient]
+        for key in keys:
+            row.append(state[key])
+        rows.append(row)
+        counted.append(state)
+    return batches
+
+
 cdef bint mark_rows(str op, list arrays, int width) except -1:
     """Mark what will be written as changed, and tell whether each such array surely has its memory to itself.
 
