@@ -72,7 +72,7 @@ def overhead(names):
         memory = [measure("dyngraph", functools.partial(built, name), compiles)[1] for compiles in (False, True)]
         rows.append([f"`{name}`", tables.times(in_processes(1, slowdown, name)[0]), *map(tables.size, memory)])
     table = tables.table(["Workload", "Time, compiled over eager", "Memory, eager", "Memory, compiled"], rows)
-    return f"Memory is the peak above what `import dyngraph` takes.\n\n{table}"
+    return f"Memory is the peak above what the imports take. That of the compiler takes 2 MB.\n\n{table}"
 
 
 if __name__ == "__main__":

@@ -46,6 +46,8 @@ def time_and_memory(engine, build):
     dg = importlib.import_module(engine)
     # PyTorch imports much more at an optimizer's first step, and that is no workload's memory.
     dg.optim.SGD([dg.zeros(1, requires_grad=True)], lr=1).step()
+    if engine == "dyngraph":
+        importlib.import_module("dyngraph.compiler")
     Path("/proc/self/clear_refs").write_text("5")  # Forget this process's peak so far.
     before, step = resident("VmRSS"), build(dg)
     for _ in range(3):

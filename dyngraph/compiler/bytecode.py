@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias
@@ -72,39 +72,41 @@ class Mentions:
         return {name for text in self.strings if "{" in text for name in re.findall(r"\.(\w+)", text)}
 
 
-@functools.lru_cache(4096)
-def _instructions(code: CodeType) -> tuple[dis.Instruction, ...]:
-    return tuple(dis.get_instructions(code))
-
-
-@functools.lru_cache(4096)
-def mentions_by_line(code: CodeType) -> dict[int | None, Mentions]:
-    found: dict[int | None, Mentions] = {}
+def _mentions_in(code: CodeType) -> Iterator[tuple[int | None, str, Any]]:
+    """A line, a field of `Mentions`, and an item of that."""
     constants: list[Any] = []
-    for instruction in _instructions(code):
+    for instruction in dis.get_instructions(code):
         line = instruction.positions.lineno if instruction.positions else None
-        mentions = found.get(line) or found.setdefault(line, Mentions())
         name, value = instruction.opname, instruction.argval
-        mentions.instructions.add(name)
+        yield line, "instructions", name
         if name in ("LOAD_CONST", "LOAD_SMALL_INT"):
             constants.append(value)
-            mentions.strings.update(each for each in (value if type(value) is tuple else (value,)) if type(each) is str)
+            texts = value if type(value) is tuple else (value,)
+            yield from ((line, "strings", each) for each in texts if type(each) is str)
         elif name == "IMPORT_NAME":
-            mentions.imports.add((constants[-2], value))
+            yield line, "imports", (constants[-2], value)
         elif "DEREF" in name or instruction.opcode in dis.hasname:
             is_attribute = "ATTR" in name or "METHOD" in name or name == "IMPORT_FROM"
-            names = mentions.cells if "DEREF" in name else mentions.attributes if is_attribute else mentions.globals
-            names.add(value)
+            yield line, "cells" if "DEREF" in name else "attributes" if is_attribute else "globals", value
             if name.startswith(("STORE", "DELETE")):
-                mentions.stored.add(value)
-    return found
+                yield line, "stored", value
 
 
-def mentions_of(code: CodeType, lines: Iterable[int]) -> Mentions:
-    by_line, total = mentions_by_line(code), Mentions()
-    for line in (*lines, None):
-        if line in by_line:
-            total.update(by_line[line])
+@functools.lru_cache(4096)
+def _mention_columns(code: CodeType) -> tuple[tuple[Any, ...], ...]:
+    """Three flat tuples, since sets for each line would take as much memory as a small model."""
+    return tuple(zip(*dict.fromkeys(_mentions_in(code)), strict=True))
+
+
+def mentions_on(code: CodeType, lines: Container[int]) -> Iterator[tuple[int | None, str, Any]]:
+    """What `_mentions_in` gives for these lines, and for instructions that have none."""
+    return (each for each in zip(*_mention_columns(code), strict=True) if each[0] is None or each[0] in lines)
+
+
+def mentions_of(code: CodeType, lines: Container[int]) -> Mentions:
+    total = Mentions()
+    for _, kind, item in mentions_on(code, lines):
+        vars(total)[kind].add(item)
     return total
 
 
@@ -121,9 +123,11 @@ def is_handled(code: CodeType, offset: int) -> bool:
     return any(entry.start <= offset < entry.end for entry in dis.Bytecode(code).exception_entries)  # type: ignore[attr-defined]
 
 
+@functools.lru_cache(4096)
 def path_to_return(code: CodeType, offset: int) -> Path | None:
     """Where the result of `x.item()` at this offset is in what the function returns, if that is its only use."""
-    instructions = [each for each in _instructions(code) if each.opname != "PRECALL"]
+    every = list(dis.get_instructions(code))
+    instructions = [each for each in every if each.opname != "PRECALL"]
     # Python 3.11 may be at the PRECALL before the call, and any version at a cache behind it.
     place = max(index for index, each in enumerate(instructions) if each.offset <= offset)
     place += instructions[place].opname != "CALL"
@@ -137,7 +141,7 @@ def path_to_return(code: CodeType, offset: int) -> Path | None:
         return None
     path: Path = ()
     above = 0  # how many values lie on it, on the stack
-    for each in _instructions(code):
+    for each in every:
         name, count = each.opname, each.arg or 0
         if each.offset <= call.offset:
             continue

@@ -16,13 +16,14 @@ import operator
 import sys
 import threading
 import types
+import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from .._core import MEMBER_KINDS, Caller, Members, Op, Tensor, has_torch_function
 from .._core import replay as core
-from .bytecode import Author, Lines, Mentions, author_of, is_the_programs, mentions_by_line, mentions_of, package_of
+from .bytecode import Author, Lines, Mentions, author_of, is_the_programs, mentions_of, mentions_on, package_of
 from .kinds import CACHE, TRANSPARENT, is_native, is_ours, is_pure, is_value, native_base
 from .watches import CellWatch, DictWatch, ListWatch, Refusal, TensorWatch, Watch
 
@@ -41,6 +42,7 @@ _PROTOCOLS = """abs array bool buffer call class_getitem complex contains del de
     subclasshook torch_function ceil floor trunc"""
 _SPECIAL_METHODS = {f"__{name}__" for name in _PROTOCOLS.split()}
 _SPECIAL_METHODS |= {f"__{form}{name}__" for name in _OPERATORS.split() for form in ("", "r", "i")}
+_FUNCTION_FIELDS = {"__annotations__", "__defaults__", "__doc__", "__kwdefaults__", "__name__", "__qualname__"}
 _GRADIENTS = {"grad", "_grad", "backward", "run_backward"}
 _OFFSETS = {"as_strided", "as_strided_", "as_strided_scatter", "storage_offset"}
 _PARTS: dict[type, Callable[[Any], Any]] = {
@@ -121,7 +123,7 @@ class Reach:
                 (self.user if author is Author.USER else self.library).attributes.add(name)
         self.user_names = set(self.user.attributes)
         self.is_wide = not _WIDE.isdisjoint(self.user.attributes | self.user.globals | self.user.instructions)
-        if self.is_wide:
+        if self.is_wide or not self.user.attributes.isdisjoint(("__setattr__", "__delattr__")):
             self.user_names |= self.user.strings
         if not self.user.attributes.isdisjoint(("format", "format_map")):
             self.user_names |= self.user.formatted
@@ -150,9 +152,8 @@ class Reach:
         mentions, is_library = mentions_of(code, lines), author is Author.LIBRARY
         (self.library if is_library else self.user).update(mentions)
         self.namespaces.setdefault(id(namespace), (namespace, Mentions(), is_library))[1].update(mentions)
-        for line in () if is_library else sorted(lines & mentions_by_line(code).keys()):
-            own = mentions_by_line(code)[line]
-            for name in (*own.attributes, *own.globals, *own.cells):
+        for line, kind, name in () if is_library else mentions_on(code, lines):
+            if line is not None and kind in ("attributes", "globals", "cells"):
                 self.places.lines.setdefault(name, f"{code.co_filename}:{line}")
 
     def _obstruct(self, slot: int | None, problem: str, last: str = "") -> None:
@@ -166,6 +167,7 @@ class Reach:
         self.watches: list[Watch] = []
         self.storages: set[int] = set()  # their slots
         self.tensor_slots: dict[int, tuple[int, int]] = {}  # for a tensor's slot: its number, and its storage's slot
+        self.gradients: dict[int, Tensor] = {}  # by id
         self.reached: set[int] = set()  # code
         self._expanded: set[Any] = set()
         self._pending: collections.deque[tuple[int, bool]] = collections.deque()
@@ -175,6 +177,10 @@ class Reach:
         self._pending.append((0, False))
         self.guard.equal(self.guard.apply(0, core.modes))
         self.places.steps[len(self.values) - 1] = None, "the grad mode, autocast or a default"
+        # A warning from C that these hide runs no Python, so the trace cannot tell of it.
+        self.guard.equal(
+            self._load(self.guard.item(self.constant(vars(warnings)), "filters"), tuple, "warnings.filters")
+        )
         # The user's globals come first, since more is trusted of what only the library's lead to.
         for namespace, mentions, is_library in sorted(self.namespaces.values(), key=operator.itemgetter(2)):
             self._drain()
@@ -302,6 +308,7 @@ class Reach:
                         self._member(members[name], slot, f".{name}")
         enumerated: list[Any] = list(kind) if isinstance(kind, enum.EnumMeta) else []
         for member in enumerated:
+            self._follow_constant(member, slot, f".{member.name}")
             self._follow_constant(member.value, slot, f".{member.name}")
 
     def _has_run(self, value: Any) -> bool:
@@ -505,6 +512,8 @@ class Reach:
             own = self.guard.attributes(slot)
             self.places.steps[own] = slot, ""
             self._entries(own, vars(function), self.user_names, self.assigned, False, ".")
+            for name in sorted(self.user_names & _FUNCTION_FIELDS):
+                self._part(slot, operator.attrgetter(name), f".{name}")
         if id(code) not in self.ran:
             return
         self._follow(first, slot, ".__defaults__")
@@ -539,6 +548,7 @@ class Reach:
             self.places.steps[attributes] = slot, ""
             self._entries(attributes, self.values[attributes], None if self.is_wide else self.names, (), False, ".")
         if self.values[grad] is not None:
+            self.gradients[id(self.values[grad])] = self.values[grad]
             self._follow(grad, slot, ".grad")
         if self.guards_gradients and core.gradient_hooks_of(tensor) is not None:
             self._part(slot, core.gradient_hooks_of, "'s hooks")

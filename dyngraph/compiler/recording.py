@@ -140,9 +140,13 @@ class Recording:
     def _prepare(self, known: Known, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.reach = Reach(self.function, args, kwargs, known, self.home)
         if self.reach.obstacle is not None:
-            raise Refusal(self.reach.obstacle)
+            self.recorder.refusal = self.reach.obstacle
+            self.close()
+            return
         self.guard = self.reach.guard
         self.recorder.add_inputs(self.guard.tensors)
+        self.recorder.old_gradients = list(self.reach.gradients.values())
+        self.reach.gradients.clear()
         self.rebuilder = Rebuilder(self.reach, self.recorder)
         self._versions = {slot: core.version_of(self.guard.values[slot]) for slot in self.reach.storages}
         self._guarded = len(self.guard.values)
@@ -151,6 +155,7 @@ class Recording:
 
     def _commit(self, slots_of_values: Callable[[], list[int]]) -> list[int]:
         """Add the steps that leave all as it is now, and that make some more values."""
+        self.recorder.old_gradients = []
         if obstacle := core.obstacle(self.recorder if recordings else None):
             raise Refusal(f"{self._locate()}: it leaves behind something of {obstacle}")
         if core.modes() != self._modes:
@@ -349,16 +354,12 @@ class Recording:
         spare = list(self._spare_gradients())
         self.program, self.places = core.Program(self.guard, self.recorder, slot, spare), self.reach.places
 
-    def _spare_gradients(self) -> Iterator[tuple[int, list[Any]]]:
+    def _spare_gradients(self) -> Iterator[tuple[int, Any, bool]]:
         """A gradient that is replaced unread can go before the new one comes, as it does in an eager call."""
-        none = self.rebuilder.slot_of(None)
-        if any(step.may_fail for step in self.recorder.steps[self._steps_before_live :]):
-            return
+        settles_late = any(step.may_fail for step in self.recorder.steps[self._steps_before_live :])
         for change in self._replaced_grads:
-            slot = self.reach.slots[id(change.former)]
-            if slot in self.reach.tensor_slots and self.rebuilder.used.isdisjoint(own := self._slots_of_tensor(slot)):
-                drops = [core.Apply(type(None), [], each) for each in own]
-                yield self.reach.tensor_slots[slot][0], [core.Store(core.swap_grad, change.slot, none, none), *drops]
-
-    def _slots_of_tensor(self, slot: int) -> tuple[int, int]:
-        return slot, self.reach.tensor_slots[slot][1]
+            slot, is_early = self.reach.slots[id(change.former)], id(change.former) in self.recorder.freed_early
+            if slot in self.reach.tensor_slots and (is_early or not settles_late):
+                index, storage = self.reach.tensor_slots[slot]
+                if self.rebuilder.used.isdisjoint((slot, storage)):
+                    yield index, core.DropGradient(change.slot, slot, storage), is_early

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import enum
 import gc
 import inspect
 import io
@@ -19,6 +20,7 @@ from compiler.test_compile import CALLS, batch, check, frozen, network, trainer
 import dyngraph as dg
 from dyngraph import distributions, nn, optim
 from dyngraph._core import cpu_memory_stats
+from dyngraph._core.cpu.memory import restart_cpu_peak
 from dyngraph.nn import functional as F
 
 
@@ -417,3 +419,91 @@ def test_a_function_cannot_tell_that_it_is_compiled():
     ask = warmed(lambda: [compiler.is_compiling(), compiler.is_dynamo_compiling(), compiler.is_exporting()])
     assert ask() == [False] * 3
     assert compiler.report(ask).replays
+
+
+def test_a_hidden_warning_comes_when_the_filters_change():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        compiled = warmed(lambda x: (x * 1j).float(), dg.ones(2))
+        assert dg.compiler.report(compiled).replays
+        with pytest.warns(UserWarning, match="imaginary"):
+            compiled(dg.ones(2))
+
+
+@pytest.mark.parametrize(("name", "value"), [("__defaults__", (1, 2)), ("__name__", "other"), ("__doc__", "Other.")])
+def test_fields_of_a_function_that_does_not_run_are_guarded(name, value):
+    def idle(a=0, b=0):
+        """Idle."""
+
+    compiled = warmed(lambda: getattr(idle, name))
+    assert dg.compiler.report(compiled).replays
+    setattr(idle, name, value)
+    assert compiled() == value
+
+
+def test_attributes_of_an_enum_member_found_by_value_are_guarded():
+    class Level(enum.Enum):
+        LOW = 1
+
+    Level.LOW.gain = 2
+    compiled = warmed(lambda x: x * Level(1).gain, dg.ones(()))
+    assert dg.compiler.report(compiled).replays
+    Level.LOW.gain = 3
+    assert compiled(dg.ones(())).item() == 3
+
+
+def test_an_assignment_by_dunder_that_changed_nothing_is_not_lost():
+    class Settings:
+        pass
+
+    settings = Settings()
+    compiled = warmed(lambda: object.__setattr__(settings, "ready", True))
+    settings.ready = False
+    compiled()
+    assert settings.ready
+
+
+def lookup_step(table):
+    def step(index):
+        table.grad = None
+        table[index].sin().sum().backward()
+
+    return step
+
+
+def test_an_old_gradient_goes_before_the_new_one_comes():
+    table, index = dg.ones(1024, 256, requires_grad=True), dg.tensor([1, 2])
+    compiled = dg.compile(lookup_step(table))
+    compiled(index)
+    for _ in range(3):  # the recording, and replays
+        restart_cpu_peak()
+        before = cpu_memory_stats()["live"]
+        compiled(index)
+        assert restart_cpu_peak() - before < table.nbytes / 2
+    assert dg.compiler.report(compiled).replays == 2
+
+
+@pytest.mark.parametrize("keep", [lambda grad: grad, dg.Tensor.detach, lambda grad: grad.data, dg.Tensor.numpy])
+def test_an_old_gradient_that_is_kept_stays_whole(keep):
+    table, kept = dg.zeros(64, 256, requires_grad=True), []
+    compiled = dg.compile(lookup_step(table))
+    for row in range(5):
+        compiled(dg.tensor([row]))
+        kept.append(keep(table.grad))
+    assert dg.compiler.report(compiled).replays
+    assert [each[:, 0].argmax().item() for each in kept] == list(range(5))
+
+
+def test_a_miss_after_an_old_gradient_has_gone_ends_as_an_eager_call():
+    table = dg.zeros(64, 256, requires_grad=True)
+
+    def step(x):
+        had_gradient, table.grad = table.grad is not None, None
+        if x.sum() > 0:
+            (table * x).sum().backward()
+        return had_gradient
+
+    compiled = warmed(step, dg.ones(256))
+    assert dg.compiler.report(compiled).replays
+    assert compiled(-dg.ones(256))
+    assert table.grad is None

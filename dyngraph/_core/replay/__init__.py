@@ -17,6 +17,7 @@ from .steps import Apply, Store, Take
 from .tensors import (
     STORAGE,
     CountChanges,
+    DropGradient,
     LinkNode,
     LinkTensor,
     MakeNode,

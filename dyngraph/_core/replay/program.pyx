@@ -65,7 +65,7 @@ cdef struct Input:
 
 @cython.final
 cdef class Program:
-    """`spare` has (tensor's index, steps) for each input that those steps drop early, if no kernel uses it."""
+    """`spare` has (tensor's index, step, whether it can come first) for each input to drop, if no kernel uses it."""
 
     cdef Guard guard
     cdef list steps
@@ -79,7 +79,7 @@ cdef class Program:
     cdef readonly object failure  # of the last miss: a slot of the guard, the reason of a step, or None if it was busy
 
     def __init__(self, Guard guard not None, Recorder recorder not None, int result, list spare):
-        cdef list regions = recorder.regions, steps = without_dead_steps(recorder.steps, regions), once_settled = []
+        cdef list regions = recorder.regions, steps = without_dead_steps(recorder.steps, regions)
         cdef Region region
         cdef Step step
         self.guard, self.result, self.tensors, self.constants = guard, result, recorder.inputs, []
@@ -91,11 +91,16 @@ cdef class Program:
         for step in steps:
             for access in step.accesses:
                 used.add(access.region)
-        for index, dropping in spare:
-            if self.tensors[index].region not in used:
-                once_settled += dropping
+        # After a miss, the eager call may take another way, on which a dead step's result is read.
+        cdef set touched = set()
+        for step in recorder.steps:
+            for access in step.accesses:
+                touched.add(access.region)
         settled = [type(step) for step in steps].index(Settle) + 1
-        steps[settled:settled] = once_settled
+        for index, dropping, is_early in spare:
+            if self.tensors[index].region not in touched:
+                steps.insert(0 if is_early and self.may_fail else settled, dropping)
+                settled += 1
         self.steps = concatenated(with_memory(steps, regions))
         self.replay = Replay.__new__(Replay)
         self.replay.bases.resize(len(regions), NULL)

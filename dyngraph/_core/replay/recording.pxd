@@ -18,10 +18,13 @@ cdef class Recorder(Interposer):
     cdef vector[pair[size_t, size_t]] storages  # their whole memory
     cdef int64_t constant_bytes
     cdef object trace, locate, takes_number
+    cdef public list old_gradients  # of the guarded tensors, while nothing has been asked of their watches
+    cdef readonly set freed_early  # the ids of those that went before any step that may fail
     cdef public str refusal
     cdef public bint is_paused
     cdef readonly int calls
 
+    cdef int free_old_gradients(self) except -1
     cdef Region region_at(self, size_t address, int64_t size)
     cdef Region region_of(self, const View* view)
     cdef Region capture(self, const View* view)

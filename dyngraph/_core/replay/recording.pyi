@@ -9,6 +9,8 @@ from .tracing import Trace
 @final
 class Recorder(Interposer):
     steps: list[Step]
+    old_gradients: list[Tensor]
+    freed_early: set[int]
     refusal: str | None
     is_paused: bool
     calls: int

@@ -1,6 +1,7 @@
 """Records a thread's kernel calls as steps, with each address as a place in a region."""
 
 cimport cython
+from cpython.ref cimport Py_REFCNT, PyObject
 from cython.operator cimport dereference, predecrement
 from libc.stdint cimport int64_t
 from libc.string cimport memcmp
@@ -11,13 +12,19 @@ from ..buffers cimport copied, tensor_on
 from ..dtypes cimport FLOAT32, FLOAT64, INT64, UINT8, itemsize
 from ..interpose.calls cimport READ_KERNEL, TRANSFER_KERNEL
 from ..layout cimport Shape, extent, set_dense, vector_shape
-from ..tensor cimport Tensor
+from ..tensor cimport Storage, Tensor
 from .steps cimport CONSTANT, DONE, FRESH, INPUT, MISSED, NOWHERE, KernelStep, Replay, Step, address_in, new_region
+
+from weakref import getweakrefcount
 
 cdef enum:
     MAX_CALLS = 1 << 15
     MAX_CONSTANT_BYTES = 1 << 24
     MAX_COMPARED_BYTES = 1 << 12
+    # A recording has an old gradient in the guard's `values` and `tensors`, in its own watch and its owner's, and in
+    # `old_gradients`; one more is the variable that looks at it. The storage is in the gradient and in `values`.
+    OWN_REFERENCES = 6
+    OWN_REFERENCES_TO_STORAGE = 2
 
 # The kernels that no value can make raise. Any other is taken to be able to.
 cdef frozenset INFALLIBLE = frozenset("""
@@ -79,6 +86,7 @@ cdef class Recorder(Interposer):
 
     def __init__(self, trace, locate, takes_number):
         self.steps, self.regions, self.trace, self.locate, self.takes_number = [], [], trace, locate, takes_number
+        self.old_gradients, self.freed_early = [], set()
         new_region(self.regions, NOWHERE, NULL, 0, 0)
 
     def add_inputs(self, list tensors):
@@ -115,6 +123,30 @@ cdef class Recorder(Interposer):
 
     def finish(self):
         self.trace = self.locate = self.takes_number = None
+        self.old_gradients = []
+
+    cdef int free_old_gradients(self) except -1:
+        """Give back the memory of those that an eager call would have freed. The objects are still to be compared."""
+        cdef Tensor gradient
+        cdef Storage storage
+        cdef Py_ssize_t index
+        for index in reversed(range(len(self.old_gradients))):
+            gradient = self.old_gradients[index]
+            if Py_REFCNT(gradient) != OWN_REFERENCES or getweakrefcount(gradient):
+                continue
+            del self.old_gradients[index]
+            if (<PyObject*>gradient.storage).ob_refcnt != OWN_REFERENCES_TO_STORAGE:
+                continue
+            storage = gradient.storage
+            if storage.owner is None and gradient.view.layout.count and gradient.view.data == storage.data:
+                if not gradient.tracked and not any([(<Step>step).may_fail for step in self.steps]):
+                    self.freed_early.add(id(gradient))
+                storage.owner = False  # so that it is not freed again
+                storage.backend.release(storage.backend, storage.data, storage.size)
+                for each in range(self.storages.size()):
+                    if self.storages[each].first == <size_t>storage.data:
+                        self.storages[each].second = 0
+        return 0
 
     cpdef size_t allocated(self, size_t address, int64_t size) except 0:
         if self.refusal is None and not self.is_paused:
@@ -129,6 +161,7 @@ cdef class Recorder(Interposer):
         # The Python that a kernel runs belongs to the kernel.
         lines, self.trace.lines = self.trace.lines, None
         try:
+            self.free_old_gradients()
             call.forward()
             if self.refusal is None and not self.is_paused:
                 self.record(call)

@@ -4,13 +4,14 @@ A result that requires a gradient gets a copy of its tape, so the backward that 
 """
 
 cimport cython
-from cpython.ref cimport Py_INCREF, PyObject
+from cpython.ref cimport Py_INCREF, Py_REFCNT, PyObject
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from ..backend cimport View
 from ..buffers cimport filled
+from ..dtypes cimport itemsize
 from ..layout cimport set_dense
 from ..tensor cimport (
     Gradients, Node, Rule, Storage, Tensor, borrow_storage, expect_cycles, needs_grad, new_node, set_grad_mode,
@@ -269,3 +270,31 @@ def swap_grad(Tensor tensor not None, key, Tensor grad):
         expect_cycles()
     former, tensor.node.grad = tensor.node.grad, grad
     return former
+
+
+@cython.final
+cdef class DropGradient(Step):
+    """Lets go of a `.grad` that no kernel uses, and of its storage.
+
+    If a later step may fail, the eager call that follows must be sure to drop it unread, so any values will do then.
+    """
+
+    cdef int owner, gradient, storage
+
+    def __init__(self, int owner, int gradient, int storage):
+        self.owner, self.gradient, self.storage = owner, gradient, storage
+
+    cdef int run(self, Replay replay) except -1:
+        cdef Tensor owner = <Tensor>replay.values[self.owner], gradient = owner.node.grad
+        owner.node.grad = replay.values[self.gradient] = replay.values[self.storage] = None
+        if replay.undo is None:
+            return DONE
+        if Py_REFCNT(gradient) > 1 or gradient.view.layout.count * itemsize(gradient.view.dtype) <= 4096:
+            replay.undo.append((swap_grad, owner, None, gradient))
+        else:
+            replay.undo.append((give_blank_gradient, owner, gradient.stride()))
+        return DONE
+
+
+cdef object give_blank_gradient(Tensor owner, strides):
+    owner.node.grad = owner.new_empty_strided(owner.shape, strides).zero_()
