@@ -25,7 +25,7 @@ def assert_same(ours, theirs):
 
 def test_the_top_level_lists_every_spelling():
     own = {name for name, value in vars(_spellings).items() if callable(value) and name.islower() and name[0] != "_"}
-    imported = {"cell_step", "normalize_dim", "set_detect_anomaly"}
+    imported = {"cell_step", "is_batched", "normalize_dim", "set_detect_anomaly", "tree_map"}
     assert own - set(dir(dg)) == imported
 
 

@@ -301,5 +301,4 @@ def test_no_operation_of_the_table_raises_a_false_alarm(special):
         except RuntimeError as error:
             alarms.append((row.name, str(error)[16:90]))
     assert tried > len(ROWS) / 3
-    # Infinite pixels do make a NaN in the grid's gradient, which the border then masks in a later node.
-    assert [name for name, _ in alarms] == (["grid_sampler"] if special in (INF, -INF) else []), alarms
+    assert not alarms

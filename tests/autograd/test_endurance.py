@@ -118,7 +118,7 @@ def train_for_long():
     weight = nn.Parameter(dg.ones(2, 2))
     optimizer, x = dg.optim.SGD([weight], lr=1e-3, momentum=0.9), dg.ones(1, 2)
     gc.disable()
-    sizes = []
+    sizes, objects = [], None
     for steps in (10_000, 1_000_000):
         for _ in range(steps):
             optimizer.zero_grad()
@@ -126,10 +126,11 @@ def train_for_long():
             y[:, 1:].tanh_()
             (y * y).sum().backward()
             optimizer.step()
+        # Listing the objects takes memory, so that is not done between the two measurements.
+        objects = objects or len(gc.get_objects())
         with open("/proc/self/statm") as pages:
-            sizes.append((int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE"), len(gc.get_objects())))
-    (memory, objects), (memory_after, objects_after) = sizes
-    assert memory_after - memory < 2**19 and objects_after - objects < 20, sizes
+            sizes.append(int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
+    assert sizes[1] - sizes[0] < 2**19 and len(gc.get_objects()) - objects < 20, sizes
 
 
 @pytest.mark.slow

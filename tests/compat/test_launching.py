@@ -104,8 +104,8 @@ TRAINERS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("library", TRAINERS)
 def test_a_library_trains_on_two_processes_as_on_one(python, tmp_path, library):
-    if not find_spec(library):
-        pytest.skip(f"{library} is not installed")
+    if not (find_spec(library) and find_spec("accelerate")):
+        pytest.skip("make test-libraries has the libraries")
     for options in ([], ["--nproc-per-node", "2"]):
         done = python(*RUN, *options, "train.py", train=START + TRAINERS[library])
         assert done.returncode == 0, done.stdout + done.stderr

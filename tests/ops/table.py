@@ -416,6 +416,7 @@ real("multilabel_margin_loss", X(2, 3), Index(2, 3, below=2), reduction="sum")
 ELSEWHERE = (
     "test_namespaces.py",
     "test_spellings.py",
+    "func/test_transforms.py",
     "amp/test_autocast.py",
     "amp/test_grad_scaler.py",
     "autograd/test_anomaly_mode.py",

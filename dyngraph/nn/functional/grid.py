@@ -84,6 +84,20 @@ def _composed(input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_c
     return result
 
 
+def _operands(*given: Tensor) -> list[Tensor]:
+    """The input, the grid and perhaps a gradient, checked again as aliases whose `.data` nobody can replace."""
+    x, places, *rest = operands = [each.detach().contiguous() for each in given]
+    if not (
+        x.ndim == places.ndim in (4, 5)
+        and (len(places), places.size(-1)) == (len(x), x.ndim - 2)
+        and all(each.shape == (*x.shape[:2], *places.shape[1:-1]) for each in rest)
+        and all(each.dtype is x.dtype for each in operands)
+    ):
+        shapes = [tuple(each.shape) for each in operands]
+        raise RuntimeError(f"grid_sample: an operand changed during the call; the shapes are now {shapes}")
+    return operands
+
+
 class _Sampled(Function):
     """The kernel, for which `_composed` gives the higher derivatives."""
 
@@ -92,7 +106,7 @@ class _Sampled(Function):
         ctx.save_for_backward(input, grid)
         ctx.options = mode, padding_mode, align_corners
         ctx.numbers = MODES.index(mode), PADDING_MODES.index(padding_mode), align_corners
-        x, places = input.detach().contiguous(), grid.detach().contiguous()
+        x, places = _operands(input, grid)
         result = x.new_empty(*x.shape[:2], *places.shape[1:-1])
         call_kernel("sample_grid", result, x, places, *ctx.numbers)
         return result
@@ -103,9 +117,11 @@ class _Sampled(Function):
         if is_recording():
             found = composed_gradients(lambda *given: [_composed(*given, *ctx.options)], inputs, needed, [g])
         else:
-            operands = [each.detach().contiguous() for each in (g, *inputs)]
-            found = [each.new_empty(each.shape) if need else None for each, need in zip(inputs, needed, strict=True)]
-            call_kernel("sample_grid_gradient", *found, *operands, *ctx.numbers)
+            x, places, g = _operands(*inputs, g)
+            found = [
+                each.new_empty(each.shape) if need else None for each, need in zip((x, places), needed, strict=True)
+            ]
+            call_kernel("sample_grid_gradient", *found, g, x, places, *ctx.numbers)
         return *found, None, None, None
 
 

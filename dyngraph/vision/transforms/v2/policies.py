@@ -28,6 +28,13 @@ FACTORS = {
 FIXED = {"AutoContrast": F.autocontrast, "Equalize": F.equalize, "Invert": F.invert, "Identity": lambda image: image}
 
 
+def _check_steps(op: str, **counts: int) -> None:
+    """More would seem to hang."""
+    for name, count in counts.items():
+        if count > 1000:
+            raise ValueError(f"{op}: {name} must be at most 1000, got {count}")
+
+
 class _Policy(Transform):
     """The attributes say what each change does at full strength."""
 
@@ -140,6 +147,7 @@ class RandAugment(_Policy):
         if num_ops < 0 or not 0 <= magnitude < num_magnitude_bins:
             found = f"{num_ops}, {magnitude} and {num_magnitude_bins}"
             raise ValueError(f"RandAugment: expected num_ops >= 0 and 0 <= magnitude < num_magnitude_bins, got {found}")
+        _check_steps("RandAugment", num_ops=num_ops)
         super().__init__(interpolation, fill, num_ops=num_ops, magnitude=magnitude)
         self.num_magnitude_bins = num_magnitude_bins
 
@@ -185,6 +193,7 @@ class AugMix(_Policy):
     ) -> None:
         if not 1 <= severity <= 10:
             raise ValueError(f"AugMix: severity must lie in [1, 10], got {severity}")
+        _check_steps("AugMix", mixture_width=mixture_width, chain_depth=chain_depth)
         super().__init__(interpolation, fill, severity=severity, mixture_width=mixture_width, chain_depth=chain_depth)
         self.alpha, self.all_ops = alpha, all_ops
 
