@@ -66,6 +66,8 @@ ANYTHING = ["X", "X", "X", "I", "S", "0", "1", "2", "0.5", "True", "False"]
 
 def public_modules():
     for owner in sorted(set(re.findall(r"^(dyngraph[\w.]*)\.\w+", PROMISED.read_text(), re.MULTILINE))):
+        if owner == "dyngraph.multiprocessing":
+            continue  # Its functions would start as many processes as they are told to.
         with contextlib.suppress(ImportError):  # Some owners are classes.
             yield owner.replace("dyngraph", "dg", 1), import_module(owner)
 
