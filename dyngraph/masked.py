@@ -1,6 +1,9 @@
 """Sums and moments of the elements that a mask of bools picks. The others, even NaNs, have no effect."""
 
+from typing import Any
+
 from ._core import Dims, DTypeLike, Tensor, as_tensor_operand, where
+from .autograd import Function
 
 __all__ = ["mean", "std", "sum", "var"]
 
@@ -31,15 +34,28 @@ def mean(
     mask: Tensor | None = None,
 ) -> Tensor:
     """The mean; NaN of none."""
-    count = _picked("masked.mean", input, mask).sum(dim, keepdim)
-    return _quotient(input.to(dtype=dtype), count, dim, keepdim, mask).to(dtype=dtype)
-
-
-def _quotient(terms: Tensor, count: Tensor, dim: Dims | None, keepdim: bool, mask: Tensor | None) -> Tensor:
-    """A half-precision sum could overflow where its mean does not."""
+    count, terms = _picked("masked.mean", input, mask).sum(dim, keepdim), input.to(dtype=dtype)
+    # A half-precision sum could overflow where its mean does not.
     is_half = terms.is_floating_point() and terms.itemsize == 2
-    result = sum(terms.float() if is_half else terms, dim, keepdim=keepdim, mask=mask) / count
-    return result.to(terms.dtype) if is_half else result
+    result: Tensor = _Share.apply(sum(terms.float() if is_half else terms, dim, keepdim=keepdim, mask=mask), count)
+    return result.to(dtype=terms.dtype if is_half else dtype)
+
+
+class _Share(Function):
+    """total / count. The tangent of a mean is the mean of the tangents, so of none it is NaN too."""
+
+    @staticmethod
+    def forward(ctx: Any, total: Tensor, count: Tensor) -> Tensor:
+        ctx.save_for_backward(count)
+        return total / count
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return grad / ctx.saved_tensors[0], None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, _: Any) -> Any:
+        return tangent / ctx.saved_tensors[0]
 
 
 def var(
