@@ -22,7 +22,7 @@ FLAGS = ["-std=c++17", "-g0", "-ffp-contract=off", "-fwrapv", "-fno-strict-alias
 LOOP_FLAGS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi", "-Wno-unused-variable"]
 # For the pointwise table's loops. They are many and plain, and the rest of -O3 would only double their build time.
 MAP_FLAGS = ["-O2", "-ftree-vectorize"]
-AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mtune=skylake"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mtune=skylake"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
 X86 = platform.machine() in ("x86_64", "AMD64")
 INSTRUCTION_SETS = {"portable": [], "avx512": AVX512, "avx2": AVX2} if X86 else {"portable": []}
@@ -73,7 +73,7 @@ def extensions() -> list[Extension]:
     headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/**/*.h"), *GENERATED.glob("*.h")]
     loops = [
         extension(CORE / f"cpu/simd/{name}{part}.cpp", LOOP_FLAGS + level + tuning + flags, headers)
-        for part, level in (("_maps", MAP_FLAGS), ("", []), ("_matrix", []), ("_arithmetic", []))
+        for part, level in (("_maps", MAP_FLAGS), ("", []), ("_matrix", []))
         for name, flags in INSTRUCTION_SETS.items()
     ]
     dtypes = [GENERATED / "dtype_table.h"]

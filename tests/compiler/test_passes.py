@@ -95,3 +95,30 @@ def test_large_tensors(threads):
             check(seed + 100 * threads, SHAPES["large"])
     finally:
         dg.set_num_threads(before)
+
+
+def assert_replays_alike(function, *operands):
+    compiled = dg.compile(function, fullgraph=True)
+    for _ in range(4):
+        found = compiled(*operands)
+    assert dg.compiler.report(compiled).replays
+    assert frozen(found.nan_to_num(7)) == frozen(function(*operands).nan_to_num(7))
+
+
+@pytest.mark.parametrize("dtype", [dg.float32, dg.float64])
+@pytest.mark.parametrize("count", [2, 4, 7, 13, 20])
+def test_arithmetic_with_more_values_at_a_time_than_there_are_registers(count, dtype):
+    def function(x, column):
+        terms = [(x + k) / column for k in range(count)]
+        return math.prod(terms[1:], start=-terms[0]) - sum(terms)
+
+    assert_replays_alike(function, dg.randn(300, 173, dtype=dtype), dg.randn(300, 1, dtype=dtype))
+
+
+def test_fused_arithmetic_keeps_signed_zeros_and_what_a_zero_gradient_hides():
+    def gradient(x, scale, upstream):
+        return dg.autograd.grad(-(x * scale / x), x, upstream)[0]
+
+    edges = dg.tensor([0.0, -0.0, 1.5, -1e-44, math.inf, -math.inf, math.nan])
+    x, scale, upstream = dg.cartesian_prod(edges, edges, edges).repeat(60, 1).t().contiguous()
+    assert_replays_alike(gradient, x.clone().requires_grad_(), scale, upstream)

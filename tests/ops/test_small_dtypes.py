@@ -70,3 +70,12 @@ def test_integer_division_is_exact_beyond_a_float64(device):
     assert (a % b).tolist() == [x % y for x, y in pairs]
     assert a.fmod(b).tolist() == [abs(x) % abs(y) * (-1 if x < 0 else 1) for x, y in pairs]
     assert a.gcd(b).tolist() == [int(np.gcd(x, y)) for x, y in pairs]
+
+
+@pytest.mark.parametrize("odd", [2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**40 + 5, np.nan, -np.inf])
+def test_a_long_cast_treats_a_number_beyond_int32_as_a_strided_one_does(odd):
+    values = np.linspace(-1000, 1000, 2000)
+    values[[600, -2]] = odd
+    for source, target in itertools.permutations(EVERY[1:10], 2):
+        x = dg.tensor(values).to(dtype=source)[::2]
+        assert np.array_equal(x.contiguous().to(dtype=target).double(), x.to(dtype=target).double(), equal_nan=True)

@@ -13,7 +13,8 @@ from ..tables.fingerprint import fingerprint
 cdef extern from *:
     """
     #if defined(__x86_64__)
-    #define DG_HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    #define DG_HAS_AVX2 \\
+        (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi"))
     #define DG_HAS_AVX512 (DG_HAS_AVX2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") \\
         && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
     #else

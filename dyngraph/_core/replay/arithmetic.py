@@ -1,45 +1,37 @@
-"""Turns neighbouring pointwise calls that are plain arithmetic into instructions for one loop (cpu/simd/arithmetic.h).
+"""Turns neighbouring pointwise calls that are plain arithmetic into instructions for one loop.
 
 Each operation of the formulas stays one rounded operation, so the bits stay too. What one call only hands to the next
 stays in registers.
 """
 
-import enum
 import functools
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ..tables.formulas import ROWS
 from ..tables.symbols import Symbol
 
-
-class Code(enum.IntEnum):
-    LOAD, ADD, SUBTRACT, SUBTRACT_FROM, MULTIPLY, DIVIDE, DIVIDE_INTO, CHAIN_TO, CHAIN_FROM = range(9)
-    NEGATE, SQUARE, STORE, PREFETCH = range(9, 13)
-
-
-# With the value at hand on the left, and on the right.
-_BINARY = {
-    "add": (Code.ADD, Code.ADD),
-    "sub": (Code.SUBTRACT, Code.SUBTRACT_FROM),
-    "mul": (Code.MULTIPLY, Code.MULTIPLY),
-    "div": (Code.DIVIDE, Code.DIVIDE_INTO),
-    "chain": (Code.CHAIN_TO, Code.CHAIN_FROM),
-}
+_BINARY = ("add", "sub", "mul", "div", "chain")
 # C++ that means the same in Python: operators on the operands, and on integers.
 _PLAIN = re.compile(r"(?!.*\w\()[\w +\-*/()]+")
 COPY = -1  # in the place of a kernel
 
 
 class Operand(NamedTuple):
-    place: Hashable  # a lane, a constant's `float.hex`, or the number of a temporary
+    place: Hashable  # a lane, or a constant's `float.hex`
     is_single: bool  # one value a row
 
 
 class Term(NamedTuple):
     name: str
     arguments: tuple["Term | Operand", ...]
+
+
+class Instruction(NamedTuple):
+    name: str  # of `_BINARY`, or "xor", "load", "broadcast", "store" or "prefetch"
+    arguments: tuple[int, ...] = ()  # the numbers of earlier instructions
+    lane: int = 0
 
 
 class PointwiseCall(NamedTuple):
@@ -51,7 +43,7 @@ class PointwiseCall(NamedTuple):
 
 
 def _expand(expression: Any, variables: dict[str, Any]) -> Term | Operand:
-    """The expression in `_BINARY` and "neg" alone. A LookupError says that it needs more."""
+    """The expression in `_BINARY` and "xor" alone. A LookupError says that it needs more."""
     if isinstance(expression, str):
         if not _PLAIN.fullmatch(expression) or not variables.keys() >= set(re.findall(r"[a-zA-Z_]\w*", expression)):
             raise LookupError(expression)
@@ -61,7 +53,9 @@ def _expand(expression: Any, variables: dict[str, Any]) -> Term | Operand:
     if not expression.arguments:
         return variables[expression.name]  # type: ignore[no-any-return]
     arguments = tuple(_expand(each, variables) for each in expression.arguments)
-    if expression.name in _BINARY or expression.name == "neg":
+    if expression.name == "neg":
+        return Term("xor", (*arguments, _expand(-0.0, {})))
+    if expression.name in _BINARY:
         return Term(expression.name, arguments)
     row = ROWS[expression.name]
     return _expand(row.value, dict(zip((*row.operands, *row.params), arguments, strict=True)))
@@ -89,47 +83,43 @@ def term_of(call: PointwiseCall) -> Term | Operand | None:
         return None
 
 
-class _Writer:
-    def __init__(self) -> None:
-        self.instructions: list[tuple[Code | None, Operand | None]] = []  # a code of None ends an operand's life
-        self.at_hand: Operand | None = None
-
-    def emit(self, code: Code, operand: Operand | None = None) -> None:
-        self.instructions.append((code, operand))
-        self.at_hand = operand if code in (Code.LOAD, Code.STORE) else None
-
-    def compute(self, term: Term | Operand, depth: int = 0) -> None:
-        if isinstance(term, Operand):
-            if term != self.at_hand:
-                self.emit(Code.LOAD, term)
-            return
-        if term.name == "neg" or (term.name == "mul" and term.arguments[0] == term.arguments[1]):
-            self.compute(term.arguments[0], depth)
-            self.emit(Code.NEGATE if term.name == "neg" else Code.SQUARE)
-            return
-        (left, right), (forward, backward) = term.arguments, _BINARY[term.name]
-        if isinstance(left, Operand) and (isinstance(right, Term) or right == self.at_hand):
-            left, right, forward = right, left, backward
-        elif isinstance(right, Term):
-            self.compute(right, depth)
-            right, depth = Operand(depth, False), depth + 1
-            self.emit(Code.STORE, right)
-        self.compute(left, depth)
-        self.emit(forward, right)  # type: ignore[arg-type]
+def _lasting(calls: Sequence[PointwiseCall]) -> list[bool]:
+    """For each call, whether its result is read after the last of them."""
+    unread: set[Hashable] = set()
+    found = []
+    for call in reversed(calls):
+        unread.update(each.place for each in call.ended)
+        found.append(call.out.place not in unread)
+        unread.add(call.out.place)
+    return found[::-1]
 
 
-def instructions_for(calls: Sequence[PointwiseCall]) -> list[tuple[Code, Operand | None]]:
-    writer = _Writer()
-    for call in calls:
-        writer.compute(term_of(call) or call.out)
-        writer.emit(Code.STORE, call.out)
-        writer.instructions += [(None, each) for each in call.ended]
-    kept, unread = [], set()
-    for code, operand in reversed(writer.instructions):
-        if code is not None and not (code is Code.STORE and operand in unread):
-            kept.append((code, operand))
-        if code is None or code is Code.STORE:
-            unread.add(operand)
-        else:
-            unread.discard(operand)
-    return kept[::-1]
+def instructions_for(
+    calls: Sequence[PointwiseCall], is_far: Callable[[Any], bool]
+) -> tuple[list[Instruction], list[Hashable]]:
+    """The instructions, and the place of each lane. Those that are far from the cache are asked for ahead."""
+    numbers: dict[Instruction, int] = {}  # so that nothing is computed twice
+    lanes: dict[Hashable, int] = {}
+    written: dict[Hashable, int] = {}
+
+    def number_of(instruction: Instruction) -> int:
+        return numbers.setdefault(instruction, len(numbers))
+
+    def access(name: str, place: Hashable, *arguments: int) -> int:
+        lane = lanes.setdefault(place, len(lanes))
+        if name != "broadcast" and is_far(place):
+            number_of(Instruction("prefetch", (), lane))
+        return number_of(Instruction(name, arguments, lane))
+
+    def value_of(term: Term | Operand) -> int:
+        if isinstance(term, Term):
+            return number_of(Instruction(term.name, tuple(map(value_of, term.arguments))))
+        if term.place in written:
+            return written[term.place]
+        return access("broadcast" if term.is_single else "load", term.place)
+
+    for call, lasts in zip(calls, _lasting(calls), strict=True):
+        written[call.out.place] = value_of(term_of(call) or call.out)
+        if lasts:
+            access("store", call.out.place, written[call.out.place])
+    return list(numbers), list(lanes)

@@ -4,14 +4,19 @@ What only passes between them then never leaves the cache, and needs no memory o
 """
 
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
+from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE, mmap, mprotect, munmap
 
+from ..cpu.loops cimport MapLoop
 from ..dtypes cimport FLOAT64, itemsize
 from ..layout cimport round_up
-from .loops cimport ARITHMETIC, FOLD, MAP, MAX_OPERATIONS, SCRATCH, Lane, LoopCall, LoopStep, Operation, Parameters
+from .loops cimport ARITHMETIC, FOLD, MAP, MAX_LANES, SCRATCH, Lane, LoopCall, LoopStep, Parameters
 from .steps cimport FRESH, Access, Region, Step
 
-from .arithmetic import Code, Operand, PointwiseCall, instructions_for, term_of
+from ..cpu.loops import CHOSEN_ISA
+from .arithmetic import Operand, PointwiseCall, instructions_for, term_of
+from .x86 import assembled
 
 cdef enum:
     LARGE = 1 << 14  # elements, from which a call would take threads
@@ -134,10 +139,10 @@ cdef int64_t add_scratch(LoopStep group, int64_t step) noexcept:
 
 
 cdef object as_pointwise(LoopStep group, const LoopCall* call, list ended):
-    """None unless it is plain arithmetic."""
+    """None unless it is plain arithmetic, on a CPU for which there is machine code."""
     cdef list operands = []
     cdef int i
-    if call.action != MAP:
+    if call.action != MAP or CHOSEN_ISA == "portable":
         return None
     for i in range(call.count):
         place = [call.lanes[i].region, call.lanes[i].step, call.lanes[i].offset]
@@ -147,45 +152,59 @@ cdef object as_pointwise(LoopStep group, const LoopCall* call, list ended):
     return None if term_of(found) is None else found
 
 
+cdef class MachineCode:
+    """Memory that is never writable and executable at once. Its address is NULL if the system refuses that."""
+
+    cdef void* address
+    cdef size_t size
+
+    def __cinit__(self, bytes code):
+        self.size = len(code)
+        cdef void* pages = mmap(NULL, self.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+        if pages == MAP_FAILED:
+            return
+        memcpy(pages, <char*>code, self.size)
+        if mprotect(pages, self.size, PROT_READ | PROT_EXEC):
+            munmap(pages, self.size)
+        else:
+            self.address = pages
+
+    def __dealloc__(self):
+        if self.address != NULL:
+            munmap(self.address, self.size)
+
+
+def is_far(place):
+    return place[0] != SCRATCH and place[1] != 0
+
+
 cdef bint add_arithmetic(LoopStep group, LoopCall* call, list members) except -1:
-    """Make the call run the members' instructions."""
-    cdef list instructions = instructions_for(members)
-    cdef dict lanes = {}
-    cdef Operation operation
-    cdef Lane lane
+    """Make the call run the members as one loop, unless they need too many registers."""
+    instructions, places = instructions_for(members, is_far)
+    code = assembled(instructions, itemsize(call.dtype)) if len(places) <= MAX_LANES else None
+    cdef MachineCode loop = None if code is None else MachineCode(code)
     cdef bytearray constant
-    cdef int64_t step = call.length * itemsize(call.dtype)
-    if 2 * len(instructions) >= MAX_OPERATIONS:
+    if loop is None or loop.address == NULL:
         return False
-    call.action, call.count, call.detail = ARITHMETIC, 0, group.operations.size()
-    for code, operand in instructions:
-        place = None if operand is None else operand.place
-        lane = Lane(0, 0, 0)
+    group.kept.append(loop)
+    call.action, call.loop, call.count = ARITHMETIC, <MapLoop>loop.address, 0
+    call.detail, call.more_lanes = group.more_lanes.size(), len(places)
+    for place in places:
         if type(place) is tuple:
-            lane = Lane(place[0], place[1], place[2])
-            if lane.region != SCRATCH and lane.step and not operand.is_single and place not in lanes:
-                lanes[place] = None
-                group.operations.push_back(Operation(Code.PREFETCH, lane))
-        elif type(place) is int:
-            if place not in lanes:
-                lanes[place] = add_scratch(group, step)
-            lane = Lane(SCRATCH, step, lanes[place])
-        elif place is not None:
-            constant = bytearray(8)
-            if call.dtype == FLOAT64:
-                (<double*><char*>constant)[0] = float.fromhex(place)
-            else:
-                (<float*><char*>constant)[0] = <double>float.fromhex(place)
-            group.kept.append(constant)
-            lane.offset = <int64_t><char*>constant
-        operation.code, operation.lane = code + len(Code) * (operand is not None and operand.is_single), lane
-        group.operations.push_back(operation)
-    call.operations = group.operations.size() - call.detail
+            group.more_lanes.push_back(Lane(place[0], place[1], place[2]))
+            continue
+        constant = bytearray(8)
+        if call.dtype == FLOAT64:
+            (<double*><char*>constant)[0] = float.fromhex(place)
+        else:
+            (<float*><char*>constant)[0] = <double>float.fromhex(place)
+        group.kept.append(constant)
+        group.more_lanes.push_back(Lane(0, 0, <int64_t><char*>constant))
     return True
 
 
 cdef int join_arithmetic(LoopStep group, list endings) except -1:
-    """Neighbouring calls with rows of one length become one. Its turns are shorter than a row."""
+    """Neighbouring calls with rows of one length become one, or as few as the registers allow."""
     cdef list found = [as_pointwise(group, &group.calls[<size_t>i], endings[i]) for i in range(len(endings))]
     cdef vector[LoopCall] calls
     cdef LoopCall call
@@ -199,12 +218,11 @@ cdef int join_arithmetic(LoopStep group, list endings) except -1:
                 break
             call.is_dense &= group.calls[end].is_dense
             end += 1
-        if end > first and call.length * call.rows >= LARGE and add_arithmetic(group, &call, found[first:end]):
-            calls.push_back(call)
-            first = end
-        else:
-            calls.push_back(group.calls[first])
-            first += 1
+        end = end if call.length * call.rows >= LARGE else first
+        while end > first and not add_arithmetic(group, &call, found[first:end]):
+            end = (first + end) // 2
+        calls.push_back(call if end > first else group.calls[first])
+        first = max(end, first + 1)
     group.calls = calls
     return 0
 

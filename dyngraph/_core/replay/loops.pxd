@@ -7,7 +7,7 @@ from .steps cimport Step
 
 cdef enum:
     PART_BYTES = 4096  # of a row that meet a repeated value at a time
-    MAX_OPERATIONS = 256
+    MAX_LANES = 255  # of ARITHMETIC
     SCRATCH = -1  # the region of a lane that exists for one block only
 
 cdef enum Action:
@@ -28,7 +28,7 @@ cdef struct LoopCall:
     # before each row, or is such a block already.
     uint8_t single, repeated, constant
     bint is_dense  # its rows can be run as one
-    uint8_t operations  # of ARITHMETIC, which has its lanes there
+    uint8_t more_lanes  # of ARITHMETIC, which has them all there
     int32_t length  # of a row
     int32_t detail  # its place in the step's array for that action; for CHECK_FINITE, how many calls that guards
     int64_t rows
@@ -41,9 +41,7 @@ cdef struct Parameters:
     int kernel
 
 
-cdef struct Operation:
-    int code
-    Lane lane
+ctypedef void (*ArithmeticLoop)(char** lanes, int64_t row_bytes) noexcept nogil
 
 
 cdef class LoopStep(Step):
@@ -54,7 +52,7 @@ cdef class LoopStep(Step):
     cdef list fallbacks  # a kernel step for each CHECK_FINITE
     cdef list kept
     cdef Step source  # the kernel step that it stands for, until it is joined with others
-    cdef vector[Operation] operations
+    cdef vector[Lane] more_lanes
     cdef int64_t block_rows, scratch_size  # if the calls take turns on blocks of rows; else 0
 
     cdef int extend(self, LoopStep other) except -1

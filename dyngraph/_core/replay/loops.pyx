@@ -1,32 +1,13 @@
 """Runs CPU kernels straight from their innermost loops: one after another, or taking turns on blocks of rows."""
 
-from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 from ..cpu.loops cimport LOOPS
 from ..cpu.products cimport pack_panels
 from ..cpu.reduction cimport fold_some_lines
 from ..cpu.threads cimport parallel
-from ..dtypes cimport FLOAT64
 from ..layout cimport ceil_div
 from .steps cimport DONE, Replay
-
-import importlib
-
-from ..cpu.loops import CHOSEN_ISA
-
-cdef extern from "cpu/simd/instructions.h" nogil:
-    cdef struct Instruction:
-        int32_t code, step
-        char* data
-    ctypedef void (*ArithmeticLoop)(const Instruction*, int64_t, int64_t, int64_t) noexcept
-
-ctypedef void (*Install)(ArithmeticLoop*) noexcept
-
-cdef ArithmeticLoop ARITHMETIC_LOOPS[2]  # for float32 and float64
-cdef str name = f"{CHOSEN_ISA}_arithmetic"
-cdef object capsule = importlib.import_module(f"dyngraph._core.cpu.simd.{name}").install
-(<Install>PyCapsule_GetPointer(capsule, "install"))(ARITHMETIC_LOOPS)
 
 cdef double COST = 0.1  # of an element in one call
 
@@ -76,7 +57,7 @@ cdef struct Blocks:
     void** foldings
     char** bases
     int64_t block_rows
-    const Operation* operations
+    const Lane* more_lanes
 
 
 cdef inline char* address_of(const Blocks* job, const Lane* lane, int64_t row, char* scratch) noexcept nogil:
@@ -86,16 +67,18 @@ cdef inline char* address_of(const Blocks* job, const Lane* lane, int64_t row, c
 cdef void compute_rows(
     const Blocks* job, const LoopCall* call, int64_t first, int64_t rows, char* scratch
 ) noexcept nogil:
-    cdef Instruction instructions[MAX_OPERATIONS]
-    cdef const Operation* operations = job.operations + call.detail
+    cdef char* at[MAX_LANES]
+    cdef const Lane* lanes = job.more_lanes + call.detail
+    cdef int64_t size = call.length * LOOPS[call.dtype].itemsize
     cdef int i
-    for i in range(call.operations):
-        instructions[i].code, instructions[i].step = operations[i].code, operations[i].lane.step
-        instructions[i].data = address_of(job, &operations[i].lane, first, scratch)
+    for i in range(call.more_lanes):
+        at[i] = address_of(job, &lanes[i], first, scratch)
     if call.is_dense:
-        ARITHMETIC_LOOPS[call.dtype == FLOAT64](instructions, call.operations, 1, rows * call.length)
-    else:
-        ARITHMETIC_LOOPS[call.dtype == FLOAT64](instructions, call.operations, rows, call.length)
+        size, rows = size * rows, 1
+    for _ in range(rows):
+        (<ArithmeticLoop>call.loop)(at, size)
+        for i in range(call.more_lanes):
+            at[i] += lanes[i].step
 
 
 cdef void run_blocks(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -149,7 +132,7 @@ cdef class LoopStep(Step):
         if self.block_rows:
             job.calls, job.count, job.block_rows = self.calls.data(), self.calls.size(), self.block_rows
             job.parameters, job.foldings, job.bases = self.parameters.data(), self.foldings.data(), bases
-            job.operations = self.operations.data()
+            job.more_lanes = self.more_lanes.data()
             for index in range(self.calls.size()):
                 cost += COST * self.calls[index].rows * self.calls[index].length
             parallel(run_blocks, &job, ceil_div(self.calls[0].rows, self.block_rows), cost, self.scratch_size)

@@ -121,10 +121,11 @@ DG_INLINE i64 gcd(i64 first, i64 second) {
     u64 a = fabs(first), b = fabs(second);
     if (a == 0 || b == 0) return a | b;
     const int common = trailing_zeros(a | b);
-    for (a >>= trailing_zeros(a); b;) {
-        b >>= trailing_zeros(b);
-        const u64 smaller = a < b ? a : b;
-        b = (a < b ? b : a) - smaller, a = smaller;
+    for (a >>= trailing_zeros(a), b >>= trailing_zeros(b); a != b;) {
+        // Both are odd, so below 2^63. Masks keep a compiler from making a branch that no predictor could learn.
+        const i64 gap = b - a, sign = gap >> 63;
+        a += gap & sign;
+        b = u64((gap ^ sign) - sign) >> trailing_zeros(gap);
     }
     return a << common;
 }

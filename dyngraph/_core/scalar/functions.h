@@ -59,16 +59,30 @@ DG_INLINE float expm1(float x) {
     return choose(fabs(x) < 0x1p-25f, x, result);
 }
 
-// log(x) + small, where `small` enters before the last rounding.
-DG_INLINE float log_plus(float x, float small) {
+// A positive x as 2^exponent (1 + excess), where 1 + excess is from sqrt(1/2) to sqrt(2).
+struct NarrowBinade {
+    float exponent, excess;
+};
+DG_INLINE NarrowBinade binade(float x) {
     bool subnormal = x < 0x1p-126f;
     u32 bits = bits_as<u32>(x * choose(subnormal, 0x1p23f, 1.0f)) - 0x3f3504f3;
-    float exponent = float(i32(bits) >> 23) - choose(subnormal, 23.0f, 0.0f);
-    float f = bits_as<float>((bits & 0x7fffff) + 0x3f3504f3) - 1;
-    float series = polynomial(f, -0.499999881f, 0.333333254f, -0.250015378f, 0.200023323f, -0.166109294f, 0.141728953f,
-                              -0.132161602f, 0.12960203f, -0.0776313692f);
-    float result = fma(exponent, LN2_HIGH, f + fma(f * f, series, fma(exponent, LN2_LOW, small)));
-    return choose(x > 0, choose(x == INF, x, result), choose(x == 0, -INF, NOT_A_NUMBER));
+    return {float(i32(bits) >> 23) - choose(subnormal, 23.0f, 0.0f), bits_as<float>((bits & 0x7fffff) + 0x3f3504f3) - 1};
+}
+
+DG_INLINE float with_log_edges(float x, float value) {
+    return choose(x > 0, choose(x == INF, x, value), choose(x == 0, -INF, NOT_A_NUMBER));
+}
+
+// (log1p(f) - f) / f^2, for a binade's excess.
+DG_INLINE float log_series(float f) {
+    return polynomial(f, -0.499999881f, 0.333333254f, -0.250015378f, 0.200023323f, -0.166109294f, 0.141728953f,
+                      -0.132161602f, 0.12960203f, -0.0776313692f);
+}
+
+// log(x) + small, where `small` enters before the last rounding.
+DG_INLINE float log_plus(float x, float small) {
+    auto [exponent, f] = binade(x);
+    return with_log_edges(x, fma(exponent, LN2_HIGH, f + fma(f * f, log_series(f), fma(exponent, LN2_LOW, small))));
 }
 
 DG_INLINE float log(float x) { return log_plus(x, 0); }
@@ -85,12 +99,27 @@ DG_INLINE float log1p_fraction(float x) {
     return fma(s, fma(s * s, series, -x), x);
 }
 
-DG_INLINE float log2(float x) { return float(log(double(x)) * LOG2_E.high); }
-DG_INLINE float log10(float x) { return float(log(double(x)) * LOG10_E.high); }
-DG_INLINE float exp2(float x) { return float(moderate_exp(x * LN2.high)); }
+// These two have ten digits, for a float32 result.
+DG_INLINE double rough_log2(float x) {
+    auto [exponent, f] = binade(x);
+    double s = f / (2.0 + f);
+    double series = polynomial(s * s, 2.88539008179, 0.9617966734448, 0.5770835674337, 0.4116736736535,
+                               0.3407138633181);
+    return fma(s, series, double(with_log_edges(x, exponent)));
+}
+DG_INLINE double rough_exp2(double x) {
+    x = at_most(at_least(x, -200.0), 200.0);
+    double n = (x + TO_WHOLE) - TO_WHOLE;
+    return two_to(n) * polynomial(x - n, 1.0, 0.6931471805598, 0.2402265092243, 0.05550410885008, 0.009618056648414,
+                                  0.001333350091302, 0.0001546145674134, 1.52977968866e-05);
+}
+
+DG_INLINE float log2(float x) { return float(rough_log2(x)); }
+DG_INLINE float log10(float x) { return float(rough_log2(x) * (LN2.high * LOG10_E.high)); }
+DG_INLINE float exp2(float x) { return float(rough_exp2(x)); }
 
 DG_INLINE float pow(float base, float exponent) {
-    return signed_power(float(moderate_exp(exponent * log(double(fabs(base))))), base, exponent);
+    return signed_power(float(rough_exp2(exponent * rough_log2(fabs(base)))), base, exponent);
 }
 
 DG_INLINE float tanh(float x) {
@@ -199,9 +228,16 @@ DG_INLINE float acosh(float x) {
     return float(choose<double>(t < 0, NOT_A_NUMBER, log1p(t + sqrt(t * (t + 2)))));
 }
 
+// log(above / below), where each has a rounding error to take into account.
+DG_INLINE float log_ratio(float above, float above_error, float below, float below_error) {
+    float ratio = above / below;
+    return log_plus(ratio, (fma(-ratio, below, above) + fma(-ratio, below_error, above_error)) / above);
+}
+
 DG_INLINE float atanh(float x) {
-    double a = fabs(x);
-    return copysign(float(0.5 * log1p(2 * a / (1 - a))), x);
+    float a = fabs(x), above = 1 + a, below = 1 - a;
+    float far = 0.5f * log_ratio(above, a - (above - 1), below, (1 - below) - a);
+    return copysign(choose(a < 0x1p-12f, a, far), x);
 }
 
 DG_INLINE float hypot(float a, float b) {
@@ -220,8 +256,21 @@ DG_INLINE float atan2(float y, float x) {
     return copysign(float(choose(copysign(1.0, double(x)) < 0, PI - angle, angle)), y);
 }
 
-DG_INLINE float erfinv(float x) { return copysign(float(rough_erfinv(fabs(x), 1.0 - fabs(x))), x); }
-DG_INLINE float logit(float x) { return float(log(x / (1 - double(x)))); }
+// From -log(1 - x^2), which is head + tail so that its rounding does not count.
+DG_INLINE float erfinv(float x) {
+    float rest = fma(-x, x, 1.0f);
+    auto [exponent, f] = binade(rest);
+    float head = exponent * -LN2_HIGH, tail = -(f + fma(f * f, log_series(f), exponent * LN2_LOW));
+    float radius = sqrt(head + tail);
+    float excess = polynomial(radius - 3, -0.16719802f, 0.0026623944f, 0.0068436605f, -0.0034452702f, 0.0011428702f,
+                              -0.00021997896f, -3.8837803e-05f, 5.391252e-05f, -1.9408593e-05f, 2.2539566e-06f);
+    // What the root has lost to rounding comes back with the curve's mean slope.
+    float far = radius + fma(fma(-radius, radius, head) + tail, 0.17f, excess);
+    far = copysign(choose(rest > 0, far, choose(rest == 0, INF, NOT_A_NUMBER)), x);
+    return choose(rest > 0.007f, float(x * fit::erfinv_centre(double(head) + tail)), far);
+}
+
+DG_INLINE float logit(float x) { return log_ratio(x, 0, 1 - x, (1 - (1 - x)) - x); }
 
 DG_INLINE float sigmoid(float x) {
     float small = exp_nonpositive(-fabs(x));

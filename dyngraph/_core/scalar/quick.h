@@ -199,12 +199,6 @@ DG_INLINE float lgamma(float narrow) {
     return float(choose(x < 0, -(right + math::log(mirror)), right));
 }
 
-DG_INLINE double erfinv(double x) { return math::erfinv(x); }
-DG_INLINE float erfinv(float narrow) {
-    double x = narrow, w = -math::log((1 - x) * (1 + x));
-    return float(only_if(w < 5, x * fit::erfinv_centre(w)));
-}
-
 DG_INLINE double normal_quantile(double p) { return math::normal_quantile(p); }
 DG_INLINE float normal_quantile(float narrow) {
     double p = narrow;

@@ -39,10 +39,41 @@ DG_INLINE int64_t cast_vectors(To* to, const From* from, int64_t n) {
 template <class T, class Large = std::conditional_t<sizeof(T) == 4, u32, std::conditional_t<sizeof(T) == 8, u64, T>>>
 using Bits = std::conditional_t<sizeof(T) == 1, unsigned char, std::conditional_t<sizeof(T) == 2, short, Large>>;
 
+// Only AVX-512 converts vectors between int64 and floats. Most numbers fit int32, which every set converts.
+template <class To, class From, class Number = decltype(number(From()))>
+constexpr bool GOES_THROUGH_INT32 =
+    VECTOR_BYTES < 64 && ((std::is_integral_v<To> && std::is_floating_point_v<Number>) ||
+                          (std::is_same_v<From, i64> && std::is_floating_point_v<decltype(number(To()))>));
+
+// Returns how many elements it has converted before a stretch with one that does not fit.
+template <class To, class From>
+DG_INLINE int64_t cast_through_int32(To* __restrict to, const From* __restrict from, int64_t n) {
+    constexpr int64_t LENGTH = 256;
+    for (int64_t start = 0; start < n; start += LENGTH) {
+        std::conditional_t<std::is_integral_v<From>, u64, u32> misfits = 0;
+        const int64_t end = math::at_most(start + LENGTH, n);
+        DG_INDEPENDENT
+        for (int64_t i = start; i < end; i++) {
+            const auto value = number(from[i]);
+            if constexpr (std::is_integral_v<From>) {
+                misfits |= (u64(value) + (1u << 31)) >> 32;
+                to[i] = cast<To>(i32(value));
+            } else {
+                const i32 whole = i32(choose(math::fabs(value) < 0x1p31f, value, decltype(value)(-0x1p31f)));
+                misfits |= whole == -0x7fffffff - 1;
+                to[i] = To(whole);
+            }
+        }
+        if (misfits) return start;
+    }
+    return n;
+}
+
 template <class T>
 DG_OUTLINE void fill_loop(T* to, T value, int64_t n) {
     const T zero{};
     if (n * sizeof(T) >= 4096 && !memcmp(&value, &zero, sizeof(T))) return (void)memset(to, 0, n * sizeof(T));
+    _Pragma("GCC unroll 4")
     for (int64_t i = 0; i < n; i++) to[i] = value;
 }
 
@@ -70,8 +101,10 @@ void cast_loop(char* out, int64_t out_step, const char* source, int64_t source_s
     To* __restrict to = (To*)out;
     const From* __restrict from = (const From*)source;
     if (out_step == 1 && source_step == 1 && !RARE) {
+        int64_t done = cast_vectors(to, from, n);
+        if constexpr (GOES_THROUGH_INT32<To, From>) done = cast_through_int32(to, from, n);
         DG_INDEPENDENT
-        for (int64_t i = cast_vectors(to, from, n); i < n; i++) to[i] = cast<To>(from[i]);
+        for (int64_t i = done; i < n; i++) to[i] = cast<To>(from[i]);
     } else if (out_step == 1 && source_step == 0) {
         fill_loop((Bits<To>*)to, bits_as<Bits<To>>(cast<To>(*from)), n);
     } else {
@@ -221,7 +254,9 @@ void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* sou
     constexpr int SIDE = (sizeof(T) < 4 ? 16 : 32) / sizeof(T), WIDE = VECTOR_BYTES == 64 && sizeof(T) == 4 ? 16 : SIDE;
     T* to = (T*)out;
     const T* from = (const T*)source;
-    if (out_column == 1 && column == 1) {
+    if (out_column == 1 && column == 1 && columns * sizeof(T) > 2048) {
+        for (int64_t i = 0; i < rows; i++) memmove(to + i * out_row, from + i * row, columns * sizeof(T));
+    } else if (out_column == 1 && column == 1) {
         for (int64_t i = 0; i < rows; i++) {
             // Packing takes short runs from rows that lie far apart.
             if (FETCHES_AHEAD && row >= 128 && columns <= 512) prefetch(from + (i + 16) * row, columns);

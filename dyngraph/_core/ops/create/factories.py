@@ -9,7 +9,7 @@ import numpy as np
 from ...dtypes import as_dtype, get_default_dtype
 from ...layout import Size
 from ...signatures import DeviceLike, DTypeLike, MemoryFormat, Shape, TensorLayout
-from ...tensor import Tensor, install, unwrapped_functions
+from ...tensor import Tensor, install, is_tracked, unwrapped_functions
 from ...upcalls import UPWARD
 from ..define import op
 from ..define.checks import as_ints, as_tensor_operand
@@ -198,7 +198,7 @@ def full_like(
 @op(at="dyngraph")
 def fill(input: Tensor, value: Tensor | float) -> Tensor:
     """A copy in which every element is a number, or the value of a 0-d tensor."""
-    return as_tensor_operand("fill", input).clone().fill_(value)
+    return (input.clone() if is_tracked(as_tensor_operand("fill", input)) else empty_like(input)).fill_(value)
 
 
 @op(at="Tensor")
