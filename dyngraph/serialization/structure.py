@@ -223,8 +223,8 @@ def _is_literal(value: Any) -> bool:
 def _kind_of(value: Any) -> Kind | None:
     if isinstance(value, Tensor):
         return KINDS[Tensor]
-    if isinstance(value, Enum):
-        return KINDS[Enum] if path_of(type(value)) == (tv_tensors.HOME, tv_tensors.BOX_FORMAT) else None
+    if isinstance(value, Enum) and path_of(type(value)) == (tv_tensors.HOME, tv_tensors.BOX_FORMAT):
+        return KINDS[Enum]
     if isinstance(value, np.dtype):
         return KINDS[np.dtype] if _describe(value) else None
     if isinstance(value, np.generic):
