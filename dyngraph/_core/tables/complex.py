@@ -74,11 +74,14 @@ def _sinc_slope(x: Symbol) -> Symbol:
 
 
 def add_complex_rows() -> None:
-    holomorphic("add sub mul div chain chain_div add_scaled neg square cube reciprocal addcmul addcdiv")
+    holomorphic("add sub mul div chain_div add_scaled neg square cube reciprocal addcmul addcdiv")
+    holomorphic("chain", None, lambda b: b, lambda g, a: where(a.eq(0), where(g.isfinite(), a, 0), a))
     holomorphic("zeroth_power first_power trapezoid")
     holomorphic("where", None, 0, lambda a: where(a.ne(0), 1, 0), lambda a: where(a.ne(0), 0, 1))
     holomorphic("eq ne logical_and logical_or logical_xor logical_not isnan")
-    holomorphic("sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan atan sinh cosh tanh atanh sigmoid")
+    holomorphic("sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan atan sinh cosh atanh")
+    holomorphic("tanh", None, lambda y: 1 - y.square())
+    holomorphic("sigmoid", None, lambda y: y * (1 - y))
     # The roots are taken apart, so that each slope has the branch cuts of its function.
     holomorphic("asin", None, lambda x: (1 - x).rsqrt() * (1 + x).rsqrt())
     holomorphic("acos", None, lambda x: -(1 - x).rsqrt() * (1 + x).rsqrt())

@@ -55,6 +55,11 @@ def in_turn(*factors: Expression) -> Symbol:
     return Symbol("in_turn", *factors)
 
 
+def whole(gradient: Symbol) -> Symbol:
+    """In the place of a slope: the gradient itself, as a formula in `g`. It must be zero where `g` is."""
+    return Symbol("whole", gradient)
+
+
 def chain(gradient: Symbol, slope: Expression) -> Expression:
     """The gradient times the slope, but zero where the gradient is zero or the slope is the constant 0.
 
@@ -66,6 +71,8 @@ def chain(gradient: Symbol, slope: Expression) -> Expression:
     if slope.name == "where":
         condition, yes, no = slope.arguments
         return Symbol("where", condition, chain(gradient, yes), chain(gradient, no))
+    if slope.name == "whole":
+        return slope.arguments[0]
     if slope.name == "in_turn":
         return functools.reduce(chain, slope.arguments, gradient)  # type: ignore[arg-type]
     if slope.name == "div" and not isinstance(slope.arguments[0], Symbol):

@@ -13,15 +13,18 @@ from ..rows import (
     unary,
     with_small_loops,
 )
-from ..symbols import Symbol, in_turn, where
+from ..symbols import Symbol, in_turn, where, whole
 
 binary("add", "a + b", "a + b", 1, 1, scope=PRIVATE)
 binary("sub", "a - b", "a - b", 1, -1, kind=SIGNED, scope=PRIVATE)
 binary("mul", "input * other.", "a * b", lambda b: b, lambda a: a, aliases="multiply")
 binary("div", "a / b", "a / b", lambda b: 1 / b, lambda a, b: in_turn(-(a / b), 1 / b), kind=FLOAT, scope=PRIVATE)
 # It differentiates as a plain product, but a zero `a` still stops an incoming gradient `g` that is not finite.
-binary("chain", "a * b, or 0 if a is", "choose(a == 0, T(0), a * b)", lambda b: b,
-       lambda g, a: where(a.eq(0), where(g.isfinite(), a, 0), a), scope=PRIVATE)  # fmt: skip
+binary("chain", "a * b, or 0 if a is", "choose(a == 0, T(0), a * b)", lambda b: b, lambda g, a: whole(g.chain_both(a)),
+       scope=PRIVATE)  # fmt: skip
+binary("chain_both", "a * b, or 0 if either is", "choose((a == 0) | (b == 0), T(0), a * b)",
+       lambda g, b: whole(g.chain_both(b)), lambda g, a: whole(g.chain_both(a)), kind=FLOAT,
+       scope=PRIVATE)  # fmt: skip
 
 
 def _divisor_slope(g: Symbol, a: Symbol, b: Symbol) -> Symbol:

@@ -2,8 +2,8 @@
 
 import math
 
-from ..rows import FLOAT, PRIVATE, binary, routines, unary
-from ..symbols import Symbol, where
+from ..rows import FLOAT, PRIVATE, binary, routines, ternary, unary
+from ..symbols import Symbol, where, whole
 
 unary("exp", "e ** input.", "math::exp(x)", lambda y: y, in_place_at="dyngraph Tensor", autocast="float32 on cuda")
 unary("exp2", "2 ** input.", "math::exp2(x)", lambda y: y * math.log(2))
@@ -49,16 +49,24 @@ unary(
     "tanh",
     "The hyperbolic tangent.",
     "math::tanh(x)",
-    lambda y: 1 - y.square(),
+    lambda g, y: whole(g.tanh_gradient(y)),
     in_place_at="dyngraph Tensor",
 )
 unary(
     "sigmoid",
     "1 / (1 + exp(-input)).",
     "math::sigmoid(x)",
-    lambda y: y * (1 - y),
+    lambda g, y: whole(g.sigmoid_gradient(y)),
     in_place_at="dyngraph Tensor",
 )
+# Networks that are differentiated again spend their time here, so these gradients are recorded as one operation each.
+binary("tanh_gradient", "a (1 - b^2)", lambda a, b: a.chain(1 - b.square()), lambda g, b: whole(g.tanh_gradient(b)),
+       lambda g, a, b: whole(g.tanh_curvature(a, b)), kind=FLOAT, scope=PRIVATE)  # fmt: skip
+ternary("tanh_curvature", "-2 a b c", lambda a, b, c: a.chain_both(b).chain(-2 * c),
+        lambda g, b, c: whole(g.tanh_curvature(b, c)), lambda g, a, c: whole(g.tanh_curvature(a, c)),
+        lambda g, a, b: whole(g.chain_both(a).chain_both(b) * -2), kind=FLOAT)  # fmt: skip
+binary("sigmoid_gradient", "a b (1 - b)", lambda a, b: a.chain(b * (1 - b)), lambda g, b: whole(g.sigmoid_gradient(b)),
+       lambda g, a, b: whole(g.chain_both(a).chain(1 - 2 * b)), kind=FLOAT, scope=PRIVATE)  # fmt: skip
 unary("log1p_exp", "log(1 + exp(x))", "math::log1p_exp(x)", lambda x: x.sigmoid(), scope=PRIVATE)
 
 
