@@ -148,6 +148,7 @@ from .ops.linalg.solvers import (
     find_determinant,
     find_qr,
     order_rows,
+    solve_cholesky,
     solve_factored,
     solve_ldl,
     solve_square,

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .._core import Tensor, as_matrices, as_tensor_operand, op, substitute
+from .._core import Tensor, as_matrices, as_tensor_operand, op, solve_cholesky, substitute
 from . import decompositions, definite, determinants, elimination, least_squares, products, systems
 
 
@@ -71,7 +71,7 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with A X = input, where `input2` is the Cholesky factor of A. Only that triangle is read."""
     factor = as_matrices("cholesky_solve", input2, True)
-    return definite.solve_factored(input, factor.mH if upper else factor)
+    return solve_cholesky(input, factor.mH if upper else factor)
 
 
 @op(out=True, autocast="float32 on cpu", complex=True)

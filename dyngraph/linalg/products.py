@@ -66,8 +66,7 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
         raise RuntimeError(f"matrix_power: expected a square matrix or a batch of them, got shape {tuple(A.shape)}")
     if operator.index(n) == 0:
         return where(A.new_zeros((), dtype="bool"), A, identity(A.size(-1), A))
-    base = inv(A) if n < 0 else A
-    result = base.clone()
+    result = base = inv(A) if n < 0 else A.clone() if n == 1 else A
     for bit in f"{abs(operator.index(n)):b}"[1:]:
         result = result @ result @ base if bit == "1" else result @ result
     return result

@@ -4,17 +4,19 @@ from libc.stdint cimport int64_t
 
 from ...backend cimport Backend
 from ...dtypes cimport FLOAT32, FLOAT64, INT32, INT64, is_complex, real_dtype
-from ...layout cimport Shape, broadcast_into, check_shape, matrix_shape, product
+from ...layout cimport Shape, broadcast_into, ceil_div, check_shape, matrix_shape, product, round_up
 from ...tensor cimport (
-    RESULT, Gradients, Node, Scope, Tensor, alias, as_operand, new_like, new_tensor, node_of, protect, records,
-    state_of, view_or_null,
+    RESULT, Gradients, Node, Scope, Tensor, alias, as_operand, new_like, new_tensor, node_of, protect, recording,
+    records, state_of, view_or_null,
 )
 from ...upcalls cimport upward
 from ..shape.triangles cimport triangle
 from ..shape.views cimport reshape_to, transpose_last_two
-from ..tape.tangents cimport declare_tangent
+from ..tape.tangents cimport declare_tangent, plus
 
 from ..pointwise.operation import conj
+
+cdef int64_t BANDED_SIDE = 128  # from which a product of triangles is worth cutting up
 
 
 cdef object fallbacks():
@@ -160,9 +162,21 @@ def factor_cholesky(str op, A, bint upper):
     return transpose_last_two(L) if upper else L
 
 
+cdef Tensor lower_product(Tensor above, Tensor g):
+    """above @ g on and below the diagonal, for an upper triangle `above`. Bands of rows need a third of the terms."""
+    cdef int64_t n = side(g, -1), band = round_up(ceil_div(n, 4), 12)
+    if n < BANDED_SIDE:
+        return above @ g
+    whole = g.new_zeros(g.shape)
+    for start in range(0, n, band):
+        end = start + band
+        whole[..., start:end, :end] = above[..., start:end, start:] @ g[..., start:, :end]
+    return whole
+
+
 cpdef Tensor cholesky_gradient(Tensor g, Tensor L, bint upper):
     # As in PyTorch, the diagonal keeps its imaginary part, to which no Hermitian change of the matrix responds.
-    cdef Tensor above = adjoint(L), whole = above @ g
+    cdef Tensor above = adjoint(L), whole = lower_product(above, g)
     cdef Tensor inner = triangle("tril", whole, -upper, False) + adjoint(triangle("tril", whole, upper - 1, False))
     cdef Tensor halfway = substitute("cholesky", above, inner * 0.5, True)
     return transpose_last_two(substitute("cholesky", transpose_last_two(L), transpose_last_two(halfway), True))
@@ -181,6 +195,48 @@ cdef int cholesky_rule(Node node, Tensor grad, Gradients inputs) except -1:
 
 cdef object cholesky_tangent_rule(Node node, list tangents):
     return cholesky_tangent(tangents[0], node.saved(RESULT), state_of[Triangle](node).upper)
+
+
+cpdef Tensor solve_cholesky(object B, object L):
+    """The X with L L^H X = B, for the lower triangle of L.
+
+    It is differentiated through A = L L^H, also at the zeros of L: so it agrees with a solve by that product.
+    """
+    cdef Scope scope
+    protect(&scope, B, L, None)
+    cdef str op = "cholesky_solve"
+    cdef Tensor lower = as_matrices(op, L, True), b = as_operand(op, B)
+    if not records(lower, None, None):
+        return substitute(op, adjoint(lower), substitute(op, lower, b, False), True)
+    cdef Tensor X = alias(solve_cholesky(alias(b), alias(lower)))
+    cdef Node node = node_of(op, cholesky_solve_rule, b)
+    node.connect(lower)
+    node.save(1, lower)
+    node.save(RESULT, X)
+    return node.attach(X)
+
+
+cdef Tensor zero_above(Tensor L):
+    """Unlike with `tril`, the zeros keep their derivatives."""
+    return L - triangle("triu", alias(L), 1, True) if recording() else triangle("tril", L, 0, False)
+
+
+cdef int cholesky_solve_rule(Node node, Tensor grad, Gradients inputs) except -1:
+    cdef Tensor L = node.saved(1), Y = solve_cholesky(grad, L)
+    if inputs.wants(1):
+        X, factor = node.saved(RESULT), zero_above(L)
+        # In this order, one right-hand side costs no product of whole matrices.
+        inputs.add(1, -(Y @ (adjoint(X) @ factor) + X @ (adjoint(Y) @ factor)))
+    return inputs.add(0, Y)
+
+
+cdef object cholesky_solve_tangent(Node node, list tangents):
+    change, dL = tangents
+    cdef Tensor L = node.saved(1), X = node.saved(RESULT)
+    if dL is not None:
+        factor = zero_above(L)
+        change = plus(change, -(dL @ (adjoint(factor) @ X) + factor @ (adjoint(dL) @ X)))
+    return solve_cholesky(change, L)
 
 
 cpdef tuple factor_lu(str op, object A, bint pivot=True):
@@ -329,3 +385,4 @@ def find_qr(str op, A, str mode):
 
 
 declare_tangent(cholesky_rule, cholesky_tangent_rule)
+declare_tangent(cholesky_solve_rule, cholesky_solve_tangent)
