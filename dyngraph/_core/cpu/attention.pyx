@@ -14,12 +14,12 @@ from ..backend cimport Attention, View, cpu
 from ..layout cimport broadcast_stride, ceil_div, product, round_up
 from ..streams cimport Stream, add_outer_dim, begin_stream
 from .blocks cimport address
-from .loops cimport LOOPS, Drawing, Loops, Tile
+from .loops cimport LOOPS, QUERY_STRIP, Drawing, Loops, Scores, Tile
 from .products cimport Matrix, Panels, flipped, multiply_packed, packed, panel_bytes, panels_from, shifted, tile_of
 from .threads cimport parallel
 
 cdef enum:
-    STRIP = 16  # queries that go through the softmax together; the keys they see are padded to a multiple of it
+    STRIP = QUERY_STRIP  # queries that go through the softmax together; their keys are padded to a multiple of it
     BLOCK = 96  # queries whose shares of the keys' and values' gradients are added together
     FEW_QUERIES = 4  # up to here, the keys are not worth packing
     DRAWN = 512  # the most that one call of the dropout loop takes
@@ -162,14 +162,14 @@ cdef inline bint needs_guard(const Job* job, Matrix result, int64_t count) noexc
     return (job.biased or job.causal) and not job.loops.all_finite(result.data, count)
 
 
+cdef inline Scores strip_of(const Job* job, Matrix scores, int64_t first, int64_t rows) noexcept nogil:
+    return Scores(scores.data, rows, round_up(keys_seen(job, first + rows), STRIP), scores.row_step, job.scale)
+
+
 cdef void weigh(const Job* job, Matrix scores, int64_t number, int64_t first, int64_t rows) noexcept nogil:
-    cdef int64_t row, padded = round_up(keys_seen(job, first + rows), STRIP)
+    cdef Scores strip = strip_of(job, scores, first, rows)
     cdef Matrix bias = bias_at(job, number, first)
-    for row in range(rows):
-        job.loops.attention_weights(
-            shifted(job.loops, scores, row, 0).data, shifted(job.loops, bias, row, 0).data, job.scale,
-            keys_seen(job, first + row + 1), padded,
-        )
+    job.loops.attention_weights(&strip, bias.data, bias.row_step, job.source, keys_seen(job, first + 1))
 
 
 cdef void drop(const Job* job, Matrix weights, int64_t number, int64_t first, int64_t rows) noexcept nogil:
@@ -327,7 +327,7 @@ cdef void differentiate_strip(
 ) noexcept nogil:
     """Write the queries' gradient. Leave the weights after dropout, and the scores' gradient."""
     cdef Loops* loops = job.loops
-    cdef int64_t row, rows = min(<int64_t>STRIP, job.length - first), seen = keys_seen(job, first + rows)
+    cdef int64_t rows = min(<int64_t>STRIP, job.length - first), seen = keys_seen(job, first + rows)
     multiply_across_keys(job, weights, matrix_at(job, &job.query, number, first), keys_across, rows, job.width, seen)
     if guarded:
         zero_hidden(job, weights, number, first, rows)
@@ -337,10 +337,8 @@ cdef void differentiate_strip(
     if guarded:
         zero_hidden(job, grads, number, first, rows)
     drop(job, grads, number, first, rows)
-    for row in range(rows):
-        loops.attention_gradient(
-            shifted(loops, grads, row, 0).data, shifted(loops, weights, row, 0).data, job.scale, round_up(seen, STRIP)
-        )
+    cdef Scores strip = strip_of(job, grads, first, rows)
+    loops.attention_gradient(&strip, weights.data)
     drop(job, weights, number, first, rows)
     multiply_packed(loops, matrix_at(job, &job.d_query, number, first), grads, keys_down, rows, seen, job.width, False)
 

@@ -124,7 +124,7 @@ cdef void substitute_panels(void* data, int64_t begin, int64_t end, char* scratc
     """The rows that are still to be solved are kept negated, since the tile can only add."""
     cdef const System* job = <System*>data
     cdef const Work* work = job.work
-    cdef int64_t unit, columns, leaf, row, rows, width = work.loops.tile_columns, lanes = work.loops.vector_lanes
+    cdef int64_t unit, columns, leaf, row, rows, lanes = work.loops.vector_lanes, width = SOLVED_VECTORS * lanes
     cdef Matrix panel, corner
     cdef Tile tile
     for unit in range(begin, end):
@@ -142,7 +142,7 @@ cdef void substitute_panels(void* data, int64_t begin, int64_t end, char* scratc
                     work.loops, at(work, panel, row, 0), at(work, job.a, row, 0), Panels(scratch, row), rows, row,
                     panel.row_step, True,
                 )
-                tile.b_step = panel.row_step
+                tile.b_step, tile.b_panel = panel.row_step, work.loops.tile_columns
                 work.loops.tile(&tile)
             work.leaves.substitute(
                 at(work, panel, row, 0).data, panel.row_step, rows, columns if columns <= 2 else panel.row_step,
@@ -171,7 +171,8 @@ cdef void solve_triangle(
     if n <= LEAF and x.column_step == 1:
         work.leaves.substitute(x.data, x.row_step, n, columns, a.data, a.row_step, a.column_step, unit, False)
     else:
-        spread(work, substitute_panels, &job, ceil_div(columns, work.loops.tile_columns), 0.5 * n * n * columns)
+        panels = ceil_div(columns, SOLVED_VECTORS * work.loops.vector_lanes)
+        spread(work, substitute_panels, &job, panels, 0.5 * n * n * columns)
 
 
 cdef void cholesky_rows(const Work* work, Matrix x, int64_t rows, int64_t length) noexcept nogil:

@@ -8,6 +8,8 @@ from .loops cimport CastLoop, Loops
 
 cdef enum:
     BLOCK = 1024  # elements; a few blocks fit the first-level cache
+    SMALL_CELL = 12  # elements; up to here, inner dimensions are not worth a call for each row
+    MANY_CELLS = 8
     LONG_ROW = 128  # from this length on, a row is worth a call of its own
 
 # A vector that straddles two lines of the cache costs twice as much.
@@ -43,27 +45,56 @@ cdef inline bint in_place(const Stream* stream, int dtype, int64_t position, int
     return stream.dtype == dtype and stream.strides[0] == 1 and n <= left_in_row(stream, position)
 
 
+cdef inline int64_t transfer_cells(
+    const Stream* stream, int64_t position, int64_t n, char* block, int64_t width, CastLoop cast, bint store
+) noexcept nogil:
+    """If the inner dimensions make small cells, go along the next one. Return how many elements that has moved."""
+    cdef int64_t place, cell = 1
+    cdef int d = 0
+    while d < stream.ndim - 1 and stream.sizes[d] <= SMALL_CELL and cell * stream.sizes[d] <= SMALL_CELL:
+        cell *= stream.sizes[d]
+        d += 1
+    if cell <= 1 or stream.sizes[d] < MANY_CELLS or n < MANY_CELLS * cell or position % cell:
+        return 0
+    cdef int64_t count = min(n // cell, stream.sizes[d] - position // cell % stream.sizes[d])
+    cdef char* first = address(stream, position)
+    for place in range(cell):
+        element = first + offset_of(stream, place) * itemsize(stream.dtype)
+        if store:
+            cast(element, stream.strides[d], block + place * width, cell, count)
+        else:
+            cast(block + place * width, cell, element, stream.strides[d], count)
+    return count * cell
+
+
+cdef inline int64_t transfer_rows(
+    const Stream* stream, int64_t position, int64_t n, char* block, int64_t width, CastLoop cast, bint store
+) noexcept nogil:
+    """The rest of a row, or as many whole rows as lie evenly apart. Return how many elements that has moved."""
+    cdef char* row = address(stream, position)
+    cdef int64_t run = min(n, left_in_row(stream, position)), step = stream.strides[0], rows = 1, row_step = 0
+    if 2 * run <= n and run == stream.sizes[0]:
+        rows = min(n // run, stream.sizes[1] - position // run % stream.sizes[1])
+        row_step = stream.strides[1] * itemsize(stream.dtype)
+    for _ in range(rows):
+        if store:
+            cast(row, step, block, 1, run)
+        else:
+            cast(block, 1, row, step, run)
+        row += row_step
+        block += run * width
+    return rows * run
+
+
 cdef inline void transfer(
     const Stream* stream, int64_t position, int64_t n, char* block, int64_t width, CastLoop cast, bint store
 ) noexcept nogil:
     """Load n elements into a block of `width`-byte elements, or store them from it."""
-    cdef int64_t run, rows_left = 0
-    cdef char* row = NULL
+    cdef int64_t moved
     while n:
-        if rows_left:
-            row += stream.strides[1] * itemsize(stream.dtype)
-            rows_left -= 1
-            run = min(n, stream.sizes[0])
-        else:
-            # Only a whole row can be stepped from; anything else takes the divisions in `address`.
-            row = address(stream, position)
-            run = min(n, left_in_row(stream, position))
-            if run < n and run == stream.sizes[0]:
-                rows_left = stream.sizes[1] - 1 - position // run % stream.sizes[1]
-        if store:
-            cast(row, stream.strides[0], block, 1, run)
-        else:
-            cast(block, 1, row, stream.strides[0], run)
-        block += run * width
-        position += run
-        n -= run
+        moved = transfer_cells(stream, position, n, block, width, cast, store)
+        if moved == 0:
+            moved = transfer_rows(stream, position, n, block, width, cast, store)
+        block += moved * width
+        position += moved
+        n -= moved

@@ -30,6 +30,7 @@ cdef enum:
     CELLS = 1 << 16  # places of a strip whose totals stay in the cache
     STRIP = 256  # columns of whole rows that one thread scatters
     MANY_LINES = 16
+    SHORT_MOVE = 128  # bytes, up to which a call of memcpy costs more than the copy
 
 
 cdef struct Picking:
@@ -111,6 +112,12 @@ cdef inline void move(char* out, const char* source, int64_t size) noexcept nogi
         (<int64_t*>out)[0] = (<int64_t*>source)[0]
     elif size == 2:
         (<int16_t*>out)[0] = (<int16_t*>source)[0]
+    elif 16 <= size <= SHORT_MOVE:
+        # The last part may overlap the one before it.
+        while size > 16:
+            size -= 16
+            memcpy(out + size, source + size, 16)
+        memcpy(out, source, 16)
     else:
         memcpy(out, source, size)
 

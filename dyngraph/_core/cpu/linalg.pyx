@@ -9,7 +9,7 @@ from ..layout cimport broadcast_stride, ceil_div, product, round_up
 from ..streams cimport Stream, add_outer_dim, begin_stream
 from .blocks cimport address, left_in_row
 from .loops cimport CHAIN, LOOPS, Loops, Tile
-from .matrix_loops cimport LEAF, MATRIX_LOOPS, LaneLoop, LaneMatrices, Lanes, MatrixLoops
+from .matrix_loops cimport LEAF, MATRIX_LOOPS, SOLVED_VECTORS, LaneLoop, LaneMatrices, Lanes, MatrixLoops
 from .products cimport Matrix, Panels, flipped, multiply_packed, packed, panel_bytes, panels_from, shifted, tile_of
 from .threads cimport Task, parallel, threads_for
 
@@ -74,15 +74,24 @@ cdef void run_matrices(void* data, int64_t begin, int64_t end, char* scratch) no
         job.each(job, &work, index, scratch + work.scratch_size)
 
 
+cdef inline void find_lanes(char** found, const Stream* batch, int64_t first, int count, int width) noexcept nogil:
+    """The lanes beyond `count` repeat the first."""
+    cdef char* data = address(batch, first)
+    cdef int64_t step = batch.strides[0] * itemsize(batch.dtype)
+    cdef int lane
+    if count == width <= left_in_row(batch, first):
+        for lane in range(width):
+            found[lane] = data + lane * step
+    else:
+        for lane in range(width):
+            found[lane] = address(batch, first + lane) if lane < count else data
+
+
 cdef inline void fill_lanes(
     LaneMatrices* lanes, const Matrices* matrices, int64_t first, int count, int width
 ) noexcept nogil:
-    cdef int lane
     lanes.row_step, lanes.column_step = matrices.row_step, matrices.column_step
-    for lane in range(count):
-        lanes.data[lane] = address(&matrices.batch, first + lane)
-    for lane in range(count, width):
-        lanes.data[lane] = lanes.data[0]
+    find_lanes(lanes.data, &matrices.batch, first, count, width)
 
 
 cdef void run_lanes(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -97,8 +106,8 @@ cdef void run_lanes(void* data, int64_t begin, int64_t end, char* scratch) noexc
         fill_lanes(&lanes.a, &job.a, begin, count, width)
         if job.has_b:
             fill_lanes(&lanes.b, &job.b, begin, count, width)
-        for lane in range(width if job.has_pivots else 0):
-            lanes.pivots[lane] = <int32_t*>address(&job.pivots.batch, begin + (lane if lane < count else 0))
+        if job.has_pivots:
+            find_lanes(<char**>lanes.pivots, &job.pivots.batch, begin, count, width)
         job.in_lanes(&lanes)
         for lane in range(count):
             if job.info != NULL:

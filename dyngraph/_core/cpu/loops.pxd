@@ -6,6 +6,7 @@ from ..dtypes cimport DTYPE_COUNT
 cdef extern from "cpu/simd/table.h" nogil:
     cdef enum:
         CHAIN "DG_CHAIN"
+        QUERY_STRIP "DG_STRIP"
 
     cdef struct Tile:
         const char* a
@@ -36,6 +37,11 @@ cdef extern from "cpu/simd/table.h" nogil:
         char* gates_gradient
         char* memory_gradient
         int64_t width, columns
+
+    cdef struct Scores:
+        char* data
+        int64_t rows, columns, step
+        double scale
 
     cdef struct Scatter:
         char* table
@@ -109,8 +115,8 @@ cdef extern from "cpu/simd/table.h" nogil:
         TransformLoop* transform
         CellLoop* cell_forward
         CellLoop* cell_backward
-        void attention_weights(char*, const char*, double, int64_t, int64_t)
-        void attention_gradient(char*, const char*, double, int64_t)
+        void attention_weights(const Scores*, const char*, int64_t, int64_t, int64_t)
+        void attention_gradient(const Scores*, const char*)
         void softmax_columns(char*, const char*, const char*, int64_t, int64_t, int64_t, bool)
         void softmax(char*, const char*, int64_t, bool)
         void softmax_gradient(char*, const char*, const char*, int64_t, bool)

@@ -8,6 +8,7 @@ cdef extern from "cpu/simd/matrix/table.h" nogil:
     cdef enum:
         LEAF "DG_LEAF"
         MAX_LANES "DG_MAX_LANES"
+        SOLVED_VECTORS "DG_SOLVED_VECTORS"
 
     cdef struct LaneMatrices:
         char* data[MAX_LANES]
@@ -40,7 +41,7 @@ cdef extern from "cpu/simd/matrix/table.h" nogil:
         int32_t ldl(char*, int64_t, int64_t, int32_t*, bool)
         int32_t solve_ldl(char*, int64_t, int64_t, const char*, int64_t, int64_t, const int32_t*, bool)
         LaneLoop cholesky_in_lanes, lu_in_lanes, substitute_in_lanes, solve_in_lanes
-        TileLoop dots, pair_tile
+        TileLoop dots, sweep, pair_tile
         PairLoop pair_along, pair_across
         TinyLoop tiny_products
         void cross(char*, const char*, const char*, const int64_t*, int64_t)

@@ -28,7 +28,7 @@ cdef enum:
     PACKED_ROW = 272  # elements from one row of a packed a to the next: a chain, and some to spread them over the cache
 
 cdef enum Method:
-    TILES, DOTS, SWEEP, STAGED_TILES, STAGED_DOTS, TINY_TILES, TURNED
+    TILES, DOTS, SWEEP, STAGED_TILES, STAGED_DOTS, STAGED_SWEEP, TINY_TILES, TURNED
 
 
 cdef struct Product:
@@ -46,7 +46,7 @@ cdef struct Product:
     bint pack_a, pack_b
     int64_t part_rows, part_columns  # of the piece of c that makes one unit of work
     int64_t down, across  # such pieces
-    int64_t strip_columns, block_columns, block_depth
+    int64_t strip_columns, block_rows, block_columns, block_depth
 
 
 cdef void pack_panels(
@@ -273,8 +273,12 @@ cdef inline double describe(
     cdef bint has_dots = job.m <= FEW_ROWS and job.a_depth == 1 and job.b_depth == 1 and job.k * size >= 32
     if job.special.tiny_products != NULL and job.n <= 4 and job.m * job.k <= TINY and not has_dots:
         job.method = TINY_TILES
+    elif has_dots and job.special.dots != NULL:
+        job.method = STAGED_DOTS
+    elif job.special.sweep != NULL and job.m <= FEW_ROWS and job.b_column == 1 and job.n >= 64:
+        job.method = STAGED_SWEEP
     elif job.dtype != compute_dtype(job.dtype):
-        job.method = STAGED_DOTS if has_dots and job.special.dots != NULL else STAGED_TILES
+        job.method = STAGED_TILES
     elif has_dots:
         job.method = DOTS
     elif job.m <= SWEPT_ROWS and job.b_column == 1 and large_b and job.n >= 64:
@@ -317,7 +321,7 @@ cdef int multiply(const View* out, const View* a, const View* b, const View* bia
     cdef int64_t size = job.loops.itemsize, matrices = product(&out.layout.shape, 0, out.layout.shape.ndim - 2)
     if job.method == TINY_TILES:
         return parallel(multiply_tiny, &job, matrices, matrices * (4.0 + job.m * job.k), 0)
-    if job.method == STAGED_DOTS or job.method == STAGED_TILES:
+    if job.dtype != compute_dtype(job.dtype):
         return share_out(&job, matrices, cost, plan_stages(&job))
     if job.method == TURNED:
         return multiply_turned(out, a, b, bias, accumulate)

@@ -304,8 +304,24 @@ cdef void fold_some_lines(const void* plan, char** operands, int64_t count) noex
     fold_units(&job, 0, ceil_div(count, job.lines), NULL)
 
 
+cdef struct Screening:
+    const View* view
+    bint finite  # threads only ever clear it
+
+
+cdef void screen(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Screening* job = <Screening*>data
+    cdef Loops* loops = LOOPS[job.view.dtype]
+    if not loops.all_finite(job.view.data + begin * loops.itemsize, end - begin):
+        job.finite = False
+
+
 cdef bint all_finite(const View* view) except -1:
-    return LOOPS[view.dtype].all_finite(view.data, view.layout.count)
+    if view.layout.count <= CHUNK:
+        return LOOPS[view.dtype].all_finite(view.data, view.layout.count)
+    cdef Screening job = Screening(view, True)
+    parallel(screen, &job, view.layout.count, 0.15 * view.layout.count, 0)
+    return job.finite
 
 
 cpu.reduce = reduce

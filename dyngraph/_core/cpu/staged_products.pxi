@@ -9,6 +9,7 @@ cdef extern from * nogil:
 cdef enum:
     STAGED_ROWS = 192
     STAGED_COLUMNS = 256
+    SWEPT_COLUMNS = 4096
     STORED_ROWS = 12  # at a time, whose lines of memory arrive while the tile sums them
     # Products of numbers with these biased exponents together are multiples of the least normal float32, as are their
     # sums. So none is subnormal.
@@ -26,14 +27,20 @@ cdef inline int64_t staged_bytes(const Product* job, int64_t lines, int64_t dept
 
 cdef int64_t plan_stages(Product* job) noexcept:
     """Return how much scratch memory they take."""
-    cdef int64_t rows = min(job.m, <int64_t>STAGED_ROWS), depth = CHAIN, columns = STAGED_COLUMNS
+    cdef int64_t rows = STAGED_ROWS, depth = CHAIN, columns = STAGED_COLUMNS
     # A few rows wait for b to come from memory, which is quicker in long runs.
     if job.method == STAGED_DOTS:
         depth = DOT_BLOCK
+    elif job.method == STAGED_SWEEP:
+        depth, columns = DOT_BLOCK, SWEPT_COLUMNS // job.m
     elif job.m <= TURNED_ROWS and job.b_depth == 1 and job.k > CHAIN:
         depth, columns = 4 * depth, columns // 4
     elif job.m <= SWEPT_ROWS:
         columns *= 2
+    elif job.k * min(job.n, columns) <= columns * depth and job.k <= 4 * depth:
+        # All of b's depth is staged once, so a may come in blocks that stay in the cache.
+        rows, depth = ROW_BLOCK // (2 if job.k > depth and job.a_depth == 1 else 1), job.k
+    rows = job.block_rows = min(job.m, rows)
     depth = job.block_depth = min(job.k, depth)
     job.block_columns = min(job.n, columns)
     cdef int64_t size = rows * staged_step(job.block_columns) * job.loops.itemsize + staged_bytes(job, rows, depth)
@@ -105,13 +112,37 @@ cdef void multiply_band(const Product* job, Tile tile, int64_t begin, int64_t en
         left, tile.initial = left - tile.depth, tile.c
 
 
-cdef bint multiply_in_stages(const Product* job, Piece block, Matrix sums, char* room, bint paired) noexcept nogil:
+# A block of b, as the tile reads it.
+cdef struct StagedBlock:
+    const char* data  # NULL until one is staged
+    bint paired
+    int exponent
+    int64_t step, panel_step
+
+
+cdef void stage_columns(
+    const Product* job, StagedBlock* staged, char* room, Matrix source, int64_t columns, int64_t depth, bint paired
+) noexcept nogil:
+    staged.paired = paired
+    cdef Matrix lines = stage(job, room, source, columns, depth, &staged.exponent if paired else <int*>NULL)
+    if lines.row_step == 1:
+        staged.data, staged.step, staged.panel_step = lines.data, lines.column_step, job.loops.tile_columns
+        return
+    room += staged_bytes(job, columns, depth)
+    cdef Panels panels = packed(job.loops, room, flipped(lines), (depth + 1) // 2 if paired else depth, columns)
+    staged.data, staged.step = panels.data, job.loops.tile_columns
+    staged.panel_step = job.loops.tile_columns * panels.depth
+
+
+cdef bint multiply_in_stages(
+    const Product* job, Piece block, Matrix sums, char* room, StagedBlock* staged, bint paired
+) noexcept nogil:
     """If `paired`, this may give up before it has stored anything."""
     cdef int64_t rows = block.row_end - block.row, columns = block.column_end - block.column, start = 0, depth, row
     cdef Matrix a = stored_at(job, Matrix(<char*>block.a, job.a_row, job.a_depth), block.row, 0), left, right
     cdef Matrix b = stored_at(job, Matrix(<char*>block.b, job.b_column, job.b_depth), block.column, 0)
-    cdef char* right_room = room + staged_bytes(job, rows, job.block_depth)
-    cdef int[2] lowest
+    cdef char* right_room = room + staged_bytes(job, job.block_rows, job.block_depth)
+    cdef int exponent = 0
     cdef Tile tile
     if job.accumulate:
         widen(job, sums, stored_at(job, Matrix(block.c, job.n, 1), block.row, block.column), rows, columns)
@@ -121,7 +152,7 @@ cdef bint multiply_in_stages(const Product* job, Piece block, Matrix sums, char*
         memset(sums.data, 0, rows * sums.row_step * job.loops.itemsize)
     while start < job.k:
         depth = min(job.block_depth, job.k - start)
-        left = stage(job, room, stored_at(job, a, 0, start), rows, depth, &lowest[0] if paired else <int*>NULL)
+        left = stage(job, room, stored_at(job, a, 0, start), rows, depth, &exponent if paired else <int*>NULL)
         right = stored_at(job, b, 0, start)
         tile = tile_of(
             job.loops, sums, left, Panels(right.data, 0), rows, (depth + 1) // 2 if paired else depth, columns,
@@ -132,14 +163,15 @@ cdef bint multiply_in_stages(const Product* job, Piece block, Matrix sums, char*
             tile.b_step = job.b_column
             job.special.dots(&tile)
             continue
-        right = stage(job, right_room, right, columns, depth, &lowest[1] if paired else <int*>NULL)
-        if paired and (min(lowest[0], lowest[1]) == 0 or lowest[0] + lowest[1] < SAFE_EXPONENTS):
+        if job.method == STAGED_SWEEP:
+            tile.b_step = job.b_depth
+            job.special.sweep(&tile)
+            continue
+        if depth < job.k or staged.data == NULL or staged.paired != paired:
+            stage_columns(job, staged, right_room, right, columns, depth, paired)
+        if paired and (min(exponent, staged.exponent) == 0 or exponent + staged.exponent < SAFE_EXPONENTS):
             return False
-        if right.row_step == 1:
-            tile.b, tile.b_step, tile.b_panel = right.data, right.column_step, job.loops.tile_columns
-        else:
-            tile.b, tile.b_panel = right_room + staged_bytes(job, columns, depth), job.loops.tile_columns * tile.depth
-            packed(job.loops, <char*>tile.b, flipped(right), tile.depth, columns)
+        tile.b, tile.b_step, tile.b_panel = staged.data, staged.step, staged.panel_step
         if start == job.k:
             row = 0
             while row < rows:
@@ -156,15 +188,17 @@ cdef bint multiply_in_stages(const Product* job, Piece block, Matrix sums, char*
 
 cdef void multiply_staged(const Product* job, Piece piece, char* scratch) noexcept nogil:
     cdef Matrix sums = Matrix(scratch, staged_step(job.block_columns), 1)
-    cdef char* room = shifted(job.loops, sums, min(job.m, <int64_t>STAGED_ROWS), 0).data
+    cdef char* room = shifted(job.loops, sums, job.block_rows, 0).data
+    cdef StagedBlock staged
     cdef bint may_pair = job.special.pair_tile != NULL and job.method == STAGED_TILES
     may_pair &= (job.a_row == 1 or job.a_depth == 1) and (job.b_column == 1 or job.b_depth == 1)
     cdef Piece block = piece
     while block.column < piece.column_end:
         block.row, block.column_end = piece.row, min(block.column + job.block_columns, piece.column_end)
+        staged.data = NULL
         while block.row < piece.row_end:
-            block.row_end = min(block.row + STAGED_ROWS, piece.row_end)
-            if not (may_pair and multiply_in_stages(job, block, sums, room, True)):
-                multiply_in_stages(job, block, sums, room, False)
+            block.row_end = min(block.row + job.block_rows, piece.row_end)
+            if not (may_pair and multiply_in_stages(job, block, sums, room, &staged, True)):
+                multiply_in_stages(job, block, sums, room, &staged, False)
             block.row = block.row_end
         block.column = block.column_end

@@ -46,13 +46,14 @@ DG_INLINE auto fold_terms(int64_t n, Term term) {
     return total;
 }
 
+constexpr int64_t SUMMED_BLOCK = 512;
+
 // For a fused kernel's terms, whose size is moderate: a block is added in their own type, and the blocks in double.
 template <class Term>
 DG_INLINE double sum_terms(int64_t n, Term term) {
-    constexpr int64_t BLOCK = 512;
     double total = 0;
-    for (int64_t begin = 0; begin < n; begin += BLOCK)
-        total += fold_terms<Sum>(math::at_most(n - begin, BLOCK), [&](int64_t i) { return term(begin + i); });
+    for (int64_t begin = 0; begin < n; begin += SUMMED_BLOCK)
+        total += fold_terms<Sum>(math::at_most(n - begin, SUMMED_BLOCK), [&](int64_t i) { return term(begin + i); });
     return total;
 }
 
@@ -176,9 +177,11 @@ void fold_loop(char* totals, const char* data, int64_t rows, int64_t columns, in
 template <class T>
 bool all_finite(const char* data, int64_t n) {
     const T* x = (const T*)data;
-    int bad = 0;
-    for (int64_t i = 0; i < n; i++) bad |= x[i] - x[i] != 0;
-    return !bad;
+    // The difference is a zero, of either sign, or a NaN.
+    std::conditional_t<sizeof(T) == 4, u32, u64> bits = 0;
+    _Pragma("GCC unroll 4")
+    for (int64_t i = 0; i < n; i++) bits |= bits_as<decltype(bits)>(x[i] - x[i]);
+    return bits << 1 == 0;
 }
 
 // In the order of `Reduction` in backend.pxd. `void` leaves one out.

@@ -52,7 +52,12 @@ DG_INLINE void scatter_into(A* __restrict rows, int64_t row_step, const T* __res
         for (int64_t i = 0; i < found; i++) {
             A* __restrict to = rows + places[i] * row_step;
             const T* __restrict from = x + terms[i] * job.step;
-            for (int64_t j = 0; j < job.width; j++) to[j] += from[j];
+            int64_t j = 0;
+            // The compiler's own loop takes as long to start as a short row takes to add.
+            if constexpr (std::is_same_v<A, T>)
+                for (constexpr int WIDTH = VECTOR_BYTES / sizeof(T); j + WIDTH <= job.width; j += WIDTH)
+                    store(to + j, load(to + j) + load(from + j));
+            for (; j < job.width; j++) to[j] += from[j];
         }
     }
 }

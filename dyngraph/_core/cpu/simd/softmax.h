@@ -93,35 +93,94 @@ void softmax_columns(char* out, const char* grad, const char* source, int64_t ro
     each([&](int64_t i, int64_t j) { y[i] *= totals[j]; });
 }
 
-// A row of scores becomes its weights: zero from `visible` on, and everywhere if no key is seen.
 template <class T>
-void attention_weights(char* scores, const char* bias, double scale, int64_t visible, int64_t n) {
-    T* x = (T*)scores;
-    const T* __restrict shift = (const T*)bias;
-    const T factor = T(scale), hidden = -math::INF;
-    if (shift) {
-        for (int64_t i = 0; i < visible; i++) x[i] = x[i] * factor + shift[i];
-        for (int64_t i = visible; i < n; i++) x[i] = hidden;
-    } else {
-        for (int64_t i = 0; i < n - LANES; i++) x[i] *= factor;
-        const int seen = int(visible - (n - LANES));
-        for (int i = 0; i < LANES; i++) x[n - LANES + i] = choose(i < seen, x[n - LANES + i] * factor, hidden);
+constexpr int WIDTH_OF = VECTOR_BYTES / sizeof(T);
+
+struct Peaks {
+    template <class V> static DG_INLINE V join(V a, V b) { return b > a ? b : a; }
+};
+
+// `fold_terms` of whole groups of LANES, for terms that come as vectors.
+template <class Rule, class T, class Terms>
+DG_INLINE T fold_vectors(int64_t begin, int64_t end, Terms terms) {
+    constexpr int COUNT = LANES / WIDTH_OF<T>;
+    Vector<T> lanes[COUNT];
+    DG_UNROLL
+    for (int v = 0; v < COUNT; v++) lanes[v] = terms(begin + v * WIDTH_OF<T>);
+    for (int64_t i = begin + LANES; i < end; i += LANES) {
+        DG_UNROLL
+        for (int v = 0; v < COUNT; v++) lanes[v] = Rule::join(lanes[v], terms(i + v * WIDTH_OF<T>));
     }
-    T peak = fold_terms<Peak>(n, [&](int64_t i) { return x[i]; });
-    peak = peak == hidden ? 0 : peak;
-    for (int64_t i = 0; i < n; i++) x[i] = math::exp_nonpositive(x[i] - peak);
-    const T total = T(sum_terms(n, [&](int64_t i) { return x[i]; }));
-    const T share = total == 0 ? 0 : 1 / total;
-    for (int64_t i = 0; i < n; i++) x[i] *= share;
+    DG_UNROLL
+    for (int width = COUNT / 2; width; width /= 2) {
+        DG_UNROLL
+        for (int v = 0; v < width; v++) lanes[v] = Rule::join(lanes[v], lanes[v + width]);
+    }
+    return join_lanes<Rule, T>(lanes[0]);
 }
 
-// The gradient of a row's weights becomes that of its unscaled scores.
+// Likewise for `sum_terms`.
+template <class T, class Terms>
+DG_INLINE T sum_vectors(int64_t n, Terms terms) {
+    double total = 0;
+    for (int64_t i = 0; i < n; i += SUMMED_BLOCK)
+        total += fold_vectors<Sum, T>(i, math::at_most(i + SUMMED_BLOCK, n), terms);
+    return T(total);
+}
+
+// The scores become weights: zero for the keys that a query does not see, and so everywhere if it sees none. Each pass
+// goes over all rows, since a short row alone would wait for its maximum and for its sum.
 template <class T>
-void attention_gradient(char* grad, const char* weights, double scale, int64_t n) {
-    T* __restrict g = (T*)grad;
-    const T* __restrict p = (const T*)weights;
-    const T total = T(sum_terms(n, [&](int64_t i) { return g[i] * p[i]; })), factor = T(scale);
-    for (int64_t i = 0; i < n; i++) g[i] = (g[i] - total) * p[i] * factor;
+void attention_weights(const Scores* strip, const char* bias, int64_t bias_step, int64_t keys, int64_t first_keys) {
+    const int64_t rows = strip->rows, step = strip->step, n = strip->columns & -LANES;
+    const T factor = T(strip->scale), hidden = -math::INF;
+    T *const scores = (T*)strip->data, of_row[DG_STRIP];
+    Vector<T> places;
+    for (int lane = 0; lane < WIDTH_OF<T>; lane++) places[lane] = lane;
+    for (int64_t row = 0; row < rows; row++) {
+        T* x = scores + row * step;
+        const int64_t visible = math::at_most(first_keys + row, keys);
+        if (bias) {
+            const T* __restrict shift = (const T*)bias + row * bias_step;
+            for (int64_t i = 0; i < visible; i++) x[i] = x[i] * factor + shift[i];
+            for (int64_t i = visible; i < n; i++) x[i] = hidden;
+        }
+        const T peak = fold_vectors<Peaks, T>(0, n, [&](int64_t i) DG_LAMBDA {
+            Vector<T> scaled = load(x + i);
+            if (bias) return scaled;
+            scaled *= factor;
+            if (i + WIDTH_OF<T> > visible) scaled = places < T(visible - i) ? scaled : broadcast(hidden);
+            store(x + i, scaled);
+            return scaled;
+        });
+        of_row[row] = peak == hidden ? 0 : peak;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        T *x = scores + row * step, peak = of_row[row];
+        for (int64_t i = 0; i < n; i++) x[i] = math::exp_nonpositive(x[i] - peak);
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        const T total = sum_vectors<T>(n, [&](int64_t i) DG_LAMBDA { return load(scores + row * step + i); });
+        of_row[row] = total == 0 ? 0 : 1 / total;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        T *x = scores + row * step, share = of_row[row];
+        for (int64_t i = 0; i < n; i += WIDTH_OF<T>) store(x + i, load(x + i) * share);
+    }
+}
+
+// The gradient of the weights, which lie as it does, becomes that of the unscaled scores.
+template <class T>
+void attention_gradient(const Scores* strip, const char* weights) {
+    const int64_t rows = strip->rows, step = strip->step, n = strip->columns;
+    const T *p = (const T*)weights, factor = T(strip->scale);
+    T *const g = (T*)strip->data, totals[DG_STRIP];
+    for (int64_t row = 0, at = 0; row < rows; row++, at += step)
+        totals[row] = sum_vectors<T>(n, [&](int64_t i) DG_LAMBDA { return load(g + at + i) * load(p + at + i); });
+    for (int64_t row = 0, at = 0; row < rows; row++, at += step) {
+        const T total = totals[row];
+        for (int64_t i = at; i < at + n; i += WIDTH_OF<T>) store(g + i, (load(g + i) - total) * load(p + i) * factor);
+    }
 }
 
 // A negative target marks an ignored row.

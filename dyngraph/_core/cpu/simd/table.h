@@ -40,6 +40,14 @@ struct CellRow {
     int64_t width, columns;
 };
 
+// Attention's scores for at most DG_STRIP queries. The number of columns is a multiple of that too.
+enum { DG_STRIP = 16 };
+struct Scores {
+    char* data;
+    int64_t rows, columns, step;
+    double scale;
+};
+
 struct Plane {
     const Span* spans[3];
     int64_t input[3], output[3], dilation[3];
@@ -112,8 +120,9 @@ struct Loops {
     void (*transform[5])(const Transform*);
     void (*cell_forward[4])(const CellRow*);
     void (*cell_backward[4])(const CellRow*);
-    void (*attention_weights)(char* scores, const char* bias, double scale, int64_t visible, int64_t n);
-    void (*attention_gradient)(char* g, const char* weights, double scale, int64_t n);
+    // The first query sees `first_keys`, and each later one sees one more, up to `keys`.
+    void (*attention_weights)(const Scores*, const char* bias, int64_t bias_step, int64_t keys, int64_t first_keys);
+    void (*attention_gradient)(const Scores* g, const char* weights);
 
     void (*softmax)(char* y, const char* x, int64_t n, bool logarithm);
     void (*softmax_gradient)(char* dx, const char* g, const char* y, int64_t n, bool logarithm);

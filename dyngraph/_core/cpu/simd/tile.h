@@ -27,6 +27,22 @@ struct Place {
     int64_t row, rows, column, columns, start, depth;
 };
 
+// c = sums + initial for the columns from `done` on, in vectors that narrow by halves.
+template <int BYTES, class T>
+DG_INLINE void store_ragged(T* c, int64_t c_step, const T* initial, int64_t initial_step, const T* sums, int step,
+                            int rows, int64_t done, int64_t columns) {
+    constexpr int LANES = BYTES / sizeof(T);
+    for (; done + LANES <= columns; done += LANES) {
+        __asm__("");  // there are too few turns to unroll
+        _Pragma("GCC unroll 1")
+        for (int i = 0; i < rows; i++) {
+            const Vector<T, BYTES> part = load<BYTES>(sums + i * step + done);
+            store(c + i * c_step + done, initial ? part + load<BYTES>(initial + i * initial_step + done) : part);
+        }
+    }
+    if constexpr (LANES > 1) store_ragged<BYTES / 2>(c, c_step, initial, initial_step, sums, step, rows, done, columns);
+}
+
 // Each element is one chain of multiply-adds in the order of k, so the tile's size does not show in the result.
 template <class T, Access ACCESS, int ROWS, int VECTORS>
 DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* a, const T* b, int64_t column) {
@@ -95,12 +111,7 @@ DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* 
         DG_UNROLL
         for (int v = 0; v < VECTORS; v++) store(ragged[i] + v * WIDTH, sums[i][v]);
     }
-    _Pragma("GCC unroll 1")
-    for (int i = 0; i < ROWS; i++) {
-        DG_INDEPENDENT
-        for (int64_t j = 0; j < columns; j++)
-            c[i * c_step + j] = initial ? ragged[i][j] + initial[i * initial_step + j] : ragged[i][j];
-    }
+    store_ragged<VECTOR_BYTES>(c, c_step, initial, initial_step, ragged[0], VECTORS * WIDTH, ROWS, 0, columns);
 #endif
 }
 
@@ -129,6 +140,11 @@ DG_INLINE void multiply_any_tile(const Tile* tile, const Place& at) {
     multiply_panels<T, ACCESS, ROWS, VECTORS>(tile, at);
 }
 
+// The height of the first of two to four tiles.
+DG_INLINE int64_t even_share(uint64_t rows, uint64_t height) {
+    return rows <= 2 * height ? (rows + 1) / 2 : rows <= 3 * height ? (rows + 2) / 3 : (rows + 3) / 4;
+}
+
 template <class T, Access ACCESS>
 void multiply_rows(const Tile* tile) {
     constexpr int WIDTH = VECTOR_BYTES / sizeof(T), PANEL = TILE_VECTORS * WIDTH;
@@ -136,9 +152,9 @@ void multiply_rows(const Tile* tile) {
     const int64_t height = wide ? TILE_ROWS : NARROW_ROWS;
     Place at;
     for (at.row = 0; at.row < tile->rows; at.row += at.rows) {
-        // The last two tiles share their rows evenly, since a low tile waits for its own sums.
+        // The last tiles share their rows evenly, since a low tile waits for its own sums.
         const int64_t left = tile->rows - at.row;
-        at.rows = left <= height ? left : left < 2 * height ? (left + 1) / 2 : height;
+        at.rows = left <= height ? left : left < 4 * height ? even_share(left, height) : height;
         for (at.start = 0; at.start == 0 || at.start < tile->depth; at.start += DG_CHAIN) {
             at.depth = math::at_most<int64_t>(tile->depth - at.start, DG_CHAIN);
             for (at.column = 0; at.column < tile->columns; at.column += at.columns) {
@@ -156,22 +172,49 @@ void multiply_tiles(const Tile* tile) {
         tile->row_offsets ? multiply_rows<T, INDEXED>(tile) : multiply_rows<T, SHIFTED>(tile);
 }
 
+// 32 bytes of T, from as many elements of a type that may be narrower.
+template <class T, class Stored>
+DG_INLINE Vector<T, 32> load_as(const Stored* address) {
+    if constexpr (std::is_same_v<T, Stored>) return load<32>(address);
+#if defined(__AVX2__)
+    else if constexpr (std::is_same_v<Stored, Half>) return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)address));
+    else if constexpr (std::is_same_v<Stored, BFloat>)
+        return (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i*)address)), 16);
+#endif
+    Vector<T, 32> wide;
+    for (unsigned lane = 0; lane < 32 / sizeof(T); lane++) wide[lane] = number(address[lane]);
+    return wide;
+}
+
 // Goes on with the chains of one row of c, over DEPTH rows of b.
-template <class T, int DEPTH>
-DG_INLINE void sweep_rows(T* sums, const T* a, int64_t a_depth, const T* b, int64_t b_step, int64_t n) {
+template <class T, int DEPTH, class Stored>
+DG_INLINE void sweep_rows(T* sums, const T* a, int64_t a_depth, const Stored* b, int64_t b_step, int64_t n) {
     T left[DEPTH];
     for (int k = 0; k < DEPTH; k++) left[k] = a[k * a_depth];
+    int64_t done = 0;
+    if constexpr (!std::is_same_v<T, Stored>) {
+        for (constexpr int WIDTH = 32 / sizeof(T); done + WIDTH <= n; done += WIDTH) {
+            // Rows of a narrow type end before the processor has begun to follow them.
+            for (int k = 0; k < DEPTH && done * sizeof(Stored) % 64 == 0; k++)
+                __builtin_prefetch(b + (DEPTH + k) * b_step + done);
+            Vector<T, 32> sum = load<32>(sums + done);
+            DG_UNROLL
+            for (int k = 0; k < DEPTH; k++)
+                sum = multiply_add(left[k] - Vector<T, 32>{}, load_as<T>(b + k * b_step + done), sum);
+            store(sums + done, sum);
+        }
+    }
     DG_INDEPENDENT
-    for (int64_t j = 0; j < n; j++) {
+    for (int64_t j = done; j < n; j++) {
         T sum = sums[j];
         DG_UNROLL
-        for (int k = 0; k < DEPTH; k++) sum = multiply_add(left[k], b[k * b_step + j], sum);
+        for (int k = 0; k < DEPTH; k++) sum = multiply_add(left[k], T(number(b[k * b_step + j])), sum);
         sums[j] = sum;
     }
 }
 
 // The tile's sums for a few rows against a large row-major b, which is read once and in the order of its memory.
-template <class T>
+template <class T, class Stored = T>
 void multiply_sweep(const Tile* tile) {
     constexpr int64_t SUMS = 4096;
     alignas(64) T sums[SUMS];
@@ -182,12 +225,12 @@ void multiply_sweep(const Tile* tile) {
             const int64_t end = math::at_most(start + DG_CHAIN, tile->depth);
             for (int64_t i = 0; i < tile->rows; i++) __builtin_memset(sums + i * strip, 0, n * sizeof(T));
             for (int64_t k = start; k < end; k += k + 8 <= end ? 8 : 1) {
-                const T* b = (const T*)tile->b + k * tile->b_step + column;
+                const Stored* b = (const Stored*)tile->b + k * tile->b_step + column;
                 for (int64_t i = 0; i < tile->rows; i++) {
                     const T* a = (const T*)tile->a + i * tile->a_row + k * tile->a_depth;
                     // While the later rows work in the cache, the next rows of b are on their way.
                     for (int64_t ahead = 8 + i; tile->rows > 1 && ahead < 16; ahead += tile->rows)
-                        for (int64_t j = 0; j < n; j += 64 / sizeof(T))
+                        for (int64_t j = 0; j < n; j += 64 / sizeof(Stored))
                             __builtin_prefetch(b + ahead * tile->b_step + j, 0, 2);
                     if (k + 8 <= end) sweep_rows<T, 8>(sums + i * strip, a, tile->a_depth, b, tile->b_step, n);
                     else sweep_rows<T, 1>(sums + i * strip, a, tile->a_depth, b, tile->b_step, n);
@@ -205,20 +248,6 @@ void multiply_sweep(const Tile* tile) {
     }
 }
 
-// 32 bytes of T, from as many elements of a type that may be narrower.
-template <class T, class Stored>
-DG_INLINE Vector<T, 32> load_as(const Stored* address) {
-    if constexpr (std::is_same_v<T, Stored>) return load<32>(address);
-#if defined(__AVX2__)
-    else if constexpr (std::is_same_v<Stored, Half>) return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)address));
-    else if constexpr (std::is_same_v<Stored, BFloat>)
-        return (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i*)address)), 16);
-#endif
-    Vector<T, 32> wide;
-    for (unsigned lane = 0; lane < 32 / sizeof(T); lane++) wide[lane] = number(address[lane]);
-    return wide;
-}
-
 // Dot products run over 32 bytes of lanes on every instruction set, then over the leftover elements in order.
 template <class T, int COLUMNS, class Stored>
 DG_INLINE void dot_columns(T* c, const T* initial, const T* a, const Stored* b, int64_t b_step, int64_t depth) {
@@ -226,6 +255,9 @@ DG_INLINE void dot_columns(T* c, const T* initial, const T* a, const Stored* b, 
     Vector<T, 32> sums[COLUMNS] = {};
     int64_t k = 0;
     for (; k + WIDTH <= depth; k += WIDTH) {
+        // Columns of a narrow type end before the processor has begun to follow them.
+        if (sizeof(Stored) < sizeof(T) && k * sizeof(Stored) % 64 == 0)
+            for (int j = 0; j < COLUMNS; j++) __builtin_prefetch(b + (COLUMNS + j) * b_step + k);
         DG_UNROLL
         for (int j = 0; j < COLUMNS; j++)
             sums[j] = multiply_add(load<32>(a + k), load_as<T>(b + j * b_step + k), sums[j]);

@@ -2,6 +2,7 @@
 #pragma once
 #include "../../../scalar/functions.h"
 #include "elements.h"
+#include "table.h"
 
 namespace {
 
@@ -79,8 +80,8 @@ void substitute(char* data, int64_t step, int64_t rows, int64_t length, const ch
     } else {
         constexpr int WIDTH = VECTOR_BYTES / sizeof(T);
         int64_t j = 0;
-        for (; j + TILE_VECTORS * WIDTH <= length; j += TILE_VECTORS * WIDTH)
-            substitute_columns<Vector<T>, TILE_VECTORS>(x + j, step, rows, a, a_row, a_column, unit, negated);
+        for (; j + DG_SOLVED_VECTORS * WIDTH <= length; j += DG_SOLVED_VECTORS * WIDTH)
+            substitute_columns<Vector<T>, DG_SOLVED_VECTORS>(x + j, step, rows, a, a_row, a_column, unit, negated);
         for (; j + WIDTH <= length; j += WIDTH)
             substitute_columns<Vector<T>, 1>(x + j, step, rows, a, a_row, a_column, unit, negated);
         for (; j + 2 <= length; j += 2)

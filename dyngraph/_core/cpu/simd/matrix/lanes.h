@@ -24,13 +24,18 @@ struct Square {
             }
     }
 
-    // To dense matrices.
-    __attribute__((noinline)) void store(const LaneMatrices& to, int64_t rows, int64_t columns) const {
+    // To dense matrices. It is inlined since GCC leaves out `vzeroupper` after such a call, and the caller's SSE
+    // instructions then wait about as long as a whole problem takes.
+    DG_INLINE void store(const LaneMatrices& to, int64_t rows, int64_t columns) const {
+        T* matrices[LANES];
+        DG_UNROLL
+        for (int lane = 0; lane < LANES; lane++) matrices[lane] = (T*)to.data[lane];
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < columns; j++) {
+                __asm__("");  // too few elements for vectors along a row
                 const T* lanes = (const T*)&at[i][j];
                 DG_UNROLL
-                for (int lane = 0; lane < LANES; lane++) ((T*)to.data[lane])[i * columns + j] = lanes[lane];
+                for (int lane = 0; lane < LANES; lane++) matrices[lane][i * columns + j] = lanes[lane];
             }
     }
 

@@ -43,6 +43,8 @@ void install(MatrixLoops* tables) {
     tables[DG_INT64].cross = cross<i64>;
     tables[DG_FLOAT16].dots = multiply_dots<float, Half>;
     tables[DG_BFLOAT16].dots = multiply_dots<float, BFloat>;
+    tables[DG_FLOAT16].sweep = multiply_sweep<float, Half>;
+    tables[DG_BFLOAT16].sweep = multiply_sweep<float, BFloat>;
     tables[DG_UINT8].dots = multiply_dots<i64, unsigned char>;
     tables[DG_INT8].dots = multiply_dots<i64, signed char>;
     tables[DG_INT16].dots = multiply_dots<i64, short>;

@@ -6,6 +6,8 @@
 
 // The most rows that a loop without blocks takes: a multiple of most tiles' height.
 enum { DG_LEAF = 12, DG_MAX_LANES = 16 };
+// Substitution takes so many vectors of columns together, since each row waits for the division in the one before.
+enum { DG_SOLVED_VECTORS = 4 };
 
 struct LaneMatrices {
     char* data[DG_MAX_LANES];
@@ -52,8 +54,9 @@ struct MatrixLoops {
     // Null for complex dtypes.
     LaneLoop cholesky_in_lanes, lu_in_lanes, substitute_in_lanes, solve_in_lanes;
 
-    // For dtypes that compute in a wider one, which the tile has in all but its b.
+    // For dtypes that compute in a wider one, which the tile has in all but its b. Only halves have a sweep.
     void (*dots)(const Tile*);
+    void (*sweep)(const Tile*);
     // For bfloat16, on a CPU where that is quicker.
     PairLoop pair_along, pair_across;
     void (*pair_tile)(const Tile*);
