@@ -71,3 +71,22 @@ def test_an_untaken_result_sends_back_no_nan(name, device):
 @pytest.mark.parametrize("name", CASES)
 def test_a_taken_nan_is_not_hidden(name, device):
     assert any(np.isnan(found).any() for found in gradients(name, device, math.nan, False, taken_whole=True))
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid"])
+def test_an_untaken_activation_sends_back_no_nan_in_any_order(name, device):
+    x = dg.tensor([-1.0, 0.0, 2.0], device=device, requires_grad=True)
+    slope = dg.where(x > 0, getattr(x.sqrt(), name)(), 0)
+    for _ in range(3):
+        (slope,) = grad(slope.sum(), x, create_graph=True)
+        assert slope[:2].tolist() == [0, 0] and slope[2].isfinite()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("place", [0, -1])
+def test_a_nan_at_either_end_of_a_large_factor_is_found(place, dtype):
+    x, w = dg.ones(301, 299, dtype=dtype), dg.ones(302, 299, dtype=dtype, requires_grad=True)
+    x[place, place] = math.nan
+    weights = dg.ones(301, 302, dtype=dtype)
+    weights[place] = 0
+    assert grad(F.linear(x, w), w, weights)[0].eq(300).all()

@@ -9,6 +9,8 @@ from ops.samples import host
 import dyngraph as dg
 
 SHAPES = [(1, 1, 1), (1, 2100, 19), (3, 40, 600), (7, 33, 70), (200, 257, 65), (5, 600, 270), (9, 0, 4), (70, 9, 1)]
+# A sweep of several blocks either way, and a b that is staged once for several blocks of rows.
+SHAPES += [(1, 2100, 70), (4, 9, 1100), (130, 500, 100), (200, 31, 300)]
 LAYOUTS = {"rows": lambda x: x, "columns": lambda x: x.mT.contiguous().mT, "gaps": lambda x: x.repeat(1, 2)[:, ::2]}
 
 

@@ -128,3 +128,56 @@ def test_one_hot_of_many_samples_and_few_classes():
     assert dg.nn.functional.one_hot(classes).equal(classes.unsqueeze(-1).eq(dg.arange(5)).long())
     with pytest.raises(RuntimeError, match="one_hot: index 4"):
         dg.nn.functional.one_hot(classes, 4)
+
+
+@pytest.mark.parametrize("shape", [(1500, 3), (700, 3, 3), (5, 41, 2, 5), (90, 13), (30, 7, 2, 3), (9, 130, 12)])
+def test_short_rows_are_read_and_written_across(shape):
+    values = normal(*shape[:-1], shape[-1] + 2)
+    gapped = dg.tensor(values)[..., 1:-1]
+    np.testing.assert_array_equal((gapped - gapped[..., :1]).numpy(), values[..., 1:-1] - values[..., 1:2])
+    np.testing.assert_array_equal(gapped.mT.float().numpy(), values[..., 1:-1].swapaxes(-1, -2).astype("float32"))
+    target = dg.zeros(values.shape, dtype="float32")
+    target[..., 1:-1] = gapped
+    values[..., [0, -1]] = 0
+    np.testing.assert_array_equal(target.numpy(), values.astype("float32"))
+
+
+@pytest.mark.parametrize("width", [4, 5, 13, 32, 33])
+def test_short_rows_are_gathered_and_scattered(torch, width):
+    index = np.random.RandomState(0).randint(9, size=40)
+    assert_agree(torch, lambda F, x, index: x[index], normal(9, width).astype("float32"), index)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_gradient_of_a_large_cholesky_factor_goes_by_bands(torch, upper, device):
+    root, weights = normal(2, 130, 130), normal(2, 130, 130, seed=1)
+
+    def outcome(library, device):
+        A = library.tensor(root @ root.swapaxes(1, 2) / 130 + np.eye(130), device=device, requires_grad=True)
+        loss = (library.linalg.cholesky(A, upper=upper) * library.tensor(weights, device=device)).sum()
+        (slope,) = library.autograd.grad(loss, A, create_graph=True)
+        return [slope, *library.autograd.grad(slope.square().sum(), A)]
+
+    assert_same(outcome(dg, device), outcome(torch, "cpu"))
+
+
+def test_the_bands_of_a_cholesky_gradient_take_a_batch_and_a_tangent():
+    root, weights = dg.tensor(normal(130, 130)), dg.tensor(normal(2, 130, 130, seed=1))
+    A, direction = root @ root.T / 130 + dg.eye(130), root + root.T
+    slope = dg.func.grad(lambda A, w: (dg.linalg.cholesky(A) * w).sum())
+    dg.testing.assert_close(dg.vmap(slope, (None, 0))(A, weights)[1], slope(A, weights[1]))
+    tangent = dg.func.jvp(lambda A: slope(A, weights[0]), (A,), (direction,))[1]
+    difference = (slope(A + 1e-6 * direction, weights[0]) - slope(A - 1e-6 * direction, weights[0])) / 2e-6
+    dg.testing.assert_close(tangent, difference, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid"])
+def test_the_recorded_gradients_of_an_activation_differentiate_to_any_order(torch, name, device):
+    def outcome(library, device):
+        x = library.tensor(np.linspace(-2, 2, 9), device=device, requires_grad=True)
+        found = [getattr(library, name)(x) * x]
+        for _ in range(5):
+            found += library.autograd.grad((found[-1] * x).sum(), x, create_graph=True)
+        return [*found, *library.autograd.grad(found[-1].sum(), x)]
+
+    assert_same(outcome(dg, device), outcome(torch, "cpu"))
