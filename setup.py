@@ -71,8 +71,10 @@ def extension(source: Path, flags: list[str], depends: list[Path]) -> Extension:
 def extensions() -> list[Extension]:
     tuning = gcc_flags()
     headers = [*CORE.glob("scalar/*.h"), *CORE.glob("cpu/simd/**/*.h"), *GENERATED.glob("*.h")]
+    # With that pass, GCC lets some loops return without `vzeroupper`, which stalls their callers.
+    loop_tuning = tuning and [*tuning, "-fno-ipa-ra"]
     loops = [
-        extension(CORE / f"cpu/simd/{name}{part}.cpp", LOOP_FLAGS + level + tuning + flags, headers)
+        extension(CORE / f"cpu/simd/{name}{part}.cpp", LOOP_FLAGS + level + loop_tuning + flags, headers)
         for part, level in (("_maps", MAP_FLAGS), ("", []), ("_matrix", []))
         for name, flags in INSTRUCTION_SETS.items()
     ]
