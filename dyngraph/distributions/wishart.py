@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .. import special
 from .._core import FLOAT_FORMATS, Tensor, arange, broadcast_shapes, where
-from ..linalg import cholesky, slogdet, solve_triangular
+from ..linalg import cholesky_ex, slogdet, solve_triangular
 from ..random import randn
 from ..random.gamma_draws import log_gamma_draws
 from . import constraints
@@ -91,7 +91,8 @@ class Wishart(Covariance, ExponentialFamily):
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        root, lower = cholesky(value.double()), self._unbroadcasted_scale_tril
+        # Unlike `cholesky`, this does not wait for a GPU.
+        root, lower = cholesky_ex(value.double(), check_errors=True).L, self._unbroadcasted_scale_tril
         power = (self.df.double() - self._event_shape[-1] - 1) * _half_log_det(root)
         trace = solve_triangular(lower.double(), root, upper=False).square().sum((-2, -1))
         return narrowed(power - trace / 2 - self._log_partition(), lower, value)

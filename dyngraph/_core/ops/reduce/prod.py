@@ -48,7 +48,7 @@ def _by_division(axes: Axes, x: Tensor, g: Tensor) -> Tensor | None:
     """The gradient, if dividing the product by each element is sure to give that of the others."""
     product = axes.fold("product", x, "float64")
     normal = _ONLY_FROM(product, None, None, (2.0**-1022,))
-    if not all_finite(normal):
+    if x.numel() and not all_finite(normal):
         # A product may be so far below the range that it is zero without any one element, too.
         least = axes.fold_row("minimum", "abs", (x,), "float64").log()
         vanishes = least.isfinite()
