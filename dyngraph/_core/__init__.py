@@ -72,11 +72,11 @@ from .ops.create.limits import FLOAT_FORMATS, integer_range
 from .ops.create.random import (
     Philox,
     derived_stream,
-    draw_bits,
     draw_choices,
     draw_each,
     draw_floats,
     draw_integers,
+    draw_order,
     drop_elements,
     log_stream_uses,
 )
@@ -89,7 +89,7 @@ from .ops.create.tensor_types import (
     result_type,
     set_default_tensor_type,
 )
-from .ops.create.windows import bartlett_window, kaiser_window
+from .ops.create.windows import kaiser_heights, mirrored_window
 from .ops.define.autocast import autocast_dtype, cast_by_rule, set_autocast
 from .ops.define.checks import (
     NUMBER_TYPES,
@@ -191,6 +191,7 @@ from .ops.pointwise.operation import OPERATIONS, Operation, chain
 from .ops.pointwise.special import i0, igamma, igammac, logit, mvlgamma, polygamma
 from .ops.pointwise.where import where
 from .ops.reduce.axes import Axes
+from .ops.reduce.distances import pdist
 from .ops.reduce.logsumexp import logsumexp
 from .ops.reduce.prod import others_products
 from .ops.shape.cat import cat, stack
@@ -245,7 +246,6 @@ from .ops.matmul import einsum as _einsum
 from .ops.matmul import grouped as _grouped
 from .ops.reduce import closeness as _closeness
 from .ops.reduce import diff as _diff
-from .ops.reduce import distances as _distances
 from .ops.reduce import extremes as _extremes
 from .ops.reduce import gradient as _gradient
 from .ops.reduce import histogram as _histogram

@@ -18,6 +18,7 @@ cdef enum Reduction:
 
 cdef enum Distribution:
     UNIFORM, NORMAL, EXPONENTIAL, TRUNCATED_NORMAL, INTEGER
+    LOG_NORMAL, CAUCHY  # computed in float64, whatever the result's dtype
 
 cdef enum Sampler:
     BERNOULLI, LOG_GAMMA, POISSON, BINOMIAL

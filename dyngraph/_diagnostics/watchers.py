@@ -90,12 +90,14 @@ def unwatched() -> Setting:
 
 def watched(name: str, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """The function, with its calls shown to the watchers. It is for work that no kernel may show, such as NumPy's."""
+    if not active:
+        return function
 
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         shown = Call(name, (args, kwargs), is_ours(function), is_foreign=True)
         return cast(_Result, _show(shown, partial(function, *args, **kwargs)))
 
-    return call if active else function
+    return call
 
 
 def callback(function: Callable[..., Any]) -> Callable[..., Any]:

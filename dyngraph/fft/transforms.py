@@ -31,7 +31,8 @@ def resized(x: Tensor, dim: int, size: int) -> Tensor:
 def _inner_bins_times(factor: float, spectrum: Tensor, dim: int, n: int) -> Tensor:
     """In half a spectrum, all bins but the zero and Nyquist frequencies also stand for their mirror images."""
     parts = view_as_real(spectrum)
-    factors = parts.new_ones(n // 2 + 1, *[1] * (spectrum.ndim - dim))
+    # Along the last dimension both parts get a factor, since a broadcast would go in runs of two.
+    factors = parts.new_ones(n // 2 + 1, *([2] if dim == spectrum.ndim - 1 else [1] * (spectrum.ndim - dim)))
     factors[1 : (n + 1) // 2] = factor
     return view_as_complex((parts * factors).contiguous())
 

@@ -14,6 +14,7 @@ from .._core import (
     eye,
     foreign,
     from_numpy,
+    make_filled,
     promote_types,
     require,
     require_driver,
@@ -55,7 +56,11 @@ def _empty_results(routine: str, operands: list[Tensor], options: dict[str, Any]
     A = operands[0]
     shape = tuple(A.shape)
     if routine == "eigh":
-        return [A.real.new_empty(shape[:-1]), A.new_empty(shape)]
+        dtype, device = A.dtype, A.device
+        return [
+            make_filled(routine, shape[:-1], None, dtype.to_real(), device, False),
+            make_filled(routine, shape, None, dtype, device, False),
+        ]
     if routine in ("eig", "eigvals"):
         dtype = promote_types(A.dtype, "complex64")
         return [A.new_empty(each, dtype=dtype) for each in (shape[:-1], shape)[: 1 + (routine == "eig")]]
@@ -154,9 +159,10 @@ def _fill_on_host(op: str, routine: str, options: dict[str, Any], loop: Any, xp:
 
 def _on_any_device(op: str, routine: str, operands: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
     A = operands[0]
-    if A.is_cpu and not A.numel():
+    on_cpu = A.is_cpu
+    if on_cpu and not A.numel():
         return _run(_routine, op, routine, operands, options)
-    if A.is_cpu and (loop := _loop_of(routine, options)):
+    if on_cpu and (loop := _loop_of(routine, options)):
         results = _empty_results(routine, operands, options)
         foreign(op, partial(_fill_on_host, op, routine, options, loop), operands, results, in_place=True)
         return results

@@ -243,6 +243,7 @@ def randperm(
 ) -> Tensor:
     """The integers from 0 to n - 1 in random order, int64 by default."""
     n = integer("randperm", "n", n)
+    dtype = None if dtype is INT64 else dtype
     if dtype is not None:
         check_integers_fit("randperm", 0, n, as_dtype(dtype, "randperm"))
     order = permutations("randperm", make_filled("randperm", (n,), None, INT64, device, False), generator)

@@ -115,8 +115,8 @@ def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Gen
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor from the exponential distribution with rate `lambd`, whose mean is 1 / lambd."""
     op, dtype = "exponential_", self.dtype
-    rate = real(op, "lambd", lambd)
-    if not 1 / largest_float(op, dtype) <= rate <= largest_float(op, working_dtype(dtype)):
+    rate, largest = real(op, "lambd", lambd), largest_float(op, dtype)
+    if not (1 / largest <= rate and (rate <= largest or rate <= largest_float(op, working_dtype(dtype)))):
         raise ParameterError(f"{op}: lambd must be positive, and neither it nor 1 / lambd overflow, got {rate}")
     draw_floats(op, self, "exponential", stream_for(op, self, generator), rate)
     # float16 would round one draw in 2**25 to zero, whose logarithm callers take.
@@ -127,17 +127,17 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
 def log_normal_(self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor with the exponentials of normal draws of that mean and standard deviation."""
     mean, std = mean_and_std("log_normal_", mean, std, self.dtype)
-    return self.copy_(unit_draws("log_normal_", "normal", self.shape, self, generator).mul_(std).add_(mean).exp_())
+    return draw_floats("log_normal_", self, "log_normal", stream_for("log_normal_", self, generator), mean, std)
 
 
 @op(at="Tensor")
 def cauchy_(self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill the tensor from a Cauchy distribution, half of which lies within `sigma` of the median."""
-    largest = largest_float("cauchy_", self.dtype)
-    if not (math.isfinite(real("cauchy_", "median", median)) and 0 < real("cauchy_", "sigma", sigma) < math.inf):
-        raise ParameterError(f"cauchy_: expected a finite median and sigma > 0, got {median} and {sigma}")
-    angles = unit_draws("cauchy_", "uniform", self.shape, self, generator).sub_(0.5).mul_(math.pi)
-    return self.copy_(angles.tan_().mul_(sigma).add_(median).clamp_(-largest, largest))
+    op = "cauchy_"
+    largest, median, sigma = largest_float(op, self.dtype), real(op, "median", median), real(op, "sigma", sigma)
+    if not (math.isfinite(median) and 0 < sigma < math.inf):
+        raise ParameterError(f"{op}: expected a finite median and sigma > 0, got {median} and {sigma}")
+    return draw_floats(op, self, "cauchy", stream_for(op, self, generator), median, sigma, largest)
 
 
 @op(at="Tensor")

@@ -165,10 +165,11 @@ def stream_for(op: str, target: Tensor, generator: Generator | None) -> Philox:
     """The stream of the given generator, or else of the default one on the target's device."""
     if generator is not None and not isinstance(generator, Generator):
         raise TypeError(f"{op}: generator must be a dyngraph.Generator, got {generator!r}")
-    if target.is_meta:
+    on_cpu = target.is_cpu
+    if not on_cpu and target.is_meta:
         return Philox()  # Nothing is drawn, so no generator advances.
     if generator is None:
-        generator = default_generator_of(target.device) if target.is_cuda else default_generator
+        generator = default_generator if on_cpu else default_generator_of(target.device)
     stream = generator._stream
     for batch in open_batches():
         batch.note_draw(op, stream)

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from .._core import Philox, Tensor, derived_stream, draw_bits, draw_floats, make_filled, open_batches
+from .._core import Philox, Tensor, derived_stream, draw_floats, draw_order, make_filled, open_batches
 from .generators import Generator, stream_for
 from .parameters import FLOAT64
 
@@ -41,8 +41,7 @@ def _key_stream(op: str, keys: Tensor, kind: int, length: int, generator: Genera
 
 def permutations(op: str, keys: Tensor, generator: Generator | None) -> Tensor:
     """Independent permutations along the first dimension. `keys` is new int64 scratch of the wanted shape."""
-    stream = _key_stream(op, keys, _UNIFORM, len(keys), generator)
-    return draw_bits(keys, stream).argsort(0)
+    return draw_order(keys, _key_stream(op, keys, _UNIFORM, len(keys), generator))
 
 
 def race_keys(op: str, weights: Tensor, generator: Generator | None) -> Tensor:

@@ -8,11 +8,11 @@ from .._core import (
     DeviceLike,
     DTypeLike,
     Tensor,
+    arange,
     as_dtype,
-    bartlett_window,
-    count_up,
     get_default_dtype,
-    kaiser_window,
+    kaiser_heights,
+    mirrored_window,
     op,
 )
 
@@ -26,20 +26,34 @@ _Heights = Callable[[Tensor, int], Tensor]
 
 
 def _window(
-    op: str, heights: _Heights, M: int, sym: bool, dtype: DTypeLike, device: DeviceLike, requires_grad: bool
+    op: str,
+    heights: _Heights,
+    M: int,
+    sym: bool,
+    dtype: DTypeLike,
+    device: DeviceLike,
+    requires_grad: bool,
+    centred: bool = True,
 ) -> Tensor:
     dtype = get_default_dtype() if dtype is None else as_dtype(dtype, op)
     if operator.index(M) < 0 or dtype.name not in ("float32", "float64"):
         raise ValueError(f"{op}: expected M >= 0 and float32 or float64, got {M} and {dtype.name}")
     span = M - 1 if sym or M == 1 else M
-    return heights(count_up(op, M, device).double() - span / 2, span).to(dtype).requires_grad_(requires_grad)
+    if centred:
+        values = mirrored_window(lambda n: heights(n.sub_(span / 2), span), M, max(span, 0), dtype, device)
+    else:
+        values = heights(arange(M, dtype="float64", device=device).sub_(span / 2), span).to(dtype)
+    return values.requires_grad_(requires_grad)
 
 
 def _cosines(*weights: float) -> _Heights:
     def heights(x: Tensor, span: int) -> Tensor:
         if span == 0:
             return x.new_ones(x.shape)
-        return sum((weight * (x * (k * math.tau / span)).cos() for k, weight in enumerate(weights)), x.new_zeros(()))
+        total = x.new_full(x.shape, weights[0])
+        for k, weight in enumerate(weights[1:], 1):
+            total += x.mul(k * math.tau / span).cos_().mul_(weight)
+        return total
 
     return heights
 
@@ -128,7 +142,7 @@ def bartlett(
     """A triangle."""
 
     def heights(x: Tensor, span: int) -> Tensor:
-        return bartlett_window(M, not sym, dtype=x.dtype, device=x.device)
+        return x.div_(span / 2).add_(1) if span else x.fill_(1)
 
     return _window("bartlett", heights, M, sym, dtype, device, requires_grad)
 
@@ -148,7 +162,7 @@ def kaiser(
         raise ValueError(f"kaiser: beta must not be negative, got {beta}")
 
     def heights(x: Tensor, span: int) -> Tensor:
-        return kaiser_window(M, not sym, beta, dtype=x.dtype, device=x.device)
+        return kaiser_heights(x.add_(span / 2).div_(span), beta) if span else x.fill_(1)
 
     return _window("kaiser", heights, M, sym, dtype, device, requires_grad)
 
@@ -193,4 +207,4 @@ def exponential(
     def heights(x: Tensor, span: int) -> Tensor:
         return ((x if center is None else x + (span / 2 - center)).abs() / -tau).exp()
 
-    return _window("exponential", heights, M, sym, dtype, device, requires_grad)
+    return _window("exponential", heights, M, sym, dtype, device, requires_grad, center is None)

@@ -70,13 +70,15 @@ def mathematics():
 def sampling():
     dg.manual_seed(0)
     rates = dg.rand(2, 3) * 20
-    return [dg.poisson(rates), rates.multinomial(4, True)]
+    return [dg.poisson(rates), rates.multinomial(4, True), dg.tril_indices(3, 3)]
 
 
 def exits():
     x = dg.arange(6.0).reshape(2, 3).T
     moved = x.clone().share_memory_()
-    return [x[1, 1].item(), x.tolist(), repr(x), np.from_dlpack(x).tolist(), moved.tolist(), dg.tensor([x, x]).tolist()]
+    found = [x[1, 1].item(), x.tolist(), repr(x), np.from_dlpack(x).tolist(), moved.tolist()]
+    # A shuffle reads the draw that seeds its stream.
+    return [*found, dg.tensor([x, x]).tolist(), dg.randperm(9, generator=dg.Generator()).tolist()]
 
 
 def run_row(row, dtype):

@@ -181,3 +181,84 @@ def test_the_recorded_gradients_of_an_activation_differentiate_to_any_order(torc
         return [*found, *library.autograd.grad(found[-1].sum(), x)]
 
     assert_same(outcome(dg, device), outcome(torch, "cpu"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("left, right", [((2, 1, 37, 35), (3, 70, 35)), ((300, 2), (1, 2))])
+def test_distances_over_several_panels_and_chains(torch, left, right, p, dtype):
+    def call(F, a, b):
+        cdist = dg.cdist if isinstance(a, dg.Tensor) else torch.cdist
+        pairs = (a, b), (b.mT.contiguous().mT, a), (a, a)
+        return tuple(cdist(*pair, p, "donot_use_mm_for_euclid_dist") for pair in pairs)
+
+    assert_agree(torch, call, normal(*left).astype(dtype), normal(*right, seed=1).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype, exponent", [("float32", 100), ("float32", -140), ("float64", 900), ("float64", -1060)])
+def test_distances_whose_squares_leave_the_range(dtype, exponent):
+    a = dg.tensor(np.ldexp([[3.0, 4], [0, 0]], exponent).astype(dtype), requires_grad=True)
+    found = dg.cdist(a, a.new_zeros(1, 2))
+    assert found.tolist() == [[5 * 2.0**exponent], [0]]
+    for g in (1, 2.0**-60):
+        (slopes,) = dg.autograd.grad(found.sum() * g, a, retain_graph=True)
+        np.testing.assert_allclose(slopes.numpy() / g, [[0.6, 0.8], [0, 0]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"])
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_an_unused_distance_sends_back_no_nan(p, mode):
+    a, b = dg.tensor([[1.0, 3]], requires_grad=True), dg.tensor([[1.0, 1], [np.nan, 0], [np.inf, 0]])
+    found = dg.cdist(a, b, p, mode)
+    assert found[0, 1].isnan() and dg.autograd.grad(found[0, 0], a)[0].tolist() == [[0, 1]]
+
+
+def test_the_pairs_of_many_rows_go_in_blocks(torch):
+    assert_agree(torch, lambda F, x: F.pdist(x), normal(800, 2))
+
+
+def test_the_largest_differences_share_a_gradient():
+    a = dg.tensor([[2.0, -2, 1]], requires_grad=True)
+    assert dg.autograd.grad(dg.cdist(a, dg.zeros(1, 3), np.inf).sum(), a)[0].tolist() == [[0.5, -0.5, 0]]
+
+
+def test_the_covariances_of_many_rows(torch, device):
+    assert_agree(torch, lambda F, x: (x.cov(), x.corrcoef()), normal(130, 9), device=device)
+    x = dg.tensor(np.where(np.arange(130)[:, None] == 5, np.nan, normal(130, 9)), requires_grad=True)
+    assert dg.autograd.grad(x.cov()[0, 1], x)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["tril_indices", "triu_indices"])
+def test_the_places_of_triangles(name, device):
+    cases = [(rows, columns, offset) for rows in (0, 2, 5) for columns in (0, 3) for offset in range(-6, 5)]
+    for rows, columns, offset in [*cases, (300, 200, -7)]:
+        found = getattr(dg, name)(rows, columns, offset, device=device)
+        np.testing.assert_array_equal(found.cpu(), getattr(np, name)(rows, offset, columns))
+
+
+@pytest.mark.parametrize("length", [1, 7, 8, 9, 100])
+def test_the_first_extreme_of_integers(length):
+    lines = np.random.RandomState(0).randint(-4, 4, (200, length)) << 61
+    assert dg.tensor(lines).argmax(1).tolist() == lines.argmax(1).tolist()
+    assert dg.tensor(lines).argmin(1).tolist() == lines.argmin(1).tolist()
+    assert dg.tensor(lines >> 60 | 1).prod(1).tolist() == (lines >> 60 | 1).prod(1).tolist()
+
+
+def test_powers_in_several_slabs():
+    assert dg.logspace(-3, 3, 200_001).equal((10 ** dg.linspace(-3, 3, 200_001, dtype=dg.float64)).float())
+
+
+def test_frexp_of_every_kind_of_float(device):
+    values = np.array([0, -0.0, 1e-45, -3e-39, 2.0**-126, 0.75, -1, 3e38, np.inf, np.nan], "float32")
+    for ours, right in zip(dg.tensor(values, device=device).frexp(), np.frexp(values), strict=True):
+        np.testing.assert_array_equal(ours.cpu(), right)
+
+
+def test_group_norm_of_many_short_rows(torch, device):
+    assert_agree(
+        torch, lambda F, x, *affine: F.group_norm(x, 2, *affine), normal(8, 4, 3), *normal(2, 4), device=device
+    )
+
+
+def test_a_repeated_tensor_is_no_view():
+    assert dg.ones(2, requires_grad=True).repeat(2, 3)._base is dg.ones(1).repeat(4)._base is None

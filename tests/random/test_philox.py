@@ -7,6 +7,7 @@ import pytest
 
 import dyngraph as dg
 import dyngraph.nn.functional as F
+from dyngraph._core import call_kernel
 from dyngraph.nn import init
 
 WORD = 2**32 - 1
@@ -67,6 +68,25 @@ def test_randperm_is_the_order_of_64_bit_keys(device):
     low, high = words(5, 0, 2)
     keys = np.array(words((low | high << 32) ^ 1 << 63, 1 << 63 | 300, 600), "<u4").view("<u8")
     assert dg.randperm(300, generator=generator_at(5, 0), device=device).tolist() == keys.argsort().tolist()
+
+
+@pytest.mark.parametrize("count", [1, 2, 1024, 1025, 50_000])
+def test_random_keys_are_ordered_as_any_others(count):
+    keys, order = np.random.RandomState(0).randint(-(2**63), 2**63, count, "int64"), dg.empty(count, dtype="int64")
+    # Some agree in all bits, and some in all but the last.
+    keys[1::5], keys[2::5] = keys[:-1:5], keys[:-2:5] ^ 1
+    call_kernel("order_random_keys", order, dg.tensor(keys))
+    assert order.tolist() == keys.argsort(stable=True).tolist()
+
+
+@pytest.mark.parametrize("dtype", [dg.float16, dg.float32, dg.float64])
+def test_log_normal_and_cauchy_draws_are_functions_of_float64_ones(dtype, device):
+    def drawn(name, dtype, *parameters):
+        return getattr(dg.empty(1101, dtype=dtype, device=device), name)(*parameters, generator=generator_at(3, 0))
+
+    assert drawn("log_normal_", dtype, 0.3, 1.7).equal((drawn("normal_", dg.float64) * 1.7 + 0.3).exp().to(dtype))
+    slopes, largest = ((drawn("uniform_", dg.float64) - 0.5) * math.pi).tan(), dg.finfo(dtype).max
+    assert drawn("cauchy_", dtype, 0.3, 900.0).equal((slopes * 900 + 0.3).clamp(-largest, largest).to(dtype))
 
 
 # The numbers of seed 2024. Users rely on them: a change that breaks this table is a fault in the change.

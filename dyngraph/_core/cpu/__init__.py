@@ -5,6 +5,7 @@ from . import (  # type: ignore[attr-defined]  # noqa: F401
     access,
     attention,
     convolution,
+    distances,
     elementwise,
     fourier,
     images,

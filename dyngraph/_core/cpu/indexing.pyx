@@ -334,23 +334,39 @@ cdef int64_t list_true(const View* out, const View* mask) except -1:
     return found
 
 
-cdef int wrap_indices(str op, const View* out, const View* index, const View* earlier, int64_t length) except -1:
-    cdef Picking job
-    cdef int64_t i, value, signs = 0, count = out.layout.count
-    cdef int64_t* positions = <int64_t*>out.data
-    cdef const int64_t* given = <int64_t*>index.data
-    for i in range(count):
-        value = positions[i] = given[i] + (given[i] >> 63 & length)
+cdef struct Wrapping:
+    Picking bounds
+    int64_t* out
+    const int64_t* earlier
+
+
+cdef void wrap_part(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef Wrapping* job = <Wrapping*>data
+    cdef int64_t i, value, signs = 0, length = job.bounds.length
+    cdef int64_t* positions = job.out
+    cdef const int64_t* given = job.bounds.index
+    for i in range(begin, end):
+        value = given[i] + (given[i] >> 63 & length)
+        positions[i] = value
         signs |= value | (length - 1 - value)
-    job.length, job.failed = length, False
-    for value in given[:count if signs < 0 else 0]:
-        if not -length <= value < 0 and not in_range(&job, value):
+    if signs < 0:
+        job.bounds.failed = True
+    given = job.earlier
+    for i in range(begin, end if given != NULL else begin):
+        positions[i] += given[i] * length
+
+
+cdef int wrap_indices(str op, const View* out, const View* index, const View* earlier, int64_t length) except -1:
+    cdef Wrapping job
+    cdef int64_t value, count = out.layout.count
+    job.out, job.earlier = <int64_t*>out.data, <int64_t*>data_of(earlier)
+    job.bounds.index, job.bounds.length, job.bounds.failed = <int64_t*>index.data, length, False
+    job.bounds.culprit = length
+    parallel(wrap_part, &job, count, 0.4 * count, 0)
+    for value in job.bounds.index[:count if job.bounds.failed else 0]:
+        if not -length <= value < 0 and not in_range(&job.bounds, value):
             break
-    if earlier != NULL:
-        given = <int64_t*>earlier.data
-        for i in range(count):
-            positions[i] += given[i] * length
-    return report(op, &job)
+    return report(op, &job.bounds)
 
 
 cpu.wrap_indices = wrap_indices

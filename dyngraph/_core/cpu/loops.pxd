@@ -76,6 +76,16 @@ cdef extern from "cpu/simd/table.h" nogil:
         const char* x
         int64_t height, depth, width
 
+    cdef struct StridedMatrix:
+        const char* data
+        int64_t row, column
+
+    cdef struct Pairs:
+        char* out
+        StridedMatrix a, b, grad, distances
+        int64_t rows, others, features
+        double p
+
     cdef struct Drawing:
         uint64_t seed, number
         double reals[4]
@@ -135,6 +145,7 @@ cdef extern from "cpu/simd/table.h" nogil:
         int64_t extreme(const char*, int64_t, bool)
         void argsort(int64_t*, int64_t, const char*, int64_t, bool, char*)
         void scatter_add(const Scatter*)
+        void pair_panel(const Pairs*, int64_t, int64_t, int64_t, char*)
 
     ctypedef void (*InstallLoops)(Loops*) noexcept
 

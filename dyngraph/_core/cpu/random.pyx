@@ -1,12 +1,15 @@
 """Random draws and dropout. An element depends on the seed, the draw's number and its own position only."""
 
+from libc.math cimport M_PI
 from libc.stdint cimport int64_t, uint64_t
 
-from ..backend cimport INTEGER, TRUNCATED_NORMAL, Distribution, Draw, View, cpu
-from ..dtypes cimport FLOAT32, INT64, compute_dtype, itemsize
+from ..backend cimport CAUCHY, INTEGER, LOG_NORMAL, NORMAL, TRUNCATED_NORMAL, UNIFORM, Distribution, Draw, View, cpu
+from ..dtypes cimport FLOAT32, FLOAT64, INT64, compute_dtype, itemsize
 from ..layout cimport ceil_div
 from .loops cimport LOOPS, Drawing, Loops
 from .threads cimport parallel
+
+from ..tables.formulas import ROWS
 
 cdef extern from "cpu/plain/samples.h" nogil:
     cdef struct Sampling:
@@ -21,6 +24,8 @@ cdef extern from "cpu/plain/samples.h" nogil:
 cdef enum:
     DRAW_BLOCK = 512  # as in simd/draw.h
 
+cdef int EXP_KERNEL = ROWS["exp"].kernel, TAN_KERNEL = ROWS["tan"].kernel
+
 
 cdef struct Blocks:
     Loops* loops
@@ -30,6 +35,28 @@ cdef struct Blocks:
     const char* x  # for dropout
     int64_t count
     int computed, stored  # dtypes
+
+
+cdef void draw_block(const Blocks* job, char* out, int64_t begin, int64_t n) noexcept nogil:
+    if job.kind < LOG_NORMAL:
+        job.loops.draw[<int>job.kind](out, &job.drawing, begin, n)
+        return
+    cdef double drawn[DRAW_BLOCK]
+    cdef const char* source = <char*>drawn
+    if job.kind == LOG_NORMAL:
+        job.loops.draw[<int>NORMAL](<char*>drawn, &job.drawing, begin, n)
+        job.loops.map[EXP_KERNEL](out, &source, NULL, n)
+        return
+    cdef Drawing centred = job.drawing
+    cdef double median = centred.reals[0], sigma = centred.reals[1], largest = centred.reals[2]
+    cdef double* values = <double*>out
+    centred.reals[0], centred.reals[1] = -0.5, 0.5
+    job.loops.draw[<int>UNIFORM](<char*>drawn, &centred, begin, n)
+    for i in range(n):
+        drawn[i] *= M_PI
+    job.loops.map[TAN_KERNEL](out, &source, NULL, n)
+    for i in range(n):
+        values[i] = max(min(values[i] * sigma + median, largest), -largest)
 
 
 cdef void draw_blocks(void* data, int64_t first, int64_t last, char* scratch) noexcept nogil:
@@ -43,9 +70,9 @@ cdef void draw_blocks(void* data, int64_t first, int64_t last, char* scratch) no
         if job.x != NULL:
             job.loops.dropout(job.out + at, job.x + at, &job.drawing, begin, n)
         elif job.computed == job.stored:
-            job.loops.draw[<int>job.kind](job.out + at, &job.drawing, begin, n)
+            draw_block(job, job.out + at, begin, n)
         else:
-            job.loops.draw[<int>job.kind](<char*>wide, &job.drawing, begin, n)
+            draw_block(job, <char*>wide, begin, n)
             job.loops.store[job.stored](job.out + at, 1, <char*>wide, 1, n)
 
 
@@ -67,8 +94,8 @@ cdef int draw(Distribution kind, const View* out, const Draw* request) except -1
     cdef Blocks job
     job.kind = kind
     job.x = NULL
-    job.computed = INT64 if kind == INTEGER else compute_dtype(out.dtype)
-    return launch(&job, out, request, 40 if kind == TRUNCATED_NORMAL else 1.5)
+    job.computed = INT64 if kind == INTEGER else FLOAT64 if kind >= LOG_NORMAL else compute_dtype(out.dtype)
+    return launch(&job, out, request, 40 if kind == TRUNCATED_NORMAL else 6 if kind >= LOG_NORMAL else 1.5)
 
 
 cdef inline double element(const View* view, int64_t i) noexcept:

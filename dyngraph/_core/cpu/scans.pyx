@@ -27,6 +27,16 @@ cdef extern from "cpu/plain/scan.h" nogil:
     void running_products(void*, int64_t, int64_t, char*) noexcept
     void running_log_sums(void*, int64_t, int64_t, char*) noexcept
 
+cdef extern from "cpu/plain/ramps.h" nogil:
+    cdef struct TrianglePlaces:
+        int64_t* out
+        int64_t count, columns, offset
+        bint upper
+
+    void count_integers(int64_t* out, int64_t start, int64_t step, int64_t n)
+    void count_reals(double* out, double first, double start, double step, int64_t n)
+    void list_places(void*, int64_t, int64_t, char*) noexcept
+
 cdef enum:
     NOTED_COLUMNS = 32  # a gradient keeps a float64 for each element of a bundle
 
@@ -74,17 +84,15 @@ cdef void ramp_blocks(void* data, int64_t begin, int64_t end, char* scratch) noe
     cdef Ramp job = (<Ramp*>data)[0]
     cdef double buffer[BLOCK]
     cdef int64_t block, first
-    cdef int i, n, dtype = FLOAT64 if job.start.dtype == FLOAT64 else INT64
+    cdef int n, dtype = FLOAT64 if job.start.dtype == FLOAT64 else INT64
     for block in range(begin, end):
         first, n = job.first + block * BLOCK, min(<int64_t>BLOCK, job.out.layout.count - block * BLOCK)
         out = job.out.data + block * BLOCK * itemsize(job.out.dtype)
         values = out if job.out.dtype == dtype else <char*>buffer
         if dtype == FLOAT64:
-            for i in range(n):
-                (<double*>values)[i] = job.start.real + (<double>first + <double>i) * job.step.real
+            count_reals(<double*>values, first, job.start.real, job.step.real, n)
         else:
-            for i in range(n):
-                (<int64_t*>values)[i] = job.start.whole + (first + i) * job.step.whole
+            count_integers(<int64_t*>values, job.start.whole + first * job.step.whole, job.step.whole, n)
         if values != out:
             LOOPS[dtype].store[job.out.dtype](out, 1, values, 1, n)
 
@@ -94,7 +102,13 @@ cdef int count_up(const View* out, int64_t first, const Scalar* start, const Sca
     return parallel(ramp_blocks, &job, ceil_div(out.layout.count, BLOCK), 0.25 * out.layout.count, 0)
 
 
+cdef int list_triangle(const View* out, int64_t columns, int64_t offset, bint upper) except -1:
+    cdef TrianglePlaces job = TrianglePlaces(<int64_t*>out.data, out.layout.count // 2, columns, offset, upper)
+    return parallel(list_places, &job, job.count, 0.25 * out.layout.count, 0)
+
+
 cpu.count_up = count_up
+cpu.list_triangle = list_triangle
 cpu.cumsum = cumsum
 cpu.running_extreme = running_extreme
 cpu.scan = scan

@@ -10,15 +10,33 @@ from ..layout cimport ceil_div, product, set_dense, vector_shape
 from .blocks cimport BLOCK
 from .loops cimport LOOPS
 from .memory cimport Scratch, new_scratch
-from .threads cimport parallel
+from .threads cimport parallel, threads_for
 
 cdef extern from "cpu/plain/selection.h" nogil:
+    cdef struct Runs:
+        int64_t* sizes
+        const int64_t* starts
+
+    void measure_runs(void*, int64_t, int64_t, char*) noexcept
     int64_t position_of_rank(int dtype, const char* row, int64_t n, int statistic, int64_t k, char* scratch)
     int64_t position_of_mode(int dtype, const char* row, const int64_t* order, int64_t n)
     void sort_rows(int dtype, int64_t* order, const char* rows, int64_t count, int64_t width)
     int64_t number_runs(int dtype, int64_t*, int64_t*, const int64_t*, const char*, int64_t, int64_t)
     void search_row(int dtype, int64_t*, const char*, int64_t, const char*, int64_t, bint)
     double add_up_weights(int dtype, double* sums, const char* row, int64_t n)
+
+cdef extern from "cpu/plain/shuffle.h" nogil:
+    cdef struct Shuffle:
+        int64_t* out
+        const int64_t* keys
+        int64_t* next
+        int64_t count, parts, buckets, largest
+
+    void plan_shuffle(Shuffle*)
+    void count_parts "deal_parts<true>"(void*, int64_t, int64_t, char*) noexcept
+    void place_buckets(Shuffle*)
+    void deal_parts "deal_parts<false>"(void*, int64_t, int64_t, char*) noexcept
+    void order_buckets(void*, int64_t, int64_t, char*) noexcept
 
 
 cdef struct Lines:
@@ -54,6 +72,22 @@ cdef int argsort(const View* out, const View* x, bint descending) except -1:
     job.other = out.layout.count // job.count
     cdef double cost = 20.0 * job.count + x.layout.count + 10.0 * out.layout.count
     return parallel(sort_lines, &job, job.count, cost, (8 if job.other == job.length else 16) * job.length)
+
+
+cdef int order_random_keys(const View* out, const View* x) except -1:
+    cdef Lines lines = lines_of(out, x, 0)
+    cdef Shuffle job
+    job.count, job.parts = lines.length, threads_for(0.5 * lines.length)
+    plan_shuffle(&job)
+    cdef Scratch places = new_scratch(8 * job.parts * job.buckets)
+    job.next = <int64_t*>places.data
+    for row in range(lines.count):
+        job.out, job.keys = lines.out + row * lines.length, <const int64_t*>lines.x + row * lines.length
+        parallel(count_parts, &job, job.parts, job.count, 0)
+        place_buckets(&job)
+        parallel(deal_parts, &job, job.parts, 2.0 * job.count, 0)
+        parallel(order_buckets, &job, job.buckets, 4.0 * job.count, 16 * job.largest)
+    return 0
 
 
 cdef void select_lines(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -131,6 +165,7 @@ cdef int find_distinct(
     cdef int64_t* order = <int64_t*>memory.data if sort else <int64_t*>NULL
     cdef int64_t* starts = <int64_t*>firsts.data
     cdef int64_t* numbers = <int64_t*>NULL if inverse == NULL else <int64_t*>inverse.data
+    cdef Runs found_runs
     cdef View line = x[0], places = firsts[0]
     if sort and width == 1:
         line.layout, places.data = firsts.layout, memory.data
@@ -139,9 +174,9 @@ cdef int find_distinct(
         sort_rows(x.dtype, order, x.data, rows, width)
     runs = (<int64_t*>found.data)[0] = number_runs(x.dtype, numbers, starts, order, x.data, rows, width)
     if counts != NULL and runs:
-        for run in range(runs - 1):
-            (<int64_t*>counts.data)[run] = starts[run + 1] - starts[run]
-        (<int64_t*>counts.data)[runs - 1] = rows - starts[runs - 1]
+        found_runs = Runs(<int64_t*>counts.data, starts)
+        parallel(measure_runs, &found_runs, runs - 1, 0.25 * runs, 0)
+        found_runs.sizes[runs - 1] = rows - starts[runs - 1]
     for run in range(runs if sort else 0):
         starts[run] = order[starts[run]]
     return 0
@@ -207,6 +242,7 @@ cdef int count_equal_bins(const View* out, const View* x, double low, double hig
 
 
 cpu.argsort = argsort
+cpu.order_random_keys = order_random_keys
 cpu.find_rank = find_rank
 cpu.choose = choose
 cpu.search = search

@@ -1,14 +1,14 @@
 """Random draws and dropout."""
 
-from ..backend cimport INTEGER, Distribution, Draw, View
-from ..dtypes cimport BOOL, INT64, Scalar, compute_dtype, itemsize, real_scalar
+from ..backend cimport INTEGER, LOG_NORMAL, Distribution, Draw, View
+from ..dtypes cimport BOOL, FLOAT64, INT64, Scalar, compute_dtype, itemsize, real_scalar
 from ..layout cimport ceil_div, vector_shape
 from .launching cimport at, launch_each, table
 from .memory cimport Temporary, temporary
 
 
 cdef int draw(Distribution kind, const View* out, const Draw* request) except -1:
-    cdef int dtype = INT64 if kind == INTEGER else compute_dtype(out.dtype)
+    cdef int dtype = INT64 if kind == INTEGER else FLOAT64 if kind >= LOG_NORMAL else compute_dtype(out.dtype)
     cdef Temporary wide
     if dtype != out.dtype:
         wide = temporary(out.backend, dtype, out.layout.shape)

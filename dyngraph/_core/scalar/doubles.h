@@ -313,5 +313,15 @@ DG_INLINE double binary_exponent(double x) {
 }
 DG_INLINE double mantissa(double x) { return shifted_by(x, -binary_exponent(x)); }
 
+// The same two of a float, from its bits. A subnormal one is first made normal.
+DG_INLINE u32 normal_bits(float x) { return bits_as<u32>(x * choose(fabs(x) < 0x1p-126f, 0x1p24f, 1.0f)); }
+DG_INLINE float binary_exponent(float x) {
+    const float exponent = float(i32(normal_bits(x) >> 23 & 0xff)) - choose(fabs(x) < 0x1p-126f, 150.0f, 126.0f);
+    return choose((x != 0) & (fabs(x) < float(INF)), exponent, 0.0f);
+}
+DG_INLINE float mantissa(float x) {
+    return choose((x != 0) & (fabs(x) < float(INF)), bits_as<float>((normal_bits(x) & 0x807fffff) | 0x3f000000), x);
+}
+
 }  // namespace math
 }  // namespace

@@ -279,5 +279,17 @@ KERNELS = (
     Kernel("all_finite", "x", reads="x", returns="bint"),
     # Mixes all bits of a contiguous view, and a number, into dense int64 sums: a checksum that needs no wait.
     Kernel("checksum", "sums, x, int64_t number", "sums", "x, sums"),
+    # The p-norm of the difference between each row of `a` and each row of `b`, for a p of 1, 2 or infinity. All have
+    # one compute dtype, and leading dimensions that broadcast to those of `out`, which alone is dense.
+    Kernel("distance", "out, a, b, double p", "out", "a, b", ranks=(2, 2, 2)),
+    # Its gradient for `a`. Ties for the largest difference share it.
+    Kernel(
+        "distance_gradient", "out, a, b, grad, distances, double p", "out", "a, b, grad, distances",
+        ranks=(2, 2, 2, 2, 2),
+    ),
+    # `argsort` of dense int64 keys that are drawn evenly from all values.
+    Kernel("order_random_keys", "out, x", "out", "x", stacks="out, x"),
+    # The rows, and below them the columns, of a triangle's elements. `out` is dense int64, of just that length.
+    Kernel("list_triangle", "out, int64_t columns, int64_t offset, bint upper", "out"),
 )
 # fmt: on

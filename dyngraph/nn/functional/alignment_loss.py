@@ -53,20 +53,24 @@ def _label_rows(targets: Tensor, lengths: list[int] | None, counts: Tensor, blan
     return where(used, targets[(counts.cumsum(0) - counts + columns) * used], blank)
 
 
-def _log_likelihoods(scores: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, blank: int) -> Tensor:
-    """The forward algorithm. A path's states are the labels with a blank before, between and after them."""
+def _log_likelihoods(
+    scores: Tensor, labels: Tensor, frames: Tensor, counts: Tensor, blank: int, shortest: int
+) -> Tensor:
+    """The forward algorithm. A path's states are the labels with a blank before, between and after them.
+
+    No sample ends within the `shortest` first frames.
+    """
     batch = len(labels)
     states = pad(stack([labels.new_full(labels.shape, blank), labels], 2).flatten(1), (0, 1), value=blank)
     # A path may jump over a blank, unless that would merge two equal labels.
     jumps = (states != pad(states, (2, 0), value=blank)[:, :-2]) & (states != blank)
     emitted = scores.gather(2, states.expand(len(scores), *states.shape)).clamp_min(NEVER)
-    running = (arange(len(scores), device=scores.device).view(-1, 1, 1) < frames).unbind()
     edge = scores.new_full((batch, 2), NEVER)
     paths = pad(scores.new_zeros(batch, 1), (0, states.size(1) - 1), value=NEVER)
-    for emission, active in zip(emitted.unbind(), running, strict=True):
+    for frame, emission in enumerate(emitted.unbind()):
         shifted = cat([edge, paths], 1)
         arrivals = paths.logaddexp(shifted[:, 1:-1]).logaddexp(where(jumps, shifted[:, :-2], NEVER))
-        paths = where(active, arrivals + emission, paths)
+        paths = arrivals + emission if frame < shortest else where(frames > frame, arrivals + emission, paths)
     return cat([edge, paths], 1).gather(1, cat([2 * counts + 1, 2 * counts + 2], 1)).logsumexp(1)
 
 
@@ -103,7 +107,7 @@ def ctc_loss(
     )
     labels = _label_rows(targets.to(scores.device).long(), lengths, counts, blank)
     require((labels >= 0) & (labels < classes), RuntimeError, f"{OP}: a target is not in [0, {classes})")
-    losses = -_log_likelihoods(scores, labels, frames, counts, blank)
+    losses = -_log_likelihoods(scores, labels, frames, counts, blank, min(frame_counts or [0]))
     losses = where(losses > -NEVER / 2, 0.0 if zero_infinity else math.inf, losses)
     if reduction == "mean":
         losses = losses / counts.squeeze(1).clamp_min(1)

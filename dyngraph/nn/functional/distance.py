@@ -1,21 +1,17 @@
 """Lengths, angles and distances of vectors."""
 
-import functools
 from collections.abc import Sequence
 
 from ..._core import (
     Tensor,
-    arange,
-    as_float_operand,
     as_inexact_operand,
     as_tensor_operand,
     broadcast_shapes,
-    cat,
     op,
     promote_types,
     widened,
 )
-from .recomputed import Recomputed, block_length
+from ..._core import pdist as pdist  # Stored pickles name it here.
 
 
 def _unit(x: Tensor, p: float, dim: int | Sequence[int] | None, eps: float) -> Tensor:
@@ -62,22 +58,3 @@ def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6,
     lengths = (widened(as_tensor_operand(op, x1)) - widened(as_tensor_operand(op, x2)) + eps).norm(p, -1, keepdim)
     dtype = promote_types(x1.dtype, x2.dtype)
     return lengths.to(dtype) if dtype.is_floating_point else lengths
-
-
-def _to_later_rows(x: Tensor, count: int, p: float) -> Tensor:
-    """The distances from each of the first `count` rows to the rows after it."""
-    rows = arange(len(x), device=x.device)
-    first, second = (rows[:count].unsqueeze(1) < rows).nonzero().unbind(1)
-    return (x[first] - x[second]).norm(p, -1)
-
-
-@op(at="nn.functional", autocast="float32 on cuda")
-def pdist(input: Tensor, p: float = 2) -> Tensor:
-    """The p-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
-    if as_float_operand("pdist", input).ndim != 2 or not p >= 0:
-        raise RuntimeError(f"pdist: expected a matrix and a p of at least 0, got shape {tuple(input.shape)} and {p}")
-    x, count = widened(input), block_length(input, input.numel())
-    distances = functools.partial(_to_later_rows, count=count, p=p)
-    if len(x) <= count + 1:
-        return distances(x).to(input.dtype)
-    return cat([Recomputed.apply(distances, x[start:]) for start in range(0, len(x) - 1, count)]).to(input.dtype)

@@ -13,12 +13,13 @@ from ..._core import (
     call_kernel,
     composed_gradients,
     is_recording,
+    is_tracked,
     op,
+    record_function,
     stack,
     where,
     widened,
 )
-from ...autograd.function import Function
 from .operands import weighted
 from .recomputed import Recomputed, block_length
 from .resampling import CUBIC
@@ -98,31 +99,28 @@ def _operands(*given: Tensor) -> list[Tensor]:
     return operands
 
 
-class _Sampled(Function):
+def _sampled(input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
     """The kernel, for which `_composed` gives the higher derivatives."""
+    numbers = MODES.index(mode), PADDING_MODES.index(padding_mode), align_corners
+    x, places = _operands(input, grid)
+    result = x.new_empty(*x.shape[:2], *places.shape[1:-1])
+    call_kernel("sample_grid", result, x, places, *numbers)
 
-    @staticmethod
-    def forward(ctx: Any, input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
-        ctx.save_for_backward(input, grid)
-        ctx.options = mode, padding_mode, align_corners
-        ctx.numbers = MODES.index(mode), PADDING_MODES.index(padding_mode), align_corners
-        x, places = _operands(input, grid)
-        result = x.new_empty(*x.shape[:2], *places.shape[1:-1])
-        call_kernel("sample_grid", result, x, places, *ctx.numbers)
-        return result
+    def composed(input: Tensor, grid: Tensor) -> list[Tensor]:
+        return [_composed(input, grid, mode, padding_mode, align_corners)]
 
-    @staticmethod
-    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, needed = ctx.saved_tensors, ctx.needs_input_grad[:2]
+    def backward(gradients: list[Any], inputs: list[Any]) -> tuple[Tensor | None, ...]:
         if is_recording():
-            found = composed_gradients(lambda *given: [_composed(*given, *ctx.options)], inputs, needed, [g])
-        else:
-            x, places, g = _operands(*inputs, g)
-            found = [
-                each.new_empty(each.shape) if need else None for each, need in zip((x, places), needed, strict=True)
-            ]
-            call_kernel("sample_grid_gradient", *found, g, x, places, *ctx.numbers)
-        return *found, None, None, None
+            return tuple(composed_gradients(composed, inputs, needed, gradients))
+        x, places, g = _operands(*inputs, *gradients)
+        found = [each.new_empty(each.shape) if need else None for each, need in zip((x, places), needed, strict=True)]
+        call_kernel("sample_grid_gradient", *found, g, x, places, *numbers)
+        return tuple(found)
+
+    needed = is_tracked(input), is_tracked(grid)
+    if any(needed) and is_recording():
+        record_function("grid_sample", (input, grid), [result], [], [input, grid], backward)
+    return result
 
 
 @op(at="nn.functional", autocast="float32")
@@ -148,9 +146,8 @@ def grid_sample(
     ):
         raise RuntimeError(f"{op}: mode {mode!r} cannot sample shape {tuple(shape)} by a grid of shape {tuple(points)}")
     x, places = widened(input), widened(grid)
-    sample = _Sampled.apply if x.is_cpu and x.dtype is places.dtype else _composed
-    result: Tensor = sample(x, places, mode, padding_mode, bool(align_corners))
-    return result.to(input.dtype)
+    sample = _sampled if x.is_cpu and x.dtype is places.dtype else _composed
+    return sample(x, places, mode, padding_mode, bool(align_corners)).to(input.dtype)
 
 
 @op(at="nn.functional")

@@ -115,7 +115,9 @@ def nll_loss(
     counted = labels.ne(ignore_index)
     # Looking a weight up also checks the label, and an error then names this loss.
     weights = _label_weights(op, labels, counted, scores.new_ones(scores.size(-1)) if weight is None else weight)
-    picked = scores.gather(-1, (labels * counted).unsqueeze(-1)).squeeze(-1)
+    # From the input itself, so that its gradient needs no transposition.
+    dim = min(input.ndim - 1, 1)
+    picked = input.gather(dim, (labels * counted).unsqueeze(dim)).squeeze(dim)
     losses = where(counted, -widened(picked) * weights, 0)
     loss = reduced(op, losses, chosen_reduction(size_average, reduce, reduction), weights)
     return loss if loss.dtype is input.dtype else loss.to(input.dtype)

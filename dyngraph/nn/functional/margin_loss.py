@@ -10,6 +10,7 @@ from ..._core import (
     as_tensor_operand,
     op,
     require,
+    scatter_sum,
     searchsorted,
     take_slices,
     where,
@@ -204,7 +205,7 @@ def _broken_margins(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """
     classes, listed = scores.size(1), (labels < 0).cumsum(1).eq(0)
     places = labels * listed
-    wrong = places.new_zeros(places.shape).scatter_add_(1, places, listed.long()).eq(0)
+    wrong = scatter_sum("multilabel_margin_loss", listed.long(), 1, places, classes).eq(0)
     rivals, bars = where(wrong, scores, -math.inf), where(listed, scores.gather(1, places) - 1, math.inf)
     beaten = classes - searchsorted(rivals.sort(1).values, bars, right=True)
     beating = searchsorted(bars.sort(1).values, rivals)

@@ -187,6 +187,9 @@ def group_norm(
     groups = widened(input).reshape(1, batch * num_groups, channels // num_groups * extent)
     result = standardize(op, groups, None, None, eps)[0].view(batch, channels, extent)
     scale, shift = (None if tensor is None else tensor.to(result.dtype).unsqueeze(1) for tensor in (weight, bias))
+    if batch >= 8 and extent < 512:
+        # A broadcast along short rows is slow, and so is its gradient. Written out, it runs along a whole sample.
+        scale, shift = (None if each is None else each.expand(channels, extent).contiguous() for each in (scale, shift))
     if scale is not None:
         result = result * scale if shift is None else shift.addcmul(result, scale)
     elif shift is not None:

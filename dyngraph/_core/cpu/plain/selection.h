@@ -78,24 +78,54 @@ void sort_rows(int dtype, int64_t* order, const char* rows, int64_t count, int64
     });
 }
 
-// Numbers the runs of equal rows in `order`, or as they lie if that is null, and returns how many there are.
+// Numbers the runs among `count` rows, and returns how many there are. The rows are compared eight at a time,
+// since a load may have to wait for the addresses of earlier stores.
+template <class RowAt, class Differ>
+DG_INLINE i64 number_runs_by(int64_t* numbers, int64_t* starts, i64 count, RowAt row_at, Differ differ) {
+    if (!count) return 0;
+    i64 run = starts[0] = 0, i = 1;
+    auto enter = [&](i64 i, bool begins) {
+        starts[run + 1] = i;
+        run += begins;
+        if (numbers) numbers[row_at(i)] = run;
+    };
+    auto begins = [=](i64 i) { return differ(row_at(i), row_at(i - 1)); };
+    if (numbers) numbers[row_at(0)] = 0;
+    for (; i + 8 <= count; i += 8) {
+        bool found[8];
+#pragma GCC unroll 8
+        for (int j = 0; j < 8; j++) found[j] = begins(i + j);
+#pragma GCC unroll 8
+        for (int j = 0; j < 8; j++) enter(i + j, found[j]);
+    }
+    for (; i < count; i++) enter(i, begins(i));
+    return run + 1;
+}
+
+// Of equal rows in `order`, or as they lie if that is null.
 int64_t number_runs(int dtype, int64_t* numbers, int64_t* starts, const int64_t* order, const char* rows,
                     int64_t count, int64_t width) {
     i64 runs = 0;
     with_number(dtype, [&](auto zero) {
         const auto* x = (const decltype(zero)*)rows;
-        i64 found = 0;
-        for (i64 i = 0, last = 0; i < count; i++) {
-            const i64 row = order ? order[i] : i;
-            starts[found] = i;
-            const auto *own = x + row * width, *other = x + last * width;
-            found += !i | (width == 1 ? *own != *other : !std::equal(own, own + width, other));
-            if (numbers) numbers[row] = found - 1;
-            last = row;
-        }
-        runs = found;
+        auto elements_differ = [=](i64 a, i64 b) { return x[a] != x[b]; };
+        auto rows_differ = [=](i64 a, i64 b) { return !std::equal(x + a * width, x + (a + 1) * width, x + b * width); };
+        auto row_at = [=](i64 i) { return order ? order[i] : i; };
+        if (width != 1) runs = number_runs_by(numbers, starts, count, row_at, rows_differ);
+        else if (order) runs = number_runs_by(numbers, starts, count, row_at, elements_differ);
+        else runs = number_runs_by(numbers, starts, count, [](i64 i) { return i; }, elements_differ);
     });
     return runs;
+}
+
+struct Runs {
+    int64_t* sizes;
+    const int64_t* starts;
+};
+
+void measure_runs(void* data, int64_t begin, int64_t end, char*) {
+    const auto [sizes, starts] = *(Runs*)data;
+    for (i64 run = begin; run < end; run++) sizes[run] = starts[run + 1] - starts[run];
 }
 
 // Several bisections go in step, so that none waits for its own loads, and none branches. They probe what

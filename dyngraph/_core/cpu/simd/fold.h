@@ -123,10 +123,20 @@ struct Count : Sum {
 template <class Rule, class T>
 DG_INLINE typename TotalOf<T>::type fold_line(const T* x, int64_t n) {
     using Term = std::conditional_t<IS_EXTREME<Rule>, T, typename TotalOf<T>::type>;
-    if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::is_integral_v<T> && std::is_same_v<Rule, Product>) {
+        // Vectors are slow to multiply 64 bits, so the compiler is kept from them.
+        Term a = 1, b = 1, c = 1, d = 1;
+        int64_t i = 0;
+        for (; i + 4 <= n; i += 4) {
+            a *= x[i], b *= x[i + 1], c *= x[i + 2], d *= x[i + 3];
+            __asm__("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d));
+        }
+        for (; i < n; i++) a *= x[i];
+        return a * b * (c * d);
+    } else if constexpr (std::is_integral_v<T>) {
         // The order is free.
         using Whole = std::conditional_t<std::is_same_v<Rule, Count>, unsigned short, Term>;
-        Whole total = IS_EXTREME<Rule> ? x[0] : std::is_same_v<Rule, Product>;
+        Whole total = IS_EXTREME<Rule> ? x[0] : 0;
         for (int64_t i = 0; i < n; i++) total = Rule::join(total, Rule::term(Whole(x[i])));
         return total;
     } else {

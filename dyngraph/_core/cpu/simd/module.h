@@ -4,6 +4,7 @@
 
 #include "cell.h"
 #include "complex_tile.h"
+#include "distance.h"
 #include "draw.h"
 #include "fourier.h"
 #include "norm.h"
@@ -65,6 +66,7 @@ void install_floats(Loops* loops) {
     loops->draw[2] = draw_exponential<T>;
     loops->draw[3] = draw_truncated_normal<T>;
     loops->dropout = dropout<T>;
+    loops->pair_panel = pair_panel<T>;
 }
 
 // For all else, operations take complex numbers apart.

@@ -4,10 +4,41 @@
 
 namespace {
 
+// A maximum of integers is a comparison and a blend anyway, so the positions go along in the same pass.
+template <bool LARGEST>
+int64_t find_extreme_integer(const i64* x, int64_t n) {
+    constexpr int WIDTH = VECTOR_BYTES / 8, CHAINS = 2;
+    auto beats = [](auto a, auto b) DG_LAMBDA { return LARGEST ? a > b : a < b; };
+    Vector<i64> best[CHAINS], places[CHAINS] = {}, place = {};
+    for (auto& each : best) each = broadcast(x[0]);
+    i64 i = 0;
+    for (; i + CHAINS * WIDTH <= n; i += CHAINS * WIDTH, place += CHAINS * WIDTH) {
+        DG_UNROLL
+        for (int c = 0; c < CHAINS; c++) {
+            const Vector<i64> values = load(x + i + c * WIDTH);
+            const auto wins = beats(values, best[c]);
+            best[c] = wins ? values : best[c];
+            places[c] = wins ? place : places[c];
+        }
+    }
+    i64 extreme = x[0], found = 0;
+    auto meet = [&](i64 value, i64 position) DG_LAMBDA {
+        const i64 wins = -i64(beats(value, extreme) | ((value == extreme) & (position < found)));
+        found ^= (found ^ position) & wins;
+        extreme = beats(value, extreme) ? value : extreme;
+    };
+    DG_UNROLL
+    for (int k = 0; k < CHAINS * WIDTH; k++) meet(best[k / WIDTH][k % WIDTH], places[k / WIDTH][k % WIDTH] + k);
+    for (; i < n; i++) meet(x[i], i);
+    return found;
+}
+
 // The position of the first NaN or, without one, of the first extreme.
 template <class T>
 int64_t find_extreme(const char* source, int64_t n, bool largest) {
     const T* x = (const T*)source;
+    if constexpr (std::is_integral_v<T>)
+        return largest ? find_extreme_integer<true>(x, n) : find_extreme_integer<false>(x, n);
     auto term = [&](int64_t i) { return x[i]; };
     T best = largest ? fold_terms<Maximum>(n, term) : fold_terms<Minimum>(n, term);
     int64_t i = 0;

@@ -82,6 +82,19 @@ struct SparseProduct {
     int64_t height, depth, width;
 };
 
+struct StridedMatrix {
+    const char* data;
+    int64_t row, column;  // steps
+};
+
+// The p-norm distances from the `rows` of a to the `others` of b or, with `grad`, their gradient for a. `out` is dense.
+struct Pairs {
+    char* out;
+    StridedMatrix a, b, grad, distances;
+    int64_t rows, others, features;
+    double p;
+};
+
 struct Drawing {
     uint64_t seed, number;
     double reals[4];
@@ -150,6 +163,7 @@ struct Loops {
     int64_t (*extreme)(const char* x, int64_t n, bool largest);
     void (*argsort)(int64_t* order, int64_t wanted, const char* x, int64_t n, bool descending, char* scratch);
     void (*scatter_add)(const Scatter*);
+    void (*pair_panel)(const Pairs*, int64_t first, int64_t begin, int64_t end, char* scratch);
 };
 
 // Each of an instruction set's modules fills in its entries.

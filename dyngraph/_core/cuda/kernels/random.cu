@@ -34,9 +34,13 @@ DG_KERNEL draw_floats(T* out, i64 count, u64 seed, u64 number, i64 kind, double 
     for_each_element<sizeof(T) / 4>(count, seed, number, [&](i64 i, const u32* words, const u32* pair_words) {
         if (kind == 0) {
             out[i] = philox::uniform(words, T(a), T(b));
-        } else if (kind == 1) {
+        } else if (kind == 1 || kind == 5) {
             const philox::Pair<T> pair = philox::normals(T(), pair_words);
-            out[i] = (i % 2 ? pair.second : pair.first) * T(b) + T(a);
+            const T normal = (i % 2 ? pair.second : pair.first) * T(b) + T(a);
+            out[i] = kind == 1 ? normal : math::exp(normal);
+        } else if (kind == 6) {
+            const T slope = math::tan(philox::uniform(words, T(-0.5), T(0.5)) * T(3.14159265358979323846));
+            out[i] = math::at_least(math::at_most(slope * T(b) + T(a), T(c)), T(-c));
         } else if (kind == 2) {
             out[i] = philox::exponential(T(), words) / T(a);
         } else {

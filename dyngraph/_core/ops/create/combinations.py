@@ -24,8 +24,9 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     count = rows if N is None else operator.index(N)
     if count < 0:
         raise RuntimeError(f"vander: N must not be negative, got {N}")
-    powers = cat([x.new_ones(rows, min(count, 1)), x.unsqueeze(1).expand(rows, max(count - 1, 0))], 1).cumprod(1)
-    return powers if increasing else powers.flip(1)
+    # Transposed, since there are usually far more elements than powers, and kernels like long rows.
+    powers = cat([x.new_ones(min(count, 1), rows), x.expand(max(count - 1, 0), rows)]).cumprod(0).t()
+    return powers.clone() if increasing else powers.flip(1)
 
 
 @op(at="dyngraph")

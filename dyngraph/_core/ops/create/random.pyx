@@ -15,7 +15,10 @@ from .copy cimport assign
 from ..tape.history cimport begin_write
 
 # In the order of `Distribution`.
-cdef tuple DISTRIBUTIONS = ("uniform", "normal", "exponential", "truncated_normal")
+cdef dict DISTRIBUTIONS = {
+    name: kind
+    for kind, name in enumerate("uniform normal exponential truncated_normal integer log_normal cauchy".split())
+}
 # In the order of `Sampler`.
 cdef tuple SAMPLERS = ("bernoulli", "log_gamma", "poisson", "binomial")
 
@@ -99,18 +102,20 @@ cdef Tensor write_draw(str op, Tensor target, Distribution kind, Draw* draw):
     return target
 
 
-def draw_floats(str op, target, str distribution, Philox stream not None, *parameters):
+def draw_floats(
+    str op, target, str distribution, Philox stream not None, double a, double b=0, double c=0, double d=0
+):
     """Fill a tensor, in row-major order whatever its strides. The caller has checked the parameters.
 
-    They are uniform (low, high), normal (mean, std), exponential (rate), truncated_normal (mean, std, low, high).
+    They are uniform (low, high), normal and log_normal (mean, std), exponential (rate), truncated_normal (mean, std,
+    low, high), cauchy (median, sigma, the largest magnitude).
     """
     cdef Tensor out = as_operand(op, target)
     if not is_float(out.view.dtype):
         raise RuntimeError(f"{op}: expected a floating-point tensor, got {out.dtype.name}")
     cdef Draw draw = stream.next()
-    cdef Distribution kind = <Distribution><int>DISTRIBUTIONS.index(distribution)
-    draw.reals = [*parameters, 0, 0, 0][:4]
-    return write_draw(op, out, kind, &draw)
+    draw.reals = [a, b, c, d]
+    return write_draw(op, out, <Distribution><int>DISTRIBUTIONS[distribution], &draw)
 
 
 def draw_integers(str op, target, Philox stream not None, low, high):
@@ -159,12 +164,22 @@ def draw_choices(str op, weights, int64_t count, Philox stream not None, error, 
     return result
 
 
-cpdef Tensor draw_bits(Tensor target, Philox stream):
+cdef Tensor draw_bits(Tensor target, Philox stream):
     """Fill a new int64 tensor with any of its values."""
     cdef Draw draw = stream.next()
     draw.low, draw.range = INT64_MIN, 0
     target.view.backend.draw(INTEGER, &target.view, &draw)
     return target
+
+
+def draw_order(Tensor keys not None, Philox stream not None):
+    """Permutations along the first dimension: the order of random keys, for which a new int64 tensor is given."""
+    cdef Tensor x = draw_bits(alias(keys), stream)
+    if x.view.backend.order_random_keys == NULL or x.view.layout.shape.ndim != 1 or x.view.layout.count == 0:
+        return x.argsort(0)
+    cdef Tensor result = new_like(x)
+    x.view.backend.order_random_keys(&result.view, &x.view)
+    return result
 
 
 def derived_stream(str op, Philox source not None, uint64_t counter):

@@ -17,9 +17,13 @@ from .constructors cimport new_vector, set_requires_grad
 from numpy import generic
 
 from .. import define
+from ..pointwise.operation import OPERATIONS
+from ..reduce.slabs import slab_size
 from ..shape.cat import stack
 from ..shape.complex_views import view_as_complex
 from ..tape.examples import is_batched
+
+cdef object POW = OPERATIONS["pow"].run
 
 
 cdef object as_number(str op, object value, Scalar* scalar):
@@ -78,17 +82,37 @@ def arange(start=None, end=None, step=1, *, dtype=None, device=None, requires_gr
     return set_requires_grad(result, requires_grad)
 
 
-cdef Tensor spaced(str op, double start, double end, int64_t steps, int dtype, object device):
-    """Each half counts from its own end, so both ends are exact."""
-    cdef Tensor result = new_vector(op, steps, dtype, device)
-    cdef int64_t half = min(max(steps // 2, 1), steps)
+cdef int count_between(const View* out, int64_t position, double start, double end, int64_t steps) except -1:
+    """Some of the `steps` values, from this position on. Each half counts from its own end, so both ends are exact."""
+    cdef int64_t early = min(max(max(steps // 2, 1) - position, 0), out.layout.count)
     cdef Scalar first = real_scalar(start), last = real_scalar(end)
     cdef Scalar step = real_scalar((end - start) / max(steps - 1, 1))
-    cdef View part = reshaped(&result.view, vector_shape(half))
-    part.backend.count_up(&part, 0, &first, &step)
-    part = reshaped(&result.view, vector_shape(steps - half))
-    part.data += half * itemsize(dtype)
-    part.backend.count_up(&part, half + 1 - steps, &last, &step)
+    cdef View part = reshaped(out, vector_shape(early))
+    part.backend.count_up(&part, position, &first, &step)
+    part = reshaped(out, vector_shape(out.layout.count - early))
+    part.data += early * itemsize(out.dtype)
+    return part.backend.count_up(&part, position + early + 1 - steps, &last, &step)
+
+
+cdef Tensor spaced(str op, double start, double end, int64_t steps, int dtype, object device):
+    cdef Tensor result = new_vector(op, steps, dtype, device)
+    count_between(&result.view, 0, start, end, steps)
+    return result
+
+
+cdef Tensor powers_between(str op, object base, double start, double end, int64_t steps, int dtype, object device):
+    """In float64, a slab at a time."""
+    cdef Tensor powers, result = new_vector(op, steps, dtype, device)
+    cdef int64_t position = 0, slab = slab_size(result) // 8
+    cdef View part
+    while position < steps:
+        powers = new_vector(op, min(slab, steps - position), FLOAT64, device)
+        count_between(&powers.view, position, start, end, steps)
+        powers = POW(base, powers)
+        part = reshaped(&result.view, powers.view.layout.shape)
+        part.data += position * itemsize(dtype)
+        part.backend.copy(&part, &powers.view)
+        position += slab
     return result
 
 
@@ -116,6 +140,8 @@ cdef Tensor between(str op, object start, object end, object steps, object dtype
     if is_integer(code):
         start, end = truncated(start, &first), truncated(end, &last)
     cdef int64_t count = parse_int(op, "steps", steps)
+    if base is not None and is_float(code) and not isinstance(base, complex):
+        return powers_between(op, base, first.real, last.real, count, code, device)
     cdef int wide = code if base is None and not is_complex(code) else FLOAT64
     cdef Tensor values = spaced(op, first.real, last.real, count, wide, device)
     if is_complex(code):

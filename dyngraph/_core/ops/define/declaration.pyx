@@ -46,6 +46,7 @@ cdef class Op:
     cdef Vectorcall call_function  # the function's own entry point
     cdef int interceptions
     cdef dict keywords  # those that the function does not know, each with the name that it stands for
+    cdef dict positions  # for each of those that is only a second name, the position of its parameter
     cdef tuple inherited  # keywords that default to attributes of `out`
     cdef bint is_property
     cdef readonly object function
@@ -88,6 +89,23 @@ cdef class Op:
             if name in self.keywords:
                 return True
         return False
+
+    cdef tuple own_names(self, tuple names, PyObject* const* args, Py_ssize_t given):
+        """The function's names for the keywords of a call, if it needs nothing else from `compute`."""
+        cdef list own = []
+        for index in range(len(names)):
+            name = names[index]
+            meaning = self.keywords.get(name)
+            if meaning is None:
+                if name in NUMPY_OPERANDS:
+                    return None
+                meaning = name
+            elif <object>args[given + index] is None or <Py_ssize_t>self.positions.get(name, -1) < given:
+                return None
+            if meaning in own:
+                return None
+            own.append(meaning)
+        return tuple(own)
 
     cpdef object run(self, tuple args, dict kwargs):
         """The call, once no `__torch_function__` has taken it over."""
@@ -155,8 +173,10 @@ cdef PyObject* call(PyObject* operation, PyObject* const* args, size_t count, Py
     if active & OVERRIDES:
         if any_overrides(args, PyVectorcall_NARGS(count) + (0 if names == NULL else PyTuple_GET_SIZE(names))):
             return call_unpacked(operation, args, count, names, True)
-    if active & ~OVERRIDES or (names != NULL and (<Op>operation).renames_any(<tuple>names)):
+    if active & ~OVERRIDES:
         result = call_unpacked(operation, args, count, names, False)
+    elif names != NULL and (<Op>operation).renames_any(<tuple>names):
+        result = call_renamed(operation, args, count, names, False)
     else:
         result = (<Op>operation).call_function(<PyObject*>(<Op>operation).function, args, count, names)
         if result == NULL and names != NULL and clears_keyword_error(operation, names):
@@ -182,8 +202,17 @@ cdef object unpack_call(PyObject* operation, PyObject* const* args, size_t count
     return dispatch(getattr(Tensor, op.__name__).__get__ if op.is_property else op, positional, kwargs)
 
 
+cdef object rename_call(PyObject* operation, PyObject* const* args, size_t count, PyObject* names, bint overridden):
+    cdef Op op = <Op>operation
+    cdef tuple own = op.own_names(<tuple>names, args, PyVectorcall_NARGS(count))
+    if own is None:
+        return unpack_call(operation, args, count, names, overridden)
+    return (<Checked>op.call_function)(<PyObject*>op.function, args, count, <PyObject*>own)
+
+
+ctypedef object (*Checked)(PyObject*, PyObject* const*, size_t, PyObject*)
 ctypedef PyObject* (*Unchecked)(PyObject*, PyObject* const*, size_t, PyObject*, bint) noexcept
-cdef Unchecked call_unpacked = <Unchecked>unpack_call
+cdef Unchecked call_unpacked = <Unchecked>unpack_call, call_renamed = <Unchecked>rename_call
 
 
 cdef bint clears_keyword_error(PyObject* operation, PyObject* names) noexcept:
@@ -249,6 +278,13 @@ cdef Op new_op(object function, object model, str name, list places, dict keywor
     """`model` has the signature and the docstring."""
     cdef Op made = Op.__new__(Op)
     made.function, made.keywords, made.inherited = function, keywords or None, ()
+    if keywords:
+        code = model.__code__
+        positional = code.co_varnames[:code.co_argcount]
+        made.positions = {
+            alias: positional.index(own) if own in positional else sys.maxsize
+            for alias, own in keywords.items() if alias != own
+        }
     if PyVectorcall_Function(function) != NULL:
         made.call_function = PyVectorcall_Function(function)
     made.interceptions = WATCHING | OVERRIDES

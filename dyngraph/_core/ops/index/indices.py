@@ -1,7 +1,10 @@
 """What the operations on indices and order share."""
 
 from ...tensor import Tensor
+from ..pointwise.operation import OPERATIONS
 from ..shape.cat import cat, stack
+
+_QUOTIENT, _REMAINDER = OPERATIONS["floor_divide"].run, OPERATIONS["remainder"].run
 
 
 def with_a_dimension(input: Tensor) -> Tensor:
@@ -33,6 +36,7 @@ def coordinates(positions: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Of flat positions, one row each."""
     columns: list[Tensor] = []
     for size in reversed(shape[1:]):
-        columns.insert(0, positions % max(size, 1))
-        positions = positions // max(size, 1)
-    return stack([positions, *columns], 1)[:, : len(shape)]
+        # The rows themselves, since the operators would check each time that the divisor is not zero.
+        columns.insert(0, _REMAINDER(positions, max(size, 1)))
+        positions = _QUOTIENT(positions, max(size, 1))
+    return stack([positions, *columns], 1) if shape else positions.new_empty(len(positions), 0)

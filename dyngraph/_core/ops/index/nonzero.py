@@ -1,10 +1,13 @@
 """Counting the elements that are not zero, and coordinates that need no wait for a device."""
 
+import operator
+
 from ...signatures import Shape
 from ...tensor import Tensor
 from ..create.constructors import count_up
 from ..define import op
 from ..define.checks import as_tensor_operand, require
+from ..pointwise.where import where
 from ..sort.order import searchsorted
 from .gather import checked_index
 from .indices import coordinates
@@ -17,7 +20,7 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
         raise RuntimeError(f"nonzero_static: size must not be negative, got {size}")
     seen = as_tensor_operand("nonzero_static", input).detach().bool().reshape(-1).cumsum(0)
     positions = searchsorted(seen, count_up("nonzero_static", size, input.device), right=True)
-    return coordinates(positions, input.shape).masked_fill((positions >= len(seen)).unsqueeze(1), fill_value)
+    return where((positions < len(seen)).unsqueeze(1), coordinates(positions, input.shape), operator.index(fill_value))
 
 
 @op(at="dyngraph")

@@ -32,9 +32,13 @@ _SHORTCUTS = {0: "zeroth_power", 1: "first_power", 2: "square", 3: "cube", 0.5: 
 _POWERS: dict[object, Operation] = {exponent: Operation(ROWS[name], "pow") for exponent, name in _SHORTCUTS.items()}
 
 
+def _fits_any_dtype(factor: float) -> bool:
+    return type(factor) is int and -128 <= factor < 128
+
+
 def _check_factor(op: str, factor: float, *operands: Operand) -> None:
     """A factor of integers has to fit their dtype. Its negative may: that is how uint8 subtracts."""
-    if type(factor) is int and -128 <= factor < 128:
+    if _fits_any_dtype(factor):
         return
     dtypes = [each.dtype for each in operands if isinstance(each, Tensor)]
     if dtypes and isinstance(factor, Integral):
@@ -52,14 +56,14 @@ def _scaled(op: str, operand: Operand, factor: complex, *others: Operand) -> Ten
 def _add(name: str, input: Operand, other: Operand, alpha: float, in_place: bool) -> Tensor:
     if type(alpha) is int and alpha == 1:
         return OPERATIONS[name].run(input, other, None, (), in_place)
-    if is_complex(alpha):
+    if type(alpha) is not int and is_complex(alpha):
         return _add(name, input, _scaled(name, other, alpha, input), 1, in_place)
-    if not (is_inexact(input) or is_inexact(other)):
+    if not (_fits_any_dtype(alpha) or is_inexact(input) or is_inexact(other)):
         if is_floating(alpha) or abs(alpha) > 2**53:
             raise RuntimeError(f"{name}: integer operands need an integer alpha of at most 2**53, got {alpha!r}")
         _check_factor(name, alpha, input, other)
     if name == "sub":
-        if all(isinstance(each, Tensor) and each.dtype is BOOL for each in (input, other)):
+        if getattr(input, "dtype", None) is BOOL and getattr(other, "dtype", None) is BOOL:
             raise RuntimeError("sub: not defined for bool tensors")
         return _SUB_SCALED.run(input, other, None, (-alpha,), in_place)
     return _ADD_SCALED.run(input, other, None, (alpha,), in_place)

@@ -7,12 +7,15 @@ from ...layout import broadcast_shapes, normalize_dim
 from ...tensor import Tensor, is_recording, is_tracked
 from ..define import op
 from ..define.checks import as_float_operand, as_inexact_operand, as_tensor_operand, check_same_dtype, widened
-from ..pointwise.operation import evaluate_row
+from ..define.kernels import call_kernel
+from ..pointwise.operation import OPERATIONS, evaluate_row
 from ..pointwise.where import where
 from ..shape.cat import cat
+from ..shape.triangles import triu_indices
 from ..tape.function import record_function
 from .axes import Axes
 from .norm import is_sound, norm_from_powers
+from .slabs import slab_size
 
 IF_NECESSARY, ALWAYS, NEVER = MODES = (
     "use_mm_for_euclid_dist_if_necessary",
@@ -21,6 +24,7 @@ IF_NECESSARY, ALWAYS, NEVER = MODES = (
 )
 FEW_ROWS, FEW_FEATURES = 25, 8
 MOST_DIFFERENCES = 2**24
+_FROM_PRODUCT = OPERATIONS["distance_from_product"].run
 
 
 @op(autocast="float32 on cuda", complex=True)
@@ -30,12 +34,30 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 
 
 def _by_products(a: Tensor, b: Tensor) -> Tensor:
-    """|a|^2 + |b|^2 - 2 a.b cancels for near points, so it is taken in float64, and its rounding noise counts as 0."""
+    """|a|^2 + |b|^2 - 2 a.b cancels for near points, so it is taken in float64."""
     a, b = a.double(), b.double()
-    lengths = a.square().sum(-1, True) + b.square().sum(-1).unsqueeze(-2)
-    squares = lengths.sub(a @ b.mT, alpha=2)
-    coincide = squares < lengths.detach() * (2.0**-51 * (1 + math.sqrt(a.size(-1)))) + 2.0**-1022
-    return where(coincide, 0, where(coincide, 1, squares).sqrt())
+    noise = 2.0**-51 * (1 + math.sqrt(a.size(-1)))
+    return _FROM_PRODUCT(a @ b.mT, a.square().sum(-1, True), b.square().sum(-1).unsqueeze(-2), (noise,))
+
+
+def _has_kernel(a: Tensor, b: Tensor, p: float) -> bool:
+    return a.is_cpu and p in (1, 2, math.inf) and a.numel() > 0 and b.numel() > 0
+
+
+def _by_kernel(p: float, *given: Tensor) -> Tensor:
+    """The distances of the rows of `a` and `b` or, given their gradient and them too, the gradient for `a`."""
+    # Checked again, as aliases whose `.data` nobody can replace.
+    a, b, *of_pairs = operands = [each.detach() for each in given]
+    (*left, rows, features), (*right, others, width) = a.shape, b.shape
+    batch = left if left == right else broadcast_shapes(left, right)
+    if not (features == width and _has_kernel(a, b, p) and a.element_size() > 2 and a.is_floating_point()) or any(
+        [each.dtype is not a.dtype for each in operands] + [each.shape != (*batch, rows, others) for each in of_pairs]
+    ):
+        shapes = [tuple(each.shape) for each in operands]
+        raise RuntimeError(f"cdist: an operand changed during the call; the shapes are now {shapes}")
+    result = a.new_empty(*batch, rows, features if of_pairs else others)
+    call_kernel("distance_gradient" if of_pairs else "distance", result, *operands, p)
+    return result
 
 
 def _lengths(axes: Axes, a: Tensor, b: Tensor, p: float) -> Tensor:
@@ -61,6 +83,8 @@ def _all_pairs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 def _pulls(a: Tensor, b: Tensor, distances: Tensor, g: Tensor, p: float) -> Tensor:
     """The gradient for the rows of `a`."""
+    if _has_kernel(a, b, p) and not is_recording():
+        return _by_kernel(p, a, b, g, distances)
     (a, b), distances, g = _all_pairs(a, b), distances.contiguous().unsqueeze(-2), g.contiguous().unsqueeze(-2)
     pairs = distances.expand(*distances.shape[:-2], a.size(-2), -1)
     if p == math.inf:
@@ -74,21 +98,48 @@ def _pulls(a: Tensor, b: Tensor, distances: Tensor, g: Tensor, p: float) -> Tens
 
 def _by_differences(a: Tensor, b: Tensor, p: float) -> Tensor:
     """The differences are never stored, except for a second derivative."""
-    rows, others = _all_pairs(a.detach(), b.detach())
-    axes = Axes("cdist", rows.expand(broadcast_shapes(rows.shape, others.shape)), -2, False)
-    result = axes.finished(_lengths(axes, rows, others, p if axes.count or not p else 1))
+    if _has_kernel(a, b, p):
+        result = _by_kernel(p, a, b)
+    else:
+        rows, others = _all_pairs(a.detach(), b.detach())
+        axes = Axes("cdist", rows.expand(broadcast_shapes(rows.shape, others.shape)), -2, False)
+        result = axes.finished(_lengths(axes, rows, others, p if axes.count or not p else 1))
 
     def backward(gradients: list[Any], saved: list[Any]) -> tuple[Tensor | None, ...]:
         (g,), (a, b, distances) = gradients, saved
+        if is_symmetric:
+            return _pulls(a, a, distances, g + g.mT, p), None
         return (
             _pulls(a, b, distances, g, p) if wanted[0] else None,
             _pulls(b, a, distances.mT, g.mT, p) if wanted[1] else None,
         )
 
-    wanted = is_tracked(a), is_tracked(b)
+    wanted, is_symmetric = (is_tracked(a), is_tracked(b)), a is b
     if p and any(wanted) and is_recording():
-        record_function("cdist", (a, b), [result], [], [a, b, result], backward)
+        record_function("cdist", (a, None if is_symmetric else b), [result], [], [a, b, result], backward)
     return result
+
+
+def _exact(a: Tensor, b: Tensor, p: float) -> Tensor:
+    rows = widened(a)
+    others = rows if b is a else widened(b)
+    if not a.is_cuda:
+        return _by_differences(rows, others, p).to(a.dtype)
+    # There a fold stores its terms.
+    blocks = rows.split(max(MOST_DIFFERENCES // max(_differences_per_row(a, b), 1), 1), -2)
+    return cat([_by_differences(block, others, p) for block in blocks], -2).to(a.dtype)
+
+
+def _differences_per_row(a: Tensor, b: Tensor) -> int:
+    return math.prod(broadcast_shapes(a.shape[:-2], b.shape[:-2])) * b.size(-2) * b.size(-1)
+
+
+def _needs_products(a: Tensor, b: Tensor) -> bool:
+    """They keep all of a float32's digits but only half of a float64's, and save time only where there is no kernel."""
+    if a.is_cpu or a.size(-1) <= FEW_FEATURES:
+        return False
+    has_digits_to_spare = a.element_size() < 8 and max(a.size(-2), b.size(-2)) > FEW_ROWS
+    return has_digits_to_spare or _differences_per_row(a, b) * a.size(-2) > MOST_DIFFERENCES
 
 
 @op(at="dyngraph", autocast="float32")
@@ -102,26 +153,29 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSA
         raise RuntimeError(f"cdist: p must not be negative, got {p}")
     if compute_mode not in MODES:
         raise ValueError(f"cdist: compute_mode must be one of {MODES}, got {compute_mode!r}")
-    per_row = math.prod(broadcast_shapes(a.shape[:-2], b.shape[:-2])) * b.size(-2) * b.size(-1)
-    # Products keep all of a float32's digits but only half of a float64's, which has them only to save time.
-    has_digits_to_spare = a.element_size() < 8 and max(a.size(-2), b.size(-2)) > FEW_ROWS
-    necessary = a.size(-1) > FEW_FEATURES and (has_digits_to_spare or per_row * a.size(-2) > MOST_DIFFERENCES)
-    if p == 2 and (compute_mode == ALWAYS or (compute_mode == IF_NECESSARY and necessary)):
+    if p == 2 and (compute_mode == ALWAYS or (compute_mode == IF_NECESSARY and _needs_products(a, b))):
         return _by_products(a, b).to(a.dtype)
-    if not a.is_cuda:
-        return _by_differences(widened(a), widened(b), p).to(a.dtype)
-    # There a fold stores its terms.
-    blocks = widened(a).split(max(MOST_DIFFERENCES // max(per_row, 1), 1), -2)
-    return cat([_by_differences(rows, widened(b), p) for rows in blocks], -2).to(a.dtype)
+    return _exact(a, b, p)
 
 
-@op(at="dyngraph", autocast="float32 on cuda")
+def _to_later_rows(first: Tensor, rows: Tensor, p: float) -> Tensor:
+    """The distances from each of the first rows to the rows after it."""
+    places = triu_indices(len(first), len(rows), 1, device=rows.device)
+    places = places[0].mul(len(rows)).add_(places[1])
+    return _exact(first, rows, p).view(-1).gather(0, places)
+
+
+@op(at="dyngraph nn.functional", autocast="float32 on cuda")
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
-    """The p-norm distance of each pair of a matrix's rows: the upper triangle of `cdist`, row by row."""
-    if as_float_operand("pdist", input).ndim != 2:
-        raise RuntimeError(f"pdist: expected a matrix, got shape {tuple(input.shape)}")
-    above = input.new_ones(len(input), len(input), dtype="bool", device="cpu" if input.is_meta else None).triu(1)
-    return cdist(input, input, p)[above.nonzero(as_tuple=True) if input.is_meta else above]
+    """The p-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    if as_float_operand("pdist", input).ndim != 2 or not p >= 0:
+        raise RuntimeError(f"pdist: expected a matrix and a p of at least 0, got shape {tuple(input.shape)} and {p}")
+    step = max(slab_size(input) // max(len(input), 1), 1)
+    if len(input) <= step:
+        return _to_later_rows(input, input, p)
+    x = widened(input)
+    parts = [_to_later_rows(x[start : start + step], x[start:], p) for start in range(0, len(x), step)]
+    return cat(parts).to(input.dtype)
 
 
 @op(in_place=True, out=True, autocast="float32 on cuda", complex=True)

@@ -134,7 +134,7 @@ def min(
 
 def _truth(op: str, kind: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = Axes(op, input, dim, keepdim)
-    result = input.ne(0) if dim is not None and dim in ((), []) else axes.truths(kind, input)
+    result = input.detach().to("bool", copy=True) if dim is not None and dim in ((), []) else axes.truths(kind, input)
     # As in PyTorch, where uint8 once was the type of masks.
     return result.byte() if input.dtype is _UINT8 else result
 

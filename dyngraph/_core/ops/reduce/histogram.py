@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 from ...signatures import Histogram
 from ...tensor import Tensor
@@ -12,6 +11,7 @@ from ..define import op
 from ..define.checks import as_float_operand, check_same_dtype, require
 from ..sort.counting import count_bins
 from ..sort.order import searchsorted
+from .axes import Axes
 
 
 def _edges(op: str, values: Tensor, bins: Tensor | int, ends: Sequence[float] | None) -> Tensor:
@@ -26,7 +26,8 @@ def _edges(op: str, values: Tensor, bins: Tensor | int, ends: Sequence[float] | 
     if operator.index(bins) <= 0:
         raise RuntimeError(f"{op}: the number of bins must be positive, got {bins}")
     if ends is None and len(values):
-        low, high = (end.double() for end in values.aminmax())
+        axes = Axes(op, values, None, True)
+        low, high = axes.fold("minimum", values, "float64"), axes.fold("maximum", values, "float64")
         require(low.isfinite() & high.isfinite(), RuntimeError, f"{op}: the range of the data is not finite")
     elif ends is None or -math.inf < ends[0] <= ends[1] < math.inf:
         low, high = (values.new_full((), end, dtype="float64") for end in ends or (0, 1))
@@ -34,6 +35,11 @@ def _edges(op: str, values: Tensor, bins: Tensor | int, ends: Sequence[float] | 
         raise RuntimeError(f"{op}: expected a finite range from low to high, got {ends}")
     margin = low.eq(high) / 2
     return (low - margin).lerp(high + margin, count_up(op, bins + 1, values.device).double() / bins).to(values.dtype)
+
+
+def _places(edges: Tensor, values: Tensor) -> Tensor:
+    """How many edges each value has passed. One that lies on the last edge has not passed that, and a NaN has."""
+    return searchsorted(edges[:-1], values, right=True).add_(~(values <= edges[-1]))
 
 
 def _histogram(
@@ -56,21 +62,20 @@ def _histogram(
         for axis, column in enumerate(columns)
     )
     shape = [len(each) - 1 for each in edges]
-    if math.prod(shape) >= 2**63:
+    if math.prod(shape) >= 2**61:
         raise RuntimeError(f"{op}: {shape} bins are too many")
-    slots: Any = None
-    inside: Any = True
-    for column, marks, count in zip(columns, edges, shape, strict=True):
-        places = searchsorted(marks[1:-1], column, right=True)
-        slots = places if slots is None else slots.mul_(count).add_(places)
-        inside = (column >= marks[0]) & (column <= marks[-1]) & inside
-    # A first, spare bin gets what lies outside.
-    weights = None if weight is None else weight.reshape(-1)
-    counts = count_bins(op, slots.add_(1).mul_(inside), weights, 0, math.prod(shape) + 1)[1:].double().view(shape)
+    # The first axis has a spare bin at either end, and what lies outside along another goes to the very first.
+    slots = _places(edges[0], columns[0])
+    for column, marks, count in zip(columns[1:], edges[1:], shape[1:], strict=True):
+        places = _places(marks, column).sub_(1)
+        slots.mul_(count).add_(places).mul_((places >= 0) & (places < count))
+    weights, padded = None if weight is None else weight.reshape(-1), (shape[0] + 2, *shape[1:])
+    counts = count_bins(op, slots, weights, 0, math.prod(padded)).view(padded)[1:-1].double()
     if density:
         counts = counts / counts.sum()
         for axis, marks in enumerate(edges):
-            counts = counts / marks.double().diff().view(-1, *[1] * (len(edges) - 1 - axis))
+            ends = marks.double()
+            counts = counts / (ends[1:] - ends[:-1]).view(-1, *[1] * (len(edges) - 1 - axis))
     return counts.to(input.dtype), edges
 
 

@@ -10,12 +10,14 @@ from ..define.checks import as_inexact_operand, as_tensor_operand, floated, in_d
 from ..pointwise.operation import OPERATIONS
 from ..pointwise.where import where
 from ..shape.complex_views import view_as_complex, view_as_real
-from .axes import Axes
+from ..tape.function import with_gradient
+from .axes import Axes, all_finite
 from .norm import is_sound, rescued
 
 _HALF_DEVIATION, _SCALED_BY, _L2_GRADIENT = (
     OPERATIONS[name].run for name in ("half_deviation", "scaled_by", "l2_gradient")
 )
+_GRAM_BAND = 48  # rows, which fill the panels of a product on every instruction set
 
 
 def _real_spread(axes: Axes, input: Tensor, divisor: float, root: bool) -> Tensor:
@@ -155,11 +157,29 @@ def _weights(name: str, given: Tensor | None, samples: Tensor) -> Tensor:
     return given.reshape(-1).double()
 
 
+def _gram(rows: Tensor) -> Tensor:
+    """rows @ rows.mH. It is symmetric, which saves a part of the product and half of the gradient."""
+    # Only a product's own gradient keeps a NaN out of where the incoming one is zero.
+    if len(rows) < 2 * _GRAM_BAND or rows.is_complex() or not all_finite(rows):
+        return rows @ rows.mH
+    x, result = rows.detach(), rows.new_empty(len(rows), len(rows))
+    band = max(len(x) // (4 * _GRAM_BAND), 1) * _GRAM_BAND
+    for start in range(0, len(x), band):
+        part = x[start:] @ x[start : start + band].mT
+        result[start : start + band, start:] = part.mT
+        result[start:, start : start + band] = part
+    return with_gradient("cov", result, rows, lambda g, x: (g + g.mT) @ x)
+
+
 def _covariances(op: str, input: Tensor, correction: int, fweights: Tensor | None, aweights: Tensor | None) -> Tensor:
     """In float64, where no product of float32 values overflows."""
     if as_tensor_operand(op, input).ndim > 2:
         raise RuntimeError(f"{op}: expected at most two dimensions, got shape {tuple(input.shape)}")
     samples = in_double(input if input.ndim == 2 else input.reshape(1, input.numel()))
+    if fweights is None and aweights is None:
+        count = samples.size(1)
+        samples = samples - samples.sum(1, True) / count
+        return _gram(samples) / max(count - correction, 0)
     importance = _weights("aweights", aweights, samples)
     weights = _weights("fweights", fweights, samples) * importance
     total = weights.sum()

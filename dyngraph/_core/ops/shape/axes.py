@@ -102,10 +102,11 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -
     if len({(each.dtype, each.device) for each in vectors}) != 1 or any(each.ndim > 1 for each in vectors):
         found = [(each.dtype.name, str(each.device), tuple(each.shape)) for each in vectors]
         raise RuntimeError(f"meshgrid: expected vectors of one dtype on one device, got {found}")
-    count = len(vectors)
-    lines = (each.reshape(each.numel(), *(1,) * (count - 1 - dim)) for dim, each in enumerate(vectors))
-    grids = broadcast_tensors(*lines)
-    return tuple(grid.transpose(0, 1) for grid in grids) if indexing == "xy" and count > 1 else grids
+    dims, shape = list(range(len(vectors))), [each.numel() for each in vectors]
+    if indexing == "xy":
+        dims[:2], shape[:2] = dims[1::-1], shape[1::-1]
+    ones = (1,) * (len(dims) - 1)
+    return tuple([each.reshape(shape[dim], *ones[dim:]).expand(shape) for dim, each in zip(dims, vectors, strict=True)])
 
 
 def pad_rank(input: Tensor, rank: int) -> Tensor:

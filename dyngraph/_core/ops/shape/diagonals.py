@@ -1,11 +1,7 @@
 """What is built on a matrix's diagonals and triangles."""
 
-from collections.abc import Callable
-
-from ...signatures import DeviceLike, DTypeLike
 from ...tensor import Tensor
 from ..create.constructors import count_up
-from ..create.factories import ones
 from ..define import op
 from ..define.checks import as_tensor_operand
 from .strided import as_strided
@@ -44,21 +40,3 @@ def fill_diagonal_(self: Tensor, fill_value: float, wrap: bool = False) -> Tenso
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """A matrix with the flattened input on a diagonal."""
     return diag_embed(as_tensor_operand("diagflat", input).reshape(-1), offset)
-
-
-def _triangle_indices(name: str) -> Callable[..., Tensor]:
-    def indices(
-        row: int, col: int, offset: int = 0, *, dtype: DTypeLike = "int64", device: DeviceLike = None
-    ) -> Tensor:
-        matrix = ones(row, col, dtype="bool", device=device)
-        if matrix.is_meta:
-            return indices(row, col, offset, dtype=dtype, device="cpu").to("meta")
-        triangle: Tensor = getattr(matrix, name)(offset)
-        return triangle.nonzero().t().contiguous().to(dtype=dtype)
-
-    indices.__name__ = indices.__qualname__ = f"{name}_indices"
-    indices.__doc__ = f"The row numbers, and below them the column numbers, of the elements that `{name}` keeps."
-    return op(indices, at="dyngraph")
-
-
-tril_indices, triu_indices = _triangle_indices("tril"), _triangle_indices("triu")

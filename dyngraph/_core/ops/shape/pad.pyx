@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from ...backend cimport View
 from ...dtypes cimport Scalar, check_finite, check_fits, itemsize, read_scalar
-from ...layout cimport MAX_DIMS, Shape, check_shape, parse_int, settle
+from ...layout cimport MAX_DIMS, Shape, check_shape, parse_int, settle, swap_dims
 from ...tensor cimport Gradients, Node, Scope, Tensor, as_operand, new_tensor, node_of, protect, records
 from ..create.copy cimport duplicate
 from ..tape.tangents cimport declare_tangent
@@ -67,6 +67,10 @@ cdef Tensor surround(Tensor input, Borders borders, object value):
                 start, step = origin(borders.mode, after, width, sizes[d])
                 border = part(&middle, d, sizes[d] if after else -width, width, 1)
                 source = part(&middle, d, start, width, step)
+                if d and d == shape.ndim - 1 and width < min(shape.sizes[d - 1], 8):
+                    # A copy goes along the last dimension, so a narrow border is copied down its columns.
+                    swap_dims(&border.layout, d - 1, d)
+                    swap_dims(&source.layout, d - 1, d)
                 middle.backend.copy(&border, &source)
         middle = part(&middle, d, -borders.widths[d][0], shape.sizes[d], 1)
     cdef Node node

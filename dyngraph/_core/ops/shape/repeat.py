@@ -11,6 +11,7 @@ from ..define.checks import as_tensor_operand, require
 from ..index.gather import checked_index, guard_index, take_slices
 from ..sort.order import searchsorted
 from .cat import stack
+from .views import reshaped_copy
 
 
 @op(at="Tensor")
@@ -19,12 +20,18 @@ def repeat(self: Tensor, *sizes: Shape, repeats: Shape | None = None) -> Tensor:
     counts = normalize_shape("repeat", sizes if repeats is None else (*sizes, repeats))
     if len(counts) < self.ndim:
         raise RuntimeError(f"repeat: {counts} has fewer counts than shape {tuple(self.shape)} has dimensions")
-    result = self.reshape((1,) * (len(counts) - self.ndim) + self.shape)
-    for dim, count in enumerate(counts):
+    sizes = (1,) * (len(counts) - self.ndim) + self.shape
+    # Each count gets a dimension before the one that it repeats. Those of size 1 are left out, to stay within the rank.
+    one, many, shape = [], [], []
+    for count, size in zip(counts, sizes, strict=True):
         if count != 1:
-            shape = result.shape
-            result = result.unsqueeze(dim).expand(*shape[:dim], count, *shape[dim:]).flatten(dim, dim + 1)
-    return result.clone()
+            one.append(1)
+            many.append(count)
+        if size != 1:
+            one.append(size)
+            many.append(size)
+        shape.append(count * size)
+    return reshaped_copy(self.view(one).expand(many), shape)
 
 
 @op

@@ -1,9 +1,12 @@
 """A diagonal of a matrix, and the triangle on either side of it."""
 
-from ...buffers cimport copied, filled
-from ...dtypes cimport itemsize
-from ...layout cimport Layout, Shape, append_dim, check_rank, check_shape, parse_dim, parse_int, set_dense, settle
+from ...buffers cimport converted, copied, filled
+from ...dtypes cimport INT64, itemsize, parse_dtype
+from ...layout cimport (
+    Layout, Shape, append_dim, check_rank, check_shape, matrix_shape, parse_dim, parse_int, set_dense, settle,
+)
 from ...tensor cimport Gradients, Node, Scope, alias, as_operand, new_like, node_of, protect, records, state_of
+from ..create.constructors cimport new_vector
 from ..tape.history cimport view_of, window_node
 from ..tape.tangents cimport declare_tangent
 
@@ -138,6 +141,42 @@ def triu(input, diagonal=0):
     cdef Scope scope
     protect(&scope, input, None, None)
     return triangle("triu", as_operand("triu", input), parse_int("triu", "diagonal", diagonal), True)
+
+
+cdef int64_t count_lower(int64_t rows, int64_t columns, int64_t offset) noexcept:
+    """Empty rows come first, then those that grow by one, then full ones."""
+    cdef int64_t first = min(max(-offset, 0), rows), full = min(max(columns - offset, first), rows)
+    return (full - first) * (first + full + 2 * offset + 1) // 2 + (rows - full) * columns
+
+
+cdef Tensor triangle_indices(str op, object row, object col, object diagonal, object dtype, object device, bint upper):
+    cdef int64_t rows = parse_int(op, "row", row), columns = parse_int(op, "col", col)
+    cdef Shape shape = matrix_shape(rows, columns)
+    check_shape(op, &shape)
+    cdef int64_t offset = parse_int(op, "offset", diagonal)
+    offset = max(-rows, min(offset, columns))
+    cdef int64_t below = count_lower(rows, columns, offset - upper)
+    shape = matrix_shape(2, rows * columns - below if upper else below)
+    cdef Tensor result = new_vector(op, 2 * shape.sizes[1], INT64, device)
+    set_dense(&result.view.layout, &shape)
+    if result.view.backend.list_triangle == NULL:
+        mask = result.new_ones(rows, columns, dtype="bool")
+        result.copy_(triangle(op, mask, offset, upper).nonzero().t())
+    elif shape.sizes[1]:
+        result.view.backend.list_triangle(&result.view, columns, offset, upper)
+    return converted(result, parse_dtype(op, dtype, INT64))
+
+
+@define.op(at="dyngraph")
+def tril_indices(row, col, offset=0, *, dtype="int64", device=None):
+    """The row numbers, and below them the column numbers, of the elements that `tril` keeps."""
+    return triangle_indices("tril_indices", row, col, offset, dtype, device, False)
+
+
+@define.op(at="dyngraph")
+def triu_indices(row, col, offset=0, *, dtype="int64", device=None):
+    """The row numbers, and below them the column numbers, of the elements that `triu` keeps."""
+    return triangle_indices("triu_indices", row, col, offset, dtype, device, True)
 
 
 declare_tangent(triangle_rule, triangle_tangent)

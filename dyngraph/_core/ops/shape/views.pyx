@@ -44,6 +44,19 @@ cdef Tensor reshape_to(Tensor input, const Shape* shape):
     return result if result is not None else try_view("reshape", duplicate(input, input.view.dtype), shape)
 
 
+def reshaped_copy(input, sizes):
+    """A copy in another shape. Unlike a reshaped `clone`, it is no view."""
+    cdef Scope scope
+    protect(&scope, input, None, None)
+    cdef Tensor x = as_operand("reshape", input)
+    cdef Shape shape
+    parse_ints("reshape", sizes, &shape)
+    resolve_sizes("reshape", &shape, x.view.layout.count)
+    cdef Tensor result = reshape_to(duplicate(x, x.view.dtype), &shape)
+    result.base = None
+    return result
+
+
 cdef int resolve_sizes(str op, Shape* shape, int64_t count) except -1:
     """Work out a size given as -1, and check that the shape holds `count` elements."""
     cdef Shape asked = shape[0]

@@ -136,6 +136,7 @@ binary("ldexp", "a 2^b", "math::ldexp(a, b)",
 unary("binary_exponent", "frexp's exponent", "math::binary_exponent(x)", 0, scope=PRIVATE)
 unary("mantissa", "frexp's mantissa", "math::mantissa(x)", lambda x: (-x.binary_exponent()).exp2(), scope=PRIVATE)
 
-routines("ldexp binary_exponent mantissa", wide=True)
+routines("ldexp", wide=True)
+routines("binary_exponent mantissa")
 with_small_loops("eq ne lt le gt ge where maximum minimum clamp_min clamp_max clamp")
 with_small_loops("bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift")

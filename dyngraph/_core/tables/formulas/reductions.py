@@ -1,7 +1,7 @@
 """The terms that reductions add up, and the pointwise steps of their results and gradients."""
 
 from ..rows import FLOAT, NUMBER, PREDICATE, PRIVATE, composite, ternary, unary
-from ..symbols import Symbol, where
+from ..symbols import Formula, Symbol, where
 
 unary("is_nonzero", "x != 0", "x != 0", kind=PREDICATE, scope=PRIVATE)
 unary("is_number", "x == x", "x == x", kind=PREDICATE, scope=PRIVATE)
@@ -47,6 +47,21 @@ composite("l2_distance_gradient", lambda a, b, c, d: (a - b).l2_gradient(c, d))
 composite("lp_distance_gradient", lambda a, b, c, d, *, p: _norm_gradient(a - b, c, d, p))
 composite("is_farthest", lambda a, b, c: (a - b).abs().is_extreme(c), PREDICATE)
 composite("farthest_distance_gradient", lambda a, b, c, d: (a - b).l1_gradient((a - b).abs().at_extreme(c, d)))
+
+
+def _distance_from_product(a: Symbol, b: Symbol, c: Symbol, noise: Symbol) -> Symbol:
+    square = (b + c) - 2 * a
+    return where(square < (b + c) * noise + 2.0**-1022, 0, square.sqrt())
+
+
+def _over_distance(factor: float) -> Formula:
+    return lambda y: where(y.eq(0), 0, factor / where(y.eq(0), 1, y))
+
+
+# b + c - 2 a cancels for near points, so its rounding noise counts as 0.
+ternary("distance_from_product", "the distance of points with the dot product a and the squared lengths b and c",
+        _distance_from_product, _over_distance(-1), _over_distance(0.5), _over_distance(0.5), kind=FLOAT,
+        noise=None)  # fmt: skip
 
 # Products. Here b is the product of all, which is neither zero nor infinite.
 
