@@ -10,6 +10,7 @@ import numpy as np
 from .._core import (
     LinAlgError,
     Tensor,
+    all_finite,
     empty,
     eye,
     foreign,
@@ -146,11 +147,10 @@ def _loop_of(routine: str, options: dict[str, Any]) -> Any:
 
 @np.errstate(all="ignore", invalid="raise")
 def _fill_on_host(op: str, routine: str, options: dict[str, Any], loop: Any, xp: Any, A: Any, *results: Any) -> None:
-    """On the host it costs no wait to look first. What is not finite or fails takes the general way."""
+    """For finite matrices. What fails takes the general way."""
     try:
-        if math.isfinite(np.vdot(A, A).real):
-            loop(A, *results)
-            return
+        loop(A, *results)
+        return
     except FloatingPointError:
         pass
     for result, found in zip(results, _screened(op, routine, [from_numpy(A)], options), strict=True):
@@ -162,7 +162,8 @@ def _on_any_device(op: str, routine: str, operands: list[Tensor], options: dict[
     on_cpu = A.is_cpu
     if on_cpu and not A.numel():
         return _run(_routine, op, routine, operands, options)
-    if on_cpu and (loop := _loop_of(routine, options)):
+    # On the host it costs no wait to look first.
+    if on_cpu and (loop := _loop_of(routine, options)) and all_finite(A):
         results = _empty_results(routine, operands, options)
         foreign(op, partial(_fill_on_host, op, routine, options, loop), operands, results, in_place=True)
         return results

@@ -208,7 +208,7 @@ def test_distances_whose_squares_leave_the_range(dtype, exponent):
 @pytest.mark.parametrize("mode", ["use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"])
 @pytest.mark.parametrize("p", [1, 2, np.inf])
 def test_an_unused_distance_sends_back_no_nan(p, mode):
-    a, b = dg.tensor([[1.0, 3]], requires_grad=True), dg.tensor([[1.0, 1], [np.nan, 0], [np.inf, 0]])
+    a, b = dg.tensor([[1.0, 3]]).double().requires_grad_(), dg.tensor([[1.0, 1], [np.nan, 0], [np.inf, 0]]).double()
     found = dg.cdist(a, b, p, mode)
     assert found[0, 1].isnan() and dg.autograd.grad(found[0, 0], a)[0].tolist() == [[0, 1]]
 

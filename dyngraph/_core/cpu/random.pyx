@@ -3,7 +3,7 @@
 from libc.math cimport M_PI
 from libc.stdint cimport int64_t, uint64_t
 
-from ..backend cimport CAUCHY, INTEGER, LOG_NORMAL, NORMAL, TRUNCATED_NORMAL, UNIFORM, Distribution, Draw, View, cpu
+from ..backend cimport INTEGER, LOG_NORMAL, NORMAL, TRUNCATED_NORMAL, UNIFORM, Distribution, Draw, View, cpu
 from ..dtypes cimport FLOAT32, FLOAT64, INT64, compute_dtype, itemsize
 from ..layout cimport ceil_div
 from .loops cimport LOOPS, Drawing, Loops

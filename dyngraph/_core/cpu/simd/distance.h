@@ -56,13 +56,14 @@ struct PairPanel {
     // From the rows `begin` to `end` of a, to the panel of b's rows at `first`.
     static void measure(const Pairs job, i64 first, i64 begin, i64 end, T* panel) {
         constexpr int ROWS = 4;
-        constexpr double FAINT = sizeof(T) == 4 ? 1e-28 : 1e-280;
+        constexpr T FAINT = sizeof(T) == 4 ? 1e-28 : 1e-280;
         const i64 count = math::at_most<i64>(WIDTH, job.others - first);
         pack(panel, job.b, first, count, 0, job.features);
         for (i64 i = begin; i < end; i += ROWS) {
             const T* rows[ROWS];
             for (int r = 0; r < ROWS; r++) rows[r] = &at(job.a, math::at_most<i64>(i + r, end - 1), 0);
-            double totals[ROWS * WIDTH] = {};
+            double totals[ROWS * WIDTH];
+            T parts[ROWS * WIDTH];
             for (i64 start = 0; start < job.features; start += DISTANCE_CHAIN) {
                 V sums[2 * ROWS] = {};
                 for (i64 f = start; f < math::at_most<i64>(start + DISTANCE_CHAIN, job.features); f++) {
@@ -72,19 +73,22 @@ struct PairPanel {
                         sums[v] = with_term(sums[v], rows[v / 2][f * job.a.column] - others);
                     }
                 }
-                T parts[ROWS * WIDTH];
                 DG_UNROLL
                 for (int v = 0; v < 2 * ROWS; v++) store(parts + v * LANES, sums[v]);
-                for (int k = 0; k < ROWS * WIDTH; k++)
+                if (job.features <= DISTANCE_CHAIN) break;
+                for (int k = 0; !start && k < ROWS * WIDTH; k++) totals[k] = 0;
+                for (int k = 0; k < ROWS * WIDTH; k++) {
                     totals[k] = NORM == CHEBYSHEV ? math::maximum(totals[k], double(parts[k])) : totals[k] + parts[k];
+                    parts[k] = T(totals[k]);
+                }
             }
             T found[ROWS * WIDTH];
-            i64 doubtful = 0;
+            int doubtful = 0;
             auto is_doubtful = [&](int k) {
-                return NORM == EUCLIDEAN && !((totals[k] > FAINT) & (totals[k] < math::INF));
+                return NORM == EUCLIDEAN && !((parts[k] > FAINT) & (parts[k] < T(math::INF)));
             };
             for (int k = 0; k < ROWS * WIDTH; k++) {
-                found[k] = T(NORM == EUCLIDEAN ? math::sqrt(totals[k]) : totals[k]);
+                found[k] = NORM == EUCLIDEAN ? math::sqrt(parts[k]) : parts[k];
                 doubtful |= is_doubtful(k);
             }
             for (int r = 0; r < math::at_most<i64>(ROWS, end - i); r++) {

@@ -134,10 +134,13 @@ def _differences_per_row(a: Tensor, b: Tensor) -> int:
     return math.prod(broadcast_shapes(a.shape[:-2], b.shape[:-2])) * b.size(-2) * b.size(-1)
 
 
-def _needs_products(a: Tensor, b: Tensor) -> bool:
-    """They keep all of a float32's digits but only half of a float64's, and save time only where there is no kernel."""
-    if a.is_cpu or a.size(-1) <= FEW_FEATURES:
-        return False
+def _takes_products(a: Tensor, b: Tensor, mode: str) -> bool:
+    """They keep all of a float32's digits but only half of a float64's, which has them only to save time."""
+    if a.is_cpu:
+        # There differences take about as long as a product in float64, and those of float32 less.
+        return mode == ALWAYS and a.element_size() == 8
+    if mode != IF_NECESSARY or a.size(-1) <= FEW_FEATURES:
+        return mode == ALWAYS
     has_digits_to_spare = a.element_size() < 8 and max(a.size(-2), b.size(-2)) > FEW_ROWS
     return has_digits_to_spare or _differences_per_row(a, b) * a.size(-2) > MOST_DIFFERENCES
 
@@ -153,7 +156,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = IF_NECESSA
         raise RuntimeError(f"cdist: p must not be negative, got {p}")
     if compute_mode not in MODES:
         raise ValueError(f"cdist: compute_mode must be one of {MODES}, got {compute_mode!r}")
-    if p == 2 and (compute_mode == ALWAYS or (compute_mode == IF_NECESSARY and _needs_products(a, b))):
+    if p == 2 and _takes_products(a, b, compute_mode):
         return _by_products(a, b).to(a.dtype)
     return _exact(a, b, p)
 
