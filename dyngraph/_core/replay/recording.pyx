@@ -31,7 +31,8 @@ cdef frozenset INFALLIBLE = frozenset("""
     add_product argsort attend attend_gradient average_pool convolve convolve_weight_gradient copy copy_triangle
     count_up cross cross_entropy_gradient cumsum draw dropout fill find_extreme fourier map max_pool mend mend_product
     multiply normalize normalize_gradient recur reduce running_extreme search softmax softmax_across softmax_gradient
-    transfer update determinant factor_ldl factor_lu factor_qr form_q reduce_map scan
+    transfer update determinant factor_ldl factor_lu factor_qr form_q reduce_map scan distance distance_gradient
+    list_triangle
 """.split())
 
 
