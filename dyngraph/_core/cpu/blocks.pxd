@@ -9,6 +9,7 @@ from .loops cimport CastLoop, Loops
 cdef enum:
     BLOCK = 1024  # elements; a few blocks fit the first-level cache
     SMALL_CELL = 12  # elements; up to here, inner dimensions are not worth a call for each row
+    SHORT_ROW = 6
     MANY_CELLS = 8
     LONG_ROW = 128  # from this length on, a row is worth a call of its own
 
@@ -54,7 +55,9 @@ cdef inline int64_t transfer_cells(
     while d < stream.ndim - 1 and stream.sizes[d] <= SMALL_CELL and cell * stream.sizes[d] <= SMALL_CELL:
         cell *= stream.sizes[d]
         d += 1
-    if cell <= 1 or stream.sizes[d] < MANY_CELLS or n < MANY_CELLS * cell or position % cell:
+    if cell <= 1 or stream.sizes[0] > SHORT_ROW or stream.sizes[d] < max(<int64_t>MANY_CELLS, 2 * cell):
+        return 0
+    if n < MANY_CELLS * cell or position % cell:
         return 0
     cdef int64_t count = min(n // cell, stream.sizes[d] - position // cell % stream.sizes[d])
     cdef char* first = address(stream, position)

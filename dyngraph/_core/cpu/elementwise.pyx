@@ -1,10 +1,9 @@
 """Pointwise kernels, copies and fills."""
 
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
 from ..backend cimport MAX_INPUTS, Map, View, cpu
-from ..dtypes cimport BOOL, FLOAT_CATEGORY, INT64, Scalar, category, itemsize, promote
+from ..dtypes cimport BOOL, FLOAT_CATEGORY, INT64, UINT8, Scalar, category, itemsize, promote
 from ..layout cimport broadcast_stride, ceil_div, set_dense
 from ..streams cimport Stream, add_outer_dim, begin_stream, open_stream, scalar_source
 from .blocks cimport BLOCK, LONG_ROW, Buffer, address, block_length, in_place, left_in_row, open_scalar, transfer
@@ -115,7 +114,7 @@ cdef void run_pass(void* data, int64_t first, int64_t last, char* scratch) noexc
         elif not direct:
             result = <char*>blocks[0]
         elif blocks[0] != result:
-            memcpy(result, blocks[0], n * loops.itemsize)
+            loops.load[job.dtype](result, 1, blocks[0], 1, n)
         if not direct:
             transfer(&job.out, position, n, result, results.itemsize, results.store[job.out.dtype], True)
         position += n
@@ -303,7 +302,7 @@ cdef struct Bytes:
 
 cdef void copy_bytes(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Bytes* job = <Bytes*>data
-    memcpy(job.out + begin, job.source + begin, end - begin)
+    OWN_LOOPS[<int>UINT8].load[<int>UINT8](job.out + begin, 1, job.source + begin, 1, end - begin)
 
 
 cdef int copy(const View* out, const View* source) except -1:

@@ -33,6 +33,7 @@ cdef struct Job:
     char* panels  # for each panel of hidden units, its columns of every gate
     bint backward
     Rows sequences  # of the batch, that this job covers
+    int64_t groups  # of sequences: one for each thread, since each reads the whole weight
     int64_t next_row  # where the rows of the next step begin, or end
     Rows turns  # that run without a break
     Rows step
@@ -144,6 +145,7 @@ cdef void begin_turn(Job* job, int64_t turn) noexcept nogil:
 cdef void run_sequences(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef Job job = (<Job*>data)[0]
     cdef int64_t turn, panels = ceil_div(job.width, job.loops.tile_columns)
+    begin, end = job.sequences.count * begin // job.groups, job.sequences.count * end // job.groups
     job.sequences = Rows(begin, end - begin)
     job.step = Rows(job.step.first + begin, max(0, min(end, job.step.count) - begin))
     for turn in range(job.turns.first, job.turns.first + job.turns.count):
@@ -159,7 +161,8 @@ cdef int run_apart(Job* job, double turn_cost) except -1:
     for span in range(ceil_div(turns, longest)):
         PyErr_CheckSignals()
         job.turns = Rows(span * longest, min(longest, turns - span * longest))
-        parallel(run_sequences, job, job.sequences.count, job.turns.count * turn_cost, 0)
+        job.groups = min(threads_for(job.turns.count * turn_cost), job.sequences.count)
+        parallel(run_sequences, job, job.groups, job.turns.count * turn_cost, 0)
         for turn in range(job.turns.first, job.turns.first + job.turns.count):
             move_to(job, turn)
     return 0

@@ -137,11 +137,11 @@ cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noex
         transfer(&job.out, position, count, <char*>totals, 8, LOOPS[job.total_dtype].store[job.out.dtype], True)
 
 
-cdef inline int total_dtype(int dtype) noexcept:
+cdef inline int total_dtype(int dtype) noexcept nogil:
     return INT64 if compute_dtype(dtype) == INT64 else FLOAT64
 
 
-cdef inline Reduction of_partials(Reduction kind) noexcept:
+cdef inline Reduction of_partials(Reduction kind) noexcept nogil:
     return SUM if kind <= SUM_OF_MAGNITUDES else kind
 
 
@@ -172,7 +172,7 @@ cdef int fold_all(Folding* job, Reduction kind) except -1:
     return fold_all(&second, of_partials(kind))
 
 
-cdef void begin_folding(Folding* job, Reduction kind, int dtype, double divisor, bint root) noexcept:
+cdef void begin_folding(Folding* job, Reduction kind, int dtype, double divisor, bint root) noexcept nogil:
     """For terms of this dtype."""
     job.dtype = dtype if OWN_LOOPS[dtype].fold[<int>kind] != NULL else compute_dtype(dtype)
     job.total_dtype = total_dtype(dtype)
@@ -267,40 +267,43 @@ cdef int reduce_map(Reduction kind, const Map* terms, int mask, double divisor, 
     return fold_views(&job, kind, terms.out, <const View**>terms.inputs, <unsigned>mask)
 
 
+cdef struct LinePlan:
+    Reduction kind
+    Map terms
+    int64_t length
+    double divisor
+    bint root
+
+
 cdef bytearray plan_lines(Reduction kind, const Map* terms, int64_t length, double divisor, bint root):
     """For `fold_some_lines`, if lines of this length are folded each in one piece; else None.
 
-    All is contiguous and of one dtype. A kernel of -1 takes the one input's elements. `terms` must outlive the plan.
+    All is contiguous and of one dtype. A kernel of -1 takes the one input's elements.
     """
-    if not SHORT_LINE <= length <= CHUNK:
-        return None
+    cdef LinePlan plan = LinePlan(kind, terms[0], length, divisor, root)
+    return bytearray((<char*>&plan)[:sizeof(plan)]) if SHORT_LINE <= length <= CHUNK else None
+
+
+cdef void fold_some_lines(const void* data, char** operands, int64_t count) noexcept nogil:
+    """The operands are the result and then the inputs."""
+    cdef const LinePlan* plan = <LinePlan*>data
+    cdef const Map* terms = &plan.terms
     cdef Folding job
     cdef int i
-    begin_folding(&job, kind, terms.dtype, divisor, root)
+    begin_folding(&job, plan.kind, terms.dtype, plan.divisor, plan.root)
     job.count = terms.count
     job.params = &terms.params[0]
     if terms.kernel >= 0:
         job.formula = LOOPS[terms.dtype].map[terms.kernel]
-    job.rows, job.chunk_rows, job.inner, job.lines = length, length, 1, LINES
+    job.outer, job.rows, job.chunk_rows, job.inner, job.lines = count, plan.length, plan.length, 1, LINES
     for i in range(terms.count):
         if terms.inputs[i] == NULL:
             open_scalar(&job.inputs[i], &terms.scalars[i], ENDLESS)
         else:
-            begin_stream(&job.inputs[i], NULL, terms.dtype)
+            begin_stream(&job.inputs[i], operands[i + 1], terms.dtype)
             add_outer_dim(&job.inputs[i], ENDLESS, 1)
-    begin_stream(&job.out, NULL, terms.dtype)
+    begin_stream(&job.out, operands[0], terms.dtype)
     add_outer_dim(&job.out, ENDLESS, 1)
-    return bytearray((<char*>&job)[:sizeof(job)])
-
-
-cdef void fold_some_lines(const void* plan, char** operands, int64_t count) noexcept nogil:
-    """The operands are the result and then the inputs."""
-    cdef Folding job = (<Folding*>plan)[0]
-    cdef int i
-    job.out.data, job.outer = operands[0], count
-    for i in range(job.count):
-        if job.inputs[i].data == NULL:
-            job.inputs[i].data = operands[i + 1]
     fold_units(&job, 0, ceil_div(count, job.lines), NULL)
 
 

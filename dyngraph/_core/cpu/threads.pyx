@@ -36,7 +36,7 @@ cdef extern from * nogil:
     #include <chrono>
     #include <sched.h>
     struct alignas(128) DgWorker {
-        std::atomic<int> has_part, asleep;
+        std::atomic<int> has_part, asleep, taken;
         pthread_cond_t wake;
     };
     static inline double dg_now() {
@@ -51,6 +51,7 @@ cdef extern from * nogil:
     cdef cppclass Worker "DgWorker":
         atomic[int] has_part  # whoever turns this from 1 to 0 does the part
         atomic[int] asleep
+        atomic[int] taken  # how many pieces of its part have been begun
         pthread_cond_t wake
     double now "dg_now"()
     void pause "dg_pause"()
@@ -59,9 +60,11 @@ cdef extern from * nogil:
 cdef enum:
     MAX_THREADS = 256
     SPINS_PER_YIELD = 256
+    MOST_PIECES = 8  # of one thread's part
 
 # Costs are rough nanoseconds on one core. A thread is worth waking for a GRAIN of work.
 cdef double GRAIN = 4000
+cdef double PIECE = 2 * GRAIN
 cdef double SPIN_SECONDS = 0.0005
 
 
@@ -69,7 +72,7 @@ cdef struct Job:
     Task task
     void* data
     int64_t units
-    int parts
+    int parts, pieces  # of each part
     char* scratch
     int64_t scratch_size
     fenv_t rounding
@@ -85,10 +88,24 @@ cdef int started = 1
 cdef bint busy = False
 
 
+cdef void do_piece(const Job* job, int piece, int thread) noexcept nogil:
+    cdef int64_t each = job.units // (job.parts * job.pieces), extra = job.units % (job.parts * job.pieces)
+    cdef int64_t begin = each * piece + min(piece, extra)
+    job.task(job.data, begin, begin + each + (piece < extra), job.scratch + thread * job.scratch_size)
+
+
 cdef void do_part(const Job* job, int part) noexcept nogil:
-    cdef int64_t each = job.units // job.parts, extra = job.units % job.parts
-    cdef int64_t begin = each * part + min(part, extra)
-    job.task(job.data, begin, begin + each + (part < extra), job.scratch + part * job.scratch_size)
+    """Its own pieces first, which its cache may hold, and then what slower threads have left."""
+    cdef int turn, owner, piece
+    if job.pieces == 1:
+        do_piece(job, part, part)
+        return
+    for turn in range(job.parts):
+        owner = (part + turn) % job.parts
+        while workers[owner].taken.load(memory_order_relaxed) < job.pieces:
+            piece = workers[owner].taken.fetch_add(1)
+            if piece < job.pieces:
+                do_piece(job, owner * job.pieces + piece, part)
 
 
 cdef void wait_for_part(Worker* worker) noexcept nogil:
@@ -122,6 +139,8 @@ cdef void share_out() noexcept nogil:
     cdef unsigned spins = 0
     fegetenv(&shared.rounding)
     unfinished.store(shared.parts - 1)
+    for part in range(shared.parts if shared.pieces > 1 else 0):
+        workers[part].taken.store(0, memory_order_relaxed)
     for part in range(1, shared.parts):
         workers[part].has_part.store(1)
         if workers[part].asleep.load():
@@ -169,7 +188,7 @@ cdef int threads_for(double cost) noexcept nogil:
 
 
 cdef int parallel(Task task, void* data, int64_t units, double cost, int64_t scratch_size) except -1:
-    """Run a task over all units. Each thread gets `scratch_size` bytes of its own."""
+    """Run a task over all units, in several calls on each thread. Each gets `scratch_size` bytes of its own."""
     global busy, shared
     if units == 0:
         return 0
@@ -182,6 +201,7 @@ cdef int parallel(Task task, void* data, int64_t units, double cost, int64_t scr
     job.scratch = take(job.parts * job.scratch_size) if scratch_size else <char*>NULL
     if job.parts > 1:
         busy = True
+        job.pieces = <int>max(1.0, min(<double>min(units // job.parts, <int64_t>MOST_PIECES), cost / job.parts / PIECE))
         shared = job
         with nogil:
             share_out()

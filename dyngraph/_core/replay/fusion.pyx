@@ -175,7 +175,8 @@ cdef class MachineCode:
 
 
 def is_far(place):
-    return place[0] != SCRATCH and place[1] != 0
+    """Only the processors that have AVX-512 gain from being asked ahead."""
+    return CHOSEN_ISA == "avx512" and place[0] != SCRATCH and place[1] != 0
 
 
 cdef bint add_arithmetic(LoopStep group, LoopCall* call, list members) except -1:
@@ -236,6 +237,19 @@ cdef bint is_independent(Step step, list members) noexcept:
     return True
 
 
+cdef list postponed(list members):
+    """Arithmetic on a single array waits for its first use. That joins it to more, and keeps no more arrays alive."""
+    cdef list order = []
+    cdef LoopStep step
+    for step in reversed(members):
+        place, found = 0, as_pointwise(step, &step.calls[0], []) if is_large(step) else None
+        if found is not None and len({each.place for each in found.inputs if not each.is_single}) <= 1:
+            while place < len(order) and is_independent(step, [order[place]]):
+                place += 1
+        order.insert(place, step)
+    return order
+
+
 def fused(list steps, list regions):
     """A large call that is left alone goes back to its kernel, which has threads."""
     cdef vector[int] uses = vector[int](len(regions))
@@ -254,7 +268,7 @@ def fused(list steps, list regions):
             result.append(step)
             continue
         if len(members) > 1:
-            group = joined(members)
+            group = joined(postponed(members))
             join_arithmetic(group, use_scratch(group, regions, uses))
             result.append(group)
         elif members:

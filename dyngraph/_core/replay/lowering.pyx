@@ -193,8 +193,7 @@ cdef class Lowering:
                 call.lanes[i] = Lane(0, 0, 0)
         step.foldings.push_back(<char*>folding)
         step.calls.push_back(call)
-        # The folding points at the call's scalars and parameters.
-        step.kept += [folding, self.source]
+        step.kept.append(folding)
         return True
 
     cdef bint multiply(

@@ -77,12 +77,22 @@ DG_OUTLINE void fill_loop(T* to, T value, int64_t n) {
     for (int64_t i = 0; i < n; i++) to[i] = value;
 }
 
+// Unless its operands are aligned alike, the C library's copy of a long run can be ten times slower on AMD.
+DG_OUTLINE void copy_bytes(char* to, const char* from, int64_t n) {
+    if (n < 2048 || (to - from) % 64 == 0) return (void)memmove(to, from, n);
+    store(to, load(from));
+    _Pragma("GCC unroll 4")
+    for (int64_t i = -uintptr_t(to) % VECTOR_BYTES; i < n - VECTOR_BYTES; i += VECTOR_BYTES)
+        store(to + i, load(from + i));
+    store(to + n - VECTOR_BYTES, load(from + n - VECTOR_BYTES));
+}
+
 template <class T>
 void copy_loop(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n) {
     T* __restrict to = (T*)out;
     const T* __restrict from = (const T*)source;
     if (out_step == 1 && source_step == 1) {
-        if (to != from) memcpy(to, from, n * sizeof(T));
+        if (to != from) copy_bytes(out, source, n * sizeof(T));
     } else if (out_step == 1 && source_step == -1) {
         for (int64_t i = 0; i < n; i++) to[i] = from[-i];
     } else if (out_step == 1 && source_step == 2) {
@@ -255,7 +265,8 @@ void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* sou
     T* to = (T*)out;
     const T* from = (const T*)source;
     if (out_column == 1 && column == 1 && columns * sizeof(T) > 2048) {
-        for (int64_t i = 0; i < rows; i++) memmove(to + i * out_row, from + i * row, columns * sizeof(T));
+        for (int64_t i = 0; i < rows; i++)
+            copy_bytes((char*)(to + i * out_row), (const char*)(from + i * row), columns * sizeof(T));
     } else if (out_column == 1 && column == 1) {
         for (int64_t i = 0; i < rows; i++) {
             // Packing takes short runs from rows that lie far apart.

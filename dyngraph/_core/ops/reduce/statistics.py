@@ -193,7 +193,8 @@ def cov(
 ) -> Tensor:
     """The covariances of the rows. `fweights` say how often each column occurs, `aweights` how much it matters."""
     result = _covariances("cov", input, correction, fweights, aweights).squeeze()
-    return result.to(floated("cov", input).dtype if aweights is None else promote_types(input.dtype, aweights.dtype))
+    dtype = floated("cov", input.new_empty(0)).dtype
+    return result.to(dtype if aweights is None else promote_types(input.dtype, aweights.dtype))
 
 
 @op(complex=True)
@@ -201,6 +202,5 @@ def corrcoef(input: Tensor) -> Tensor:
     """The correlation coefficients of the rows."""
     covariances = _covariances("corrcoef", input, 1, None, None)
     spreads = covariances.diagonal().real.sqrt()
-    ratios = covariances / spreads / spreads.unsqueeze(1)
-    kept = view_as_complex(view_as_real(ratios).clamp(-1, 1)) if ratios.is_complex() else ratios.clamp(-1, 1)
-    return kept.squeeze().to(floated("corrcoef", input).dtype)
+    ratios = (covariances / spreads / spreads.unsqueeze(1)).to(floated("corrcoef", input.new_empty(0)).dtype).squeeze()
+    return view_as_complex(view_as_real(ratios).clamp(-1, 1)) if ratios.is_complex() else ratios.clamp(-1, 1)
