@@ -54,7 +54,9 @@ def gcc_flags() -> list[str]:
     if "__GNUC__" not in macros or "__clang__" in macros:
         return []
     # These two passes turn one clamp in a formula into several blends, and `rep stos` is slow to clear a small object.
-    return ["-fno-tree-pre", "-fno-thread-jumps", *(["-mstringop-strategy=libcall"] if X86 else [])]
+    passes = ["-fno-tree-pre", "-fno-thread-jumps", *(["-mstringop-strategy=libcall"] if X86 else [])]
+    # A tiny operation makes a dozen calls into Python's library.
+    return [*passes, "-fno-plt"]
 
 
 def extension(source: Path, flags: list[str], depends: list[Path]) -> Extension:

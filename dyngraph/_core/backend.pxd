@@ -35,11 +35,22 @@ cdef enum Chained:
     NEITHER, LEFT, RIGHT
 
 
-cdef struct View:
-    char* data
-    Backend* backend
-    int dtype
-    Layout layout
+# Without a constructor of its own, each new tensor would have its unused dimensions cleared.
+cdef extern from * nogil:
+    """
+    struct DgView {
+        char* data;
+        struct DgBackend* backend;
+        int dtype;
+        DgLayout layout;
+        DgView() {}
+    };
+    """
+    ctypedef struct View "DgView":
+        char* data
+        Backend* backend
+        int dtype
+        Layout layout
 
 
 # One kernel of the pointwise table. Inputs broadcast to `out`, and may be `out` itself but not overlap it otherwise.

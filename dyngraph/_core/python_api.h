@@ -43,3 +43,10 @@ static inline void dg_use_vectorcall(PyObject* instance, vectorcallfunc* slot) {
     type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
     PyType_Modified(type);
 }
+
+// Cython sets the pending exception aside around each `__dealloc__`. Looking first is quicker, and there seldom is one.
+#undef __Pyx_PyErr_FetchException
+#undef __Pyx_PyErr_RestoreException
+#define __Pyx_PyErr_FetchException(type, value, trace) \
+    (PyErr_Occurred() ? PyErr_Fetch(type, value, trace) : void(*(type) = *(value) = *(trace) = nullptr))
+#define __Pyx_PyErr_RestoreException(type, value, trace) ((type) ? PyErr_Restore(type, value, trace) : void())

@@ -1,3 +1,5 @@
+# Tensors are made from C, where Cython's way of calling `__new__` by a vector would only add a step.
+# distutils: define_macros = CYTHON_VECTORCALL_TPNEW=0
 """Storage and Tensor, with the .pxi files: the hot path. `op` adds the operations' methods."""
 
 cimport cython

@@ -66,7 +66,8 @@ struct NarrowBinade {
 DG_INLINE NarrowBinade binade(float x) {
     bool subnormal = x < 0x1p-126f;
     u32 bits = bits_as<u32>(x * choose(subnormal, 0x1p23f, 1.0f)) - 0x3f3504f3;
-    return {float(i32(bits) >> 23) - choose(subnormal, 23.0f, 0.0f), bits_as<float>((bits & 0x7fffff) + 0x3f3504f3) - 1};
+    return {float(i32(bits) >> 23) - choose(subnormal, 23.0f, 0.0f),
+            bits_as<float>((bits & 0x7fffff) + 0x3f3504f3) - 1};
 }
 
 DG_INLINE float with_log_edges(float x, float value) {

@@ -81,7 +81,7 @@ def block(head: str, lines: Iterator[str] | list[str]) -> str:
 
 def backend() -> Iterator[str]:
     yield block(
-        "cdef struct Backend",
+        'cdef struct Backend "DgBackend"',
         [
             "PyObject* device",
             "PyObject* state  # the back end's own",

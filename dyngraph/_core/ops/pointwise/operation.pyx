@@ -1,7 +1,9 @@
 """Runs the rows of the pointwise table: promotion, broadcasting, in-place forms and gradients."""
 
 cimport cython
+from cpython.object cimport PyTypeObject
 from cpython.ref cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM
 
 from ...backend cimport MAX_PARAMS, SUM, Backend, Map, View, cpu
 from ...buffers cimport apart_from, copied, filled, mark_changed
@@ -15,7 +17,7 @@ from ...tensor cimport (
     RESULT, Gradients, Node, Scope, Tensor, alias, as_operand, check_devices, needs_grad, new_node, new_tensor, node_of,
     protect, recording, refuse_argument, state_of,
 )
-from ...upcalls cimport Operator, upward
+from ...upcalls cimport NEGATE, Operator, upward
 from ..define.forms cimport is_operand
 from ..create.constructors cimport from_data
 from ..reduce.axes cimport reduced_shape, run_terms
@@ -29,6 +31,10 @@ from ...tables.formulas import ROWS, SPECIAL_CASES
 from ...tables.rows import Domain, Kind
 from ...tables.symbols import Symbol, variables_in
 from .. import define
+
+# This and `is_differentiated` take no reference. Each change to a count would wait for the last one.
+cdef extern from "Python.h":
+    bint is_instance "PyObject_TypeCheck"(PyObject*, PyTypeObject*)
 
 cdef int FLOAT = Kind.FLOAT, SIGNED = Kind.SIGNED, INTEGER = Kind.INTEGER
 cdef int PREDICATE = Kind.PREDICATE, SELECT = Kind.SELECT, CHOICE = Kind.CHOICE, ARITHMETIC = Kind.ARITHMETIC
@@ -147,7 +153,13 @@ cdef inline int promote_weak(int strong, int weak) noexcept:
     return complex_dtype(strong) if is_float(strong) else promote(strong, weak)
 
 
-cdef int checked_dtype(Operation op, int dtype) except -1:
+cdef inline bint is_differentiated(PyObject* tensor) except -1:
+    if (<Tensor>tensor).base is None and not ((<Tensor>tensor).tracked and (<Tensor>tensor).node.tangents is not None):
+        return (<Tensor>tensor).tracked
+    return needs_grad(<Tensor>tensor)
+
+
+cdef inline int checked_dtype(Operation op, int dtype) except -1:
     if op.for_complex is op:
         return complex_dtype(dtype)
     if op.kind == FLOAT and not is_inexact(dtype):
@@ -173,9 +185,9 @@ cdef Tensor apply(Operation op, object a, object b, object c, const double* para
     operands[0], operands[1], operands[2] = <PyObject*>a, <PyObject*>b, <PyObject*>c
     shape.ndim = 0
     for index in range(op.arity):
-        if isinstance(<object>operands[index], Tensor):
+        if is_instance(operands[index], <PyTypeObject*>Tensor):
             view = job.inputs[index] = &(<Tensor>operands[index]).view
-            wanted |= needs_grad(<Tensor>operands[index])
+            wanted |= is_differentiated(operands[index])
             if backend == NULL:
                 backend = view.backend
                 shape = view.layout.shape
@@ -524,11 +536,14 @@ def accepts(value):
     return is_operand(value)
 
 
+cdef inline bint takes(object value) except -1:
+    return type(value) is Tensor or type(value) is float or is_operand(value)
+
+
 cdef object operate(Operator operator, object a, object b, bint in_place):
-    cdef Operation op = <Operation>OPERATORS[<int>operator]
-    if op.arity == 2 and not (is_operand(a) and is_operand(b)):
+    if operator != NEGATE and not (takes(a) and takes(b)):
         return NotImplemented
-    return apply(op, a, b, None, NULL, in_place, NO_DTYPE)
+    return apply(<Operation>PyTuple_GET_ITEM(OPERATORS, operator), a, b, None, NULL, in_place, NO_DTYPE)
 
 
 upward.operate = operate
