@@ -174,7 +174,7 @@ cdef class MachineCode:
             munmap(self.address, self.size)
 
 
-def is_far(place):
+cdef bint is_far(object place) except -1:
     """Only the processors that have AVX-512 gain from being asked ahead."""
     return CHOSEN_ISA == "avx512" and place[0] != SCRATCH and place[1] != 0
 
