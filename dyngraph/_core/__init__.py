@@ -122,7 +122,6 @@ from .ops.index.gather import scatter_sum, take_slices
 from .ops.index.nonzero import unravel_index
 from .ops.layers.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from .ops.layers.fused import (
-    all_finite,
     attention_kernel,
     has_fused_kernels,
     mend_product,
@@ -190,7 +189,7 @@ from .ops.pointwise.functions import (
 from .ops.pointwise.operation import OPERATIONS, Operation, chain
 from .ops.pointwise.special import i0, igamma, igammac, logit, mvlgamma, polygamma
 from .ops.pointwise.where import where
-from .ops.reduce.axes import Axes
+from .ops.reduce.axes import Axes, all_finite
 from .ops.reduce.distances import pdist
 from .ops.reduce.logsumexp import logsumexp
 from .ops.reduce.prod import others_products

@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
 from ...backend cimport LEFT, Attention, CellKind, Recurrence, View
-from ...buffers cimport dense, kernel_dtype, surely_finite
+from ...buffers cimport dense, kernel_dtype
 from ...dtypes cimport DTYPES, compute_dtype, is_float
 from ...layout cimport Shape, broadcasts_to, parse_shape
 from ...tensor cimport Scope, Tensor, alias, check_devices, new_tensor, protect, view_or_null
@@ -24,13 +24,6 @@ def has_fused_kernels(Tensor tensor not None):
 
 def takes_halves(Tensor tensor not None):
     return tensor.view.backend.multiplies_halves
-
-
-def all_finite(Tensor tensor not None):
-    """False too on a back end that would have to wait for the answer."""
-    cdef Scope scope
-    protect(&scope, tensor, None, None)
-    return tensor.view.backend.all_finite != NULL and surely_finite(&tensor.view)
 
 
 def mends_products(Tensor tensor not None):
