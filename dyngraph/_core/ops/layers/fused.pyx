@@ -11,7 +11,7 @@ from ...backend cimport LEFT, Attention, CellKind, Recurrence, View
 from ...buffers cimport dense, kernel_dtype
 from ...dtypes cimport DTYPES, compute_dtype, is_float
 from ...layout cimport Shape, broadcasts_to, parse_shape
-from ...tensor cimport Scope, Tensor, alias, check_devices, new_tensor, protect, view_or_null
+from ...tensor cimport Tensor, alias, check_devices, new_tensor, view_or_null
 
 # In the order of `CellKind`.
 cdef tuple CELL_KINDS = ("RNN_TANH", "RNN_RELU", "GRU", "LSTM")
