@@ -30,7 +30,6 @@ from compare import Runner
 
 BATCH, TURN, LONG = 3e-4, 2.5e-3, 0.03  # seconds
 DOUBTFUL = 1.15  # a case below this ratio is timed twice more, since one interruption can put it there
-PYTHON_OBJECTS = 1 << 15  # bytes; so few are the tensors and nodes themselves, which PyTorch's figure leaves out
 
 
 def with_gradient(engine, call, operands):
@@ -83,7 +82,7 @@ def peak_bytes(engine, step):
     step()
     foreign = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return restart() - before + foreign * (foreign > PYTHON_OBJECTS)
+    return restart() - before + foreign
 
 
 def measure(engine, case, growth, args):

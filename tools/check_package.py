@@ -51,13 +51,13 @@ def wheel_faults(wheel: Path, package: Path) -> Iterator[str]:
 
 
 def build_sdist(folder: Path) -> Path:
-    run(sys.executable, "-m", "build", "--sdist", "--outdir", folder)
+    # A new environment's Cython would translate every module of the checkout again, for nothing.
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", folder)
     return next(folder.glob("*.tar.gz"))
 
 
 def build_wheel(folder: Path) -> Path:
-    # Asked for neither, `build` makes the sdist and then the wheel from that.
-    run(sys.executable, "-m", "build", "--outdir", folder)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir", "--wheel-dir", folder, build_sdist(folder))
     wheel = next(folder.glob("*.whl"))
     shutil.rmtree(DIST, ignore_errors=True)
     DIST.mkdir()

@@ -10,10 +10,10 @@ PYTEST = -m pytest -p no:cacheprovider
 
 .PHONY: package package-all sanitize sanitize-memory sanitize-threads test-clang test-newest test-oldest test-arm
 
-package: $(VENV)/has-package
+package: $(VENV)/has-build $(VENV)/has-package
 	$(RUN) tools/check_package.py wheel
 
-package-all: $(VENV)/has-package
+package-all: $(VENV)/has-build $(VENV)/has-package
 	$(RUN) tools/check_package.py wheel sdist git
 
 sanitize: sanitize-memory sanitize-threads

@@ -64,7 +64,8 @@ cdef enum:
 
 # Costs are rough nanoseconds on one core. A thread is worth waking for a GRAIN of work.
 cdef double GRAIN = 4000
-cdef double PIECE = 2 * GRAIN
+# The least cost of a piece, and more for each byte of scratch, which a task may have to prepare in every call.
+cdef double PIECE = 2 * GRAIN, PIECE_PER_BYTE = 2
 cdef double SPIN_SECONDS = 0.0005
 
 
@@ -201,7 +202,8 @@ cdef int parallel(Task task, void* data, int64_t units, double cost, int64_t scr
     job.scratch = take(job.parts * job.scratch_size) if scratch_size else <char*>NULL
     if job.parts > 1:
         busy = True
-        job.pieces = <int>max(1.0, min(<double>min(units // job.parts, <int64_t>MOST_PIECES), cost / job.parts / PIECE))
+        most = min(units // job.parts, <int64_t>MOST_PIECES)
+        job.pieces = <int>max(1.0, min(<double>most, cost / job.parts / (PIECE + PIECE_PER_BYTE * scratch_size)))
         shared = job
         with nogil:
             share_out()

@@ -73,8 +73,19 @@ template <class T>
 DG_OUTLINE void fill_loop(T* to, T value, int64_t n) {
     const T zero{};
     if (n * sizeof(T) >= 4096 && !memcmp(&value, &zero, sizeof(T))) return (void)memset(to, 0, n * sizeof(T));
-    _Pragma("GCC unroll 4")
     for (int64_t i = 0; i < n; i++) to[i] = value;
+}
+
+// A run too short to be worth a call of memcpy. The last vector may overlap the one before it.
+template <int BYTES, class T>
+DG_INLINE void copy_run(T* out, const T* source, int64_t n) {
+    constexpr int LANES = BYTES / sizeof(T);
+    if (n >= LANES) {
+        for (int64_t i = 0; i + LANES < n; i += LANES) store(out + i, load<BYTES>(source + i));
+        store(out + n - LANES, load<BYTES>(source + n - LANES));
+    } else if constexpr (LANES > 1) {
+        copy_run<BYTES / 2>(out, source, n);
+    }
 }
 
 // Unless its operands are aligned alike, the C library's copy of a long run can be ten times slower on AMD.
@@ -92,7 +103,8 @@ void copy_loop(char* out, int64_t out_step, const char* source, int64_t source_s
     T* __restrict to = (T*)out;
     const T* __restrict from = (const T*)source;
     if (out_step == 1 && source_step == 1) {
-        if (to != from) copy_bytes(out, source, n * sizeof(T));
+        if (n * sizeof(T) <= 256) copy_run<VECTOR_BYTES>(out, source, n * sizeof(T));
+        else if (to != from) copy_bytes(out, source, n * sizeof(T));
     } else if (out_step == 1 && source_step == -1) {
         for (int64_t i = 0; i < n; i++) to[i] = from[-i];
     } else if (out_step == 1 && source_step == 2) {
@@ -229,18 +241,6 @@ DG_INLINE void transpose(T* out, int64_t out_step, const T* source, int64_t sour
             int64_t j = math::at_most(next_j, columns - SIDE);
             transpose_square<T, SIDE>(out + i * out_step + j, out_step, source + j * source_step + i, source_step);
         }
-    }
-}
-
-// A run too short to be worth a call of memcpy. The last vector may overlap the one before it.
-template <int BYTES, class T>
-DG_INLINE void copy_run(T* out, const T* source, int64_t n) {
-    constexpr int LANES = BYTES / sizeof(T);
-    if (n >= LANES) {
-        for (int64_t i = 0; i + LANES < n; i += LANES) store(out + i, load<BYTES>(source + i));
-        store(out + n - LANES, load<BYTES>(source + n - LANES));
-    } else if constexpr (LANES > 1) {
-        copy_run<BYTES / 2>(out, source, n);
     }
 }
 
