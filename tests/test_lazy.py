@@ -36,9 +36,10 @@ def test_nn_lists_every_layer_of_a_deferred_family():
 @pytest.mark.slow
 def test_the_top_level_lists_every_operation_that_a_late_package_declares():
     unlisted = run("""
-listed = {"dyngraph": dir(dg), "Tensor": dir(dg.Tensor)}
-for name in dir(dg):
-    getattr(dg, name)
+listed = {"dyngraph": dir(dg), "Tensor": dir(dg.Tensor), "nn.functional": dir(dg.nn.functional)}
+for package in (dg, dg.nn.functional):
+    for name in dir(package):
+        getattr(package, name)
 print(*(f"{place}.{name}" for place in listed for name in dg._core.NAMESPACES[place] if name not in listed[place]))
 """)
     assert unlisted == []

@@ -57,7 +57,7 @@ cdef class Operation:
     cdef bint composed  # it is differentiated through the operations of its value
     cdef int reads[3]  # for each operand's gradient, a bit for each slot that it reads
     cdef bint passes[3]  # its slope is 1
-    cdef tuple flat  # the slots that it reads only to choose between constants
+    cdef tuple flat  # see `flat_slots`
 
     def __init__(self, row, str name=None):
         """Errors speak of `name`, if it is given."""
@@ -83,10 +83,6 @@ cdef class Operation:
         for index, gradient in enumerate(row.gradients):
             self.reads[index] = sum([1 << slot_of(row, variable) for variable in gradient.reads])
             self.passes[index] = isinstance(gradient.expression, Symbol) and gradient.expression.name == "g"
-        self.flat = tuple([
-            [slot_of(row, variable) for variable in reads if variable not in variables_in(expression)]
-            for expression, reads in row.gradients
-        ])
         # Nodes point to their operation without a reference, so it must never be freed.
         all_operations.append(self)
 
@@ -474,11 +470,21 @@ cdef Tensor composed_gradient(Operation op, Node node, int index, Tensor grad):
         variables[name] = state.scalars[slot] if state.scalar_slots >> slot & 1 else node.saved(slot)
     cdef int dtype = complex_dtype(node.dtype) if op.real_result else node.dtype
     cdef Tensor result = evaluate(expression, variables, dtype), operand
-    for slot in op.flat[index]:
+    for slot in flat_slots(op)[index]:
         operand = None if state.scalar_slots >> slot & 1 else node.saved(slot)
         if operand is not None and operand.tracked:
             result = add_zero_dependency(result, operand)
     return result
+
+
+cdef tuple flat_slots(Operation op):
+    """For each gradient, the slots that it reads only to choose between constants."""
+    if op.flat is None:
+        op.flat = tuple([
+            [slot_of(op.row, variable) for variable in reads if variable not in variables_in(expression)]
+            for expression, reads in op.row.gradients
+        ])
+    return op.flat
 
 
 cdef Tensor add_zero_dependency(Tensor result, Tensor operand):
