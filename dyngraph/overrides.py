@@ -95,6 +95,7 @@ def _overridable() -> dict[Any, dict[str, Any]]:
     """For each namespace and each property, its functions by their names below the package."""
     # Looking at the names imports the packages that wait for their first use.
     getmembers(Tensor)
+    getmembers(import_module(f"{__package__}.nn.functional"))
     for lazy in ("signal", "special"):
         import_module(f"{__package__}.{lazy}")
     found: dict[Any, dict[str, Any]] = {import_module(__package__): {}, Tensor: {}}
