@@ -24,20 +24,19 @@ from ..._core import tanh as tanh
 from ..._lazy import import_on_first_use as _import_on_first_use
 
 # Importing a family declares its operations.
-from . import activation, distance, loss, normalization, pointwise_loss, pooling  # noqa: F401
+from . import activation, distance, grid, loss, normalization, pointwise_loss, pooling, resampling  # noqa: F401
 from .dropout import dropout as _dropout  # noqa: F401
 
 globals().update(_NAMESPACES["nn.functional"])
 
+# Families that most programs never use, and that declare nothing for the top level.
 _DEFERRED = {
     "alignment_loss": "ctc_loss",
     "attention": "multi_head_attention_forward scaled_dot_product_attention",
     "bilinear_form": "bilinear",
-    "grid": "affine_grid grid_sample",
     "linear_loss": "linear_cross_entropy",
     "margin_loss": "cosine_embedding_loss hinge_embedding_loss margin_ranking_loss multi_margin_loss "
     "multilabel_margin_loss triplet_margin_loss triplet_margin_with_distance_loss",
-    "resampling": "interpolate upsample upsample_bilinear upsample_nearest",
     "sparse": "embedding embedding_bag",
 }
 for _family, _names in _DEFERRED.items():
