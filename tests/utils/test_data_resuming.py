@@ -17,6 +17,7 @@ def listed(batches):
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.slow
 def test_a_state_of_version_1_resumes_with_its_own_order_and_can_be_stored_again(case):
     run, loader, twin = stored()[str(case)], make(*case), make(*case)
     loader.load_state_dict(run["loader"])
@@ -96,6 +97,7 @@ PEEKS = [peek, bare, kept_bare, kept_peek, loop_peek]
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("stray", [*PEEKS, evaluate])
+@pytest.mark.slow
 def test_another_pass_inside_the_loop_leaves_the_state_to_the_loop(stray, workers):
     loader, seen, rests, kept = shuffled(workers), [], {}, []
     for step, batch in enumerate(loader, 1):
@@ -138,6 +140,7 @@ def test_a_loop_that_was_left_keeps_its_place(steps, stray):
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("stray", PEEKS)
+@pytest.mark.slow
 def test_a_peek_after_loading_does_not_use_up_the_stored_position(stray, workers):
     loader, twin = shuffled(), shuffled(workers)
     epoch = iter(loader)
