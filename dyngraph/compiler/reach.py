@@ -107,6 +107,11 @@ def _first_items(count: int, mapping: dict[Any, Any]) -> tuple[Any, ...]:
     return tuple(itertools.islice(mapping.items(), count))
 
 
+def _still_holds(pairs: list[tuple[Any, Any]], cache: Any) -> bool:
+    neighbours = set(itertools.pairwise(map(id, gc.get_referents(cache))))
+    return all((id(key), id(result)) in neighbours for key, result in pairs)
+
+
 class Reach:
     """The guard, and the `watches` on all that it covers. `slots` has each object that has an identity, by its id."""
 
@@ -359,7 +364,12 @@ class Reach:
         entries = held.pop(place)
         self.guard.equal(self._load(self.constant(entries, slot), functools.partial(_first_items, len(entries))))
         self.watches.append(Watch(slot, lambda: tuple(entries.items())))
-        results = held[:place] if cache.cache_info().maxsize else itertools.chain(*entries.items())
+        results: Iterable[Any] = itertools.chain(*entries.items())
+        if cache.cache_info().maxsize:
+            # Its entries are links, which a full cache fills anew. The collector sees each key, and then its result.
+            results, keys = held[:place], set(map(id, entries))
+            pairs = [pair for pair in itertools.pairwise(results) if id(pair[0]) in keys]
+            self.guard.equal(self._load(slot, functools.partial(_still_holds, pairs)))
         for value in (cache.__wrapped__, *results):
             if not issubclass(type(value), type):
                 self._follow_constant(value, slot, "")
