@@ -5,6 +5,8 @@ import functools
 import pytest
 from compiler.stories import check
 
+import dyngraph as dg
+
 
 @pytest.mark.parametrize("first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(100, 600, 100))])
 def test_random_programs_with_random_changes(first):
