@@ -138,14 +138,26 @@ DG_INLINE i64 pow(i64 base, i64 exponent) {
     return result;
 }
 
+// Vectors of short integers shift by constants only, so those go by each bit of the count in turn.
+template <bool LEFT, class T>
+DG_INLINE T shift_short(T x, T count, T emptied) {
+    if (sizeof(T) == 2) x = choose(T(count & 8) != 0, T(LEFT ? x << 8 : x >> 8), x);
+    x = choose(T(count & 4) != 0, T(LEFT ? x << 4 : x >> 4), x);
+    x = choose(T(count & 2) != 0, T(LEFT ? x << 2 : x >> 2), x);
+    x = choose(T(count & 1) != 0, T(LEFT ? x << 1 : x >> 1), x);
+    return choose(T(count & -8 * int(sizeof(T))) == 0, x, emptied);
+}
+
 // A count that is negative or too large shifts every bit out.
 template <class T>
 DG_INLINE T shift_left(T a, T count) {
-    return (count >= 0) & (count < T(8 * sizeof(T))) ? T(a << count) : T(0);
+    if constexpr (sizeof(T) < 4) return shift_short<true>(a, count, T(0));
+    else return (count >= 0) & (count < T(8 * sizeof(T))) ? T(a << count) : T(0);
 }
 template <class T>
 DG_INLINE T shift_right(T a, T count) {
-    return a >> ((count >= 0) & (count < T(8 * sizeof(T))) ? count : T(sizeof(T) < 4 ? 31 : 8 * sizeof(T) - 1));
+    if constexpr (sizeof(T) < 4) return shift_short<false>(a, count, T(a >> 15));
+    else return a >> ((count >= 0) & (count < T(8 * sizeof(T))) ? count : T(8 * sizeof(T) - 1));
 }
 
 // Floats of one sign are in the order of their bits.

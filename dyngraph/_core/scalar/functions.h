@@ -63,11 +63,14 @@ DG_INLINE float expm1(float x) {
 struct NarrowBinade {
     float exponent, excess;
 };
+DG_INLINE NarrowBinade normal_binade(float x) {
+    u32 bits = bits_as<u32>(x) - 0x3f3504f3;
+    return {float(i32(bits) >> 23), bits_as<float>((bits & 0x7fffff) + 0x3f3504f3) - 1};
+}
 DG_INLINE NarrowBinade binade(float x) {
     bool subnormal = x < 0x1p-126f;
-    u32 bits = bits_as<u32>(x * choose(subnormal, 0x1p23f, 1.0f)) - 0x3f3504f3;
-    return {float(i32(bits) >> 23) - choose(subnormal, 23.0f, 0.0f),
-            bits_as<float>((bits & 0x7fffff) + 0x3f3504f3) - 1};
+    auto [exponent, excess] = normal_binade(x * choose(subnormal, 0x1p23f, 1.0f));
+    return {exponent - choose(subnormal, 23.0f, 0.0f), excess};
 }
 
 DG_INLINE float with_log_edges(float x, float value) {
@@ -257,10 +260,11 @@ DG_INLINE float atan2(float y, float x) {
     return copysign(float(choose(copysign(1.0, double(x)) < 0, PI - angle, angle)), y);
 }
 
-// From -log(1 - x^2), which is head + tail so that its rounding does not count.
+// From -log(1 - x^2), which is head + tail so that its rounding does not count. Without TAILS, those give NaN.
+template <bool TAILS = true>
 DG_INLINE float erfinv(float x) {
     float rest = fma(-x, x, 1.0f);
-    auto [exponent, f] = binade(rest);
+    auto [exponent, f] = normal_binade(rest);
     float head = exponent * -LN2_HIGH, tail = -(f + fma(f * f, log_series(f), exponent * LN2_LOW));
     float radius = sqrt(head + tail);
     float excess = polynomial(radius - 3, -0.16719802f, 0.0026623944f, 0.0068436605f, -0.0034452702f, 0.0011428702f,
@@ -268,7 +272,7 @@ DG_INLINE float erfinv(float x) {
     // What the root has lost to rounding comes back with the curve's mean slope.
     float far = radius + fma(fma(-radius, radius, head) + tail, 0.17f, excess);
     far = copysign(choose(rest > 0, far, choose(rest == 0, INF, NOT_A_NUMBER)), x);
-    return choose(rest > 0.007f, float(x * fit::erfinv_centre(double(head) + tail)), far);
+    return choose(rest > 0.007f, float(x * fit::erfinv_centre(double(head) + tail)), TAILS ? far : NOT_A_NUMBER);
 }
 
 DG_INLINE float logit(float x) { return log_ratio(x, 0, 1 - x, (1 - (1 - x)) - x); }

@@ -60,13 +60,19 @@ DG_INLINE T trunc_divide(T a, T b) {
     return math::trunc_divide(a, b);
 }
 
-// Below 2^53, a quotient in float64 lies on the right side of every whole number.
-DG_INLINE bool fits_double(i64 a, i64 b) { return (fabs(double(a)) < 0x1p53) & (b != 0); }
-DG_INLINE double ratio(i64 a, i64 b) { return choose(fits_double(a, b), double(a) / double(b), 0.0); }
-DG_INLINE i64 trunc_divide(i64 a, i64 b) { return only_if(fits_double(a, b), i64(ratio(a, b))); }
-DG_INLINE i64 floor_divide(i64 a, i64 b) { return only_if(fits_double(a, b), i64(math::floor(ratio(a, b)))); }
-DG_INLINE i64 fmod(i64 a, i64 b) { return only_if(fits_double(a, b), a - b * i64(ratio(a, b))); }
-DG_INLINE i64 remainder(i64 a, i64 b) { return only_if(fits_double(a, b), a - b * i64(math::floor(ratio(a, b)))); }
+// Below 2^50 in size, integers go to float64 and back by an addition, which every instruction set has for vectors. Their
+// quotient there lies on the right side of every whole number.
+DG_INLINE double as_double(i64 a) { return bits_as<double>(a + bits_as<i64>(math::TO_WHOLE)) - math::TO_WHOLE; }
+DG_INLINE i64 whole_if_fitting(i64 a, i64 b, double result) {
+    bool fits = ((u64(a + (1ll << 50)) | u64(b + (1ll << 50))) >> 51 == 0) & (b != 0);
+    return only_if(fits, bits_as<i64>(result + math::TO_WHOLE) - bits_as<i64>(math::TO_WHOLE));
+}
+DG_INLINE double ratio(i64 a, i64 b) { return as_double(a) / as_double(b); }
+DG_INLINE double rest_after(double count, i64 a, i64 b) { return fma(-count, as_double(b), as_double(a)); }
+DG_INLINE i64 trunc_divide(i64 a, i64 b) { return whole_if_fitting(a, b, math::trunc(ratio(a, b))); }
+DG_INLINE i64 floor_divide(i64 a, i64 b) { return whole_if_fitting(a, b, math::floor(ratio(a, b))); }
+DG_INLINE i64 fmod(i64 a, i64 b) { return whole_if_fitting(a, b, rest_after(math::trunc(ratio(a, b)), a, b)); }
+DG_INLINE i64 remainder(i64 a, i64 b) { return whole_if_fitting(a, b, rest_after(math::floor(ratio(a, b)), a, b)); }
 
 // Bessel functions: the orders n = 0 and 1, and with m = 1 their slopes.
 
@@ -198,6 +204,9 @@ DG_INLINE float lgamma(float narrow) {
     double right = choose(a > 2.5, far, near - logarithm);
     return float(choose(x < 0, -(right + math::log(mirror)), right));
 }
+
+DG_INLINE double erfinv(double x) { return math::erfinv(x); }
+DG_INLINE float erfinv(float x) { return math::erfinv<false>(x); }
 
 DG_INLINE double normal_quantile(double p) { return math::normal_quantile(p); }
 DG_INLINE float normal_quantile(float narrow) {

@@ -44,8 +44,9 @@ DG_OUTLINE void run_routine(MapLoop packs, MapLoop single, int inputs, char* out
         int unanswered = 0;
         for (int64_t i = 0; single && i < whole; i++) unanswered |= is_unanswered(results[i]);
         for (int64_t i = 0; unanswered && i < count; i++) {
-            if (is_unanswered(results[i])) single((char*)(results + i), at, nullptr, 1);
-            for (int k = 0; k < inputs; k++) at[k] += sizeof(T);
+            if (!is_unanswered(results[i])) continue;
+            for (int k = 0; k < inputs; k++) at[k] = arrays[k] + (start + i) * sizeof(T);
+            single((char*)(results + i), at, nullptr, 1);
         }
         memcpy((T*)out + start, results, count * sizeof(T));
     }

@@ -68,9 +68,9 @@ ternary("gamma_density", "b^(a - 1) exp(-b) / Gamma(a)", "T(special::gamma_densi
 ternary("zeta", "the sum of (b + k)^-a", "T(special::zeta(a, b, int(c)))", lambda a, b, c: a.zeta(b, c + 1),
         lambda a, b, c: -(a * (a + 1).zeta(b, c) + c * (a + 1).zeta(b, c - 1)), 0, kind=FLOAT)  # fmt: skip
 
-routines("erf erfc erfinv")
+routines("erf erfc")
 routines("erfcx erfcx_slope log_normal_cdf normal_hazard digamma", wide=True)
-routines("lgamma normal_quantile", "quick::{}(x)")
+routines("lgamma erfinv normal_quantile", "quick::{}(x)")
 routines("polygamma spherical_bessel_j0", "quick::{}(a, b)", wide=True)
 routines("bessel_j bessel_y gamma_density", "quick::{}(a, b, c)", wide=True)
 routines("bessel_i bessel_k", "quick::{}(a, b, c, false)", wide=True)
