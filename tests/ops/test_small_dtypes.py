@@ -62,8 +62,27 @@ def test_casts_and_transposed_copies(source):
         assert np.array_equal(found.cdouble(), part(values) != 0 if target == "bool" else part(values))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "int32"])
+def test_every_count_of_a_shift(dtype, device):
+    limits = np.iinfo(dtype)
+    values = np.random.default_rng(0).integers(limits.min, limits.max, (50, 1), dtype, endpoint=True)
+    a, counts = np.broadcast_arrays(values, np.array([*range(-40, 70), limits.min, limits.max]).astype(dtype))
+    x, y = dg.tensor(a, device=device), dg.tensor(counts, device=device)
+    assert np.array_equal((x << y).cpu(), a << counts)
+    assert np.array_equal((x >> y).cpu(), a >> counts)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "bfloat16"])
+def test_long_lines_of_widened_numbers_sort_stably(dtype):
+    for spread in 2, 200:
+        x = dg.tensor(np.random.default_rng(0).uniform(0 if dtype == "uint8" else -spread, spread, 20_000)).to(
+            dtype=dtype
+        )
+        assert np.array_equal(x.argsort(), x.double().numpy().argsort(stable=True))
+
+
 def test_integer_division_is_exact_beyond_a_float64(device):
-    sizes = [1, 2, 3, 7, 2**26 + 1, 2**53 - 1, 2**53, 2**53 + 1, 2**62 + 3, 2**63 - 1]
+    sizes = [1, 2, 3, 7, 2**26 + 1, 2**50 - 1, 2**50, 2**51 + 1, 2**53 - 1, 2**53, 2**53 + 1, 2**62 + 3, 2**63 - 1]
     pairs = list(itertools.product([0, *sizes, *(-each for each in sizes)], [*sizes, *(-each for each in sizes)]))
     a, b = dg.tensor(pairs, device=device).T
     assert (a // b).tolist() == [x // y for x, y in pairs]

@@ -70,13 +70,22 @@ def test_randperm_is_the_order_of_64_bit_keys(device):
     assert dg.randperm(300, generator=generator_at(5, 0), device=device).tolist() == keys.argsort().tolist()
 
 
-@pytest.mark.parametrize("count", [1, 2, 1024, 1025, 50_000])
+@pytest.mark.parametrize("count", [1, 2, 200, 201, 1024, 1025, 50_000])
 def test_random_keys_are_ordered_as_any_others(count):
     keys, order = np.random.RandomState(0).randint(-(2**63), 2**63, count, "int64"), dg.empty(count, dtype="int64")
     # Some agree in all bits, and some in all but the last.
     keys[1::5], keys[2::5] = keys[:-1:5], keys[:-2:5] ^ 1
     call_kernel("order_random_keys", order, dg.tensor(keys))
     assert order.tolist() == keys.argsort(stable=True).tolist()
+
+
+@pytest.mark.parametrize("low, high", [(-2, 2), (0, 2), (-0.1, 30)])
+def test_a_truncated_normal_keeps_each_first_attempt_that_fits(low, high, device):
+    empty = dg.empty(1301, dtype=dg.float64, device=device)
+    attempts = dg.randn(2 * 1301, dtype=dg.float64, generator=generator_at(3, 0), device=device)[::2]
+    drawn, fits = init.trunc_normal_(empty, a=low, b=high, generator=generator_at(3, 0)), attempts.clamp(low, high)
+    assert drawn.eq(attempts).equal(fits.eq(attempts))
+    assert drawn.equal(drawn.clamp(low, high))
 
 
 @pytest.mark.parametrize("dtype", [dg.float16, dg.float32, dg.float64])

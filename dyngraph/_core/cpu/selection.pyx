@@ -17,6 +17,7 @@ cdef extern from "cpu/plain/selection.h" nogil:
         int64_t* sizes
         const int64_t* starts
 
+    void count_values(int64_t* counts, uint64_t length, const int64_t* bins, int64_t n, int64_t low)
     void measure_runs(void*, int64_t, int64_t, char*) noexcept
     int64_t position_of_rank(int dtype, const char* row, int64_t n, int statistic, int64_t k, char* scratch)
     int64_t position_of_mode(int dtype, const char* row, const int64_t* order, int64_t n)
@@ -86,7 +87,7 @@ cdef int order_random_keys(const View* out, const View* x) except -1:
         parallel(count_parts, &job, job.parts, job.count, 0)
         place_buckets(&job)
         parallel(deal_parts, &job, job.parts, 2.0 * job.count, 0)
-        parallel(order_buckets, &job, job.buckets, 4.0 * job.count, 16 * job.largest)
+        parallel(order_buckets, &job, job.buckets, 3.0 * job.count, 8 * job.largest)
     return 0
 
 
@@ -195,17 +196,13 @@ cdef int count_bins(const View* out, const View* x, const View* weights, int64_t
     cdef double real[BLOCK]
     cdef int64_t block, i, n
     cdef uint64_t slot, length = out.layout.count
-    cdef int64_t* counts = <int64_t*>out.data
     cdef double* totals = <double*>out.data
     memset(out.data, 0, 8 * length)
     for block in range(ceil_div(x.layout.count, BLOCK)):
         n = min(<int64_t>BLOCK, x.layout.count - block * BLOCK)
         bins = <const int64_t*>block_as(INT64, x, block * BLOCK, n, whole)
         if weights == NULL:
-            for i in range(n):
-                slot = bins[i] - low
-                if slot < length:
-                    counts[slot] += 1
+            count_values(<int64_t*>out.data, length, bins, n, low)
             continue
         terms = <const double*>block_as(FLOAT64, weights, block * BLOCK, n, real)
         for i in range(n):

@@ -110,10 +110,15 @@ inline double truncated_normal(double low, double high, u64 seed, u64 draw, u64 
     }
 }
 
-// The same within the bounds `low` and `high` of a normal with this mean and deviation.
+// Rounding must not carry the scaled draw past a bound.
+DG_INLINE double placed(double z, double mean, double deviation, double low, double high) {
+    return math::at_most(math::at_least(z * deviation + mean, low), high);
+}
+
+// A truncated normal within the bounds `low` and `high` of a normal with this mean and deviation.
 DG_INLINE double truncated(double mean, double deviation, double low, double high, u64 seed, u64 draw, u64 element) {
     double z = truncated_normal((low - mean) / deviation, (high - mean) / deviation, seed, draw, element);
-    return math::at_most(math::at_least(z * deviation + mean, low), high);
+    return placed(z, mean, deviation, low, high);
 }
 
 // What dropout multiplies an element by. It takes one word whatever its type, so all precisions drop the same places.

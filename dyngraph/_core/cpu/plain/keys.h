@@ -17,8 +17,8 @@ DG_INLINE KeyOf<T> key_of(T x) {
     if constexpr (std::is_integral_v<T>) {
         return Key(x) ^ SIGN;
     } else {
-        const Key bits = bits_as<Key>(x), magnitude = bits & ~SIGN;
-        return choose(x != x, ~Key(0), choose(bits >= SIGN, SIGN - magnitude, SIGN + magnitude));
+        const Key bits = bits_as<Key>(x), magnitude = bits & ~SIGN, negative = -(bits >> (8 * sizeof(T) - 1));
+        return choose(x != x, ~Key(0), SIGN + ((magnitude ^ negative) - negative));
     }
 }
 

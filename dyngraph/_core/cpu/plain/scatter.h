@@ -128,6 +128,13 @@ void merge_strip(const Merge& job, const Strip<T>& strip) {
     });
 }
 
+// x or zero. A compiler would branch, which no predictor can learn.
+template <class T>
+DG_INLINE T kept_if(bool condition, T x) {
+    using Bits = std::conditional_t<sizeof(T) == 4, u32, u64>;
+    return bits_as<T>(bits_as<Bits>(x) & -Bits(condition));
+}
+
 // `by_table` comes as the result's gradient.
 template <class T>
 void unmerge_strip(const Merge& job, const Strip<T>& strip) {
@@ -150,11 +157,9 @@ void unmerge_strip(const Merge& job, const Strip<T>& strip) {
         strip.each_term([=](i64 cell, i64, i64 term) { ties[cell] += is_best(picked[term], cell); });
         strip.each_place([=](i64 cell, i64 at, i64) { if (ties[cell] > 1) by_table[at] /= T(ties[cell]); });
         strip.each_term([=](i64 cell, i64 at, i64 term) {
-            by_picked[term] = choose(is_best(picked[term], cell), by_table[at], T(0));
+            by_picked[term] = kept_if(is_best(picked[term], cell), by_table[at]);
         });
-        strip.each_place([=](i64 cell, i64 at, i64) {
-            by_table[at] = choose(is_best(table[at], cell), by_table[at], T(0));
-        });
+        strip.each_place([=](i64 cell, i64 at, i64) { by_table[at] = kept_if(is_best(table[at], cell), by_table[at]); });
     } else if (job.how == PRODUCT) {
         // The factors before a term, times those after it: there is no division, so zeros need no care.
         double* running = strip.start(table, 1.0);
@@ -173,7 +178,7 @@ void unmerge_strip(const Merge& job, const Strip<T>& strip) {
             strip.each_place([=](i64, i64 at, i64 terms) { by_table[at] /= T(math::at_least<i64>(terms + self, 1)); });
         strip.each_term([=](i64, i64 at, i64 term) { by_picked[term] = by_table[at]; });
     }
-    if (!self) strip.each_place([=](i64, i64 at, i64 terms) { by_table[at] = choose(terms > 0, T(0), by_table[at]); });
+    if (!self) strip.each_place([=](i64, i64 at, i64 terms) { by_table[at] = kept_if(terms == 0, by_table[at]); });
 }
 
 void merge_strips(void* data, int64_t begin, int64_t end, char* scratch) {

@@ -118,6 +118,13 @@ int64_t number_runs(int dtype, int64_t* numbers, int64_t* starts, const int64_t*
     return runs;
 }
 
+// Of the bins from `low` on; others are left out.
+void count_values(int64_t* counts, uint64_t length, const int64_t* bins, int64_t n, int64_t low) {
+#pragma GCC unroll 4
+    for (i64 i = 0; i < n; i++)
+        if (const u64 slot = bins[i] - low; __builtin_expect(slot < length, 1)) counts[slot]++;
+}
+
 struct Runs {
     int64_t* sizes;
     const int64_t* starts;

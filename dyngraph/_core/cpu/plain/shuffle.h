@@ -71,37 +71,37 @@ void place_buckets(Shuffle* job) {
     }
 }
 
-// A unit is a bucket. The scratch has 16 bytes for each element of the largest.
+// A unit is a bucket, whose words the scratch must hold. Two passes order them by so many leading bits that few share
+// those, and insertion does the rest.
 void order_buckets(void* data, int64_t begin, int64_t end, char* scratch) {
     const Shuffle& job = *(Shuffle*)data;
     const u64 positions = (u64(1) << job.position_bits) - 1;
     auto before = [=, keys = job.keys](u64 a, u64 b) {
-        if (__builtin_expect((a ^ b) > positions, 1)) return a < b;
-        return std::pair(keys[a & positions], a) < std::pair(keys[b & positions], b);
+        return (a ^ b) > positions ? a < b : std::pair(keys[a & positions], a) < std::pair(keys[b & positions], b);
     };
-    u64* sorted = (u64*)scratch;
-    u32* next = (u32*)(sorted + job.largest);
+    auto order = [&](int64_t* words, i64 n, auto bits) {
+        constexpr int DIGITS = 1 << bits;
+        auto high = [](u64 word) { return word >> (64 - decltype(bits)()); };
+        auto low = [](u64 word) { return (word >> (64 - 2 * decltype(bits)())) % DIGITS; };
+        int64_t* spare = (int64_t*)scratch;
+        u32 lows[DIGITS] = {}, highs[DIGITS] = {};
+        for (i64 i = 0; i < n; i++) {
+            const u64 word = words[i];
+            lows[low(word)]++, highs[high(word)]++;
+        }
+        for (u32 digit = 0, below = 0, above = 0; digit < DIGITS; digit++)
+            below += std::exchange(lows[digit], below), above += std::exchange(highs[digit], above);
+        deal(words, 0, n, lows, low, [=](i64 place, i64 word, i64) { spare[place] = word; });
+        deal(spare, 0, n, highs, high, [=](i64 place, i64 word, i64) { words[place] = word; });
+    };
     for (i64 bucket = begin; bucket < end; bucket++) {
         int64_t* words = job.out + job.start_of(bucket);
         const i64 n = job.start_of(bucket + 1) - job.start_of(bucket);
-        if (!n) continue;
-        const int bits = bits_for(n);
-        auto slot_of = [=](u64 word) { return word >> (64 - bits); };
-        std::fill(next, next + (i64(1) << bits), 0);
-        deal(words, 0, n, next, slot_of, NOWHERE);
-        for (u32 slot = 0, total = 0; !(slot >> bits); slot++) total += std::exchange(next[slot], total);
-        deal(words, 0, n, next, slot_of, [=](i64 place, i64 word, i64) { sorted[place] = word; });
-        // Few words share a slot. A pass without branches puts most of those right, and insertion the rest.
-        u64 carried = sorted[0];
-        for (i64 i = 1; i < n; i++) {
-            const u64 word = sorted[i], larger = std::max(word, carried);
-            sorted[i - 1] = word ^ carried ^ larger;
-            carried = larger;
-        }
-        sorted[n - 1] = carried;
+        n > 200 ? order(words, n, std::integral_constant<int, 8>()) : order(words, n, std::integral_constant<int, 5>());
         for (i64 i = 1; i < n; i++)
-            for (i64 j = i; j && before(sorted[j], sorted[j - 1]); j--) std::swap(sorted[j], sorted[j - 1]);
-        for (i64 i = 0; i < n; i++) words[i] = sorted[i] & positions;
+            if (__builtin_expect(u64(words[i]) <= (words[i - 1] | positions), 0))
+                for (i64 j = i; j && before(words[j], words[j - 1]); j--) std::swap(words[j], words[j - 1]);
+        for (i64 i = 0; i < n; i++) words[i] &= positions;
     }
 }
 

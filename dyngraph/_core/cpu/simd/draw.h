@@ -89,17 +89,36 @@ void draw_exponential(char* out, const Drawing* drawing, int64_t begin, int64_t 
 
 template <class T>
 void draw_truncated_normal(char* out, const Drawing* drawing, int64_t begin, int64_t n) {
-    auto [mean, deviation, low, high] = drawing->reals;
-    for (int64_t i = 0; i < n; i++)
-        ((T*)out)[i] = T(philox::truncated(mean, deviation, low, high, drawing->seed, drawing->number, begin + i));
+    const auto [mean, deviation, low, high] = drawing->reals;
+    const double a = (low - mean) / deviation, b = (high - mean) / deviation;
+    constexpr int HALF = DRAW_BLOCK / 2;
+    double first[HALF];
+    for (int64_t start = 0; start < n; start += HALF) {
+        const int64_t count = math::at_most<int64_t>(n - start, HALF);
+        // Between bounds that are wide and around the mean, the first attempt is a plain normal and mostly stands.
+        const bool is_wide = a <= 0 && b > 0 && b - a >= 2;
+        if (is_wide) {
+            Words<double> words(drawing, 2 * (begin + start), 2 * count);
+            for (int64_t i = 0; i < count; i++) first[i] = philox::normals(0.0, words.of(2 * i)).first;
+        }
+        for (int64_t i = 0; i < count; i++) {
+            const double z = is_wide && a <= first[i] && first[i] <= b
+                                 ? first[i]
+                                 : philox::truncated_normal(a, b, drawing->seed, drawing->number, begin + start + i);
+            ((T*)out)[start + i] = T(philox::placed(z, mean, deviation, low, high));
+        }
+    }
 }
 
 inline void draw_integer(char* out, const Drawing* drawing, int64_t begin, int64_t n) {
     Words<i64> words(drawing, begin, n);
-    for (int64_t i = 0; i < n; i++) {
-        u64 bits = philox::joined(words.of(i));
-        ((i64*)out)[i] = drawing->low + philox::below(drawing->range, bits, drawing->seed, drawing->number, begin + i);
+    const Drawing own = *drawing;  // which no store can change
+    if (own.range == 0) {
+        for (int64_t i = 0; i < n; i++) ((i64*)out)[i] = own.low + philox::joined(words.of(i));
+        return;
     }
+    for (int64_t i = 0; i < n; i++)
+        ((i64*)out)[i] = own.low + philox::below(own.range, philox::joined(words.of(i)), own.seed, own.number, begin + i);
 }
 
 template <class T>

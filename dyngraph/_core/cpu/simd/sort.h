@@ -16,9 +16,25 @@ struct Item {
     }
 };
 
-constexpr int SHORT_LINE = 64;
+constexpr int TINY_LINE = 6, SHORT_LINE = 64;
 
-// Each element's place is the number of those that come before it.
+// In these two, each element's place is the number of those that come before it.
+template <class Keys>
+DG_INLINE void sort_tiny(int64_t* order, int64_t wanted, Keys key, int n) {
+    decltype(key(0)) keys[TINY_LINE];
+    int64_t unwanted;
+    for (int i = 0; i < TINY_LINE; i++) keys[i] = i < n ? key(i) : ~decltype(key(0))(0);
+    DG_UNROLL
+    for (int i = 0; i < TINY_LINE; i++) {
+        if (i == n) return;
+        int place = 0;
+        DG_UNROLL
+        for (int j = 0; j < TINY_LINE; j++) place += j < i ? keys[j] <= keys[i] : keys[j] < keys[i];
+        int64_t* const targets[] = {&unwanted, order + math::at_most<int64_t>(place, wanted)};
+        *targets[place < wanted] = i;
+    }
+}
+
 template <class Keys>
 DG_INLINE void sort_by_counting(int64_t* order, int64_t wanted, Keys key, int n) {
     decltype(key(0)) keys[SHORT_LINE] = {}, places[SHORT_LINE] = {};
@@ -38,20 +54,24 @@ DG_INLINE void sort_by_counting(int64_t* order, int64_t wanted, Keys key, int n)
 // position make one word, and a radix sort moves the words. What still ties is sorted likewise by the bits after them.
 template <class Keys>
 void sort_by_digits(u64* order, Keys key, i64 n, u64* spare, int position_bits, int surplus_bits) {
-    u64 least = ~u64(0), most = 0;
+    u64 least = ~u64(0), most = 0, differing = 0;
+    const u64 sample = key(order[0]);
     for (i64 i = 0; i < n; i++) {
         spare[i] = key(order[i]);
         least = math::at_most(least, spare[i]);
         most = math::at_least(most, spare[i]);
+        differing |= spare[i] ^ sample;
     }
     if (least == most) return;
-    const int size_bits = 64 - __builtin_clzll(n), range_bits = 64 - __builtin_clzll(most - least);
+    // Keys of widened numbers agree in their last bits too.
+    const int size_bits = 64 - __builtin_clzll(n), equal_bits = __builtin_ctzll(differing);
+    const int range_bits = 64 - __builtin_clzll(most - least) - equal_bits;
     const int widest = math::at_least(math::at_most(size_bits - 1, 11), 4);
     const int passes = (math::at_most(range_bits, size_bits + surplus_bits) + widest - 1) / widest;
     const int bits = math::at_most(math::at_most(range_bits, passes * widest), 64 - position_bits);
     const int digit = (bits + passes - 1) / passes, dropped = range_bits - bits;
     u64 *from = spare, *to = order;
-    for (i64 i = 0; i < n; i++) from[i] = (from[i] - least) >> dropped << position_bits | order[i];
+    for (i64 i = 0; i < n; i++) from[i] = (from[i] - least) >> (equal_bits + dropped) << position_bits | order[i];
     for (int shift = position_bits; shift < position_bits + bits; shift += digit) {
         const u64 mask = (1 << digit) - 1;
         i64 starts[1 << 11];
@@ -138,7 +158,8 @@ template <class T>
 void argsort(int64_t* order, int64_t wanted, const char* source, int64_t n, bool descending, char* scratch) {
     const KeyOf<T> flip = descending ? ~KeyOf<T>(0) : 0;
     auto key = [=](int64_t i) DG_LAMBDA { return key_of(((const T*)source)[i]) ^ flip; };
-    if (n <= SHORT_LINE) sort_by_counting(order, wanted, key, int(n));
+    if (n <= TINY_LINE) sort_tiny(order, wanted, key, int(n));
+    else if (n <= SHORT_LINE) sort_by_counting(order, wanted, key, int(n));
     else if (wanted <= 16 && n <= 4096) select_few(order, wanted, key, n, (Item*)scratch);
     else if (wanted <= n / 24) select_first(order, wanted, key, n, (Item*)scratch);
     else {
