@@ -20,12 +20,13 @@ cdef struct Job:
     const char* weight
     const char* bias
     int64_t rows  # of a band
+    int64_t slice_step  # in the padded image, from one slice of the output to the next
 
 
 cdef bint suits(const View* out, const View* weight, const Sliding* window) noexcept:
     cdef int64_t width = out.layout.shape.sizes[4]
     return (
-        weight.layout.shape.sizes[1] <= MAX_OUTPUTS and weight.layout.count > 0 and out.layout.shape.sizes[2] == 1
+        weight.layout.shape.sizes[1] <= MAX_OUTPUTS and weight.layout.count > 0
         and window.stride[1] == window.stride[2] == 1 and width >= max(8, (window.size[2] - 1) * window.dilation[2])
     )
 
@@ -34,7 +35,8 @@ cdef void convolve_bands(void* data, int64_t begin, int64_t end, char* scratch) 
     cdef const Job* job = <Job*>data
     cdef const Geometry* g = &job.geometry
     cdef const int64_t* steps = &job.out.layout.strides[0]
-    cdef int64_t height = job.out.layout.shape.sizes[3], width = job.out.layout.shape.sizes[4]
+    cdef const int64_t* sizes = &job.out.layout.shape.sizes[0]
+    cdef int64_t slices = sizes[2], height = sizes[3], width = sizes[4]
     cdef int64_t unit, output, size = g.loops.itemsize, bands = ceil_div(height, job.rows)
     cdef Tile tile
     memset(scratch, 0, g.padded_bytes + MARGIN)
@@ -44,17 +46,19 @@ cdef void convolve_bands(void* data, int64_t begin, int64_t end, char* scratch) 
     tile.c, tile.c_step = scratch + g.padded_bytes + MARGIN, job.rows * g.padded[2]
     tile.initial, tile.initial_step = tile.c if job.bias else <char*>NULL, tile.c_step
     for unit in range(begin, end):
-        image, top = unit // bands, unit % bands * job.rows
+        image, depth, top = unit // bands // slices, unit // bands % slices, unit % bands * job.rows
         channel, rows = image % g.groups * g.outputs, min(job.rows, height - top)
-        if unit == begin or top == 0:
+        if unit == begin or depth == top == 0:
             padded_image(g, image, scratch)
-        tile.a, tile.b = job.weight + channel * g.taps * size, scratch + top * g.padded[2] * size
+        tile.a = job.weight + channel * g.taps * size
+        tile.b = scratch + (depth * job.slice_step + top * g.padded[2]) * size
         tile.columns = (rows - 1) * g.padded[2] + width
         if job.bias:
             g.loops.copy_matrix(tile.c, tile.c_step, 1, job.bias + channel * size, 1, 0, g.outputs, tile.columns)
         g.loops.tile(&tile)
+        corner = image // g.groups * steps[0] + depth * steps[2] + top * steps[3]
         for output in range(g.outputs):
-            to = job.out.data + (image // g.groups * steps[0] + (channel + output) * steps[1] + top * steps[3]) * size
+            to = job.out.data + (corner + (channel + output) * steps[1]) * size
             sums = tile.c + output * tile.c_step * size
             g.loops.copy_matrix(to, steps[3], steps[4], sums, g.padded[2], 1, rows, width)
 
@@ -68,7 +72,7 @@ cdef int convolve(
     _tables = lay_out(g, LOOPS[x.dtype], x, &weight.layout.shape, &out.layout.shape, window, 1, True, 1)
     job.out, job.weight = out, weight.data
     job.bias = <char*>NULL if bias == NULL else bias.data
-    job.rows = ceil_div(BAND, g.padded[2])
-    cdef int64_t units = g.batch * g.groups * ceil_div(out.layout.shape.sizes[3], job.rows)
+    job.rows, job.slice_step = ceil_div(BAND, g.padded[2]), window.stride[0] * g.padded[1] * g.padded[2]
+    cdef int64_t units = g.batch * g.groups * out.layout.shape.sizes[2] * ceil_div(out.layout.shape.sizes[3], job.rows)
     cdef int64_t scratch = g.padded_bytes + MARGIN + g.outputs * job.rows * g.padded[2] * g.loops.itemsize
     return parallel(convolve_bands, &job, units, cost_of(g) / 2, scratch)
