@@ -8,7 +8,7 @@ from ..random.gamma_draws import log_gamma_draws
 from . import constraints
 from .exp_family import ExponentialFamily
 from .stirling import log_gamma_density, log_mean_gap
-from .utils import as_parameters, narrowed
+from .utils import as_parameters, narrowed, unexpanded
 
 
 class Gamma(ExponentialFamily):
@@ -44,7 +44,8 @@ class Gamma(ExponentialFamily):
     def _log_density(self, x: Tensor) -> Tensor:
         rate = self.rate.double()
         log_rate = rate.log()
-        return log_gamma_density(self.concentration.double(), rate * x, log_rate + x.log()) + log_rate
+        concentration = unexpanded(self.concentration).double()
+        return log_gamma_density(concentration, rate * x, log_rate + x.log()) + log_rate
 
     def _cross_entropy(self, other: "Gamma") -> Tensor:
         """Minus the mean of the other's log-density, over draws from this one, in float64."""

@@ -10,7 +10,7 @@ from . import constraints
 from .distribution import Distribution
 from .normal import HALF_LOG_TAU
 from .stirling import log_gamma_density, log_mean_gap
-from .utils import as_parameters, narrowed, open_uniform
+from .utils import as_parameters, narrowed, open_uniform, unexpanded
 
 EULER = 0.5772156649015329
 
@@ -158,7 +158,7 @@ class StudentT(_LocationScale):
         return HALF_LOG_TAU + log_gamma_density(half + 0.5, half, log) - log_gamma_density(half, half, log)
 
     def _log_density(self, z: Tensor) -> Tensor:
-        df = self.df.double()
+        df = unexpanded(self.df).double()
         wide = -(df + 1) / 2 * (z.double().square() / df).log1p() - self._log_normalizer(df / 2)
         return narrowed(wide, self.df, z)
 

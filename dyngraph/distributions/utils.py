@@ -15,6 +15,7 @@ from .._core import (
     broadcast_shapes,
     full,
     get_default_dtype,
+    is_tracked,
     promote_types,
     result_type,
     where,
@@ -78,11 +79,18 @@ def _broadcast(values: Sequence[Tensor | float], floating: bool) -> tuple[Tensor
         if not isinstance(value, Tensor):
             if given and not floating and isinstance(value, int):
                 return given[0].new_full(shape, value)
-            return full(shape, float(value), dtype=dtype, device=device)
+            value = full((), float(value), dtype=dtype, device=device)
         value = value.to(dtype) if floating and not value.is_floating_point() else value
         return value if value.shape == shape else value.expand(shape)
 
     return tuple(map(converted, values))
+
+
+def unexpanded(parameter: Tensor) -> Tensor:
+    """Without the copies that broadcasting made, so that a costly function of it alone is computed once."""
+    if 0 not in parameter.stride() or is_tracked(parameter):
+        return parameter
+    return parameter[tuple([slice(None if step else 1) for step in parameter.stride()])]
 
 
 def clamp_probs(probs: Tensor) -> Tensor:

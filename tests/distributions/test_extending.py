@@ -122,3 +122,15 @@ def test_what_8471a21_pickled_gives_the_same_densities_and_draws():
         wide = p.expand((3, *p.batch_shape))
         assert wide.log_prob(dg.tensor(draws)).allclose(dg.tensor(logs)), p
     assert [each.check(dg.tensor([0.5, 1, 2])).tolist() for each in sets] == [[0, 1, 0], [0, 1, 1], [1, 1, 0]]
+
+
+@pytest.mark.parametrize("name", ["StudentT", "Gamma"])
+def test_a_broadcast_parameter_gives_what_its_copies_give(name):
+    def log_prob(first):
+        return getattr(dg.distributions, name)(first, second).log_prob(dg.tensor(1.5))
+
+    second, column = dg.rand(3, 4) + 1, dg.tensor([[0.5], [3.0], [4000.0]])
+    assert log_prob(3.0).equal(log_prob(dg.full((3, 4), 3.0)))
+    assert log_prob(column).equal(log_prob(column.repeat(1, 4)))
+    leaves = column.expand(3, 4).requires_grad_(), column.repeat(1, 4).requires_grad_()
+    assert dg.equal(*[dg.autograd.grad(log_prob(leaf).sum(), leaf)[0] for leaf in leaves])
