@@ -1,5 +1,6 @@
 """Shapes that reach each of the CPU's methods for products, convolution, attention, recurrence, norms and ordering."""
 
+import itertools
 import math
 
 import numpy as np
@@ -172,6 +173,26 @@ def test_max_pooling_clears_reused_memory_for_its_gradient(torch, planes):
         return engine.nn.functional.max_pool2d(x, 3, 2)
 
     check(torch, pool, normal(*planes, 30, 31))
+
+
+@pytest.mark.parametrize("size, stride, padding", [(2, 2, 0), (2, 2, 1), (3, 2, 0), (3, 2, 1), (3, 1, 1), (4, 3, 2)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_max_pooling_takes_the_first_maximum_or_the_last_nan(torch, size, stride, padding, dtype):
+    for width, ceil_mode in itertools.product([4, 7, 9, 16, 17, 31, 32, 35, 70], [False, True]):
+        x = RNG.choice([-np.inf, -1, 0, 1, np.nan], (2, 5, 6, width), p=[0.6, 0.1, 0.1, 0.15, 0.05]).astype(dtype)
+        for window in [(size, stride, padding), ((1, size), (2, stride), (0, padding))]:
+            found = F.max_pool2d(dg.tensor(x), *window, 1, ceil_mode, True)
+            expected = torch.nn.functional.max_pool2d(torch.tensor(x), *window, 1, ceil_mode, True)
+            np.testing.assert_array_equal(found[0], expected[0].numpy())
+            np.testing.assert_array_equal(found[1], expected[1].numpy())
+
+
+@pytest.mark.parametrize("stride, dilation, groups", [(1, 1, 1), ((2, 1, 1), (1, 2, 1), 1), ((3, 1, 1), 2, 2)])
+def test_volumes_with_few_output_channels(torch, stride, dilation, groups):
+    def convolve(engine, x, weight, bias):
+        return engine.nn.functional.conv3d(x, weight, bias, stride, (1, 0, 2), dilation, groups)
+
+    check(torch, convolve, normal(2, 4, 9, 45, 30), normal(2, 4 // groups, 3, 2, 3), normal(2))
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])

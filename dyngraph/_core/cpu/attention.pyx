@@ -14,8 +14,10 @@ from ..backend cimport Attention, View, cpu
 from ..layout cimport broadcast_stride, ceil_div, product, round_up
 from ..streams cimport Stream, add_outer_dim, begin_stream
 from .blocks cimport address
-from .loops cimport LOOPS, QUERY_STRIP, Drawing, Loops, Scores, Tile
-from .products cimport Matrix, Panels, flipped, multiply_packed, packed, panel_bytes, panels_from, shifted, tile_of
+from .loops cimport LOOPS, QUERY_STRIP, Ahead, Drawing, Loops, Scores, Tile
+from .products cimport (
+    Matrix, Panels, ahead_of, count_tiles, flipped, multiply_packed, packed, panel_bytes, panels_from, shifted, tile_of,
+)
 from .threads cimport parallel
 
 cdef enum:
@@ -38,6 +40,12 @@ cdef struct Job:
     bint causal, biased
     double scale
     Drawing dropout
+
+
+# The operands of the next matrix, a pair for each of two products to fetch.
+cdef struct Upcoming:
+    Ahead keys[2]
+    Ahead queries[2]
 
 
 cdef Matrices describe(const View* view, const View* output) noexcept:
@@ -94,12 +102,27 @@ cdef inline Matrix carve_scores(const Job* job, char** scratch, int64_t rows) no
     return shifted(job.loops, Matrix(carve(scratch, score_bytes(job, rows)), job.score_step, 1), 0, STRIP)
 
 
+cdef void look_ahead(const Job* job, Upcoming* upcoming, int64_t number) noexcept nogil:
+    cdef const Loops* loops = job.loops
+    upcoming.keys[0].runs = upcoming.keys[1].runs = upcoming.queries[0].runs = upcoming.queries[1].runs = 0
+    if job.length <= STRIP:
+        return
+    cdef int64_t tiles = count_tiles(loops, job.length, job.width, job.source) // (1 + job.causal)
+    upcoming.keys[0] = ahead_of(loops, matrix_at(job, &job.key, number, 0), job.source, job.width, tiles)
+    upcoming.keys[1] = ahead_of(loops, matrix_at(job, &job.value, number, 0), job.source, job.value_width, tiles)
+    tiles = min(tiles, count_tiles(loops, job.length, job.source, job.value_width))
+    upcoming.queries[0] = ahead_of(loops, matrix_at(job, &job.query, number, 0), job.length, job.width, tiles)
+    upcoming.queries[1] = ahead_of(loops, matrix_at(job, &job.output, number, 0), job.length, job.value_width, tiles)
+
+
 cdef void multiply_across_keys(
-    const Job* job, Matrix scores, Matrix left, Panels right, int64_t rows, int64_t depth, int64_t seen
+    const Job* job, Matrix scores, Matrix left, Panels right, int64_t rows, int64_t depth, int64_t seen, Ahead* ahead
 ) noexcept nogil:
     """Fills whole strips of columns, if only with zeros."""
     cdef int64_t row, columns = min(round_up(seen, STRIP), round_up(job.source, job.loops.tile_columns))
-    multiply_packed(job.loops, scores, left, right, rows, depth, columns, False)
+    cdef Tile tile = tile_of(job.loops, scores, left, right, rows, depth, columns, False)
+    tile.ahead = ahead
+    job.loops.tile(&tile)
     for row in range(rows if columns % STRIP else 0):
         memset(shifted(job.loops, scores, row, columns).data, 0, (STRIP - columns % STRIP) * job.loops.itemsize)
 
@@ -192,7 +215,7 @@ cdef inline bint packs_keys(const Job* job) noexcept nogil:
 
 cdef void attend_strip(
     const Job* job, Matrix weights, Panels keys, Panels values, int64_t number, int64_t first, int64_t rows,
-    bint guarded,
+    bint guarded, Upcoming* upcoming,
 ) noexcept nogil:
     """If `guarded`, the values are packed, with zeros for what is not finite."""
     cdef Loops* loops = job.loops
@@ -201,7 +224,7 @@ cdef void attend_strip(
     cdef int64_t seen = keys_seen(job, first + rows)
     cdef Tile tile
     if packs_keys(job):
-        multiply_across_keys(job, weights, query, keys, rows, job.width, seen)
+        multiply_across_keys(job, weights, query, keys, rows, job.width, seen, upcoming.keys)
     else:
         key = matrix_at(job, &job.key, number, 0)
         tile = tile_of(loops, weights, query, keys, rows, job.width, seen, False)
@@ -213,6 +236,7 @@ cdef void attend_strip(
     drop(job, weights, number, first, rows)
     tile = tile_of(loops, output, weights, values, rows, seen, job.value_width, False)
     if guarded or packs_keys(job):
+        tile.ahead = upcoming.queries
         loops.tile(&tile)
     else:
         tile.b, tile.b_step = value.data, value.row_step
@@ -228,6 +252,7 @@ cdef void attend_strips(void* data, int64_t begin, int64_t end, char* scratch) n
     cdef Panels keys = Panels(carve(&scratch, panel_bytes(loops, job.width, job.source)), 0)
     cdef Panels values = Panels(scratch, 0)
     cdef bint guarded = False
+    cdef Upcoming upcoming
     cdef int64_t unit, strips = ceil_div(job.length, STRIP)
     for unit in range(begin, end):
         number, turn = unit // strips, unit % strips
@@ -237,15 +262,16 @@ cdef void attend_strips(void* data, int64_t begin, int64_t end, char* scratch) n
         if unit == begin or turn == 0:
             key, value = matrix_at(job, &job.key, number, 0), matrix_at(job, &job.value, number, 0)
             guarded = False
+            look_ahead(job, &upcoming, number + 1)
             if packs_keys(job):
                 keys = packed(loops, keys.data, flipped(key), job.width, job.source)
                 values = packed(loops, values.data, value, job.source, job.value_width)
-        attend_strip(job, weights, keys, values, number, first, rows, guarded)
+        attend_strip(job, weights, keys, values, number, first, rows, guarded, &upcoming)
         if not guarded and needs_guard(job, matrix_at(job, &job.output, number, first), rows * job.value_width):
             guarded = True
             values = packed(loops, values.data, value, job.source, job.value_width)
             zero_non_finite(job, values, job.value_width)
-            attend_strip(job, weights, keys, values, number, first, rows, guarded)
+            attend_strip(job, weights, keys, values, number, first, rows, guarded, &upcoming)
 
 
 cdef inline int64_t key_bytes(const Job* job) noexcept nogil:
@@ -288,6 +314,8 @@ cdef void differentiate_matrix(const Job* job, int64_t number, char* scratch, bi
     cdef Matrix weights = carve_scores(job, &scratch, BLOCK), grads = carve_scores(job, &scratch, BLOCK)
     cdef char* memory = carve(&scratch, 3 * key_bytes(job))
     cdef int64_t block, row
+    cdef Upcoming upcoming
+    look_ahead(job, &upcoming, number + 1)
     key, value = matrix_at(job, &job.key, number, 0), matrix_at(job, &job.value, number, 0)
     keys_across = packed(loops, memory, flipped(key), job.width, job.source)
     values_across = packed(loops, memory + key_bytes(job), flipped(value), job.value_width, job.source)
@@ -305,7 +333,7 @@ cdef void differentiate_matrix(const Job* job, int64_t number, char* scratch, bi
             row = strip * STRIP
             differentiate_strip(
                 job, shifted(loops, weights, row, 0), shifted(loops, grads, row, 0), keys_across, values_across,
-                keys_down, number, block + row, guarded,
+                keys_down, number, block + row, guarded, &upcoming,
             )
         add_to_keys(job, d_key, grads, query, block, count, job.width, scratch)
         add_to_keys(job, d_value, weights, grad, block, count, job.value_width, scratch)
@@ -323,17 +351,17 @@ cdef void differentiate_matrices(void* data, int64_t begin, int64_t end, char* s
 
 cdef void differentiate_strip(
     const Job* job, Matrix weights, Matrix grads, Panels keys_across, Panels values_across, Panels keys_down,
-    int64_t number, int64_t first, bint guarded,
+    int64_t number, int64_t first, bint guarded, Upcoming* upcoming,
 ) noexcept nogil:
     """Write the queries' gradient. Leave the weights after dropout, and the scores' gradient."""
     cdef Loops* loops = job.loops
     cdef int64_t rows = min(<int64_t>STRIP, job.length - first), seen = keys_seen(job, first + rows)
-    multiply_across_keys(job, weights, matrix_at(job, &job.query, number, first), keys_across, rows, job.width, seen)
+    query, grad = matrix_at(job, &job.query, number, first), matrix_at(job, &job.output, number, first)
+    multiply_across_keys(job, weights, query, keys_across, rows, job.width, seen, upcoming.keys)
     if guarded:
         zero_hidden(job, weights, number, first, rows)
     weigh(job, weights, number, first, rows)
-    grad = matrix_at(job, &job.output, number, first)
-    multiply_across_keys(job, grads, grad, values_across, rows, job.value_width, seen)
+    multiply_across_keys(job, grads, grad, values_across, rows, job.value_width, seen, upcoming.queries)
     if guarded:
         zero_hidden(job, grads, number, first, rows)
     drop(job, grads, number, first, rows)

@@ -57,7 +57,8 @@ cdef inline int64_t transfer_cells(
         d += 1
     if cell <= 1 or stream.sizes[0] > SHORT_ROW or stream.sizes[d] < max(<int64_t>MANY_CELLS, 2 * cell):
         return 0
-    if n < MANY_CELLS * cell or position % cell:
+    # Cells that lie far apart would leave the cache between two of their places.
+    if n < MANY_CELLS * cell or position % cell or (d == 1 and cell >= 4 and stream.strides[1] >= LONG_ROW):
         return 0
     cdef int64_t count = min(n // cell, stream.sizes[d] - position // cell % stream.sizes[d])
     cdef char* first = address(stream, position)
@@ -73,20 +74,26 @@ cdef inline int64_t transfer_cells(
 cdef inline int64_t transfer_rows(
     const Stream* stream, int64_t position, int64_t n, char* block, int64_t width, CastLoop cast, bint store
 ) noexcept nogil:
-    """The rest of a row, or as many whole rows as lie evenly apart. Return how many elements that has moved."""
-    cdef char* row = address(stream, position)
-    cdef int64_t run = min(n, left_in_row(stream, position)), step = stream.strides[0], rows = 1, row_step = 0
+    """The rest of a row, or as many whole rows or planes as lie evenly apart. Return how many elements that has moved."""
+    cdef char* plane = address(stream, position)
+    cdef int64_t run = min(n, left_in_row(stream, position)), step = stream.strides[0], size = itemsize(stream.dtype)
+    cdef int64_t rows = 1, row_step = 0, planes = 1, plane_step = 0
     if 2 * run <= n and run == stream.sizes[0]:
-        rows = min(n // run, stream.sizes[1] - position // run % stream.sizes[1])
-        row_step = stream.strides[1] * itemsize(stream.dtype)
-    for _ in range(rows):
-        if store:
-            cast(row, step, block, 1, run)
-        else:
-            cast(block, 1, row, step, run)
-        row += row_step
-        block += run * width
-    return rows * run
+        rows, row_step = min(n // run, stream.sizes[1] - position // run % stream.sizes[1]), stream.strides[1] * size
+        if 2 * rows * run <= n and rows == stream.sizes[1]:
+            planes = min(n // (rows * run), stream.sizes[2] - position // (rows * run) % stream.sizes[2])
+            plane_step = stream.strides[2] * size
+    for _ in range(planes):
+        row = plane
+        for _ in range(rows):
+            if store:
+                cast(row, step, block, 1, run)
+            else:
+                cast(block, 1, row, step, run)
+            row += row_step
+            block += run * width
+        plane += plane_step
+    return planes * rows * run
 
 
 cdef inline void transfer(
@@ -95,7 +102,7 @@ cdef inline void transfer(
     """Load n elements into a block of `width`-byte elements, or store them from it."""
     cdef int64_t moved
     while n:
-        moved = transfer_cells(stream, position, n, block, width, cast, store)
+        moved = 0 if stream.ndim == 1 else transfer_cells(stream, position, n, block, width, cast, store)
         if moved == 0:
             moved = transfer_rows(stream, position, n, block, width, cast, store)
         block += moved * width

@@ -11,6 +11,10 @@ from .loops cimport OWN_LOOPS, Loops, MapLoop
 from .memory cimport Scratch, new_scratch
 from .threads cimport parallel
 
+from ..tables.formulas import ROWS
+
+cdef int ADD_KERNEL = ROWS["add"].kernel, MUL_KERNEL = ROWS["mul"].kernel
+
 cdef enum:
     SQUARE = 64  # the side of the pieces in which a transposition goes through the cache
     PART = 256  # elements of a row that meet one broadcast value at a time
@@ -35,35 +39,64 @@ cdef inline int64_t cut_at_row(const Stream* stream, int64_t position, int64_t n
     return min(n, left_in_row(stream, position)) if stream.sizes[0] >= LONG_ROW else n
 
 
-cdef void run_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
-    """A pass in which each operand's row lies ready, or is one value. That fills only a short block, for all parts."""
-    cdef const Pass* job = <Pass*>data
+cdef inline int64_t evenly_apart(const Stream* stream, int64_t row, int64_t length, int64_t* step) noexcept nogil:
+    """How many rows of that length, from this one on, lie a constant step apart. That is in bytes."""
+    if stream.sizes[0] > length:
+        step[0] = length * stream.strides[0] * itemsize(stream.dtype)
+        return left_in_row(stream, row * length) // length
+    step[0] = stream.strides[1] * itemsize(stream.dtype)
+    return stream.sizes[1] - row % stream.sizes[1]
+
+
+cdef inline void run_row(const Pass* job, char* result, const char** rows) noexcept nogil:
+    """An operand that is one value fills only a short block, for all parts of the row."""
     cdef Loops* loops = OWN_LOOPS[job.dtype]
     cdef Buffer buffers[MAX_INPUTS]
     cdef const char* blocks[MAX_INPUTS]
-    cdef int64_t row, done, length = job.row_length, size = loops.itemsize
+    cdef int64_t n, done = 0, length = job.row_length, size = loops.itemsize
     cdef int i
     cdef bint by_value = job.by_value != NULL and job.inputs[0].strides[0] != 0 and job.inputs[1].strides[0] == 0
-    for row in range(begin, end):
-        result = address(&job.out, row * length)
+    if by_value and job.inputs[1].dtype == job.dtype:
+        job.by_value(result, rows, job.params, length)
+        return
+    for i in range(job.count):
+        blocks[i] = rows[i]
+        if job.inputs[i].strides[0] == 0:
+            blocks[i] = <char*>&buffers[i]
+            n = 1 if by_value else min(<int64_t>PART, length)
+            loops.load[job.inputs[i].dtype](<char*>blocks[i], 1, rows[i], 0, n)
+    if by_value:
+        job.by_value(result, blocks, job.params, length)
+        return
+    while done < length:
+        # The first part ends where the result is aligned to the cache's lines.
+        n = min(PART - <int64_t>(<size_t>result % 64) // size, length - done)
+        job.loop(result, blocks, job.params, n)
         for i in range(job.count):
-            blocks[i] = address(&job.inputs[i], row * length)
-            if job.inputs[i].strides[0] == 0:
-                copies = 1 if by_value else min(<int64_t>PART, length)
-                loops.load[job.inputs[i].dtype](<char*>&buffers[i], 1, blocks[i], 0, copies)
-                blocks[i] = <char*>&buffers[i]
-        if by_value:
-            job.by_value(result, blocks, job.params, length)
-            continue
-        done = 0
-        while done < length:
-            # The first part ends where the result is aligned to the cache's lines.
-            n = min(PART - <int64_t>(<size_t>result % 64) // size, length - done)
-            job.loop(result, blocks, job.params, n)
+            blocks[i] += n * size * job.inputs[i].strides[0]
+        result += n * size
+        done += n
+
+
+cdef void run_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    """A pass in which each operand's row lies ready, or is one value."""
+    cdef const Pass* job = <Pass*>data
+    cdef const char* rows[MAX_INPUTS]
+    cdef int64_t steps[MAX_INPUTS]
+    cdef int64_t count, result_step, length = job.row_length
+    cdef int i
+    while begin < end:
+        result = address(&job.out, begin * length)
+        count = min(end - begin, evenly_apart(&job.out, begin, length, &result_step))
+        for i in range(job.count):
+            rows[i] = address(&job.inputs[i], begin * length)
+            count = min(count, evenly_apart(&job.inputs[i], begin, length, &steps[i]))
+        for _ in range(count):
+            run_row(job, result, rows)
+            result += result_step
             for i in range(job.count):
-                blocks[i] += n * size * job.inputs[i].strides[0]
-            result += n * size
-            done += n
+                rows[i] += steps[i]
+        begin += count
 
 
 cdef bint has_ready_rows(Pass* job) noexcept:
@@ -230,6 +263,8 @@ cdef int map_elements(const Map* job) except -1:
             open_stream(&general.inputs[i], &straightened, &job.out.layout.shape)
         else:
             open_stream(&general.inputs[i], job.inputs[i], &job.out.layout.shape)
+    if job.kernel in (ADD_KERNEL, MUL_KERNEL) and general.inputs[0].strides[0] == 0:
+        general.inputs[0], general.inputs[1] = general.inputs[1], general.inputs[0]  # for `by_value`
     return launch(&general, job.out)
 
 
@@ -240,9 +275,9 @@ cdef int launch_copy(Pass* job, const View* out) except -1:
     return launch(job, out)
 
 
-# A copy as a batch of matrices, for operands of one dtype.
+# A copy as a batch of matrices. Between dtypes, each piece goes through the scratch.
 cdef struct Matrices:
-    Loops* loops
+    Loops* loops  # of the source
     Stream out, source  # over the batch
     int64_t rows, columns, out_row, source_row, source_column
     int64_t piece_rows, piece_columns
@@ -251,23 +286,26 @@ cdef struct Matrices:
 cdef void copy_pieces(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Matrices* job = <Matrices*>data
     cdef int64_t across = ceil_div(job.columns, job.piece_columns), down = ceil_div(job.rows, job.piece_rows)
-    cdef int64_t piece, matrix, row, column, width = job.loops.itemsize
+    cdef int64_t piece, matrix, row, column, rows, columns, width = job.loops.itemsize, size = itemsize(job.out.dtype)
     for piece in range(begin, end):
         matrix = piece // (across * down)
-        row = piece // across % down * job.piece_rows
-        column = piece % across * job.piece_columns
-        job.loops.copy_matrix(
-            address(&job.out, matrix) + (row * job.out_row + column) * width, job.out_row, 1,
-            address(&job.source, matrix) + (row * job.source_row + column * job.source_column) * width,
-            job.source_row, job.source_column,
-            min(job.piece_rows, job.rows - row), min(job.piece_columns, job.columns - column),
-        )
+        row, column = piece // across % down * job.piece_rows, piece % across * job.piece_columns
+        rows, columns = min(job.piece_rows, job.rows - row), min(job.piece_columns, job.columns - column)
+        out = address(&job.out, matrix) + (row * job.out_row + column) * size
+        source = address(&job.source, matrix) + (row * job.source_row + column * job.source_column) * width
+        if job.out.dtype == job.source.dtype:
+            job.loops.copy_matrix(out, job.out_row, 1, source, job.source_row, job.source_column, rows, columns)
+            continue
+        job.loops.copy_matrix(scratch, columns, 1, source, job.source_row, job.source_column, rows, columns)
+        for row in range(rows):
+            job.loops.store[job.out.dtype](out, 1, scratch + row * columns * width, 1, columns)
+            out += job.out_row * size
 
 
 cdef bint copy_as_matrices(const View* out, const View* source) except -1:
     """Copy runs of rows, or a transposition, if the layouts are of that kind."""
     cdef Matrices job
-    cdef int d, ndim = out.layout.shape.ndim, row_dim = ndim - 2
+    cdef int d, ndim = out.layout.shape.ndim, row_dim = ndim - 2, inmost = ndim - 2
     if ndim < 2 or out.layout.strides[ndim - 1] != 1 or out.layout.shape.sizes[ndim - 1] < 2:
         return False
     job.source_column = broadcast_stride(&source.layout, ndim - 1, ndim)
@@ -277,21 +315,28 @@ cdef bint copy_as_matrices(const View* out, const View* source) except -1:
             row_dim -= 1
         if row_dim < 0 or job.source_column == 0:
             return False
-    job.loops = OWN_LOOPS[out.dtype]
-    job.rows = out.layout.shape.sizes[row_dim]
     job.columns = out.layout.shape.sizes[ndim - 1]
+    # Runs that follow each other on both sides are one.
+    while job.source_column == 1 and row_dim and (
+        out.layout.strides[row_dim] == job.columns == broadcast_stride(&source.layout, row_dim, ndim)
+    ):
+        job.columns *= out.layout.shape.sizes[row_dim]
+        inmost = row_dim = row_dim - 1
+    job.loops = OWN_LOOPS[source.dtype]
+    job.rows = out.layout.shape.sizes[row_dim]
     job.piece_rows = max(<int64_t>SQUARE, BLOCK // job.columns)
     job.out_row = out.layout.strides[row_dim]
     job.source_row = broadcast_stride(&source.layout, row_dim, ndim)
     begin_stream(&job.out, out.data, out.dtype)
     begin_stream(&job.source, source.data, source.dtype)
-    for d in range(ndim - 2, -1, -1):
+    for d in range(inmost, -1, -1):
         if d != row_dim:
             add_outer_dim(&job.out, out.layout.shape.sizes[d], out.layout.strides[d])
             add_outer_dim(&job.source, out.layout.shape.sizes[d], broadcast_stride(&source.layout, d, ndim))
     cdef int64_t matrices = out.layout.count // (job.rows * job.columns)
     cdef int64_t pieces = matrices * ceil_div(job.rows, job.piece_rows) * ceil_div(job.columns, job.piece_columns)
-    parallel(copy_pieces, &job, pieces, out.layout.count * COST, 0)
+    cdef int64_t scratch = 0 if out.dtype == source.dtype else SQUARE * SQUARE * job.loops.itemsize
+    parallel(copy_pieces, &job, pieces, out.layout.count * COST, scratch)
     return True
 
 
@@ -316,8 +361,8 @@ cdef int copy(const View* out, const View* source) except -1:
             if out.data != source.data:
                 parallel(copy_bytes, &plain, count * itemsize(out.dtype), count * COST / 2, 0)
             return 0
-        if copy_as_matrices(out, source):
-            return 0
+    if (out.dtype == source.dtype or is_transposed(source)) and copy_as_matrices(out, source):
+        return 0
     open_stream(&job.inputs[0], source, &out.layout.shape)
     return launch_copy(&job, out)
 

@@ -9,8 +9,9 @@ from ..crowding cimport CROWDED, maybe_crowded, surely_crowded
 from ..dtypes cimport FLOAT32, Scalar, itemsize, real_scalar
 from ..layout cimport MAX_DIMS, ceil_div, extent, product
 from ..streams cimport Stream, offset_of, open_dims
+from .blocks cimport BLOCK
 from .loops cimport LOOPS, Loops, Scatter
-from .threads cimport parallel, threads_for
+from .threads cimport Task, parallel, threads_for
 
 cdef extern from "cpu/plain/scatter.h" nogil:
     cdef struct Merge:
@@ -30,6 +31,7 @@ cdef enum:
     CELLS = 1 << 16  # places of a strip whose totals stay in the cache
     STRIP = 256  # columns of whole rows that one thread scatters
     MANY_LINES = 16
+    SHORT_LINE = 8  # terms
     SHORT_MOVE = 128  # bytes, up to which a call of memcpy costs more than the copy
 
 
@@ -112,6 +114,8 @@ cdef inline void move(char* out, const char* source, int64_t size) noexcept nogi
         (<int64_t*>out)[0] = (<int64_t*>source)[0]
     elif size == 2:
         (<int16_t*>out)[0] = (<int16_t*>source)[0]
+    elif size == 1:
+        out[0] = source[0]
     elif 16 <= size <= SHORT_MOVE:
         # The last part may overlap the one before it.
         while size > 16:
@@ -151,6 +155,23 @@ cdef inline void gather_pieces(
                 outer, place = outer + 1, 0
 
 
+cdef void gather_short_lines(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    """Each outer index has a few pieces, and single strides lead to all of them."""
+    cdef Gathering* job = <Gathering*>data
+    cdef Picking sizes = job.picking
+    cdef int64_t index, spacing = job.indexed.strides[0] * sizes.width, drift = job.outer.strides[0] * sizes.width
+    cdef int64_t outer, place, piece = job.piece
+    cdef char* picked = sizes.picked + begin * sizes.count * piece
+    for outer in range(begin, end):
+        for place in range(sizes.count):
+            index = sizes.index[outer * sizes.steps[0] + place * sizes.steps[1]]
+            if <uint64_t>index >= <uint64_t>sizes.length:
+                in_range(&job.picking, index)
+                return
+            move(picked, sizes.table + outer * drift + index * spacing, piece)
+            picked += piece
+
+
 cdef void gather_any(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef Gathering* job = <Gathering*>data
     if job.back:
@@ -186,7 +207,12 @@ cdef int gather(str op, const View* picked, const View* table, Span span, const 
     if back:
         check_indices(op, &job.picking, index)
     cdef int64_t pieces = picked.layout.count // run
-    parallel(gather_any, &job, job.picking.outer if back else pieces, pieces + 0.15 * picked.layout.count, 0)
+    cdef double cost = pieces + 0.15 * picked.layout.count
+    cdef bint is_plain = job.row == job.outer.ndim == job.indexed.ndim == 1 and not back
+    if is_plain and job.picking.count <= min(job.picking.outer, <int64_t>SHORT_LINE):
+        parallel(gather_short_lines, &job, job.picking.outer, cost, 0)
+    else:
+        parallel(gather_any, &job, job.picking.outer if back else pieces, cost, 0)
     return report(op, &job.picking)
 
 
@@ -208,6 +234,22 @@ cdef void scatter_strips(void* data, int64_t begin, int64_t end, char* scratch) 
             memset(part.table, 0, job.length * job.width)
             check_range(data, outer * job.steps[0], outer * job.steps[0] + job.count, NULL)
         job.loops.scatter_add(&part)
+
+
+cdef void scatter_short_lines(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
+    cdef const Picking* job = <Picking*>data
+    cdef Scatter part
+    cdef int64_t lines, together = ceil_div(BLOCK, job.length + 1)
+    part.index_step, part.count, part.high = job.steps[1], job.count, job.length
+    while begin < end:
+        lines = min(together, end - begin)
+        part.table = job.table + begin * job.length * job.width
+        part.source, part.index = job.picked + begin * job.count * job.width, job.index + begin * job.steps[0]
+        if job.clears:
+            memset(part.table, 0, lines * job.length * job.width)
+            check_range(data, begin * job.steps[0], (begin + lines - 1) * job.steps[0] + job.count, NULL)
+        job.loops.scatter_lines(&part, lines, job.steps[0])
+        begin += lines
 
 
 cdef bint is_crowded(const Picking* job) except -1:
@@ -244,7 +286,8 @@ cdef int scatter_add(str op, const View* table, const View* picked, const View* 
     job.ranges = ceil_div(threads_for(cost), strips) if job.inner >= 16 else 1
     if table.dtype == FLOAT32 and is_crowded(&job):
         totals = ceil_div(job.length, job.ranges) * min(job.strip, job.inner)
-    parallel(scatter_strips, &job, strips * job.ranges, cost, 8 * totals)
+    cdef Task task = scatter_short_lines if job.inner == 1 and job.count <= SHORT_LINE and not totals else scatter_strips
+    parallel(task, &job, strips * job.ranges, cost, 8 * totals)
     return report(op, &job)
 
 

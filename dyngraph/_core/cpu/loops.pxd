@@ -8,6 +8,10 @@ cdef extern from "cpu/simd/table.h" nogil:
         CHAIN "DG_CHAIN"
         QUERY_STRIP "DG_STRIP"
 
+    cdef struct Ahead:
+        const char* run
+        int64_t runs, bytes, step, done, pace
+
     cdef struct Tile:
         const char* a
         const int64_t* row_offsets
@@ -20,6 +24,7 @@ cdef extern from "cpu/simd/table.h" nogil:
         const char* initial
         int64_t initial_step
         int64_t rows, columns, depth
+        Ahead* ahead
 
     cdef struct Transform:
         char* points[36]
@@ -43,6 +48,10 @@ cdef extern from "cpu/simd/table.h" nogil:
         int64_t rows, columns, step
         double scale
 
+    cdef struct Labels:
+        const int64_t* targets
+        int64_t rows, classes, ignored
+
     cdef struct Scatter:
         char* table
         const char* source
@@ -58,6 +67,7 @@ cdef extern from "cpu/simd/table.h" nogil:
         int64_t input[3]
         int64_t output[3]
         int64_t dilation[3]
+        int64_t size, stride, padding
         double divisor
 
     cdef struct Fourier:
@@ -128,10 +138,10 @@ cdef extern from "cpu/simd/table.h" nogil:
         void attention_weights(const Scores*, const char*, int64_t, int64_t, int64_t)
         void attention_gradient(const Scores*, const char*)
         void softmax_columns(char*, const char*, const char*, int64_t, int64_t, int64_t, bool)
-        void softmax(char*, const char*, int64_t, bool)
+        void softmax(char*, const char*, int64_t, int64_t, bool)
         void softmax_gradient(char*, const char*, const char*, int64_t, bool)
-        void cross_entropy(char*, double*, const char*, int64_t, int64_t)
-        void cross_entropy_gradient(char*, const char*, const double*, const char*, int64_t, int64_t)
+        void cross_entropy(char*, double*, const char*, const Labels*)
+        void cross_entropy_gradient(char*, const char*, const double*, const char*, const Labels*)
         void moments(double*, const char*, int64_t, int64_t, int64_t)
         void layer_norm(char*, const char*, const char*, const char*, const double*, double, int64_t)
         void layer_norm_gradient(char*, char*, const char*, const char*, const char*, const double*, double, int64_t)
@@ -145,6 +155,7 @@ cdef extern from "cpu/simd/table.h" nogil:
         int64_t extreme(const char*, int64_t, bool)
         void argsort(int64_t*, int64_t, const char*, int64_t, bool, char*)
         void scatter_add(const Scatter*)
+        void scatter_lines(const Scatter*, int64_t, int64_t)
         void pair_panel(const Pairs*, int64_t, int64_t, int64_t, char*)
 
     ctypedef void (*InstallLoops)(Loops*) noexcept

@@ -48,6 +48,8 @@ cdef int launch(Task task, Planes* job, const View* pooled, const View* unpooled
         for index in range(outputs[axis]):
             spans[index] = span_of(pooling, axis, index, job.plane.input[axis], outputs[axis])
         spans += outputs[axis]
+    job.plane.size, job.plane.padding = pooling.window.size[2], pooling.window.padding[2]
+    job.plane.stride = 0 if pooling.adaptive else pooling.window.stride[2]
     job.plane.divisor = pooling.divisor
     job.loops = LOOPS[pooled.dtype]
     job.pooled = pooled.data

@@ -1,8 +1,14 @@
 from libc.stdint cimport int64_t
 
 from ..backend cimport View
-from ..layout cimport round_up
-from .loops cimport Loops, Tile
+from ..layout cimport ceil_div, round_up
+from .loops cimport CHAIN, Ahead, Loops, Tile
+
+cdef enum:
+    # Bytes that are worth fetching ahead. More would leave the cache before their turn.
+    LEAST_AHEAD = 1 << 11
+    MOST_AHEAD = 1 << 18
+    MOST_PACE = 16  # lines; more would hold up the tile
 
 
 # Steps count elements.
@@ -82,3 +88,21 @@ cdef inline void multiply_packed(
 ) noexcept nogil:
     cdef Tile tile = tile_of(loops, c, a, b, rows, depth, columns, accumulate)
     loops.tile(&tile)
+
+
+cdef inline int64_t count_tiles(const Loops* loops, int64_t rows, int64_t depth, int64_t columns) noexcept nogil:
+    return ceil_div(rows, loops.tile_rows) * ceil_div(depth, CHAIN) * ceil_div(columns, loops.tile_columns)
+
+
+cdef inline Ahead ahead_of(
+    const Loops* loops, Matrix matrix, int64_t rows, int64_t columns, int64_t tiles
+) noexcept nogil:
+    """Lets so many register tiles fetch a matrix, if its rows or its columns are contiguous."""
+    if matrix.column_step != 1:
+        matrix, rows, columns = flipped(matrix), columns, rows
+    cdef int64_t size = max(rows, 0) * columns * loops.itemsize
+    if matrix.column_step != 1 or tiles <= 0 or not LEAST_AHEAD <= size <= MOST_AHEAD:
+        return Ahead(NULL, 0, 0, 0, 0, 0)
+    cdef int64_t skew = <size_t>matrix.data % 64, length = skew + columns * loops.itemsize
+    cdef int64_t pace = min(ceil_div(rows * ceil_div(length, 64), tiles), <int64_t>MOST_PACE)
+    return Ahead(matrix.data - skew, rows, length, matrix.row_step * loops.itemsize, 0, pace)

@@ -120,6 +120,16 @@ cdef void pack_rows(Loops* loops, char* packed, Matrix a, int64_t rows, int64_t 
         k += together
 
 
+cdef Ahead next_rows(
+    const Product* job, Piece piece, int64_t row, int64_t start, int64_t depth, int64_t tiles
+) noexcept nogil:
+    """The block of a from that row on or, after the last, the first at the next depth."""
+    if row >= piece.row_end:
+        row, start, depth = piece.row, start + depth, min(depth, job.k - start - depth)
+    cdef Matrix block = shifted(job.loops, Matrix(<char*>piece.a, job.a_row, job.a_depth), row, start)
+    return ahead_of(job.loops, block, min(<int64_t>ROW_BLOCK, piece.row_end - row), depth, tiles)
+
+
 cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t depth, char* scratch) noexcept nogil:
     """All rows of the piece against one block of b, a strip at a time, which stays in the second-level cache."""
     cdef Loops* loops = job.loops
@@ -134,7 +144,9 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
     if unpacked < columns:
         pack_panels(loops, scratch, b + unpacked * size, job.b_depth, job.b_column, depth, columns - unpacked)
     cdef Matrix a
-    cdef int64_t column, row = piece.row
+    cdef Ahead ahead[2]
+    cdef int64_t tiles, column, row = piece.row
+    ahead[1].runs = 0
     tile.row_offsets = tile.depth_offsets = NULL
     tile.c_step = job.n
     tile.depth = depth
@@ -144,6 +156,9 @@ cdef void multiply_block(const Product* job, Piece piece, int64_t start, int64_t
         if job.pack_a:
             pack_rows(loops, scratch + job.block_columns * depth * size, a, tile.rows, depth)
             a = Matrix(scratch + job.block_columns * depth * size, PACKED_ROW, 1)
+            tiles = count_tiles(loops, tile.rows, depth, columns)
+            ahead[0] = next_rows(job, piece, row + ROW_BLOCK, start, depth, tiles)
+            tile.ahead = ahead
         tile.a, tile.a_row, tile.a_depth = a.data, a.row_step, a.column_step
         column = 0
         while column < columns:

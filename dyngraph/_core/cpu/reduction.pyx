@@ -13,7 +13,7 @@ from .threads cimport parallel
 
 from ..tables.formulas import ROWS
 
-cdef int SQRT_KERNEL = ROWS["sqrt"].kernel
+cdef int SQRT_KERNEL = ROWS["sqrt"].kernel, DIV_KERNEL = ROWS["div"].kernel
 
 cdef enum:
     CHUNK = 16384  # elements
@@ -103,12 +103,12 @@ cdef void fold_lines(const Folding* job, double* totals, int64_t line, int64_t c
 
 
 cdef inline void finish(double* totals, int64_t count, double divisor, bint root) noexcept nogil:
-    cdef int64_t j
+    cdef const char* operands[2]
+    operands[0], operands[1] = <char*>totals, <char*>&divisor
     if divisor != 1:
-        for j in range(count):
-            totals[j] /= divisor
+        LOOPS[<int>FLOAT64].map_by_value[DIV_KERNEL](<char*>totals, operands, NULL, count)
     if root:
-        LOOPS[<int>FLOAT64].map[SQRT_KERNEL](<char*>totals, <const char**>&totals, NULL, count)
+        LOOPS[<int>FLOAT64].map[SQRT_KERNEL](<char*>totals, operands, NULL, count)
 
 
 cdef void fold_units(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
@@ -159,13 +159,15 @@ cdef int fold_all(Folding* job, Reduction kind) except -1:
         return parallel(fold_units, job, ceil_div(runs, job.lines) if job.lines else runs, cost, 0)
 
     # Each chunk leaves a partial total, and those are folded in turn.
-    cdef Scratch partials = new_scratch(8 * job.outer * chunks * job.inner)
+    cdef Buffer few
+    cdef int64_t count = job.outer * chunks * job.inner
+    cdef Scratch many = new_scratch(8 * count) if count > BLOCK else None
     cdef Folding second
     begin_folding(&second, of_partials(kind), job.total_dtype, job.divisor, job.root)
     second.out = job.out
     second.outer, second.rows, second.inner = job.outer, chunks, job.inner
-    begin_stream(&job.out, partials.data, job.total_dtype)
-    add_outer_dim(&job.out, job.outer * chunks * job.inner, 1)
+    begin_stream(&job.out, <char*>&few if many is None else many.data, job.total_dtype)
+    add_outer_dim(&job.out, count, 1)
     second.inputs[0] = job.out
     job.divisor, job.root = 1, False
     parallel(fold_units, job, runs, cost, 0)

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from ..backend cimport SUM, View, cpu
 from ..layout cimport ceil_div, matrix_shape, product, set_dense
-from .loops cimport LOOPS, Loops
+from .loops cimport LOOPS, Labels, Loops
 from .memory cimport Scratch, new_scratch
 from .threads cimport Task, parallel
 
@@ -51,8 +51,7 @@ cdef int launch(Task task, Rows* job, double element_cost, int64_t scratch_size=
 
 cdef void softmax_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Rows* job = <Rows*>data
-    for row in range(begin, end):
-        job.loops.softmax(job.out + row * job.row_bytes, job.x + row * job.row_bytes, job.length, job.flag)
+    job.loops.softmax(job.out + begin * job.row_bytes, job.x + begin * job.row_bytes, end - begin, job.length, job.flag)
 
 
 cdef int softmax(const View* out, const View* x, bint logarithm) except -1:
@@ -98,20 +97,12 @@ cdef int softmax_across(const View* out, const View* grad, const View* x, bint l
 
 cdef void cross_entropy_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Rows* job = <Rows*>data
-    cdef int64_t target, width = job.loops.itemsize
-    cdef const char* x
-    for row in range(begin, end):
-        target = job.target[row]
-        # The targets were checked, but shared memory can change behind our back.
-        if target == job.ignored or target >= job.length:
-            target = -1
-        x = job.x + row * job.row_bytes
-        if job.grad == NULL:
-            job.loops.cross_entropy(job.out + row * width, job.stats + 2 * row, x, target, job.length)
-        else:
-            job.loops.cross_entropy_gradient(
-                job.out + row * job.row_bytes, job.grad + row * width, job.stats + 2 * row, x, target, job.length
-            )
+    cdef Labels labels = Labels(job.target + begin, end - begin, job.length, job.ignored)
+    cdef int64_t at = begin * job.row_bytes, loss_at = begin * job.loops.itemsize
+    if job.grad == NULL:
+        job.loops.cross_entropy(job.out + loss_at, job.stats + 2 * begin, job.x + at, &labels)
+    else:
+        job.loops.cross_entropy_gradient(job.out + at, job.grad + loss_at, job.stats + 2 * begin, job.x + at, &labels)
 
 
 cdef int cross_entropy_gradient(
@@ -139,9 +130,12 @@ cdef int cross_entropy(
 cdef void layer_norm_rows(void* data, int64_t begin, int64_t end, char* scratch) noexcept nogil:
     cdef const Rows* job = <Rows*>data
     cdef int64_t at
+    # A row's statistics are found one turn early, so that nothing waits for their divisions.
+    job.loops.moments(job.stats + 2 * begin, job.x + begin * job.row_bytes, 1, 0, job.length)
     for row in range(begin, end):
         at = row * job.row_bytes
-        job.loops.moments(job.stats + 2 * row, job.x + at, 1, 0, job.length)
+        if row + 1 < end:
+            job.loops.moments(job.stats + 2 * row + 2, job.x + at + job.row_bytes, 1, 0, job.length)
         job.loops.layer_norm(job.out + at, job.x + at, job.weight, job.bias, job.stats + 2 * row, job.eps, job.length)
 
 

@@ -10,6 +10,24 @@
 
 namespace {
 
+// 32 bytes of T, from as many elements of a type that may be narrower.
+template <class T, class Stored>
+DG_INLINE Vector<T, 32> load_as(const Stored* address) {
+    if constexpr (std::is_same_v<T, Stored>) return load<32>(address);
+#if defined(__AVX2__)
+    else if constexpr (std::is_same_v<Stored, Half>) return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)address));
+    else if constexpr (std::is_same_v<Stored, BFloat>) {
+        // One shuffle within the halves both spreads and shifts. A byte of 0x80 gives zero.
+        const __m256i upper = _mm256_setr_epi32(0x01008080, 0x03028080, 0x05048080, 0x07068080, 0x09088080, 0x0b0a8080,
+                                                0x0d0c8080, 0x0f0e8080);
+        return (__m256)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i*)address)), upper);
+    }
+#endif
+    Vector<T, 32> wide;
+    for (unsigned lane = 0; lane < 32 / sizeof(T); lane++) wide[lane] = number(address[lane]);
+    return wide;
+}
+
 // Returns how many elements an instruction has converted.
 template <class To, class From>
 DG_INLINE int64_t cast_vectors(To* to, const From* from, int64_t n) {
@@ -23,9 +41,11 @@ DG_INLINE int64_t cast_vectors(To* to, const From* from, int64_t n) {
             _mm256_storeu_si256((__m256i*)(to + i), _mm512_cvtps_ph(_mm512_loadu_ps(from + i), 0));
 #endif
 #if defined(__F16C__)
-    if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half>)
-        for (; i + 8 <= n; i += 8)
-            _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(from + i))));
+    constexpr bool SHUFFLES = std::is_same_v<From, BFloat> && VECTOR_BYTES == 32;
+    if constexpr (std::is_same_v<To, float> && (std::is_same_v<From, Half> || SHUFFLES)) {
+        _Pragma("GCC unroll 4")
+        for (; i + 8 <= n; i += 8) store(to + i, load_as<float>(from + i));
+    }
     if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>)
         for (; i + 8 <= n; i += 8) _mm_storeu_si128((__m128i*)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps(from + i), 0));
     if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, double>)
@@ -45,24 +65,54 @@ constexpr bool GOES_THROUGH_INT32 =
     VECTOR_BYTES < 64 && ((std::is_integral_v<To> && std::is_floating_point_v<Number>) ||
                           (std::is_same_v<From, i64> && std::is_floating_point_v<decltype(number(To()))>));
 
-// Returns how many elements it has converted before a stretch with one that does not fit.
+// Eight numbers without their fractions. One that does not fit gives the lowest value.
+template <class From>
+DG_INLINE Vector<i32, 32> load_truncated(const From* from) {
+#if defined(__AVX2__)
+    if constexpr (std::is_same_v<From, double>)
+        return (Vector<i32, 32>)_mm256_set_m128i(_mm256_cvttpd_epi32(load<32>(from + 4)),
+                                                 _mm256_cvttpd_epi32(load<32>(from)));
+    else return (Vector<i32, 32>)_mm256_cvttps_epi32(load_as<float>(from));
+#else
+    Vector<i32, 32> whole;
+    for (int lane = 0; lane < 8; lane++) {
+        const auto value = number(from[lane]);
+        whole[lane] = i32(choose(math::fabs(value) < 0x1p31f, value, decltype(value)(-0x1p31f)));
+    }
+    return whole;
+#endif
+}
+
+// These two return how many elements they have converted before a stretch with one that does not fit.
+constexpr int64_t CHECKED = 256;
+
 template <class To, class From>
-DG_INLINE int64_t cast_through_int32(To* __restrict to, const From* __restrict from, int64_t n) {
-    constexpr int64_t LENGTH = 256;
-    for (int64_t start = 0; start < n; start += LENGTH) {
-        std::conditional_t<std::is_integral_v<From>, u64, u32> misfits = 0;
-        const int64_t end = math::at_most(start + LENGTH, n);
+DG_INLINE int64_t truncate_through_int32(To* __restrict to, const From* __restrict from, int64_t n) {
+    for (int64_t start = 0; start + CHECKED <= n; start += CHECKED) {
+        i32 wholes[CHECKED];
+        Vector<i32, 32> misfits = {};
+        _Pragma("GCC unroll 2")
+        for (int i = 0; i < CHECKED; i += 8) {
+            const Vector<i32, 32> whole = load_truncated(from + start + i);
+            misfits |= whole == INT32_MIN;
+            store((std::is_same_v<To, i32> ? (i32*)to + start : wholes) + i, whole);
+        }
+        const auto halves = (Vector<u64, 32>)misfits;
+        if (halves[0] | halves[1] | halves[2] | halves[3]) return start;
+        for (int i = 0; i < CHECKED && !std::is_same_v<To, i32>; i++) to[start + i] = To(wholes[i]);
+    }
+    return n - n % CHECKED;
+}
+
+template <class To>
+DG_INLINE int64_t round_through_int32(To* __restrict to, const i64* __restrict from, int64_t n) {
+    for (int64_t start = 0; start < n; start += CHECKED) {
+        u64 misfits = 0;
+        const int64_t end = math::at_most(start + CHECKED, n);
         DG_INDEPENDENT
         for (int64_t i = start; i < end; i++) {
-            const auto value = number(from[i]);
-            if constexpr (std::is_integral_v<From>) {
-                misfits |= (u64(value) + (1u << 31)) >> 32;
-                to[i] = cast<To>(i32(value));
-            } else {
-                const i32 whole = i32(choose(math::fabs(value) < 0x1p31f, value, decltype(value)(-0x1p31f)));
-                misfits |= whole == -0x7fffffff - 1;
-                to[i] = To(whole);
-            }
+            misfits |= (u64(from[i]) + (1u << 31)) >> 32;
+            to[i] = cast<To>(i32(from[i]));
         }
         if (misfits) return start;
     }
@@ -98,6 +148,8 @@ DG_OUTLINE void copy_bytes(char* to, const char* from, int64_t n) {
     store(to + n - VECTOR_BYTES, load(from + n - VECTOR_BYTES));
 }
 
+constexpr int COLOURS = 3;  // the step along one channel of a picture as decoders store it
+
 template <class T>
 void copy_loop(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n) {
     T* __restrict to = (T*)out;
@@ -109,10 +161,19 @@ void copy_loop(char* out, int64_t out_step, const char* source, int64_t source_s
         for (int64_t i = 0; i < n; i++) to[i] = from[-i];
     } else if (out_step == 1 && source_step == 2) {
         for (int64_t i = 0; i < n; i++) to[i] = from[2 * i];
+    } else if (sizeof(T) == 1 && out_step == 1 && source_step == COLOURS) {
+        for (int64_t i = 0; i < n; i++) to[i] = from[COLOURS * i];
     } else if (out_step == 1 && source_step == 0) {
         fill_loop(to, *from, n);
     } else {
-        for (int64_t i = 0; i < n; i++) to[i * out_step] = from[i * source_step];
+        int64_t i = 0;
+        for (; i + 4 <= n; i += 4, to += 4 * out_step, from += 4 * source_step) {
+            const T four[] = {from[0], from[source_step], from[2 * source_step], from[3 * source_step]};
+            DG_UNROLL
+            for (int j = 0; j < 4; j++) to[j * out_step] = four[j];
+            __asm__("");  // vectors would only be taken apart again
+        }
+        for (; i < n; i++, to += out_step, from += source_step) *to = *from;
     }
 }
 
@@ -120,13 +181,17 @@ template <class To, class From>
 void cast_loop(char* out, int64_t out_step, const char* source, int64_t source_step, int64_t n) {
     // Vectors are not worth their code between a complex type and a small one.
     constexpr bool RARE = (IS_COMPLEX<To> && sizeof(From) < 4) || (IS_COMPLEX<From> && sizeof(To) < 4);
+    constexpr bool IS_DECODING = std::is_same_v<To, float> && std::is_same_v<From, unsigned char>;
     To* __restrict to = (To*)out;
     const From* __restrict from = (const From*)source;
     if (out_step == 1 && source_step == 1 && !RARE) {
         int64_t done = cast_vectors(to, from, n);
-        if constexpr (GOES_THROUGH_INT32<To, From>) done = cast_through_int32(to, from, n);
+        if constexpr (GOES_THROUGH_INT32<To, From> && std::is_integral_v<To>) done = truncate_through_int32(to, from, n);
+        else if constexpr (GOES_THROUGH_INT32<To, From>) done = round_through_int32(to, from, n);
         DG_INDEPENDENT
         for (int64_t i = done; i < n; i++) to[i] = cast<To>(from[i]);
+    } else if (IS_DECODING && out_step == 1 && source_step == COLOURS) {
+        for (int64_t i = 0; i < n; i++) to[i] = cast<To>(from[COLOURS * i]);
     } else if (out_step == 1 && source_step == 0) {
         fill_loop((Bits<To>*)to, bits_as<Bits<To>>(cast<To>(*from)), n);
     } else {
@@ -249,12 +314,45 @@ DG_INLINE void copy_elements(char* out, int64_t out_row, int64_t out_column, con
                              int64_t column, int64_t rows, int64_t columns) {
     T* to = (T*)out;
     const T* from = (const T*)source;
-    if (columns < 4 && rows > columns) {
+    if (sizeof(T) == 1 && out_column == 1 && column == COLOURS) {
+        for (int64_t i = 0; i < rows; i++)
+            copy_loop<Bits<T>>((char*)(to + i * out_row), 1, (char*)(from + i * row), column, columns);
+    } else if (columns < 4 && rows > columns) {
         for (int64_t j = 0; j < columns; j++)
             for (int64_t i = 0; i < rows; i++) to[i * out_row + j * out_column] = from[i * row + j * column];
     } else {
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < columns; j++) to[i * out_row + j * out_column] = from[i * row + j * column];
+    }
+}
+
+// Rows of at most COUNT vectors, of which the last may overlap. Shorter rows take fewer vectors, and then narrower ones.
+template <int COUNT, int BYTES>
+DG_INLINE void copy_short_rows(char* out, int64_t out_step, const char* source, int64_t step, int64_t rows,
+                               int64_t bytes) {
+    if constexpr (COUNT > 2) {
+        if (bytes <= (COUNT - 1) * BYTES)
+            return copy_short_rows<COUNT - 1, BYTES>(out, out_step, source, step, rows, bytes);
+    } else if constexpr (BYTES > 1) {
+        if (bytes < BYTES) return copy_short_rows<2, BYTES / 2>(out, out_step, source, step, rows, bytes);
+    }
+    for (; rows > 0; rows--, out += out_step, source += step) {
+        // Packing takes short runs from rows that lie far apart.
+        if (FETCHES_AHEAD && step >= 512) prefetch(source + 16 * step, bytes);
+        DG_UNROLL
+        for (int v = 0; v < COUNT; v++) {
+            const int64_t at = v + 1 < COUNT ? v * BYTES : bytes - BYTES;
+            store(out + at, load<BYTES>(source + at));
+        }
+    }
+}
+
+DG_OUTLINE void copy_rows(char* out, int64_t out_step, const char* source, int64_t step, int64_t rows, int64_t bytes) {
+    if (0 < bytes && bytes <= 4 * VECTOR_BYTES)
+        return copy_short_rows<4, VECTOR_BYTES>(out, out_step, source, step, rows, bytes);
+    for (; rows > 0; rows--, out += out_step, source += step) {
+        if (FETCHES_AHEAD && step >= 512 && bytes <= 2048) prefetch(source + 16 * step, bytes);
+        bytes > 2048 ? copy_bytes(out, source, bytes) : copy_run<VECTOR_BYTES>(out, source, bytes);
     }
 }
 
@@ -264,15 +362,8 @@ void copy_matrix(char* out, int64_t out_row, int64_t out_column, const char* sou
     constexpr int SIDE = (sizeof(T) < 4 ? 16 : 32) / sizeof(T), WIDE = VECTOR_BYTES == 64 && sizeof(T) == 4 ? 16 : SIDE;
     T* to = (T*)out;
     const T* from = (const T*)source;
-    if (out_column == 1 && column == 1 && columns * sizeof(T) > 2048) {
-        for (int64_t i = 0; i < rows; i++)
-            copy_bytes((char*)(to + i * out_row), (const char*)(from + i * row), columns * sizeof(T));
-    } else if (out_column == 1 && column == 1) {
-        for (int64_t i = 0; i < rows; i++) {
-            // Packing takes short runs from rows that lie far apart.
-            if (FETCHES_AHEAD && row >= 128 && columns <= 512) prefetch(from + (i + 16) * row, columns);
-            copy_run<VECTOR_BYTES>(to + i * out_row, from + i * row, columns);
-        }
+    if (out_column == 1 && column == 1) {
+        copy_rows(out, out_row * int64_t(sizeof(T)), source, row * int64_t(sizeof(T)), rows, columns * sizeof(T));
     } else if (out_column == 1 && row == 1 && rows >= WIDE && columns >= WIDE) {
         transpose<WIDE>(to, out_row, from, column, rows, columns);
     } else if (out_column == 1 && row == 1 && rows >= SIDE && columns >= SIDE) {

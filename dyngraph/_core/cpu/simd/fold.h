@@ -23,13 +23,28 @@ DG_INLINE A join_lanes(V vector) {
     }
 }
 
+// The same for the lanes of COUNT vectors.
+template <class Rule, class A, int COUNT, class V>
+DG_INLINE A join_vectors(V* vectors) {
+    if constexpr (COUNT == 1) {
+        return join_lanes<Rule, A>(*vectors);
+    } else {
+        DG_UNROLL
+        for (int v = 0; v < COUNT / 2; v++) vectors[v] = Rule::join(vectors[v], vectors[v + COUNT / 2]);
+        return join_vectors<Rule, A, COUNT / 2>(vectors);
+    }
+}
+
 // Joins term(0) to term(n - 1), for n > 0: whole groups lane by lane, the lanes in a tree, then the rest in order.
 template <class Rule, int LANES = LANES, class Term>
 DG_INLINE auto fold_terms(int64_t n, Term term) {
     using A = decltype(term(0));
-    A total = term(0);
+    A total;
     int64_t i = 1;
-    if (n >= LANES) {
+    if (n < LANES) {
+        __asm__("");  // if both branches shared the first term, its group would be put together lane by lane
+        total = term(0);
+    } else {
         A lanes[LANES];
         for (int lane = 0; lane < LANES; lane++) lanes[lane] = term(lane);
         for (i = LANES; i + LANES <= n; i += LANES) {
@@ -79,18 +94,14 @@ constexpr int WIDE = 2 * LANES;
 
 DG_INLINE double add_float_line(double total, const float* x, int64_t n) {
     Vector<double> sums[WIDE / DOUBLES];
+    DG_UNROLL
     for (auto& sum : sums) sum = broadcast(-0.0);
     int64_t i = 0;
     for (; i + WIDE <= n; i += WIDE) {
         DG_UNROLL
         for (int v = 0; v < WIDE / DOUBLES; v++) sums[v] = add_widened(sums[v], x + i + v * DOUBLES);
     }
-    DG_UNROLL
-    for (int width = WIDE / DOUBLES / 2; width; width /= 2) {
-        DG_UNROLL
-        for (int v = 0; v < width; v++) sums[v] += sums[v + width];
-    }
-    for (total += join_lanes<Sum, double>(sums[0]); i < n; i++) total += x[i];
+    for (total += join_vectors<Sum, double, WIDE / DOUBLES>(sums); i < n; i++) total += x[i];
     return total;
 }
 

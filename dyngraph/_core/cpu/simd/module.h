@@ -40,20 +40,21 @@ void install_numbers(Loops* loops) {
     loops->extreme = find_extreme<T>;
     loops->argsort = argsort<T>;
     loops->scatter_add = scatter_add<T>;
+    loops->scatter_lines = scatter_lines<T>;
 }
 
 template <class T>
 void install_floats(Loops* loops) {
     install_numbers<T>(loops);
     loops->all_finite = all_finite<T>;
-    loops->softmax = softmax_row<T>;
+    loops->softmax = softmax_rows<T>;
     loops->softmax_gradient = softmax_gradient_row<T>;
     loops->softmax_columns = softmax_columns<T>;
     loops->attention_weights = attention_weights<T>;
     loops->attention_gradient = attention_gradient<T>;
     install_cells<T, Tanh, Relu, Gru, Lstm>(loops);
-    loops->cross_entropy = cross_entropy_row<T>;
-    loops->cross_entropy_gradient = cross_entropy_gradient_row<T>;
+    loops->cross_entropy = cross_entropy_rows<T>;
+    loops->cross_entropy_gradient = cross_entropy_gradient_rows<T>;
     loops->moments = moments<T>;
     loops->layer_norm = layer_norm_row<T>;
     loops->layer_norm_gradient = layer_norm_gradient_row<T>;

@@ -1,5 +1,6 @@
 // Loops that go through one line of elements in order: extremes and scattered sums.
 #pragma once
+#include "../plain/keys.h"
 #include "fold.h"
 
 namespace {
@@ -33,10 +34,24 @@ int64_t find_extreme_integer(const i64* x, int64_t n) {
     return found;
 }
 
+template <class T>
+DG_INLINE int64_t find_extreme_of_few(const T* x, int64_t n, bool largest) {
+    const KeyOf<T> flip = KeyOf<T>(largest) - 1;
+    KeyOf<T> best = 0;
+    int64_t found = 0;
+    for (int64_t i = 0; i < n; i++) {
+        const KeyOf<T> key = (key_of(x[i]) ^ flip) | -KeyOf<T>(x[i] != x[i]);
+        found ^= (found ^ i) & -int64_t(key > best);
+        best = math::at_least(best, key);
+    }
+    return found;
+}
+
 // The position of the first NaN or, without one, of the first extreme.
 template <class T>
 int64_t find_extreme(const char* source, int64_t n, bool largest) {
     const T* x = (const T*)source;
+    if (n < LANES) return find_extreme_of_few(x, n, largest);
     if constexpr (std::is_integral_v<T>)
         return largest ? find_extreme_integer<true>(x, n) : find_extreme_integer<false>(x, n);
     auto term = [&](int64_t i) { return x[i]; };
@@ -91,6 +106,17 @@ DG_INLINE void scatter_into(A* __restrict rows, int64_t row_step, const T* __res
             for (; j < job.width; j++) to[j] += from[j];
         }
     }
+}
+
+// Many short lines of single elements, each into a line of the table.
+template <class T>
+void scatter_lines(const Scatter* first, int64_t lines, int64_t line_step) {
+    Scatter job = *first;
+    T* __restrict table = (T*)job.table;
+    const T* __restrict x = (const T*)job.source;
+    for (; lines > 0; lines--, table += job.high, x += job.count, job.index += line_step)
+        for (int64_t i = 0; i < job.count; i++)
+            if (const u64 place = job.index[i * job.index_step]; place < u64(job.high)) table[place] += x[i];
 }
 
 template <class T>

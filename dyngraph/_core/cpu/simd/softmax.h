@@ -1,4 +1,4 @@
-// Softmax and cross-entropy of one row.
+// Softmax and cross-entropy of consecutive rows.
 #pragma once
 #include "../../scalar/functions.h"
 #include "fold.h"
@@ -22,19 +22,57 @@ DG_INLINE void exponentiate(double* stats, T* terms, const T* x, int64_t n) {
     }
 }
 
+// A short row alone would fill no vector, and wait for its own maximum and sum. So a group takes each step together.
+constexpr int64_t SHORT_ROW = 32, GROUP_ROWS = 32;
+
+DG_INLINE int64_t next_group(int64_t rows, int64_t n) { return n > SHORT_ROW ? 1 : math::at_most(rows, GROUP_ROWS); }
+
+// y = exp(x - the row's maximum), for a group.
 template <class T>
-void softmax_row(char* out, const char* source, int64_t n, bool logarithm) {
+DG_INLINE void exponentials(T* y, const double* stats, const T* x, int64_t rows, int64_t n) {
+    for (int64_t row = 0; row < rows; row++) {
+        const T peak = T(stats[2 * row]);
+        DG_INDEPENDENT
+        for (int64_t i = row * n; i < (row + 1) * n; i++) y[i] = x[i] - peak;
+    }
+    for (int64_t i = 0; i < rows * n; i++) y[i] = math::exp_nonpositive(y[i]);
+}
+
+// `exponentiate` for a group. If asked, it also gives the logarithms of the sums.
+template <class T>
+DG_OUTLINE void exponentiate_group(double* stats, T* terms, T* logarithms, const T* x, int64_t rows, int64_t n) {
+    if (n > SHORT_ROW) {
+        exponentiate(stats, terms, x, n);
+    } else {
+        T buffer[GROUP_ROWS * SHORT_ROW], *y = terms ? terms : buffer;
+        for (int64_t row = 0; row < rows; row++)
+            stats[2 * row] = fold_terms<Peak>(n, [&](int64_t i) { return x[row * n + i]; });
+        exponentials(y, stats, x, rows, n);
+        for (int64_t row = 0; row < rows; row++)
+            stats[2 * row + 1] = fold_terms<Sum>(n, [&](int64_t i) { return y[row * n + i]; });
+    }
+    if (!logarithms) return;
+    for (int64_t row = 0; row < rows; row++) logarithms[row] = T(stats[2 * row + 1]);
+    for (int64_t row = 0; row < rows; row++) logarithms[row] = math::log(logarithms[row]);
+}
+
+template <class T>
+void softmax_rows(char* out, const char* source, int64_t rows, int64_t n, bool logarithm) {
     T* __restrict y = (T*)out;
     const T* __restrict x = (const T*)source;
-    double stats[2];
-    exponentiate(stats, y, x, n);
-    T peak = T(stats[0]);
-    if (logarithm) {
-        T log_total = math::log(T(stats[1]));
-        for (int64_t i = 0; i < n; i++) y[i] = (x[i] - peak) - log_total;
-    } else {
-        T scale = T(1 / stats[1]);
-        for (int64_t i = 0; i < n; i++) y[i] *= scale;
+    double stats[2 * GROUP_ROWS];
+    T logarithms[GROUP_ROWS];
+    for (int64_t count; rows > 0; rows -= count) {
+        exponentiate_group(stats, y, logarithm ? logarithms : nullptr, x, count = next_group(rows, n), n);
+        for (int64_t row = 0; row < count; row++, x += n, y += n) {
+            if (logarithm) {
+                const T peak = T(stats[2 * row]), log_total = logarithms[row];
+                for (int64_t i = 0; i < n; i++) y[i] = (x[i] - peak) - log_total;
+            } else {
+                const T scale = T(1 / stats[2 * row + 1]);
+                for (int64_t i = 0; i < n; i++) y[i] *= scale;
+            }
+        }
     }
 }
 
@@ -111,12 +149,7 @@ DG_INLINE T fold_vectors(int64_t begin, int64_t end, Terms terms) {
         DG_UNROLL
         for (int v = 0; v < COUNT; v++) lanes[v] = Rule::join(lanes[v], terms(i + v * WIDTH_OF<T>));
     }
-    DG_UNROLL
-    for (int width = COUNT / 2; width; width /= 2) {
-        DG_UNROLL
-        for (int v = 0; v < width; v++) lanes[v] = Rule::join(lanes[v], lanes[v + width]);
-    }
-    return join_lanes<Rule, T>(lanes[0]);
+    return join_vectors<Rule, T, COUNT>(lanes);
 }
 
 // Likewise for `sum_terms`.
@@ -183,30 +216,50 @@ void attention_gradient(const Scores* strip, const char* weights) {
     }
 }
 
-// A negative target marks an ignored row.
-template <class T>
-void cross_entropy_row(char* loss, double* stats, const char* source, int64_t target, int64_t n) {
-    const T* x = (const T*)source;
-    *(T*)loss = 0;
-    if (target < 0) return;
-    exponentiate<T>(stats, nullptr, x, n);
-    *(T*)loss = math::log(T(stats[1])) - (x[target] - T(stats[0]));
+// Negative for a row that is ignored. The targets were checked, but shared memory can change behind our back.
+DG_INLINE int64_t class_of(const Labels& labels, int64_t row) {
+    const int64_t target = labels.targets[row];
+    return target == labels.ignored || target >= labels.classes ? -1 : target;
 }
 
 template <class T>
-void cross_entropy_gradient_row(char* out, const char* grad, const double* stats, const char* source, int64_t target,
-                                int64_t n) {
+void cross_entropy_rows(char* out, double* stats, const char* source, const Labels* given) {
+    const Labels labels = *given;
+    const int64_t n = labels.classes;
+    const T* x = (const T*)source;
+    T* losses = (T*)out;
+    for (int64_t row = 0; row < labels.rows;) {
+        const int64_t end = row + next_group(labels.rows - row, n);
+        if (n && (n <= SHORT_ROW || class_of(labels, row) >= 0))
+            exponentiate_group<T>(stats + 2 * row, nullptr, losses + row, x + row * n, end - row, n);
+        for (; row < end; row++) {
+            const int64_t target = class_of(labels, row);
+            losses[row] = target < 0 ? 0 : losses[row] - (x[row * n + target] - T(stats[2 * row]));
+        }
+    }
+}
+
+template <class T>
+void cross_entropy_gradient_rows(char* out, const char* grad, const double* stats, const char* source,
+                                 const Labels* given) {
+    const Labels labels = *given;
+    const int64_t n = labels.classes;
     T* __restrict dx = (T*)out;
     const T* __restrict x = (const T*)source;
-    T g = *(const T*)grad;
-    if (target < 0 || g == 0) {
-        for (int64_t i = 0; i < n; i++) dx[i] = 0;
-        return;
+    for (int64_t row = 0; n && row < labels.rows; row++, x += n, dx += n) {
+        if (n <= SHORT_ROW && row % GROUP_ROWS == 0)
+            exponentials(dx, stats + 2 * row, x, next_group(labels.rows - row, n), n);
+        const int64_t target = class_of(labels, row);
+        const T g = ((const T*)grad)[row];
+        if (target < 0 || g == 0) {
+            for (int64_t i = 0; i < n; i++) dx[i] = 0;
+            continue;
+        }
+        const T peak = T(stats[2 * row]), scale = T(g / stats[2 * row + 1]);
+        if (n <= SHORT_ROW) for (int64_t i = 0; i < n; i++) dx[i] *= scale;
+        else for (int64_t i = 0; i < n; i++) dx[i] = math::exp_nonpositive(x[i] - peak) * scale;
+        dx[target] -= g;
     }
-    T peak = T(stats[0]);
-    T scale = T(g / stats[1]);
-    for (int64_t i = 0; i < n; i++) dx[i] = math::exp_nonpositive(x[i] - peak) * scale;
-    dx[target] -= g;
 }
 
 }  // namespace

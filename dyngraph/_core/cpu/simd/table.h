@@ -9,6 +9,13 @@
 // A product is summed in chains of DG_CHAIN terms, on every CPU. Changing that changes results.
 enum { DG_CHAIN = 256, DG_REDUCTIONS = 6, DG_DISTRIBUTIONS = 5 };
 
+// Memory that a later step will touch: `runs` runs of `bytes`, which lie `step` apart. Each register tile asks for
+// `pace` more lines of it, and they arrive while the multipliers are busy.
+struct Ahead {
+    const char* run;
+    int64_t runs, bytes, step, done, pace;
+};
+
 // c = initial + a b for a block of any size, a register tile at a time. Offsets and steps count elements.
 struct Tile {
     const char* a;
@@ -23,6 +30,7 @@ struct Tile {
     const char* initial;  // may be null, a bias with step 0, or c
     int64_t initial_step;
     int64_t rows, columns, depth;
+    Ahead* ahead = nullptr;  // two of them
 };
 
 // One of Winograd's transforms, between a square of points and 36 coefficients. Each is a run of `lanes` channels.
@@ -48,9 +56,16 @@ struct Scores {
     double scale;
 };
 
+// The class of each of some rows of scores.
+struct Labels {
+    const int64_t* targets;
+    int64_t rows, classes, ignored;
+};
+
 struct Plane {
     const Span* spans[3];
     int64_t input[3], output[3], dilation[3];
+    int64_t size, stride, padding;  // along a row; a stride of 0 means adaptive windows
     double divisor;  // 0 means the product of the spans' shares
 };
 
@@ -137,13 +152,12 @@ struct Loops {
     void (*attention_weights)(const Scores*, const char* bias, int64_t bias_step, int64_t keys, int64_t first_keys);
     void (*attention_gradient)(const Scores* g, const char* weights);
 
-    void (*softmax)(char* y, const char* x, int64_t n, bool logarithm);
+    void (*softmax)(char* y, const char* x, int64_t rows, int64_t n, bool logarithm);
     void (*softmax_gradient)(char* dx, const char* g, const char* y, int64_t n, bool logarithm);
     void (*softmax_columns)(char* out, const char* g, const char* x, int64_t rows, int64_t step, int64_t n,
                             bool logarithm);
-    void (*cross_entropy)(char* loss, double* stats, const char* x, int64_t target, int64_t n);
-    void (*cross_entropy_gradient)(char* dx, const char* g, const double* stats, const char* x, int64_t target,
-                                   int64_t n);
+    void (*cross_entropy)(char* losses, double* stats, const char* x, const Labels*);
+    void (*cross_entropy_gradient)(char* dx, const char* g, const double* stats, const char* x, const Labels*);
     void (*moments)(double* stats, const char* x, int64_t rows, int64_t row_step, int64_t n);
     void (*layer_norm)(char* y, const char* x, const char* weight, const char* bias, const double* stats, double eps,
                        int64_t n);
@@ -163,6 +177,7 @@ struct Loops {
     int64_t (*extreme)(const char* x, int64_t n, bool largest);
     void (*argsort)(int64_t* order, int64_t wanted, const char* x, int64_t n, bool descending, char* scratch);
     void (*scatter_add)(const Scatter*);
+    void (*scatter_lines)(const Scatter* first, int64_t lines, int64_t line_step);  // the step is the index's
     void (*pair_panel)(const Pairs*, int64_t first, int64_t begin, int64_t end, char* scratch);
 };
 

@@ -115,6 +115,15 @@ DG_INLINE void multiply_tile(const Tile* tile, const Place& at, const T* const* 
 #endif
 }
 
+DG_OUTLINE void fetch_more(Ahead* ahead) {
+    auto [run, runs, bytes, step, done, pace] = *ahead;
+    for (; pace && runs; pace--) {
+        __builtin_prefetch(run + done, 0, 2);
+        if ((done += 64) >= bytes) run += step, runs--, done = 0;
+    }
+    ahead->run = run, ahead->runs = runs, ahead->done = done;
+}
+
 template <class T, Access ACCESS, int ROWS, int VECTORS>
 __attribute__((noinline)) void multiply_panels(const Tile* tile, const Place& at) {
     constexpr int PANEL = TILE_VECTORS * VECTOR_BYTES / sizeof(T);
@@ -125,8 +134,11 @@ __attribute__((noinline)) void multiply_panels(const Tile* tile, const Place& at
         a[i] = (const T*)tile->a + (has_steps(ACCESS) ? by_steps : tile->row_offsets[row]);
     }
     const T* b = (const T*)tile->b + at.start * tile->b_step + at.column / PANEL * tile->b_panel;
-    for (int64_t column = at.column; column < at.column + at.columns; column += PANEL, b += tile->b_panel)
+    for (int64_t column = at.column; column < at.column + at.columns; column += PANEL, b += tile->b_panel) {
+        for (int i = 0; tile->ahead && i < 2; i++)
+            if (tile->ahead[i].runs) fetch_more(tile->ahead + i);
         multiply_tile<T, ACCESS, ROWS, VECTORS>(tile, at, a, b, column);
+    }
 }
 
 // Picks the smallest tile that covers the rows and columns.
@@ -170,20 +182,6 @@ void multiply_tiles(const Tile* tile) {
     if (!tile->depth_offsets) return multiply_rows<T, STRIDED>(tile);
     if constexpr (std::is_floating_point_v<T>)
         tile->row_offsets ? multiply_rows<T, INDEXED>(tile) : multiply_rows<T, SHIFTED>(tile);
-}
-
-// 32 bytes of T, from as many elements of a type that may be narrower.
-template <class T, class Stored>
-DG_INLINE Vector<T, 32> load_as(const Stored* address) {
-    if constexpr (std::is_same_v<T, Stored>) return load<32>(address);
-#if defined(__AVX2__)
-    else if constexpr (std::is_same_v<Stored, Half>) return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)address));
-    else if constexpr (std::is_same_v<Stored, BFloat>)
-        return (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i*)address)), 16);
-#endif
-    Vector<T, 32> wide;
-    for (unsigned lane = 0; lane < 32 / sizeof(T); lane++) wide[lane] = number(address[lane]);
-    return wide;
 }
 
 // Goes on with the chains of one row of c, over DEPTH rows of b.
