@@ -135,3 +135,13 @@ def test_special_has_scipys_functions(name):
 def test_bad_options_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(dg.ones(2))
+
+
+@pytest.mark.parametrize("share", [0.02, 0.5, 1])
+def test_erfinv_gives_an_element_the_same_bits_among_any_others(share):
+    rng = np.random.default_rng(0)
+    tails = rng.choice([0.997, -0.9999, 1, -1, 2, np.nan], 331)
+    x = dg.tensor(np.where(rng.random(331) < share, tails, rng.uniform(-0.99, 0.99, 331)).astype("float32"))
+    np.testing.assert_array_equal(x.erfinv(), dg.stack([each.erfinv() for each in x]))
+    np.testing.assert_allclose(x.erfinv(), scipy.special.erfinv(x.double().numpy()), rtol=2e-7)
+    np.testing.assert_array_equal(x.clone().erfinv_(), x.erfinv())

@@ -66,9 +66,10 @@ class Loops:
     def routine(self, row: Row) -> str:
         assert row.routine is not None
         packs = self.plain(row.operands, row, row.routine.quick or row.value, "packs")
-        single = f"{self.plain(row.operands, row, row.value, 'single')}<T>" if row.routine.quick else "nullptr"
+        extent, unit = ("packs", "PACK") if row.routine.branchless else ("single", "1")
+        rest = f"{self.plain(row.operands, row, row.value, extent)}<T>" if row.routine.quick else "nullptr"
         arguments = f"{len(row.operands)}, out, arrays, n"
-        own = self.define([f"run_routine<T>({packs}<T>, {single}, {arguments});"])
+        own = self.define([f"run_routine<T>({packs}<T>, {rest}, {unit}, {arguments});"])
         if not row.routine.wide:
             return own
         widened = f"run_widened({own}<Widened<T>>, sizeof(T) / 4, {arguments});"

@@ -53,6 +53,7 @@ class Routine(NamedTuple):
 
     quick: str | None  # C++ without branches that answers for the usual operands: see scalar/quick.h
     wide: bool  # float32 and complex64 are computed by the loops of float64 and complex128
+    branchless: bool  # the row's own formula has no branches either, and takes whole vectors of what `quick` leaves
 
 
 class Row(NamedTuple):
@@ -168,10 +169,11 @@ def composite(name: str, formula: Formula, kind: Kind = Kind.FLOAT) -> None:
     ROWS[name] = ROWS[name]._replace(composed=kind != Kind.PREDICATE)
 
 
-def routines(names: str, quick: str | None = None, wide: bool = False) -> None:
+def routines(names: str, quick: str | None = None, wide: bool = False, branchless: bool = False) -> None:
     """Make rows routines. In `quick`, {} stands for the name."""
     for name in names.split():
-        ROWS[name] = ROWS[name]._replace(routine=Routine(quick and quick.format(name.removeprefix("complex_")), wide))
+        routine = Routine(quick and quick.format(name.removeprefix("complex_")), wide, branchless)
+        ROWS[name] = ROWS[name]._replace(routine=routine)
 
 
 def with_small_loops(names: str) -> None:

@@ -24,12 +24,14 @@ DG_INLINE bool is_unanswered(T value) {
     else return value != value;
 }
 
-// `packs` takes a multiple of PACK elements. `single`, if there is one, takes an element that it has left unanswered.
+// `packs` takes a multiple of PACK elements. `rest`, if there is one, takes those that it has left unanswered, in
+// multiples of `unit`, which is 1 or PACK.
 template <class T>
-DG_OUTLINE void run_routine(MapLoop packs, MapLoop single, int inputs, char* out, const char* const* arrays, int64_t n) {
+DG_OUTLINE void run_routine(MapLoop packs, MapLoop rest, int64_t unit, int inputs, char* out, const char* const* arrays,
+                            int64_t n) {
     constexpr int64_t BLOCK = 8 * PACK;
     alignas(64) T results[BLOCK], padded[4][PACK];
-    const char* at[4];
+    const char *at[4], *missed[4];
     for (int64_t start = 0, count; start < n; start += count) {
         count = n - start < PACK ? n - start : math::at_most((n - start) & -PACK, BLOCK);
         for (int k = 0; k < inputs; k++) {
@@ -38,15 +40,19 @@ DG_OUTLINE void run_routine(MapLoop packs, MapLoop single, int inputs, char* out
             at[k] = (const char*)(count < PACK ? padded[k] : from);
         }
         const int64_t whole = math::at_least(count, PACK) & -PACK;
-        T* to = single || count < PACK ? results : (T*)out + start;
+        T* to = rest || count < PACK ? results : (T*)out + start;
         packs((char*)to, at, nullptr, whole);
         if (to != results) continue;
         int unanswered = 0;
-        for (int64_t i = 0; single && i < whole; i++) unanswered |= is_unanswered(results[i]);
+        for (int64_t i = 0; rest && i < whole; i++) unanswered |= is_unanswered(results[i]);
         for (int64_t i = 0; unanswered && i < count; i++) {
             if (!is_unanswered(results[i])) continue;
-            for (int k = 0; k < inputs; k++) at[k] = arrays[k] + (start + i) * sizeof(T);
-            single((char*)(results + i), at, nullptr, 1);
+            const int64_t first = i & -unit;
+            int64_t end = first + unit;
+            while (unit > 1 && end < count && is_unanswered(results[end])) end += unit;
+            for (int k = 0; k < inputs; k++) missed[k] = at[k] + first * sizeof(T);
+            rest((char*)(results + first), missed, nullptr, end - first);
+            i = end - 1;
         }
         memcpy((T*)out + start, results, count * sizeof(T));
     }

@@ -70,7 +70,8 @@ ternary("zeta", "the sum of (b + k)^-a", "T(special::zeta(a, b, int(c)))", lambd
 
 routines("erf erfc")
 routines("erfcx erfcx_slope log_normal_cdf normal_hazard digamma", wide=True)
-routines("lgamma erfinv normal_quantile", "quick::{}(x)")
+routines("lgamma normal_quantile", "quick::{}(x)")
+routines("erfinv", "quick::{}(x)", branchless=True)
 routines("polygamma spherical_bessel_j0", "quick::{}(a, b)", wide=True)
 routines("bessel_j bessel_y gamma_density", "quick::{}(a, b, c)", wide=True)
 routines("bessel_i bessel_k", "quick::{}(a, b, c, false)", wide=True)
