@@ -187,7 +187,7 @@ def test_max_pooling_takes_the_first_maximum_or_the_last_nan(torch, size, stride
             np.testing.assert_array_equal(found[1], expected[1].numpy())
 
 
-@pytest.mark.parametrize("stride, dilation, groups", [(1, 1, 1), ((2, 1, 1), (1, 2, 1), 1), ((3, 1, 1), 2, 2)])
+@pytest.mark.parametrize("stride, dilation, groups", [(1, 1, 1), ((2, 1, 1), (1, 2, 1), 1), (1, 2, 2)])
 def test_volumes_with_few_output_channels(torch, stride, dilation, groups):
     def convolve(engine, x, weight, bias):
         return engine.nn.functional.conv3d(x, weight, bias, stride, (1, 0, 2), dilation, groups)

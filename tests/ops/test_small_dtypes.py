@@ -82,7 +82,7 @@ def test_long_lines_of_widened_numbers_sort_stably(dtype):
 
 
 def test_integer_division_is_exact_beyond_a_float64(device):
-    sizes = [1, 2, 3, 7, 2**26 + 1, 2**50 - 1, 2**50, 2**51 + 1, 2**53 - 1, 2**53, 2**53 + 1, 2**62 + 3, 2**63 - 1]
+    sizes = [1, 2, 3, 7, 2**26 + 1, 2**51 - 1, 2**51, 2**51 + 1, 2**53 - 1, 2**53, 2**53 + 1, 2**62 + 3, 2**63 - 1]
     pairs = list(itertools.product([0, *sizes, *(-each for each in sizes)], [*sizes, *(-each for each in sizes)]))
     a, b = dg.tensor(pairs, device=device).T
     assert (a // b).tolist() == [x // y for x, y in pairs]

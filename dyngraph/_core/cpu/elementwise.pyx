@@ -264,7 +264,8 @@ cdef int map_elements(const Map* job) except -1:
         else:
             open_stream(&general.inputs[i], job.inputs[i], &job.out.layout.shape)
     if job.kernel in (ADD_KERNEL, MUL_KERNEL) and general.inputs[0].strides[0] == 0:
-        general.inputs[0], general.inputs[1] = general.inputs[1], general.inputs[0]  # for `by_value`
+        # `by_value` wants the value second. Both kernels are symmetric to the bit, for complex numbers too.
+        general.inputs[0], general.inputs[1] = general.inputs[1], general.inputs[0]
     return launch(&general, job.out)
 
 

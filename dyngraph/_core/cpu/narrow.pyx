@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from ..layout cimport ceil_div
+from ..layout cimport ceil_div, product
 from .loops cimport LOOPS, Tile
 from .threads cimport parallel
 from .windows cimport Geometry, cost_of, lay_out, padded_image
@@ -11,6 +11,7 @@ from .windows cimport Geometry, cost_of, lay_out, padded_image
 cdef enum:
     MAX_OUTPUTS = 6
     BAND = 1024  # pixels, roughly, of whole rows
+    SMALL_VOLUME = 1 << 20  # elements
     MARGIN = 64  # bytes after the image, which the last vector reaches into
 
 
@@ -20,11 +21,14 @@ cdef struct Job:
     const char* weight
     const char* bias
     int64_t rows  # of a band
-    int64_t slice_step  # in the padded image, from one slice of the output to the next
 
 
 cdef bint suits(const View* out, const View* weight, const Sliding* window) noexcept:
     cdef int64_t width = out.layout.shape.sizes[4]
+    cdef int64_t volume = weight.layout.shape.sizes[2] * product(&out.layout.shape, 2, 5)
+    # Each thread copies a whole image. The direct method does so too if there is padding.
+    if out.layout.shape.sizes[2] > 1 and (window.stride[0] > 1 or (volume > SMALL_VOLUME and not window.padding[2])):
+        return False
     return (
         weight.layout.shape.sizes[1] <= MAX_OUTPUTS and weight.layout.count > 0
         and window.stride[1] == window.stride[2] == 1 and width >= max(8, (window.size[2] - 1) * window.dilation[2])
@@ -51,7 +55,7 @@ cdef void convolve_bands(void* data, int64_t begin, int64_t end, char* scratch) 
         if unit == begin or depth == top == 0:
             padded_image(g, image, scratch)
         tile.a = job.weight + channel * g.taps * size
-        tile.b = scratch + (depth * job.slice_step + top * g.padded[2]) * size
+        tile.b = scratch + (depth * g.padded[1] + top) * g.padded[2] * size
         tile.columns = (rows - 1) * g.padded[2] + width
         if job.bias:
             g.loops.copy_matrix(tile.c, tile.c_step, 1, job.bias + channel * size, 1, 0, g.outputs, tile.columns)
@@ -72,7 +76,7 @@ cdef int convolve(
     _tables = lay_out(g, LOOPS[x.dtype], x, &weight.layout.shape, &out.layout.shape, window, 1, True, 1)
     job.out, job.weight = out, weight.data
     job.bias = <char*>NULL if bias == NULL else bias.data
-    job.rows, job.slice_step = ceil_div(BAND, g.padded[2]), window.stride[0] * g.padded[1] * g.padded[2]
+    job.rows = ceil_div(BAND, g.padded[2])
     cdef int64_t units = g.batch * g.groups * out.layout.shape.sizes[2] * ceil_div(out.layout.shape.sizes[3], job.rows)
     cdef int64_t scratch = g.padded_bytes + MARGIN + g.outputs * job.rows * g.padded[2] * g.loops.itemsize
     return parallel(convolve_bands, &job, units, cost_of(g) / 2, scratch)

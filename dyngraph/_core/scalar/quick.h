@@ -60,15 +60,15 @@ DG_INLINE T trunc_divide(T a, T b) {
     return math::trunc_divide(a, b);
 }
 
-// Below 2^50 in size, integers go to float64 and back by an addition, which every instruction set has for vectors. Their
+// Below 2^51 in size, integers go to float64 and back by an addition, which every instruction set has for vectors. Their
 // quotient there lies on the right side of every whole number.
 DG_INLINE double as_double(i64 a) { return bits_as<double>(a + bits_as<i64>(math::TO_WHOLE)) - math::TO_WHOLE; }
 DG_INLINE i64 whole_if_fitting(i64 a, i64 b, double result) {
-    bool fits = ((u64(a + (1ll << 50)) | u64(b + (1ll << 50))) >> 51 == 0) & (b != 0);
+    bool fits = ((u64(a + (1ll << 51)) | u64(b + (1ll << 51))) >> 52 == 0) & (b != 0);
     return only_if(fits, bits_as<i64>(result + math::TO_WHOLE) - bits_as<i64>(math::TO_WHOLE));
 }
 DG_INLINE double ratio(i64 a, i64 b) { return as_double(a) / as_double(b); }
-DG_INLINE double rest_after(double count, i64 a, i64 b) { return fma(-count, as_double(b), as_double(a)); }
+DG_INLINE double rest_after(double count, i64 a, i64 b) { return as_double(a) - count * as_double(b); }
 DG_INLINE i64 trunc_divide(i64 a, i64 b) { return whole_if_fitting(a, b, math::trunc(ratio(a, b))); }
 DG_INLINE i64 floor_divide(i64 a, i64 b) { return whole_if_fitting(a, b, math::floor(ratio(a, b))); }
 DG_INLINE i64 fmod(i64 a, i64 b) { return whole_if_fitting(a, b, rest_after(math::trunc(ratio(a, b)), a, b)); }

@@ -44,8 +44,6 @@ DG_INLINE void deal(const int64_t* values, i64 begin, i64 end, Count* next, Slot
     for (; i < end; i++) put(next[slot_of(values[i])]++, values[i], i);
 }
 
-constexpr auto NOWHERE = [](i64, i64, i64) {};
-
 template <bool COUNTS>
 void deal_parts(void* data, int64_t begin, int64_t end, char*) {
     const Shuffle job = *(Shuffle*)data;
@@ -56,7 +54,7 @@ void deal_parts(void* data, int64_t begin, int64_t end, char*) {
     for (i64 part = begin; part < end; part++) {
         const i64 first = job.count * part / job.parts, last = job.count * (part + 1) / job.parts;
         int64_t* next = job.next + part * job.buckets;
-        if (COUNTS) std::fill(next, next + job.buckets, 0), deal(job.keys, first, last, next, bucket_of, NOWHERE);
+        if (COUNTS) std::fill(next, next + job.buckets, 0), deal(job.keys, first, last, next, bucket_of, [](auto...) {});
         else deal(job.keys, first, last, next, bucket_of, put);
     }
 }

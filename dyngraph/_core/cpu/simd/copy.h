@@ -83,25 +83,27 @@ DG_INLINE Vector<i32, 32> load_truncated(const From* from) {
 #endif
 }
 
-// These two return how many elements they have converted before a stretch with one that does not fit.
+// These two return how many elements they have converted. They stop at a stretch with one that does not fit.
 constexpr int64_t CHECKED = 256;
 
 template <class To, class From>
 DG_INLINE int64_t truncate_through_int32(To* __restrict to, const From* __restrict from, int64_t n) {
-    for (int64_t start = 0; start + CHECKED <= n; start += CHECKED) {
+    n &= -8;
+    for (int64_t start = 0; start < n; start += CHECKED) {
+        const int64_t count = math::at_most(n - start, CHECKED);
         i32 wholes[CHECKED];
         Vector<i32, 32> misfits = {};
         _Pragma("GCC unroll 2")
-        for (int i = 0; i < CHECKED; i += 8) {
+        for (int64_t i = 0; i < count; i += 8) {
             const Vector<i32, 32> whole = load_truncated(from + start + i);
             misfits |= whole == INT32_MIN;
             store((std::is_same_v<To, i32> ? (i32*)to + start : wholes) + i, whole);
         }
         const auto halves = (Vector<u64, 32>)misfits;
         if (halves[0] | halves[1] | halves[2] | halves[3]) return start;
-        for (int i = 0; i < CHECKED && !std::is_same_v<To, i32>; i++) to[start + i] = To(wholes[i]);
+        for (int64_t i = 0; i < count && !std::is_same_v<To, i32>; i++) to[start + i] = To(wholes[i]);
     }
-    return n - n % CHECKED;
+    return n;
 }
 
 template <class To>

@@ -74,6 +74,7 @@ DG_OUTLINE void max_pool_along(T* out, int64_t* positions, const T* x, const Pla
     for (; x < last; x += inputs) {
         for (const Span* height = plane.spans[1]; height < plane.spans[1] + rows; height++) {
             const int64_t top = height->begin * length, bottom = height->end * length;
+            // There, whole vectors would reach outside the operands.
             const bool at_edge = x - first + top < padding || last - x - bottom < 2 * SIZE + STRIDE * WIDTH ||
                                  end - out < windows + WIDTH;
             for (int64_t w = 0; at_edge && w < windows; w++)
@@ -102,7 +103,7 @@ DG_OUTLINE void max_pool_along(T* out, int64_t* positions, const T* x, const Pla
     }
 }
 
-// But for the usual windows in rows that are long enough, a lane takes a plane.
+// The usual windows go along their rows, if those are long enough. Otherwise a lane takes a plane.
 template <class T>
 void max_pool(char* out, int64_t* positions, const char* source, const Plane* geometry, int64_t planes) {
     constexpr int WIDTH = VECTOR_BYTES / sizeof(T);

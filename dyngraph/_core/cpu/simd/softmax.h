@@ -222,19 +222,27 @@ DG_INLINE int64_t class_of(const Labels& labels, int64_t row) {
     return target == labels.ignored || target >= labels.classes ? -1 : target;
 }
 
+// How many rows from this one on make a group in which none is ignored.
+DG_INLINE int64_t labelled_group(const Labels& labels, int64_t row) {
+    const int64_t most = next_group(labels.rows - row, labels.classes);
+    int64_t count = 0;
+    while (count < most && class_of(labels, row + count) >= 0) count++;
+    return count;
+}
+
 template <class T>
 void cross_entropy_rows(char* out, double* stats, const char* source, const Labels* given) {
     const Labels labels = *given;
     const int64_t n = labels.classes;
     const T* x = (const T*)source;
-    T* losses = (T*)out;
+    T *losses = (T*)out, logarithms[GROUP_ROWS];
     for (int64_t row = 0; row < labels.rows;) {
-        const int64_t end = row + next_group(labels.rows - row, n);
-        if (n && (n <= SHORT_ROW || class_of(labels, row) >= 0))
-            exponentiate_group<T>(stats + 2 * row, nullptr, losses + row, x + row * n, end - row, n);
-        for (; row < end; row++) {
-            const int64_t target = class_of(labels, row);
-            losses[row] = target < 0 ? 0 : losses[row] - (x[row * n + target] - T(stats[2 * row]));
+        const int64_t count = labelled_group(labels, row);
+        if (count) exponentiate_group<T>(stats + 2 * row, nullptr, logarithms, x + row * n, count, n);
+        else losses[row++] = 0;
+        for (int64_t i = 0; i < count; i++, row++) {
+            const T chosen = x[row * n + math::at_least<int64_t>(class_of(labels, row), 0)];
+            losses[row] = logarithms[i] - (chosen - T(stats[2 * row]));
         }
     }
 }
@@ -246,9 +254,7 @@ void cross_entropy_gradient_rows(char* out, const char* grad, const double* stat
     const int64_t n = labels.classes;
     T* __restrict dx = (T*)out;
     const T* __restrict x = (const T*)source;
-    for (int64_t row = 0; n && row < labels.rows; row++, x += n, dx += n) {
-        if (n <= SHORT_ROW && row % GROUP_ROWS == 0)
-            exponentials(dx, stats + 2 * row, x, next_group(labels.rows - row, n), n);
+    for (int64_t row = 0, ready = 0; row < labels.rows; row++, ready--, x += n, dx += n) {
         const int64_t target = class_of(labels, row);
         const T g = ((const T*)grad)[row];
         if (target < 0 || g == 0) {
@@ -256,8 +262,12 @@ void cross_entropy_gradient_rows(char* out, const char* grad, const double* stat
             continue;
         }
         const T peak = T(stats[2 * row]), scale = T(g / stats[2 * row + 1]);
-        if (n <= SHORT_ROW) for (int64_t i = 0; i < n; i++) dx[i] *= scale;
-        else for (int64_t i = 0; i < n; i++) dx[i] = math::exp_nonpositive(x[i] - peak) * scale;
+        if (n > SHORT_ROW) {
+            for (int64_t i = 0; i < n; i++) dx[i] = math::exp_nonpositive(x[i] - peak) * scale;
+        } else {
+            if (ready <= 0) exponentials(dx, stats + 2 * row, x, ready = labelled_group(labels, row), n);
+            for (int64_t i = 0; i < n; i++) dx[i] *= scale;
+        }
         dx[target] -= g;
     }
 }

@@ -160,6 +160,7 @@ cdef tuple find_distinct(str op, Tensor rows, bint sort, bint return_inverse, bi
     count = (<int64_t*>read(op, &found.view, False))[0]
     if return_counts and count < counts.view.layout.count:
         counts = narrow_dim(counts, 0, 0, count, True)
+        # A copy is worth its time only if it frees much memory.
         counts = alias(counts) if 8 * count > 7 * firsts.view.layout.count else counts.clone()
     return narrow_dim(firsts, 0, 0, count, True), inverse, counts
 
