@@ -139,13 +139,17 @@ cdef int refuse_argument(str op, object value) except -1
 cdef int refuse_devices(str op, const Backend* first, const Backend* second) except -1
 
 
+cdef inline bint is_differentiated(PyObject* tensor) except -1:
+    """By either mode. This takes no reference, since each change to a count would wait for the last one."""
+    if (<Tensor>tensor).base is not None and (<Tensor>tensor).seen_version != (<Tensor>tensor).storage.version:
+        upward.refresh_view(<Tensor>tensor)
+    if (<Tensor>tensor).tracked and (<Tensor>tensor).node.tangents is not None:
+        upward.drop_dead_tangents(<Tensor>tensor)
+    return (<Tensor>tensor).tracked
+
+
 cdef inline bint needs_grad(Tensor tensor) except -1:
-    """Whether either mode differentiates the tensor."""
-    if tensor.base is not None and tensor.seen_version != tensor.storage.version:
-        upward.refresh_view(tensor)
-    if tensor.tracked and tensor.node.tangents is not None:
-        upward.drop_dead_tangents(tensor)
-    return tensor.tracked
+    return is_differentiated(<PyObject*>tensor)
 
 
 cdef inline bint on_tape(Tensor tensor) except -1:

@@ -14,8 +14,8 @@ from ...dtypes cimport (
 )
 from ...layout cimport DimMask, Shape, as_tuple, broadcast_into, dim_bit, same_shape, set_dense
 from ...tensor cimport (
-    RESULT, Gradients, Node, Scope, Tensor, alias, as_operand, check_devices, needs_grad, new_node, new_tensor, node_of,
-    protect, recording, refuse_argument, state_of,
+    RESULT, Gradients, Node, Scope, Tensor, alias, as_operand, check_devices, is_differentiated, needs_grad, new_node,
+    new_tensor, node_of, protect, recording, refuse_argument, state_of,
 )
 from ...upcalls cimport NEGATE, Operator, upward
 from ..define.forms cimport is_operand
@@ -32,7 +32,7 @@ from ...tables.rows import Domain, Kind
 from ...tables.symbols import Symbol, variables_in
 from .. import define
 
-# This and `is_differentiated` take no reference. Each change to a count would wait for the last one.
+# Like `is_differentiated`, this takes no reference.
 cdef extern from "Python.h":
     bint is_instance "PyObject_TypeCheck"(PyObject*, PyTypeObject*)
 
@@ -147,12 +147,6 @@ cdef inline int promote_weak(int strong, int weak) noexcept:
     if category(weak) <= category(strong):
         return strong
     return complex_dtype(strong) if is_float(strong) else promote(strong, weak)
-
-
-cdef inline bint is_differentiated(PyObject* tensor) except -1:
-    if (<Tensor>tensor).base is None and not ((<Tensor>tensor).tracked and (<Tensor>tensor).node.tangents is not None):
-        return (<Tensor>tensor).tracked
-    return needs_grad(<Tensor>tensor)
 
 
 cdef inline int checked_dtype(Operation op, int dtype) except -1:
