@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from ..dtypes cimport Scalar, itemsize
 from ..streams cimport Stream, add_outer_dim, begin_stream, offset_of, scalar_source
-from .loops cimport CastLoop, Loops
+from .loops cimport OWN_LOOPS, CastLoop, Loops
 
 cdef enum:
     BLOCK = 1024  # elements; a few blocks fit the first-level cache
@@ -77,22 +77,27 @@ cdef inline int64_t transfer_rows(
     """The rest of a row, or as many whole rows or planes as lie evenly apart. Return how many elements that has moved."""
     cdef char* plane = address(stream, position)
     cdef int64_t run = min(n, left_in_row(stream, position)), step = stream.strides[0], size = itemsize(stream.dtype)
-    cdef int64_t rows = 1, row_step = 0, planes = 1, plane_step = 0
+    cdef int64_t row, rows = 1, row_step = 0, planes = 1, plane_step = 0
     if 2 * run <= n and run == stream.sizes[0]:
         rows, row_step = min(n // run, stream.sizes[1] - position // run % stream.sizes[1]), stream.strides[1] * size
         if 2 * rows * run <= n and rows == stream.sizes[1]:
             planes = min(n // (rows * run), stream.sizes[2] - position // (rows * run) % stream.sizes[2])
             plane_step = stream.strides[2] * size
+    cdef Loops* own = OWN_LOOPS[stream.dtype]
+    cdef bint is_copy = rows > 1 and run < LONG_ROW and cast == own.load[stream.dtype]
     for _ in range(planes):
-        row = plane
-        for _ in range(rows):
-            if store:
-                cast(row, step, block, 1, run)
-            else:
-                cast(block, 1, row, step, run)
-            row += row_step
-            block += run * width
+        if is_copy and step == 1 and store:
+            own.copy_matrix(plane, stream.strides[1], 1, block, run, 1, rows, run)
+        elif is_copy and (step == 1 or step == 0 and run <= SMALL_CELL and not store):
+            own.copy_matrix(block, run, 1, plane, stream.strides[1], step, rows, run)
+        else:
+            for row in range(rows):
+                if store:
+                    cast(plane + row * row_step, step, block + row * run * width, 1, run)
+                else:
+                    cast(block + row * run * width, 1, plane + row * row_step, step, run)
         plane += plane_step
+        block += rows * run * width
     return planes * rows * run
 
 
