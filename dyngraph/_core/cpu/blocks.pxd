@@ -74,7 +74,7 @@ cdef inline int64_t transfer_cells(
 cdef inline int64_t transfer_rows(
     const Stream* stream, int64_t position, int64_t n, char* block, int64_t width, CastLoop cast, bint store
 ) noexcept nogil:
-    """The rest of a row, or as many whole rows or planes as lie evenly apart. Return how many elements that has moved."""
+    """The rest of a row, or as many whole rows or planes as lie evenly apart. Return how many elements have moved."""
     cdef char* plane = address(stream, position)
     cdef int64_t run = min(n, left_in_row(stream, position)), step = stream.strides[0], size = itemsize(stream.dtype)
     cdef int64_t row, rows = 1, row_step = 0, planes = 1, plane_step = 0

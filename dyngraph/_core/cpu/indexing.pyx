@@ -286,7 +286,8 @@ cdef int scatter_add(str op, const View* table, const View* picked, const View* 
     job.ranges = ceil_div(threads_for(cost), strips) if job.inner >= 16 else 1
     if table.dtype == FLOAT32 and is_crowded(&job):
         totals = ceil_div(job.length, job.ranges) * min(job.strip, job.inner)
-    cdef Task task = scatter_short_lines if job.inner == 1 and job.count <= SHORT_LINE and not totals else scatter_strips
+    cdef bint is_short = job.inner == 1 and job.count <= SHORT_LINE and not totals
+    cdef Task task = scatter_short_lines if is_short else scatter_strips
     parallel(task, &job, strips * job.ranges, cost, 8 * totals)
     return report(op, &job)
 

@@ -60,8 +60,8 @@ DG_INLINE T trunc_divide(T a, T b) {
     return math::trunc_divide(a, b);
 }
 
-// Below 2^51 in size, integers go to float64 and back by an addition, which every instruction set has for vectors. Their
-// quotient there lies on the right side of every whole number.
+// Below 2^51 in size, integers go to float64 and back by an addition, which every instruction set has for vectors.
+// Their quotient there lies on the right side of every whole number.
 DG_INLINE double as_double(i64 a) { return bits_as<double>(a + bits_as<i64>(math::TO_WHOLE)) - math::TO_WHOLE; }
 DG_INLINE i64 whole_if_fitting(i64 a, i64 b, double result) {
     bool fits = ((u64(a + (1ll << 51)) | u64(b + (1ll << 51))) >> 52 == 0) & (b != 0);

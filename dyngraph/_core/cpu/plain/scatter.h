@@ -159,7 +159,9 @@ void unmerge_strip(const Merge& job, const Strip<T>& strip) {
         strip.each_term([=](i64 cell, i64 at, i64 term) {
             by_picked[term] = kept_if(is_best(picked[term], cell), by_table[at]);
         });
-        strip.each_place([=](i64 cell, i64 at, i64) { by_table[at] = kept_if(is_best(table[at], cell), by_table[at]); });
+        strip.each_place([=](i64 cell, i64 at, i64) {
+            by_table[at] = kept_if(is_best(table[at], cell), by_table[at]);
+        });
     } else if (job.how == PRODUCT) {
         // The factors before a term, times those after it: there is no division, so zeros need no care.
         double* running = strip.start(table, 1.0);

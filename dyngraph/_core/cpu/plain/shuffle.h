@@ -54,7 +54,8 @@ void deal_parts(void* data, int64_t begin, int64_t end, char*) {
     for (i64 part = begin; part < end; part++) {
         const i64 first = job.count * part / job.parts, last = job.count * (part + 1) / job.parts;
         int64_t* next = job.next + part * job.buckets;
-        if (COUNTS) std::fill(next, next + job.buckets, 0), deal(job.keys, first, last, next, bucket_of, [](auto...) {});
+        if (COUNTS) std::fill(next, next + job.buckets, 0);
+        if (COUNTS) deal(job.keys, first, last, next, bucket_of, [](auto...) {});
         else deal(job.keys, first, last, next, bucket_of, put);
     }
 }

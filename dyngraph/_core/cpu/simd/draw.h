@@ -117,8 +117,10 @@ inline void draw_integer(char* out, const Drawing* drawing, int64_t begin, int64
         for (int64_t i = 0; i < n; i++) ((i64*)out)[i] = own.low + philox::joined(words.of(i));
         return;
     }
-    for (int64_t i = 0; i < n; i++)
-        ((i64*)out)[i] = own.low + philox::below(own.range, philox::joined(words.of(i)), own.seed, own.number, begin + i);
+    for (int64_t i = 0; i < n; i++) {
+        const u64 bits = philox::joined(words.of(i));
+        ((i64*)out)[i] = own.low + philox::below(own.range, bits, own.seed, own.number, begin + i);
+    }
 }
 
 template <class T>

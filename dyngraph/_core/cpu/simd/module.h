@@ -2,6 +2,7 @@
 #pragma once
 #include "extension.h"
 
+#include "cast.h"
 #include "cell.h"
 #include "complex_tile.h"
 #include "distance.h"

@@ -1,6 +1,6 @@
 // The register tiles under matrix products and convolutions.
 #pragma once
-#include "copy.h"
+#include "cast.h"
 #include "table.h"
 #include "vector.h"
 
