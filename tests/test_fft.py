@@ -20,13 +20,6 @@ def torch():
     return pytest.importorskip("torch", reason="PyTorch is the oracle for this test")
 
 
-@pytest.fixture
-def threads():
-    before = dg.get_num_threads()
-    yield dg.set_num_threads
-    dg.set_num_threads(before)
-
-
 def sample(kind, *shape):
     real, imag = np.random.default_rng(0).normal(size=(2, *shape))
     return real if kind in ("rfft", "ihfft") else real + 1j * imag

@@ -8,14 +8,7 @@ import dyngraph as dg
 
 F = dg.nn.functional
 SHAPES = [(1, 1023), (1025, 1), (3, 1024), (127, 129), (2, 16385), (16383, 3), (257, 255), (513, 67), (259, 1031)]
-
-
-@pytest.fixture(autouse=True, params=[1, 3])
-def threads(request):
-    before = dg.get_num_threads()
-    dg.set_num_threads(request.param)
-    yield
-    dg.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("one_and_three_threads")
 
 
 def sample(*shape):

@@ -11,14 +11,7 @@ import dyngraph as dg
 F = dg.nn.functional
 LINES = 4099
 LENGTHS = [1, 2, 3, 6, 7, 8, 9, 15, 16, 17, 32, 33]
-
-
-@pytest.fixture(autouse=True, params=[1, 3])
-def threads(request):
-    before = dg.get_num_threads()
-    dg.set_num_threads(request.param)
-    yield
-    dg.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("one_and_three_threads")
 
 
 def with_ties(length, dtype):
